@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.22)
+project(hutch VERSION 0.1.0 DESCRIPTION "A rootless Linux sandbox for coding agents" LANGUAGES CXX)
+
+option(BUILD_TESTING "Build the tests and benchmarks" ON)
+option(HUTCH_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG -D_FORTIFY_SOURCE=2")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers
+  -fstack-protector-strong -ffunction-sections -fdata-sections
+  # g++ 12 raises these on correct string and optional code.
+  "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>"
+  $<$<BOOL:${HUTCH_WERROR}>:-Werror>)
+add_compile_definitions(HUTCH_VERSION="${PROJECT_VERSION}" _GLIBCXX_ASSERTIONS)
+
+find_package(Boost 1.81 REQUIRED)
+find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+find_library(SECCOMP_LIBRARY seccomp REQUIRED)
+
+include(cmake/components.cmake)
+add_subdirectory(src)

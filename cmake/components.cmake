@@ -1,0 +1,33 @@
+# hutch_component(NAME [USES component...] [EXCLUDE file...]) makes a library of src/NAME.
+# It can include only the headers of the components that it uses: each one's include directory
+# holds nothing but a link to its own folder.
+function(hutch_component name)
+  cmake_parse_arguments(ARG "" "" "USES;EXCLUDE" ${ARGN})
+  set(folder "${PROJECT_SOURCE_DIR}/src/${name}")
+  file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+  list(TRANSFORM ARG_EXCLUDE PREPEND "${folder}/")
+  list(REMOVE_ITEM sources ${ARG_EXCLUDE} "${folder}/main.cpp")
+  add_library(hutch_${name} STATIC ${sources})
+
+  set(headers "${PROJECT_BINARY_DIR}/headers/${name}")
+  file(MAKE_DIRECTORY "${headers}")
+  file(CREATE_LINK "${folder}" "${headers}/${name}" SYMBOLIC)
+  target_include_directories(hutch_${name} PUBLIC "$<BUILD_INTERFACE:${headers}>")
+  list(TRANSFORM ARG_USES PREPEND hutch_)
+  target_link_libraries(hutch_${name} PUBLIC ${ARG_USES})
+endfunction()
+
+# hutch_executable(NAME COMPONENT DIRECTORY [STATIC]) builds src/COMPONENT/main.cpp, at the same
+# place in the build tree as in an install.
+function(hutch_executable name component directory)
+  add_executable(${name}-program "${PROJECT_SOURCE_DIR}/src/${component}/main.cpp")
+  target_link_libraries(${name}-program PRIVATE hutch_${component})
+  set_target_properties(${name}-program PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${directory}")
+  target_link_options(${name}-program PRIVATE LINKER:--gc-sections LINKER:-z,relro,-z,now)
+  if("STATIC" IN_LIST ARGN)
+    # The dynamic loader would cost more than a millisecond of every launch.
+    target_link_options(${name}-program PRIVATE -static-pie)
+  endif()
+  install(TARGETS ${name}-program DESTINATION ${directory})
+endfunction()

@@ -1,0 +1,16 @@
+# Writes OUTPUT, a C++ file that holds the text of every profile in DIRECTORY.
+file(GLOB files "${DIRECTORY}/*.toml")
+foreach(file IN LISTS files)
+  get_filename_component(name "${file}" NAME_WE)
+  file(READ "${file}" text)
+  string(APPEND entries "    {\"${name}\", R\"toml(${text})toml\"},\n")
+endforeach()
+file(WRITE "${OUTPUT}" "#include \"policy/profile.h\"
+namespace hutch::policy {
+std::span<const BuiltInProfile> built_in_profiles() {
+  static constexpr BuiltInProfile profiles[] = {
+${entries}  };
+  return profiles;
+}
+}
+")

@@ -1,0 +1,31 @@
+set(generated "${CMAKE_CURRENT_BINARY_DIR}")
+
+add_executable(compile_filters filters/compile_filters.cpp)
+target_link_libraries(compile_filters PRIVATE ${SECCOMP_LIBRARY})
+add_custom_command(OUTPUT filters.cpp COMMAND compile_filters filters.cpp DEPENDS compile_filters)
+
+file(GLOB profiles CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/profiles/*.toml")
+add_custom_command(OUTPUT profiles.cpp
+  COMMAND ${CMAKE_COMMAND} -DDIRECTORY=${PROJECT_SOURCE_DIR}/profiles -DOUTPUT=profiles.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed_profiles.cmake
+  DEPENDS ${profiles} ${PROJECT_SOURCE_DIR}/cmake/embed_profiles.cmake)
+
+# Header-only libraries, each compiled once.
+file(CONFIGURE OUTPUT boost_json.cpp CONTENT "#include <boost/json/src.hpp>\n")
+add_library(boost_json STATIC "${generated}/boost_json.cpp")
+target_link_libraries(boost_json PUBLIC Boost::headers)
+
+hutch_component(sys)
+target_sources(hutch_sys PRIVATE "${generated}/filters.cpp")
+
+hutch_component(protocol USES sys)
+target_link_libraries(hutch_protocol PUBLIC boost_json)
+
+hutch_component(policy USES protocol)
+target_sources(hutch_policy PRIVATE "${generated}/profiles.cpp")
+target_compile_definitions(hutch_policy PRIVATE TOML_ENABLE_FORMATTERS=0)
+
+hutch_component(sandbox USES protocol)
+hutch_component(supervisor USES sandbox)
+hutch_component(cli USES policy supervisor)
+hutch_executable(hutch cli bin STATIC)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "policy/options.h"
+#include "policy/profile.h"
+
+namespace hutch::cli {
+
+struct Arguments {
+  std::vector<policy::Setting> settings;
+  std::map<std::string, std::string> own;  // The command's own options, by flag.
+  Strings operands;
+
+  [[nodiscard]] bool has(const std::string& flag) const { return own.contains(flag); }
+  [[nodiscard]] std::optional<policy::Setting> get(const std::string& flag) const;
+};
+
+struct Command {
+  std::string_view name;
+  std::string_view operands;  // For the usage line.
+  std::string_view help;      // Empty for an internal command.
+  int (*run)(const Arguments&);
+  std::vector<policy::Option> options;
+  size_t least_operands = 0;
+  size_t most_operands = 0;
+  bool takes_policy = false;
+  bool ends_in_command = false;  // Options end at the first word that isn't one.
+};
+
+// `words` starts with the command's name.
+Arguments parse_arguments(const Command& command, std::span<char*> words);
+std::string usage_of(const Command& command);
+std::vector<policy::Option> options_of(const Command& command);
+
+}  // namespace hutch::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cli/arguments.h"
+
+// Each returns hutch's exit status.
+namespace hutch::cli {
+
+int run_command(const Arguments& arguments);
+int embed_command(const Arguments& arguments);
+int plan_command(const Arguments& arguments);
+int profiles_command(const Arguments& arguments);
+int ps_command(const Arguments& arguments);
+int exec_command(const Arguments& arguments);
+int logs_command(const Arguments& arguments);
+int stop_command(const Arguments& arguments);
+int gc_command(const Arguments& arguments);
+
+}  // namespace hutch::cli

@@ -1,0 +1,109 @@
+#include <thread>
+
+#include <algorithm>
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "policy/quantities.h"
+#include "protocol/json.h"
+#include "protocol/names.h"
+#include "protocol/streams.h"
+#include "supervisor/foreground.h"
+#include "supervisor/registry.h"
+#include "supervisor/summary.h"
+#include "sys/error.h"
+#include "sys/files.h"
+
+// The commands that act on a live sandbox.
+namespace hutch::cli {
+namespace {
+
+supervisor::Registry open_registry() { return {policy::Caller::current().runtime_directory, false}; }
+
+template <class Answer>
+protocol::Received ask(const std::string& name, const protocol::Message& request) {
+  const protocol::Channel supervisor = open_registry().connect(name);
+  supervisor.send(request);
+  auto answer = supervisor.receive();
+  if (!answer) throw sys::Error("the sandbox " + name + " ended, or refused a caller from another user namespace");
+  if (answer->as<Answer>() == nullptr) throw sys::Error("the sandbox " + name + " is ending");
+  return std::move(*answer);
+}
+
+void copy_log(int file) {
+  std::array<char, 65536> block;
+  while (const ssize_t size = sys::must("read the log", ::read, file, block.data(), block.size())) {
+    const std::string_view text(block.data(), size);
+    // The command wrote these to a pipe, and gets no say over the reader's terminal.
+    print(::isatty(STDOUT_FILENO) != 0 ? sys::printable(text, "\n\t") : std::string(text));
+  }
+}
+
+}  // namespace
+
+int ps_command(const Arguments& arguments) {
+  boost::json::array list;
+  std::vector<Strings> rows{{"NAME", "PID", "STARTED", "PROFILES", "PROJECT", "COMMAND"}};
+  for (const auto& run : open_registry().live()) {
+    list.push_back({{"name", run.name}, {"pid", run.pid}, {"project", run.project}, {"profiles", protocol::json_texts(run.profiles)},
+                    {"command", protocol::json_texts(run.command)}, {"started", run.started}});
+    rows.push_back({run.name, std::to_string(run.pid), run.started, sys::join(run.profiles, ","), run.project, sys::shell_words(run.command).substr(0, 200)});
+  }
+  if (arguments.has("json")) {
+    print(protocol::json_line(list));
+  } else {
+    print_table(rows);
+  }
+  return 0;
+}
+
+int exec_command(const Arguments& arguments) {
+  Strings command(arguments.operands.begin() + 1, arguments.operands.end());
+  if (command.front() == "--") command.erase(command.begin());
+  if (command.empty()) throw sys::Error("usage: hutch exec NAME [--] COMMAND...");
+  protocol::check_streams({0, 1, 2});
+  const protocol::Channel door(std::move(ask<protocol::Attached>(arguments.operands[0], protocol::Attach{}).descriptors.at(0)));
+  sys::EventLoop loop;
+  supervisor::Foreground foreground(loop);
+  foreground.start(door, {.arguments = command});
+  while (!foreground.has_finished()) loop.run_once();
+  const protocol::Session& session = foreground.finish();
+  for (const auto& warning : session.warnings) sys::tell(warning);
+  if (!session.start_error.empty()) sys::tell(session.start_error);
+  return sys::shell_status(session.wait_status.value_or(0));
+}
+
+int logs_command(const Arguments& arguments) {
+  const std::string& name = arguments.operands[0];
+  protocol::check_name(name);
+  const supervisor::Registry registry = open_registry();
+  const std::string path = registry.log_path(name);
+  const sys::Fd older = sys::try_open(AT_FDCWD, path + ".1", O_RDONLY);
+  sys::Fd current = sys::try_open(AT_FDCWD, path, O_RDONLY);
+  if (!current) throw sys::Error("there is no log for " + name + "; only a sandbox started with --detach has one");
+  if (older) copy_log(older.get());
+  for (;;) {
+    const bool more_may_come = arguments.has("follow") && registry.is_live(name);
+    sys::Fd newest = sys::try_open(AT_FDCWD, path, O_RDONLY);
+    copy_log(current.get());
+    if (newest && sys::stat_of(newest.get()).st_ino != sys::stat_of(current.get()).st_ino) {
+      current = std::move(newest);
+    } else if (more_may_come) {
+      std::this_thread::sleep_for(Milliseconds(50));
+    } else {
+      return 0;
+    }
+  }
+}
+
+int stop_command(const Arguments& arguments) {
+  const auto setting = arguments.get("grace");
+  Milliseconds grace = std::chrono::seconds(5);
+  if (setting) grace = setting->value == "0" ? Milliseconds(0) : std::min<Milliseconds>(policy::parse_duration(*setting), std::chrono::days(1));
+  auto answer = ask<protocol::Finished>(arguments.operands[0], protocol::Stop{static_cast<uint32_t>(grace.count())});
+  const protocol::Report& report = answer.as<protocol::Finished>()->report;
+  for (const auto& line : report.warnings) sys::tell(line);
+  for (const auto& line : supervisor::summarize(report, true)) sys::tell(line);
+  return report.teardown.verified ? 0 : protocol::status_refused;
+}
+
+}  // namespace hutch::cli

@@ -1,0 +1,84 @@
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "protocol/report.h"
+#include "sys/error.h"
+#include "sys/fd.h"
+#include "sys/process.h"
+
+namespace hutch::cli {
+namespace {
+
+policy::Option flag(std::string_view name, std::string_view help, char letter = 0) { return {name, "", policy::Option::Type::boolean, "", help, letter}; }
+
+policy::Option valued(std::string_view name, std::string_view value_name, std::string_view help, char letter = 0) {
+  return {name, "", policy::Option::Type::scalar, value_name, help, letter};
+}
+
+std::vector<Command> all_commands() {
+  const auto json = flag("json", "print JSON");
+  const auto detach = flag("detach", "run in the background, and print the name");
+  const auto quiet = flag("quiet", "print only errors and warnings about safety", 'q');
+  return {
+      {.name = "run", .operands = "[--] [COMMAND...]", .help = "run a command, or a shell, in a sandbox", .run = run_command,
+       .options = {detach, quiet}, .most_operands = SIZE_MAX, .takes_policy = true, .ends_in_command = true},
+      {.name = "plan", .help = "show what a run would grant, and where each grant came from", .run = plan_command,
+       .options = {json, detach, quiet}, .most_operands = SIZE_MAX, .takes_policy = true, .ends_in_command = true},
+      {.name = "profiles", .operands = "[NAME]", .help = "list the profiles, or print one", .run = profiles_command, .most_operands = 1},
+      {.name = "ps", .help = "list the live sandboxes", .run = ps_command, .options = {json}},
+      {.name = "exec", .operands = "NAME [--] COMMAND...", .help = "run a command in a live sandbox", .run = exec_command,
+       .least_operands = 2, .most_operands = SIZE_MAX, .ends_in_command = true},
+      {.name = "logs", .operands = "NAME", .help = "print the output of a detached sandbox", .run = logs_command,
+       .options = {flag("follow", "keep printing until the sandbox ends", 'f')}, .least_operands = 1, .most_operands = 1},
+      {.name = "stop", .operands = "NAME", .help = "end a sandbox, and verify that it is gone", .run = stop_command,
+       .options = {valued("grace", "TIME", "the time between TERM and KILL; default: 5s")}, .least_operands = 1, .most_operands = 1},
+      {.name = "gc", .help = "remove what crashed runs left, and show what is kept", .run = gc_command,
+       .options = {flag("caches", "also remove caches and agent state, logins included"), valued("project", "DIR", "only this project's", 'C')}},
+      {.name = "__embed", .run = embed_command, .takes_policy = true},
+  };
+}
+
+int print_help(const std::vector<Command>& commands) {
+  print("hutch runs a command in a rootless sandbox that has the project, the hosts you allow, and nothing else.\n\nusage: hutch COMMAND [OPTIONS]\n\n");
+  std::vector<Strings> rows;
+  for (const auto& command : commands) {
+    if (!command.help.empty()) rows.push_back({std::string(command.name), std::string(command.help)});
+  }
+  print_table(rows, "  ");
+  print("\n`hutch COMMAND --help` lists a command's options.\n");
+  return 0;
+}
+
+int dispatch(std::span<char*> words) {
+  const std::vector<Command> commands = all_commands();
+  if (words.empty()) throw sys::Error("no command given; try `hutch run`, or `hutch --help`");
+  const std::string name = words[0];
+  if (name == "--help" || name == "-h" || name == "help") return print_help(commands);
+  if (name == "--version") {
+    print("hutch " HUTCH_VERSION "\n");
+    return 0;
+  }
+  const auto command = std::ranges::find(commands, name, &Command::name);
+  if (command == commands.end()) {
+    Strings names;
+    for (const auto& known : commands) names.emplace_back(known.name);
+    throw sys::Error("unknown command '" + name + "'; did you mean " + sys::nearest(name, names) + "? To sandbox a program: hutch run -- " + sys::shell_word(name));
+  }
+  const Arguments arguments = parse_arguments(*command, words);
+  if (!arguments.has("help")) return command->run(arguments);
+  print(usage_of(*command));
+  return 0;
+}
+
+}  // namespace
+}  // namespace hutch::cli
+
+int main(int argc, char** argv) try {
+  hutch::sys::fill_standard_descriptors();
+  ::signal(SIGCHLD, SIG_DFL);  // If the caller ignored it, no child could be waited for.
+  return hutch::cli::dispatch(std::span(argv, argc).subspan(argc > 0 ? 1 : 0));
+} catch (const std::exception& error) {
+  hutch::sys::tell(error.what());
+  return hutch::protocol::status_refused;
+}

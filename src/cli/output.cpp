@@ -1,0 +1,39 @@
+#include "cli/output.h"
+
+#include <algorithm>
+#include <array>
+
+#include "sys/files.h"
+
+namespace hutch::cli {
+
+void print(std::string_view text) { sys::write_all(STDOUT_FILENO, text); }
+
+void print_line(std::string_view text) { print(sys::printable(text) + "\n"); }
+
+void print_table(const std::vector<Strings>& rows, std::string_view indent) {
+  constexpr size_t widest_column = 50;
+  std::vector<size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], std::min(row[i].size(), widest_column));
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line(indent);
+    for (size_t i = 0; i < row.size(); ++i) line += sys::printable(row[i]) + std::string(widths[i] - std::min(widths[i], row[i].size()) + 2, ' ');
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  }
+  print(text);
+}
+
+std::string size_text(uint64_t bytes) {
+  if (bytes < 1024) return std::to_string(bytes) + " B";
+  constexpr std::array units{"KiB", "MiB", "GiB", "TiB"};
+  size_t unit = 0;
+  uint64_t tenths = bytes * 10 / 1024;
+  for (; tenths >= 10240 && unit + 1 < units.size(); ++unit) tenths /= 1024;
+  return std::to_string(tenths / 10) + "." + std::to_string(tenths % 10) + " " + units.at(unit);
+}
+
+}  // namespace hutch::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sys/text.h"
+
+namespace hutch::cli {
+
+void print(std::string_view text);
+void print_line(std::string_view text);
+
+// Aligned columns, each cell made printable.
+void print_table(const std::vector<Strings>& rows, std::string_view indent = "");
+
+// "512 B", "3.4 MiB".
+std::string size_text(uint64_t bytes);
+
+}  // namespace hutch::cli

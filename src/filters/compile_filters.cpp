@@ -1,0 +1,129 @@
+// Runs at build time: writes the seccomp filters as C++ source, so that no launch compiles one.
+#include <linux/filter.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+#include <iostream>
+#include <memory>
+#include <vector>
+
+namespace {
+
+using Names = std::initializer_list<const char*>;
+
+scmp_arg_cmp argument(unsigned index, scmp_compare operation, uint64_t first, uint64_t second = 0) {
+  return {.arg = index, .op = operation, .datum_a = first, .datum_b = second};
+}
+
+class FilterBuilder {
+ public:
+  explicit FilterBuilder(uint32_t default_action) : context_(seccomp_init(default_action), seccomp_release) {
+    // Other ABIs, x32 among them, get no system calls at all.
+    check(seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "the ABI rule");
+    // A binary search: the kernel runs the filter for every system call number when it loads it.
+    check(seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2), "the optimiser");
+  }
+
+  void cover_32_bit_programs() {
+    check(seccomp_arch_add(context_.get(), seccomp_arch_native() == SCMP_ARCH_X86_64 ? SCMP_ARCH_X86 : SCMP_ARCH_ARM), "the 32-bit ABI");
+  }
+
+  void add(uint32_t action, Names names, const std::vector<scmp_arg_cmp>& conditions = {}) {
+    for (const char* name : names) {
+      check(seccomp_rule_add_array(context_.get(), action, seccomp_syscall_resolve_name(name), conditions.size(), conditions.data()), name);
+    }
+  }
+
+  void write(std::ostream& out, const std::string& function) const {
+    const int file = memfd_create("filter", 0);
+    check(seccomp_export_bpf(context_.get(), file), "the export");
+    lseek(file, 0, SEEK_SET);
+    out << "Filter " << function << "() {\n  static constexpr sock_filter code[] = {\n";
+    for (sock_filter step{}; read(file, &step, sizeof step) == sizeof step;) {
+      out << "    {" << step.code << ", " << +step.jt << ", " << +step.jf << ", " << step.k << "U},\n";
+    }
+    out << "  };\n  return code;\n}\n";
+    close(file);
+  }
+
+ private:
+  static void check(int result, const std::string& what) {
+    if (result != 0) throw std::runtime_error("libseccomp refused " + what);
+  }
+
+  std::unique_ptr<void, void (*)(void*)> context_;
+};
+
+// Only what an unprivileged process could otherwise reach is listed: the rest needs capabilities
+// on the host, and each rule lengthens every launch.
+FilterBuilder command_filter(bool nested) {
+  constexpr uint32_t refused = SCMP_ACT_ERRNO(EPERM);
+  constexpr uint32_t absent = SCMP_ACT_ERRNO(ENOSYS);  // Makes libraries fall back to an older call.
+  FilterBuilder filter(SCMP_ACT_ALLOW);
+  filter.cover_32_bit_programs();
+  filter.add(refused, {"add_key", "keyctl", "request_key", "bpf", "userfaultfd", "perf_event_open", "open_by_handle_at", "syslog", "modify_ldt", "fanotify_init"});
+  filter.add(absent, {"io_uring_setup", "io_uring_enter", "io_uring_register"});
+  for (const unsigned request : {TIOCSTI, TIOCLINUX, TIOCSETD}) {
+    filter.add(refused, {"ioctl"}, {argument(1, SCMP_CMP_MASKED_EQ, 0xFFFFFFFF, request)});
+  }
+  // Leaves unix, inet, inet6 and netlink. Others, such as vsock, are not all confined by a network namespace.
+  constexpr uint32_t no_such_family = SCMP_ACT_ERRNO(EAFNOSUPPORT);
+  filter.add(no_such_family, {"socket"}, {argument(0, SCMP_CMP_GT, AF_NETLINK)});
+  for (unsigned family = AF_INET + 1; family < AF_NETLINK; ++family) {
+    if (family != AF_INET6) filter.add(no_such_family, {"socket"}, {argument(0, SCMP_CMP_EQ, family)});
+  }
+  if (!nested) {
+    filter.add(refused, {"clone", "unshare"}, {argument(0, SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER)});
+    filter.add(absent, {"clone3"});  // Its flags are in memory, where a filter can't look.
+  }
+  return filter;
+}
+
+FilterBuilder fixed_affinity_filter() {
+  FilterBuilder filter(SCMP_ACT_ALLOW);
+  filter.cover_32_bit_programs();
+  filter.add(SCMP_ACT_ERRNO(EPERM), {"sched_setaffinity"});
+  return filter;
+}
+
+// The gateway parses what the command sends, so it gets only the calls that it needs.
+FilterBuilder gateway_filter() {
+  FilterBuilder filter(SCMP_ACT_ERRNO(ENOSYS));
+  filter.add(SCMP_ACT_ALLOW,
+             {"read", "readv", "pread64", "write", "writev", "close", "lseek", "fcntl", "pipe2", "splice", "memfd_create",
+              "openat", "fstat", "newfstatat", "statx", "access", "faccessat", "readlink", "readlinkat", "getdents64",
+              "connect", "bind", "listen", "accept", "accept4", "shutdown", "getsockname", "getpeername", "getsockopt", "setsockopt",
+              "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg",
+              "poll", "ppoll", "epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait", "eventfd2", "timerfd_create", "timerfd_settime",
+              "brk", "mmap", "mremap", "munmap", "mprotect", "madvise", "futex", "rseq", "set_robust_list", "sched_yield", "sched_getaffinity",
+              "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "restart_syscall", "exit", "exit_group",
+              "clock_gettime", "clock_nanosleep", "gettimeofday", "getrandom", "uname", "sysinfo",
+              "getpid", "gettid", "getuid", "geteuid", "getgid", "getegid"});
+  filter.add(SCMP_ACT_ALLOW, {"clone"}, {argument(0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD)});
+  for (const unsigned request : {FIONBIO, FIONREAD}) filter.add(SCMP_ACT_ALLOW, {"ioctl"}, {argument(1, SCMP_CMP_MASKED_EQ, 0xFFFFFFFF, request)});
+  for (const unsigned family : {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK}) filter.add(SCMP_ACT_ALLOW, {"socket"}, {argument(0, SCMP_CMP_EQ, family)});
+  return filter;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc != 2) throw std::runtime_error("usage: compile_filters OUTPUT");
+  std::ofstream out(argv[1]);
+  out << "#include \"sys/seccomp.h\"\nnamespace hutch::sys {\n";
+  command_filter(false).write(out, "standard_filter");
+  command_filter(true).write(out, "nested_filter");
+  fixed_affinity_filter().write(out, "fixed_affinity_filter");
+  gateway_filter().write(out, "gateway_filter");
+  out << "}\n";
+  return out.flush() ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

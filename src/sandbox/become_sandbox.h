@@ -1,0 +1,22 @@
+#pragma once
+
+#include "protocol/channel.h"
+#include "protocol/plan.h"
+
+namespace hutch::sandbox {
+
+// What the supervisor hands to the process that it clones.
+struct Inheritance {
+  protocol::Channel supervisor;
+  protocol::Channel door;
+  sys::Fd host_proc;            // Stays usable whatever the view does to /proc.
+  std::vector<sys::Fd> mounts;  // By index of step.
+};
+
+// The namespaces to clone with. The process makes the others itself.
+unsigned long clone_flags(const protocol::Plan& plan);
+
+// The whole life of pid 1. Returns its exit status.
+int become_sandbox(const protocol::Plan& plan, Inheritance& inherited);
+
+}  // namespace hutch::sandbox

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <list>
+
+#include "protocol/channel.h"
+#include "sandbox/canceller.h"
+
+namespace hutch::sandbox {
+
+// The commands that init is running, each with the session of the client that asked for it.
+class Commands {
+ public:
+  Commands(sys::EventLoop& loop, const protocol::ProcessPlan& process, const protocol::Channel& supervisor)
+      : loop_(loop), process_(process), supervisor_(supervisor), canceller_(loop, process) {}
+
+  void start(const protocol::Spawn& request, std::vector<sys::Fd> descriptors);
+  void signal_all(int number);
+
+  // Reaps every child that has exited, orphans too. Returns false if no child is left.
+  bool reap();
+
+  [[nodiscard]] bool empty() const { return commands_.empty(); }
+  [[nodiscard]] bool main_has_ended() const { return main_ended_; }
+  [[nodiscard]] bool killers_are_done() const { return canceller_.idle(); }
+  [[nodiscard]] bool is_keeper(pid_t pid) const;
+
+ private:
+  struct Command {
+    uint64_t id = 0;
+    bool is_main = false;
+    pid_t pid = 0;
+    
+    protocol::Channel client;
+    protocol::Channel keeper;
+    sys::Watch client_watch;
+    sys::Watch keeper_watch;
+  };
+  using Handle = std::list<Command>::iterator;
+
+  void start_keeper(Handle command, const protocol::Spawn& request, const std::array<int, 3>& streams);
+  void on_news(Handle command, const protocol::Received& news);
+  void hear_keeper(Handle command);
+  void hear_client(Handle command);
+  void signal(const Command& command, int number);
+
+  sys::EventLoop& loop_;
+  const protocol::ProcessPlan& process_;
+  const protocol::Channel& supervisor_;
+  Canceller canceller_;
+  std::list<Command> commands_;
+  std::vector<pid_t> keepers_;
+  uint64_t last_id_ = 0;
+  bool main_ended_ = false;
+};
+
+}  // namespace hutch::sandbox

@@ -1,0 +1,108 @@
+#include "sandbox/init.h"
+
+#include <algorithm>
+
+#include "sandbox/commands.h"
+#include "sys/error.h"
+#include "sys/process_table.h"
+
+namespace hutch::sandbox {
+namespace {
+
+class Init {
+ public:
+  Init(const protocol::Plan& plan, const protocol::Channel& supervisor, const protocol::Channel& door)
+      : supervisor_(supervisor), door_(door), commands_(loop_, plan.process, supervisor), children_(sys::catch_signals({SIGCHLD})) {
+    supervisor_watch_ = loop_.on(supervisor_.fd(), [this] { hear_supervisor(); });
+    door_watch_ = loop_.on(door_.fd(), [this] { answer_door(); });
+    children_watch_ = loop_.on(children_.get(), [this] {
+      sys::next_signal(children_.get());
+      commands_.reap();
+    });
+    // Kept here, because the supervisor is stopped while its command is suspended.
+    if (plan.limits.timeout.count() != 0) {
+      timeout_ = loop_.after(plan.limits.timeout, [this] {
+        ended_.timed_out = !stopping_;
+        stop(protocol::timeout_grace);
+      });
+    }
+  }
+
+  protocol::Ended run() {
+    while (!is_over()) loop_.run_once();
+    if (commands_.reap()) {
+      ended_.killed = std::ranges::count_if(sys::list_processes(), [&](const auto& process) {
+        return process.pid != 1 && !process.is_zombie && !commands_.is_keeper(process.pid);
+      });
+    }
+    return ended_;
+  }
+
+ private:
+  [[nodiscard]] bool is_over() const {
+    return commands_.killers_are_done() && (commands_.main_has_ended() || (stopping_ && commands_.empty()));
+  }
+
+  void hear_supervisor() {
+    auto request = supervisor_.receive();
+    if (!request) ::_exit(protocol::status_refused);  // The lifeline: pid 1's exit ends every process.
+    if (const auto* wanted = request->as<protocol::Stop>()) stop(Milliseconds(wanted->grace_ms));
+    if (request->as<protocol::ServeSockets>() != nullptr) {
+      gateway_ = protocol::Channel(std::move(request->descriptors.at(0)));
+      gateway_watch_ = loop_.on(gateway_.fd(), [this] { hear_gateway(); });
+    }
+  }
+
+  void answer_door() {
+    try {
+      auto request = door_.receive();
+      if (!request) door_watch_.reset();
+      const auto* spawn = request ? request->as<protocol::Spawn>() : nullptr;
+      if (spawn != nullptr && !stopping_ && !commands_.main_has_ended()) commands_.start(*spawn, std::move(request->descriptors));
+    } catch (const sys::Error& error) {
+      supervisor_.offer(protocol::Warning{error.what()});  // One bad request must not end the others.
+    }
+  }
+
+  void hear_gateway() {
+    auto request = gateway_.receive();
+    const auto* wanted = request ? request->as<protocol::OpenSocket>() : nullptr;
+    if (wanted == nullptr) {
+      gateway_watch_.reset();
+      return;
+    }
+    const sys::Fd socket(::socket(wanted->family == AF_INET6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    gateway_.offer(*wanted, socket ? std::vector{socket.get()} : std::vector<int>{});
+  }
+
+  void stop(Milliseconds grace) {
+    if (stopping_ && Clock::now() + grace >= kill_time_) return;
+    if (!std::exchange(stopping_, true)) commands_.signal_all(SIGTERM);
+    kill_time_ = Clock::now() + grace;
+    grace_ = loop_.after(grace, [this] { commands_.signal_all(SIGKILL); });
+  }
+
+  sys::EventLoop loop_;
+  const protocol::Channel& supervisor_;
+  const protocol::Channel& door_;
+  Commands commands_;
+  sys::Fd children_;
+  protocol::Channel gateway_;
+  sys::Watch supervisor_watch_;
+  sys::Watch door_watch_;
+  sys::Watch children_watch_;
+  sys::Watch gateway_watch_;
+  sys::Watch timeout_;
+  sys::Watch grace_;
+  Clock::time_point kill_time_;
+  bool stopping_ = false;
+  protocol::Ended ended_;
+};
+
+}  // namespace
+
+protocol::Ended serve(const protocol::Plan& plan, const protocol::Channel& supervisor, const protocol::Channel& door) {
+  return Init(plan, supervisor, door).run();
+}
+
+}  // namespace hutch::sandbox

@@ -1,0 +1,98 @@
+#include "sandbox/mount_sources.h"
+
+#include "sys/error.h"
+#include "sys/files.h"
+#include "sys/mounts.h"
+#include "sys/path.h"
+
+namespace hutch::sandbox {
+namespace {
+
+using protocol::MountStep;
+using Kind = MountStep::Kind;
+
+sys::Fd make_overlay(const MountStep& step) {
+  // By descriptor, so that no path needs escaping and none can be swapped.
+  std::vector<sys::Fd> open;
+  const auto name_of = [&](const std::string& path) {
+    return sys::descriptor_path(open.emplace_back(sys::open_exact(path, O_PATH | O_DIRECTORY)).get());
+  };
+  Strings lower;
+  for (const auto& layer : step.layers) lower.push_back(name_of(layer));
+  sys::MountOptions options{{"userxattr", ""}, {"lowerdir", sys::join(lower, ":")}};
+  if (!step.source.empty()) {
+    options.emplace_back("upperdir", name_of(step.source));
+    options.emplace_back("workdir", name_of(step.work));
+    if (step.unsynced) options.emplace_back("volatile", "");
+  }
+  return sys::new_mount("overlay", options, mount_attributes(step));
+}
+
+}  // namespace
+
+bool starts_in_place(const protocol::View& view) {
+  if (view.steps.empty()) return false;
+  const MountStep& first = view.steps.front();
+  return first.kind == Kind::bind && first.source == "/" && first.target == "/";
+}
+
+uint64_t mount_attributes(const MountStep& step) {
+  return MOUNT_ATTR_NOSUID | (step.devices ? 0 : MOUNT_ATTR_NODEV) | (step.read_only ? MOUNT_ATTR_RDONLY : 0);
+}
+
+uint64_t mount_propagation(const protocol::View& view) { return view.follow_host_mounts ? MS_SLAVE : MS_PRIVATE; }
+
+MountSources::MountSources(const protocol::View& view, std::vector<sys::Fd> given) : view_(view), mounts_(std::move(given)) {
+  mounts_.resize(view.steps.size());
+  for (size_t i = starts_in_place(view) ? 1 : 0; i < mounts_.size(); ++i) {
+    const MountStep& step = view.steps[i];
+    if (mounts_[i]) {
+      sys::restrict_mount(mounts_[i].get(), mount_attributes(step), true, step.target);
+    } else {
+      mounts_[i] = acquire_from_host(step);
+    }
+  }
+  for (size_t i = 0; i < mounts_.size(); ++i) {
+    const MountStep& step = view.steps[i];
+    if (step.kind == Kind::data || step.kind == Kind::hide) mounts_[i] = acquire_from_scratch(step, i);
+  }
+}
+
+sys::Fd MountSources::acquire_from_host(const MountStep& step) const {
+  if (step.kind == Kind::proc) return sys::new_mount("proc", {}, mount_attributes(step) | MOUNT_ATTR_NOEXEC);
+  if (step.kind == Kind::overlay) return make_overlay(step);
+  if (step.kind != Kind::bind) return {};
+  if (step.disowned) throw sys::Error("cannot bind " + step.source + ": its id-mapped copy is missing");
+  // The plan's path has no links, so one that is there now was put there since.
+  const sys::Fd source = sys::open_exact(step.source, O_PATH);
+  sys::Fd mount = sys::clone_tree(source.get(), step.source);
+  sys::restrict_mount(mount.get(), mount_attributes(step), true, step.source, mount_propagation(view_));
+  return mount;
+}
+
+sys::Fd MountSources::acquire_from_scratch(const MountStep& step, size_t index) {
+  if (!scratch_) {
+    // Before Linux 6.15 only an attached mount can be cloned. Nothing needs the host's /proc any more.
+    scratch_ = sys::new_mount("tmpfs", {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+    sys::attach_mount(scratch_.get(), sys::open_file("/proc", O_PATH).get(), "/proc");
+  }
+  const std::string name = std::to_string(index);
+  sys::Fd source;
+  if (step.kind == Kind::hide && S_ISDIR(step.mode)) {
+    sys::must("hide " + step.target, ::mkdirat, scratch_.get(), name.c_str(), 0);
+    source = sys::open_file(name, O_PATH, 0, scratch_.get());
+  } else {
+    source = sys::open_file(name, O_WRONLY | O_CREAT | O_EXCL, step.kind == Kind::hide ? 0 : step.mode, scratch_.get());
+    sys::write_all(source.get(), step.content);
+  }
+  sys::Fd mount = sys::clone_tree(source.get(), step.target);
+  if (step.read_only) sys::restrict_mount(mount.get(), MOUNT_ATTR_RDONLY, false, step.target);
+  return mount;
+}
+
+void MountSources::drop_scratch() {
+  if (scratch_) sys::must("unmount the scratch space", ::umount2, "/proc", MNT_DETACH);
+  scratch_.reset();
+}
+
+}  // namespace hutch::sandbox

@@ -1,0 +1,86 @@
+#include "sandbox/network.h"
+
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+
+#include "sys/error.h"
+#include "sys/files.h"
+
+namespace hutch::sandbox {
+namespace {
+
+using protocol::Listener;
+
+void add_local_address(int netlink, const sys::Address& address, unsigned prefix_bits) {
+  const std::string action = "add " + address.text() + " to the loopback device";
+  const size_t size = address.is_v4() ? 4 : 16;
+  struct {
+    nlmsghdr header;
+    ifaddrmsg message;
+    rtattr attribute;
+    std::array<uint8_t, 16> bytes;
+  } request{};
+  request.header = {.nlmsg_len = static_cast<uint32_t>(sizeof request - 16 + size), .nlmsg_type = RTM_NEWADDR,
+                    .nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE};
+  request.message = {.ifa_family = static_cast<uint8_t>(address.family()), .ifa_prefixlen = static_cast<uint8_t>(prefix_bits),
+                     .ifa_flags = IFA_F_NODAD, .ifa_index = 1};
+  request.attribute = {.rta_len = static_cast<uint16_t>(RTA_LENGTH(size)), .rta_type = IFA_LOCAL};
+  std::memcpy(request.bytes.data(), &address.bytes.at(16 - size), size);
+  sys::must(action, ::send, netlink, &request, request.header.nlmsg_len, 0);
+  struct {
+    nlmsghdr header;
+    nlmsgerr result;
+  } reply{};
+  sys::must(action, ::recv, netlink, &reply, sizeof reply, 0);
+  if (reply.result.error != 0) sys::fail(action, -reply.result.error);
+}
+
+}  // namespace
+
+void bring_up_loopback() {
+  const sys::Fd socket = sys::open_socket(AF_INET, SOCK_DGRAM);
+  ifreq request{};
+  std::string_view("lo").copy(request.ifr_name, 2);
+  request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
+  sys::must("bring up the loopback device", ::ioctl, socket.get(), SIOCSIFFLAGS, &request);
+}
+
+std::vector<sys::Fd> configure_network(const protocol::NetworkPlan& network, int proc) {
+  bring_up_loopback();
+  const sys::Fd netlink = sys::open_socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+  add_local_address(netlink.get(), sys::Address::v4(protocol::gateway_address), protocol::stub_range_bits);
+  // The gateway will listen on ports 80 and 443 after every capability is gone.
+  if (!network.rules.allow.empty()) sys::write_to("sys/net/ipv4/ip_unprivileged_port_start", "0", proc);
+  std::vector<sys::Fd> sockets;
+  for (const auto& listener : network.listeners) {
+    if (listener.on_host()) continue;
+    if (listener.role == Listener::Role::direct && protocol::scope_of(listener.address) != protocol::Scope::loopback) {
+      add_local_address(netlink.get(), listener.address, listener.address.is_v4() ? 32 : 128);
+    }
+    sockets.push_back(sys::open_socket(listener.address.family(), listener.role == Listener::Role::dns_udp ? SOCK_DGRAM : SOCK_STREAM));
+    sys::serve_on(sockets.back().get(), listener.address, listener.port);
+  }
+  return sockets;
+}
+
+NetworkSetup::NetworkSetup(const protocol::NetworkPlan& network, int proc)
+    : worker_([this, &network, proc] {
+        try {
+          sys::must("create a network namespace", ::unshare, CLONE_NEWNET);
+          namespace_ = sys::open_file("thread-self/ns/net", O_RDONLY, 0, proc);
+          listeners_ = configure_network(network, proc);
+        } catch (const std::exception&) {
+          failure_ = std::current_exception();
+        }
+      }) {}
+
+std::vector<sys::Fd> NetworkSetup::join() {
+  worker_.join();
+  if (failure_) std::rethrow_exception(failure_);
+  sys::must("enter the network namespace", ::setns, namespace_.get(), CLONE_NEWNET);
+  return std::move(listeners_);
+}
+
+}  // namespace hutch::sandbox

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "protocol/plan.h"
+
+namespace hutch::sandbox {
+
+// Maps one user and one group in the new user namespace. `proc` is a /proc that shows this process.
+void map_identity(int proc, uid_t inside_uid, gid_t inside_gid, uid_t outside_uid, gid_t outside_gid);
+
+// Gives up every capability but those in the bit set `kept`, for good, and checks that it worked.
+void drop_privileges(uint64_t kept = 0);
+
+// Overwrites the environment and arguments that this process inherited from the supervisor.
+void forget_host_strings();
+
+void restrict_resources(const protocol::Limits& limits);
+void restrict_sockets(const protocol::ProcessPlan& process);
+void restrict_syscalls(protocol::SyscallFilter filter);
+
+}  // namespace hutch::sandbox

@@ -1,0 +1,218 @@
+#include "sandbox/view.h"
+
+#include <linux/nsfs.h>
+#include <linux/openat2.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include "sandbox/mount_sources.h"
+#include "sys/error.h"
+#include "sys/files.h"
+#include "sys/mounts.h"
+#include "sys/path.h"
+
+namespace hutch::sandbox {
+namespace {
+
+using protocol::MountStep;
+using sys::Fd;
+using Kind = MountStep::Kind;
+
+std::string octal(mode_t mode) {
+  std::array<char, 12> digits{};
+  return {digits.data(), std::to_chars(digits.begin(), digits.end(), mode, 8).ptr};
+}
+
+// Every target is reached from the new root's descriptor, so no link can lead out of it.
+class ViewBuilder {
+ public:
+  ViewBuilder(const protocol::View& view, MountSources& sources) : view_(view), sources_(sources), root_(sys::open_file("/", O_PATH)) {}
+
+  void apply_steps() {
+    for (size_t i = 0; i < view_.steps.size(); ++i) {
+      const MountStep& step = view_.steps[i];
+      if (i == 0 && starts_in_place(view_)) {
+        sys::restrict_mount(root_.get(), mount_attributes(step), true, "/", mount_propagation(view_));
+      } else if (!step.optional || find(step.target)) {
+        apply(step, sources_.take(i));
+      }
+    }
+    for (const auto& [mount, name] : to_seal_) sys::restrict_mount(mount.get(), MOUNT_ATTR_RDONLY, false, name);
+  }
+
+  void enter() {
+    if (covered_roots_ > 0) {
+      sys::must("enter the new root", ::fchdir, root_.get());
+      sys::must("change the root", ::syscall, SYS_pivot_root, ".", ".");
+      for (int i = 0; i < covered_roots_; ++i) sys::must("detach the host's root", ::umount2, ".", MNT_DETACH);
+    }
+    sys::must("enter the new root", ::chdir, "/");
+  }
+
+  // Where links aren't followed, a link as the last component is itself the target.
+  [[nodiscard]] Fd find(const std::string& path) const {
+    return view_.follow_links ? sys::try_open(root_.get(), path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS)
+                              : sys::try_open(root_.get(), path, O_PATH | O_NOFOLLOW, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+  }
+
+ private:
+  [[nodiscard]] Fd existing(const std::string& path) const {
+    Fd found = find(path);
+    if (!found) sys::fail("find " + path + " in the sandbox");
+    return found;
+  }
+
+  Fd find_or_create(const std::string& path, mode_t mode, int links_followed = 0) {
+    if (Fd found = find(path)) return found;
+    if (errno != ENOENT) sys::fail("reach " + path + " in the sandbox");
+    const Fd parent = parent_of(path);
+    const std::string name = sys::base_name(path);
+    const int made = S_ISDIR(mode) ? sys::attempt(::mkdirat, parent.get(), name.c_str(), mode) : sys::attempt(::mknodat, parent.get(), name.c_str(), mode, 0);
+    if (made == -1 && errno != EEXIST) sys::fail("create " + path + " in the sandbox");
+    const auto dangling = made == -1 && view_.follow_links && links_followed < 40 ? sys::read_link(name, parent.get()) : std::nullopt;
+    return dangling ? find_or_create(sys::join_path(sys::parent_path(path), *dangling), mode, links_followed + 1) : existing(path);
+  }
+
+  Fd parent_of(const std::string& path) { return find_or_create(sys::parent_path(path), S_IFDIR | parent_mode_); }
+
+  void attach(Fd mount, const MountStep& step) {
+    const bool is_directory = S_ISDIR(sys::stat_of(mount.get()).st_mode);
+    const Fd target = find_or_create(step.target, is_directory ? S_IFDIR | 0755 : S_IFREG | 0444);
+    sys::attach_mount(mount.get(), target.get(), step.target);
+    if (step.kind == Kind::tmpfs && step.read_only) to_seal_.emplace_back(sys::duplicate(mount.get()), step.target);
+    if (step.target == "/") {
+      root_ = std::move(mount);
+      ++covered_roots_;
+    }
+  }
+
+  void apply(const MountStep& step, Fd mount) {
+    parent_mode_ = step.parent_mode;
+    switch (step.kind) {
+      case Kind::tmpfs: {
+        sys::MountOptions options{{"mode", octal(step.mode)}};
+        if (step.size != 0) options.emplace_back("size", std::to_string(step.size));
+        attach(sys::new_mount("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV), step);
+        break;
+      }
+      case Kind::devpts:
+        attach(sys::new_mount("devpts", {{"ptmxmode", "0666"}, {"mode", "620"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC), step);
+        break;
+      case Kind::mqueue:
+        attach(sys::new_mount("mqueue", {}, 0), step);
+        break;
+      case Kind::directory:
+        make_directory(step);
+        break;
+      case Kind::symlink:
+        make_link(step);
+        break;
+      case Kind::file:
+        write_file(step);
+        break;
+      case Kind::rebind:
+        rebind(step);
+        break;
+      case Kind::remount:
+        sys::restrict_mount(existing(step.target).get(), mount_attributes(step), false, step.target);
+        break;
+      case Kind::chmod:
+        change_mode(step);
+        break;
+      default:
+        attach(std::move(mount), step);
+    }
+  }
+
+  void make_directory(const MountStep& step) {
+    const Fd directory = find_or_create(step.target, S_IFDIR | step.mode);
+    if (!S_ISDIR(sys::stat_of(directory.get()).st_mode)) sys::fail("create " + step.target + " in the sandbox", ENOTDIR);
+  }
+
+  void make_link(const MountStep& step) {
+    const Fd parent = parent_of(step.target);
+    const std::string name = sys::base_name(step.target);
+    if (sys::attempt(::symlinkat, step.source.c_str(), parent.get(), name.c_str()) == 0) return;
+    const int code = errno;
+    const auto present = code == EEXIST ? sys::read_link(name, parent.get()) : std::nullopt;
+    if (!present) sys::fail("make the link " + step.target, code);
+    if (present != step.source) throw sys::Error("cannot make the link " + step.target + ": existing destination is " + *present, code);
+  }
+
+  void write_file(const MountStep& step) {
+    parent_of(step.target);
+    const uint64_t resolve = RESOLVE_IN_ROOT | (view_.follow_links ? RESOLVE_NO_MAGICLINKS : RESOLVE_NO_SYMLINKS);
+    const Fd file = sys::try_open(root_.get(), step.target, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, resolve, step.mode);
+    if (!file) sys::fail("create " + step.target + " in the sandbox");
+    sys::write_all(file.get(), step.content);
+  }
+
+  void rebind(const MountStep& step) {
+    const Fd target = existing(step.target);
+    const Fd mount = sys::clone_tree(target.get(), step.target);
+    if (step.read_only) sys::restrict_mount(mount.get(), MOUNT_ATTR_RDONLY, true, step.target);
+    sys::attach_mount(mount.get(), target.get(), step.target);
+  }
+
+  void change_mode(const MountStep& step) {
+    const Fd target = existing(step.target);
+    sys::must("change the mode of " + step.target, ::chmod, sys::descriptor_path(target.get()).c_str(), step.mode);
+  }
+
+  const protocol::View& view_;
+  MountSources& sources_;
+  Fd root_;
+  int covered_roots_ = 0;
+  mode_t parent_mode_ = 0755;
+  std::vector<std::pair<Fd, std::string>> to_seal_;
+};
+
+// True if the scratch space would be in the way, or would not leave with the old root.
+bool must_drop_scratch(const protocol::View& view) {
+  return starts_in_place(view) || std::ranges::count(view.steps, Kind::chmod, &MountStep::kind) > 0;
+}
+
+bool needs_restoring(MountStep& step) {
+  const Fd target = sys::try_open(AT_FDCWD, step.target, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
+  struct statx status {};
+  if (!target || ::statx(target.get(), "", AT_EMPTY_PATH, STATX_TYPE, &status) == -1) return false;
+  if (step.kind == Kind::hide) step.mode = status.stx_mode & S_IFMT;
+  return (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0;
+}
+
+}  // namespace
+
+void build_view(const protocol::View& view, std::vector<Fd> given_mounts) {
+  const mode_t mask = ::umask(0);
+  const uint64_t descriptor_limit = sys::set_descriptor_limit();
+  MountSources sources(view, std::move(given_mounts));
+  if (must_drop_scratch(view)) sources.drop_scratch();
+  ViewBuilder builder(view, sources);
+  builder.apply_steps();
+  builder.enter();
+  sys::set_descriptor_limit(descriptor_limit);
+  ::umask(mask);
+}
+
+void restore_view(const protocol::View& view, int mount_namespace) {
+  const Fd owner(sys::must("find the sandbox's user namespace", ::ioctl, mount_namespace, NS_GET_USERNS));
+  sys::must("enter the sandbox", ::setns, owner.get(), CLONE_NEWUSER);
+  sys::must("enter the sandbox", ::setns, mount_namespace, CLONE_NEWNS);
+  protocol::View missing;
+  for (MountStep step : view.steps) {
+    step.optional = true;
+    if (needs_restoring(step)) missing.steps.push_back(std::move(step));
+  }
+  if (missing.steps.empty()) return;
+  // The scratch space goes in a namespace of its own, where the command can't see it.
+  sys::must("make a mount namespace", ::unshare, CLONE_NEWNS);
+  ::umask(0);
+  MountSources sources(missing, {});
+  sys::must("enter the sandbox", ::setns, mount_namespace, CLONE_NEWNS);
+  ViewBuilder(missing, sources).apply_steps();
+}
+
+}  // namespace hutch::sandbox

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <list>
+
+#include "protocol/channel.h"
+#include "sys/event_loop.h"
+
+namespace hutch::supervisor {
+
+// Serves `hutch exec`, `hutch stop` and the program that embeds this sandbox.
+class ControlServer {
+ public:
+  using StopHandler = std::function<void(Milliseconds grace)>;
+
+  ControlServer(sys::EventLoop& loop, sys::Fd listener, std::string name, const protocol::Channel& door, StopHandler stop);
+
+  // The sandbox ends when this client goes away.
+  void adopt_owner(protocol::Channel owner);
+  void tell_owner(const protocol::Message& message) const;
+
+  // Answers everyone who asked for a stop, and the owner.
+  void announce(const protocol::Report& report) const;
+
+ private:
+  struct Client {
+    protocol::Channel channel;
+    bool is_owner = false;
+    sys::Watch watch;
+  };
+
+  void add(protocol::Channel channel, bool is_owner);
+  void hear(std::list<Client>::iterator client);
+
+  sys::EventLoop& loop_;
+  sys::Fd listener_;
+  std::string name_;
+  const protocol::Channel& door_;
+  StopHandler stop_;
+  std::list<Client> clients_;
+  sys::Watch accepting_;
+};
+
+}  // namespace hutch::supervisor

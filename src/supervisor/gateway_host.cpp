@@ -1,0 +1,121 @@
+#include "supervisor/gateway_host.h"
+
+#include <algorithm>
+
+#include "protocol/installation.h"
+#include "supervisor/secret_keeper.h"
+#include "sys/error.h"
+
+namespace hutch::supervisor {
+namespace {
+
+constexpr size_t max_listed_denials = 1000;
+
+// No LD_ variable, whose directories the command might write, and none of the caller's secrets.
+Strings gateway_environment() {
+  Strings environment;
+  for (const std::string name : {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"}) {
+    if (const auto value = sys::get_env(name)) environment.push_back(name + "=" + *value);
+  }
+  return environment;
+}
+
+}  // namespace
+
+GatewayHost::GatewayHost(sys::EventLoop& loop, const protocol::NetworkPlan& network) : loop_(loop), network_(network) {
+  if (network.listeners.size() > 1) {
+    const std::string program = protocol::helper_path("hutch-gateway");
+    if (::access(program.c_str(), X_OK) != 0) throw sys::Error("cannot grant network access: " + program + " is missing; install all of hutch");
+  }
+  for (const auto& listener : network.listeners) {
+    if (!listener.on_host()) continue;
+    try {
+      sys::serve_on(listeners_.emplace_back(sys::open_socket(AF_INET, SOCK_STREAM)).get(), listener.address, listener.port);
+    } catch (const sys::Error& error) {
+      throw sys::Error(std::string(error.what()) + "; choose another with --publish HOST_PORT:" + std::to_string(listener.target), error.code());
+    }
+  }
+}
+
+void GatewayHost::stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const protocol::Channel& init) {
+  listeners_.insert(listeners_.begin(), std::make_move_iterator(listeners_inside.begin()), std::make_move_iterator(listeners_inside.end()));
+  log_ = std::move(log);
+  for (const auto& listener : listeners_) {
+    watches_.push_back(loop_.on(listener.get(), [this, &init] {
+      watches_.clear();
+      try {
+        start(init);
+      } catch (const sys::Error& error) {
+        on_warning(std::string(error.what()) + "; the network is closed");
+      }
+      listeners_.clear();  // So that they close if the gateway dies.
+    }));
+  }
+}
+
+void GatewayHost::start(const protocol::Channel& init) {
+  auto [ours, theirs] = protocol::Channel::pair();
+  const auto sockets = protocol::Channel::pair();
+  const auto secrets = protocol::Channel::pair();
+  if (!network_.relays.empty()) secret_keeper_ = sys::fork_child([&] { return keep_secrets(network_.relays, secrets.first); });
+  gateway_ = sys::spawn({.arguments = {protocol::helper_path("hutch-gateway")}, .environment = gateway_environment(),
+                         .descriptors = {-1, -1, -1, theirs.fd()}, .directory = "/"});
+  init.send(protocol::ServeSockets{}, {sockets.first.fd()});
+  std::vector descriptors{sockets.second.fd(), secrets.second.fd()};
+  std::ranges::copy(sys::numbers_of(listeners_), std::back_inserter(descriptors));
+  if (log_) descriptors.push_back(log_.get());
+  channel_ = std::move(ours);
+  channel_.send(network_, descriptors);
+  watches_.push_back(loop_.on(channel_.fd(), [this] {
+    if (hear_gateway()) return;
+    watches_.clear();
+    on_warning("the network gateway ended unexpectedly, so the network is closed for the rest of this run");
+  }));
+}
+
+bool GatewayHost::hear_gateway() {
+  auto news = channel_.receive();
+  if (!news) return false;
+  if (const auto* denial = news->as<protocol::Denial>()) record(*denial);
+  if (const auto* warning = news->as<protocol::Warning>()) on_warning(warning->text);
+  return true;
+}
+
+void GatewayHost::record(const protocol::Denial& denial) {
+  const auto same = std::ranges::find_if(denied_, [&](const auto& known) { return known.host == denial.host && known.port == denial.port && known.reason == denial.reason; });
+  if (same != denied_.end()) {
+    ++same->count;
+  } else if (denied_.size() < max_listed_denials) {
+    denied_.push_back(denial);
+  } else {
+    ++unlisted_denials_;
+  }
+  if (on_denial) on_denial(denial);
+}
+
+bool GatewayHost::stop(protocol::Report& report) {
+  watches_.clear();
+  listeners_.clear();
+  if (channel_) {
+    ::shutdown(channel_.fd(), SHUT_WR);
+    const auto deadline = Clock::now() + Milliseconds(2000);
+    while (sys::wait_readable(channel_.fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) && Clock::now() < deadline && hear_gateway()) {
+    }
+  }
+  bool all_gone = true;
+  for (sys::Child* helper : {&gateway_, &secret_keeper_}) {
+    if (!*helper) continue;
+    // The keeper goes by itself once the gateway has, and takes a running secret command with it.
+    if (helper == &secret_keeper_ && helper->wait_for(Milliseconds(1000))) continue;
+    helper->signal(SIGKILL);
+    if (helper->wait_for(Milliseconds(3000))) continue;
+    report.teardown.survivors.push_back({.pid = helper->pid(), .command = "[hutch's network helper]"});
+    helper->abandon();
+    all_gone = false;
+  }
+  report.denied = std::move(denied_);
+  if (unlisted_denials_ > 0) on_warning(sys::counted(unlisted_denials_, "further denial") + " went unlisted");
+  return all_gone;
+}
+
+}  // namespace hutch::supervisor

@@ -1,0 +1,55 @@
+#include "supervisor/quarantine.h"
+
+#include <cstdio>
+#include <filesystem>
+
+#include "sys/error.h"
+#include "sys/files.h"
+#include "sys/path.h"
+
+namespace hutch::supervisor {
+namespace {
+
+// The command may have taken away the write permission that a move needs.
+class Unlocked {
+ public:
+  explicit Unlocked(int directory) : path_(sys::descriptor_path(directory)), mode_(sys::stat_of(directory).st_mode) {
+    if (is_locked()) ::chmod(path_.c_str(), mode_ | S_IRWXU);
+  }
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked() {
+    if (is_locked()) ::chmod(path_.c_str(), mode_);
+  }
+
+ private:
+  [[nodiscard]] bool is_locked() const { return S_ISDIR(mode_) && (mode_ & S_IRWXU) != S_IRWXU; }
+
+  std::string path_;
+  mode_t mode_;
+};
+
+void move_entry(int parent, const std::string& name, const std::string& destination) {
+  if (::renameat2(parent, name.c_str(), AT_FDCWD, destination.c_str(), RENAME_NOREPLACE) == 0) return;
+  if (errno != EXDEV) sys::fail("move it");
+  namespace fs = std::filesystem;
+  std::error_code error;
+  fs::copy(sys::join_path(sys::descriptor_path(parent), name), destination, fs::copy_options::recursive | fs::copy_options::copy_symlinks, error);
+  if (error) sys::fail("copy it to the state directory", error.value());
+  sys::remove_tree(name, parent);
+}
+
+}  // namespace
+
+std::string move_to_quarantine(const std::string& path, const std::string& quarantine) {
+  std::string destination = quarantine + path;
+  sys::make_directories(sys::parent_path(destination));
+  const sys::Fd parent = sys::open_exact(sys::parent_path(path), O_PATH | O_DIRECTORY);
+  const Unlocked unlocked_parent(parent.get());
+  const sys::Fd entry = sys::open_exact(sys::base_name(path), O_PATH | O_NOFOLLOW, 0, parent.get());
+  const Unlocked unlocked_entry(entry.get());
+  move_entry(parent.get(), sys::base_name(path), destination);
+  return destination;
+}
+
+}  // namespace hutch::supervisor

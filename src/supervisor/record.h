@@ -1,0 +1,36 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "sys/text.h"
+
+namespace hutch::supervisor {
+
+struct ProcessIdentity {
+  pid_t pid = 0;
+  uint64_t start_time = 0;
+  std::string pid_namespace;  // As /proc spells it: "pid:[4026531836]".
+};
+
+// What a run leaves in the runtime directory, for `ps` and for recovery after a crash.
+struct Record {
+  std::string name;
+  pid_t pid = 0;  // The supervisor's.
+  std::string project;
+  Strings profiles;
+  Strings command;
+  std::string started;
+  std::string pid_space;  // The boot and namespace in which these pids mean something.
+  std::vector<ProcessIdentity> processes;
+  std::string cgroup;
+  Strings guards;
+  Strings guarded_paths;  // What matched the guards at the start.
+};
+
+std::string serialize(const Record& record);
+std::optional<Record> parse_record(std::string_view text);
+std::string current_pid_space();
+
+}  // namespace hutch::supervisor

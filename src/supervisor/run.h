@@ -1,0 +1,28 @@
+#pragma once
+
+#include "protocol/channel.h"
+#include "protocol/plan.h"
+
+namespace hutch::supervisor {
+
+struct RunRequest {
+  enum class Mode : uint8_t {
+    foreground,
+    detached,  // Output goes to a log, and `parent` hears when the command has started.
+    embedded,  // No command of its own: `parent` owns the sandbox and starts them.
+  };
+
+  Mode mode = Mode::foreground;
+  Strings command;
+  protocol::Channel parent;
+  bool quiet = false;
+  Clock::time_point began = Clock::now();
+
+  // Adds to the message for a command that was not found.
+  std::function<std::string()> explain_missing;
+};
+
+// Supervises one sandbox from launch to verified teardown. Throws if it can't be launched.
+protocol::Report run(const protocol::Plan& plan, RunRequest& request);
+
+}  // namespace hutch::supervisor

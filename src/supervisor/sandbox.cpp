@@ -1,0 +1,77 @@
+#include "supervisor/sandbox.h"
+
+#include "sandbox/become_sandbox.h"
+#include "supervisor/diagnosis.h"
+#include "supervisor/teardown.h"
+#include "sys/error.h"
+#include "sys/files.h"
+#include "sys/mounts.h"
+#include "sys/path.h"
+
+namespace hutch::supervisor {
+namespace {
+
+void create_host_paths(const protocol::Plan& plan) {
+  for (const auto& directory : plan.host_directories) sys::make_directories(directory);
+  for (const auto& file : plan.host_files) {
+    sys::make_directories(sys::parent_path(file));
+    sys::open_file(file, O_RDONLY | O_CREAT | O_NOFOLLOW, 0600);
+  }
+}
+
+// Only the host's root can id-map a mount, so these are made before the clone.
+std::vector<sys::Fd> make_disowned_mounts(const protocol::View& view) {
+  std::vector<sys::Fd> mounts(view.steps.size());
+  sys::Fd mapping;
+  for (size_t i = 0; i < mounts.size(); ++i) {
+    if (!view.steps[i].disowned) continue;
+    if (!mapping) mapping = sys::make_disowning_namespace();
+    mounts[i] = sys::clone_disowned_tree(view.steps[i].source, mapping.get());
+  }
+  return mounts;
+}
+
+}  // namespace
+
+Sandbox::Sandbox(const protocol::Plan& plan) {
+  create_host_paths(plan);
+  sandbox::Inheritance inheritance{.host_proc = sys::open_file("/proc", O_PATH), .mounts = make_disowned_mounts(plan.view)};
+  std::tie(channel, inheritance.supervisor) = protocol::Channel::pair();
+  std::tie(door, inheritance.door) = protocol::Channel::pair();
+  try {
+    init_ = sys::fork_child([&] { return sandbox::become_sandbox(plan, inheritance); }, sandbox::clone_flags(plan));
+  } catch (const sys::Error& error) {
+    throw with_diagnosis(error);
+  }
+}
+
+void Sandbox::await_ready() {
+  auto news = channel.receive();
+  if (const auto* failure = news ? news->as<protocol::Failure>() : nullptr) throw with_diagnosis(sys::Error(failure->message, failure->code));
+  if (!news || news->as<protocol::Ready>() == nullptr) throw sys::Error("the sandbox's first process died during set-up; `hutch doctor` may say why");
+  auto& handles = news->descriptors;
+  pid_namespace = std::move(handles.at(0));
+  mount_namespace = std::move(handles.at(1));
+  mount_table = std::move(handles.at(2));
+  listeners.assign(std::make_move_iterator(handles.begin() + 3), std::make_move_iterator(handles.end()));
+}
+
+bool Sandbox::hear_init() {
+  auto news = channel.receive();
+  if (!news) return false;
+  if (const auto* warning = news->as<protocol::Warning>()) warnings.push_back(warning->text);
+  if (const auto* failure = news->as<protocol::Failure>()) warnings.push_back(failure->message);
+  if (const auto* last = news->as<protocol::Ended>()) ended = *last;
+  return !ended;
+}
+
+protocol::Teardown Sandbox::tear_down() {
+  mount_table.reset();
+  mount_namespace.reset();
+  kill();
+  protocol::Teardown teardown = verify_teardown(init_, pid_namespace.get());
+  teardown.killed += ended ? ended->killed : 0;
+  return teardown;
+}
+
+}  // namespace hutch::supervisor

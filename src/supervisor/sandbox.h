@@ -1,0 +1,39 @@
+#pragma once
+
+#include "protocol/channel.h"
+#include "protocol/plan.h"
+
+namespace hutch::supervisor {
+
+// The host's hold on one set of namespaces. Destroying it kills everything inside.
+class Sandbox {
+ public:
+  // Clones init and returns while it sets up. The calling process must have one thread.
+  explicit Sandbox(const protocol::Plan& plan);
+
+  // Throws, with cause and remedy, if the set-up failed.
+  void await_ready();
+
+  // Reads one message from init. Returns false once init has ended.
+  bool hear_init();
+
+  // Ends whatever still runs, and checks that it is gone.
+  protocol::Teardown tear_down();
+
+  [[nodiscard]] pid_t init_pid() const { return init_.pid(); }
+  void kill() const { init_.signal(SIGKILL); }
+
+  protocol::Channel channel;
+  protocol::Channel door;
+  sys::Fd pid_namespace;
+  sys::Fd mount_namespace;
+  sys::Fd mount_table;
+  std::vector<sys::Fd> listeners;
+  std::optional<protocol::Ended> ended;
+  Strings warnings;
+
+ private:
+  sys::Child init_;
+};
+
+}  // namespace hutch::supervisor

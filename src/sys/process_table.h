@@ -1,0 +1,25 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// What /proc says about processes.
+namespace hutch::sys {
+
+struct ProcessEntry {
+  pid_t pid = 0;
+  pid_t parent = 0;
+  bool is_zombie = false;
+  uint64_t start_time = 0;  // In ticks since boot; with the pid, it tells processes apart.
+  std::string name;
+};
+
+std::optional<ProcessEntry> read_process(pid_t pid);
+std::vector<ProcessEntry> list_processes();
+std::string process_file(pid_t pid, std::string_view name);
+
+}  // namespace hutch::sys

@@ -1,0 +1,155 @@
+#include "sys/text.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "sys/error.h"
+
+namespace hutch::sys {
+namespace {
+
+// Unicode's categories Cc, Cf, Zl, Zp and Cs.
+constexpr std::array<std::pair<char32_t, char32_t>, 22> invisible_ranges{{
+    {0x0, 0x1F}, {0x7F, 0x9F}, {0xAD, 0xAD}, {0x600, 0x605}, {0x61C, 0x61C}, {0x6DD, 0x6DD},
+    {0x70F, 0x70F}, {0x890, 0x891}, {0x8E2, 0x8E2}, {0x180E, 0x180E}, {0x200B, 0x200F},
+    {0x2028, 0x202E}, {0x2060, 0x206F}, {0xD800, 0xDFFF}, {0xFEFF, 0xFEFF}, {0xFFF9, 0xFFFB},
+    {0x110BD, 0x110BD}, {0x110CD, 0x110CD}, {0x13430, 0x1343F}, {0x1BCA0, 0x1BCA3},
+    {0x1D173, 0x1D17A}, {0xE0000, 0xE007F}}};
+
+// The length of the plain character that `text` starts with, or 0.
+size_t plain_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
+  const auto length = static_cast<size_t>(std::countl_one(lead));
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  char32_t point = lead & (0x7FU >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xC0) != 0x80) return 0;
+    point = (point << 6) | (next & 0x3F);
+  }
+  constexpr std::array<char32_t, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
+  const bool invisible = std::ranges::any_of(
+      invisible_ranges, [&](const auto& range) { return point >= range.first && point <= range.second; });
+  return invisible || point < smallest.at(length) || point > 0x10FFFF ? 0 : length;
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+bool is_plain_text(std::string_view text) { return printable(text).size() == text.size(); }
+
+std::string printable(std::string_view text, std::string_view keep) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = keep.find(text[0]) != std::string_view::npos ? 1 : plain_length(text);
+    if (length == 0) {
+      const auto byte = static_cast<unsigned char>(text[0]);
+      result += {'\\', 'x', digits[byte >> 4], digits[byte & 15]};
+    }
+    result += text.substr(0, length);
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
+std::string shell_word(std::string_view text) {
+  const auto is_bare = [](unsigned char c) {
+    return (c < 0x80 && std::isalnum(c) != 0) || std::string_view("_-+=:,./@%").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_bare)) return std::string(text);
+  const bool plain = is_plain_text(text);
+  std::string inner;
+  for (const char c : text) {
+    if (c == '\'') {
+      inner += plain ? R"('\'')" : R"(\x27)";
+    } else if (c == '\\' && !plain) {
+      inner += R"(\\)";
+    } else {
+      inner += c;
+    }
+  }
+  return (plain ? "'" : "$'") + printable(inner) + "'";
+}
+
+std::string shell_words(const Strings& words) {
+  Strings quoted;
+  for (const auto& word : words) quoted.push_back(shell_word(word));
+  return join(quoted, " ");
+}
+
+Strings split(std::string_view text, char separator) {
+  Strings pieces;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find(separator), text.size());
+    if (end > 0) pieces.emplace_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return pieces;
+}
+
+std::string join(const Strings& pieces, std::string_view separator) {
+  std::string result;
+  for (const auto& piece : pieces) {
+    if (&piece != pieces.data()) result += separator;
+    result += piece;
+  }
+  return result;
+}
+
+std::string_view trim(std::string_view text) {
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
+}
+
+std::string lowercase(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) {
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+  }
+  return result;
+}
+
+bool contains(const Strings& list, std::string_view item) { return std::find(list.begin(), list.end(), item) != list.end(); }
+
+std::string counted(size_t count, std::string_view one, std::string_view many) {
+  const std::string plural = many.empty() ? std::string(one) + "s" : std::string(many);
+  return std::to_string(count) + " " + (count == 1 ? std::string(one) : plural);
+}
+
+std::string nearest(std::string_view word, const Strings& candidates) {
+  const auto distance = [&](const std::string& other) { return edit_distance(word.substr(0, 100), other); };
+  return candidates.empty() ? "" : *std::ranges::min_element(candidates, {}, distance);
+}
+
+std::vector<char*> c_strings(const Strings& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const auto& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+void tell(std::string_view message) {
+  const std::string line = "hutch: " + printable(message) + "\n";
+  attempt(::write, STDERR_FILENO, line.data(), line.size());
+}
+
+}  // namespace hutch::sys

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hutch {
+using Strings = std::vector<std::string>;
+}
+
+namespace hutch::sys {
+
+// True for valid UTF-8 without control or format characters (C1 and bidi overrides among them).
+bool is_plain_text(std::string_view text);
+
+// Spells everything that is not plain text as \xNN, but for the ASCII characters in `keep`.
+std::string printable(std::string_view text, std::string_view keep = "");
+
+// One word that is safe both to print and to paste into a shell.
+std::string shell_word(std::string_view text);
+std::string shell_words(const Strings& words);
+
+// Empty pieces are dropped.
+Strings split(std::string_view text, char separator);
+std::string join(const Strings& pieces, std::string_view separator);
+std::string_view trim(std::string_view text);
+std::string lowercase(std::string_view text);
+bool contains(const Strings& list, std::string_view item);
+
+// "1 file", "2 files".
+std::string counted(size_t count, std::string_view one, std::string_view many = "");
+
+// The candidate with the smallest edit distance to `word`.
+std::string nearest(std::string_view word, const Strings& candidates);
+
+// Pointers into `strings` with a null at the end, as exec takes them.
+std::vector<char*> c_strings(const Strings& strings);
+
+// The whole of `text` as a number, or nothing.
+template <class Number>
+std::optional<Number> parse_number(std::string_view text, int base = 10) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
+
+// Writes "hutch: MESSAGE" to standard error as one printable line.
+void tell(std::string_view message);
+
+}  // namespace hutch::sys
