@@ -17,13 +17,15 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers
   -fstack-protector-strong -ffunction-sections -fdata-sections
   # g++ 12 raises these on correct string and optional code.
-  "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>"
+  "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized;-Wno-subobject-linkage>"
   $<$<BOOL:${HUTCH_WERROR}>:-Werror>)
 add_compile_definitions(HUTCH_VERSION="${PROJECT_VERSION}" _GLIBCXX_ASSERTIONS)
 
 find_package(Boost 1.81 REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 
 include(cmake/components.cmake)
 add_subdirectory(src)
+include(cmake/install.cmake)

@@ -1,13 +1,14 @@
-# hutch_component(NAME [USES component...] [EXCLUDE file...]) makes a library of src/NAME.
+# hutch_component(NAME [USES component...]) makes a library of src/NAME.
 # It can include only the headers of the components that it uses: each one's include directory
 # holds nothing but a link to its own folder.
 function(hutch_component name)
-  cmake_parse_arguments(ARG "" "" "USES;EXCLUDE" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
   set(folder "${PROJECT_SOURCE_DIR}/src/${name}")
   file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
-  list(TRANSFORM ARG_EXCLUDE PREPEND "${folder}/")
-  list(REMOVE_ITEM sources ${ARG_EXCLUDE} "${folder}/main.cpp")
+  list(REMOVE_ITEM sources "${folder}/main.cpp")
   add_library(hutch_${name} STATIC ${sources})
+  # Parsing the library headers once for many files more than halves the build.
+  set_target_properties(hutch_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
 
   set(headers "${PROJECT_BINARY_DIR}/headers/${name}")
   file(MAKE_DIRECTORY "${headers}")

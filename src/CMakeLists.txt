@@ -29,3 +29,22 @@ hutch_component(sandbox USES protocol)
 hutch_component(supervisor USES sandbox)
 hutch_component(cli USES policy supervisor)
 hutch_executable(hutch cli bin STATIC)
+
+file(CONFIGURE OUTPUT boost_url.cpp CONTENT "#include <boost/url/src.hpp>\n")
+add_library(boost_url STATIC "${generated}/boost_url.cpp")
+target_link_libraries(boost_url PUBLIC Boost::headers)
+
+hutch_component(gateway USES protocol)
+target_link_libraries(hutch_gateway PUBLIC boost_url OpenSSL::SSL)
+hutch_executable(hutch-gateway gateway libexec/hutch)
+
+hutch_component(client USES protocol)
+target_include_directories(hutch_client PRIVATE "${PROJECT_SOURCE_DIR}/include")
+add_library(hutch SHARED $<TARGET_OBJECTS:hutch_client>)
+add_library(hutch::hutch ALIAS hutch)
+target_link_libraries(hutch PRIVATE hutch_protocol)
+target_link_options(hutch PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+target_include_directories(hutch INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)
+target_compile_features(hutch INTERFACE cxx_std_20)
+set_target_properties(hutch PROPERTIES
+  LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")

@@ -77,7 +77,8 @@ int dispatch(std::span<char*> words) {
 int main(int argc, char** argv) try {
   hutch::sys::fill_standard_descriptors();
   ::signal(SIGCHLD, SIG_DFL);  // If the caller ignored it, no child could be waited for.
-  return hutch::cli::dispatch(std::span(argv, argc).subspan(argc > 0 ? 1 : 0));
+  // All output is unbuffered, so there is nothing for the library's exit handlers to do.
+  ::_exit(hutch::cli::dispatch(std::span(argv, argc).subspan(argc > 0 ? 1 : 0)));
 } catch (const std::exception& error) {
   hutch::sys::tell(error.what());
   return hutch::protocol::status_refused;

@@ -20,11 +20,12 @@ std::string default_shell(const protocol::Plan& plan) {
   return real && (real->starts_with("/usr/") || std::ranges::any_of(plan.view.steps, shows)) ? *shell : "/bin/sh";
 }
 
-// For a supervisor whose errors go to the process that started it.
-template <class Body>
-int reporting_to_parent(RunRequest& request, Body body) {
+int supervise_in_background(const protocol::Plan& plan, RunRequest& request) {
   try {
-    return body();
+    sys::must("leave the caller's session", ::setsid);
+    sys::close_others({request.parent.fd()});
+    for (const int stream : {0, 1, 2}) sys::point_at_null(stream);
+    return supervisor::run(plan, request).exit_code;
   } catch (const std::exception& error) {
     request.parent.send(protocol::Failure{.message = error.what()});
     return protocol::status_refused;
@@ -35,14 +36,7 @@ int detach(const protocol::Plan& plan, RunRequest& request) {
   protocol::Channel supervisor;
   std::tie(supervisor, request.parent) = protocol::Channel::pair();
   request.mode = RunRequest::Mode::detached;
-  sys::Child child = sys::fork_child([&] {
-    return reporting_to_parent(request, [&] {
-      sys::must("leave the caller's session", ::setsid);
-      sys::close_others({request.parent.fd()});
-      for (const int stream : {0, 1, 2}) sys::point_at_null(stream);
-      return supervisor::run(plan, request).exit_code;
-    });
-  });
+  sys::Child child = sys::fork_child([&] { return supervise_in_background(plan, request); });
   request.parent.close();
   auto news = supervisor.receive();
   if (const auto* started = news ? news->as<protocol::Attached>() : nullptr) {
@@ -79,10 +73,7 @@ int run_command(const Arguments& arguments) {
 
 int embed_command(const Arguments& arguments) {
   RunRequest request{.mode = RunRequest::Mode::embedded, .parent = protocol::Channel(sys::Fd(3)), .quiet = true};
-  return reporting_to_parent(request, [&] {
-    supervisor::run(policy::make_plan(arguments.settings, policy::Caller::current()), request);
-    return 0;
-  });
+  return supervisor::run(policy::make_plan(arguments.settings, policy::Caller::current()), request).exit_code;
 }
 
 }  // namespace hutch::cli

@@ -98,6 +98,10 @@ bool Layout::has_mount_within(const std::string& path) const { return mounts_.co
 
 std::vector<MountStep> Layout::steps() const {
   std::map<std::string, MountStep> all = mounts_;  // A path sorts after all its ancestors.
+  for (auto& [path, step] : all) {
+    // Inside another empty file system, a plain directory does the same for less.
+    if (step.label == "empty" && path != "/" && cover(sys::parent_path(path)).label == "empty") step.kind = Kind::directory;
+  }
   for (const auto& [path, step] : pins_) {
     if (shows_host(path) && !cover(path).read_only) all.try_emplace(path, step);
   }

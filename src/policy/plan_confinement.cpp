@@ -16,7 +16,12 @@ void plan_landlock(Planning& planning, bool nested) {
   } else {
     process.block_host_sockets = true;
   }
-  if (planning.plan.network.isolated) return;
+  if (planning.plan.network.isolated) {
+    if (!process.block_host_sockets && sys::landlock::supported_rights() == 0) {
+      planning.note_unenforced("gateway-files", "the network helper has a seccomp filter but can open your files, because this kernel lacks Landlock", "enable Landlock");
+    }
+    return;
+  }
   process.block_abstract_sockets = sys::landlock::supported_scopes() != 0;
   if (!process.block_abstract_sockets) {
     planning.note_unenforced("abstract-sockets", "the host's abstract sockets, such as X11's, can be dialled, because this kernel lacks Landlock ABI 6",

@@ -26,7 +26,7 @@ void generate_name_service(Planning& planning) {
     }
     return;
   }
-  replace_system_file(planning, "/etc/resolv.conf", "nameserver " + sys::Address::v4(protocol::gateway_address).text() + "\n");
+  replace_system_file(planning, "/etc/resolv.conf", "nameserver " + sys::Address::v4(protocol::gateway_address).text() + "\nsearch .\n");
   // The host's own entries would send clients to addresses that don't exist inside.
   utsname system{};
   ::uname(&system);

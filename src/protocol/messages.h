@@ -22,7 +22,10 @@ struct Warning {
   void fields(auto& each) { each(text); }
 };
 
-// Init to supervisor. With: the pid and mount namespaces, the mount table, the listeners inside.
+// Supervisor to init. With: the network namespace, unless the host's is shared.
+struct JoinNetwork {};
+
+// Init to supervisor. With: the pid namespace, the mount namespace, the mount table.
 struct Ready {};
 
 // Init's last words.
@@ -110,7 +113,7 @@ struct Finished {
 // listeners, and the log if there is one.
 // Denial comes back, and goes on to a program that embeds the sandbox.
 using Message = std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted,
-                             Suspended, Exited, Signal, Attach, Attached, Finished, NetworkPlan, Denial, GetSecret, SecretValue>;
+                             Suspended, Exited, Signal, Attach, Attached, Finished, NetworkPlan, Denial, GetSecret, SecretValue, JoinNetwork>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 
 #include "sandbox/init.h"
-#include "sandbox/network.h"
+
 #include "sandbox/privileges.h"
 #include "sandbox/view.h"
 #include "sys/error.h"
@@ -16,7 +16,7 @@ namespace hutch::sandbox {
 namespace {
 
 void close_uninherited(const Inheritance& inherited) {
-  std::vector keep{inherited.supervisor.fd(), inherited.door.fd(), inherited.host_proc.get()};
+  std::vector keep{inherited.supervisor.fd(), inherited.door.fd()};
   for (const auto& mount : inherited.mounts) keep.push_back(mount.get());
   sys::close_others(std::move(keep));
   // Commands bring their own streams; holding the caller's would keep its pipes open.
@@ -32,21 +32,16 @@ void die_with(const protocol::Channel& supervisor) {
 }
 
 // What the supervisor needs to watch this sandbox, in the order of the Ready message.
-std::vector<sys::Fd> open_handles(int proc) {
+std::vector<sys::Fd> open_handles(int self) {
   std::vector<sys::Fd> handles;
-  for (const char* name : {"self/ns/pid", "self/ns/mnt", "self/mounts"}) handles.push_back(sys::open_file(name, O_RDONLY, 0, proc));
+  for (const char* name : {"ns/pid", "ns/mnt", "mounts"}) handles.push_back(sys::open_file(name, O_RDONLY, 0, self));
   return handles;
 }
 
-std::vector<sys::Fd> build_surroundings(const protocol::Plan& plan, Inheritance& inherited) {
-  const sys::Fd proc = std::move(inherited.host_proc);
-  std::optional<NetworkSetup> network;
-  if (plan.network.isolated) network.emplace(plan.network, proc.get());
-  map_identity(proc.get(), plan.process.uid, plan.process.gid, plan.process.uid, plan.process.gid);
-  build_view(plan.view, std::move(inherited.mounts));
-  std::vector<sys::Fd> handles = open_handles(proc.get());
-  if (network) std::ranges::move(network->join(), std::back_inserter(handles));
-  return handles;
+void join_network(const protocol::NetworkPlan& network, const protocol::Channel& supervisor) {
+  auto news = supervisor.receive();
+  if (!news || news->as<protocol::JoinNetwork>() == nullptr) ::_exit(protocol::status_refused);
+  if (network.isolated) sys::must("enter the network namespace", ::setns, news->descriptors.at(0).get(), CLONE_NEWNET);
 }
 
 void set_up(const protocol::Plan& plan, Inheritance& inherited) {
@@ -54,7 +49,12 @@ void set_up(const protocol::Plan& plan, Inheritance& inherited) {
   die_with(inherited.supervisor);
   forget_host_strings();
   sys::must("leave the caller's session", ::setsid);
-  const std::vector<sys::Fd> handles = build_surroundings(plan, inherited);
+  sys::Fd self = sys::open_file("/proc/self", O_PATH);
+  map_identity(self.get(), plan.process.uid, plan.process.gid, plan.process.uid, plan.process.gid);
+  build_view(plan.view, std::move(inherited.mounts));
+  const std::vector<sys::Fd> handles = open_handles(self.get());
+  self.reset();
+  join_network(plan.network, inherited.supervisor);
   drop_privileges();  // After the view: mounting needs the capabilities.
   sys::must("hide init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
   restrict_resources(plan.limits);

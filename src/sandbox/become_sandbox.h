@@ -9,11 +9,11 @@ namespace hutch::sandbox {
 struct Inheritance {
   protocol::Channel supervisor;
   protocol::Channel door;
-  sys::Fd host_proc;            // Stays usable whatever the view does to /proc.
+  
   std::vector<sys::Fd> mounts;  // By index of step.
 };
 
-// The namespaces to clone with. The process makes the others itself.
+// The namespaces to clone with. The network namespace is made apart.
 unsigned long clone_flags(const protocol::Plan& plan);
 
 // The whole life of pid 1. Returns its exit status.

@@ -1,12 +1,14 @@
 #include "sandbox/network.h"
 
 #include <linux/rtnetlink.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/process.h"
 
 namespace hutch::sandbox {
 namespace {
@@ -37,27 +39,15 @@ void add_local_address(int netlink, const sys::Address& address, unsigned prefix
   if (reply.result.error != 0) sys::fail(action, -reply.result.error);
 }
 
-}  // namespace
-
-void bring_up_loopback() {
-  const sys::Fd socket = sys::open_socket(AF_INET, SOCK_DGRAM);
-  ifreq request{};
-  std::string_view("lo").copy(request.ifr_name, 2);
-  request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
-  sys::must("bring up the loopback device", ::ioctl, socket.get(), SIOCSIFFLAGS, &request);
-}
-
-std::vector<sys::Fd> configure_network(const protocol::NetworkPlan& network, int proc) {
-  bring_up_loopback();
-  const sys::Fd netlink = sys::open_socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
-  add_local_address(netlink.get(), sys::Address::v4(protocol::gateway_address), protocol::stub_range_bits);
+std::vector<sys::Fd> configure(const protocol::NetworkPlan& network, int netlink) {
+  add_local_address(netlink, sys::Address::v4(protocol::gateway_address), protocol::stub_range_bits);
   // The gateway will listen on ports 80 and 443 after every capability is gone.
-  if (!network.rules.allow.empty()) sys::write_to("sys/net/ipv4/ip_unprivileged_port_start", "0", proc);
+  if (!network.rules.allow.empty()) sys::write_to("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
   std::vector<sys::Fd> sockets;
   for (const auto& listener : network.listeners) {
     if (listener.on_host()) continue;
     if (listener.role == Listener::Role::direct && protocol::scope_of(listener.address) != protocol::Scope::loopback) {
-      add_local_address(netlink.get(), listener.address, listener.address.is_v4() ? 32 : 128);
+      add_local_address(netlink, listener.address, listener.address.is_v4() ? 32 : 128);
     }
     sockets.push_back(sys::open_socket(listener.address.family(), listener.role == Listener::Role::dns_udp ? SOCK_DGRAM : SOCK_STREAM));
     sys::serve_on(sockets.back().get(), listener.address, listener.port);
@@ -65,22 +55,26 @@ std::vector<sys::Fd> configure_network(const protocol::NetworkPlan& network, int
   return sockets;
 }
 
-NetworkSetup::NetworkSetup(const protocol::NetworkPlan& network, int proc)
-    : worker_([this, &network, proc] {
-        try {
-          sys::must("create a network namespace", ::unshare, CLONE_NEWNET);
-          namespace_ = sys::open_file("thread-self/ns/net", O_RDONLY, 0, proc);
-          listeners_ = configure_network(network, proc);
-        } catch (const std::exception&) {
-          failure_ = std::current_exception();
-        }
-      }) {}
+}  // namespace
 
-std::vector<sys::Fd> NetworkSetup::join() {
-  worker_.join();
-  if (failure_) std::rethrow_exception(failure_);
-  sys::must("enter the network namespace", ::setns, namespace_.get(), CLONE_NEWNET);
-  return std::move(listeners_);
+void bring_up_loopback(int socket) {
+  ifreq request{};
+  std::string_view("lo").copy(request.ifr_name, 2);
+  request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
+  sys::must("bring up the loopback device", ::ioctl, socket, SIOCSIFFLAGS, &request);
+}
+
+Network create_network(const protocol::NetworkPlan& plan, int init_pidfd) {
+  Network network;
+  sys::run_in_borrowed_process([&] {
+    sys::must("enter the sandbox's user namespace", ::setns, init_pidfd, CLONE_NEWUSER);
+    sys::must("create a network namespace", ::unshare, CLONE_NEWNET);
+    const sys::Fd netlink = sys::open_socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+    network.handle = sys::Fd(sys::must("open the network namespace", ::ioctl, netlink.get(), SIOCGSKNS));
+    bring_up_loopback(netlink.get());
+    network.listeners = configure(plan, netlink.get());
+  });
+  return network;
 }
 
 }  // namespace hutch::sandbox

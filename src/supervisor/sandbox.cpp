@@ -1,6 +1,7 @@
 #include "supervisor/sandbox.h"
 
 #include "sandbox/become_sandbox.h"
+#include "sandbox/network.h"
 #include "supervisor/diagnosis.h"
 #include "supervisor/teardown.h"
 #include "sys/error.h"
@@ -33,9 +34,9 @@ std::vector<sys::Fd> make_disowned_mounts(const protocol::View& view) {
 
 }  // namespace
 
-Sandbox::Sandbox(const protocol::Plan& plan) {
+Sandbox::Sandbox(const protocol::Plan& plan) : network_(plan.network) {
   create_host_paths(plan);
-  sandbox::Inheritance inheritance{.host_proc = sys::open_file("/proc", O_PATH), .mounts = make_disowned_mounts(plan.view)};
+  sandbox::Inheritance inheritance{ .mounts = make_disowned_mounts(plan.view)};
   std::tie(channel, inheritance.supervisor) = protocol::Channel::pair();
   std::tie(door, inheritance.door) = protocol::Channel::pair();
   try {
@@ -43,9 +44,23 @@ Sandbox::Sandbox(const protocol::Plan& plan) {
   } catch (const sys::Error& error) {
     throw with_diagnosis(error);
   }
+  side_by_side_.emplace(init_.pid());
+}
+
+void Sandbox::provide_network() {
+  sandbox::Network network;
+  try {
+    if (network_.isolated) network = sandbox::create_network(network_, init_.pidfd());
+  } catch (const sys::Error& error) {
+    if (!channel.has_input()) throw with_diagnosis(error);  // Otherwise init failed first, and has said why.
+  }
+  side_by_side_.reset();
+  listeners = std::move(network.listeners);
+  channel.send(protocol::JoinNetwork{}, network.handle ? std::vector{network.handle.get()} : std::vector<int>{});
 }
 
 void Sandbox::await_ready() {
+  provide_network();
   auto news = channel.receive();
   if (const auto* failure = news ? news->as<protocol::Failure>() : nullptr) throw with_diagnosis(sys::Error(failure->message, failure->code));
   if (!news || news->as<protocol::Ready>() == nullptr) throw sys::Error("the sandbox's first process died during set-up; `hutch doctor` may say why");
@@ -53,7 +68,7 @@ void Sandbox::await_ready() {
   pid_namespace = std::move(handles.at(0));
   mount_namespace = std::move(handles.at(1));
   mount_table = std::move(handles.at(2));
-  listeners.assign(std::make_move_iterator(handles.begin() + 3), std::make_move_iterator(handles.end()));
+  
 }
 
 bool Sandbox::hear_init() {

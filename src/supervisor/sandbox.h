@@ -11,7 +11,7 @@ class Sandbox {
   // Clones init and returns while it sets up. The calling process must have one thread.
   explicit Sandbox(const protocol::Plan& plan);
 
-  // Throws, with cause and remedy, if the set-up failed.
+  // Does our part of the set-up, and waits for init's. Throws, with cause and remedy, if one failed.
   void await_ready();
 
   // Reads one message from init. Returns false once init has ended.
@@ -33,7 +33,11 @@ class Sandbox {
   Strings warnings;
 
  private:
+  void provide_network();
+
+  const protocol::NetworkPlan& network_;
   sys::Child init_;
+  std::optional<sys::SideBySide> side_by_side_;
 };
 
 }  // namespace hutch::supervisor

@@ -216,8 +216,9 @@ uint64_t disk_usage(const std::string& path) {
 }
 
 Strings expand_glob(const std::string& pattern) {
-  Strings found{"/"};
-  for (const auto& part : split(pattern, '/')) {
+  const auto whole = literal_of(pattern);
+  Strings found{whole.value_or("/")};
+  for (const auto& part : whole ? Strings{} : split(pattern, '/')) {
     const auto literal = literal_of(part);
     Strings next;
     for (const auto& directory : found) {

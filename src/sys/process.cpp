@@ -61,6 +61,40 @@ Child fork_child(const std::function<int()>& body, unsigned long namespaces) {
   ::_exit(125);
 }
 
+void run_in_borrowed_process(const std::function<void()>& body) {
+  struct Task {
+    const std::function<void()>& body;
+    std::exception_ptr failure;
+  } task{.body = body};
+  const auto enter = [](void* argument) {
+    auto* running = static_cast<Task*>(argument);
+    try {
+      running->body();
+    } catch (const std::exception&) {
+      running->failure = std::current_exception();
+    }
+    return 0;
+  };
+  alignas(16) std::array<char, 65536> stack;
+  const pid_t pid = must("start a process", ::clone, +enter, stack.end(), CLONE_VM | CLONE_FILES | CLONE_VFORK | SIGCHLD, &task);
+  int status = 0;
+  must("wait for a process", ::waitpid, pid, &status, 0);
+  if (task.failure) std::rethrow_exception(task.failure);
+  if (status != 0) throw Error("a helper process was killed");
+}
+
+SideBySide::SideBySide(pid_t other) {
+  const int here = ::sched_getcpu();
+  if (here < 0 || ::sched_getaffinity(0, sizeof allowed_, &allowed_) != 0) return;
+  cpu_set_t elsewhere = allowed_;
+  CPU_CLR(here, &elsewhere);
+  if (::sched_setaffinity(other, sizeof elsewhere, &elsewhere) == 0) other_ = other;
+}
+
+SideBySide::~SideBySide() {
+  if (other_ != 0) ::sched_setaffinity(other_, sizeof allowed_, &allowed_);
+}
+
 Child spawn(const Program& program) {
   SpawnOptions options;
   const int count = static_cast<int>(program.descriptors.size());

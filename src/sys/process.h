@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sched.h>
 #include <signal.h>
 #include <sys/types.h>
 
@@ -50,6 +51,24 @@ class Child {
 
 // Runs `body` in a copy of this process, in new `namespaces`. The caller must have one thread.
 Child fork_child(const std::function<int()>& body, unsigned long namespaces = 0);
+
+// Runs `body` in a process that shares this one's memory and descriptors, but whose namespaces and
+// credentials are its own. Waits for it, and passes on what it throws.
+void run_in_borrowed_process(const std::function<void()>& body);
+
+// Keeps a process off the caller's processor for a while. Without it, a scheduler that packs work
+// runs a new child only when its parent sleeps.
+class SideBySide {
+ public:
+  explicit SideBySide(pid_t other);
+  SideBySide(const SideBySide&) = delete;
+  SideBySide& operator=(const SideBySide&) = delete;
+  ~SideBySide();
+
+ private:
+  pid_t other_ = 0;
+  cpu_set_t allowed_{};
+};
 
 struct Program {
   Strings arguments;  // The first is the executable's path.

@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it enters the top of the checkout.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+build_packages=(
+  g++ cmake ninja-build pkg-config scdoc libboost1.81-dev libtomlplusplus-dev libseccomp-dev libssl-dev
+  libsqlite3-dev libnats-dev
+)
+
+test_packages=(
+  libgtest-dev librapidcheck-dev python3-pytest python3-pytest-timeout python3-jsonschema python3-yaml python3-venv
+  bubblewrap git tmux less curl openssl openssh-client openssh-server postgresql-client postgresql iproute2
+  strace gdb make chromium golang-go cargo nats-server
+  podman crun uidmap netavark aardvark-dns iptables catatonit busybox-static docker-compose
+)
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Installs those of the Debian packages that are missing.
+install_packages() {
+  local package missing=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu; assuming that the equivalents of these are installed: $*" >&2
+    return
+  fi
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  echo "Installing ${missing[*]}" >&2
+  as_root apt-get update -qq >&2
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# Builds everything, with the tests and the real programs that they drive.
+prepare_tests() {
+  install_packages "${build_packages[@]}" "${test_packages[@]}"
+  command -v npm >/dev/null || install_packages npm
+  command -v docker >/dev/null || install_packages docker.io
+  cmake -B build -DBUILD_TESTING=ON -DHUTCH_WERROR=ON >/dev/null
+  cmake --build build --parallel "$(nproc)"
+  if ! cmp -s tests/clients/package.json build/clients/installed.json; then
+    mkdir -p build/clients
+    cp tests/clients/package.json build/clients/
+    npm install --prefix build/clients --no-audit --no-fund --no-package-lock --ignore-scripts --loglevel=error
+    (cd build/clients/node_modules/@anthropic-ai/claude-code && node install.cjs)
+    cp tests/clients/package.json build/clients/installed.json
+  fi
+  if ((EUID == 0)) && ! id hutch-test &>/dev/null; then
+    useradd --create-home --shell /bin/bash hutch-test
+  fi
+}

@@ -1,0 +1,52 @@
+#include <sys/wait.h>
+
+#include <algorithm>
+#include "client/state.h"
+
+namespace hutch {
+
+Exit client::exit_of(int wait_status, std::string start_error, Strings warnings) {
+  return {.code = sys::shell_status(wait_status), .signal = WIFSIGNALED(wait_status) ? std::optional(WTERMSIG(wait_status)) : std::nullopt,
+          .start_error = std::move(start_error), .warnings = std::move(warnings)};
+}
+
+Process::Process(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Process::Process(Process&&) noexcept = default;
+Process& Process::operator=(Process&&) noexcept = default;
+Process::~Process() = default;
+
+int Process::pid() const { return state_->session.pid; }
+int Process::fd() const { return state_->session.fd(); }
+
+std::optional<Exit> Process::try_wait() { return wait_for(Milliseconds(0)); }
+
+std::optional<Exit> Process::wait_for(Milliseconds limit) {
+  const auto deadline = Clock::now() + std::min<Milliseconds>(limit, std::chrono::years(100));
+  protocol::Session& session = state_->session;
+  while (!session.finished()) {
+    if (sys::wait_readable(fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now()))) {
+      client::at_edge([&] { return session.advance(); });
+    } else if (Clock::now() >= deadline) {
+      return std::nullopt;
+    }
+  }
+  return wait();
+}
+
+Exit Process::wait() {
+  protocol::Session& session = state_->session;
+  while (!session.finished()) client::at_edge([&] { return session.advance(); });
+  return client::exit_of(session.wait_status.value_or(0), session.start_error, session.warnings);
+}
+
+void Process::signal(int number) const {
+  client::at_edge([&] { state_->session.signal(number); });
+}
+
+Exit Process::cancel(Milliseconds grace) {
+  signal(SIGTERM);
+  if (!wait_for(grace)) signal(SIGKILL);
+  return wait();
+}
+
+}  // namespace hutch

@@ -1,0 +1,114 @@
+#include <algorithm>
+
+#include "client/state.h"
+#include "protocol/capture.h"
+#include "protocol/streams.h"
+
+namespace hutch {
+namespace {
+
+protocol::Spawn request_for(const Command& command, bool contained) {
+  if (command.arguments.empty()) throw Error("the command is empty; give it at least a program");
+  client::check_no_nul(command.arguments);
+  client::check_no_nul(command.environment);
+  client::check_no_nul({command.directory});
+  for (const auto& variable : command.environment) {
+    if (variable.find('=') == std::string::npos || variable.starts_with('=')) throw Error("an environment entry must look like NAME=VALUE");
+  }
+  return {.arguments = command.arguments, .environment = command.environment, .directory = command.directory, .contained = contained};
+}
+
+Result collect(const protocol::Channel& door, const protocol::Spawn& request, const RunOptions& options) {
+  auto captured = client::at_edge([&] { return protocol::capture(door, request, {.input = options.input, .deadline = options.deadline, .max_bytes = options.max_output}); });
+  return {.exit = client::exit_of(captured.wait_status, std::move(captured.start_error), std::move(captured.warnings)),
+          .output = std::move(captured.output), .errors = std::move(captured.errors), .timed_out = captured.timed_out, .truncated = captured.truncated};
+}
+
+Denial public_denial(const protocol::Denial& denial) {
+  return {.host = denial.host, .port = denial.port, .count = denial.count, .reason = denial.reason, .fix = denial.fix};
+}
+
+Report public_report(const protocol::Finished& finished) {
+  const protocol::Report& from = finished.report;
+  Report report{.name = from.name, .teardown_verified = from.teardown.verified, .timed_out = from.timed_out,
+                .protected_changed = from.protected_changed, .warnings = from.warnings, .json = finished.json};
+  for (const auto& denial : from.denied) report.denied.push_back(public_denial(denial));
+  return report;
+}
+
+}  // namespace
+
+void client::check_no_nul(const Strings& words) {
+  for (const auto& word : words) {
+    if (word.find('\0') != std::string::npos) throw Error("cannot pass '" + sys::printable(word.substr(0, 80)) + "': it holds a NUL character");
+  }
+}
+
+Sandbox::State::~State() {
+  if (!supervisor) return;
+  ::shutdown(channel.fd(), SHUT_WR);  // The supervisor takes it as a stop without grace.
+  supervisor.wait_for(std::chrono::minutes(1));
+}
+
+void Sandbox::State::hear_supervisor() {
+  auto news = client::at_edge([&] { return channel.receive(); });
+  if (const auto* denial = news ? news->as<protocol::Denial>() : nullptr) {
+    denials.push_back(public_denial(*denial));
+    return;
+  }
+  const auto* finished = news ? news->as<protocol::Finished>() : nullptr;
+  report = finished != nullptr ? public_report(*finished) : Report{.name = name, .warnings = {"the sandbox's supervisor died, so the teardown was not verified"}};
+  supervisor.wait();
+}
+
+void Sandbox::State::hear_pending() {
+  while (!report && channel.has_input()) hear_supervisor();
+}
+
+Sandbox::Sandbox(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Sandbox::Sandbox(Sandbox&&) noexcept = default;
+Sandbox& Sandbox::operator=(Sandbox&&) noexcept = default;
+Sandbox::~Sandbox() = default;
+
+const std::string& Sandbox::name() const { return state_->name; }
+int Sandbox::fd() const { return state_->channel.fd(); }
+
+Process Sandbox::exec(const Command& command, const Streams& streams) const {
+  return client::at_edge([&] {
+    std::array passed{streams.input, streams.output, streams.error};
+    const sys::Fd null = std::ranges::min(passed) < 0 ? sys::open_file("/dev/null", O_RDWR) : sys::Fd();
+    for (int& fd : passed) fd = fd < 0 ? null.get() : fd;
+    protocol::check_streams(passed);
+    auto process = std::make_unique<Process::State>(Process::State{protocol::Session(state_->door, request_for(command, false), passed)});
+    process->session.await_start();
+    return Process(std::move(process));
+  });
+}
+
+Result Sandbox::run(const Command& command, const RunOptions& options) const { return collect(state_->door, request_for(command, false), options); }
+
+Result Sandbox::probe(const Command& command, Milliseconds deadline) const {
+  return collect(state_->door, request_for(command, true), {.deadline = std::max(deadline, Milliseconds(1))});
+}
+
+std::vector<Denial> Sandbox::take_denials() {
+  const std::scoped_lock lock(state_->mutex);
+  state_->hear_pending();
+  return std::exchange(state_->denials, {});
+}
+
+bool Sandbox::has_ended() {
+  const std::scoped_lock lock(state_->mutex);
+  state_->hear_pending();
+  return state_->report.has_value();
+}
+
+Report Sandbox::stop(Milliseconds grace) {
+  const protocol::Stop request{static_cast<uint32_t>(std::clamp<long>(grace.count(), 0, UINT32_MAX))};
+  client::at_edge([&] { return state_->channel.send(request); });
+  const std::scoped_lock lock(state_->mutex);
+  while (!state_->report) state_->hear_supervisor();
+  return state_->report.value_or(Report{});
+}
+
+}  // namespace hutch

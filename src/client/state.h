@@ -1,0 +1,54 @@
+#pragma once
+
+#include <mutex>
+
+#include "hutch/hutch.h"
+#include "protocol/session.h"
+#include "sys/error.h"
+#include "sys/files.h"
+#include "sys/process.h"
+
+namespace hutch {
+
+struct __attribute__((visibility("hidden"))) Process::State {
+  protocol::Session session;
+};
+
+struct __attribute__((visibility("hidden"))) Sandbox::State {
+  State() = default;
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State();
+
+  // Reads one message from the supervisor. The mutex must be held.
+  void hear_supervisor();
+  void hear_pending();
+
+  sys::Child supervisor;
+  protocol::Channel channel;
+  protocol::Channel door;
+  
+  std::string name;
+
+  std::mutex mutex;
+  std::vector<Denial> denials;
+  std::optional<Report> report;
+};
+
+namespace client {
+
+// Internal errors become the public type at the library's edge.
+template <class Body>
+auto at_edge(Body body) {
+  try {
+    return body();
+  } catch (const sys::Error& error) {
+    throw Error(error.what());
+  }
+}
+
+void check_no_nul(const Strings& words);
+Exit exit_of(int wait_status, std::string start_error, Strings warnings);
+
+}  // namespace client
+}  // namespace hutch

@@ -1,0 +1,154 @@
+"""What the integration tests share. They run under scripts/isolated."""
+
+import contextlib
+import json
+import os
+import shlex
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+PREFIX = Path(os.environ["HUTCH_PREFIX"])
+CLIENTS = Path(os.environ["HUTCH_CLIENTS"])
+SOURCE = Path(__file__).resolve().parent.parent
+HUTCH = str(PREFIX / "bin/hutch")
+BASES = ["workspace", "governed", "strict", "restricted", "maintenance"]
+
+
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return value
+
+
+def processes():
+    """The live processes of the tests' pid namespace, by pid, with their command lines."""
+    found = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (entry / "stat").read_text().rpartition(")")[2].split()[0] != "Z":
+                found[int(entry.name)] = (entry / "cmdline").read_bytes().replace(b"\0", b" ").decode(errors="replace")
+    return found
+
+
+def children(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def with_mounts(script):
+    """A prefix that runs a command after `script`, in a private mount namespace, as the same user."""
+    return ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-ec",
+            script + '\nexec setpriv --inh-caps=-all --ambient-caps=-all "$@"', "sh"]
+
+
+class Host:
+    def __init__(self, root):
+        self.root = root
+        self.home = root / "home"
+        self.project = self.home / "project"
+        self.runtime = root / "run"
+        self.project.mkdir(parents=True)
+        self.env = {"HOME": str(self.home), "HUTCH_RUNTIME_DIR": str(self.runtime), "LANG": "C.UTF-8",
+                    "PATH": f"{PREFIX}/bin:{os.environ['PATH']}", "SHELL": "/bin/bash"}
+        self.prefix = []
+        self.cleanup = contextlib.ExitStack()
+
+    def close(self):
+        self.cleanup.close()
+        for record in self.runtime.glob("*.sock"):
+            self.hutch("stop", "--grace", "0", record.stem, check=None)
+
+    def path(self, name):
+        name = str(name)
+        return self.home / name[2:] if name.startswith("~/") else self.project / name
+
+    def write(self, name, text="", mode=None):
+        path = self.path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        if mode:
+            path.chmod(mode)
+        return path
+
+    def script(self, name, body):
+        return self.write(name, "#!/bin/sh\n" + body + "\n", 0o755)
+
+    def profile(self, name, text):
+        return self.write(f"~/.config/hutch/profiles/{name}.toml", text)
+
+    def listen(self, name):
+        path = self.path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        server = self.cleanup.enter_context(socket.socket(socket.AF_UNIX))
+        server.bind(str(path))
+        server.listen()
+        return path
+
+    def call(self, command, check=0, **options):
+        options = {"cwd": self.project, "errors": "replace", **options}
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        result = subprocess.run([*self.prefix, *map(str, command)], env=self.env, capture_output=True, **options)
+        assert check is None or result.returncode == check, (result.returncode, result.stdout, result.stderr)
+        return result
+
+    def spawn(self, command, **options):
+        options = {"cwd": self.project, "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE,
+                   "stderr": subprocess.PIPE, "text": True, **options}
+        process = self.cleanup.enter_context(subprocess.Popen([*self.prefix, *map(str, command)], env=self.env, **options))
+        self.cleanup.callback(process.kill)
+        return process
+
+    def sh(self, script, **options):
+        return self.call(["sh", "-ec", script], **options).stdout
+
+    def hutch(self, *words, **options):
+        return self.call([HUTCH, *words], **options)
+
+    def run(self, script, *flags, **options):
+        return self.hutch("run", *flags, "--", "sh", "-ec", script, **options)
+
+    def out(self, script, *flags, **options):
+        return self.run(script, *flags, **options).stdout.strip()
+
+    def python(self, code, *flags, **options):
+        return self.hutch("run", *flags, "--", "/usr/bin/python3", "-c", code, **options).stdout.strip()
+
+    def can(self, script, *flags, **options):
+        """Whether the script succeeds inside, with proof that the sandbox ran it."""
+        verdict = self.out(f"if sh -ec {shlex.quote(script)} >&2; then echo yes; else echo no; fi", *flags, **options)
+        assert verdict in ("yes", "no")
+        return verdict == "yes"
+
+    def start(self, script, *flags, **options):
+        """Starts a run, and returns once its script has begun."""
+        process = self.spawn([HUTCH, "run", *flags, "--", "sh", "-c", "echo started; " + script],
+                             stdin=subprocess.PIPE, **options)
+        assert process.stdout.readline() == "started\n", process.stderr.read()
+        return process
+
+    def report(self, script, *flags, **options):
+        result = self.run(script, "--report", self.root / "report.json", *flags, **options)
+        return self.last_report(), result
+
+    def last_report(self):
+        return json.loads((self.root / "report.json").read_text())
+
+    def plan(self, *flags):
+        return json.loads(self.hutch("plan", "--json", *flags).stdout)
+
+    def refusal(self, *flags, **options):
+        """The one line with which a run is refused, having checked that it created nothing."""
+        before = set(self.root.rglob("*"))
+        result = self.hutch("run", *flags, "--", "echo", "ran", check=125, **options)
+        assert result.stdout == "" and result.stderr.startswith("hutch: ") and result.stderr.count("\n") == 1
+        assert set(self.root.rglob("*")) == before
+        return result.stderr

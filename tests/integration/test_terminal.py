@@ -1,0 +1,134 @@
+import pytest
+
+from harness import wait_until
+
+
+class Terminal:
+    """An interactive bash in tmux."""
+
+    def __init__(self, host):
+        self.host = host
+        host.env["PS1"] = "outer$ "
+        self.tmux("new-session", "-d", "-x", "100", "-y", "40", "env PS1='outer$ ' bash --norc")
+        host.cleanup.callback(self.tmux, "kill-server")
+        self.expect("outer$")
+
+    def tmux(self, *words):
+        return self.host.call(["tmux", "-S", self.host.root / "tmux", "-f", "/dev/null", *words]).stdout
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def enter(self, line):
+        self.press("-l", line)
+        self.press("Enter")
+
+    def screen(self):
+        return self.tmux("capture-pane", "-p", "-J")
+
+    def expect(self, text):
+        try:
+            wait_until(lambda: text in self.screen(), 10)
+        except AssertionError:
+            pytest.fail(f"never saw {text!r} in:\n{self.screen()}")
+
+    def at_prompt(self, prompt="outer$"):
+        wait_until(lambda: self.screen().rstrip().endswith(prompt))
+
+
+@pytest.fixture
+def terminal(host):
+    return Terminal(host)
+
+
+def test_ctrl_c_interrupts_only_the_inner_job(terminal):
+    terminal.enter("hutch run --env PS1=inner$ -- bash --norc; echo ended=$?")
+    terminal.at_prompt("inner$")
+    terminal.enter("sh -c 'echo sleep$((1))ng; exec sleep 100'")
+    terminal.expect("sleep1ng")
+    terminal.press("C-c")
+    terminal.at_prompt("inner$")
+    terminal.enter("exit 7")
+    terminal.expect("ended=7")
+
+
+@pytest.mark.parametrize("pipeline", ["", "| cat"])
+def test_ctrl_z_and_fg(terminal, pipeline):
+    terminal.enter(f"hutch run -- sh -c 'echo wait$((1))ng; read x; echo got=$x' {pipeline}")
+    terminal.expect("wait1ng")
+    terminal.press("C-z")
+    terminal.expect("Stopped")
+    terminal.enter("echo outer=$((6*7))")
+    terminal.expect("outer=42")
+    terminal.enter("fg")
+    wait_until(lambda: terminal.screen().count("hutch run") == 3)
+    terminal.enter("every-key")
+    terminal.expect("got=every-key")
+
+
+def test_the_size_follows_and_the_terminal_is_private(terminal):
+    terminal.enter("hutch run -- sh -c 'stty size; echo ttys=$(ls /dev/pts) $(tty); while sleep 0.1; do stty size; done'")
+    terminal.expect("40 100")
+    terminal.expect("ttys=0 ptmx /dev/pts/0")
+    terminal.tmux("resize-window", "-x", "90", "-y", "30")
+    terminal.expect("30 90")
+
+
+def test_prompts_work_and_piped_bytes_are_unchanged(terminal, host):
+    host.write("ask.py", "import getpass, sys\nsys.stdout.buffer.write(getpass.getpass('Word: ').encode() + b'\\n\\r\\0' + input().encode())")
+    terminal.enter("hutch run -- /usr/bin/python3 ask.py | cat > out; echo ended=$?")
+    terminal.expect("Word:")
+    terminal.enter("unseen")
+    wait_until(lambda: "icanon" in host.sh(f"stty -a -F {terminal.tmux('display', '-p', '#{pane_tty}')}").split())
+    terminal.enter("echoed")
+    terminal.expect("ended=0")
+    assert host.path("out").read_bytes() == b"unseen\n\r\0echoed"
+    assert "unseen" not in terminal.screen() and terminal.screen().count("echoed") == 1
+
+
+def test_dev_tty_works_with_every_stream_redirected(terminal):
+    terminal.enter("hutch run -- sh -c 'echo ask$((1))ng > /dev/tty; read x < /dev/tty; echo got=$x > /dev/tty' </dev/null &>/dev/null")
+    terminal.expect("ask1ng")
+    terminal.enter("answer")
+    terminal.expect("got=answer")
+
+
+def test_a_pager_in_the_pipeline_keeps_its_keys(terminal):
+    terminal.enter("hutch run -- sh -c 'seq 1000; sleep 100' | less")
+    terminal.at_prompt(":")
+    terminal.press("Space")
+    terminal.expect("\n70\n")
+
+
+@pytest.mark.parametrize("ending", ["exit 0", "kill -KILL $$", "sleep 100"])
+def test_the_outer_terminal_is_restored(terminal, ending):
+    terminal.enter(f"a=$(stty -g); hutch run --timeout 1s -- sh -c 'stty raw -echo; {ending}'; [ $a = $(stty -g) ]; echo same=$?")
+    terminal.expect("same=0")
+
+
+def test_the_command_cannot_push_input(terminal, host):
+    host.write("push.py", "import fcntl, termios\nfor c in b'touch pushed\\n': fcntl.ioctl(0, termios.TIOCSTI, bytes([c]))")
+    terminal.enter("hutch run -- /usr/bin/python3 push.py")
+    terminal.expect("PermissionError")
+    terminal.enter("echo idle=$((1))")
+    terminal.expect("idle=1")
+    assert not host.path("pushed").exists()
+
+
+def test_a_background_run_leaves_the_terminal_alone(terminal):
+    terminal.enter("hutch run -- sh -c 'echo back$((1))ground; read x; echo got=$x' &")
+    terminal.expect("back1ground")
+    terminal.enter("echo outer=$((6*7))")
+    terminal.expect("outer=42")
+    terminal.enter("fg")
+    wait_until(lambda: terminal.screen().count("hutch run") == 2)
+    terminal.enter("late")
+    terminal.expect("got=late")
+
+
+def test_exec_has_a_terminal_of_its_own(terminal, host):
+    host.start("read x", "--name", "live")
+    terminal.enter("hutch exec live -- sh -c 'echo on=$(tty); sleep 100'; echo ended=$?")
+    terminal.expect("on=/dev/pts/0")
+    terminal.press("C-c")
+    terminal.expect("ended=130")

@@ -1,0 +1,51 @@
+import shutil
+
+import pytest
+
+
+def test_plain_tools_need_no_flag(host):
+    assert host.out("whoami") == host.sh("whoami").strip()
+    assert host.out("/usr/bin/python3 -m venv .venv && .venv/bin/pip --version && mktemp").startswith("pip")
+
+
+def test_npm_installs_with_node_from_nvm_and_keeps_its_cache(host):
+    host.script("~/.nvm/versions/node/v1/bin/node", f'echo nvm >&2; exec {shutil.which("node")} "$@"')
+    host.env["PATH"] = f"{host.home}/.nvm/versions/node/v1/bin:{host.env['PATH']}"
+    host.write("~/.npmrc", "_authToken=fake")
+    host.write("dep/package.json", '{"name": "dep", "version": "1.0.0"}')
+    host.write("dep/index.js", "console.log('from dep')")
+    host.write("package.json", "{}")
+    result = host.run("npm pack --silent ./dep && npm install --offline --silent dep-1.0.0.tgz && node -e 'require(\"dep\")'", "-p", "node")
+    assert "from dep" in result.stdout and "nvm" in result.stderr
+    assert host.can("test -d ~/.npm/_cacache", "-p", "node") and not host.path("~/.npm").exists()
+    assert not host.can("cat ~/.npmrc", "-p", "node")
+
+
+def test_cargo_builds_without_its_credentials(host):
+    host.write("~/.cargo/credentials.toml", 'token = "fake"')
+    host.script("~/.cargo/bin/tool", "true")
+    assert host.out("cargo new -q --vcs none demo && cd demo && cargo run -q --offline", "-p", "rust") == "Hello, world!"
+    assert host.can("~/.cargo/bin/tool", "-p", "rust")
+    assert not host.can("cat ~/.cargo/credentials.toml", "-p", "rust")
+    assert not host.can("touch ~/.cargo/bin/new", "-p", "rust")
+
+
+def test_go_builds_and_keeps_its_cache(host):
+    host.write("main.go", 'package main\nfunc main() { println("from go") }\n')
+    assert "from go" in host.run("go run main.go", "-p", "go").stderr
+    assert host.out("ls ~/.cache/go-build", "-p", "go")
+
+
+def test_pyenv_is_found_where_its_variable_says(host):
+    host.script("~/elsewhere/shims/python", "echo $PYENV_ROOT")
+    host.env.update(PYENV_ROOT=str(host.home / "elsewhere"), PATH=f"{host.home}/elsewhere/shims:/usr/bin")
+    assert host.out("python", "-p", "python") == str(host.home / "elsewhere")
+    assert not host.can("touch $PYENV_ROOT/new", "-p", "python")
+
+
+@pytest.mark.parametrize("nested", [True, False])
+def test_chromium_starts_with_its_own_sandbox_only_under_nested(host, nested):
+    host.write("page.html", "<script>document.write(6 * 7 + ' rendered')</script>")
+    browse = ("chromium --headless --disable-gpu --no-first-run --disable-background-networking "
+              "--dump-dom page.html | grep '42 rendered'")
+    assert host.can(browse, *["--nested"] * nested) == nested

@@ -1,0 +1,34 @@
+import os
+
+import pytest
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs a caller who is root")
+
+
+@pytest.mark.parametrize("base", ["workspace", "governed"])
+def test_root_cannot_read_its_private_system_files(host, base):
+    host.sh("cat /etc/shadow > /dev/null")
+    assert host.can("cat /etc/passwd", "-p", base)
+    assert not host.can("cat /etc/shadow", "-p", base)
+    assert host.can("cat /etc/shadow > /dev/null", "-p", base, "--ro", "/etc/shadow")
+
+
+def test_root_cannot_change_kernel_settings(host):
+    # The host name belongs to the sandbox's own namespace, so even a failure here would be harmless.
+    assert host.can("cat /proc/sys/kernel/hostname")
+    assert not host.can("echo x > /proc/sys/kernel/hostname")
+    assert not host.can("test -w /proc/sys/kernel/core_pattern")
+    assert host.can("echo 500 > /proc/self/oom_score_adj && touch file && echo > /dev/null")
+
+
+def test_without_id_mapping_known_secrets_are_hidden_and_the_gap_is_listed(host):
+    host.prefix = ["unshare", "--map-root-user"]
+    host.sh("cat /etc/shadow > /dev/null")
+    assert not host.can("cat /etc/shadow")
+    assert "root-files" in [gap["id"] for gap in host.plan()["unenforced"]]
+
+
+def test_a_process_limit_that_root_would_ignore_is_refused(host):
+    if host.plan("--memory", "1G")["limits"]["cgroup"]:
+        pytest.skip("a cgroup is available, so the limit holds")
+    assert "root ignores" in host.refusal("--pids", "10")
