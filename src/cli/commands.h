@@ -14,5 +14,12 @@ int exec_command(const Arguments& arguments);
 int logs_command(const Arguments& arguments);
 int stop_command(const Arguments& arguments);
 int gc_command(const Arguments& arguments);
+int drafts_command(const Arguments& arguments);
+int diff_command(const Arguments& arguments);
+int apply_command(const Arguments& arguments);
+int discard_command(const Arguments& arguments);
+int doctor_command(const Arguments& arguments);
+int audit_command(const Arguments& arguments);
+int audit_inside_command(const Arguments& arguments);
 
 }  // namespace hutch::cli

@@ -3,7 +3,11 @@
 #include <algorithm>
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "engine/id_maps.h"
+#include "engine/store.h"
+#include "policy/containers.h"
 #include "protocol/state_paths.h"
+#include "sys/error.h"
 #include "supervisor/registry.h"
 #include "sys/files.h"
 #include "sys/path.h"
@@ -35,6 +39,19 @@ void collect_caches(const ProjectState& state, bool remove, bool in_use) {
   print_line(!remove ? "kept " + what + "; --caches removes them" : in_use ? "kept " + what + ": a sandbox is using them" : "removed " + what);
 }
 
+void collect_images(const ProjectState& state, bool remove, const policy::Caller& caller) try {
+  const std::string store = state.directory + "/images/store";
+  if (!sys::try_lstat(store)) return;
+  const sys::Fd lock = remove ? engine::lock_store(sys::parent_path(store)) : sys::Fd();
+  engine::run_fully_mapped(policy::find_subordinate_ids(caller), [&] {
+    const std::string what = "the image store of " + state.project + " (" + size_text(sys::disk_usage(store)) + ")";
+    if (remove) sys::remove_tree(store);
+    print_line(remove ? "removed " + what : "kept " + what + "; --images removes it");
+  });
+} catch (const sys::Error& error) {
+  sys::tell("kept the image store of " + state.project + ": " + error.what());
+}
+
 }  // namespace
 
 int gc_command(const Arguments& arguments) {
@@ -52,6 +69,7 @@ int gc_command(const Arguments& arguments) {
   const auto live = registry.live();
   for (const auto& state : projects) {
     if (only && state.project != sys::real_path(only->value).value_or(sys::normal_path(sys::join_path(caller.directory, only->value)))) continue;
+    collect_images(state, arguments.has("images"), caller);
     collect_caches(state, arguments.has("caches"), std::ranges::count(live, state.project, &supervisor::Record::project) > 0);
   }
   return 0;

@@ -48,11 +48,7 @@ int ps_command(const Arguments& arguments) {
                     {"command", protocol::json_texts(run.command)}, {"started", run.started}});
     rows.push_back({run.name, std::to_string(run.pid), run.started, sys::join(run.profiles, ","), run.project, sys::shell_words(run.command).substr(0, 200)});
   }
-  if (arguments.has("json")) {
-    print(protocol::json_line(list));
-  } else {
-    print_table(rows);
-  }
+  print_listing(arguments.has("json"), list, rows);
   return 0;
 }
 

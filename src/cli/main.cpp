@@ -33,8 +33,17 @@ std::vector<Command> all_commands() {
        .options = {flag("follow", "keep printing until the sandbox ends", 'f')}, .least_operands = 1, .most_operands = 1},
       {.name = "stop", .operands = "NAME", .help = "end a sandbox, and verify that it is gone", .run = stop_command,
        .options = {valued("grace", "TIME", "the time between TERM and KILL; default: 5s")}, .least_operands = 1, .most_operands = 1},
+      {.name = "drafts", .help = "list the drafts", .run = drafts_command, .options = {json}},
+      {.name = "diff", .operands = "NAME [PATH...]", .help = "print a draft's changes as a patch", .run = diff_command,
+       .options = {flag("stat", "list the changed files instead")}, .least_operands = 1, .most_operands = SIZE_MAX},
+      {.name = "apply", .operands = "NAME [PATH...]", .help = "land a draft's changes in the project", .run = apply_command, .least_operands = 1, .most_operands = SIZE_MAX},
+      {.name = "discard", .operands = "NAME", .help = "remove a draft", .run = discard_command, .least_operands = 1, .most_operands = 1},
+      {.name = "doctor", .help = "check that this host can sandbox, and quickly", .run = doctor_command,
+       .options = {json, valued("max-setup-ms", "N", "fail if a launch takes this long; default: 1000")}},
+      {.name = "audit", .help = "list the sockets and FIFOs that each profile can see", .run = audit_command, .options = {json}, .takes_policy = true},
+      {.name = "__audit", .operands = "table|search", .run = audit_inside_command, .least_operands = 1, .most_operands = 1},
       {.name = "gc", .help = "remove what crashed runs left, and show what is kept", .run = gc_command,
-       .options = {flag("caches", "also remove caches and agent state, logins included"), valued("project", "DIR", "only this project's", 'C')}},
+       .options = {flag("caches", "also remove caches and agent state, logins included"), flag("images", "also remove container image stores"), valued("project", "DIR", "only this project's", 'C')}},
       {.name = "__embed", .run = embed_command, .takes_policy = true},
   };
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "protocol/json.h"
 #include "sys/files.h"
 
 namespace hutch::cli {
@@ -25,6 +26,14 @@ void print_table(const std::vector<Strings>& rows, std::string_view indent) {
     text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
   }
   print(text);
+}
+
+void print_listing(bool as_json, const boost::json::value& json, const std::vector<Strings>& rows) {
+  if (as_json) {
+    print(protocol::json_line(json));
+  } else {
+    print_table(rows);
+  }
 }
 
 std::string size_text(uint64_t bytes) {

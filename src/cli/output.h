@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/json/value.hpp>
 #include <cstdint>
 
 #include "sys/text.h"
@@ -11,6 +12,8 @@ void print_line(std::string_view text);
 
 // Aligned columns, each cell made printable.
 void print_table(const std::vector<Strings>& rows, std::string_view indent = "");
+
+void print_listing(bool as_json, const boost::json::value& json, const std::vector<Strings>& rows);
 
 // "512 B", "3.4 MiB".
 std::string size_text(uint64_t bytes);

@@ -55,6 +55,7 @@ protocol::Plan make_plan(const std::vector<Setting>& flags, const Caller& caller
   plan_exec_helpers(planning);
   plan_network(planning);
   plan_relays(planning);
+  plan_containers(planning);
   plan_environment(planning);
   plan.report_file = plan_output(planning, "report");
   plan.network.log = plan_output(planning, "network.log");

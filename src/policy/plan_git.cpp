@@ -193,6 +193,7 @@ void plan_git(Planning& planning) {
   const auto setting = planning.policy.scalar("git.protect");
   if (setting && setting->value == "false") return;
 
+  plan.protects_git = true;
   GitProtections protections(planning);
   const std::string dot_git = sys::join_path(plan.project, ".git");
   protections.protect_pointer(dot_git);

@@ -2,6 +2,8 @@
 
 #include "policy/planning.h"
 #include "policy/quantities.h"
+#include "protocol/names.h"
+#include "protocol/state_paths.h"
 #include "sys/error.h"
 #include "sys/path.h"
 
@@ -23,6 +25,17 @@ void check_not_home(Planning& planning) {
   if (is_granted_by_name(planning, "files.rw") || (plan.project_mode == "ro" && is_granted_by_name(planning, "files.ro"))) return;
   throw sys::Error("the project " + plan.project + " holds your whole home directory; run from a project's directory, or grant it with --rw " +
                    sys::shell_word(plan.project));
+}
+
+MountStep draft_step(Planning& planning, const std::string& origin) {
+  protocol::Plan& plan = planning.plan;
+  if (sys::is_within(plan.state_directory, plan.project)) {
+    throw sys::Error("cannot draft " + plan.project + ": drafts are kept inside it, in " + plan.state_directory + "; point XDG_STATE_HOME elsewhere");
+  }
+  if (plan.name.empty()) plan.name = protocol::generate_name(plan.project);
+  const std::string draft = protocol::drafts_directory(plan.state_directory) + "/" + plan.name;
+  return {.kind = MountStep::Kind::overlay, .target = plan.project, .source = draft + "/upper", .unsynced = true, .layers = {plan.project},
+          .work = draft + "/work", .label = "project", .origin = origin};
 }
 
 }  // namespace
@@ -48,7 +61,7 @@ void plan_project(Planning& planning) {
   const std::string origin = mode ? mode->origin : "profile " + plan.base;
   planning.tainted.push_back(plan.project);
   planning.layout.add_links(project.links, origin);
-  planning.layout.place(host_step(plan.project, plan.project_mode == "ro", "project", origin));
+  planning.layout.place(plan.project_mode == "draft" ? draft_step(planning, origin) : host_step(plan.project, plan.project_mode == "ro", "project", origin));
 }
 
 }  // namespace hutch::policy

@@ -139,7 +139,11 @@ void plan_protections(Planning& planning) {
   hide_entries(planning);
   protect_entries(planning);
   for (const auto& file : planning.trusted) {
-    if (!planning.layout.is_drafted(file.path)) planning.layout.protect(file.path, file.origin);
+    if (planning.layout.is_drafted(file.path)) {
+      planning.plan.guards.push_back({.pattern = sys::escape_glob(file.path)});
+    } else {
+      planning.layout.protect(file.path, file.origin);
+    }
   }
   if (!planning.plan.guards.empty() && planning.plan.project_mode != "draft") {
     planning.note_unenforced("new-protected-paths",

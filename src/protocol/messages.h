@@ -22,8 +22,8 @@ struct Warning {
   void fields(auto& each) { each(text); }
 };
 
-// Supervisor to init. With: the network namespace, unless the host's is shared.
-struct JoinNetwork {};
+// Between supervisor and init, which take turns during set-up. With: the network namespace, once it is made.
+struct Proceed {};
 
 // Init to supervisor. With: the pid namespace, the mount namespace, the mount table.
 struct Ready {};
@@ -113,7 +113,7 @@ struct Finished {
 // listeners, and the log if there is one.
 // Denial comes back, and goes on to a program that embeds the sandbox.
 using Message = std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted,
-                             Suspended, Exited, Signal, Attach, Attached, Finished, NetworkPlan, Denial, GetSecret, SecretValue, JoinNetwork>;
+                             Suspended, Exited, Signal, Attach, Attached, Finished, NetworkPlan, Denial, GetSecret, SecretValue, Proceed>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

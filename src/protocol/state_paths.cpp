@@ -40,4 +40,6 @@ std::string project_state_directory(const std::string& state_directory, const st
   return state_directory + "/v1/projects/" + encode_as_path(project);
 }
 
+std::string drafts_directory(const std::string& state_directory) { return state_directory + "/v1/drafts"; }
+
 }  // namespace hutch::protocol

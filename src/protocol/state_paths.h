@@ -9,7 +9,10 @@ namespace hutch::protocol {
 std::string encode_as_path(std::string_view text);
 std::string decode_from_path(std::string_view path);
 
-// Holds `state/BASE/PATH` and `images/ENGINE`.
+// Holds `state/BASE/PATH` and `images/store/ENGINE`.
 std::string project_state_directory(const std::string& state_directory, const std::string& project);
+
+// Holds a directory for each draft, with `draft.json`, `upper`, `work` and `replaced`.
+std::string drafts_directory(const std::string& state_directory);
 
 }  // namespace hutch::protocol

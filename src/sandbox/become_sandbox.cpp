@@ -1,28 +1,20 @@
 #include "sandbox/become_sandbox.h"
 
-#include <algorithm>
 #include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
+#include "sandbox/direct.h"
+#include "sandbox/engine.h"
 #include "sandbox/init.h"
-
 #include "sandbox/privileges.h"
 #include "sandbox/view.h"
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/mounts.h"
 
 namespace hutch::sandbox {
 namespace {
-
-void close_uninherited(const Inheritance& inherited) {
-  std::vector keep{inherited.supervisor.fd(), inherited.door.fd()};
-  for (const auto& mount : inherited.mounts) keep.push_back(mount.get());
-  sys::close_others(std::move(keep));
-  // Commands bring their own streams; holding the caller's would keep its pipes open.
-  sys::point_at_null(STDIN_FILENO);
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) sys::must("redirect to /dev/null", ::dup2, STDIN_FILENO, stream);
-}
 
 // The signal covers a stopped init. The lifeline covers a supervisor that died before it was armed.
 void die_with(const protocol::Channel& supervisor) {
@@ -31,36 +23,80 @@ void die_with(const protocol::Channel& supervisor) {
   if (sys::must("check the lifeline", ::poll, &lifeline, 1, 0) != 0) ::_exit(protocol::status_refused);
 }
 
-// What the supervisor needs to watch this sandbox, in the order of the Ready message.
-std::vector<sys::Fd> open_handles(int self) {
-  std::vector<sys::Fd> handles;
-  for (const char* name : {"ns/pid", "ns/mnt", "mounts"}) handles.push_back(sys::open_file(name, O_RDONLY, 0, self));
-  return handles;
-}
-
-void join_network(const protocol::NetworkPlan& network, const protocol::Channel& supervisor) {
-  auto news = supervisor.receive();
-  if (!news || news->as<protocol::JoinNetwork>() == nullptr) ::_exit(protocol::status_refused);
-  if (network.isolated) sys::must("enter the network namespace", ::setns, news->descriptors.at(0).get(), CLONE_NEWNET);
-}
-
-void set_up(const protocol::Plan& plan, Inheritance& inherited) {
-  close_uninherited(inherited);
+void part_from_caller(const Inheritance& inherited) {
+  std::vector keep = sys::numbers_of(inherited.mounts);
+  keep.insert(keep.end(), {inherited.supervisor.fd(), inherited.door.fd()});
+  sys::close_others(std::move(keep));
+  // Commands bring their own streams; holding the caller's would keep its pipes open.
+  sys::point_at_null(STDIN_FILENO);
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) sys::must("redirect to /dev/null", ::dup2, STDIN_FILENO, stream);
   die_with(inherited.supervisor);
   forget_host_strings();
   sys::must("leave the caller's session", ::setsid);
-  sys::Fd self = sys::open_file("/proc/self", O_PATH);
-  map_identity(self.get(), plan.process.uid, plan.process.gid, plan.process.uid, plan.process.gid);
+}
+
+// Waits until the supervisor has done its next part, and joins the network namespace if that was it.
+void proceed_with(const protocol::Channel& supervisor) {
+  auto news = supervisor.receive();
+  if (!news || news->as<protocol::Proceed>() == nullptr) ::_exit(protocol::status_refused);
+  for (const auto& network : news->descriptors) sys::must("enter the network namespace", ::setns, network.get(), CLONE_NEWNET);
+}
+
+// Takes our ids, builds the view and joins the network.
+void furnish(const protocol::Plan& plan, Inheritance& inherited, int self) {
+  const bool mapped_from_outside = plan.engine || (plan.direct && plan.direct->ids_mapped_by_caller);
+  if (mapped_from_outside) {
+    proceed_with(inherited.supervisor);
+  } else if ((plan.process.namespaces & CLONE_NEWUSER) != 0) {
+    sys::map_identity(self, plan.process.uid, plan.process.gid, inherited.host_uid, inherited.host_gid);
+  } else {
+    // Only a new user namespace stops our mounts from spreading to the host by itself.
+    sys::restrict_mount(sys::open_file("/", O_PATH).get(), 0, true, "/", MS_SLAVE);
+  }
   build_view(plan.view, std::move(inherited.mounts));
-  const std::vector<sys::Fd> handles = open_handles(self.get());
+  if (plan.engine) {
+    lock_view(plan.engine->ids, self);
+    inherited.supervisor.send(protocol::Proceed{});  // The network must belong to this namespace.
+  }
+  if (plan.engine || !mapped_from_outside) proceed_with(inherited.supervisor);
+}
+
+// The engine stays behind as root; init and its commands become the caller again, one level down.
+protocol::Channel leave_engine_behind(const protocol::Plan& plan, const protocol::EnginePlan& engine, int self) {
+  protocol::Channel keeper = start_engine(engine);
+  sys::must("create namespaces", ::unshare, CLONE_NEWUSER);
+  sys::map_identity(self, plan.process.uid, plan.process.gid, 0, 0);
+  return keeper;
+}
+
+int run_supervised(const protocol::Plan& plan, Inheritance& inherited) {
+  part_from_caller(inherited);
+  sys::Fd self = sys::open_file("/proc/self", O_PATH);
+  furnish(plan, inherited, self.get());
+  restrict_resources(plan.limits);
+  const protocol::Channel engine = plan.engine ? leave_engine_behind(plan, *plan.engine, self.get()) : protocol::Channel();
+  std::vector<sys::Fd> handles;
+  for (const char* name : {"ns/pid", "ns/mnt", "mounts"}) handles.push_back(sys::open_file(name, O_RDONLY, 0, self.get()));
   self.reset();
-  join_network(plan.network, inherited.supervisor);
+
   drop_privileges();  // After the view: mounting needs the capabilities.
   sys::must("hide init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
-  restrict_resources(plan.limits);
   restrict_sockets(plan.process);  // Landlock forbids mounts from here on.
   restrict_syscalls(plan.process.filter);
   inherited.supervisor.send(protocol::Ready{}, sys::numbers_of(handles));
+  handles.clear();
+  inherited.supervisor.send(serve(plan, inherited.supervisor, inherited.door, engine));
+  return 0;
+}
+
+int run_unsupervised(const protocol::Plan& plan, const protocol::DirectCommand& command, Inheritance& inherited) {
+  for (const int fd : command.close_fds) ::close(fd);
+  if (command.die_with_parent) die_with(inherited.supervisor);
+  sys::Fd self = sys::open_file("/proc/self", O_PATH);
+  furnish(plan, inherited, self.get());
+  settle_namespaces(plan, self.get());
+  drop_privileges(command.capabilities);
+  return run_direct(command, inherited.supervisor, std::move(self));
 }
 
 }  // namespace
@@ -69,9 +105,7 @@ unsigned long clone_flags(const protocol::Plan& plan) { return plan.process.name
 
 int become_sandbox(const protocol::Plan& plan, Inheritance& inherited) {
   try {
-    set_up(plan, inherited);
-    inherited.supervisor.send(serve(plan, inherited.supervisor, inherited.door));
-    return 0;
+    return plan.direct ? run_unsupervised(plan, *plan.direct, inherited) : run_supervised(plan, inherited);
   } catch (const sys::Error& error) {
     inherited.supervisor.send(protocol::Failure{.message = error.what(), .code = error.code()});
   } catch (const std::exception& error) {

@@ -11,12 +11,14 @@ struct Inheritance {
   protocol::Channel door;
   
   std::vector<sys::Fd> mounts;  // By index of step.
+  uid_t host_uid = ::geteuid();
+  gid_t host_gid = ::getegid();
 };
 
 // The namespaces to clone with. The network namespace is made apart.
 unsigned long clone_flags(const protocol::Plan& plan);
 
-// The whole life of pid 1. Returns its exit status.
+// The whole life of the sandbox's first process. Returns its exit status.
 int become_sandbox(const protocol::Plan& plan, Inheritance& inherited);
 
 }  // namespace hutch::sandbox

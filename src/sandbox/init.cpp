@@ -11,14 +11,19 @@ namespace {
 
 class Init {
  public:
-  Init(const protocol::Plan& plan, const protocol::Channel& supervisor, const protocol::Channel& door)
-      : supervisor_(supervisor), door_(door), commands_(loop_, plan.process, supervisor), children_(sys::catch_signals({SIGCHLD})) {
+  Init(const protocol::Plan& plan, const protocol::Channel& supervisor, const protocol::Channel& door, const protocol::Channel& engine)
+      : supervisor_(supervisor), door_(door), engine_(engine), commands_(loop_, plan.process, supervisor), children_(sys::catch_signals({SIGCHLD})) {
     supervisor_watch_ = loop_.on(supervisor_.fd(), [this] { hear_supervisor(); });
     door_watch_ = loop_.on(door_.fd(), [this] { answer_door(); });
     children_watch_ = loop_.on(children_.get(), [this] {
       sys::next_signal(children_.get());
       commands_.reap();
     });
+    if (engine_) {
+      engine_watch_ = loop_.on(engine_.fd(), [this] {
+        if (!hear_engine()) engine_watch_.reset();
+      });
+    }
     // Kept here, because the supervisor is stopped while its command is suspended.
     if (plan.limits.timeout.count() != 0) {
       timeout_ = loop_.after(plan.limits.timeout, [this] {
@@ -30,6 +35,11 @@ class Init {
 
   protocol::Ended run() {
     while (!is_over()) loop_.run_once();
+    if (engine_.offer(protocol::Stop{})) {
+      const auto deadline = Clock::now() + Milliseconds(1500);
+      while (sys::wait_readable(engine_.fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) && hear_engine()) {
+      }
+    }
     if (commands_.reap()) {
       ended_.killed = std::ranges::count_if(sys::list_processes(), [&](const auto& process) {
         return process.pid != 1 && !process.is_zombie && !commands_.is_keeper(process.pid);
@@ -64,6 +74,12 @@ class Init {
     }
   }
 
+  bool hear_engine() {
+    const auto news = engine_.receive();
+    if (news) supervisor_.offer(news->message);
+    return news.has_value();
+  }
+
   void hear_gateway() {
     auto request = gateway_.receive();
     const auto* wanted = request ? request->as<protocol::OpenSocket>() : nullptr;
@@ -85,6 +101,7 @@ class Init {
   sys::EventLoop loop_;
   const protocol::Channel& supervisor_;
   const protocol::Channel& door_;
+  const protocol::Channel& engine_;
   Commands commands_;
   sys::Fd children_;
   protocol::Channel gateway_;
@@ -92,6 +109,7 @@ class Init {
   sys::Watch door_watch_;
   sys::Watch children_watch_;
   sys::Watch gateway_watch_;
+  sys::Watch engine_watch_;
   sys::Watch timeout_;
   sys::Watch grace_;
   Clock::time_point kill_time_;
@@ -101,8 +119,8 @@ class Init {
 
 }  // namespace
 
-protocol::Ended serve(const protocol::Plan& plan, const protocol::Channel& supervisor, const protocol::Channel& door) {
-  return Init(plan, supervisor, door).run();
+protocol::Ended serve(const protocol::Plan& plan, const protocol::Channel& supervisor, const protocol::Channel& door, const protocol::Channel& engine) {
+  return Init(plan, supervisor, door, engine).run();
 }
 
 }  // namespace hutch::sandbox

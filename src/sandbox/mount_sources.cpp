@@ -1,5 +1,6 @@
 #include "sandbox/mount_sources.h"
 
+#include <algorithm>
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/mounts.h"
@@ -11,21 +12,32 @@ namespace {
 using protocol::MountStep;
 using Kind = MountStep::Kind;
 
-sys::Fd make_overlay(const MountStep& step) {
+// `upper` and `work` are relative to `base`. The working directory must be /proc/self/fd.
+sys::Fd make_overlay(const MountStep& step, int base, const std::string& upper, const std::string& work) {
   // By descriptor, so that no path needs escaping and none can be swapped.
   std::vector<sys::Fd> open;
   const auto name_of = [&](const std::string& path) {
-    return sys::descriptor_path(open.emplace_back(sys::open_exact(path, O_PATH | O_DIRECTORY)).get());
+    return std::to_string(open.emplace_back(sys::open_exact(path, O_PATH | O_DIRECTORY, 0, base)).get());
   };
   Strings lower;
   for (const auto& layer : step.layers) lower.push_back(name_of(layer));
   sys::MountOptions options{{"userxattr", ""}, {"lowerdir", sys::join(lower, ":")}};
-  if (!step.source.empty()) {
-    options.emplace_back("upperdir", name_of(step.source));
-    options.emplace_back("workdir", name_of(step.work));
+  if (!upper.empty()) {
+    options.emplace_back("upperdir", name_of(upper));
+    options.emplace_back("workdir", name_of(work));
     if (step.unsynced) options.emplace_back("volatile", "");
   }
   return sys::new_mount("overlay", options, mount_attributes(step));
+}
+
+// A container engine needs a writable sysfs to exist before it can mount its own.
+sys::Fd make_sysfs(const MountStep& step) {
+  sys::Fd mount;
+  sys::run_in_borrowed_process([&] {
+    sys::must("create a network namespace", ::unshare, CLONE_NEWNET);
+    mount = sys::new_mount("sysfs", {}, mount_attributes(step) | MOUNT_ATTR_NOEXEC);
+  });
+  return mount;
 }
 
 }  // namespace
@@ -44,6 +56,7 @@ uint64_t mount_propagation(const protocol::View& view) { return view.follow_host
 
 MountSources::MountSources(const protocol::View& view, std::vector<sys::Fd> given) : view_(view), mounts_(std::move(given)) {
   mounts_.resize(view.steps.size());
+  if (std::ranges::count(view.steps, Kind::overlay, &MountStep::kind) > 0) sys::must("enter /proc/self/fd", ::chdir, "/proc/self/fd");
   for (size_t i = starts_in_place(view) ? 1 : 0; i < mounts_.size(); ++i) {
     const MountStep& step = view.steps[i];
     if (mounts_[i]) {
@@ -54,17 +67,22 @@ MountSources::MountSources(const protocol::View& view, std::vector<sys::Fd> give
   }
   for (size_t i = 0; i < mounts_.size(); ++i) {
     const MountStep& step = view.steps[i];
-    if (step.kind == Kind::data || step.kind == Kind::hide) mounts_[i] = acquire_from_scratch(step, i);
+    if (step.kind == Kind::data || step.kind == Kind::hide || step.temporary) mounts_[i] = acquire_from_scratch(step, i);
   }
 }
 
 sys::Fd MountSources::acquire_from_host(const MountStep& step) const {
   if (step.kind == Kind::proc) return sys::new_mount("proc", {}, mount_attributes(step) | MOUNT_ATTR_NOEXEC);
-  if (step.kind == Kind::overlay) return make_overlay(step);
+  if (step.kind == Kind::sysfs) return make_sysfs(step);
+  if (step.kind == Kind::overlay && !step.temporary) return make_overlay(step, AT_FDCWD, step.source, step.work);
   if (step.kind != Kind::bind) return {};
   if (step.disowned) throw sys::Error("cannot bind " + step.source + ": its id-mapped copy is missing");
   // The plan's path has no links, so one that is there now was put there since.
   const sys::Fd source = sys::open_exact(step.source, O_PATH);
+  if (step.source_identity) {
+    const sys::Stat status = sys::stat_of(source.get());
+    if (*step.source_identity != std::pair(status.st_dev, status.st_ino)) throw sys::Error("cannot bind " + step.source + ": it was replaced meanwhile");
+  }
   sys::Fd mount = sys::clone_tree(source.get(), step.source);
   sys::restrict_mount(mount.get(), mount_attributes(step), true, step.source, mount_propagation(view_));
   return mount;
@@ -77,6 +95,10 @@ sys::Fd MountSources::acquire_from_scratch(const MountStep& step, size_t index) 
     sys::attach_mount(scratch_.get(), sys::open_file("/proc", O_PATH).get(), "/proc");
   }
   const std::string name = std::to_string(index);
+  if (step.temporary) {
+    for (const auto& part : {name, name + "-work"}) sys::must("prepare an overlay", ::mkdirat, scratch_.get(), part.c_str(), 0755);
+    return make_overlay(step, scratch_.get(), name, name + "-work");
+  }
   sys::Fd source;
   if (step.kind == Kind::hide && S_ISDIR(step.mode)) {
     sys::must("hide " + step.target, ::mkdirat, scratch_.get(), name.c_str(), 0);

@@ -55,8 +55,6 @@ std::vector<sys::Fd> configure(const protocol::NetworkPlan& network, int netlink
   return sockets;
 }
 
-}  // namespace
-
 void bring_up_loopback(int socket) {
   ifreq request{};
   std::string_view("lo").copy(request.ifr_name, 2);
@@ -64,15 +62,17 @@ void bring_up_loopback(int socket) {
   sys::must("bring up the loopback device", ::ioctl, socket, SIOCSIFFLAGS, &request);
 }
 
-Network create_network(const protocol::NetworkPlan& plan, int init_pidfd) {
+}  // namespace
+
+Network create_network(const protocol::NetworkPlan& plan, int owner_pidfd) {
   Network network;
   sys::run_in_borrowed_process([&] {
-    sys::must("enter the sandbox's user namespace", ::setns, init_pidfd, CLONE_NEWUSER);
+    if (owner_pidfd >= 0) sys::must("enter the sandbox's user namespace", ::setns, owner_pidfd, CLONE_NEWUSER);
     sys::must("create a network namespace", ::unshare, CLONE_NEWNET);
     const sys::Fd netlink = sys::open_socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
     network.handle = sys::Fd(sys::must("open the network namespace", ::ioctl, netlink.get(), SIOCGSKNS));
     bring_up_loopback(netlink.get());
-    network.listeners = configure(plan, netlink.get());
+    if (!plan.listeners.empty()) network.listeners = configure(plan, netlink.get());
   });
   return network;
 }

@@ -11,9 +11,7 @@ struct Network {
 
 // Makes the network namespace for init to join. It is the slowest step of a launch, so the
 // supervisor calls this while init builds the view.
-Network create_network(const protocol::NetworkPlan& plan, int init_pidfd);
-
-// `socket` is any socket of the namespace.
-void bring_up_loopback(int socket);
+// It belongs to the user namespace of the process `owner_pidfd`, or to ours if that is -1.
+Network create_network(const protocol::NetworkPlan& plan, int owner_pidfd);
 
 }  // namespace hutch::sandbox

@@ -39,15 +39,7 @@ void pin_to_processors(size_t count) {
 
 }  // namespace
 
-void map_identity(int self, uid_t inside_uid, gid_t inside_gid, uid_t outside_uid, gid_t outside_gid) {
-  try {
-    sys::write_to("uid_map", std::to_string(inside_uid) + " " + std::to_string(outside_uid) + " 1", self);
-    sys::write_to("setgroups", "deny", self);
-    sys::write_to("gid_map", std::to_string(inside_gid) + " " + std::to_string(outside_gid) + " 1", self);
-  } catch (const sys::Error& error) {
-    sys::fail("set up the uid map", error.code());
-  }
-}
+
 
 void drop_privileges(uint64_t kept) {
   const auto is_kept = [&](int capability) { return ((kept >> capability) & 1) != 0; };

@@ -4,8 +4,7 @@
 
 namespace hutch::sandbox {
 
-// Maps one user and one group in the new user namespace. `self` is this process's directory in /proc.
-void map_identity(int self, uid_t inside_uid, gid_t inside_gid, uid_t outside_uid, gid_t outside_gid);
+
 
 // Gives up every capability but those in the bit set `kept`, for good, and checks that it worked.
 void drop_privileges(uint64_t kept = 0);

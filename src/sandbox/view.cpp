@@ -95,6 +95,7 @@ class ViewBuilder {
       case Kind::tmpfs: {
         sys::MountOptions options{{"mode", octal(step.mode)}};
         if (step.size != 0) options.emplace_back("size", std::to_string(step.size));
+        if (!view_.file_label.empty()) options.emplace_back("context", view_.file_label);
         attach(sys::new_mount("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV), step);
         break;
       }
@@ -138,8 +139,9 @@ class ViewBuilder {
     if (sys::attempt(::symlinkat, step.source.c_str(), parent.get(), name.c_str()) == 0) return;
     const int code = errno;
     const auto present = code == EEXIST ? sys::read_link(name, parent.get()) : std::nullopt;
-    if (!present) sys::fail("make the link " + step.target, code);
-    if (present != step.source) throw sys::Error("cannot make the link " + step.target + ": existing destination is " + *present, code);
+    if (code != EEXIST) sys::fail("make the link " + step.target, code);
+    if (!present) throw sys::Error("cannot make the link " + step.target + ": destination exists and is not a symlink");
+    if (present != step.source) throw sys::Error("cannot make the link " + step.target + ": existing destination is " + *present);
   }
 
   void write_file(const MountStep& step) {
@@ -176,7 +178,7 @@ bool must_drop_scratch(const protocol::View& view) {
 }
 
 bool needs_restoring(MountStep& step) {
-  const Fd target = sys::try_open(AT_FDCWD, step.target, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
+  const Fd target = sys::try_open_exact(step.target, O_PATH | O_NOFOLLOW);
   struct statx status {};
   if (!target || ::statx(target.get(), "", AT_EMPTY_PATH, STATX_TYPE, &status) == -1) return false;
   if (step.kind == Kind::hide) step.mode = status.stx_mode & S_IFMT;

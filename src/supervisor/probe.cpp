@@ -8,6 +8,8 @@ namespace {
 protocol::Plan unattended(protocol::Plan plan) {
   plan.network.listeners.clear();
   plan.limits = {};
+  if (plan.engine) std::erase(plan.process.sockets, plan.engine->socket);
+  plan.engine.reset();
   return plan;
 }
 

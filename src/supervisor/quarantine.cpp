@@ -47,7 +47,9 @@ std::string move_to_quarantine(const std::string& path, const std::string& quara
   const sys::Fd parent = sys::open_exact(sys::parent_path(path), O_PATH | O_DIRECTORY);
   const Unlocked unlocked_parent(parent.get());
   const sys::Fd entry = sys::open_exact(sys::base_name(path), O_PATH | O_NOFOLLOW, 0, parent.get());
-  const Unlocked unlocked_entry(entry.get());
+  // A directory needs it too, both for this move and for the one that restores it.
+  const mode_t mode = sys::stat_of(entry.get()).st_mode;
+  if (S_ISDIR(mode)) ::chmod(sys::descriptor_path(entry.get()).c_str(), mode | S_IRWXU);
   move_entry(parent.get(), sys::base_name(path), destination);
   return destination;
 }

@@ -2,6 +2,8 @@
 
 #include <sys/wait.h>
 
+#include "draft/running.h"
+#include "engine/store.h"
 #include "protocol/json.h"
 #include "protocol/names.h"
 #include "supervisor/cgroup.h"
@@ -28,6 +30,12 @@ sys::Fd open_output(const std::string& path, int flags) {
   return sys::open_exact(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | flags, 0666);
 }
 
+std::unique_ptr<draft::RunningDraft> open_draft(sys::EventLoop& loop, const protocol::Plan& plan) {
+  if (plan.project_mode == "draft") return std::make_unique<draft::RunningDraft>(loop, plan);
+  draft::check_no_draft_named(plan);
+  return nullptr;
+}
+
 // The members are in the order of creation, so that the run's files are the last to go.
 class Run {
  public:
@@ -38,6 +46,8 @@ class Run {
         gateway_(loop_, plan.network),
         registry_(plan.runtime_directory, true),
         registration_(std::in_place, registry_, report_.name, report_.warnings),
+        draft_(open_draft(loop_, plan)),
+        store_lock_(plan.engine ? engine::lock_store(plan.engine->images) : sys::Fd()),
         report_file_(open_output(plan.report_file, O_TRUNC)),
         net_log_(open_output(plan.network.log, O_APPEND)),
         cgroup_(plan.limits.cgroup_parent.empty() ? nullptr : std::make_unique<Cgroup>(plan.limits)),
@@ -66,6 +76,7 @@ class Run {
     sandbox_.await_ready();
     record.processes.at(0).pid_namespace = "pid:[" + std::to_string(sys::stat_of(sandbox_.pid_namespace.get()).st_ino) + "]";
     registration_->write(record);
+    if (draft_) draft_->await_clock();
     say_warnings();
   }
 
@@ -161,6 +172,11 @@ class Run {
     guard_.review(report_);
     say_warnings();
     for (const auto& line : summarize(report_, request_.quiet)) say(line);
+    for (const auto& line : draft_ ? draft_->finish() : Strings{}) {
+      if (!request_.quiet) say(line);
+    }
+    draft_.reset();
+    store_lock_.reset();
     if (report_.exit_code != 0 && !report_.signal && !never_started_ && !request_.quiet) {
       for (const auto& hint : plan_.hints) say(hint);
     }
@@ -199,6 +215,8 @@ class Run {
   GatewayHost gateway_;
   Registry registry_;
   std::optional<Registration> registration_;
+  std::unique_ptr<draft::RunningDraft> draft_;
+  sys::Fd store_lock_;
   sys::Fd report_file_;
   sys::Fd net_log_;
   std::unique_ptr<Cgroup> cgroup_;

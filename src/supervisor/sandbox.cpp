@@ -1,5 +1,6 @@
 #include "supervisor/sandbox.h"
 
+#include "engine/id_maps.h"
 #include "sandbox/become_sandbox.h"
 #include "sandbox/network.h"
 #include "supervisor/diagnosis.h"
@@ -34,37 +35,54 @@ std::vector<sys::Fd> make_disowned_mounts(const protocol::View& view) {
 
 }  // namespace
 
-Sandbox::Sandbox(const protocol::Plan& plan) : network_(plan.network) {
+Sandbox::Sandbox(const protocol::Plan& plan) : plan_(plan) {
   create_host_paths(plan);
   sandbox::Inheritance inheritance{ .mounts = make_disowned_mounts(plan.view)};
   std::tie(channel, inheritance.supervisor) = protocol::Channel::pair();
   std::tie(door, inheritance.door) = protocol::Channel::pair();
   try {
-    init_ = sys::fork_child([&] { return sandbox::become_sandbox(plan, inheritance); }, sandbox::clone_flags(plan));
+    const auto become_init = [&] {
+      channel.close();
+      return sandbox::become_sandbox(plan, inheritance);
+    };
+    init_ = sys::fork_child(become_init, sandbox::clone_flags(plan));
   } catch (const sys::Error& error) {
     throw with_diagnosis(error);
   }
   side_by_side_.emplace(init_.pid());
 }
 
-void Sandbox::provide_network() {
+protocol::Received Sandbox::expect_from_init() {
+  auto news = channel.receive();
+  if (!news) throw sys::Error("the sandbox's first process died during set-up; `hutch doctor` may say why");
+  if (const auto* failure = news->as<protocol::Failure>()) throw with_diagnosis(sys::Error(failure->message, failure->code));
+  return std::move(*news);
+}
+
+void Sandbox::provide_network(const std::function<void(int)>& before_proceeding) {
+  if (plan_.engine) {
+    side_by_side_.reset();
+    engine::map_subordinate_ids(plan_.engine->ids, init_.pid());
+    channel.send(protocol::Proceed{});
+    expect_from_init();
+  }
   sandbox::Network network;
   try {
-    if (network_.isolated) network = sandbox::create_network(network_, init_.pidfd());
+    const bool has_own_users = (plan_.process.namespaces & CLONE_NEWUSER) != 0;
+    if (plan_.network.isolated) network = sandbox::create_network(plan_.network, has_own_users ? init_.pidfd() : -1);
   } catch (const sys::Error& error) {
-    if (!channel.has_input()) throw with_diagnosis(error);  // Otherwise init failed first, and has said why.
+    if (channel.has_input()) expect_from_init();  // It failed first, and its reason is the real one.
+    throw with_diagnosis(error);
   }
   side_by_side_.reset();
   listeners = std::move(network.listeners);
-  channel.send(protocol::JoinNetwork{}, network.handle ? std::vector{network.handle.get()} : std::vector<int>{});
+  if (before_proceeding) before_proceeding(network.handle.get());
+  channel.send(protocol::Proceed{}, network.handle ? std::vector{network.handle.get()} : std::vector<int>{});
 }
 
 void Sandbox::await_ready() {
   provide_network();
-  auto news = channel.receive();
-  if (const auto* failure = news ? news->as<protocol::Failure>() : nullptr) throw with_diagnosis(sys::Error(failure->message, failure->code));
-  if (!news || news->as<protocol::Ready>() == nullptr) throw sys::Error("the sandbox's first process died during set-up; `hutch doctor` may say why");
-  auto& handles = news->descriptors;
+  auto handles = expect_from_init().descriptors;
   pid_namespace = std::move(handles.at(0));
   mount_namespace = std::move(handles.at(1));
   mount_table = std::move(handles.at(2));

@@ -14,6 +14,9 @@ class Sandbox {
   // Does our part of the set-up, and waits for init's. Throws, with cause and remedy, if one failed.
   void await_ready();
 
+  // Our part alone. `before_proceeding` gets the network namespace, or -1, while init still waits.
+  void provide_network(const std::function<void(int)>& before_proceeding = {});
+
   // Reads one message from init. Returns false once init has ended.
   bool hear_init();
 
@@ -21,6 +24,7 @@ class Sandbox {
   protocol::Teardown tear_down();
 
   [[nodiscard]] pid_t init_pid() const { return init_.pid(); }
+  sys::Child release_init() { return std::move(init_); }
   void kill() const { init_.signal(SIGKILL); }
 
   protocol::Channel channel;
@@ -33,9 +37,9 @@ class Sandbox {
   Strings warnings;
 
  private:
-  void provide_network();
+  protocol::Received expect_from_init();
 
-  const protocol::NetworkPlan& network_;
+  const protocol::Plan& plan_;
   sys::Child init_;
   std::optional<sys::SideBySide> side_by_side_;
 };

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fnmatch.h>
 #include <linux/openat2.h>
+#include <sys/sendfile.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -51,6 +52,8 @@ Fd open_exact(const std::string& path, int flags, mode_t mode, int at) {
   if (!file) fail("open " + path);
   return file;
 }
+
+Fd try_open_exact(const std::string& path, int flags, int at) { return try_open(at, path, flags, RESOLVE_NO_SYMLINKS); }
 
 Stat stat_of(int fd) {
   Stat status{};
@@ -127,11 +130,16 @@ void write_to(const std::string& path, std::string_view data, int at) {
   must("write " + path, ::write, file.get(), data.data(), data.size());
 }
 
-void replace_file(const std::string& path, std::string_view data) {
+void copy_content(int from, int to, const std::string& name) {
+  while (must("copy " + name, ::sendfile, to, from, nullptr, 64 * mebibyte) > 0) {
+  }
+}
+
+void replace_file(const std::string& path, std::string_view data, bool durable) {
   const std::string temporary = path + ".new";
   const Fd file = open_file(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);
   write_all(file.get(), data);
-  must("save " + path, ::fsync, file.get());
+  if (durable) must("save " + path, ::fsync, file.get());
   must("save " + path, ::rename, temporary.c_str(), path.c_str());
 }
 

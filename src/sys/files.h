@@ -23,6 +23,8 @@ Fd try_open(int at, const std::string& path, int flags, uint64_t resolve = 0, mo
 // Opens a path of which no component may be a link, but for the last with O_PATH | O_NOFOLLOW.
 Fd open_exact(const std::string& path, int flags, mode_t mode = 0, int at = AT_FDCWD);
 
+Fd try_open_exact(const std::string& path, int flags, int at = AT_FDCWD);
+
 Stat stat_of(int fd);
 std::optional<Stat> try_lstat(const std::string& path, int at = AT_FDCWD);
 // True if it is the same inode and nothing has touched it. No process can set a change time.
@@ -44,8 +46,12 @@ void write_all(int fd, std::string_view data);
 // Writes to a file that exists, such as one in /proc.
 void write_to(const std::string& path, std::string_view data, int at = AT_FDCWD);
 
-// Creates or replaces a file so that a crash leaves the old content or the new.
-void replace_file(const std::string& path, std::string_view data);
+// Creates or replaces a file so that a crash leaves the old content or the new. Only a `durable`
+// one is sure to survive a power failure.
+void replace_file(const std::string& path, std::string_view data, bool durable = true);
+
+// Copies the rest of a file.
+void copy_content(int from, int to, const std::string& name);
 
 struct DirectoryEntry {
   std::string name;

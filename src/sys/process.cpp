@@ -139,6 +139,16 @@ Output run_program(Program program, Milliseconds limit, int cancel) {
   return output;
 }
 
+void map_identity(int self, uid_t inside_uid, gid_t inside_gid, uid_t outside_uid, gid_t outside_gid) {
+  try {
+    write_to("uid_map", std::to_string(inside_uid) + " " + std::to_string(outside_uid) + " 1", self);
+    write_to("setgroups", "deny", self);
+    write_to("gid_map", std::to_string(inside_gid) + " " + std::to_string(outside_gid) + " 1", self);
+  } catch (const Error& error) {
+    fail("set up the uid map", error.code());
+  }
+}
+
 Fd open_pidfd(pid_t pid) { return Fd(attempt(::syscall, SYS_pidfd_open, pid, 0)); }
 
 bool signal_pidfd(int pidfd, int number) { return attempt(::syscall, SYS_pidfd_send_signal, pidfd, number, nullptr, 0) == 0; }

@@ -18,7 +18,7 @@ class SpawnOptions {
     sigset_t signals;
     sigemptyset(&signals);
     check(::posix_spawnattr_setsigmask(&attributes_, &signals));
-    sigfillset(&signals);
+    std::memset(&signals, 0xFF, sizeof signals);  // sigfillset omits two, which glibc would then leave ignored.
     check(::posix_spawnattr_setsigdefault(&attributes_, &signals));
     check(::posix_spawnattr_setflags(&attributes_, clean_signals | POSIX_SPAWN_SETSID));
   }

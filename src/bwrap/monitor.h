@@ -1,0 +1,13 @@
+#pragma once
+
+#include "bwrap/translate.h"
+
+namespace hutch::bwrap {
+
+// Launches the plan, reports on the caller's descriptors, and returns the command's exit status.
+int launch_and_wait(Invocation& invocation);
+
+// One of hutch's errors in the words that bubblewrap's callers look for.
+std::string in_bubblewraps_words(const std::string& message, int code, const protocol::Plan& plan);
+
+}  // namespace hutch::bwrap

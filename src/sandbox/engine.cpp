@@ -1,0 +1,157 @@
+#include "sandbox/engine.h"
+
+#include <algorithm>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <thread>
+
+#include "sys/error.h"
+#include "sys/event_loop.h"
+#include "sys/files.h"
+#include "sys/mounts.h"
+#include "sys/path.h"
+#include "sys/process_table.h"
+#include "sys/unix_socket.h"
+
+namespace hutch::sandbox {
+namespace {
+
+constexpr Milliseconds container_grace{1000};
+constexpr int most_starts = 3;
+constexpr const char* engine_log = "/run/hutch/engine/log";
+
+// The first processes of containers that have a handler for TERM. The others would ignore it.
+std::vector<pid_t> containers_that_listen() {
+  std::vector<pid_t> found;
+  for (const auto& process : sys::list_processes()) {
+    bool is_first = false;
+    bool has_handler = false;
+    for (const auto& line : sys::split(sys::try_read_file(sys::process_file(process.pid, "status")).value_or(""), '\n')) {
+      if (line.starts_with("NSpid:")) is_first = line.ends_with("\t1") && process.pid != 1;
+      if (line.starts_with("SigCgt:")) has_handler = ((sys::parse_number<uint64_t>(line.substr(8), 16).value_or(0) >> (SIGTERM - 1)) & 1) != 0;
+    }
+    if (is_first && has_handler && !process.is_zombie) found.push_back(process.pid);
+  }
+  return found;
+}
+
+// Pid 1 of the engine's namespace.
+class EngineKeeper {
+ public:
+  EngineKeeper(const protocol::EnginePlan& engine, sys::Fd listener, const protocol::Channel& init)
+      : engine_(engine), listener_(std::move(listener)), init_(init), children_(sys::catch_signals({SIGCHLD})) {}
+
+  int run() {
+    await_client();
+    bool stopping = false;
+    const sys::Watch stop = loop_.on(init_.fd(), [&] { stopping = true; });
+    const sys::Watch reaper = loop_.on(children_.get(), [this] { reap(); });
+    while (!stopping) loop_.run_once();
+    if (starts_ > 0) stop_containers();
+    return 0;
+  }
+
+ private:
+  void await_client() {
+    first_client_ = loop_.on(listener_.get(), [this] {
+      first_client_.reset();
+      try {
+        start_podman();
+      } catch (const sys::Error& error) {
+        give_up(error.what());
+      }
+    });
+  }
+
+  void give_up(const std::string& why) {
+    init_.offer(protocol::Warning{"the container engine is not available: " + why});
+    listener_.reset();
+  }
+
+  // Each major version gets a store of its own, because one can hang on another's.
+  std::string prepare() {
+    const auto mount_on = [](const std::string& type, const std::string& path) {
+      sys::attach_mount(sys::new_mount(type, {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC).get(), sys::open_file(path, O_PATH).get(), path);
+    };
+    mount_on("proc", "/proc");
+    mount_on("tmpfs", "/sys/fs/cgroup");
+    const Strings words = sys::split(sys::trim(sys::run_program({.arguments = {engine_.podman, "--version"}, .environment = engine_.environment}, std::chrono::seconds(30)).text), ' ');
+    const auto major = words.empty() ? std::nullopt : sys::parse_number<int>(words.back().substr(0, words.back().find('.')));
+    if (!major) throw sys::Error(engine_.podman + " --version failed");
+    if (words.back().starts_with("4.3.")) init_.offer(protocol::Warning{std::string(protocol::old_podman_warning)});
+    return engine_.store + "/podman-" + std::to_string(*major);
+  }
+
+  void start_podman() {
+    if (starts_++ == 0) store_ = prepare();
+    const sys::Fd log = sys::open_file(engine_log, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    // Socket activation wants the program's own pid in its environment, which a shell can supply.
+    sys::Child podman = sys::spawn({.arguments = {"/bin/sh", "-c", R"(LISTEN_FDS=1 LISTEN_PID=$$ exec "$@")", "sh", engine_.podman, "--root", store_ + "/storage",
+                                                  "--runroot", "/run/containers/storage", "--tmpdir", "/run/libpod", "--network-config-dir", store_ + "/networks",
+                                                  "--storage-driver", "overlay", "system", "service", "--time=0"},
+                                    .environment = engine_.environment, .descriptors = {-1, log.get(), log.get(), listener_.get()}, .directory = "/"});
+    podman_ = podman.pid();
+    podman.abandon();
+  }
+
+  void reap() {
+    sys::next_signal(children_.get());
+    for (pid_t pid = 0; (pid = ::waitpid(-1, nullptr, WNOHANG)) > 0;) {
+      if (pid != podman_) continue;
+      if (starts_ < most_starts) {
+        await_client();
+      } else {
+        const std::string log = sys::try_read_file(engine_log).value_or("");
+        give_up("podman keeps exiting: " + log.substr(log.size() - std::min<size_t>(log.size(), 500)));
+      }
+    }
+  }
+
+  static void stop_containers() {
+    for (const pid_t pid : containers_that_listen()) ::kill(pid, SIGTERM);
+    const auto deadline = Clock::now() + container_grace;
+    while (Clock::now() < deadline && !containers_that_listen().empty()) std::this_thread::sleep_for(Milliseconds(5));
+  }
+
+  sys::EventLoop loop_;
+  const protocol::EnginePlan& engine_;
+  sys::Fd listener_;
+  const protocol::Channel& init_;
+  sys::Fd children_;
+  sys::Watch first_client_;
+  std::string store_;
+  pid_t podman_ = 0;
+  int starts_ = 0;
+};
+
+}  // namespace
+
+void lock_view(const protocol::SubordinateIds& ids, int self) {
+  // A map of many ids has to be written from the parent namespace.
+  sys::Pipe moved = sys::make_pipe();
+  sys::Child mapper = sys::fork_child([&] {
+    moved.write.reset();
+    sys::read_all(moved.read.get(), 1, "the go-ahead");
+    sys::write_to("uid_map", "0 0 1\n1 1 " + std::to_string(ids.users.count), self);
+    sys::write_to("gid_map", "0 0 1\n1 1 " + std::to_string(ids.groups.count), self);
+    return 0;
+  });
+  sys::must("create namespaces", ::unshare, CLONE_NEWUSER | CLONE_NEWNS);
+  moved.write.reset();
+  if (mapper.wait() != 0) throw sys::Error("cannot map the container engine's ids");
+}
+
+protocol::Channel start_engine(const protocol::EnginePlan& engine) {
+  sys::Fd listener = sys::listen_unix(sys::open_exact(sys::parent_path(engine.socket), O_PATH).get(), sys::base_name(engine.socket), SOCK_STREAM);
+  auto ends = protocol::Channel::pair();
+  const auto keep = [&] {
+    sys::close_others({listener.get(), ends.second.fd()});
+    sys::must("hide the engine keeper's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
+    return EngineKeeper(engine, std::move(listener), ends.second).run();
+  };
+  sys::fork_child(keep, CLONE_NEWPID | CLONE_NEWNS).abandon();
+  return std::move(ends.first);
+}
+
+}  // namespace hutch::sandbox
