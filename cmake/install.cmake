@@ -8,3 +8,6 @@ write_basic_package_version_file(hutch-config-version.cmake COMPATIBILITY AnyNew
 configure_file(cmake/hutch.pc.in hutch.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/hutch-config-version.cmake" DESTINATION lib/cmake/hutch)
 install(FILES "${PROJECT_BINARY_DIR}/hutch.pc" DESTINATION lib/pkgconfig)
+
+install(FILES share/openapi.yaml DESTINATION share/hutch)
+install(FILES share/hutch-runner.service DESTINATION lib/systemd/user)

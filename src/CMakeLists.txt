@@ -44,7 +44,7 @@ target_link_libraries(hutch_gateway PUBLIC boost_url OpenSSL::SSL)
 hutch_executable(hutch-gateway gateway libexec/hutch)
 
 hutch_component(client USES protocol)
-target_include_directories(hutch_client PRIVATE "${PROJECT_SOURCE_DIR}/include")
+target_include_directories(hutch_client PUBLIC "${PROJECT_SOURCE_DIR}/include")
 add_library(hutch SHARED $<TARGET_OBJECTS:hutch_client>)
 add_library(hutch::hutch ALIAS hutch)
 target_link_libraries(hutch PRIVATE hutch_protocol)
@@ -53,3 +53,8 @@ target_include_directories(hutch INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_D
 target_compile_features(hutch INTERFACE cxx_std_20)
 set_target_properties(hutch PROPERTIES
   LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+hutch_component(runner USES client)
+target_link_libraries(hutch_runner PUBLIC boost_url SQLite::SQLite3 OpenSSL::Crypto ${NATS_LIBRARY})
+set_target_properties(hutch_runner PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
+hutch_executable(hutch-runner runner libexec/hutch)

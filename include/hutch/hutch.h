@@ -134,6 +134,8 @@ class Sandbox {
   ~Sandbox();
 
   [[nodiscard]] const std::string& name() const;
+  // The directory that was really granted, with every link resolved.
+  [[nodiscard]] const std::string& project() const;
 
   // Returns once the command has started, or has failed to.
   [[nodiscard]] Process exec(const Command& command, const Streams& streams = {}) const;

@@ -1,5 +1,6 @@
 #include "bwrap/translate.h"
 
+#include <memory>
 #include <algorithm>
 #include <deque>
 #include <span>

@@ -82,7 +82,7 @@ protocol::View ViewOptions::finish(bool own_pids) {
     const bool is_proc = step.kind == Kind::proc;
     const std::string target = step.target;
     view.steps.push_back(is_proc && !own_pids ? Step{.target = target, .source = "/proc"} : std::move(step));
-    for (const std::string name : is_proc ? Strings{"sys", "sysrq-trigger", "irq", "bus"} : Strings{}) {
+    for (const std::string& name : is_proc ? Strings{"sys", "sysrq-trigger", "irq", "bus"} : Strings{}) {
       // Root could change the kernel through these without any capability.
       const bool exposed = ::access(("/proc/" + name).c_str(), W_OK) == 0 || (name == "sys" && ::geteuid() == 0);
       if (exposed) view.steps.push_back({.kind = Kind::rebind, .target = sys::join_path(target, name), .read_only = true});

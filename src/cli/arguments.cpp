@@ -25,7 +25,13 @@ constexpr int first_long_code = 256;
 
 std::optional<policy::Setting> Arguments::get(const std::string& flag) const {
   if (!has(flag)) return std::nullopt;
-  return policy::Setting{.key = flag, .value = own.at(flag), .origin = "--" + flag, .from_flag = true};
+  return all(flag).back();
+}
+
+std::vector<policy::Setting> Arguments::all(const std::string& flag) const {
+  std::vector<policy::Setting> found;
+  for (const auto& value : has(flag) ? own.at(flag) : Strings{}) found.push_back({.key = flag, .value = value, .origin = "--" + flag, .from_flag = true});
+  return found;
 }
 
 std::vector<Option> options_of(const Command& command) {
@@ -60,7 +66,7 @@ Arguments parse_arguments(const Command& command, std::span<char*> words) {
     if (code >= first_long_code && word.substr(0, word.find('=')) != flag) refuse_option(command, word, options);
     const std::string value = optarg != nullptr ? optarg : "true";
     if (option.key.empty()) {
-      arguments.own[std::string(option.flag)] = value;
+      arguments.own[std::string(option.flag)].push_back(value);
     } else {
       arguments.settings.push_back({.key = std::string(option.key), .value = value, .origin = flag, .from_flag = true});
     }

@@ -9,11 +9,13 @@ namespace hutch::cli {
 
 struct Arguments {
   std::vector<policy::Setting> settings;
-  std::map<std::string, std::string> own;  // The command's own options, by flag.
+  std::map<std::string, Strings> own;  // The command's own options, by flag.
   Strings operands;
 
   [[nodiscard]] bool has(const std::string& flag) const { return own.contains(flag); }
+  // The last value that the flag was given.
   [[nodiscard]] std::optional<policy::Setting> get(const std::string& flag) const;
+  [[nodiscard]] std::vector<policy::Setting> all(const std::string& flag) const;
 };
 
 struct Command {

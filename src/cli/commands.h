@@ -18,6 +18,8 @@ int drafts_command(const Arguments& arguments);
 int diff_command(const Arguments& arguments);
 int apply_command(const Arguments& arguments);
 int discard_command(const Arguments& arguments);
+int serve_command(const Arguments& arguments);
+int submit_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 int audit_command(const Arguments& arguments);
 int audit_inside_command(const Arguments& arguments);

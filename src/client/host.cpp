@@ -55,6 +55,7 @@ Sandbox Host::create(const Policy& policy) const {
       throw Error(complaint_in(errors.get(), executable));
     }
     state->name = attached->name;
+    state->project = attached->project;
     state->door = protocol::Channel(std::move(news->descriptors.at(0)));
     return Sandbox(std::move(state));
   });

@@ -71,6 +71,8 @@ Sandbox& Sandbox::operator=(Sandbox&&) noexcept = default;
 Sandbox::~Sandbox() = default;
 
 const std::string& Sandbox::name() const { return state_->name; }
+const std::string& Sandbox::project() const { return state_->project; }
+
 int Sandbox::fd() const { return state_->channel.fd(); }
 
 Process Sandbox::exec(const Command& command, const Streams& streams) const {

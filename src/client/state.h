@@ -29,6 +29,7 @@ struct __attribute__((visibility("hidden"))) Sandbox::State {
   protocol::Channel door;
   
   std::string name;
+  std::string project;
 
   std::mutex mutex;
   std::vector<Denial> denials;

@@ -49,8 +49,10 @@ void Layout::generate(const std::string& path, std::string content, const std::s
 }
 
 void Layout::hide(const std::string& path, mode_t type, const std::string& origin, bool even_if_absent) {
-  const auto inner = below(mounts_, path);
-  mounts_.erase(inner.begin(), inner.end());
+  // A socket that was granted at another path shows nothing of what the host has there.
+  std::erase_if(mounts_, [&](const auto& entry) {
+    return entry.first != path && sys::is_within(entry.first, path) && (entry.second.label != "socket" || is_host(entry.second));
+  });
   if (mounts_.contains(path) && !is_host(mounts_.at(path))) mounts_.erase(path);
   const MountStep& holder = cover(path);
   const bool could_be_written = holder.kind == Kind::tmpfs ? !holder.read_only : holder.label == "state";

@@ -99,7 +99,9 @@ struct Attach {};
 // With: init's door.
 struct Attached {
   std::string name;
-  void fields(auto& each) { each(name); }
+  std::string project;
+
+  void fields(auto& each) { each(name, project); }
 };
 
 // The supervisor's answer to Stop, after teardown.

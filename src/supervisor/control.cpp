@@ -14,8 +14,8 @@ ControlServer::ControlServer(sys::EventLoop& loop, sys::Fd listener, std::string
   });
 }
 
-void ControlServer::adopt_owner(protocol::Channel owner) {
-  owner.send(protocol::Attached{name_}, {door_.fd()});
+void ControlServer::adopt_owner(protocol::Channel owner, const std::string& project) {
+  owner.send(protocol::Attached{.name = name_, .project = project}, {door_.fd()});
   add(std::move(owner), true);
 }
 

@@ -15,7 +15,7 @@ class ControlServer {
   ControlServer(sys::EventLoop& loop, sys::Fd listener, std::string name, const protocol::Channel& door, StopHandler stop);
 
   // The sandbox ends when this client goes away.
-  void adopt_owner(protocol::Channel owner);
+  void adopt_owner(protocol::Channel owner, const std::string& project);
   void tell_owner(const protocol::Message& message) const;
 
   // Answers everyone who asked for a stop, and the owner.

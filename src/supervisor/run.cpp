@@ -124,7 +124,7 @@ class Run {
     foreground_.on_idle_signal = [this](int number) {
       if (number == SIGTERM || number == SIGINT || number == SIGHUP) stop(protocol::timeout_grace);
     };
-    control_.adopt_owner(std::move(request_.parent));
+    control_.adopt_owner(std::move(request_.parent), plan_.project);
   }
 
   void stop(Milliseconds grace) {

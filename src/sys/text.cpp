@@ -11,29 +11,36 @@
 namespace hutch::sys {
 namespace {
 
-// Unicode's categories Cc, Cf, Zl, Zp and Cs.
-constexpr std::array<std::pair<char32_t, char32_t>, 22> invisible_ranges{{
+// Unicode's categories Cc, Cf, Zl and Zp.
+constexpr std::array<std::pair<char32_t, char32_t>, 21> invisible_ranges{{
     {0x0, 0x1F}, {0x7F, 0x9F}, {0xAD, 0xAD}, {0x600, 0x605}, {0x61C, 0x61C}, {0x6DD, 0x6DD},
     {0x70F, 0x70F}, {0x890, 0x891}, {0x8E2, 0x8E2}, {0x180E, 0x180E}, {0x200B, 0x200F},
-    {0x2028, 0x202E}, {0x2060, 0x206F}, {0xD800, 0xDFFF}, {0xFEFF, 0xFEFF}, {0xFFF9, 0xFFFB},
+    {0x2028, 0x202E}, {0x2060, 0x206F}, {0xFEFF, 0xFEFF}, {0xFFF9, 0xFFFB},
     {0x110BD, 0x110BD}, {0x110CD, 0x110CD}, {0x13430, 0x1343F}, {0x1BCA0, 0x1BCA3},
     {0x1D173, 0x1D17A}, {0xE0000, 0xE007F}}};
 
-// The length of the plain character that `text` starts with, or 0.
-size_t plain_length(std::string_view text) {
+// The length of the UTF-8 character that `text` starts with, or 0.
+size_t character_length(std::string_view text, char32_t& point) {
   const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
+  point = lead;
+  if (lead < 0x80) return 1;
   const auto length = static_cast<size_t>(std::countl_one(lead));
   if (length < 2 || length > 4 || length > text.size()) return 0;
-  char32_t point = lead & (0x7FU >> length);
+  point &= 0x7FU >> length;
   for (const char next : text.substr(1, length - 1)) {
     if ((next & 0xC0) != 0x80) return 0;
     point = (point << 6) | (next & 0x3F);
   }
   constexpr std::array<char32_t, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
-  const bool invisible = std::ranges::any_of(
-      invisible_ranges, [&](const auto& range) { return point >= range.first && point <= range.second; });
-  return invisible || point < smallest.at(length) || point > 0x10FFFF ? 0 : length;
+  return point < smallest.at(length) || point > 0x10FFFF || (point >= 0xD800 && point <= 0xDFFF) ? 0 : length;
+}
+
+// The same for a character that is plain text.
+size_t plain_length(std::string_view text) {
+  char32_t point = 0;
+  const size_t length = character_length(text, point);
+  const auto holds_it = [&](const auto& range) { return point >= range.first && point <= range.second; };
+  return (point >= 0x20 && point < 0x7F) || std::ranges::none_of(invisible_ranges, holds_it) ? length : 0;
 }
 
 size_t edit_distance(std::string_view from, std::string_view to) {
@@ -67,6 +74,16 @@ std::string printable(std::string_view text, std::string_view keep) {
     text.remove_prefix(std::max<size_t>(length, 1));
   }
   return result;
+}
+
+std::string as_utf8(std::string_view bytes) {
+  std::string text;
+  for (char32_t point = 0; !bytes.empty();) {
+    const size_t length = character_length(bytes, point);
+    text += length == 0 ? "\xEF\xBF\xBD" : bytes.substr(0, length);
+    bytes.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return text;
 }
 
 std::string shell_word(std::string_view text) {

@@ -18,6 +18,9 @@ bool is_plain_text(std::string_view text);
 // Spells everything that is not plain text as \xNN, but for the ASCII characters in `keep`.
 std::string printable(std::string_view text, std::string_view keep = "");
 
+// Replaces each byte that is not part of valid UTF-8 with U+FFFD.
+std::string as_utf8(std::string_view bytes);
+
 // One word that is safe both to print and to paste into a shell.
 std::string shell_word(std::string_view text);
 std::string shell_words(const Strings& words);

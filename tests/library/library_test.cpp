@@ -1,0 +1,164 @@
+#include <gtest/gtest.h>
+#include <hutch/hutch.h>
+#include <poll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <future>
+#include <thread>
+
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+hutch::Command shell(const std::string& script) { return {.arguments = {"sh", "-c", script}}; }
+
+bool becomes_readable(int fd) {
+  pollfd entry{.fd = fd, .events = POLLIN, .revents = 0};
+  return ::poll(&entry, 1, 20'000) == 1;
+}
+
+class Library : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::string name = fs::temp_directory_path() / "library-XXXXXX";
+    root = ::mkdtemp(name.data());
+    fs::create_directory(root / "project");
+    policy.project = root / "project";
+    ::setenv("HUTCH_RUNTIME_DIR", (root / "run").c_str(), 1);
+    ::unsetenv("HUTCH_EXEC_WRAPPER");
+  }
+
+  void TearDown() override { fs::remove_all(root); }
+
+  [[nodiscard]] std::string script(const std::string& name, const std::string& body) const {
+    std::ofstream(root / name) << "#!/bin/sh\n" << body << '\n';
+    fs::permissions(root / name, fs::perms::owner_all);
+    return root / name;
+  }
+
+  // Prints its name and the argv that it got, then runs that.
+  [[nodiscard]] std::string wrapper(const std::string& name) const { return script(name, "echo " + name + R"( "$@"; exec "$@")"); }
+
+  fs::path root;
+  hutch::Policy policy;
+  const hutch::Command nothing{.arguments = {"/bin/true", "x"}};
+};
+
+TEST_F(Library, RunsCommandsInOneSandbox) {
+  hutch::Sandbox sandbox = hutch::Host().create(policy);
+  EXPECT_EQ(sandbox.project(), policy.project);
+  EXPECT_EQ(sandbox.run(shell("cat > /tmp/note; exit 3"), {.input = "typed"}).exit.code, 3);
+  EXPECT_EQ(sandbox.run({.arguments = {"sh", "-c", "cat note; echo $A"}, .environment = {"A=b"}, .directory = "/tmp"}).output, "typedb\n");
+  EXPECT_EQ(sandbox.run({.arguments = {"missing"}}).exit.code, 127);
+  EXPECT_TRUE(sandbox.run(shell("seq 10000"), {.max_output = 10}).truncated);
+  EXPECT_TRUE(sandbox.stop().teardown_verified);
+  EXPECT_THROW((void)hutch::Host().create({.project = policy.project, .options = {"--nonsense"}}), hutch::Error);
+}
+
+TEST_F(Library, TwoHostsKeepTheirWrappersWhateverTheEnvironmentSays) {
+  ::setenv("HUTCH_EXEC_WRAPPER", wrapper("B").c_str(), 1);
+  const hutch::Host a{.exec = hutch::ExecHelpers{.wrapper = wrapper("A")}};
+  const hutch::Host c{.exec = hutch::ExecHelpers{.wrapper = wrapper("C")}};
+  for (const auto& [host, expected] : {std::pair(a, "A /bin/true x\n"), std::pair(c, "C /bin/true x\n")}) {
+    EXPECT_EQ(host.run(policy, nothing).result.output, expected);
+    const hutch::Sandbox sandbox = host.create(policy);
+    EXPECT_EQ(sandbox.run(nothing).output, expected);
+    EXPECT_EQ(sandbox.run(nothing).output, expected);
+    EXPECT_EQ(sandbox.probe(nothing).output, expected);
+  }
+}
+
+TEST_F(Library, EmptyHelpersAreFinalAndOmittedOnesAreReadAtEachCreate) {
+  ::setenv("HUTCH_EXEC_WRAPPER", wrapper("B").c_str(), 1);
+  const hutch::Result plain = hutch::Host{.exec = hutch::ExecHelpers{}}.run(policy, shell("echo plain")).result;
+  EXPECT_EQ(plain.output, "plain\n");
+  const hutch::Host host;
+  const hutch::Sandbox earlier = host.create(policy);
+  ::setenv("HUTCH_EXEC_WRAPPER", wrapper("C").c_str(), 1);
+  EXPECT_EQ(host.run(policy, nothing).result.output, "C /bin/true x\n");
+  EXPECT_EQ(earlier.run(nothing).output, "B /bin/true x\n");
+}
+
+TEST_F(Library, CancelCallsTheKillerAndReportsItsFailure) {
+  const hutch::Host host{.exec = hutch::ExecHelpers{.killer = script("killer", R"(echo "$@" > /tmp/called; exit 1)")}};
+  const hutch::Sandbox sandbox = host.create(policy);
+  hutch::Process process = sandbox.exec({.arguments = {"sleep", "1000"}});
+  const hutch::Exit exit = process.cancel(20s);
+  EXPECT_EQ(exit.signal, SIGTERM);
+  EXPECT_EQ(exit.warnings.size(), 1U);
+  EXPECT_EQ(sandbox.run(shell("cat /tmp/called")).output, std::to_string(process.pid()) + " TERM\n");
+}
+
+TEST_F(Library, NothingOfAProbeRemains) {
+  const hutch::Sandbox sandbox = hutch::Host().create(policy);
+  const hutch::Result quick = sandbox.probe(shell("setsid sleep 4321 & echo 1.0"));
+  EXPECT_EQ(quick.output, "1.0\n");
+  EXPECT_FALSE(quick.timed_out);
+  EXPECT_TRUE(sandbox.probe(shell("setsid sleep 4321 & sleep 4321"), 100ms).timed_out);
+  const hutch::Command look = shell("cat /proc/*/comm | grep -c sleep");
+  EXPECT_EQ(sandbox.run(look).output, "0\n");
+  const hutch::Process control = sandbox.exec({.arguments = {"sleep", "4321"}});
+  EXPECT_EQ(sandbox.run(look).output, "1\n");
+}
+
+TEST_F(Library, AnEventLoopCanPollForDenialsAndExits) {
+  hutch::Sandbox sandbox = hutch::Host().create(policy);
+  hutch::Process process = sandbox.exec(shell("getent hosts other.test; exit 4"));
+  ASSERT_TRUE(becomes_readable(process.fd()));
+  EXPECT_EQ(process.try_wait().value_or(hutch::Exit{}).code, 4);
+  ASSERT_TRUE(becomes_readable(sandbox.fd()));
+  EXPECT_EQ(sandbox.take_denials().at(0).fix, "--allow other.test");
+  EXPECT_FALSE(sandbox.has_ended());
+}
+
+TEST_F(Library, ThreadsShareItAndTheProcessIsLeftAsItWas) {
+  const auto state = [] {
+    std::string text = fs::current_path();
+    for (char** entry = environ; *entry != nullptr; ++entry) text += *entry;
+    for (int number = 1; number < SIGSYS; ++number) {
+      struct sigaction action {};
+      ::sigaction(number, nullptr, &action);
+      text += action.sa_handler == SIG_DFL ? '-' : 'x';
+    }
+    return text + std::to_string(std::distance(fs::directory_iterator("/proc/self/fd"), {}));
+  };
+  const std::string before = state();
+  {
+    const hutch::Sandbox shared = std::async(std::launch::async, [&] { return hutch::Host().create(policy); }).get();
+    std::vector<std::jthread> threads(8);
+    for (size_t i = 0; i < threads.size(); ++i) {
+      threads[i] = std::jthread([&, word = std::to_string(i)] {
+        for (int round = 0; round < 20; ++round) EXPECT_EQ(shared.run(shell("printf " + word)).output, word);
+        EXPECT_TRUE(hutch::Host().run(policy, nothing).report.teardown_verified);
+      });
+    }
+  }
+  EXPECT_EQ(state(), before);
+}
+
+TEST_F(Library, ASandboxEndsWithTheProcess) {
+  std::array<int, 2> pipe{};
+  ASSERT_EQ(::pipe(pipe.data()), 0);
+  const pid_t owner = ::fork();
+  if (owner == 0) {
+    const hutch::Sandbox sandbox = hutch::Host().create(policy);
+    hutch::Process process = sandbox.exec(shell("setsid sleep 4321 & echo; wait"), {.output = pipe[1]});
+    ::_exit(process.wait().code);
+  }
+  ::close(pipe[1]);
+  char byte = 0;
+  ASSERT_EQ(::read(pipe[0], &byte, 1), 1);
+  ::kill(owner, SIGKILL);
+  ::waitpid(owner, nullptr, 0);
+  ASSERT_TRUE(becomes_readable(pipe[0]));
+  EXPECT_EQ(::read(pipe[0], &byte, 1), 0);
+  ::close(pipe[0]);
+  while (!fs::is_empty(root / "run")) std::this_thread::sleep_for(10ms);
+}
+
+}  // namespace
