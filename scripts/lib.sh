@@ -11,7 +11,7 @@ build_packages=(
 test_packages=(
   libgtest-dev librapidcheck-dev python3-pytest python3-pytest-timeout python3-jsonschema python3-yaml python3-venv
   bubblewrap git tmux less curl openssl openssh-client openssh-server postgresql-client postgresql iproute2
-  strace gdb make chromium golang-go cargo nats-server
+  strace gdb make ripgrep socat e2fsprogs chromium golang-go cargo nats-server
   podman crun uidmap netavark aardvark-dns iptables catatonit busybox-static docker-compose
 )
 

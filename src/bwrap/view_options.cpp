@@ -18,15 +18,17 @@ std::string source_path(const std::string& path) {
 
 void ViewOptions::add(Step step, const std::string& target) {
   step.target = sys::normal_path("/" + target);
+  step.parent_mode = 0700;
   steps_.push_back(std::move(step));
 }
 
 void ViewOptions::add_with_mode(Step step, const std::string& target, mode_t default_mode) {
-  step.mode = std::exchange(next_mode, {}).value_or(default_mode);
-  // Directories made on the way are closed to whoever the result is closed to.
-  if ((step.mode & S_IRWXG) == 0) step.parent_mode &= ~S_IRWXG;
-  if ((step.mode & S_IRWXO) == 0) step.parent_mode &= ~S_IRWXO;
   add(std::move(step), target);
+  Step& added = steps_.back();
+  added.mode = std::exchange(next_mode, {}).value_or(default_mode);
+  // Directories made on the way are open to whoever the result is open to.
+  if ((added.mode & S_IRWXG) != 0) added.parent_mode |= S_IRGRP | S_IXGRP;
+  if ((added.mode & S_IRWXO) != 0) added.parent_mode |= S_IROTH | S_IXOTH;
 }
 
 void ViewOptions::bind(const std::string& source, const std::string& target, bool read_only, bool devices, bool optional) {
@@ -53,7 +55,7 @@ void ViewOptions::tmpfs(const std::string& target) { add_with_mode({.kind = Kind
 
 void ViewOptions::dev(const std::string& target) {
   const auto link = [&](const char* name, const std::string& to) { add({.kind = Kind::symlink, .source = to}, target + "/" + name); };
-  tmpfs(target);
+  add({.kind = Kind::tmpfs}, target);
   for (const std::string name : {"null", "zero", "full", "random", "urandom", "tty"}) add({.source = "/dev/" + name, .devices = true}, target + "/" + name);
   link("stdin", "/proc/self/fd/0");
   link("stdout", "/proc/self/fd/1");

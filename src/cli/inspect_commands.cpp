@@ -70,7 +70,7 @@ int doctor_command(const Arguments& arguments) {
     if (!peer->advice.empty()) rows.push_back({"", "", "-> " + peer->advice});
   }
   print_listing(arguments.has("json"),
-                {{"version", 1}, {"hutch", HUTCH_VERSION}, {"ok", ok}, {"setup_ms", launch.setup_ms}, {"max_setup_ms", max_setup_ms}, {"mounts", launch.mounts},
+                {{"version", 1}, {"hutch", HUTCH_VERSION}, {"ok", ok}, {"setup_ms", launch.setup_ms}, {"max_setup_ms", std::lround(max_setup_ms)}, {"mounts", launch.mounts},
                  {"dominant_prefix", json_text(launch.dominant_prefix)}, {"dominant_count", launch.dominant_count}, {"problem", json_text(launch.problem)},
                  {"remedies", json_texts(launch.remedies)}, {"checks", list}, {"bubblewrap", bubblewrap}},
                 rows);

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "policy/caller.h"
+#include "policy/policy.h"
 #include "policy/profile.h"
 #include "policy/quantities.h"
 #include "protocol/installation.h"
@@ -77,7 +78,10 @@ int serve_command(const Arguments& arguments) {
   for (const auto& setting : arguments.all("profiles")) {
     if (!sys::contains(policy::profile_names(caller), setting.value)) policy::refuse_value(setting, "a name that `hutch profiles` lists");
     options.profiles.push_back(setting.value);
+    const policy::Policy alone({{.key = "profile", .value = setting.value, .origin = setting.origin, .from_flag = true}}, caller);
+    if (alone.base != "workspace") options.bases.push_back(setting.value);
   }
+  if (sys::contains(options.profiles, "workspace")) options.bases.clear();
   read("retain-events", policy::parse_count, options.retention.events);
   read("retain-size", policy::parse_size, options.retention.bytes);
   read("retain-time", policy::parse_duration, options.retention.age);

@@ -53,7 +53,10 @@ LaunchVerdict judge_launch(const LaunchTimer& timer, double max_setup_ms, std::s
   return verdict;
 }
 
-std::optional<double> time_governed_launch() { return time_program({sys::own_executable(), "run", "-p", "governed", "--project-mode", "none", "--", "true"}); }
+std::optional<double> time_governed_launch() {
+  const std::string path = "PATH=/usr/bin:/bin:" + sys::get_env("PATH").value_or("");
+  return time_program({sys::own_executable(), "run", "-p", "governed", "--project-mode", "none", "--env", path, "--", "true"});
+}
 
 std::optional<PeerTime> time_bubblewrap(double max_setup_ms) {
   const auto program = sys::find_program("bwrap", sys::get_env("PATH").value_or(""));

@@ -27,6 +27,7 @@ struct ServeOptions {
   std::string state_directory;
   Strings projects;  // Free of links.
   Strings profiles;  // If empty, every installed one is offered.
+  Strings bases;     // If not empty, the default base is not offered, and a request must name one of these.
   Retention retention;
   uint64_t agent_rate = 500;
   BrokerOptions broker;
@@ -35,7 +36,7 @@ struct ServeOptions {
   Milliseconds job_lease = std::chrono::seconds(30);
 
   void fields(auto& each) {
-    each(executable, runtime_directory, state_directory, projects, profiles, retention, agent_rate, broker, capacity,
+    each(executable, runtime_directory, state_directory, projects, profiles, bases, retention, agent_rate, broker, capacity,
          job_attempts, job_lease);
   }
 };

@@ -84,8 +84,9 @@ Broker::Broker(const protocol::BrokerOptions& options) {
 // One that exists is left as the operator configured it.
 void Broker::ensure_stream(jsStreamConfig& config) const {
   config.SubjectsLen = 1;
-  if (::js_GetStreamInfo(nullptr, streams_.get(), config.Name, nullptr, nullptr) == NATS_OK) return;
-  const natsStatus status = ::js_AddStream(nullptr, streams_.get(), &config, nullptr, nullptr);
+  NatsHandle<jsStreamInfo> stream(nullptr, ::jsStreamInfo_Destroy);
+  if (nats_create(stream, ::js_GetStreamInfo, streams_.get(), config.Name, nullptr, nullptr) == NATS_OK) return;
+  const natsStatus status = nats_create(stream, ::js_AddStream, streams_.get(), &config, nullptr, nullptr);
   if (status == NATS_NO_RESPONDERS) throw sys::Error("the broker has no JetStream; start nats-server with -js, and enable it for this account");
   check_nats(status, std::string("create the stream ") + config.Name);
 }
@@ -96,7 +97,9 @@ void Broker::check_connected() const {
 
 void Broker::publish(const std::string& subject, const std::string& id, std::string_view data) const {
   jsPubOptions options{.MsgId = id.c_str()};
-  check_nats(::js_Publish(nullptr, streams_.get(), subject.c_str(), data.data(), static_cast<int>(data.size()), &options, nullptr), "publish to " + subject);
+  const natsStatus status = ::js_Publish(nullptr, streams_.get(), subject.c_str(), data.data(), static_cast<int>(data.size()), &options, nullptr);
+  if (status != NATS_OK) check_connected();
+  check_nats(status, "publish to " + subject);
 }
 
 std::optional<std::string> Broker::last_event(const std::string& subject) const {

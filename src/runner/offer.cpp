@@ -42,8 +42,11 @@ Policy offered_policy(const protocol::ServeOptions& options, const AgentSpec& sp
   if (spec.profiles.size() > most_profiles) throw ApiError(400, "bad_request", "a request can name at most " + std::to_string(most_profiles) + " profiles");
   Policy policy{.project = offered_project(options, spec.project), .profiles = spec.profiles,
                 .sockets = {{.host_path = agent_socket_path(options.runtime_directory, spec.id), .inside_path = "/run/hutch/agent.sock"}}};
-  if (policy.profiles.empty() && !options.profiles.empty()) policy.profiles = {options.profiles.front()};
+  if (policy.profiles.empty() && !options.profiles.empty()) policy.profiles = {options.bases.empty() ? options.profiles.front() : options.bases.front()};
   for (const auto& name : policy.profiles) check_profile(options, name);
+  if (!options.bases.empty() && std::ranges::find_first_of(policy.profiles, options.bases) == policy.profiles.end()) {
+    throw ApiError(403, "profile_not_offered", "the default base, workspace, is not offered; add one of: " + sys::join(options.bases, ", "));
+  }
   for (const auto& path : {options.runtime_directory, options.state_directory, options.broker.credentials_file, options.broker.key_file}) {
     if (!path.empty()) policy.options.push_back("--hide=" + path);
   }

@@ -7,6 +7,7 @@
 #include "sandbox/direct.h"
 #include "sandbox/engine.h"
 #include "sandbox/init.h"
+
 #include "sandbox/privileges.h"
 #include "sandbox/view.h"
 #include "sys/error.h"
@@ -43,19 +44,24 @@ void proceed_with(const protocol::Channel& supervisor) {
 }
 
 // Takes our ids, builds the view and joins the network.
-void furnish(const protocol::Plan& plan, Inheritance& inherited, int self) {
+void furnish(const protocol::Plan& plan, Inheritance& inherited, sys::Fd& self) {
   const bool mapped_from_outside = plan.engine || (plan.direct && plan.direct->ids_mapped_by_caller);
   if (mapped_from_outside) {
     proceed_with(inherited.supervisor);
   } else if ((plan.process.namespaces & CLONE_NEWUSER) != 0) {
-    sys::map_identity(self, plan.process.uid, plan.process.gid, inherited.host_uid, inherited.host_gid);
+    sys::map_identity(self.get(), plan.process.uid, plan.process.gid, inherited.host_uid, inherited.host_gid);
   } else {
     // Only a new user namespace stops our mounts from spreading to the host by itself.
     sys::restrict_mount(sys::open_file("/", O_PATH).get(), 0, true, "/", MS_SLAVE);
   }
+  const bool writes_to_proc_later = plan.engine || (plan.direct && (plan.direct->disable_user_namespaces || !plan.direct->exec_label.empty()));
+  if (writes_to_proc_later) {
+    // The view may cover the host's /proc, or make it read-only.
+    self = sys::open_file("self", O_PATH, 0, sys::clone_tree(sys::open_file("/proc", O_PATH).get(), "/proc").get());
+  }
   build_view(plan.view, std::move(inherited.mounts));
   if (plan.engine) {
-    lock_view(plan.engine->ids, self);
+    lock_view(plan.engine->ids, self.get());
     inherited.supervisor.send(protocol::Proceed{});  // The network must belong to this namespace.
   }
   if (plan.engine || !mapped_from_outside) proceed_with(inherited.supervisor);
@@ -72,7 +78,7 @@ protocol::Channel leave_engine_behind(const protocol::Plan& plan, const protocol
 int run_supervised(const protocol::Plan& plan, Inheritance& inherited) {
   part_from_caller(inherited);
   sys::Fd self = sys::open_file("/proc/self", O_PATH);
-  furnish(plan, inherited, self.get());
+  furnish(plan, inherited, self);
   restrict_resources(plan.limits);
   const protocol::Channel engine = plan.engine ? leave_engine_behind(plan, *plan.engine, self.get()) : protocol::Channel();
   std::vector<sys::Fd> handles;
@@ -93,7 +99,7 @@ int run_unsupervised(const protocol::Plan& plan, const protocol::DirectCommand& 
   for (const int fd : command.close_fds) ::close(fd);
   if (command.die_with_parent) die_with(inherited.supervisor);
   sys::Fd self = sys::open_file("/proc/self", O_PATH);
-  furnish(plan, inherited, self.get());
+  furnish(plan, inherited, self);
   settle_namespaces(plan, self.get());
   drop_privileges(command.capabilities);
   return run_direct(command, inherited.supervisor, std::move(self));

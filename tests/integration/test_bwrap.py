@@ -15,7 +15,7 @@ OURS = str(PREFIX / "bin/hutch-bwrap")
 SYSTEM = ["--ro-bind", "/usr", "/usr", "--symlink", "usr/bin", "/bin", "--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64"]
 HOST = ["--ro-bind", "/", "/"]
 OBSERVER = """
-    id -u; id -g; pwd; hostname; umask; echo $0; [ $$ -gt 2 ] || echo pid $$
+    id -u; id -g; pwd; hostname; umask; stat -c %a / /tmp; echo $0; [ $$ -gt 2 ] || echo pid $$
     grep -E '^(Cap|NoNewPrivs|Seccomp|SigBlk|SigIgn)' /proc/self/status
     env | sort; ls /proc/self/fd; cut -d: -f1 /proc/self/net/dev
     for n in cgroup ipc net pid user uts; do [ $(readlink /proc/self/ns/$n) = $(eval echo \\$NS_$n) ] || echo new $n; done
@@ -49,7 +49,7 @@ def generate(rng, host):
         lambda: ["--tmpfs", (place := target()), "--remount-ro", place],
         lambda: ["--overlay-src", source / "dir", "--tmp-overlay", target()],
         lambda: ["--overlay-src", source / "dir", "--overlay-src", source / "other", "--ro-overlay", target()],
-        lambda: ["--unshare-ipc", "--mqueue", target()],
+        lambda: ["--unshare-ipc", "--mqueue", f"{target()}-{rng.random()}"],
         lambda: ["--unshare-" + rng.choice(["all", "user", "user-try", "ipc", "pid", "net", "uts", "cgroup", "cgroup-try"])],
         lambda: ["--unshare-all", "--share-net"],
         lambda: ["--unshare-user", "--uid", rng.choice(["0", "1234"]), "--gid", rng.choice(["0", "99"])],
@@ -85,14 +85,29 @@ def call(host, program, words, **options):
         return host.call([program, *(next(numbers) if isinstance(word, bytes) else word for word in words)], check=None, pass_fds=passed, **options)
 
 
+def uncovered(table):
+    """The mounts that a path can reach. bubblewrap leaves the flags of the others alone."""
+    ids = {fields[0] for fields in table}
+
+    def visible_from(mount):
+        above = [fields for fields in table if fields[1] == mount[0] != fields[0]]
+        found = [] if any(fields[4] == mount[4] for fields in above) else [mount]
+        for fields in above:
+            if not any(fields[4].startswith(other[4].rstrip("/") + "/") for other in above if other is not fields):
+                found += visible_from(fields)
+        return found
+
+    return [found for fields in table if fields[1] not in ids - {fields[0]} for found in visible_from(fields)]
+
+
 def observe(host, program, words):
     host.sh("rm -rf ~/source; mkdir -p ~/source/dir ~/source/other; cd ~/source; echo f | tee file dir/in other/in; ln -s dir link")
     result = call(host, program, [*words, "sh", "-c", OBSERVER])
     text, _, table = result.stdout.partition("MOUNTS\n")
     mounts = []
-    for fields in map(str.split, table.splitlines()):
+    for fields in uncovered(list(map(str.split, table.splitlines()))):
         kind, _, options = fields[fields.index("-") + 1:]
-        mounts.append((fields[4], fields[5], kind, re.findall("size=\\w+|mode=\\w+", options)))
+        mounts.append((fields[4], fields[5], kind, re.findall("size=\\w+|ptmxmode=\\w+", options)))
     complains = re.match("(<3>)?bwrap: ", result.stderr.splitlines()[-1])[0] if result.returncode == 1 else ""
     return result.returncode, complains, text.splitlines(), sorted(mounts)
 
@@ -171,7 +186,7 @@ def test_real_clients_run_on_it(host, client):
     host.env["PATH"] = f"{host.home}/bin:{host.env['PATH']}"
     host.write("~/.srt-settings.json", json.dumps({"network": {"allowedDomains": [], "deniedDomains": []},
                                                    "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}))
-    words = ["-c"] if client == "srt" else ["-c", 'sandbox_mode="workspace-write"', "sandbox", "--", "sh", "-c"]
+    words = ["-c"] if client == "srt" else ["-c", 'sandbox_mode="workspace-write"', "-c", "sandbox_workspace_write.exclude_slash_tmp=true", "sandbox", "--", "sh", "-c"]
     host.env["TMPDIR"] = str(host.root / "tmp")
     os.mkdir(host.env["TMPDIR"])
     run = host.spawn([CLIENTS / ".bin" / client, *words, "touch /usr/local/x 2>&1; touch inside; until [ -e seen ]; do sleep 0.05; done; exit 5"])

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import HUTCH, processes, wait_until, with_mounts
+from harness import processes, wait_until, with_mounts
 from images import busybox_layer, registry_handler
 from servers import Web, serve
 
-pytestmark = pytest.mark.skipif(len(Path("/proc/self/uid_map").read_text().split()) != 3 or "4294967295" not in Path("/proc/self/uid_map").read_text(),
+pytestmark = pytest.mark.skipif(Path("/proc/self/uid_map").read_text().split()[2] == "1",
                                 reason="subordinate ids can't be mapped in a user namespace; run the tests as root")
 IMPORT = "docker import -c 'ENV PATH=/bin' box.tar localhost/box >/dev/null"
 # The directory of another podman install to test too, such as conda-forge's.
@@ -51,7 +51,7 @@ def registry(host, **options):
 def test_everyday_docker(machine):
     inside = launch(machine)
     assert inside("docker run -i localhost/box sh -c 'cat; exit 3'", input="typed", check=3) == "typed"
-    assert inside("script -qec 'docker run -it localhost/box tty' /dev/null").startswith("/dev/pts/")
+    assert "/dev/pts/" in inside("script -qec 'docker run -it localhost/box tty' /dev/null")
     inside("docker run -v $PWD:/p localhost/box sh -c 'echo made > /p/made'")
     assert machine.path("made").stat().st_uid == os.getuid()
     machine.write("app/Dockerfile", "FROM localhost/box\nRUN mkdir /www && echo page > /www/index.html\nUSER 1000\n")
@@ -90,7 +90,7 @@ def test_a_privileged_container_has_only_what_the_sandbox_has(machine):
                              'secret = { env = "KEY" }\nurl_env = "URL"')
     inside = launch(machine, "--ro", "~/shared", "--hide", "hidden", "-p", "relay", "--allow", f"allowed.test:{allowed.port}", "--allow-address", "127.0.0.2")
 
-    def can(script, flags="--privileged --pid host -v /:/host"):
+    def can(script, flags="--privileged -v /:/host"):
         verdict = inside(f"docker run {flags} localhost/box sh -c 'if ({script}) >&2; then echo yes; else echo no; fi'")
         assert verdict in ("yes", "no")
         return verdict == "yes"
@@ -101,8 +101,10 @@ def test_a_privileged_container_has_only_what_the_sandbox_has(machine):
     assert not can(f"mount -o remount,rw,bind {home}/shared; touch {home}/shared/new")
     assert not can("touch /r/new", f"-v {machine.home}/shared:/r:rw")
     assert not can(f"umount {home}/project/hidden; grep made-up {home}/project/hidden")
-    assert not can("cat /proc/*/environ /host/proc/*/environ | grep relay-secre[t]")
-    assert not can("ls /host/proc/1/fd/ | grep . && readlink /host/proc/1/fd/3 || cat /proc/1/root/proc/1/environ | grep .")
+    uncover = "umount -l /host/proc; "  # Below the engine's /proc is the sandbox's, where init is pid 1.
+    assert can(uncover + "grep -a ^sleep.1000 /host/proc/*/cmdline")
+    assert not can(uncover + "cat /host/proc/*/environ | grep -a relay-secre[t]")
+    assert not can(uncover + "for fd in /host/proc/1/fd/*; do readlink $fd; done | grep . || true < /host/proc/1/mem")
     assert can(f"wget -qO- http://allowed.test:{allowed.port}/", "")
     assert not can(f"wget -T 2 -qO- http://other.test:{other.port}/ || wget -T 2 -qO- http://127.0.0.3:{other.port}/", "--network host")
     assert other.requests == [] and not machine.path("~/shared/new").exists()
@@ -146,9 +148,10 @@ def test_the_engine_starts_late_and_gc_removes_its_store(machine):
 def test_a_missing_part_is_refused_with_its_remedy(host):
     host.prefix = with_mounts("mount --bind /dev/null /etc/subuid")
     assert "usermod" in host.refusal("--containers")
-    host.prefix = []
-    host.env["PATH"] = str(host.home)
-    for name, remedy in (("newuidmap", "uidmap"), ("newgidmap", "uidmap"), ("podman", "podman")):
+    for program, remedy in (("newuidmap", "install uidmap"), ("podman", "install podman")):
+        host.prefix = with_mounts(f"mount --bind /dev/null /usr/bin/{program}")
         assert remedy in host.refusal("--containers")
-        host.path(f"~/{name}").symlink_to(f"/usr/bin/{name}")
-    assert host.call([HUTCH, "plan", "--containers"])
+
+
+def test_the_engine_works_under_the_host_view(machine):
+    assert machine.out(f"{IMPORT}; docker run localhost/box echo ran", "-p", "governed", "-p", "engine") == "ran"

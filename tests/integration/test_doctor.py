@@ -9,8 +9,7 @@ def doctor(host, *flags, check=0):
 
 
 def test_a_working_host_passes_without_its_optional_features(host):
-    host.env["PATH"] = str(host.script("~/bin/true", "").parent) + ":/bin/../nowhere"
-    host.path("~/bin/true").unlink()
+    host.env["PATH"] = str(host.home)
     report = doctor(host)
     checks = {check["id"]: check for check in report["checks"]}
     assert report["ok"] and 0 < report["setup_ms"] < 5000 and report["mounts"] > 0 and report["bubblewrap"] is None
@@ -19,7 +18,7 @@ def test_a_working_host_passes_without_its_optional_features(host):
 
 
 def test_time_decides_and_the_mounts_only_explain(host):
-    host.prefix = [sys.executable, SOURCE.parent / "scripts/pad-mounts", "2000", "/mnt"]
+    host.prefix = [sys.executable, SOURCE / "scripts/pad-mounts", "2000", "/mnt"]
     assert doctor(host, "--max-setup-ms", "5000")["ok"]
     report = doctor(host, "--max-setup-ms", "1", check=1)
     assert (report["ok"], report["dominant_prefix"], report["dominant_count"]) == (False, "/mnt/leaked", 2000)

@@ -96,10 +96,10 @@ def test_three_runners_survive_the_death_of_one_and_then_of_the_broker(host, bro
 
 
 def test_events_are_copied_exactly_once_when_the_broker_dies_in_the_middle(host, broker):
-    runner = join(host, broker, "r", "--agent-rate", "100000")
     # A short window for duplicates stands for an outage that outlasts it.
-    config = broker.ask("$JS.API.STREAM.INFO.HUTCH_EVENTS")["config"]
-    assert "error" not in broker.ask("$JS.API.STREAM.UPDATE.HUTCH_EVENTS", {**config, "duplicate_window": 10 ** 8})
+    config = {"name": "HUTCH_EVENTS", "subjects": ["hutch.events.>"], "duplicate_window": 10 ** 8}
+    assert "error" not in broker.ask("$JS.API.STREAM.CREATE.HUTCH_EVENTS", config)
+    runner = join(host, broker, "r", "--agent-rate", "100000")
     runner.provision("a")
     runner.run("a", "until [ -e done ]; do echo line; sleep 0.002; done")
     for _ in range(2):

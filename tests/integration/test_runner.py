@@ -297,7 +297,7 @@ def test_a_store_from_a_newer_hutch_is_refused_and_left_alone(runner, host):
 
 
 def test_the_example_clients(runner, host):
-    examples = SOURCE.parent / "examples"
+    examples = SOURCE / "examples"
     host.call(["node", CLIENTS / "typescript/bin/tsc", "--strict", "--module", "nodenext", "--target", "es2022", "--types", "node",
                "--typeRoots", CLIENTS / "@types", "--skipLibCheck", "--outDir", host.root, examples / "runner-client.mts"])
     for client in (["python3", examples / "runner_client.py"], ["node", host.root / "runner-client.mjs"]):
