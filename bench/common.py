@@ -86,8 +86,11 @@ def race(commands: Mapping[str, Command], rounds: int, pause: float = 0.02) -> d
 
 
 def compare(title: str, ours: float, peer: str, theirs: float, unit: str = "ms") -> None:
-    print(f"{title}: {ours:.2f} {unit}; {peer} {theirs:.2f} {unit}; "
-          f"ours/peer {ours / theirs:.2f}, peer/ours {theirs / ours:.2f}", flush=True)
+    print(
+        f"{title}: {ours:.2f} {unit}; {peer} {theirs:.2f} {unit}; "
+        f"ours/peer {ours / theirs:.2f}, peer/ours {theirs / ours:.2f}",
+        flush=True,
+    )
 
 
 def version(command: Command) -> str:

@@ -33,8 +33,11 @@ def padded() -> None:
     title = f"{len(Path('/proc/self/mounts').read_text().splitlines())} mounts"
     beside_bubblewrap(title, 15)
     plain = ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true"]
-    times = race({"hutch": [HUTCH, "run", "-p", "governed", "true"], "drop-in": [DROP_IN, *plain],
-                  "peer": [BWRAP, *plain]}, 7, pause=0.1)
+    times = race(
+        {"hutch": [HUTCH, "run", "-p", "governed", "true"], "drop-in": [DROP_IN, *plain], "peer": [BWRAP, *plain]},
+        7,
+        pause=0.1,
+    )
     compare(f"governed, {title}", times["hutch"], PEER + " --ro-bind / /", times["peer"])
     compare(f"hutch-bwrap --ro-bind / /, {title}", times["drop-in"], PEER, times["peer"])
 
@@ -45,5 +48,7 @@ if __name__ == "__main__":
             padded()
         else:
             clean()
-            subprocess.run([SOURCE / "scripts/pad-mounts", "8000", "/mnt", sys.executable, __file__, "padded"], check=True)
+            subprocess.run(
+                [SOURCE / "scripts/pad-mounts", "8000", "/mnt", sys.executable, __file__, "padded"], check=True
+            )
             large_repository()

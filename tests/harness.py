@@ -45,8 +45,16 @@ def free_port():
 
 def with_mounts(script):
     """A prefix that runs a command after `script`, in a private mount namespace, as the same user."""
-    return ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-ec",
-            script + '\nexec setpriv --inh-caps=-all --ambient-caps=-all "$@"', "sh"]
+    return [
+        "unshare",
+        "--map-current-user",
+        "--keep-caps",
+        "--mount",
+        "sh",
+        "-ec",
+        script + '\nexec setpriv --inh-caps=-all --ambient-caps=-all "$@"',
+        "sh",
+    ]
 
 
 class Host:
@@ -56,8 +64,13 @@ class Host:
         self.project = self.home / "project"
         self.runtime = root / "run"
         self.project.mkdir(parents=True)
-        self.env = {"HOME": str(self.home), "HUTCH_RUNTIME_DIR": str(self.runtime), "LANG": "C.UTF-8",
-                    "PATH": f"{PREFIX}/bin:{os.environ['PATH']}", "SHELL": "/bin/bash"}
+        self.env = {
+            "HOME": str(self.home),
+            "HUTCH_RUNTIME_DIR": str(self.runtime),
+            "LANG": "C.UTF-8",
+            "PATH": f"{PREFIX}/bin:{os.environ['PATH']}",
+            "SHELL": "/bin/bash",
+        }
         self.prefix = []
         self.cleanup = contextlib.ExitStack()
 
@@ -101,9 +114,17 @@ class Host:
         return result
 
     def spawn(self, command, **options):
-        options = {"cwd": self.project, "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE,
-                   "stderr": subprocess.PIPE, "text": True, **options}
-        process = self.cleanup.enter_context(subprocess.Popen([*self.prefix, *map(str, command)], env=self.env, **options))
+        options = {
+            "cwd": self.project,
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "text": True,
+            **options,
+        }
+        process = self.cleanup.enter_context(
+            subprocess.Popen([*self.prefix, *map(str, command)], env=self.env, **options)
+        )
         self.cleanup.callback(process.kill)
         return process
 
@@ -130,8 +151,9 @@ class Host:
 
     def start(self, script, *flags, **options):
         """Starts a run, and returns once its script has begun."""
-        process = self.spawn([HUTCH, "run", *flags, "--", "sh", "-c", "echo started; " + script],
-                             stdin=subprocess.PIPE, **options)
+        process = self.spawn(
+            [HUTCH, "run", *flags, "--", "sh", "-c", "echo started; " + script], stdin=subprocess.PIPE, **options
+        )
         assert process.stdout.readline() == "started\n", process.stderr.read()
         return process
 

@@ -31,12 +31,23 @@ def digest(data):
 def registry_handler(before_layer=lambda: None):
     layer = busybox_layer()
     packed = gzip.compress(layer, 1)
-    config = json.dumps({"architecture": ARCHITECTURE, "os": "linux", "config": {"Env": ["PATH=/bin"]},
-                         "rootfs": {"type": "layers", "diff_ids": [digest(layer)]}}).encode()
+    config = json.dumps(
+        {
+            "architecture": ARCHITECTURE,
+            "os": "linux",
+            "config": {"Env": ["PATH=/bin"]},
+            "rootfs": {"type": "layers", "diff_ids": [digest(layer)]},
+        }
+    ).encode()
     kind = "application/vnd.oci.image."
-    manifest = json.dumps({"schemaVersion": 2, "mediaType": kind + "manifest.v1+json",
-                           "config": {"mediaType": kind + "config.v1+json", "digest": digest(config), "size": len(config)},
-                           "layers": [{"mediaType": kind + "layer.v1.tar+gzip", "digest": digest(packed), "size": len(packed)}]}).encode()
+    manifest = json.dumps(
+        {
+            "schemaVersion": 2,
+            "mediaType": kind + "manifest.v1+json",
+            "config": {"mediaType": kind + "config.v1+json", "digest": digest(config), "size": len(config)},
+            "layers": [{"mediaType": kind + "layer.v1.tar+gzip", "digest": digest(packed), "size": len(packed)}],
+        }
+    ).encode()
 
     class Registry(Web):
         def do_GET(self):

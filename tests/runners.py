@@ -20,7 +20,9 @@ def check_reply(method, path, response, text):
     if "$ref" in described:
         described = SPEC["components"]["responses"][described["$ref"].rpartition("/")[2]]
     kind = response.headers.get_content_type()
-    validator = jsonschema.Draft202012Validator({**described["content"][kind]["schema"], "components": SPEC["components"]})
+    validator = jsonschema.Draft202012Validator(
+        {**described["content"][kind]["schema"], "components": SPEC["components"]}
+    )
     values = [text] if kind == "text/plain" else [json.loads(line) for line in text.split("\n")[:-1]]
     for value in values[:200]:
         validator.validate(value)

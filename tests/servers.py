@@ -10,8 +10,28 @@ import threading
 def certificate(host, name):
     """A self-signed certificate and its key, outside the project."""
     cert, key = host.home / f"{name}.pem", host.home / f"{name}.key"
-    host.call(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-days", "1",
-               "-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}", "-out", cert, "-keyout", key])
+    host.call(
+        [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:prime256v1",
+            "-nodes",
+            "-days",
+            "1",
+            "-subj",
+            f"/CN={name}",
+            "-addext",
+            f"subjectAltName=DNS:{name}",
+            "-out",
+            cert,
+            "-keyout",
+            key,
+        ]
+    )
     return cert, key
 
 

@@ -144,7 +144,8 @@ class Sandbox {
   [[nodiscard]] Result run(const Command& command, const RunOptions& options = {}) const;
 
   // The same for a question such as `tool --version`: no process that it started remains.
-  [[nodiscard]] Result probe(const Command& command, std::chrono::milliseconds deadline = std::chrono::seconds(5)) const;
+  [[nodiscard]] Result probe(const Command& command,
+                             std::chrono::milliseconds deadline = std::chrono::seconds(5)) const;
 
   // For an event loop: when it is readable, call `take_denials` and `has_ended`.
   [[nodiscard]] int fd() const;

@@ -15,7 +15,8 @@ uint64_t capability_bits(const std::string& name) {
       "chown dac_override dac_read_search fowner fsetid kill setgid setuid setpcap linux_immutable net_bind_service "
       "net_broadcast net_admin net_raw ipc_lock ipc_owner sys_module sys_rawio sys_chroot sys_ptrace sys_pacct "
       "sys_admin sys_boot sys_nice sys_resource sys_time sys_tty_config mknod lease audit_write audit_control "
-      "setfcap mac_override mac_admin syslog wake_alarm block_suspend audit_read perfmon bpf checkpoint_restore", ' ');
+      "setfcap mac_override mac_admin syslog wake_alarm block_suspend audit_read perfmon bpf checkpoint_restore",
+      ' ');
   const auto found = std::ranges::find_if(names, [&](const auto& known) { return "cap_" + known == lower; });
   const size_t number = found != names.end() ? found - names.begin() : sys::parse_number<size_t>(name).value_or(64);
   if (number >= 64) throw sys::Error("unknown cap: " + name);

@@ -6,7 +6,8 @@ namespace hutch::bwrap {
 namespace {
 
 void complain(const Invocation& invocation, int level, const std::string& message) {
-  const std::string line = (invocation.level_prefix ? "<" + std::to_string(level) + ">" : "") + "bwrap: " + sys::printable(message) + "\n";
+  const std::string line =
+      (invocation.level_prefix ? "<" + std::to_string(level) + ">" : "") + "bwrap: " + sys::printable(message) + "\n";
   sys::attempt(::write, STDERR_FILENO, line.data(), line.size());
 }
 

@@ -18,8 +18,6 @@ void join(int& fd, int type, const std::string& what) {
   ::close(std::exchange(fd, -1));
 }
 
-
-
 // The pid as the caller's /proc shows it, which differs from ours after joining a pid namespace.
 pid_t pid_in_proc(const sys::Fd& pidfd) {
   const std::string info = sys::read_file("/proc/self/fdinfo/" + std::to_string(pidfd.get()));
@@ -30,13 +28,19 @@ void announce(const Invocation& invocation, pid_t child, int network) {
   if (invocation.info_fd < 0 && invocation.status_fd < 0) return;
   const pid_t pid = pid_in_proc(sys::open_pidfd(child));
   Strings members{"\"child-pid\": " + std::to_string(pid)};
-  for (const auto& [name, flag] : {std::pair<std::string, unsigned long>{"cgroup", CLONE_NEWCGROUP}, {"ipc", CLONE_NEWIPC}, {"mnt", CLONE_NEWNS},
-                                   {"net", CLONE_NEWNET}, {"pid", CLONE_NEWPID}, {"uts", CLONE_NEWUTS}}) {
+  for (const auto& [name, flag] : {std::pair<std::string, unsigned long>{"cgroup", CLONE_NEWCGROUP},
+                                   {"ipc", CLONE_NEWIPC},
+                                   {"mnt", CLONE_NEWNS},
+                                   {"net", CLONE_NEWNET},
+                                   {"pid", CLONE_NEWPID},
+                                   {"uts", CLONE_NEWUTS}}) {
     if ((invocation.plan.process.namespaces & flag) == 0) continue;
-    const sys::Fd handle = name == "net" ? sys::duplicate(network) : sys::try_open(AT_FDCWD, sys::process_file(pid, "ns/" + name), O_RDONLY);
+    const sys::Fd handle = name == "net" ? sys::duplicate(network)
+                                         : sys::try_open(AT_FDCWD, sys::process_file(pid, "ns/" + name), O_RDONLY);
     if (handle) members.push_back("\"" + name + "-namespace\": " + std::to_string(sys::stat_of(handle.get()).st_ino));
   }
-  if (const sys::Fd info(invocation.info_fd); info) sys::write_all(info.get(), "{\n    " + sys::join(members, ",\n    ") + "\n}\n");
+  if (const sys::Fd info(invocation.info_fd); info)
+    sys::write_all(info.get(), "{\n    " + sys::join(members, ",\n    ") + "\n}\n");
   if (invocation.status_fd >= 0) sys::write_all(invocation.status_fd, "{ " + sys::join(members, ", ") + " }\n");
   if (const sys::Fd block(invocation.map_block_fd); block) {
     char byte = 0;
@@ -46,7 +50,8 @@ void announce(const Invocation& invocation, pid_t child, int network) {
 
 int await_status(const protocol::Channel& channel, sys::Child first) {
   auto news = channel.receive();
-  if (const auto* failure = news ? news->as<protocol::Failure>() : nullptr) throw sys::Error(failure->message, failure->code);
+  if (const auto* failure = news ? news->as<protocol::Failure>() : nullptr)
+    throw sys::Error(failure->message, failure->code);
   if (const auto* exited = news ? news->as<protocol::Exited>() : nullptr) {
     first.abandon();  // The reaper stays for as long as the command's children do.
     return exited->wait_status;
@@ -56,7 +61,8 @@ int await_status(const protocol::Channel& channel, sys::Child first) {
 
 int launch(Invocation& invocation) {
   protocol::Plan& plan = invocation.plan;
-  if (plan.direct->die_with_parent) sys::must("arm the parent-death signal", ::prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+  if (plan.direct->die_with_parent)
+    sys::must("arm the parent-death signal", ::prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
   std::optional<supervisor::Sandbox> sandbox;
   try {
     sandbox.emplace(plan);
@@ -71,7 +77,8 @@ int launch(Invocation& invocation) {
   sandbox->door.close();
   sys::close_others({sandbox->channel.fd(), first.pidfd(), invocation.status_fd});
   const int status = sys::shell_status(await_status(sandbox->channel, std::move(first)));
-  if (invocation.status_fd >= 0) sys::write_all(invocation.status_fd, "{ \"exit-code\": " + std::to_string(status) + " }\n");
+  if (invocation.status_fd >= 0)
+    sys::write_all(invocation.status_fd, "{ \"exit-code\": " + std::to_string(status) + " }\n");
   return status;
 }
 
@@ -93,14 +100,17 @@ int launch_and_wait(Invocation& invocation) {
 std::string in_bubblewraps_words(const std::string& message, int code, const protocol::Plan& plan) {
   if (!message.starts_with("cannot ")) return message;
   const std::string reason = code != 0 ? std::string(": ") + std::strerror(code) : "";
-  std::string text = message.substr(7, code != 0 ? message.rfind(": " + sys::describe_errno(code)) - 7 : std::string::npos);
+  std::string text =
+      message.substr(7, code != 0 ? message.rfind(": " + sys::describe_errno(code)) - 7 : std::string::npos);
   if (text == "mount proc") {
     const auto step = std::ranges::find(plan.view.steps, protocol::MountStep::Kind::proc, &protocol::MountStep::kind);
     return "Can't mount proc on /newroot" + step->target + reason;
   }
   if (text == "set up the uid map") return "setting up uid map" + reason;
   if (text == "bring up the loopback device") return "loopback: Failed RTM_NEWADDR" + reason;
-  if (text == "create namespaces") return code == EPERM ? "No permissions to create a new namespace; `hutch doctor` says why" : "Creating new namespace failed" + reason;
+  if (text == "create namespaces")
+    return code == EPERM ? "No permissions to create a new namespace; `hutch doctor` says why"
+                         : "Creating new namespace failed" + reason;
   if (text.starts_with("execvp ")) return text + reason;
   if (text.starts_with("make the link ")) text = "make symlink at " + text.substr(14);
   return "Can't " + text + reason;

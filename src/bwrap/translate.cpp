@@ -1,8 +1,8 @@
 #include "bwrap/translate.h"
 
-#include <memory>
 #include <algorithm>
 #include <deque>
+#include <memory>
 #include <span>
 
 #include "bwrap/capabilities.h"
@@ -50,7 +50,9 @@ Number number_of(const std::string& text, const std::string& what) {
 
 int fd_of(const std::string& text) { return number_of<int>(text, "fd"); }
 
-std::string consume(const std::string& fd, const std::string& what) { return sys::read_all(sys::Fd(fd_of(fd)).get(), max_data_bytes, what); }
+std::string consume(const std::string& fd, const std::string& what) {
+  return sys::read_all(sys::Fd(fd_of(fd)).get(), max_data_bytes, what);
+}
 
 mode_t mode_of(const State& state, const std::string& text) {
   const auto mode = sys::parse_number<mode_t>(text, 8);
@@ -67,10 +69,12 @@ void add_filter(State& state, const std::string& fd, bool single) {
   if (!state.command.filters.empty() && state.single_filter != single) {
     throw sys::Error(state.option + " cannot be combined with " + (single ? "--add-seccomp-fd" : "--seccomp"));
   }
-  if (single && !state.command.filters.empty()) state.invocation.warnings.emplace_back("Only the last --seccomp option will take effect");
+  if (single && !state.command.filters.empty())
+    state.invocation.warnings.emplace_back("Only the last --seccomp option will take effect");
   if (single) state.command.filters.clear();
   state.single_filter = single;
-  if (state.command.filters.emplace_back(consume(fd, "seccomp data")).size() % 8 != 0) throw sys::Error("Invalid seccomp data, must be multiple of 8");
+  if (state.command.filters.emplace_back(consume(fd, "seccomp data")).size() % 8 != 0)
+    throw sys::Error("Invalid seccomp data, must be multiple of 8");
 }
 
 std::string label_of(const std::string& label) {
@@ -95,7 +99,8 @@ void bind_fd_option(State& state, Values v) {
 
 template <Kind kind, bool read_only>
 void data_option(State& state, Values v) {
-  state.view.add_with_mode({.kind = kind, .read_only = read_only, .content = consume(v[0], "the data for " + v[1])}, v[1], kind == Kind::file ? 0666 : 0600);
+  state.view.add_with_mode({.kind = kind, .read_only = read_only, .content = consume(v[0], "the data for " + v[1])},
+                           v[1], kind == Kind::file ? 0666 : 0600);
 }
 
 template <int Invocation::* place>
@@ -212,7 +217,9 @@ std::span<const Option> options() {
 }
 
 void check_pending(const State& state) {
-  const auto among = [&](std::initializer_list<std::string_view> names) { return std::ranges::count(names, state.option) > 0; };
+  const auto among = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, state.option) > 0;
+  };
   const bool sized = among({"--perms", "--size", "--tmpfs"});
   state.view.check_nothing_pending(sized || among({"--dir", "--file", "--bind-data", "--ro-bind-data"}), sized,
                                    among({"--overlay-src", "--overlay", "--tmp-overlay", "--ro-overlay"}));
@@ -229,7 +236,9 @@ void read_options(State& state, std::deque<std::string>& words, bool from_file, 
     const auto option = std::ranges::find(options(), state.option, &Option::name);
     if (option == options().end()) throw sys::Error("Unknown option " + state.option);
     const long count = option->values.empty() ? 0 : std::ranges::count(option->values, ' ') + 1;
-    if (std::ssize(words) < count) throw sys::Error(state.option + " takes " + std::array{"an argument", "two arguments", "three arguments"}.at(count - 1));
+    if (std::ssize(words) < count)
+      throw sys::Error(state.option + " takes " +
+                       std::array{"an argument", "two arguments", "three arguments"}.at(count - 1));
     const Strings values(words.begin(), words.begin() + count);
     words.erase(words.begin(), words.begin() + count);
     check_pending(state);
@@ -240,7 +249,8 @@ void read_options(State& state, std::deque<std::string>& words, bool from_file, 
     if (from_file) throw sys::Error("--args not supported in arguments file");
     std::deque<std::string> more;
     const std::string data = consume(values[0], "--args data");
-    for (size_t at = 0; at < data.size() && more.size() <= max_arguments; at += more.back().size() + 1) more.emplace_back(data.c_str() + at);
+    for (size_t at = 0; at < data.size() && more.size() <= max_arguments; at += more.back().size() + 1)
+      more.emplace_back(data.c_str() + at);
     read_options(state, more, true, total);
   }
 }
@@ -254,14 +264,20 @@ void check_combinations(const State& state, bool asked_for_users) {
   refuse_if(invocation.map_block_fd >= 0 && !asked_for_users, "--userns-block-fd requires --unshare-user");
   refuse_if(invocation.map_block_fd >= 0 && invocation.info_fd < 0, "--userns-block-fd requires --info-fd");
   refuse_if(invocation.user_namespace >= 0 && asked_for_users, "--userns is not compatible with --unshare-user");
-  refuse_if(invocation.user_namespace >= 0 && invocation.user_namespace_is_optional, "--userns is not compatible with --unshare-user-try");
+  refuse_if(invocation.user_namespace >= 0 && invocation.user_namespace_is_optional,
+            "--userns is not compatible with --unshare-user-try");
   refuse_if(state.command.disable_user_namespaces && !asked_for_users, "--disable-userns requires --unshare-user");
-  refuse_if(state.command.disable_user_namespaces && invocation.map_block_fd >= 0, "--disable-userns is not compatible with --userns-block-fd");
-  refuse_if(!has_users && state.uid.value_or(::getuid()) != ::getuid(), "Specifying --uid requires --unshare-user or --userns");
-  refuse_if(!has_users && state.gid.value_or(::getgid()) != ::getgid(), "Specifying --gid requires --unshare-user or --userns");
-  refuse_if(state.command.hostname && (state.namespaces & CLONE_NEWUTS) == 0, "Specifying --hostname requires --unshare-uts");
+  refuse_if(state.command.disable_user_namespaces && invocation.map_block_fd >= 0,
+            "--disable-userns is not compatible with --userns-block-fd");
+  refuse_if(!has_users && state.uid.value_or(::getuid()) != ::getuid(),
+            "Specifying --uid requires --unshare-user or --userns");
+  refuse_if(!has_users && state.gid.value_or(::getgid()) != ::getgid(),
+            "Specifying --gid requires --unshare-user or --userns");
+  refuse_if(state.command.hostname && (state.namespaces & CLONE_NEWUTS) == 0,
+            "Specifying --hostname requires --unshare-uts");
   refuse_if(state.as_pid_1 && (state.namespaces & CLONE_NEWPID) == 0, "Specifying --as-pid-1 requires --unshare-pid");
-  refuse_if(state.as_pid_1 && !state.command.lock_files.empty(), "Specifying --as-pid-1 and --lock-file is not permitted");
+  refuse_if(state.as_pid_1 && !state.command.lock_files.empty(),
+            "Specifying --as-pid-1 and --lock-file is not permitted");
 }
 
 void complete_command(State& state, const std::deque<std::string>& words) {
@@ -277,14 +293,17 @@ void complete_command(State& state, const std::deque<std::string>& words) {
     if (entry.starts_with("HOME=")) command.directories.push_back(entry.substr(5));
   }
   command.ids_mapped_by_caller = invocation.map_block_fd >= 0;
-  command.needs_reaper = !state.as_pid_1 && ((state.namespaces & CLONE_NEWPID) != 0 || !command.lock_files.empty() || command.sync_fd >= 0);
-  command.close_fds.insert(command.close_fds.end(), {invocation.info_fd, invocation.status_fd, invocation.map_block_fd});
+  command.needs_reaper = !state.as_pid_1 && ((state.namespaces & CLONE_NEWPID) != 0 || !command.lock_files.empty() ||
+                                             command.sync_fd >= 0);
+  command.close_fds.insert(command.close_fds.end(),
+                           {invocation.info_fd, invocation.status_fd, invocation.map_block_fd});
 }
 
 }  // namespace
 
 void translate(Strings words, Invocation& into) {
-  State state{.invocation = into, .command = {.environment = sys::whole_environment(), .capabilities = ::getuid() == 0 ? UINT64_MAX : 0}};
+  State state{.invocation = into,
+              .command = {.environment = sys::whole_environment(), .capabilities = ::getuid() == 0 ? UINT64_MAX : 0}};
   std::deque<std::string> rest(std::make_move_iterator(words.begin()), std::make_move_iterator(words.end()));
   size_t total = 0;
   read_options(state, rest, false, total);
@@ -292,7 +311,8 @@ void translate(Strings words, Invocation& into) {
   state.view.check_nothing_pending(false, false, false);
 
   const bool asked_for_users = (state.namespaces & CLONE_NEWUSER) != 0;
-  if ((::getuid() != 0 || into.user_namespace_is_optional) && into.user_namespace < 0) state.namespaces |= CLONE_NEWUSER;
+  if ((::getuid() != 0 || into.user_namespace_is_optional) && into.user_namespace < 0)
+    state.namespaces |= CLONE_NEWUSER;
   check_combinations(state, asked_for_users);
   into.user_namespace_is_optional &= !asked_for_users && ::getuid() == 0;
   if (rest.empty()) {
@@ -301,7 +321,9 @@ void translate(Strings words, Invocation& into) {
   }
   complete_command(state, rest);
   protocol::Plan& plan = into.plan;
-  plan.process = {.namespaces = state.namespaces | CLONE_NEWNS, .uid = state.uid.value_or(::getuid()), .gid = state.gid.value_or(::getgid())};
+  plan.process = {.namespaces = state.namespaces | CLONE_NEWNS,
+                  .uid = state.uid.value_or(::getuid()),
+                  .gid = state.gid.value_or(::getgid())};
   plan.network.isolated = (state.namespaces & CLONE_NEWNET) != 0;
   plan.view = state.view.finish((state.namespaces & CLONE_NEWPID) != 0 || into.pid_namespace >= 0);
   plan.view.file_label = state.file_label;

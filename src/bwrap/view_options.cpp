@@ -31,7 +31,8 @@ void ViewOptions::add_with_mode(Step step, const std::string& target, mode_t def
   if ((added.mode & S_IRWXO) != 0) added.parent_mode |= S_IROTH | S_IXOTH;
 }
 
-void ViewOptions::bind(const std::string& source, const std::string& target, bool read_only, bool devices, bool optional) {
+void ViewOptions::bind(const std::string& source, const std::string& target, bool read_only, bool devices,
+                       bool optional) {
   if (optional && !sys::real_path(source) && errno == ENOENT) return;
   add({.source = source_path(source), .read_only = read_only, .devices = devices}, target);
 }
@@ -44,19 +45,25 @@ void ViewOptions::bind_descriptor(int fd, const std::string& target, bool read_o
 }
 
 void ViewOptions::overlay(Step step, const std::string& target, size_t least_layers, const std::string& option) {
-  if (next_layers.size() < least_layers) throw sys::Error(option + " requires at least " + (least_layers == 1 ? "one" : "two") + " --overlay-src");
+  if (next_layers.size() < least_layers)
+    throw sys::Error(option + " requires at least " + (least_layers == 1 ? "one" : "two") + " --overlay-src");
   step.kind = Kind::overlay;
   step.layers = std::exchange(next_layers, {});
   std::ranges::reverse(step.layers);
   add(std::move(step), target);
 }
 
-void ViewOptions::tmpfs(const std::string& target) { add_with_mode({.kind = Kind::tmpfs, .size = std::exchange(next_size, {}).value_or(0)}, target, 0755); }
+void ViewOptions::tmpfs(const std::string& target) {
+  add_with_mode({.kind = Kind::tmpfs, .size = std::exchange(next_size, {}).value_or(0)}, target, 0755);
+}
 
 void ViewOptions::dev(const std::string& target) {
-  const auto link = [&](const char* name, const std::string& to) { add({.kind = Kind::symlink, .source = to}, target + "/" + name); };
+  const auto link = [&](const char* name, const std::string& to) {
+    add({.kind = Kind::symlink, .source = to}, target + "/" + name);
+  };
   add({.kind = Kind::tmpfs}, target);
-  for (const std::string name : {"null", "zero", "full", "random", "urandom", "tty"}) add({.source = "/dev/" + name, .devices = true}, target + "/" + name);
+  for (const std::string name : {"null", "zero", "full", "random", "urandom", "tty"})
+    add({.source = "/dev/" + name, .devices = true}, target + "/" + name);
   link("stdin", "/proc/self/fd/0");
   link("stdout", "/proc/self/fd/1");
   link("stderr", "/proc/self/fd/2");
@@ -65,20 +72,23 @@ void ViewOptions::dev(const std::string& target) {
   link("ptmx", "pts/ptmx");
   add({.kind = Kind::directory}, target + "/shm");
   add({.kind = Kind::devpts}, target + "/pts");
-  if (const char* terminal = ::isatty(STDOUT_FILENO) != 0 ? ::ttyname(STDOUT_FILENO) : nullptr) bind(terminal, target + "/console", false, true, true);
+  if (const char* terminal = ::isatty(STDOUT_FILENO) != 0 ? ::ttyname(STDOUT_FILENO) : nullptr)
+    bind(terminal, target + "/console", false, true, true);
 }
 
 void ViewOptions::check_nothing_pending(bool mode_may_wait, bool size_may_wait, bool layers_may_wait) const {
   if (next_mode && !mode_may_wait) throw sys::Error("--perms must be followed by an option that creates a file");
   if (next_size && !size_may_wait) throw sys::Error("--size must be followed by --tmpfs");
   if (!next_layers.empty() && !layers_may_wait) {
-    throw sys::Error("--overlay-src must be followed by another --overlay-src or one of --overlay, --tmp-overlay, or --ro-overlay");
+    throw sys::Error(
+        "--overlay-src must be followed by another --overlay-src or one of --overlay, --tmp-overlay, or --ro-overlay");
   }
 }
 
 protocol::View ViewOptions::finish(bool own_pids) {
   protocol::View view{.follow_links = true, .follow_host_mounts = true};
-  const bool brings_own_root = !steps_.empty() && steps_[0].target == "/" && (steps_[0].kind == Kind::bind || steps_[0].kind == Kind::tmpfs);
+  const bool brings_own_root =
+      !steps_.empty() && steps_[0].target == "/" && (steps_[0].kind == Kind::bind || steps_[0].kind == Kind::tmpfs);
   if (!brings_own_root) view.steps.push_back({.kind = Kind::tmpfs, .target = "/"});
   for (auto& step : steps_) {
     const bool is_proc = step.kind == Kind::proc;
@@ -87,7 +97,8 @@ protocol::View ViewOptions::finish(bool own_pids) {
     for (const std::string& name : is_proc ? Strings{"sys", "sysrq-trigger", "irq", "bus"} : Strings{}) {
       // Root could change the kernel through these without any capability.
       const bool exposed = ::access(("/proc/" + name).c_str(), W_OK) == 0 || (name == "sys" && ::geteuid() == 0);
-      if (exposed) view.steps.push_back({.kind = Kind::rebind, .target = sys::join_path(target, name), .read_only = true});
+      if (exposed)
+        view.steps.push_back({.kind = Kind::rebind, .target = sys::join_path(target, name), .read_only = true});
     }
   }
   return view;

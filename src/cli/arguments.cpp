@@ -18,7 +18,8 @@ constexpr int first_long_code = 256;
   for (const auto& option : options) flags.push_back("--" + std::string(option.flag));
   const std::string flag = word.substr(0, word.find('='));
   if (sys::contains(flags, flag)) throw sys::Error(flag + " takes no value; remove it");
-  throw sys::Error("unknown option " + flag + "; did you mean " + sys::nearest(flag, flags) + "? `hutch " + std::string(command.name) + " --help` lists them");
+  throw sys::Error("unknown option " + flag + "; did you mean " + sys::nearest(flag, flags) + "? `hutch " +
+                   std::string(command.name) + " --help` lists them");
 }
 
 }  // namespace
@@ -30,13 +31,16 @@ std::optional<policy::Setting> Arguments::get(const std::string& flag) const {
 
 std::vector<policy::Setting> Arguments::all(const std::string& flag) const {
   std::vector<policy::Setting> found;
-  for (const auto& value : has(flag) ? own.at(flag) : Strings{}) found.push_back({.key = flag, .value = value, .origin = "--" + flag, .from_flag = true});
+  for (const auto& value : has(flag) ? own.at(flag) : Strings{})
+    found.push_back({.key = flag, .value = value, .origin = "--" + flag, .from_flag = true});
   return found;
 }
 
 std::vector<Option> options_of(const Command& command) {
   std::vector<Option> options;
-  if (command.takes_policy) std::ranges::copy_if(policy::policy_options(), std::back_inserter(options), [](const Option& option) { return !option.flag.empty(); });
+  if (command.takes_policy)
+    std::ranges::copy_if(policy::policy_options(), std::back_inserter(options),
+                         [](const Option& option) { return !option.flag.empty(); });
   options.insert(options.end(), command.options.begin(), command.options.end());
   options.push_back({"help", "", Option::Type::boolean, "", "show this help", 'h'});
   return options;
@@ -48,19 +52,24 @@ Arguments parse_arguments(const Command& command, std::span<char*> words) {
   std::string letters = command.ends_in_command ? "+:" : ":";
   for (const auto& option : options) {
     const bool has_value = option.type != Option::Type::boolean;
-    long_options.push_back({option.flag.data(), has_value ? required_argument : no_argument, nullptr, first_long_code + static_cast<int>(long_options.size())});
+    long_options.push_back({option.flag.data(), has_value ? required_argument : no_argument, nullptr,
+                            first_long_code + static_cast<int>(long_options.size())});
     if (option.letter != 0) letters += std::string(1, option.letter) + (has_value ? ":" : "");
   }
   long_options.push_back({});
 
   Arguments arguments;
   optind = 0;
-  for (int code = 0; (code = ::getopt_long(static_cast<int>(words.size()), words.data(), letters.c_str(), long_options.data(), nullptr)) != -1;) {
+  for (int code = 0; (code = ::getopt_long(static_cast<int>(words.size()), words.data(), letters.c_str(),
+                                           long_options.data(), nullptr)) != -1;) {
     const bool value_is_apart = optarg != nullptr && optarg == words[optind - 1];
-    const std::string word = code == '?' && optopt > 0 && optopt < first_long_code ? std::string{'-', static_cast<char>(optopt)} : words[optind - (value_is_apart ? 2 : 1)];
+    const std::string word = code == '?' && optopt > 0 && optopt < first_long_code
+                                 ? std::string{'-', static_cast<char>(optopt)}
+                                 : words[optind - (value_is_apart ? 2 : 1)];
     if (code == ':') throw sys::Error(word + " needs a value");
     if (code == '?') refuse_option(command, word, options);
-    const Option& option = code >= first_long_code ? options[code - first_long_code] : *std::ranges::find(options, code, &Option::letter);
+    const Option& option =
+        code >= first_long_code ? options[code - first_long_code] : *std::ranges::find(options, code, &Option::letter);
     const std::string flag = "--" + std::string(option.flag);
     // getopt takes abbreviations, which a later release's new flag would break.
     if (code >= first_long_code && word.substr(0, word.find('=')) != flag) refuse_option(command, word, options);
@@ -80,7 +89,8 @@ Arguments parse_arguments(const Command& command, std::span<char*> words) {
 }
 
 std::string usage_of(const Command& command) {
-  std::string text = "usage: hutch " + std::string(command.name) + " [OPTIONS] " + std::string(command.operands) + "\n\n" + std::string(command.help) + "\n\n";
+  std::string text = "usage: hutch " + std::string(command.name) + " [OPTIONS] " + std::string(command.operands) +
+                     "\n\n" + std::string(command.help) + "\n\n";
   for (const auto& option : options_of(command)) {
     std::string line = option.letter != 0 ? std::string("  -") + option.letter + ", --" : "      --";
     line += std::string(option.flag) + " " + std::string(option.value_name);

@@ -25,8 +25,11 @@ void print_for_terminal(const draft::FilePatch& patch) {
   for (const auto& line : sys::split(patch.text, '\n')) {
     in_header = line.starts_with("diff --git ") || (in_header && !line.starts_with("@@"));
     const size_t kind = std::string_view("-+@").find(line[0]);
-    const std::string style = in_header ? "1" : kind == std::string_view::npos ? "0" : std::array{"31", "32", "36"}.at(kind);
-    print(colour ? "\x1b[" + style + "m" + sys::printable(line, "\t") + "\x1b[0m\n" : sys::printable(line, "\t") + "\n");
+    const std::string style = in_header                        ? "1"
+                              : kind == std::string_view::npos ? "0"
+                                                               : std::array{"31", "32", "36"}.at(kind);
+    print(colour ? "\x1b[" + style + "m" + sys::printable(line, "\t") + "\x1b[0m\n"
+                 : sys::printable(line, "\t") + "\n");
   }
 }
 
@@ -41,11 +44,18 @@ void print_stat(const Draft& from, const std::vector<Change>& changes, const std
     const draft::FilePatch* patch = patch_of[&change];
     added += patch != nullptr ? patch->added : 0;
     removed += patch != nullptr ? patch->removed : 0;
-    const std::string size = patch == nullptr ? "" : patch->binary ? "binary" : "+" + std::to_string(patch->added) + " -" + std::to_string(patch->removed);
-    rows.push_back({!change.host ? "new" : !change.drafted ? "deleted" : "changed", change.path, size, draft::objection_to(from, change, {}).value_or("")});
+    const std::string size = patch == nullptr ? ""
+                             : patch->binary
+                                 ? "binary"
+                                 : "+" + std::to_string(patch->added) + " -" + std::to_string(patch->removed);
+    rows.push_back({!change.host      ? "new"
+                    : !change.drafted ? "deleted"
+                                      : "changed",
+                    change.path, size, draft::objection_to(from, change, {}).value_or("")});
   }
   print_table(rows, " ");
-  print_line(" " + sys::counted(rows.size(), "file") + " changed, " + sys::counted(added, "insertion") + "(+), " + sys::counted(removed, "deletion") + "(-)");
+  print_line(" " + sys::counted(rows.size(), "file") + " changed, " + sys::counted(added, "insertion") + "(+), " +
+             sys::counted(removed, "deletion") + "(-)");
 }
 
 }  // namespace
@@ -74,13 +84,15 @@ int diff_command(const Arguments& arguments) {
   draft::override_own_permissions();
   std::vector<Change> changes = draft::find_changes(from);
   draft::record_identities(from, changes);
-  const Strings named = draft::select_paths(from, Strings(arguments.operands.begin() + 1, arguments.operands.end()), changes);
+  const Strings named =
+      draft::select_paths(from, Strings(arguments.operands.begin() + 1, arguments.operands.end()), changes);
   // git apply refuses paths in .git, so they appear only when named.
   const bool with_git = std::ranges::any_of(named, [](const auto& path) { return Change{.path = path}.is_git_data(); });
   std::erase_if(changes, [&](const Change& change) {
     if (!draft::is_selected(named, change.path)) return true;
     const bool left_out = change.is_git_data() && !with_git;
-    if (left_out && draft::is_protected(from, change) && change.involves_a_file() && !change.path.ends_with(".sample")) {
+    if (left_out && draft::is_protected(from, change) && change.involves_a_file() &&
+        !change.path.ends_with(".sample")) {
       sys::tell("the protected file " + change.path + " changed too; name it to see how");
     }
     return left_out;
@@ -103,12 +115,16 @@ int apply_command(const Arguments& arguments) {
   try {
     applied = draft::apply(from, Strings(arguments.operands.begin() + 1, arguments.operands.end()));
   } catch (const sys::Error& error) {
-    throw sys::Error(error.what() + std::string(error.code() != 0 ? "; nothing is lost: mend that, and apply again" : ""));
+    throw sys::Error(error.what() +
+                     std::string(error.code() != 0 ? "; nothing is lost: mend that, and apply again" : ""));
   }
   for (const auto& refusal : applied.refusals) sys::tell(refusal);
-  if (!applied.refusals.empty()) throw sys::Error("nothing was changed; to land only some paths: hutch apply " + sys::shell_word(from.name) + " PATH...");
+  if (!applied.refusals.empty())
+    throw sys::Error("nothing was changed; to land only some paths: hutch apply " + sys::shell_word(from.name) +
+                     " PATH...");
   print_line("applied " + sys::counted(applied.files, "file") + " to " + from.project);
-  if (!applied.replaced.empty()) print_line("what they replaced is in " + applied.replaced + " until: hutch discard " + sys::shell_word(from.name));
+  if (!applied.replaced.empty())
+    print_line("what they replaced is in " + applied.replaced + " until: hutch discard " + sys::shell_word(from.name));
   return 0;
 }
 

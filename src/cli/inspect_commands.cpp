@@ -23,10 +23,19 @@ std::string ms_text(double milliseconds) { return std::to_string(std::lround(mil
 json::object receipt_of(const inspect::ProfileAudit& audit) {
   json::array sockets;
   for (const auto& found : audit.endpoints) {
-    sockets.push_back({{"path", json_text(found.path)}, {"type", found.is_socket ? "socket" : "fifo"}, {"granted", found.granted}, {"blocked_by_landlock", found.blocked}});
+    sockets.push_back({{"path", json_text(found.path)},
+                       {"type", found.is_socket ? "socket" : "fifo"},
+                       {"granted", found.granted},
+                       {"blocked_by_landlock", found.blocked}});
   }
-  return {{"profile", json_text(audit.profile)}, {"ok", audit.ok()}, {"sockets", sockets}, {"unlisted", json_texts(audit.unlisted)}, {"faults", json_texts(audit.faults)},
-          {"skipped", audit.skipped.empty() ? json::value() : json_text(audit.skipped)}, {"entries", audit.entries}, {"time_ms", std::lround(audit.milliseconds)}};
+  return {{"profile", json_text(audit.profile)},
+          {"ok", audit.ok()},
+          {"sockets", sockets},
+          {"unlisted", json_texts(audit.unlisted)},
+          {"faults", json_texts(audit.faults)},
+          {"skipped", audit.skipped.empty() ? json::value() : json_text(audit.skipped)},
+          {"entries", audit.entries},
+          {"time_ms", std::lround(audit.milliseconds)}};
 }
 
 void add_rows(const inspect::ProfileAudit& audit, std::vector<Strings>& rows) {
@@ -34,10 +43,13 @@ void add_rows(const inspect::ProfileAudit& audit, std::vector<Strings>& rows) {
     rows.push_back({audit.profile, "skipped", audit.skipped});
     return;
   }
-  rows.push_back({audit.profile, audit.ok() ? "ok" : "FAILED", sys::counted(audit.entries, "entry", "entries") + " in " + ms_text(audit.milliseconds)});
+  rows.push_back({audit.profile, audit.ok() ? "ok" : "FAILED",
+                  sys::counted(audit.entries, "entry", "entries") + " in " + ms_text(audit.milliseconds)});
   for (const auto& found : audit.endpoints) {
-    const std::string verdict = found.granted ? "granted" : std::string("not granted, and Landlock ") + (found.blocked ? "still blocks it" : "does not block it") +
-                                                                "; to remove it: --hide " + sys::shell_word(found.path);
+    const std::string verdict = found.granted ? "granted"
+                                              : std::string("not granted, and Landlock ") +
+                                                    (found.blocked ? "still blocks it" : "does not block it") +
+                                                    "; to remove it: --hide " + sys::shell_word(found.path);
     rows.push_back({"", found.is_socket ? "socket" : "FIFO", found.path + ": " + verdict});
   }
   for (const auto& path : audit.unlisted) rows.push_back({"", "unlisted", path + " can be entered but not listed"});
@@ -52,27 +64,47 @@ int doctor_command(const Arguments& arguments) {
   const auto checks = inspect::check_features(policy::Caller::current());
   const auto launch = inspect::judge_launch(inspect::time_governed_launch, max_setup_ms, inspect::read_own_mountinfo());
   const auto peer = inspect::time_bubblewrap(max_setup_ms);
-  const bool ok = launch.ok && std::ranges::all_of(checks, [](const auto& check) { return check.ok || !check.required; });
+  const bool ok =
+      launch.ok && std::ranges::all_of(checks, [](const auto& check) { return check.ok || !check.required; });
 
   json::array list;
   std::vector<Strings> rows;
   for (const auto& check : checks) {
-    list.push_back({{"id", check.id}, {"required", check.required}, {"ok", check.ok}, {"detail", json_text(check.detail)}, {"remedy", json_text(check.remedy)}});
+    list.push_back({{"id", check.id},
+                    {"required", check.required},
+                    {"ok", check.ok},
+                    {"detail", json_text(check.detail)},
+                    {"remedy", json_text(check.remedy)}});
     rows.push_back({check.ok ? "ok" : check.required ? "FAILED" : "missing", check.id, check.detail});
     if (!check.ok) rows.push_back({"", "", "-> " + check.remedy});
   }
-  rows.push_back({launch.ok ? "ok" : "FAILED", "launch", launch.ok ? ms_text(launch.setup_ms) + " with " + sys::counted(launch.mounts, "mount") : launch.problem});
+  rows.push_back(
+      {launch.ok ? "ok" : "FAILED", "launch",
+       launch.ok ? ms_text(launch.setup_ms) + " with " + sys::counted(launch.mounts, "mount") : launch.problem});
   for (const auto& remedy : launch.remedies) rows.push_back({"", "", "-> " + remedy});
   json::value bubblewrap;
   if (peer) {
-    bubblewrap = {{"version", json_text(peer->version)}, {"setup_ms", peer->milliseconds ? json::value(*peer->milliseconds) : json::value()}, {"advice", json_text(peer->advice)}};
-    rows.push_back({"", "bubblewrap", peer->version + ": " + (peer->milliseconds ? ms_text(*peer->milliseconds) : "no launch within 5 s")});
+    bubblewrap = {{"version", json_text(peer->version)},
+                  {"setup_ms", peer->milliseconds ? json::value(*peer->milliseconds) : json::value()},
+                  {"advice", json_text(peer->advice)}};
+    rows.push_back(
+        {"", "bubblewrap",
+         peer->version + ": " + (peer->milliseconds ? ms_text(*peer->milliseconds) : "no launch within 5 s")});
     if (!peer->advice.empty()) rows.push_back({"", "", "-> " + peer->advice});
   }
   print_listing(arguments.has("json"),
-                {{"version", 1}, {"hutch", HUTCH_VERSION}, {"ok", ok}, {"setup_ms", launch.setup_ms}, {"max_setup_ms", std::lround(max_setup_ms)}, {"mounts", launch.mounts},
-                 {"dominant_prefix", json_text(launch.dominant_prefix)}, {"dominant_count", launch.dominant_count}, {"problem", json_text(launch.problem)},
-                 {"remedies", json_texts(launch.remedies)}, {"checks", list}, {"bubblewrap", bubblewrap}},
+                {{"version", 1},
+                 {"hutch", HUTCH_VERSION},
+                 {"ok", ok},
+                 {"setup_ms", launch.setup_ms},
+                 {"max_setup_ms", std::lround(max_setup_ms)},
+                 {"mounts", launch.mounts},
+                 {"dominant_prefix", json_text(launch.dominant_prefix)},
+                 {"dominant_count", launch.dominant_count},
+                 {"problem", json_text(launch.problem)},
+                 {"remedies", json_texts(launch.remedies)},
+                 {"checks", list},
+                 {"bubblewrap", bubblewrap}},
                 rows);
   return ok ? 0 : 1;
 }
@@ -85,14 +117,20 @@ int audit_command(const Arguments& arguments) {
   const inspect::Audit audit = inspect::audit(arguments.settings, policy::Caller::current(), show_progress);
   show_progress("");
   json::array profiles;
-  std::vector<Strings> rows{{"the host", "", sys::counted(audit.baseline_entries, "entry", "entries") + " in " + ms_text(audit.baseline_milliseconds)}};
+  std::vector<Strings> rows{
+      {"the host", "",
+       sys::counted(audit.baseline_entries, "entry", "entries") + " in " + ms_text(audit.baseline_milliseconds)}};
   for (const auto& profile : audit.profiles) {
     profiles.push_back(receipt_of(profile));
     add_rows(profile, rows);
   }
-  print_listing(arguments.has("json"),
-                {{"version", 1}, {"ok", audit.ok()}, {"baseline", {{"entries", audit.baseline_entries}, {"time_ms", std::lround(audit.baseline_milliseconds)}}}, {"profiles", profiles}},
-                rows);
+  print_listing(
+      arguments.has("json"),
+      {{"version", 1},
+       {"ok", audit.ok()},
+       {"baseline", {{"entries", audit.baseline_entries}, {"time_ms", std::lround(audit.baseline_milliseconds)}}},
+       {"profiles", profiles}},
+      rows);
   return audit.ok() ? 0 : 1;
 }
 

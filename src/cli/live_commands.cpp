@@ -1,6 +1,6 @@
+#include <algorithm>
 #include <thread>
 
-#include <algorithm>
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "policy/quantities.h"
@@ -44,9 +44,14 @@ int ps_command(const Arguments& arguments) {
   boost::json::array list;
   std::vector<Strings> rows{{"NAME", "PID", "STARTED", "PROFILES", "PROJECT", "COMMAND"}};
   for (const auto& run : open_registry().live()) {
-    list.push_back({{"name", run.name}, {"pid", run.pid}, {"project", run.project}, {"profiles", protocol::json_texts(run.profiles)},
-                    {"command", protocol::json_texts(run.command)}, {"started", run.started}});
-    rows.push_back({run.name, std::to_string(run.pid), run.started, sys::join(run.profiles, ","), run.project, sys::shell_words(run.command).substr(0, 200)});
+    list.push_back({{"name", run.name},
+                    {"pid", run.pid},
+                    {"project", run.project},
+                    {"profiles", protocol::json_texts(run.profiles)},
+                    {"command", protocol::json_texts(run.command)},
+                    {"started", run.started}});
+    rows.push_back({run.name, std::to_string(run.pid), run.started, sys::join(run.profiles, ","), run.project,
+                    sys::shell_words(run.command).substr(0, 200)});
   }
   print_listing(arguments.has("json"), list, rows);
   return 0;
@@ -57,7 +62,8 @@ int exec_command(const Arguments& arguments) {
   if (command.front() == "--") command.erase(command.begin());
   if (command.empty()) throw sys::Error("usage: hutch exec NAME [--] COMMAND...");
   protocol::check_streams({0, 1, 2});
-  const protocol::Channel door(std::move(ask<protocol::Attached>(arguments.operands[0], protocol::Attach{}).descriptors.at(0)));
+  const protocol::Channel door(
+      std::move(ask<protocol::Attached>(arguments.operands[0], protocol::Attach{}).descriptors.at(0)));
   sys::EventLoop loop;
   supervisor::Foreground foreground(loop);
   foreground.start(door, {.arguments = command});
@@ -94,7 +100,9 @@ int logs_command(const Arguments& arguments) {
 int stop_command(const Arguments& arguments) {
   const auto setting = arguments.get("grace");
   Milliseconds grace = std::chrono::seconds(5);
-  if (setting) grace = setting->value == "0" ? Milliseconds(0) : std::min<Milliseconds>(policy::parse_duration(*setting), std::chrono::days(1));
+  if (setting)
+    grace = setting->value == "0" ? Milliseconds(0)
+                                  : std::min<Milliseconds>(policy::parse_duration(*setting), std::chrono::days(1));
   auto answer = ask<protocol::Finished>(arguments.operands[0], protocol::Stop{static_cast<uint32_t>(grace.count())});
   const protocol::Report& report = answer.as<protocol::Finished>()->report;
   for (const auto& line : report.warnings) sys::tell(line);

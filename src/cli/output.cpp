@@ -22,7 +22,8 @@ void print_table(const std::vector<Strings>& rows, std::string_view indent) {
   std::string text;
   for (const auto& row : rows) {
     std::string line(indent);
-    for (size_t i = 0; i < row.size(); ++i) line += sys::printable(row[i]) + std::string(widths[i] - std::min(widths[i], row[i].size()) + 2, ' ');
+    for (size_t i = 0; i < row.size(); ++i)
+      line += sys::printable(row[i]) + std::string(widths[i] - std::min(widths[i], row[i].size()) + 2, ' ');
     text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
   }
   print(text);

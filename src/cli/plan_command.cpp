@@ -18,11 +18,13 @@ std::vector<Strings> network_rows(const protocol::NetworkPlan& network) {
   if (!network.isolated) return {{"the host's, without isolation"}};
   std::vector<Strings> rows;
   for (const auto& rule : network.rules.deny) rows.push_back({"deny", rule.text(), rule.origin});
-  for (const auto& rule : network.rules.allow) rows.push_back({"allow", rule.text() + (rule.port == 0 ? " (80, 443)" : ""), rule.origin});
+  for (const auto& rule : network.rules.allow)
+    rows.push_back({"allow", rule.text() + (rule.port == 0 ? " (80, 443)" : ""), rule.origin});
   for (const auto& range : network.rules.addresses) rows.push_back({"address", range.text()});
   for (const auto& listener : network.listeners) {
     if (listener.role == Listener::Role::host_port) rows.push_back({"host port", std::to_string(listener.port)});
-    if (listener.on_host()) rows.push_back({"publish", std::to_string(listener.port) + ":" + std::to_string(listener.target)});
+    if (listener.on_host())
+      rows.push_back({"publish", std::to_string(listener.port) + ":" + std::to_string(listener.target)});
   }
   for (const auto& relay : network.relays) {
     rows.push_back({"relay", protocol::upstream_url(relay), relay.origin});
@@ -51,16 +53,20 @@ std::vector<Strings> process_rows(const protocol::Plan& plan) {
 }
 
 void print_plan(const protocol::Plan& plan, const policy::Caller& caller) {
-  print_table({{"project", caller.shown(plan.project) + " (" + plan.project_mode + ")"}, {"profiles", sys::join(plan.profiles, ", ")}});
+  print_table({{"project", caller.shown(plan.project) + " (" + plan.project_mode + ")"},
+               {"profiles", sys::join(plan.profiles, ", ")}});
   std::vector<Strings> rows;
   for (const auto& step : plan.view.steps) {
-    const bool moved = !step.source.empty() && step.source != step.target && step.label != "state" && step.label != "project";
-    rows.push_back({protocol::access_of(step), step.label, caller.shown(step.target) + (moved ? " -> " + step.source : ""), step.origin});
+    const bool moved =
+        !step.source.empty() && step.source != step.target && step.label != "state" && step.label != "project";
+    rows.push_back({protocol::access_of(step), step.label,
+                    caller.shown(step.target) + (moved ? " -> " + step.source : ""), step.origin});
   }
   print_section("files", std::exchange(rows, {}));
   for (const auto& skipped : plan.skipped) rows.push_back({caller.shown(skipped.path), skipped.reason, skipped.origin});
   print_section("skipped", std::exchange(rows, {}));
-  for (const auto& variable : plan.process.environment) rows.push_back({variable.name + (variable.passed ? " (passed)" : "=" + variable.value), variable.origin});
+  for (const auto& variable : plan.process.environment)
+    rows.push_back({variable.name + (variable.passed ? " (passed)" : "=" + variable.value), variable.origin});
   print_section("environment", std::exchange(rows, {}));
   print_section("network", network_rows(plan.network));
   print_section("process", process_rows(plan));
@@ -93,7 +99,8 @@ int profiles_command(const Arguments& arguments) {
   for (const auto& name : policy::profile_names(caller)) {
     try {
       const policy::Profile profile = policy::parse_profile(policy::find_profile(name, caller, caller.directory));
-      rows.push_back({name, profile.is_base ? "base" : "add-on", profile.file.empty() ? "built in" : "yours", profile.description});
+      rows.push_back({name, profile.is_base ? "base" : "add-on", profile.file.empty() ? "built in" : "yours",
+                      profile.description});
     } catch (const std::exception& error) {
       rows.push_back({name, "broken", "yours", error.what()});
     }

@@ -1,5 +1,6 @@
-#include "cli/commands.h"
 #include <algorithm>
+
+#include "cli/commands.h"
 #include "cli/output.h"
 #include "policy/make_plan.h"
 #include "protocol/streams.h"
@@ -16,7 +17,9 @@ using supervisor::RunRequest;
 std::string default_shell(const protocol::Plan& plan) {
   const auto shell = sys::get_env("SHELL");
   const auto real = shell ? sys::real_path(*shell) : std::nullopt;
-  const auto shows = [&](const protocol::MountStep& step) { return step.target == step.source && step.target != "/" && real->starts_with(step.target); };
+  const auto shows = [&](const protocol::MountStep& step) {
+    return step.target == step.source && step.target != "/" && real->starts_with(step.target);
+  };
   return real && (real->starts_with("/usr/") || std::ranges::any_of(plan.view.steps, shows)) ? *shell : "/bin/sh";
 }
 
@@ -61,7 +64,8 @@ int run_command(const Arguments& arguments) {
   const auto caller = policy::Caller::current();
   const protocol::Plan plan = policy::make_plan(arguments.settings, caller);
   if (request.command.empty()) {
-    if (arguments.has("detach")) throw sys::Error("--detach needs a command; for an idle sandbox, use `sleep infinity`");
+    if (arguments.has("detach"))
+      throw sys::Error("--detach needs a command; for an idle sandbox, use `sleep infinity`");
     request.command = {default_shell(plan)};
   }
   request.explain_missing = [&] {

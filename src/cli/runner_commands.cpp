@@ -31,7 +31,8 @@ namespace {
 std::string existing_path(const policy::Setting& setting, mode_t type) {
   const auto path = sys::real_path(setting.value);
   if (!path) sys::fail("use " + setting.value + " (from " + setting.origin + ")");
-  if ((sys::try_lstat(*path).value_or(sys::Stat{}).st_mode & S_IFMT) != type) policy::refuse_value(setting, type == S_IFDIR ? "a directory" : "a file");
+  if ((sys::try_lstat(*path).value_or(sys::Stat{}).st_mode & S_IFMT) != type)
+    policy::refuse_value(setting, type == S_IFDIR ? "a directory" : "a file");
   return *path;
 }
 
@@ -48,7 +49,8 @@ protocol::BrokerOptions broker_options(const Arguments& arguments, const std::op
   broker.ca_file = file("nats-ca");
   broker.certificate_file = file("nats-cert");
   broker.key_file = file("nats-key");
-  if (broker.certificate_file.empty() != broker.key_file.empty()) throw sys::Error("--nats-cert and --nats-key go together; give both");
+  if (broker.certificate_file.empty() != broker.key_file.empty())
+    throw sys::Error("--nats-cert and --nats-key go together; give both");
   return broker;
 }
 
@@ -71,14 +73,17 @@ int serve_command(const Arguments& arguments) {
   for (const auto& setting : arguments.all("projects")) options.projects.push_back(existing_path(setting, S_IFDIR));
   if (options.projects.empty()) {
     if (sys::is_within(sys::real_path(caller.home).value_or(caller.home), caller.directory)) {
-      throw sys::Error("serving from " + caller.directory + " would offer all of your home directory to agents; name the projects with --projects DIR");
+      throw sys::Error("serving from " + caller.directory +
+                       " would offer all of your home directory to agents; name the projects with --projects DIR");
     }
     options.projects = {caller.directory};
   }
   for (const auto& setting : arguments.all("profiles")) {
-    if (!sys::contains(policy::profile_names(caller), setting.value)) policy::refuse_value(setting, "a name that `hutch profiles` lists");
+    if (!sys::contains(policy::profile_names(caller), setting.value))
+      policy::refuse_value(setting, "a name that `hutch profiles` lists");
     options.profiles.push_back(setting.value);
-    const policy::Policy alone({{.key = "profile", .value = setting.value, .origin = setting.origin, .from_flag = true}}, caller);
+    const policy::Policy alone(
+        {{.key = "profile", .value = setting.value, .origin = setting.origin, .from_flag = true}}, caller);
     if (alone.base != "workspace") options.bases.push_back(setting.value);
   }
   if (sys::contains(options.profiles, "workspace")) options.bases.clear();

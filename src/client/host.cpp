@@ -12,11 +12,15 @@ Strings supervisor_arguments(const Host& host, const Policy& policy) {
   if (!policy.project.empty()) words.push_back("--project=" + policy.project);
   for (const auto& profile : policy.profiles) words.push_back("--profile=" + profile);
   for (const auto& socket : policy.sockets) {
-    if (socket.inside_path.find('=') != std::string::npos) throw Error("a socket's path inside can't hold '='; choose another");
-    const std::string path = socket.host_path.starts_with('/') ? socket.host_path : sys::join_path(sys::current_directory(), socket.host_path);
+    if (socket.inside_path.find('=') != std::string::npos)
+      throw Error("a socket's path inside can't hold '='; choose another");
+    const std::string path = socket.host_path.starts_with('/')
+                                 ? socket.host_path
+                                 : sys::join_path(sys::current_directory(), socket.host_path);
     words.push_back(socket.inside_path.empty() ? "--socket=" + path : "--socket-at=" + socket.inside_path + "=" + path);
   }
-  if (host.exec) words.insert(words.end(), {"--exec-wrapper=" + host.exec->wrapper, "--exec-killer=" + host.exec->killer});
+  if (host.exec)
+    words.insert(words.end(), {"--exec-wrapper=" + host.exec->wrapper, "--exec-killer=" + host.exec->killer});
   words.insert(words.end(), policy.options.begin(), policy.options.end());
   client::check_no_nul(words);
   return words;
@@ -45,7 +49,8 @@ Sandbox Host::create(const Policy& policy) const {
     protocol::Channel theirs;
     std::tie(state->channel, theirs) = protocol::Channel::pair();
     const sys::Fd errors(sys::must("create a memory file", ::memfd_create, "errors", MFD_CLOEXEC));
-    state->supervisor = sys::spawn({.arguments = supervisor_arguments(*this, policy), .environment = sys::whole_environment(),
+    state->supervisor = sys::spawn({.arguments = supervisor_arguments(*this, policy),
+                                    .environment = sys::whole_environment(),
                                     .descriptors = {-1, -1, errors.get(), theirs.fd()}});
     theirs.close();
     auto news = state->channel.receive();

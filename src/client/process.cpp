@@ -1,13 +1,16 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+
 #include "client/state.h"
 
 namespace hutch {
 
 Exit client::exit_of(int wait_status, std::string start_error, Strings warnings) {
-  return {.code = sys::shell_status(wait_status), .signal = WIFSIGNALED(wait_status) ? std::optional(WTERMSIG(wait_status)) : std::nullopt,
-          .start_error = std::move(start_error), .warnings = std::move(warnings)};
+  return {.code = sys::shell_status(wait_status),
+          .signal = WIFSIGNALED(wait_status) ? std::optional(WTERMSIG(wait_status)) : std::nullopt,
+          .start_error = std::move(start_error),
+          .warnings = std::move(warnings)};
 }
 
 Process::Process(std::unique_ptr<State> state) : state_(std::move(state)) {}

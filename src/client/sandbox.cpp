@@ -13,15 +13,25 @@ protocol::Spawn request_for(const Command& command, bool contained) {
   client::check_no_nul(command.environment);
   client::check_no_nul({command.directory});
   for (const auto& variable : command.environment) {
-    if (variable.find('=') == std::string::npos || variable.starts_with('=')) throw Error("an environment entry must look like NAME=VALUE");
+    if (variable.find('=') == std::string::npos || variable.starts_with('='))
+      throw Error("an environment entry must look like NAME=VALUE");
   }
-  return {.arguments = command.arguments, .environment = command.environment, .directory = command.directory, .contained = contained};
+  return {.arguments = command.arguments,
+          .environment = command.environment,
+          .directory = command.directory,
+          .contained = contained};
 }
 
 Result collect(const protocol::Channel& door, const protocol::Spawn& request, const RunOptions& options) {
-  auto captured = client::at_edge([&] { return protocol::capture(door, request, {.input = options.input, .deadline = options.deadline, .max_bytes = options.max_output}); });
+  auto captured = client::at_edge([&] {
+    return protocol::capture(door, request,
+                             {.input = options.input, .deadline = options.deadline, .max_bytes = options.max_output});
+  });
   return {.exit = client::exit_of(captured.wait_status, std::move(captured.start_error), std::move(captured.warnings)),
-          .output = std::move(captured.output), .errors = std::move(captured.errors), .timed_out = captured.timed_out, .truncated = captured.truncated};
+          .output = std::move(captured.output),
+          .errors = std::move(captured.errors),
+          .timed_out = captured.timed_out,
+          .truncated = captured.truncated};
 }
 
 Denial public_denial(const protocol::Denial& denial) {
@@ -30,8 +40,12 @@ Denial public_denial(const protocol::Denial& denial) {
 
 Report public_report(const protocol::Finished& finished) {
   const protocol::Report& from = finished.report;
-  Report report{.name = from.name, .teardown_verified = from.teardown.verified, .timed_out = from.timed_out,
-                .protected_changed = from.protected_changed, .warnings = from.warnings, .json = finished.json};
+  Report report{.name = from.name,
+                .teardown_verified = from.teardown.verified,
+                .timed_out = from.timed_out,
+                .protected_changed = from.protected_changed,
+                .warnings = from.warnings,
+                .json = finished.json};
   for (const auto& denial : from.denied) report.denied.push_back(public_denial(denial));
   return report;
 }
@@ -40,7 +54,8 @@ Report public_report(const protocol::Finished& finished) {
 
 void client::check_no_nul(const Strings& words) {
   for (const auto& word : words) {
-    if (word.find('\0') != std::string::npos) throw Error("cannot pass '" + sys::printable(word.substr(0, 80)) + "': it holds a NUL character");
+    if (word.find('\0') != std::string::npos)
+      throw Error("cannot pass '" + sys::printable(word.substr(0, 80)) + "': it holds a NUL character");
   }
 }
 
@@ -57,7 +72,9 @@ void Sandbox::State::hear_supervisor() {
     return;
   }
   const auto* finished = news ? news->as<protocol::Finished>() : nullptr;
-  report = finished != nullptr ? public_report(*finished) : Report{.name = name, .warnings = {"the sandbox's supervisor died, so the teardown was not verified"}};
+  report = finished != nullptr
+               ? public_report(*finished)
+               : Report{.name = name, .warnings = {"the sandbox's supervisor died, so the teardown was not verified"}};
   supervisor.wait();
 }
 
@@ -81,13 +98,16 @@ Process Sandbox::exec(const Command& command, const Streams& streams) const {
     const sys::Fd null = std::ranges::min(passed) < 0 ? sys::open_file("/dev/null", O_RDWR) : sys::Fd();
     for (int& fd : passed) fd = fd < 0 ? null.get() : fd;
     protocol::check_streams(passed);
-    auto process = std::make_unique<Process::State>(Process::State{protocol::Session(state_->door, request_for(command, false), passed)});
+    auto process = std::make_unique<Process::State>(
+        Process::State{protocol::Session(state_->door, request_for(command, false), passed)});
     process->session.await_start();
     return Process(std::move(process));
   });
 }
 
-Result Sandbox::run(const Command& command, const RunOptions& options) const { return collect(state_->door, request_for(command, false), options); }
+Result Sandbox::run(const Command& command, const RunOptions& options) const {
+  return collect(state_->door, request_for(command, false), options);
+}
 
 Result Sandbox::probe(const Command& command, Milliseconds deadline) const {
   return collect(state_->door, request_for(command, true), {.deadline = std::max(deadline, Milliseconds(1))});

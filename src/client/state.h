@@ -27,7 +27,7 @@ struct __attribute__((visibility("hidden"))) Sandbox::State {
   sys::Child supervisor;
   protocol::Channel channel;
   protocol::Channel door;
-  
+
   std::string name;
   std::string project;
 

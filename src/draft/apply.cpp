@@ -20,7 +20,9 @@ constexpr size_t most_single_syncs = 200;  // Beyond this, one sync of the file 
 class Lander {
  public:
   Lander(const Draft& draft, std::vector<Change> changes)
-      : changes_(std::move(changes)), sync_each_(changes_.size() <= most_single_syncs), project_(sys::open_exact(draft.project, O_RDONLY | O_DIRECTORY)),
+      : changes_(std::move(changes)),
+        sync_each_(changes_.size() <= most_single_syncs),
+        project_(sys::open_exact(draft.project, O_RDONLY | O_DIRECTORY)),
         upper_(sys::open_file(draft.upper(), O_RDONLY | O_DIRECTORY)) {}
 
   // Copies, not links: a link would change the time that shows whether the host touched a file.
@@ -42,31 +44,38 @@ class Lander {
       if (change.host && (!change.drafted || change.host_is_directory() != change.draft_is_directory())) remove(change);
     }
     // Git's objects go first, so that no ref ever names a missing one.
-    std::ranges::stable_partition(changes_, [](const Change& change) { return change.draft_is_directory() || change.path.starts_with(".git/objects/"); });
+    std::ranges::stable_partition(changes_, [](const Change& change) {
+      return change.draft_is_directory() || change.path.starts_with(".git/objects/");
+    });
     for (const auto& change : changes_) {
       if (change.drafted) create(change, *change.drafted);
     }
     for (const auto& path : sync_each_ ? touched_ : std::set<std::string>{}) {
-      if (const sys::Fd directory = sys::try_open(project_.get(), path, O_RDONLY | O_DIRECTORY)) sys::must("save " + path, ::fsync, directory.get());
+      if (const sys::Fd directory = sys::try_open(project_.get(), path, O_RDONLY | O_DIRECTORY))
+        sys::must("save " + path, ::fsync, directory.get());
     }
     if (!sync_each_) sys::must("save the project", ::syncfs, project_.get());
   }
 
  private:
   sys::Fd parent_of(const Change& change) {
-    return sys::open_exact(*touched_.insert(sys::parent_path(change.path)).first, O_PATH | O_DIRECTORY, 0, project_.get());
+    return sys::open_exact(*touched_.insert(sys::parent_path(change.path)).first, O_PATH | O_DIRECTORY, 0,
+                           project_.get());
   }
 
   void remove(const Change& change) {
-    sys::must("remove " + change.path, ::unlinkat, parent_of(change).get(), sys::base_name(change.path).c_str(), change.host_is_directory() ? AT_REMOVEDIR : 0);
+    sys::must("remove " + change.path, ::unlinkat, parent_of(change).get(), sys::base_name(change.path).c_str(),
+              change.host_is_directory() ? AT_REMOVEDIR : 0);
   }
 
   void create(const Change& change, const sys::Stat& drafted) {
     const sys::Fd parent = parent_of(change);
     const std::string name = sys::base_name(change.path);
     if (change.draft_is_directory()) {
-      if (!change.host_is_directory()) sys::must("create " + change.path, ::mkdirat, parent.get(), name.c_str(), drafted.st_mode & 07777);
-      sys::must("set the mode of " + change.path, ::fchmod, sys::open_exact(name, O_RDONLY | O_DIRECTORY, 0, parent.get()).get(), drafted.st_mode & 07777);
+      if (!change.host_is_directory())
+        sys::must("create " + change.path, ::mkdirat, parent.get(), name.c_str(), drafted.st_mode & 07777);
+      sys::must("set the mode of " + change.path, ::fchmod,
+                sys::open_exact(name, O_RDONLY | O_DIRECTORY, 0, parent.get()).get(), drafted.st_mode & 07777);
       return;
     }
     try {
@@ -90,14 +99,17 @@ void remove_leftovers(const Draft& draft) {
   std::set<std::string> parents;
   for (const auto& path : draft.applying) parents.insert(sys::parent_path(path));
   for (const auto& path : parents) {
-    if (const sys::Fd parent = sys::try_open_exact(path, O_PATH | O_DIRECTORY, project.get())) ::unlinkat(parent.get(), temporary_name, 0);
+    if (const sys::Fd parent = sys::try_open_exact(path, O_PATH | O_DIRECTORY, project.get()))
+      ::unlinkat(parent.get(), temporary_name, 0);
   }
 }
 
 // Afterwards the host's side of what landed is our own work, and no conflict.
 void close_journal(Draft& draft) {
   const std::vector<Change> remaining = find_changes(draft);
-  if (std::ranges::all_of(remaining, [](const Change& change) { return change.replaces_directory && change.host->st_mode == change.drafted->st_mode; })) {
+  if (std::ranges::all_of(remaining, [](const Change& change) {
+        return change.replaces_directory && change.host->st_mode == change.drafted->st_mode;
+      })) {
     // Nothing differs, so the draft starts afresh from the project as it is now.
     const std::string landed = draft.directory + "/landed";
     sys::remove_tree(landed);
@@ -113,7 +125,8 @@ void close_journal(Draft& draft) {
   for (const auto& change : remaining) {
     if (change.involves_a_file() && draft.applying.erase(change.path) > 0) unfinished.insert(change.path);
   }
-  for (const auto& path : draft.applying) draft.identities[path] = Identity::of(sys::try_lstat(draft.project + "/" + path));
+  for (const auto& path : draft.applying)
+    draft.identities[path] = Identity::of(sys::try_lstat(draft.project + "/" + path));
   draft.applying = std::move(unfinished);
   draft.save();
 }
@@ -130,7 +143,8 @@ Applied apply(Draft& draft, const Strings& words) {
   std::vector<Change> chosen;
   std::set<std::string> validated;
   for (const auto& change : changes) {
-    const bool is_above = std::ranges::any_of(named, [&](const auto& path) { return sys::is_within(path, change.path); });
+    const bool is_above =
+        std::ranges::any_of(named, [&](const auto& path) { return sys::is_within(path, change.path); });
     const bool is_needed = is_above && change.draft_is_directory() && !change.host_is_directory();
     if (!is_selected(named, change.path) && !is_needed) {
       if (is_above && !is_in_conflict(draft, change)) validated.insert(change.path);  // Landing will change its times.

@@ -18,20 +18,24 @@ constexpr off_t large_directory_bytes = 65536;
 
 }  // namespace
 
-Census::Census(sys::EventLoop& loop, std::string project, int64_t began) : loop_(loop), project_(std::move(project)), began_(began) {
+Census::Census(sys::EventLoop& loop, std::string project, int64_t began)
+    : loop_(loop), project_(std::move(project)), began_(began) {
   timer_ = loop_.after(slice, [this] { work(); });
 }
 
 void Census::work() {
-  const auto end = Clock::now() + (now_nanoseconds() - began_ < short_run_nanoseconds ? std::chrono::microseconds(200) : slice);
-  while (!pending_.empty() && entries_ < most_entries && Clock::now() < end && count(pending_.front())) pending_.pop_front();
+  const auto end =
+      Clock::now() + (now_nanoseconds() - began_ < short_run_nanoseconds ? std::chrono::microseconds(200) : slice);
+  while (!pending_.empty() && entries_ < most_entries && Clock::now() < end && count(pending_.front()))
+    pending_.pop_front();
   if (!pending_.empty() && entries_ < most_entries) timer_ = loop_.after(slice, [this] { work(); });
 }
 
 // False if the directory is so large that it should wait, rather than hold up a short run.
 bool Census::count(const std::string& directory) try {
   const sys::Fd handle = sys::open_exact(project_ + "/" + directory, O_PATH | O_DIRECTORY);
-  if (sys::stat_of(handle.get()).st_size > large_directory_bytes && now_nanoseconds() - began_ < short_run_nanoseconds) return false;
+  if (sys::stat_of(handle.get()).st_size > large_directory_bytes && now_nanoseconds() - began_ < short_run_nanoseconds)
+    return false;
   std::vector<size_t> hashes;
   for (const auto& entry : sys::list_directory(".", handle.get())) {
     hashes.push_back(std::hash<std::string>()(entry.name));

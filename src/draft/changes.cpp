@@ -23,7 +23,8 @@ bool same_bytes(int one, int other) {
   std::string b(65536, '\0');
   for (;;) {
     const ssize_t size = sys::must("compare files", ::read, one, a.data(), a.size());
-    if (size != sys::must("compare files", ::read, other, b.data(), b.size()) || a.compare(0, size, b, 0, size) != 0) return false;
+    if (size != sys::must("compare files", ::read, other, b.data(), b.size()) || a.compare(0, size, b, 0, size) != 0)
+      return false;
     if (size == 0) return true;
   }
 }
@@ -47,7 +48,8 @@ bool is_unchanged(const Sides& in, const std::string& name, const Change& change
   if (S_ISLNK(change.host->st_mode)) return sys::read_link(name, in.host.get()) == sys::read_link(name, in.upper.get());
   if (!S_ISREG(change.host->st_mode) || change.host->st_size != change.drafted->st_size) return false;
   constexpr int flags = O_RDONLY | O_NONBLOCK;
-  return same_bytes(sys::open_exact(name, flags, 0, in.host.get()).get(), sys::open_exact(name, flags, 0, in.upper.get()).get());
+  return same_bytes(sys::open_exact(name, flags, 0, in.host.get()).get(),
+                    sys::open_exact(name, flags, 0, in.upper.get()).get());
 }
 
 // With `covered`, the host's entries don't show through, so those that the upper layer lacks are deleted.
@@ -84,7 +86,8 @@ bool may_have_been_deleted(const Draft& draft, const std::string& path, const Ex
 }  // namespace
 
 std::vector<Change> find_changes(const Draft& draft) {
-  const Sides top{.host = sys::open_exact(draft.project, O_PATH | O_DIRECTORY), .upper = sys::try_open(AT_FDCWD, draft.upper(), O_RDONLY | O_DIRECTORY)};
+  const Sides top{.host = sys::open_exact(draft.project, O_PATH | O_DIRECTORY),
+                  .upper = sys::try_open(AT_FDCWD, draft.upper(), O_RDONLY | O_DIRECTORY)};
   std::vector<Change> changes;
   compare(top, "", false, changes);
   return changes;
@@ -96,7 +99,8 @@ void record_identities(Draft& draft, const std::vector<Change>& changes, const E
     Identity identity = Identity::of(change.host);
     // A directory that only gets a new mode merges with whatever the host did inside it.
     const bool merges = change.host_is_directory() && change.draft_is_directory() && !change.replaces_directory;
-    identity.in_conflict = change.host ? !merges && identity.changed > draft.began : may_have_been_deleted(draft, change.path, existed);
+    identity.in_conflict =
+        change.host ? !merges && identity.changed > draft.began : may_have_been_deleted(draft, change.path, existed);
     draft.identities.emplace(change.path, identity);
   }
 }
@@ -105,12 +109,15 @@ Strings select_paths(const Draft& draft, const Strings& words, const std::vector
   const std::string here = sys::current_directory();
   Strings paths;
   for (const auto& word : words) {
-    const std::string absolute = sys::normal_path(sys::join_path(sys::is_within(here, draft.project) ? here : draft.project, word));
+    const std::string absolute =
+        sys::normal_path(sys::join_path(sys::is_within(here, draft.project) ? here : draft.project, word));
     if (!sys::is_within(absolute, draft.project)) throw sys::Error(word + " is outside the project " + draft.project);
     const Strings one{sys::relative_path(absolute, draft.project)};
-    const bool has_change = std::ranges::any_of(changes, [&](const Change& change) { return is_selected(one, change.path); });
+    const bool has_change =
+        std::ranges::any_of(changes, [&](const Change& change) { return is_selected(one, change.path); });
     if (!has_change && one[0] != "." && !sys::try_lstat(absolute) && !draft.identities.contains(one[0])) {
-      throw sys::Error("the draft has no change at " + word + "; `hutch diff --stat " + sys::shell_word(draft.name) + "` lists them");
+      throw sys::Error("the draft has no change at " + word + "; `hutch diff --stat " + sys::shell_word(draft.name) +
+                       "` lists them");
     }
     paths.push_back(one[0]);
   }
@@ -118,7 +125,8 @@ Strings select_paths(const Draft& draft, const Strings& words, const std::vector
 }
 
 bool is_selected(const Strings& paths, const std::string& path) {
-  return paths.empty() || std::ranges::any_of(paths, [&](const auto& named) { return named == "." || sys::is_within(path, named); });
+  return paths.empty() ||
+         std::ranges::any_of(paths, [&](const auto& named) { return named == "." || sys::is_within(path, named); });
 }
 
 }  // namespace hutch::draft

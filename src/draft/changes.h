@@ -15,7 +15,9 @@ struct Change {
 
   [[nodiscard]] bool host_is_directory() const { return host && S_ISDIR(host->st_mode); }
   [[nodiscard]] bool draft_is_directory() const { return drafted && S_ISDIR(drafted->st_mode); }
-  [[nodiscard]] bool involves_a_file() const { return (host && !host_is_directory()) || (drafted && !draft_is_directory()); }
+  [[nodiscard]] bool involves_a_file() const {
+    return (host && !host_is_directory()) || (drafted && !draft_is_directory());
+  }
   [[nodiscard]] bool is_git_data() const { return ("/" + path + "/").find("/.git/") != std::string::npos; }
 };
 

@@ -51,7 +51,11 @@ Container all_restored(const json::value& array) {
 
 Identity Identity::of(const std::optional<sys::Stat>& status) {
   if (!status) return {};
-  return {.mode = status->st_mode, .inode = status->st_ino, .size = status->st_size, .modified = nanoseconds(status->st_mtim), .changed = nanoseconds(status->st_ctim)};
+  return {.mode = status->st_mode,
+          .inode = status->st_ino,
+          .size = status->st_size,
+          .modified = nanoseconds(status->st_mtim),
+          .changed = nanoseconds(status->st_ctim)};
 }
 
 Draft::Draft(const std::string& state_directory, std::string draft_name, Access access)
@@ -60,8 +64,10 @@ Draft::Draft(const std::string& state_directory, std::string draft_name, Access 
   if (access == Access::create) sys::make_directories(directory);
   lock_ = sys::try_open(AT_FDCWD, directory, O_RDONLY | O_DIRECTORY);
   if (!lock_) throw sys::Error("no draft is named " + name + "; `hutch drafts` lists them");
-  if (access != Access::read && (sys::attempt(::flock, lock_.get(), LOCK_EX | LOCK_NB) == -1 || sys::stat_of(lock_.get()).st_nlink == 0)) {
-    throw sys::Error("the draft " + name + " is in use; wait for its run to end, or run `hutch stop " + sys::shell_word(name) + "`");
+  if (access != Access::read &&
+      (sys::attempt(::flock, lock_.get(), LOCK_EX | LOCK_NB) == -1 || sys::stat_of(lock_.get()).st_nlink == 0)) {
+    throw sys::Error("the draft " + name + " is in use; wait for its run to end, or run `hutch stop " +
+                     sys::shell_word(name) + "`");
   }
 }
 
@@ -80,20 +86,33 @@ void Draft::load() {
     protects_git = record.at("protects_git").as_bool();
     applying = all_restored<std::set<std::string>>(record.at("applying"));
     for (const auto& row : record.at("identities").as_array()) {
-      identities[restored(row.at(0))] = {.mode = row.at(1).to_number<mode_t>(), .inode = row.at(2).to_number<uint64_t>(), .size = row.at(3).to_number<int64_t>(),
-                                         .modified = row.at(4).to_number<int64_t>(), .changed = row.at(5).to_number<int64_t>(), .in_conflict = row.at(6).as_bool()};
+      identities[restored(row.at(0))] = {.mode = row.at(1).to_number<mode_t>(),
+                                         .inode = row.at(2).to_number<uint64_t>(),
+                                         .size = row.at(3).to_number<int64_t>(),
+                                         .modified = row.at(4).to_number<int64_t>(),
+                                         .changed = row.at(5).to_number<int64_t>(),
+                                         .in_conflict = row.at(6).as_bool()};
     }
   } catch (const std::exception& error) {
-    throw sys::Error("cannot use the record of the draft " + name + " (" + error.what() + "); its changed files are in " + upper());
+    throw sys::Error("cannot use the record of the draft " + name + " (" + error.what() +
+                     "); its changed files are in " + upper());
   }
 }
 
 void Draft::save(bool durable) const {
   json::array rows;
-  for (const auto& [path, was] : identities) rows.push_back({stored(path), was.mode, was.inode, was.size, was.modified, was.changed, was.in_conflict});
+  for (const auto& [path, was] : identities)
+    rows.push_back({stored(path), was.mode, was.inode, was.size, was.modified, was.changed, was.in_conflict});
   sys::replace_file(directory + "/draft.json",
-                    protocol::json_line({{"version", draft_version}, {"project", stored(project)}, {"created", created}, {"began", began}, {"guards", all_stored(guards)},
-                                         {"unguarded", all_stored(unguarded)}, {"protects_git", protects_git}, {"applying", all_stored(applying)}, {"identities", rows}}),
+                    protocol::json_line({{"version", draft_version},
+                                         {"project", stored(project)},
+                                         {"created", created},
+                                         {"began", began},
+                                         {"guards", all_stored(guards)},
+                                         {"unguarded", all_stored(unguarded)},
+                                         {"protects_git", protects_git},
+                                         {"applying", all_stored(applying)},
+                                         {"identities", rows}}),
                     durable);
 }
 
@@ -105,7 +124,8 @@ void Draft::discard() const {
 
 Strings draft_names(const std::string& state_directory) {
   Strings names;
-  for (const auto& entry : sys::list_directory(protocol::drafts_directory(state_directory))) names.push_back(entry.name);
+  for (const auto& entry : sys::list_directory(protocol::drafts_directory(state_directory)))
+    names.push_back(entry.name);
   return names;
 }
 

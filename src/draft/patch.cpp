@@ -3,19 +3,22 @@
 #include <algorithm>
 
 #include "draft/copy.h"
-#include "sys/temporary.h"
 #include "sys/error.h"
 #include "sys/path.h"
 #include "sys/process.h"
+#include "sys/temporary.h"
 
 namespace hutch::draft {
 namespace {
 
-bool is_patchable(const std::optional<sys::Stat>& side) { return side && (S_ISREG(side->st_mode) || S_ISLNK(side->st_mode)); }
+bool is_patchable(const std::optional<sys::Stat>& side) {
+  return side && (S_ISREG(side->st_mode) || S_ISLNK(side->st_mode));
+}
 
 bool has_terminal_controls(const std::string& path) {
   const auto link = sys::read_link(path);
-  const std::string text = link ? *link : sys::try_read_file(path, 512 * sys::mebibyte).value_or("");  // Git calls a larger one binary.
+  const std::string text =
+      link ? *link : sys::try_read_file(path, 512 * sys::mebibyte).value_or("");  // Git calls a larger one binary.
   for (size_t i = 0; i < text.size(); ++i) {
     const auto byte = static_cast<unsigned char>(text[i]);
     const auto next = static_cast<unsigned char>(text[i + 1]);
@@ -32,7 +35,8 @@ std::string git_quoted(const std::string& path) {
     if (c >= 0x20 && c < 0x7F && c != '"' && c != '\\') {
       text += static_cast<char>(c);
     } else {
-      text += {'\\', static_cast<char>('0' + (c >> 6)), static_cast<char>('0' + ((c >> 3) & 7)), static_cast<char>('0' + (c & 7))};
+      text += {'\\', static_cast<char>('0' + (c >> 6)), static_cast<char>('0' + ((c >> 3) & 7)),
+               static_cast<char>('0' + (c & 7))};
     }
   }
   return text == path && path.find(' ') == std::string::npos ? text : '"' + text + '"';
@@ -46,14 +50,14 @@ class Stage {
     for (const char* side : {"/a", "/b"}) sys::make_directories(directory_ + side);
     sys::replace_file(directory_ + "/attributes", "*.binary -diff\n", false);
   }
-  
 
   void add(size_t number, const Change& change, bool encode_controls) const {
     const std::string host = draft_.project + "/" + change.path;
     const std::string drafted = draft_.upper() + "/" + change.path;
     const bool before = is_patchable(change.host);
     const bool after = is_patchable(change.drafted);
-    const bool binary = encode_controls && ((before && has_terminal_controls(host)) || (after && has_terminal_controls(drafted)));
+    const bool binary =
+        encode_controls && ((before && has_terminal_controls(host)) || (after && has_terminal_controls(drafted)));
     const std::string name = std::to_string(number) + (binary ? ".binary" : ".file");
     if (before) copy_entry(AT_FDCWD, host, AT_FDCWD, directory_ + "/a/" + name, false);
     if (after) copy_entry(AT_FDCWD, drafted, AT_FDCWD, directory_ + "/b/" + name, false);
@@ -61,15 +65,20 @@ class Stage {
 
   [[nodiscard]] std::string run_git(bool with_binary) const {
     Strings search = sys::split(sys::get_env("PATH").value_or("/usr/bin"), ':');
-    std::erase_if(search, [&](const auto& entry) { return sys::is_within(sys::real_path(entry).value_or(""), draft_.project); });
+    std::erase_if(
+        search, [&](const auto& entry) { return sys::is_within(sys::real_path(entry).value_or(""), draft_.project); });
     const auto git = sys::find_program("git", sys::join(search, ":"));
     if (!git) throw sys::Error("hutch diff needs git; install it");
     const sys::Fd output = sys::open_file(directory_ + "/patch", O_WRONLY | O_CREAT, 0600);
-    const int status = sys::spawn({.arguments = {*git, "-c", "core.attributesFile=" + directory_ + "/attributes", "diff", "--no-index", "--no-renames", "--no-prefix",
-                                                 with_binary ? "--binary" : "--patch", "a", "b"},
-                                   .environment = {"GIT_DIR=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1"},
-                                   .descriptors = {-1, output.get(), STDERR_FILENO}, .directory = directory_}).wait();
-    if (sys::shell_status(status) > 1) throw sys::Error("git diff failed with status " + std::to_string(sys::shell_status(status)));
+    const int status =
+        sys::spawn({.arguments = {*git, "-c", "core.attributesFile=" + directory_ + "/attributes", "diff", "--no-index",
+                                  "--no-renames", "--no-prefix", with_binary ? "--binary" : "--patch", "a", "b"},
+                    .environment = {"GIT_DIR=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1"},
+                    .descriptors = {-1, output.get(), STDERR_FILENO},
+                    .directory = directory_})
+            .wait();
+    if (sys::shell_status(status) > 1)
+      throw sys::Error("git diff failed with status " + std::to_string(sys::shell_status(status)));
     return sys::read_file(directory_ + "/patch", SIZE_MAX);
   }
 

@@ -10,7 +10,9 @@ namespace hutch::draft {
 namespace {
 
 bool matches_any(const Strings& patterns, const std::string& path) {
-  return std::ranges::any_of(patterns, [&](const auto& pattern) { return ::fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0; });
+  return std::ranges::any_of(patterns, [&](const auto& pattern) {
+    return ::fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+  });
 }
 
 // In any repository, however deep or new: git's configuration, its hooks, and pointers to them.
@@ -20,7 +22,9 @@ bool configures_git(const std::string& path, bool is_directory) {
   if (at == parts.end()) return false;
   if (++at == parts.end()) return !is_directory;
   const bool nested = *at == "modules" || *at == "worktrees";
-  const auto runs_code = [](const std::string& part) { return sys::contains({"config", "hooks", "commondir", "config.worktree"}, part); };
+  const auto runs_code = [](const std::string& part) {
+    return sys::contains({"config", "hooks", "commondir", "config.worktree"}, part);
+  };
   return nested ? std::any_of(at, parts.end(), runs_code) : runs_code(*at);
 }
 
@@ -30,7 +34,8 @@ bool is_guarded(const Draft& draft, const std::string& path, bool is_directory) 
   if (matches_any(draft.guards, absolute) || (draft.protects_git && configures_git(path, is_directory))) return true;
   // A link in place of a directory would redirect the protected paths below it.
   const std::string below = sys::escape_glob(absolute) + "/";
-  return !is_directory && std::ranges::any_of(draft.guards, [&](const auto& pattern) { return pattern.starts_with(below); });
+  return !is_directory &&
+         std::ranges::any_of(draft.guards, [&](const auto& pattern) { return pattern.starts_with(below); });
 }
 
 }  // namespace
@@ -39,17 +44,22 @@ bool is_in_conflict(const Draft& draft, const Change& change) {
   const Identity& was = draft.identities.at(change.path);
   const Identity now = Identity::of(change.host);
   if (was.in_conflict) return true;
-  const bool same_content = now.mode == was.mode && now.inode == was.inode && now.size == was.size && now.modified == was.modified;
-  // An interrupted apply may have removed the old entry, emptied or made a directory, or replaced another name of this inode.
+  const bool same_content =
+      now.mode == was.mode && now.inode == was.inode && now.size == was.size && now.modified == was.modified;
+  // An interrupted apply may have removed the old entry, emptied or made a directory, or replaced another name of this
+  // inode.
   if (draft.applying.contains(change.path)) {
     const bool was_removed = !change.host && (change.draft_is_directory() || S_ISDIR(was.mode));
     return !same_content && !was_removed && !change.host_is_directory();
   }
-  if (change.host_is_directory() && change.draft_is_directory() && !change.replaces_directory) return now.mode != was.mode || now.inode != was.inode;
+  if (change.host_is_directory() && change.draft_is_directory() && !change.replaces_directory)
+    return now.mode != was.mode || now.inode != was.inode;
   return !same_content || now.changed != was.changed;
 }
 
-bool is_protected(const Draft& draft, const Change& change) { return is_guarded(draft, change.path, !change.involves_a_file()); }
+bool is_protected(const Draft& draft, const Change& change) {
+  return is_guarded(draft, change.path, !change.involves_a_file());
+}
 
 std::optional<std::string> objection_to(const Draft& draft, const Change& change, const Strings& named) {
   const mode_t mode = change.drafted ? change.drafted->st_mode : S_IFREG;
@@ -57,9 +67,14 @@ std::optional<std::string> objection_to(const Draft& draft, const Change& change
   if (S_ISREG(mode) && (mode & (S_ISUID | S_ISGID)) != 0) return "it is setuid or setgid";
   if (is_in_conflict(draft, change)) return "it changed on the host since the draft began";
   // Naming `.` or `.git` doesn't name what is protected inside them.
-  const auto names_it = [&](const std::string& path) { return path == change.path || (sys::is_within(change.path, path) && is_guarded(draft, path, true)); };
-  const bool leads_to_named = change.draft_is_directory() && std::ranges::any_of(named, [&](const auto& path) { return sys::is_within(path, change.path); });
-  if (is_protected(draft, change) && !leads_to_named && std::ranges::none_of(named, names_it)) return "it is protected; review it, then name it to land it";
+  const auto names_it = [&](const std::string& path) {
+    return path == change.path || (sys::is_within(change.path, path) && is_guarded(draft, path, true));
+  };
+  const bool leads_to_named = change.draft_is_directory() && std::ranges::any_of(named, [&](const auto& path) {
+                                return sys::is_within(path, change.path);
+                              });
+  if (is_protected(draft, change) && !leads_to_named && std::ranges::none_of(named, names_it))
+    return "it is protected; review it, then name it to land it";
   return std::nullopt;
 }
 

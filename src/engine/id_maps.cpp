@@ -8,13 +8,16 @@ namespace hutch::engine {
 void map_subordinate_ids(const protocol::SubordinateIds& ids, pid_t process) {
   sys::Pipe errors = sys::make_pipe();
   const auto start = [&](const protocol::SubordinateIds::Range& range, unsigned own) {
-    return sys::spawn({.arguments = {range.mapper, std::to_string(process), "0", std::to_string(own), "1", "1", std::to_string(range.first), std::to_string(range.count)},
-                       .descriptors = {-1, -1, errors.write.get()}, .directory = "/"});
+    return sys::spawn({.arguments = {range.mapper, std::to_string(process), "0", std::to_string(own), "1", "1",
+                                     std::to_string(range.first), std::to_string(range.count)},
+                       .descriptors = {-1, -1, errors.write.get()},
+                       .directory = "/"});
   };
   std::array mappers{start(ids.users, ::geteuid()), start(ids.groups, ::getegid())};
   errors.write.reset();
   if ((mappers[0].wait() | mappers[1].wait()) == 0) return;
-  throw sys::Error("cannot map the subordinate ids (" + sys::join(sys::split(sys::read_all(errors.read.get(), sys::mebibyte, "the error"), '\n'), "; ") +
+  throw sys::Error("cannot map the subordinate ids (" +
+                   sys::join(sys::split(sys::read_all(errors.read.get(), sys::mebibyte, "the error"), '\n'), "; ") +
                    "); newuidmap must be setuid, and hutch must not run under no_new_privs");
 }
 

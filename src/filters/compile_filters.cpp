@@ -31,12 +31,15 @@ class FilterBuilder {
   }
 
   void cover_32_bit_programs() {
-    check(seccomp_arch_add(context_.get(), seccomp_arch_native() == SCMP_ARCH_X86_64 ? SCMP_ARCH_X86 : SCMP_ARCH_ARM), "the 32-bit ABI");
+    check(seccomp_arch_add(context_.get(), seccomp_arch_native() == SCMP_ARCH_X86_64 ? SCMP_ARCH_X86 : SCMP_ARCH_ARM),
+          "the 32-bit ABI");
   }
 
   void add(uint32_t action, Names names, const std::vector<scmp_arg_cmp>& conditions = {}) {
     for (const char* name : names) {
-      check(seccomp_rule_add_array(context_.get(), action, seccomp_syscall_resolve_name(name), conditions.size(), conditions.data()), name);
+      check(seccomp_rule_add_array(context_.get(), action, seccomp_syscall_resolve_name(name), conditions.size(),
+                                   conditions.data()),
+            name);
     }
   }
 
@@ -67,7 +70,8 @@ FilterBuilder command_filter(bool nested) {
   constexpr uint32_t absent = SCMP_ACT_ERRNO(ENOSYS);  // Makes libraries fall back to an older call.
   FilterBuilder filter(SCMP_ACT_ALLOW);
   filter.cover_32_bit_programs();
-  filter.add(refused, {"add_key", "keyctl", "request_key", "bpf", "userfaultfd", "perf_event_open", "open_by_handle_at", "syslog", "modify_ldt", "fanotify_init"});
+  filter.add(refused, {"add_key", "keyctl", "request_key", "bpf", "userfaultfd", "perf_event_open", "open_by_handle_at",
+                       "syslog", "modify_ldt", "fanotify_init"});
   filter.add(absent, {"io_uring_setup", "io_uring_enter", "io_uring_register"});
   for (const unsigned request : {TIOCSTI, TIOCLINUX, TIOCSETD}) {
     filter.add(refused, {"ioctl"}, {argument(1, SCMP_CMP_MASKED_EQ, 0xFFFFFFFF, request)});
@@ -96,18 +100,26 @@ FilterBuilder fixed_affinity_filter() {
 FilterBuilder gateway_filter() {
   FilterBuilder filter(SCMP_ACT_ERRNO(ENOSYS));
   filter.add(SCMP_ACT_ALLOW,
-             {"read", "readv", "pread64", "write", "writev", "close", "lseek", "fcntl", "pipe2", "splice", "memfd_create",
-              "openat", "fstat", "newfstatat", "statx", "access", "faccessat", "readlink", "readlinkat", "getdents64",
-              "connect", "bind", "listen", "accept", "accept4", "shutdown", "getsockname", "getpeername", "getsockopt", "setsockopt",
-              "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg",
-              "poll", "ppoll", "epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait", "eventfd2", "timerfd_create", "timerfd_settime",
-              "brk", "mmap", "mremap", "munmap", "mprotect", "madvise", "futex", "rseq", "set_robust_list", "sched_yield", "sched_getaffinity",
-              "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "restart_syscall", "exit", "exit_group",
-              "clock_gettime", "clock_nanosleep", "gettimeofday", "getrandom", "uname", "sysinfo",
-              "getpid", "gettid", "getuid", "geteuid", "getgid", "getegid"});
+             {"read",         "readv",          "pread64",         "write",           "writev",
+              "close",        "lseek",          "fcntl",           "pipe2",           "splice",
+              "memfd_create", "openat",         "fstat",           "newfstatat",      "statx",
+              "access",       "faccessat",      "readlink",        "readlinkat",      "getdents64",
+              "connect",      "bind",           "listen",          "accept",          "accept4",
+              "shutdown",     "getsockname",    "getpeername",     "getsockopt",      "setsockopt",
+              "sendto",       "sendmsg",        "sendmmsg",        "recvfrom",        "recvmsg",
+              "poll",         "ppoll",          "epoll_create1",   "epoll_ctl",       "epoll_wait",
+              "epoll_pwait",  "eventfd2",       "timerfd_create",  "timerfd_settime", "brk",
+              "mmap",         "mremap",         "munmap",          "mprotect",        "madvise",
+              "futex",        "rseq",           "set_robust_list", "sched_yield",     "sched_getaffinity",
+              "rt_sigaction", "rt_sigprocmask", "rt_sigreturn",    "sigaltstack",     "restart_syscall",
+              "exit",         "exit_group",     "clock_gettime",   "clock_nanosleep", "gettimeofday",
+              "getrandom",    "uname",          "sysinfo",         "getpid",          "gettid",
+              "getuid",       "geteuid",        "getgid",          "getegid"});
   filter.add(SCMP_ACT_ALLOW, {"clone"}, {argument(0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD)});
-  for (const unsigned request : {FIONBIO, FIONREAD}) filter.add(SCMP_ACT_ALLOW, {"ioctl"}, {argument(1, SCMP_CMP_MASKED_EQ, 0xFFFFFFFF, request)});
-  for (const unsigned family : {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK}) filter.add(SCMP_ACT_ALLOW, {"socket"}, {argument(0, SCMP_CMP_EQ, family)});
+  for (const unsigned request : {FIONBIO, FIONREAD})
+    filter.add(SCMP_ACT_ALLOW, {"ioctl"}, {argument(1, SCMP_CMP_MASKED_EQ, 0xFFFFFFFF, request)});
+  for (const unsigned family : {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK})
+    filter.add(SCMP_ACT_ALLOW, {"socket"}, {argument(0, SCMP_CMP_EQ, family)});
   return filter;
 }
 

@@ -29,8 +29,12 @@ inline void start(asio::io_context& io, Task<> task) {
   asio::co_spawn(io, std::move(task), [](const std::exception_ptr&) {});
 }
 
-inline asio::ip::tcp::endpoint endpoint_of(const sys::Address& address, uint16_t port) { return {asio::ip::make_address(address.text()), port}; }
+inline asio::ip::tcp::endpoint endpoint_of(const sys::Address& address, uint16_t port) {
+  return {asio::ip::make_address(address.text()), port};
+}
 
-inline asio::ip::tcp tcp_for(const sys::Address& address) { return address.is_v4() ? asio::ip::tcp::v4() : asio::ip::tcp::v6(); }
+inline asio::ip::tcp tcp_for(const sys::Address& address) {
+  return address.is_v4() ? asio::ip::tcp::v4() : asio::ip::tcp::v6();
+}
 
 }  // namespace hutch::gateway

@@ -65,7 +65,8 @@ ClientHello inspect_client_hello(std::string_view bytes) {
   if (bytes.size() < 6) return {};
   // Some servers ignore the first record's version, and some skip records that come before the hello.
   const bool starts_hello = bytes[0] == handshake_record && bytes[5] == 1;
-  if (!starts_hello) return {.state = bytes[1] == 3 && bytes[2] >= 1 && bytes[2] <= 4 ? State::malformed : State::not_tls};
+  if (!starts_hello)
+    return {.state = bytes[1] == 3 && bytes[2] >= 1 && bytes[2] <= 4 ? State::malformed : State::not_tls};
 
   std::string handshake;
   bool cut_short = false;

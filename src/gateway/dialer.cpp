@@ -17,7 +17,8 @@ Task<Addresses> resolve(Context& context, std::string host) {
   }
   asio::ip::tcp::resolver resolver(context.io);
   ErrorCode error;
-  const auto results = co_await resolver.async_resolve(host, "0", asio::ip::tcp::resolver::numeric_service, into(error));
+  const auto results =
+      co_await resolver.async_resolve(host, "0", asio::ip::tcp::resolver::numeric_service, into(error));
   for (const auto& result : results) {
     if (const auto address = Address::parse(result.endpoint().address().to_string())) addresses.push_back(*address);
   }
@@ -51,7 +52,8 @@ Task<ErrorCode> connect_within(Socket& socket, asio::ip::tcp::endpoint endpoint,
   co_return error == asio::error::operation_aborted ? asio::error::timed_out : error;
 }
 
-Task<Socket> connect_to_any(Context& context, std::string host, Addresses addresses, uint16_t port, bool inside = false) {
+Task<Socket> connect_to_any(Context& context, std::string host, Addresses addresses, uint16_t port,
+                            bool inside = false) {
   std::string reason = "the name does not resolve";
   for (const auto& address : addresses) {
     Socket socket(context.io);
@@ -74,7 +76,8 @@ Task<> open_tunnel(Dialed& dialed, OuterProxy proxy, std::string authority) {
   answer.skip(true);
   const bool answered = co_await peer.read_header(answer);
   if (!answered || answer.get().result_int() / 100 != 2) {
-    throw sys::Error("the host's proxy refused " + authority + (answered ? " with status " + std::to_string(answer.get().result_int()) : ""));
+    throw sys::Error("the host's proxy refused " + authority +
+                     (answered ? " with status " + std::to_string(answer.get().result_int()) : ""));
   }
   dialed.early_bytes = peer.take_buffered();
 }
@@ -83,7 +86,9 @@ Task<> open_tunnel(Dialed& dialed, OuterProxy proxy, std::string authority) {
 
 Task<Dialed> dial(Context& context, Destination destination, bool plain_http) {
   const std::string& host = destination.host;
-  if (const auto refusal = destination.from_profile ? std::nullopt : context.plan.rules.check_host(host, destination.port)) throw Refused(*refusal);
+  if (const auto refusal =
+          destination.from_profile ? std::nullopt : context.plan.rules.check_host(host, destination.port))
+    throw Refused(*refusal);
   Addresses addresses = co_await resolve(context, host);
   keep_permitted(context, destination, addresses);
 
@@ -96,7 +101,8 @@ Task<Dialed> dial(Context& context, Destination destination, bool plain_http) {
   }
   // Behind a proxy, outside names often don't resolve here, and the proxy has to be left to it.
   addresses = co_await resolve(context, proxy->host);
-  std::erase_if(addresses, [](const Address& address) { return protocol::scope_of(address) == protocol::Scope::unreachable; });
+  std::erase_if(addresses,
+                [](const Address& address) { return protocol::scope_of(address) == protocol::Scope::unreachable; });
   dialed.socket = co_await connect_to_any(context, proxy->host, addresses, proxy->port);
   if (!http_proxy) co_await open_tunnel(dialed, *proxy, protocol::host_port_text(host, destination.port));
   co_return dialed;

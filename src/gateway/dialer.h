@@ -14,7 +14,7 @@ struct Destination {
 
 struct Dialed {
   Socket socket;
-  std::string early_bytes;           // What the server sent right behind a proxy's answer.
+  std::string early_bytes;              // What the server sent right behind a proxy's answer.
   std::optional<OuterProxy> speaks_to;  // Set if this is a proxy that expects absolute URLs.
 };
 

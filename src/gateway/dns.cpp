@@ -13,7 +13,8 @@ constexpr auto type_a_class_in = "\0\1\0\1"sv;
 }  // namespace
 
 std::optional<DnsQuery> parse_dns_query(std::string_view packet) {
-  const bool is_plain_query = packet.size() > header_bytes && (packet[2] & 0xF8) == 0 && packet.substr(4, 2) == "\0\1"sv;
+  const bool is_plain_query =
+      packet.size() > header_bytes && (packet[2] & 0xF8) == 0 && packet.substr(4, 2) == "\0\1"sv;
   if (!is_plain_query) return std::nullopt;
   DnsQuery query;
   size_t at = header_bytes;

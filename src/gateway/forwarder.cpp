@@ -14,8 +14,9 @@ std::string end_to_end_fields(const http::fields& fields) {
   http::token_list named(fields[connection]);
   std::string text;
   for (const auto& field : fields) {
-    constexpr std::array for_one_hop{connection, keep_alive, proxy_connection, proxy_authorization, proxy_authenticate, te, trailer,
-                                     transfer_encoding, content_length, upgrade, expect, host};
+    constexpr std::array for_one_hop{connection,         keep_alive, proxy_connection, proxy_authorization,
+                                     proxy_authenticate, te,         trailer,          transfer_encoding,
+                                     content_length,     upgrade,    expect,           host};
     if (std::ranges::count(for_one_hop, field.name()) > 0 || named.exists(field.name_string())) continue;
     text += std::string(field.name_string()) + ": " + std::string(field.value()) + "\r\n";
   }
@@ -42,7 +43,8 @@ Task<> Forwarder::serve(std::unique_ptr<Forwarder> self) {
     why = refusal.reason;
     if (status == 403) {
       visit.deny(refusal);
-      why = "blocked " + protocol::host_port_text(visit->host, visit->port) + ": " + why + (refusal.fix.empty() ? "" : "; to permit it: " + refusal.fix);
+      why = "blocked " + protocol::host_port_text(visit->host, visit->port) + ": " + why +
+            (refusal.fix.empty() ? "" : "; to permit it: " + refusal.fix);
     }
   } catch (const BadMessage& bad) {
     status = bad.status;
@@ -69,13 +71,15 @@ Task<> Forwarder::serve_requests() {
 Task<> Forwarder::refuse(unsigned status, std::string why) {
   const std::string line = "hutch: " + sys::printable(why);
   // In the status line too: it is all that most clients show of a failed CONNECT.
-  const std::string response = "HTTP/1.1 " + std::to_string(status) + " " + line + "\r\nContent-Type: text/plain; charset=utf-8\r\n" +
-                               framing(false, line.size() + 1) + "Connection: close\r\n\r\n" + line + "\n";
+  const std::string response = "HTTP/1.1 " + std::to_string(status) + " " + line +
+                               "\r\nContent-Type: text/plain; charset=utf-8\r\n" + framing(false, line.size() + 1) +
+                               "Connection: close\r\n\r\n" + line + "\n";
   co_await client_.send(response);
   // Closing with input unread would reset the connection, and lose the response.
   socket_.shutdown(Socket::shutdown_send);
   std::string block(16384, '\0');
-  for (int blocks = 0; blocks < 1024; ++blocks) co_await socket_.async_read_some(asio::buffer(block), asio::use_awaitable);
+  for (int blocks = 0; blocks < 1024; ++blocks)
+    co_await socket_.async_read_some(asio::buffer(block), asio::use_awaitable);
 }
 
 Task<> Forwarder::connect(Destination destination, asio::ssl::context* trust) {
@@ -90,9 +94,10 @@ Task<> Forwarder::connect(Destination destination, asio::ssl::context* trust) {
 
 Task<bool> Forwarder::exchange(Parser<true>& request, std::string target, std::string extra_fields) {
   const auto& header = request.get();
-  if (!request.is_done() && header.count(http::field::expect) > 0) co_await client_.send("HTTP/1.1 100 Continue\r\n\r\n");
-  const std::string head = std::string(header.method_string()) + " " + target + " HTTP/1.1\r\n" + extra_fields + end_to_end_fields(header) +
-                           framing(request.chunked(), request.content_length()) + "\r\n";
+  if (!request.is_done() && header.count(http::field::expect) > 0)
+    co_await client_.send("HTTP/1.1 100 Continue\r\n\r\n");
+  const std::string head = std::string(header.method_string()) + " " + target + " HTTP/1.1\r\n" + extra_fields +
+                           end_to_end_fields(header) + framing(request.chunked(), request.content_length()) + "\r\n";
   try {
     co_await server_->peer.send(head);
     visit_->sent += head.size();
@@ -121,8 +126,9 @@ Task<bool> Forwarder::pass_response(Parser<true>& request) {
   const bool unsized = !response->is_done() && !response->content_length();
   const bool chunked = unsized && request.get().version() >= 11;
   const bool keep = request.is_done() && request.keep_alive() && chunked == unsized;
-  const std::string head = "HTTP/1.1 " + std::to_string(header.result_int()) + " " + std::string(header.reason()) + "\r\n" + end_to_end_fields(header) +
-                           framing(chunked, response->content_length()) + (keep ? "Connection: keep-alive\r\n\r\n" : "Connection: close\r\n\r\n");
+  const std::string head = "HTTP/1.1 " + std::to_string(header.result_int()) + " " + std::string(header.reason()) +
+                           "\r\n" + end_to_end_fields(header) + framing(chunked, response->content_length()) +
+                           (keep ? "Connection: keep-alive\r\n\r\n" : "Connection: close\r\n\r\n");
   answering_ = true;
   co_await client_.send(head);
   visit_->received += head.size();

@@ -9,7 +9,8 @@ namespace hutch::gateway {
 // written again reaches the server. A subclass decides where each request goes.
 class Forwarder {
  public:
-  Forwarder(Context& context, Socket client, std::string via) : context_(context), socket_(std::move(client)), client_(socket_), visit_(context.journal, std::move(via)) {}
+  Forwarder(Context& context, Socket client, std::string via)
+      : context_(context), socket_(std::move(client)), client_(socket_), visit_(context.journal, std::move(via)) {}
   Forwarder(const Forwarder&) = delete;
   Forwarder& operator=(const Forwarder&) = delete;
   virtual ~Forwarder() = default;

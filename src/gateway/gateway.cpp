@@ -64,8 +64,12 @@ void run_gateway(const protocol::Channel& supervisor) {
   for (size_t i = 0; i < plan->listeners.size(); ++i) {
     const Listener& listener = plan->listeners[i];
     sys::Fd socket = std::move(descriptors[first_listener + i]);
-    const auto serve = [&context, &stub, &relays, &listener](Socket client) { return serve_connection(context, stub, relays, listener, std::move(client)); };
-    start(io, listener.role == Listener::Role::dns_udp ? stub.serve_udp(std::move(socket)) : accept_all(context, std::move(socket), listener.address, serve));
+    const auto serve = [&context, &stub, &relays, &listener](Socket client) {
+      return serve_connection(context, stub, relays, listener, std::move(client));
+    };
+    start(io, listener.role == Listener::Role::dns_udp
+                  ? stub.serve_udp(std::move(socket))
+                  : accept_all(context, std::move(socket), listener.address, serve));
   }
   lifeline.async_wait(asio::posix::descriptor_base::wait_read, [&](const ErrorCode&) { io.stop(); });
   // Asio made the shared socket non-blocking, which would drop denials when the supervisor is busy.

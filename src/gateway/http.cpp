@@ -16,15 +16,19 @@ std::string as_chunk(std::string_view data) {
   return size + "\r\n" + std::string(data) + "\r\n";
 }
 
-std::string_view text_of(const Buffer& buffer) { return {static_cast<const char*>(buffer.data().data()), buffer.size()}; }
+std::string_view text_of(const Buffer& buffer) {
+  return {static_cast<const char*>(buffer.data().data()), buffer.size()};
+}
 
 }  // namespace
 
 Task<> HttpPeer::start_tls(asio::ssl::context& trust, std::string host) {
   tls_ = std::make_unique<asio::ssl::stream<Socket&>>(socket_, trust);
   SSL* const session = tls_->native_handle();
-  const bool named = sys::Address::parse(host) ? ::X509_VERIFY_PARAM_set1_ip_asc(::SSL_get0_param(session), host.c_str()) == 1
-                                               : ::SSL_set1_host(session, host.c_str()) == 1 && SSL_set_tlsext_host_name(session, host.c_str()) == 1;
+  const bool named =
+      sys::Address::parse(host)
+          ? ::X509_VERIFY_PARAM_set1_ip_asc(::SSL_get0_param(session), host.c_str()) == 1
+          : ::SSL_set1_host(session, host.c_str()) == 1 && SSL_set_tlsext_host_name(session, host.c_str()) == 1;
   if (!named) throw sys::Error("cannot set up TLS for " + host);
   tls_->set_verify_mode(asio::ssl::verify_peer);
   ErrorCode error;
@@ -32,7 +36,9 @@ Task<> HttpPeer::start_tls(asio::ssl::context& trust, std::string host) {
   if (!error) co_return;
   const long verdict = ::SSL_get_verify_result(session);
   throw sys::Error("TLS to " + host + " failed: " +
-                   (verdict != X509_V_OK ? std::string(::X509_verify_cert_error_string(verdict)) + "; for a private CA, set the relay's ca_file" : error.message()));
+                   (verdict != X509_V_OK ? std::string(::X509_verify_cert_error_string(verdict)) +
+                                               "; for a private CA, set the relay's ca_file"
+                                         : error.message()));
 }
 
 Task<> HttpPeer::send(std::string_view bytes) {
@@ -53,7 +59,8 @@ Task<bool> HttpPeer::fill(size_t most) {
     size = co_await socket_.async_read_some(room, into(error));
   }
   input_.commit(size);
-  if (error && error != asio::error::eof && error != asio::ssl::error::stream_truncated) throw boost::system::system_error(error);
+  if (error && error != asio::error::eof && error != asio::ssl::error::stream_truncated)
+    throw boost::system::system_error(error);
   co_return !error;
 }
 
@@ -64,8 +71,10 @@ bool HttpPeer::parse_buffered(Parser<is_request>& parser) {
   ErrorCode error;
   input_.consume(parser.put(input_.data(), error));
   if (!error) return true;
-  const bool too_long = error == http::error::header_limit || (error == http::error::need_more && input_.size() > max_header_bytes);
-  if (too_long) throw BadMessage(is_request ? 431 : 502, "the header is over " + std::to_string(max_header_bytes) + " bytes");
+  const bool too_long =
+      error == http::error::header_limit || (error == http::error::need_more && input_.size() > max_header_bytes);
+  if (too_long)
+    throw BadMessage(is_request ? 431 : 502, "the header is over " + std::to_string(max_header_bytes) + " bytes");
   if (error != http::error::need_more) throw BadMessage(is_request ? 400 : 502, "malformed HTTP: " + error.message());
   return false;
 }
@@ -120,6 +129,8 @@ std::string HttpPeer::take_buffered() {
   return bytes;
 }
 
-bool HttpPeer::is_idle() const { return input_.size() == 0 && !sys::wait_readable(socket_.native_handle(), Milliseconds(0)); }
+bool HttpPeer::is_idle() const {
+  return input_.size() == 0 && !sys::wait_readable(socket_.native_handle(), Milliseconds(0));
+}
 
 }  // namespace hutch::gateway

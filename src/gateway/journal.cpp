@@ -8,7 +8,9 @@
 namespace hutch::gateway {
 
 Visit::Visit(Journal& journal, std::string via, std::string host, uint16_t port)
-    : journal_(journal), entry_(journal.open_.insert(journal.open_.end(), {.via = std::move(via), .host = std::move(host), .port = port})) {}
+    : journal_(journal),
+      entry_(
+          journal.open_.insert(journal.open_.end(), {.via = std::move(via), .host = std::move(host), .port = port})) {}
 
 Visit::~Visit() {
   journal_.log(*entry_);
@@ -16,7 +18,8 @@ Visit::~Visit() {
 }
 
 void Visit::check_room() const {
-  if (journal_.open_.size() > max_connections) throw Refused({.reason = "over " + std::to_string(max_connections) + " connections are open"});
+  if (journal_.open_.size() > max_connections)
+    throw Refused({.reason = "over " + std::to_string(max_connections) + " connections are open"});
 }
 
 void Visit::aim_at(const std::string& host, uint16_t port) const {
@@ -27,7 +30,8 @@ void Visit::aim_at(const std::string& host, uint16_t port) const {
 
 void Visit::deny(const protocol::Refusal& refusal) const {
   entry_->outcome = "denied";
-  journal_.supervisor_.send(protocol::Denial{.host = entry_->host, .port = entry_->port, .reason = refusal.reason, .fix = refusal.fix});
+  journal_.supervisor_.send(
+      protocol::Denial{.host = entry_->host, .port = entry_->port, .reason = refusal.reason, .fix = refusal.fix});
 }
 
 void Journal::warn(const std::string& text) {
@@ -45,9 +49,13 @@ void Journal::log_open_connections() const {
 void Journal::log(const Entry& entry) const {
   if (!log_ || entry.host.empty()) return;
   const std::string line = protocol::json_line(
-      {{"time", protocol::timestamp()}, {"via", entry.via}, {"host", protocol::json_text(entry.host)},
-       {"port", entry.port == 0 ? boost::json::value() : boost::json::value(entry.port)}, {"outcome", entry.outcome},
-       {"bytes_sent", entry.sent}, {"bytes_received", entry.received},
+      {{"time", protocol::timestamp()},
+       {"via", entry.via},
+       {"host", protocol::json_text(entry.host)},
+       {"port", entry.port == 0 ? boost::json::value() : boost::json::value(entry.port)},
+       {"outcome", entry.outcome},
+       {"bytes_sent", entry.sent},
+       {"bytes_received", entry.received},
        {"duration_ms", std::chrono::duration_cast<Milliseconds>(Clock::now() - entry.began).count()}});
   sys::attempt(::write, log_.get(), line.data(), line.size());
 }

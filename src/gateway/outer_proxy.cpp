@@ -13,7 +13,8 @@ namespace {
 
 std::string base64(const std::string& text) {
   std::vector<unsigned char> encoded((text.size() * 2) + 8);
-  const int size = ::EVP_EncodeBlock(encoded.data(), reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
+  const int size = ::EVP_EncodeBlock(encoded.data(), reinterpret_cast<const unsigned char*>(text.data()),
+                                     static_cast<int>(text.size()));
   return {encoded.begin(), encoded.begin() + size};
 }
 
@@ -30,7 +31,8 @@ OuterProxy OuterProxy::parse(const std::string& url) {
   if (!parsed || parsed->scheme_id() != boost::urls::scheme::http || parsed->host_address().empty()) {
     throw sys::Error("cannot use the host's proxy setting: it must look like http://proxy.example:3128");
   }
-  return {.host = parsed->host_address(), .port = parsed->has_port() ? parsed->port_number() : uint16_t{80},
+  return {.host = parsed->host_address(),
+          .port = parsed->has_port() ? parsed->port_number() : uint16_t{80},
           .authorization = parsed->has_userinfo() ? "Basic " + base64(parsed->user() + ":" + parsed->password()) : ""};
 }
 

@@ -23,7 +23,9 @@ class ProxyConnection : public Forwarder {
     return {.host = *host, .port = port};
   }
 
-  Task<bool> handle(Parser<true>& request) override { return request.get().method() == http::verb::connect ? tunnel(request) : fetch(request); }
+  Task<bool> handle(Parser<true>& request) override {
+    return request.get().method() == http::verb::connect ? tunnel(request) : fetch(request);
+  }
 
   Task<bool> tunnel(Parser<true>& request) {
     const Destination destination = aim_at(request.get().target(), 0);
@@ -41,7 +43,8 @@ class ProxyConnection : public Forwarder {
     const std::string whole(request.get().target());
     const size_t path_start = std::min(whole.find_first_of("/?", std::string_view("http://").size()), whole.size());
     const auto origin = boost::urls::parse_absolute_uri(std::string_view(whole).substr(0, path_start));
-    if (!origin || origin->scheme_id() != boost::urls::scheme::http) throw BadMessage(400, "this is a proxy: use CONNECT, or an absolute http:// URL");
+    if (!origin || origin->scheme_id() != boost::urls::scheme::http)
+      throw BadMessage(400, "this is a proxy: use CONNECT, or an absolute http:// URL");
     const Destination destination = aim_at(std::string(origin->encoded_host_and_port()), 80);
     co_await connect(destination, nullptr);
 
@@ -58,6 +61,8 @@ class ProxyConnection : public Forwarder {
 
 }  // namespace
 
-Task<> serve_proxy(Context& context, Socket client) { return Forwarder::serve(std::make_unique<ProxyConnection>(context, std::move(client), "proxy")); }
+Task<> serve_proxy(Context& context, Socket client) {
+  return Forwarder::serve(std::make_unique<ProxyConnection>(context, std::move(client), "proxy"));
+}
 
 }  // namespace hutch::gateway

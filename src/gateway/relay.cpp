@@ -1,6 +1,7 @@
 #include "gateway/relay.h"
 
 #include <algorithm>
+
 #include "gateway/forwarder.h"
 #include "sys/error.h"
 
@@ -8,14 +9,20 @@ namespace hutch::gateway {
 namespace {
 
 // Credentials of the caller's own, and fields that make some servers act on another route.
-constexpr std::array stripped_fields{"authorization", "x-api-key", "api-key", "x-goog-api-key", "x-auth-token", "private-token", "cookie",
-                                     "x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url",
-                                     "x-forwarded-host", "forwarded"};
+constexpr std::array stripped_fields{
+    "authorization",    "x-api-key",         "api-key",        "x-goog-api-key",
+    "x-auth-token",     "private-token",     "cookie",         "x-http-method-override",
+    "x-http-method",    "x-method-override", "x-original-url", "x-rewrite-url",
+    "x-forwarded-host", "forwarded"};
 
 class RelayConnection : public Forwarder {
  public:
   RelayConnection(Context& context, Socket client, Relays& relays, uint32_t index, asio::ssl::context& trust)
-      : Forwarder(context, std::move(client), "relay"), relays_(relays), index_(index), relay_(context.plan.relays.at(index)), trust_(trust) {
+      : Forwarder(context, std::move(client), "relay"),
+        relays_(relays),
+        index_(index),
+        relay_(context.plan.relays.at(index)),
+        trust_(trust) {
     drops_cookies_ = true;  // A session cookie would be a credential too.
   }
 
@@ -24,9 +31,11 @@ class RelayConnection : public Forwarder {
   [[nodiscard]] std::string permitted_target(std::string_view method, std::string_view target) const {
     const size_t query = std::min(target.find('?'), target.size());
     const auto path = protocol::normal_request_path(target.substr(0, query));
-    if (!path) throw BadMessage(400, "the request's path is ambiguous; remove escaped slashes, semicolons and the like");
+    if (!path)
+      throw BadMessage(400, "the request's path is ambiguous; remove escaped slashes, semicolons and the like");
     if (std::ranges::none_of(relay_.routes, [&](const auto& route) { return route.matches(method, *path); })) {
-      throw Refused({.reason = std::string(method.substr(0, 20)) + " " + path->substr(0, 200) + " is not among the routes of relay " + relay_.name});
+      throw Refused({.reason = std::string(method.substr(0, 20)) + " " + path->substr(0, 200) +
+                               " is not among the routes of relay " + relay_.name});
     }
     return relay_.base_path + *path + std::string(target.substr(query));
   }
@@ -48,7 +57,8 @@ class RelayConnection : public Forwarder {
       context_.journal.warn("relay " + relay_.name + ": " + error.what());
       throw;
     }
-    const std::string fields = "Host: " + host_field(upstream, relay_.tls ? 443 : 80) + "\r\n" + relay_.header + ": " + value + "\r\n";
+    const std::string fields =
+        "Host: " + host_field(upstream, relay_.tls ? 443 : 80) + "\r\n" + relay_.header + ": " + value + "\r\n";
     co_return co_await exchange(request, target, fields);
   }
 
@@ -60,7 +70,8 @@ class RelayConnection : public Forwarder {
 
 }  // namespace
 
-Relays::Relays(Context& context, protocol::Channel secret_keeper) : context_(context), secret_keeper_(std::move(secret_keeper)) {
+Relays::Relays(Context& context, protocol::Channel secret_keeper)
+    : context_(context), secret_keeper_(std::move(secret_keeper)) {
   for (const auto& relay : context.plan.relays) {
     auto& trust = trust_.emplace_back(asio::ssl::context::tls_client);
     SSL_CTX_set_min_proto_version(trust.native_handle(), TLS1_2_VERSION);
@@ -71,12 +82,15 @@ Relays::Relays(Context& context, protocol::Channel secret_keeper) : context_(con
       trust.set_default_verify_paths(error);
     }
     // With nothing to trust, each request fails verification.
-    if (error) context.journal.warn("relay " + relay.name + ": cannot load the certificates " + relay.ca_file + ": " + error.message());
+    if (error)
+      context.journal.warn("relay " + relay.name + ": cannot load the certificates " + relay.ca_file + ": " +
+                           error.message());
   }
 }
 
 Task<> Relays::serve(Socket client, uint32_t relay) {
-  return Forwarder::serve(std::make_unique<RelayConnection>(context_, std::move(client), *this, relay, trust_.at(relay)));
+  return Forwarder::serve(
+      std::make_unique<RelayConnection>(context_, std::move(client), *this, relay, trust_.at(relay)));
 }
 
 Task<std::string> Relays::secret(uint32_t relay) {

@@ -19,8 +19,9 @@ std::optional<sys::Address> Stub::address_for(const std::string& name) {
     try {
       sys::Fd listener = context_.socket_inside(AF_INET);
       sys::serve_on(listener.get(), address, port);
-      start(context_.io, accept_all(context_, std::move(listener), address,
-                                    [this, name, port](Socket client) { return serve_direct(context_, std::move(client), name, port); }));
+      start(context_.io, accept_all(context_, std::move(listener), address, [this, name, port](Socket client) {
+              return serve_direct(context_, std::move(client), name, port);
+            }));
     } catch (const sys::Error& error) {
       context_.journal.warn(protocol::host_port_text(name, port) + " is reachable only by proxy (" + error.what() +
                             "); a server inside should bind 127.0.0.1, not every address");
@@ -36,9 +37,11 @@ std::optional<std::string> Stub::answer(std::string_view packet) {
   auto refusal = name ? context_.plan.rules.check_host(*name, 0) : protocol::Refusal{.reason = "not a host name"};
   // Clients ask for both kinds of address at once; counting one kind counts each attempt once.
   if (!query->wants_ipv4) return dns_answer(*query, refusal ? DnsCode::no_such_name : DnsCode::ok);
-  if (const auto address = refusal ? std::nullopt : address_for(name.value_or(""))) return dns_answer(*query, DnsCode::ok, address);
+  if (const auto address = refusal ? std::nullopt : address_for(name.value_or("")))
+    return dns_answer(*query, DnsCode::ok, address);
   const Visit visit(context_.journal, "dns", name.value_or(query->name));
-  visit.deny(refusal.value_or(protocol::Refusal{.reason = "over " + std::to_string(max_names) + " names were looked up"}));
+  visit.deny(
+      refusal.value_or(protocol::Refusal{.reason = "over " + std::to_string(max_names) + " names were looked up"}));
   return dns_answer(*query, refusal ? DnsCode::no_such_name : DnsCode::server_failure);
 }
 

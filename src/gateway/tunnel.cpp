@@ -1,8 +1,8 @@
 #include "gateway/tunnel.h"
 
-#include <algorithm>
 #include <fcntl.h>
 
+#include <algorithm>
 #include <boost/asio/write.hpp>
 
 #include "gateway/client_hello.h"
@@ -81,11 +81,13 @@ Task<> check_hello(Socket& inside, std::string& bytes, const std::string& name) 
   }
   if (hello.state == ClientHello::State::malformed) throw Refused({.reason = "its TLS hello is malformed"});
   if (!hello.server_name.empty() && protocol::canonical_host(hello.server_name) != name) {
-    throw Refused({.reason = "its TLS hello names another server, " + sys::printable(hello.server_name.substr(0, 255))});
+    throw Refused(
+        {.reason = "its TLS hello names another server, " + sys::printable(hello.server_name.substr(0, 255))});
   }
 }
 
-Task<> send_out(Context& context, const Visit& visit, Socket& inside, Socket& outside, std::string tls_name, std::string bytes) {
+Task<> send_out(Context& context, const Visit& visit, Socket& inside, Socket& outside, std::string tls_name,
+                std::string bytes) {
   if (!tls_name.empty()) co_await check_hello(inside, bytes, tls_name);
   if (!bytes.empty()) visit->sent += co_await asio::async_write(outside, asio::buffer(bytes), asio::use_awaitable);
   std::string().swap(bytes);
@@ -110,7 +112,8 @@ Task<> attend(const Visit& visit, Socket& client, Task<> connect_and_tunnel) {
 Task<> tunnel_direct(Context& context, const Visit& visit, Socket& client) {
   const Destination destination{.host = visit->host, .port = visit->port};
   Dialed server = co_await dial(context, destination);
-  if (!server.early_bytes.empty()) visit->received += co_await asio::async_write(client, asio::buffer(server.early_bytes), asio::use_awaitable);
+  if (!server.early_bytes.empty())
+    visit->received += co_await asio::async_write(client, asio::buffer(server.early_bytes), asio::use_awaitable);
   const std::string tls_name = sys::Address::parse(destination.host) ? "" : destination.host;
   co_await run_tunnel(context, visit, client, server.socket, tls_name);
 }
@@ -124,7 +127,8 @@ Task<> tunnel_loopback(Context& context, const Visit& visit, Socket& client, boo
 
 }  // namespace
 
-Task<> run_tunnel(Context& context, const Visit& visit, Socket& inside, Socket& outside, std::string tls_name, std::string early_bytes) {
+Task<> run_tunnel(Context& context, const Visit& visit, Socket& inside, Socket& outside, std::string tls_name,
+                  std::string early_bytes) {
   inside.non_blocking(true);
   outside.non_blocking(true);
   visit->may_send_more = true;
@@ -139,10 +143,11 @@ Task<> run_tunnel(Context& context, const Visit& visit, Socket& inside, Socket& 
     }
     if (--running == 0) both_ended.expires_at(Clock::time_point::min());
   };
-  asio::co_spawn(context.io, send_out(context, visit, inside, outside, std::move(tls_name), std::move(early_bytes)), [&](const std::exception_ptr& error) {
-    visit->may_send_more = false;
-    on_end(error);
-  });
+  asio::co_spawn(context.io, send_out(context, visit, inside, outside, std::move(tls_name), std::move(early_bytes)),
+                 [&](const std::exception_ptr& error) {
+                   visit->may_send_more = false;
+                   on_end(error);
+                 });
   asio::co_spawn(context.io, pump(context, outside, inside, visit->received), on_end);
   ErrorCode ignored;
   co_await both_ended.async_wait(into(ignored));

@@ -18,13 +18,16 @@ using protocol::MountStep;
 
 constexpr const char* worker_path = "/dev/.hutch";
 
-double milliseconds_since(Clock::time_point start) { return std::chrono::duration<double, std::milli>(Clock::now() - start).count(); }
+double milliseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
 
 // A socket of our own in a directory that each sandbox inherits. An audit that misses it is blind.
 struct Canary {
   Canary() {
     for (const char* name : {"/inherited/below", "/empty"}) sys::make_directories(directory.path() + name);
-    listener = sys::listen_unix(sys::open_file(sys::parent_path(socket), O_PATH).get(), sys::base_name(socket), SOCK_STREAM);
+    listener =
+        sys::listen_unix(sys::open_file(sys::parent_path(socket), O_PATH).get(), sys::base_name(socket), SOCK_STREAM);
   }
 
   sys::TemporaryDirectory directory{"/tmp/hutch-audit"};
@@ -36,7 +39,8 @@ protocol::Plan with_audit_tools(protocol::Plan plan, const Canary& canary) {
   for (auto& step : plan.view.steps) {
     if (step.kind != MountStep::Kind::overlay) continue;
     // The same files, without starting a draft.
-    step.layers.insert(step.layers.begin(), sys::try_lstat(step.source) ? step.source : canary.directory.path() + "/empty");
+    step.layers.insert(step.layers.begin(),
+                       sys::try_lstat(step.source) ? step.source : canary.directory.path() + "/empty");
     step.source.clear();
   }
   const std::string inherited = canary.directory.path() + "/inherited";
@@ -57,22 +61,29 @@ Strings profiles_to_audit(const std::vector<policy::Setting>& flags, const polic
   return names;
 }
 
-std::vector<policy::Setting> flags_for(const std::string& profile, std::vector<policy::Setting> flags, const policy::Caller& caller) {
+std::vector<policy::Setting> flags_for(const std::string& profile, std::vector<policy::Setting> flags,
+                                       const policy::Caller& caller) {
   std::erase_if(flags, [](const auto& flag) { return flag.key == "profile"; });
   // No run can have the home directory as its project by default, so there is none to audit.
-  const bool names_project = std::ranges::any_of(flags, [](const auto& flag) { return flag.key == "project" || flag.key == "files.project" || flag.key == "files.rw"; });
-  if (!names_project && sys::is_within(caller.home, caller.directory)) flags.push_back({.key = "files.project", .value = "none", .origin = "audit", .from_flag = true});
+  const bool names_project = std::ranges::any_of(flags, [](const auto& flag) {
+    return flag.key == "project" || flag.key == "files.project" || flag.key == "files.rw";
+  });
+  if (!names_project && sys::is_within(caller.home, caller.directory))
+    flags.push_back({.key = "files.project", .value = "none", .origin = "audit", .from_flag = true});
   flags.push_back({.key = "profile", .value = profile, .origin = "--profile", .from_flag = true});
   return flags;
 }
 
 class Subject {
  public:
-  Subject(protocol::Plan plan, const Canary& canary, size_t index) : index(index), plan_(std::move(plan)), canary_(canary), sandbox_(with_audit_tools(plan_, canary)) {}
+  Subject(protocol::Plan plan, const Canary& canary, size_t index)
+      : index(index), plan_(std::move(plan)), canary_(canary), sandbox_(with_audit_tools(plan_, canary)) {}
 
   [[nodiscard]] std::string ask(const std::string& question, std::string_view input = "") const {
     protocol::Captured answer = sandbox_.run({worker_path, "__audit", question}, Milliseconds(0), input);
-    if (!answer.succeeded()) throw sys::Error("the audit failed inside the sandbox: " + answer.start_error + std::string(sys::trim(answer.errors)));
+    if (!answer.succeeded())
+      throw sys::Error("the audit failed inside the sandbox: " + answer.start_error +
+                       std::string(sys::trim(answer.errors)));
     return std::move(answer.output);
   }
 
@@ -82,8 +93,10 @@ class Subject {
     Searched found;
     protocol::WireReader reader(answer);
     reader(found);
-    for (const auto& path : found.blind) result.faults.push_back("the baseline skipped " + path + ", which this sandbox inherits");
-    if (std::erase(found.inherited.sockets, canary_.socket) == 0) result.faults.emplace_back("the control socket was not found through the baseline");
+    for (const auto& path : found.blind)
+      result.faults.push_back("the baseline skipped " + path + ", which this sandbox inherits");
+    if (std::erase(found.inherited.sockets, canary_.socket) == 0)
+      result.faults.emplace_back("the control socket was not found through the baseline");
     for (const Walked* part : {&found.inherited, &found.own}) {
       for (const auto& path : part->sockets) result.endpoints.push_back(judge(path, true));
       for (const auto& path : part->fifos) result.endpoints.push_back(judge(path, false));
@@ -99,8 +112,13 @@ class Subject {
  private:
   [[nodiscard]] Endpoint judge(const std::string& path, bool is_socket) const {
     const bool granted = is_socket ? sys::contains(plan_.process.sockets, path)
-                                   : std::ranges::any_of(plan_.view.steps, [&](const auto& step) { return step.target == path && step.label == "path"; });
-    return {.path = path, .is_socket = is_socket, .granted = granted, .blocked = is_socket && !granted && plan_.process.block_host_sockets};
+                                   : std::ranges::any_of(plan_.view.steps, [&](const auto& step) {
+                                       return step.target == path && step.label == "path";
+                                     });
+    return {.path = path,
+            .is_socket = is_socket,
+            .granted = granted,
+            .blocked = is_socket && !granted && plan_.process.block_host_sockets};
   }
 
   protocol::Plan plan_;
@@ -114,7 +132,8 @@ bool ProfileAudit::ok() const { return faults.empty() && std::ranges::all_of(end
 
 bool Audit::ok() const { return std::ranges::all_of(profiles, &ProfileAudit::ok); }
 
-Audit audit(const std::vector<policy::Setting>& flags, const policy::Caller& caller, const std::function<void(const std::string&)>& show_progress) {
+Audit audit(const std::vector<policy::Setting>& flags, const policy::Caller& caller,
+            const std::function<void(const std::string&)>& show_progress) {
   const bool by_default = std::ranges::count(flags, "profile", &policy::Setting::key) == 0;
   Audit result;
   std::map<size_t, protocol::Plan> plans;
@@ -141,7 +160,8 @@ Audit audit(const std::vector<policy::Setting>& flags, const policy::Caller& cal
     }
   }
   const auto start = Clock::now();
-  const Baseline baseline = walk_baseline(tables, [&](uint64_t entries) { show_progress("the host: " + std::to_string(entries) + " entries"); });
+  const Baseline baseline = walk_baseline(
+      tables, [&](uint64_t entries) { show_progress("the host: " + std::to_string(entries) + " entries"); });
   result.baseline_entries = baseline.walked.entries;
   result.baseline_milliseconds = milliseconds_since(start);
   protocol::WireWriter writer;

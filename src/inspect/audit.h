@@ -33,7 +33,8 @@ struct Audit {
 };
 
 // Audits each profile among the flags, or every base, with the other flags.
-Audit audit(const std::vector<policy::Setting>& flags, const policy::Caller& caller, const std::function<void(const std::string&)>& show_progress);
+Audit audit(const std::vector<policy::Setting>& flags, const policy::Caller& caller,
+            const std::function<void(const std::string&)>& show_progress);
 
 // The part that runs inside a sandbox. It answers "table" or "search", whose input is on stdin.
 std::string answer_inside(const std::string& question);

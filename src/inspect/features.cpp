@@ -19,13 +19,15 @@ namespace {
 
 using Attempt = std::function<std::string()>;
 
-constexpr unsigned long all_namespaces = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_NEWNET;
+constexpr unsigned long all_namespaces =
+    CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_NEWNET;
 
 void in_child(const policy::Caller& caller, unsigned long namespaces, const std::function<void()>& body) {
   const auto ends = protocol::Channel::pair();
   const auto run = [&] {
     try {
-      if (namespaces != 0) sys::map_identity(sys::open_file("/proc/self", O_PATH).get(), caller.uid, caller.gid, caller.uid, caller.gid);
+      if (namespaces != 0)
+        sys::map_identity(sys::open_file("/proc/self", O_PATH).get(), caller.uid, caller.gid, caller.uid, caller.gid);
       sys::must("forbid new privileges", ::prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
       body();
       return 0;
@@ -36,7 +38,8 @@ void in_child(const policy::Caller& caller, unsigned long namespaces, const std:
   };
   if (sys::fork_child(run, namespaces).wait() == 0) return;
   auto news = ends.first.has_input() ? ends.first.receive() : std::nullopt;
-  const protocol::Failure failure = news ? *news->as<protocol::Failure>() : protocol::Failure{.message = "the test process was killed"};
+  const protocol::Failure failure =
+      news ? *news->as<protocol::Failure>() : protocol::Failure{.message = "the test process was killed"};
   throw sys::Error(failure.message, failure.code);
 }
 
@@ -58,7 +61,8 @@ void try_landlock() {
   const uint64_t rights = landlock::supported_rights();
   if (rights == 0) throw sys::Error("this kernel has no Landlock, or it is turned off");
   landlock::Ruleset(rights, landlock::supported_scopes()).enforce();
-  if ((rights & landlock::resolve_unix) == 0) throw sys::Error("it works, but is older than ABI 9, so host sockets under granted paths can be dialled");
+  if ((rights & landlock::resolve_unix) == 0)
+    throw sys::Error("it works, but is older than ABI 9, so host sockets under granted paths can be dialled");
 }
 
 std::string try_overlay(const policy::Caller& caller) {
@@ -68,21 +72,27 @@ std::string try_overlay(const policy::Caller& caller) {
   for (const char* name : {"/lower", "/upper", "/work"}) sys::make_directories(scratch.path() + name);
   in_child(caller, CLONE_NEWUSER | CLONE_NEWNS, [&] {
     sys::must("enter " + scratch.path(), ::chdir, scratch.path().c_str());
-    sys::new_mount("overlay", {{"userxattr", ""}, {"volatile", ""}, {"lowerdir", "lower"}, {"upperdir", "upper"}, {"workdir", "work"}}, 0);
+    sys::new_mount(
+        "overlay",
+        {{"userxattr", ""}, {"volatile", ""}, {"lowerdir", "lower"}, {"upperdir", "upper"}, {"workdir", "work"}}, 0);
   });
   return "drafts work";
 }
 
 std::string try_cgroup() {
   const auto parent = policy::find_delegated_cgroup({"memory", "pids", "cpu"});
-  if (!parent) throw sys::Error("no cgroup v2 with the memory, pids and cpu controllers is delegated, so limits fall back to rlimits");
+  if (!parent)
+    throw sys::Error(
+        "no cgroup v2 with the memory, pids and cpu controllers is delegated, so limits fall back to rlimits");
   const supervisor::Cgroup group({.memory = uint64_t{1} << 30, .pids = 100, .cpus = 1, .cgroup_parent = *parent});
   return *parent;
 }
 
 std::string try_podman() {
   const std::string podman = policy::find_podman();
-  const sys::Output output = sys::run_program({.arguments = {podman, "--version"}, .environment = sys::whole_environment(), .directory = "/"}, std::chrono::seconds(5));
+  const sys::Output output =
+      sys::run_program({.arguments = {podman, "--version"}, .environment = sys::whole_environment(), .directory = "/"},
+                       std::chrono::seconds(5));
   if (output.wait_status != 0) throw sys::Error(podman + " --version failed");
   const std::string version(sys::trim(output.text));
   return version + (version.find(" 4.3.") != std::string::npos ? "; " + std::string(protocol::old_podman_warning) : "");
@@ -99,17 +109,29 @@ std::vector<Check> check_features(const policy::Caller& caller) {
   };
   const std::string newer = "use Linux 5.12 or newer";
   return {
-      run_check("user-namespaces", true, "permit unprivileged user namespaces", isolated(all_namespaces, [] { sys::new_mount("tmpfs", {}, 0); })),
-      run_check("fresh-proc", true, "uncover /proc", isolated(all_namespaces, [] { sys::new_mount("proc", {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC); })),
-      run_check("mount-setattr", true, newer, isolated(all_namespaces, [] { sys::restrict_mount(sys::new_mount("tmpfs", {}, 0).get(), MOUNT_ATTR_RDONLY, true, "a tmpfs"); })),
-      run_check("seccomp", true, "use a kernel with CONFIG_SECCOMP_FILTER", isolated(0, [] { sys::load_filter(sys::standard_filter()); })),
-      run_check("landlock", false, "use a newer kernel with landlock in its lsm= list; until then, check with `hutch audit`", isolated(0, try_landlock)),
+      run_check("user-namespaces", true, "permit unprivileged user namespaces",
+                isolated(all_namespaces, [] { sys::new_mount("tmpfs", {}, 0); })),
+      run_check("fresh-proc", true, "uncover /proc",
+                isolated(all_namespaces,
+                         [] { sys::new_mount("proc", {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC); })),
+      run_check("mount-setattr", true, newer,
+                isolated(all_namespaces,
+                         [] {
+                           sys::restrict_mount(sys::new_mount("tmpfs", {}, 0).get(), MOUNT_ATTR_RDONLY, true,
+                                               "a tmpfs");
+                         })),
+      run_check("seccomp", true, "use a kernel with CONFIG_SECCOMP_FILTER",
+                isolated(0, [] { sys::load_filter(sys::standard_filter()); })),
+      run_check("landlock", false,
+                "use a newer kernel with landlock in its lsm= list; until then, check with `hutch audit`",
+                isolated(0, try_landlock)),
       run_check("overlayfs", false, newer, [&] { return try_overlay(caller); }),
       run_check("cgroup", false, std::string(policy::delegation_remedy), try_cgroup),
-      run_check("subuids", false, "only --containers needs them", [&] {
-        engine::run_fully_mapped(policy::find_subordinate_ids(caller), [] {});
-        return "mapped";
-      }),
+      run_check("subuids", false, "only --containers needs them",
+                [&] {
+                  engine::run_fully_mapped(policy::find_subordinate_ids(caller), [] {});
+                  return "mapped";
+                }),
       run_check("podman", false, "only --containers needs it", try_podman),
   };
 }

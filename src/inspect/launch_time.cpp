@@ -17,9 +17,14 @@ std::optional<double> time_program(const Strings& arguments) {
   std::erase_if(environment, [](const auto& entry) { return entry.starts_with("HUTCH_EXEC_"); });
   const sys::Pipe errors = sys::make_pipe();
   const auto start = Clock::now();
-  const auto status = sys::spawn({.arguments = arguments, .environment = environment, .descriptors = {-1, -1, errors.write.get()}, .directory = "/"}).wait_for(deadline);
+  const auto status = sys::spawn({.arguments = arguments,
+                                  .environment = environment,
+                                  .descriptors = {-1, -1, errors.write.get()},
+                                  .directory = "/"})
+                          .wait_for(deadline);
   if (!status) return std::nullopt;
-  if (*status == 0) return std::round(std::chrono::duration<double, std::milli>(Clock::now() - start).count() * 10) / 10;
+  if (*status == 0)
+    return std::round(std::chrono::duration<double, std::milli>(Clock::now() - start).count() * 10) / 10;
   std::string message(4096, '\0');
   sys::set_nonblocking(errors.read.get());
   message.resize(std::max<ssize_t>(sys::attempt(::read, errors.read.get(), message.data(), message.size()), 0));
@@ -45,26 +50,35 @@ LaunchVerdict judge_launch(const LaunchTimer& timer, double max_setup_ms, std::s
   verdict.setup_ms = fastest.value_or(launch_deadline_ms);
   verdict.ok = fastest && *fastest < max_setup_ms;
   if (verdict.ok) return verdict;
-  verdict.problem = "hutch " HUTCH_VERSION " took " + std::string(fastest ? "" : "over ") + std::to_string(std::lround(verdict.setup_ms)) + " ms to launch, and the limit is " +
-                    std::to_string(std::lround(max_setup_ms)) + " ms; this host has " + sys::counted(verdict.mounts, "mount") + ", " +
-                    std::to_string(verdict.dominant_count) + " of them under " + verdict.dominant_prefix;
+  verdict.problem = "hutch " HUTCH_VERSION " took " + std::string(fastest ? "" : "over ") +
+                    std::to_string(std::lround(verdict.setup_ms)) + " ms to launch, and the limit is " +
+                    std::to_string(std::lround(max_setup_ms)) + " ms; this host has " +
+                    sys::counted(verdict.mounts, "mount") + ", " + std::to_string(verdict.dominant_count) +
+                    " of them under " + verdict.dominant_prefix;
   verdict.remedies = {"if Docker Desktop on WSL 2 has leaked bind mounts, restart it, or run `wsl --shutdown`",
-                      "otherwise find what keeps mounting under " + verdict.dominant_prefix + " and restart that, or raise --max-setup-ms"};
+                      "otherwise find what keeps mounting under " + verdict.dominant_prefix +
+                          " and restart that, or raise --max-setup-ms"};
   return verdict;
 }
 
 std::optional<double> time_governed_launch() {
   const std::string path = "PATH=/usr/bin:/bin:" + sys::get_env("PATH").value_or("");
-  return time_program({sys::own_executable(), "run", "-p", "governed", "--project-mode", "none", "--env", path, "--", "true"});
+  return time_program(
+      {sys::own_executable(), "run", "-p", "governed", "--project-mode", "none", "--env", path, "--", "true"});
 }
 
 std::optional<PeerTime> time_bubblewrap(double max_setup_ms) {
   const auto program = sys::find_program("bwrap", sys::get_env("PATH").value_or(""));
   if (!program) return std::nullopt;
-  PeerTime peer{.version = std::string(sys::trim(sys::run_program({.arguments = {*program, "--version"}}, std::chrono::seconds(5)).text))};
+  PeerTime peer{.version = std::string(
+                    sys::trim(sys::run_program({.arguments = {*program, "--version"}}, std::chrono::seconds(5)).text))};
   try {
-    peer.milliseconds = time_program({*program, "--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true"});
-    if (peer.milliseconds.value_or(max_setup_ms) >= max_setup_ms) peer.advice = "that is slow: for the tools that call it, install bubblewrap 0.13, or put hutch-bwrap on their PATH as bwrap";
+    peer.milliseconds = time_program({*program, "--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--proc",
+                                      "/proc", "--dev", "/dev", "true"});
+    if (peer.milliseconds.value_or(max_setup_ms) >= max_setup_ms)
+      peer.advice =
+          "that is slow: for the tools that call it, install bubblewrap 0.13, or put hutch-bwrap on their PATH as "
+          "bwrap";
   } catch (const sys::Error& error) {
     peer.advice = error.what();
   }

@@ -24,7 +24,9 @@ Baseline walk_baseline(const std::vector<MountTable>& sandboxes, const Progress&
   boundaries.insert({"/", "/proc", "/sys"});
   for (const auto& table : sandboxes) boundaries.merge(table.mount_points());
   for (const auto& boundary : boundaries) {
-    const auto inherits = [&, location = host.locate(boundary)](const MountTable& table) { return table.locate(boundary) == location; };
+    const auto inherits = [&, location = host.locate(boundary)](const MountTable& table) {
+      return table.locate(boundary) == location;
+    };
     if (!is_left_out(boundary) && std::ranges::any_of(sandboxes, inherits)) baseline.roots.push_back(boundary);
   }
   baseline.boundaries.assign(boundaries.begin(), boundaries.end());
@@ -57,7 +59,8 @@ Searched search_inside(const Baseline& baseline, const MountTable& own) {
       if (!is_inherited(path)) return false;
       ++result.inherited.entries;
       const auto status = sys::try_lstat(path);
-      return status ? (status->st_mode & S_IFMT) == type : errno == ENAMETOOLONG;  // A relative path still reaches that.
+      return status ? (status->st_mode & S_IFMT) == type
+                    : errno == ENAMETOOLONG;  // A relative path still reaches that.
     });
   };
   confirm(baseline.walked.sockets, S_IFSOCK, result.inherited.sockets);

@@ -120,7 +120,9 @@ class Walker {
       const char* name = entry->d_name;
       if (name[0] == '.' && (name[1] == '\0' || (name[1] == '.' && name[2] == '\0'))) continue;
       ++count;
-      const unsigned char type = entry->d_type != DT_UNKNOWN ? entry->d_type : IFTODT(sys::try_lstat(name, directory).value_or(sys::Stat{}).st_mode);
+      const unsigned char type = entry->d_type != DT_UNKNOWN
+                                     ? entry->d_type
+                                     : IFTODT(sys::try_lstat(name, directory).value_or(sys::Stat{}).st_mode);
       if (type != DT_DIR && type != DT_SOCK && type != DT_FIFO) continue;
       const std::string child = sys::join_path(path, name);
       if (!stops_.contains(child) && note(child, type) && !hand_over(child)) read_directory(directory, name, child);

@@ -42,7 +42,8 @@ Caller Caller::current() {
   caller.home = directory_from("HOME").value_or(caller.home);
   caller.config_home = directory_from("XDG_CONFIG_HOME").value_or(sys::join_path(caller.home, ".config"));
   caller.profile_directory = sys::join_path(caller.config_home, "hutch/profiles");
-  caller.state_directory = sys::join_path(directory_from("XDG_STATE_HOME").value_or(sys::join_path(caller.home, ".local/state")), "hutch");
+  caller.state_directory =
+      sys::join_path(directory_from("XDG_STATE_HOME").value_or(sys::join_path(caller.home, ".local/state")), "hutch");
   if (const auto own = sys::get_env("HUTCH_RUNTIME_DIR")) {
     caller.runtime_directory = sys::normal_path(sys::join_path(caller.directory, *own));
   } else if (const auto session = directory_from("XDG_RUNTIME_DIR")) {

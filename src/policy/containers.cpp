@@ -18,13 +18,15 @@ protocol::SubordinateIds::Range find_range(const Caller& caller, const std::stri
     if (first && count && *count > 0) return {.mapper = *program, .first = *first, .count = *count};
   }
   throw sys::Error("containers need a range for " + caller.user + " in " + file +
-                   "; add one with `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 " + sys::shell_word(caller.user) + "`");
+                   "; add one with `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 " +
+                   sys::shell_word(caller.user) + "`");
 }
 
 }  // namespace
 
 protocol::SubordinateIds find_subordinate_ids(const Caller& caller) {
-  return {.users = find_range(caller, "/etc/subuid", "newuidmap"), .groups = find_range(caller, "/etc/subgid", "newgidmap")};
+  return {.users = find_range(caller, "/etc/subuid", "newuidmap"),
+          .groups = find_range(caller, "/etc/subgid", "newgidmap")};
 }
 
 std::string find_podman() {

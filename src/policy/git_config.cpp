@@ -1,8 +1,8 @@
 #include "policy/git_config.h"
 
-#include <algorithm>
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <ranges>
 #include <span>
 
@@ -91,7 +91,8 @@ class GitConfigParser {
 bool matches_components(std::span<const std::string> pattern, std::span<const std::string> path, int flags) {
   if (pattern.empty()) return path.empty();
   if (pattern[0] == "**") {
-    return matches_components(pattern.subspan(1), path, flags) || (!path.empty() && matches_components(pattern, path.subspan(1), flags));
+    return matches_components(pattern.subspan(1), path, flags) ||
+           (!path.empty() && matches_components(pattern, path.subspan(1), flags));
   }
   return !path.empty() && ::fnmatch(pattern[0].c_str(), path[0].c_str(), flags) == 0 &&
          matches_components(pattern.subspan(1), path.subspan(1), flags);
@@ -116,7 +117,8 @@ void GitConfig::read(const std::string& file, int depth) {
   constexpr size_t max_includes = 200;
   for (auto& item : parse_git_config(sys::try_read_file(file, 16 * sys::mebibyte).value_or(""))) {
     item.file = file;
-    const bool is_include = item.key == "include.path" || (item.key.starts_with("includeif.") && item.key.ends_with(".path"));
+    const bool is_include =
+        item.key == "include.path" || (item.key.starts_with("includeif.") && item.key.ends_with(".path"));
     if (!is_include) {
       items.push_back(std::move(item));
     } else if (included.size() < max_includes) {

@@ -17,7 +17,8 @@ class GitConfig {
   };
 
   // `git_directory` decides includeIf "gitdir:" conditions, and may be empty.
-  GitConfig(const Caller& caller, std::string git_directory) : caller_(caller), git_directory_(std::move(git_directory)) {}
+  GitConfig(const Caller& caller, std::string git_directory)
+      : caller_(caller), git_directory_(std::move(git_directory)) {}
 
   void read_user_files();
   void read(const std::string& file, int depth = 0);

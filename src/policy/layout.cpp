@@ -11,7 +11,8 @@ namespace {
 using Kind = MountStep::Kind;
 
 bool is_host(const MountStep& step) {
-  return (step.kind == Kind::bind && step.source == step.target) || step.kind == Kind::rebind || step.kind == Kind::overlay;
+  return (step.kind == Kind::bind && step.source == step.target) || step.kind == Kind::rebind ||
+         step.kind == Kind::overlay;
 }
 
 // The entries strictly below `path`, which are contiguous in a sorted map.
@@ -24,7 +25,12 @@ auto below(Map& map, const std::string& path) {
 }  // namespace
 
 MountStep host_step(const std::string& path, bool read_only, std::string label, std::string origin) {
-  return {.kind = Kind::bind, .target = path, .source = path, .read_only = read_only, .label = std::move(label), .origin = std::move(origin)};
+  return {.kind = Kind::bind,
+          .target = path,
+          .source = path,
+          .read_only = read_only,
+          .label = std::move(label),
+          .origin = std::move(origin)};
 }
 
 void Layout::place(MountStep step) {
@@ -34,30 +40,45 @@ void Layout::place(MountStep step) {
 
 void Layout::grant(MountStep step) {
   const auto existing = mounts_.find(step.target);
-  const bool loses_tie = existing != mounts_.end() && step.read_only && step.label == "path" && can_write_host(step.target);
+  const bool loses_tie =
+      existing != mounts_.end() && step.read_only && step.label == "path" && can_write_host(step.target);
   if (!loses_tie) place(std::move(step));
 }
 
 void Layout::add_links(const std::vector<Link>& links, const std::string& origin) {
   for (const auto& link : links) {
-    entries_.try_emplace(link.path, MountStep{.kind = Kind::symlink, .target = link.path, .source = link.target, .label = "link", .origin = origin});
+    entries_.try_emplace(
+        link.path,
+        MountStep{
+            .kind = Kind::symlink, .target = link.path, .source = link.target, .label = "link", .origin = origin});
   }
 }
 
 void Layout::generate(const std::string& path, std::string content, const std::string& origin) {
-  entries_.insert_or_assign(path, MountStep{.kind = Kind::file, .target = path, .mode = 0644, .content = std::move(content), .label = "generated", .origin = origin});
+  entries_.insert_or_assign(path, MountStep{.kind = Kind::file,
+                                            .target = path,
+                                            .mode = 0644,
+                                            .content = std::move(content),
+                                            .label = "generated",
+                                            .origin = origin});
 }
 
 void Layout::hide(const std::string& path, mode_t type, const std::string& origin, bool even_if_absent) {
   // A socket that was granted at another path shows nothing of what the host has there.
   std::erase_if(mounts_, [&](const auto& entry) {
-    return entry.first != path && sys::is_within(entry.first, path) && (entry.second.label != "socket" || is_host(entry.second));
+    return entry.first != path && sys::is_within(entry.first, path) &&
+           (entry.second.label != "socket" || is_host(entry.second));
   });
   if (mounts_.contains(path) && !is_host(mounts_.at(path))) mounts_.erase(path);
   const MountStep& holder = cover(path);
   const bool could_be_written = holder.kind == Kind::tmpfs ? !holder.read_only : holder.label == "state";
   if (!shows_host(path) && !(even_if_absent && could_be_written)) return;
-  place({.kind = Kind::hide, .target = path, .read_only = true, .mode = type & S_IFMT, .label = "hide", .origin = origin});
+  place({.kind = Kind::hide,
+         .target = path,
+         .read_only = true,
+         .mode = type & S_IFMT,
+         .label = "hide",
+         .origin = origin});
   pin_ancestors(path, origin);
 }
 
@@ -92,17 +113,22 @@ const MountStep& Layout::cover(const std::string& path) const {
 
 bool Layout::shows_host(const std::string& path) const { return is_host(cover(path)); }
 
-bool Layout::can_write_host(const std::string& path) const { return shows_host(path) && !cover(path).read_only && !is_drafted(path); }
+bool Layout::can_write_host(const std::string& path) const {
+  return shows_host(path) && !cover(path).read_only && !is_drafted(path);
+}
 
 bool Layout::is_drafted(const std::string& path) const { return cover(path).kind == Kind::overlay; }
 
-bool Layout::has_mount_within(const std::string& path) const { return mounts_.contains(path) || !below(mounts_, path).empty(); }
+bool Layout::has_mount_within(const std::string& path) const {
+  return mounts_.contains(path) || !below(mounts_, path).empty();
+}
 
 std::vector<MountStep> Layout::steps() const {
   std::map<std::string, MountStep> all = mounts_;  // A path sorts after all its ancestors.
   for (auto& [path, step] : all) {
     // Inside another empty file system, a plain directory does the same for less.
-    if (step.label == "empty" && path != "/" && cover(sys::parent_path(path)).label == "empty") step.kind = Kind::directory;
+    if (step.label == "empty" && path != "/" && cover(sys::parent_path(path)).label == "empty")
+      step.kind = Kind::directory;
   }
   for (const auto& [path, step] : pins_) {
     if (shows_host(path) && !cover(path).read_only) all.try_emplace(path, step);

@@ -20,13 +20,15 @@ std::string plan_output(Planning& planning, std::string_view key) {
   const Resolved file = planning.trust(*path, setting->origin);
   const std::string directory = sys::parent_path(file.path);
   const bool writable = ::access((file.exists() ? file.path : directory).c_str(), W_OK) == 0;
-  if (!writable || S_ISDIR(file.mode)) sys::fail("write " + file.path + " (from " + setting->origin + ")", writable ? EISDIR : errno);
+  if (!writable || S_ISDIR(file.mode))
+    sys::fail("write " + file.path + " (from " + setting->origin + ")", writable ? EISDIR : errno);
   return file.path;
 }
 
 void trust_own_files(Planning& planning) {
   const std::string executable = sys::own_executable();
-  for (const auto& path : {executable, sys::parent_path(executable) + "/hutch-bwrap", protocol::helper_directory(executable)}) {
+  for (const auto& path :
+       {executable, sys::parent_path(executable) + "/hutch-bwrap", protocol::helper_directory(executable)}) {
     if (planning.resolver.resolve(path).exists()) planning.trust(path, "hutch itself");
   }
   for (const auto& file : planning.policy.files) planning.trust(file, "--profile");

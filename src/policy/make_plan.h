@@ -9,6 +9,7 @@ namespace hutch::policy {
 protocol::Plan make_plan(const std::vector<Setting>& flags, const Caller& caller);
 
 // Why a command that exists on the host was not found inside, and what would show it.
-std::optional<std::string> explain_missing_command(const std::string& command, const protocol::Plan& plan, const Caller& caller);
+std::optional<std::string> explain_missing_command(const std::string& command, const protocol::Plan& plan,
+                                                   const Caller& caller);
 
 }  // namespace hutch::policy

@@ -12,7 +12,8 @@ using Kind = MountStep::Kind;
 
 class BaseView {
  public:
-  explicit BaseView(Planning& planning) : planning_(planning), layout_(planning.layout), origin_("profile " + planning.policy.base) {}
+  explicit BaseView(Planning& planning)
+      : planning_(planning), layout_(planning.layout), origin_("profile " + planning.policy.base) {}
 
   void show_system() {
     add_empty("/");
@@ -21,7 +22,8 @@ class BaseView {
       if (entry.type == DT_LNK) add_link(path, sys::read_link(path).value_or(""));
       if (entry.type == DT_DIR && (path == "/bin" || path == "/sbin" || path.starts_with("/lib"))) add_system(path);
     }
-    for (const char* path : {"/usr", "/etc", "/opt", "/nix/store", "/nix/var/nix/profiles", "/run/current-system"}) add_system(path);
+    for (const char* path : {"/usr", "/etc", "/opt", "/nix/store", "/nix/var/nix/profiles", "/run/current-system"})
+      add_system(path);
   }
 
   void show_host() {
@@ -46,7 +48,8 @@ class BaseView {
     const Resolved resolved = planning_.resolver.resolve(home);
     // Service accounts have homes such as /, /bin or /nonexistent, which can't be made private.
     const bool unusable = resolved.path == "/" || layout_.cover(resolved.path).target == resolved.path ||
-                          sys::is_within(resolved.path, "/usr") || (!S_ISDIR(resolved.mode) && layout_.shows_host(resolved.path));
+                          sys::is_within(resolved.path, "/usr") ||
+                          (!S_ISDIR(resolved.mode) && layout_.shows_host(resolved.path));
     const bool emptied = resolved.path != "/" && layout_.cover(resolved.path).label == "empty";
     planning_.home = add_private(unusable && !emptied ? "/tmp/home" : home, 0700);
   }
@@ -93,10 +96,17 @@ class BaseView {
     layout_.place({.kind = Kind::tmpfs, .target = path, .read_only = true, .label = "empty", .origin = origin_});
   }
 
-  void add_link(const std::string& path, const std::string& target) { layout_.add_links({{.path = path, .target = target}}, origin_); }
+  void add_link(const std::string& path, const std::string& target) {
+    layout_.add_links({{.path = path, .target = target}}, origin_);
+  }
 
   [[nodiscard]] MountStep private_step(const std::string& path, mode_t mode) const {
-    return {.kind = Kind::tmpfs, .target = path, .mode = mode, .size = planning_.plan.limits.tmp_size, .label = "private", .origin = origin_};
+    return {.kind = Kind::tmpfs,
+            .target = path,
+            .mode = mode,
+            .size = planning_.plan.limits.tmp_size,
+            .label = "private",
+            .origin = origin_};
   }
 
   std::string add_private(const std::string& path, mode_t mode) {

@@ -10,22 +10,29 @@ void plan_landlock(Planning& planning, bool nested) {
   protocol::ProcessPlan& process = planning.plan.process;
   const std::string exposed = "a host socket under a granted path can be dialled";
   if (nested) {
-    planning.note_unenforced("host-sockets", exposed + ", because Landlock's file rules exclude nested sandboxes", "check with `hutch audit`, or drop --nested");
+    planning.note_unenforced("host-sockets", exposed + ", because Landlock's file rules exclude nested sandboxes",
+                             "check with `hutch audit`, or drop --nested");
   } else if ((sys::landlock::supported_rights() & sys::landlock::resolve_unix) == 0) {
-    planning.note_unenforced("host-sockets", exposed + ", because this kernel lacks Landlock ABI 9", "check with `hutch audit`, or upgrade the kernel");
+    planning.note_unenforced("host-sockets", exposed + ", because this kernel lacks Landlock ABI 9",
+                             "check with `hutch audit`, or upgrade the kernel");
   } else {
     process.block_host_sockets = true;
   }
   if (planning.plan.network.isolated) {
     if (!process.block_host_sockets && sys::landlock::supported_rights() == 0) {
-      planning.note_unenforced("gateway-files", "the network helper has a seccomp filter but can open your files, because this kernel lacks Landlock", "enable Landlock");
+      planning.note_unenforced(
+          "gateway-files",
+          "the network helper has a seccomp filter but can open your files, because this kernel lacks Landlock",
+          "enable Landlock");
     }
     return;
   }
   process.block_abstract_sockets = sys::landlock::supported_scopes() != 0;
   if (!process.block_abstract_sockets) {
-    planning.note_unenforced("abstract-sockets", "the host's abstract sockets, such as X11's, can be dialled, because this kernel lacks Landlock ABI 6",
-                             "drop --host-network, or upgrade the kernel");
+    planning.note_unenforced(
+        "abstract-sockets",
+        "the host's abstract sockets, such as X11's, can be dialled, because this kernel lacks Landlock ABI 6",
+        "drop --host-network, or upgrade the kernel");
   }
 }
 
@@ -46,8 +53,11 @@ void plan_confinement(Planning& planning) {
   if (nested) {
     planning.policy.check_permitted("nested", *nested);
     if (!plan.guards.empty() && plan.project_mode != "draft") {
-      planning.note_unenforced("protected-renames", "from a nested namespace a protected file can be renamed away; hutch protects its replacement "
-                               "within a second and reports the change", "--draft, or drop --nested");
+      planning.note_unenforced(
+          "protected-renames",
+          "from a nested namespace a protected file can be renamed away; hutch protects its replacement "
+          "within a second and reports the change",
+          "--draft, or drop --nested");
     }
   }
   plan_landlock(planning, nested.has_value());

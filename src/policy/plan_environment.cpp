@@ -36,14 +36,16 @@ void plan_environment(Planning& planning) {
   const std::string base = "profile " + planning.plan.base;
   planning.set_variable("PATH", "/usr/local/bin:/usr/bin:/bin", base);
   planning.set_variable("USER", planning.caller.user, base);
-  for (const char* name : {"PATH", "USER", "SHELL", "TERM", "COLORTERM", "LANG", "LC_*", "TZ"}) pass_matching(planning, name, base);
+  for (const char* name : {"PATH", "USER", "SHELL", "TERM", "COLORTERM", "LANG", "LC_*", "TZ"})
+    pass_matching(planning, name, base);
   const bool home_moved = planning.resolver.resolve(planning.caller.home).path != planning.home;
   planning.set_variable("HOME", home_moved ? planning.home : planning.caller.home, base);
 
   for (const auto& setting : planning.policy.list("env.pass")) {
     check_variable_name(setting, setting.value);
     if (setting.from_flag && sys::contains(planning.secret_variables, setting.value)) {
-      throw sys::Error("cannot pass " + setting.value + ": it holds a relay's secret, which must stay outside; drop " + setting.origin + " " + setting.value);
+      throw sys::Error("cannot pass " + setting.value + ": it holds a relay's secret, which must stay outside; drop " +
+                       setting.origin + " " + setting.value);
     }
     pass_matching(planning, setting.value, setting.origin);
   }
@@ -51,7 +53,8 @@ void plan_environment(Planning& planning) {
   for (const auto& setting : planning.policy.table("env.set")) {
     check_variable_name(setting, setting.key);
     const bool in_home = !setting.from_flag && setting.value.starts_with("~/");
-    planning.set_variable(setting.key, in_home ? planning.home + setting.value.substr(1) : setting.value, setting.origin);
+    planning.set_variable(setting.key, in_home ? planning.home + setting.value.substr(1) : setting.value,
+                          setting.origin);
   }
 }
 

@@ -26,11 +26,13 @@ void generate_name_service(Planning& planning) {
     }
     return;
   }
-  replace_system_file(planning, "/etc/resolv.conf", "nameserver " + sys::Address::v4(protocol::gateway_address).text() + "\nsearch .\n");
+  replace_system_file(planning, "/etc/resolv.conf",
+                      "nameserver " + sys::Address::v4(protocol::gateway_address).text() + "\nsearch .\n");
   // The host's own entries would send clients to addresses that don't exist inside.
   utsname system{};
   ::uname(&system);
-  replace_system_file(planning, "/etc/hosts", "127.0.0.1 localhost\n::1 ip6-localhost\n127.0.1.1 " + std::string(system.nodename) + "\n");
+  replace_system_file(planning, "/etc/hosts",
+                      "127.0.0.1 localhost\n::1 ip6-localhost\n127.0.1.1 " + std::string(system.nodename) + "\n");
 }
 
 // ssh refuses an included file unless it belongs to root or the user, and root is "nobody" inside.
@@ -48,8 +50,8 @@ void add_account(Planning& planning) {
   const Caller& caller = planning.caller;
   if (caller.in_passwd || caller.user.find_first_of(":\n") != std::string::npos) return;
   replace_system_file(planning, "/etc/passwd",
-                      caller.user + ":x:" + std::to_string(caller.uid) + ":" + std::to_string(caller.gid) + "::" + planning.home +
-                          ":/bin/sh\n" + sys::try_read_file("/etc/passwd").value_or(""));
+                      caller.user + ":x:" + std::to_string(caller.uid) + ":" + std::to_string(caller.gid) +
+                          "::" + planning.home + ":/bin/sh\n" + sys::try_read_file("/etc/passwd").value_or(""));
 }
 
 // Fills in ${NAME} from the variables set inside; nothing if one of them is not.

@@ -27,22 +27,28 @@ struct Repository {
 // The repository that a `.git` file names, if it points back. The command can write the pointer and
 // all else in the project, so only what lies outside is evidence.
 std::optional<Repository> follow_pointer(Planning& planning, const std::string& dot_git) {
-  const auto real = [&](const std::optional<std::string>& path) { return path ? planning.resolver.resolve(*path).path : ""; };
+  const auto real = [&](const std::optional<std::string>& path) {
+    return path ? planning.resolver.resolve(*path).path : "";
+  };
   const std::string directory = real(read_pointer(dot_git, "gitdir:"));
   const std::string& project = planning.plan.project;
   if (directory.empty()) return std::nullopt;
-  if (planning.is_tainted(directory)) return Repository{directory, sys::try_lstat(directory + "/commondir") ? real(read_pointer(directory + "/commondir")) : directory};
+  if (planning.is_tainted(directory))
+    return Repository{
+        directory, sys::try_lstat(directory + "/commondir") ? real(read_pointer(directory + "/commondir")) : directory};
   const auto back = read_pointer(directory + "/gitdir");
   if (back && sys::base_name(*back) == ".git" && real(sys::parent_path(*back)) == project) {
     const std::string common = sys::parent_path(sys::parent_path(directory));
-    const bool in_place = sys::base_name(sys::parent_path(directory)) == "worktrees" && sys::try_lstat(common + "/objects");
+    const bool in_place =
+        sys::base_name(sys::parent_path(directory)) == "worktrees" && sys::try_lstat(common + "/objects");
     if (in_place && real(read_pointer(directory + "/commondir")) == common) return Repository{directory, common};
   }
   GitConfig config(planning.caller, directory);
   config.read(directory + "/config");
   config.read(directory + "/config.worktree");
   const auto* work_tree = config.find("core.worktree");
-  if (work_tree != nullptr && real(sys::join_path(directory, work_tree->value)) == project) return Repository{directory, directory};
+  if (work_tree != nullptr && real(sys::join_path(directory, work_tree->value)) == project)
+    return Repository{directory, directory};
   return std::nullopt;
 }
 
@@ -68,7 +74,8 @@ class GitProtections {
     }
     add_configured_programs(config, directory, work_tree);
     add_submodules(config, directory, work_tree);
-    for (const auto& entry : sys::list_directory(directory + "/worktrees")) add_worktree(directory + "/worktrees/" + entry.name);
+    for (const auto& entry : sys::list_directory(directory + "/worktrees"))
+      add_worktree(directory + "/worktrees/" + entry.name);
   }
 
   void protect_pointer(const std::string& dot_git) {
@@ -105,7 +112,8 @@ class GitProtections {
       if (hook.type == DT_LNK) protect(hooks + "/" + hook.name);
     }
     const auto* monitor = config.find("core.fsmonitor");
-    if (monitor != nullptr && monitor->value.find('/') != std::string::npos) protect(config.path_of(*monitor, work_tree.empty() ? directory : work_tree));
+    if (monitor != nullptr && monitor->value.find('/') != std::string::npos)
+      protect(config.path_of(*monitor, work_tree.empty() ? directory : work_tree));
   }
 
   void add_submodules(const GitConfig& config, const std::string& directory, const std::string& work_tree) {
@@ -168,15 +176,20 @@ std::optional<Repository> find_repository(Planning& planning) {
   }
   auto repository = follow_pointer(planning, dot_git);
   if (!repository) {
-    plan.hints.push_back("the repository that .git names does not point back at the project, so it was not granted; if it is yours, run `git worktree repair`, or grant it with --rw");
+    plan.hints.push_back(
+        "the repository that .git names does not point back at the project, so it was not granted; if it is yours, run "
+        "`git worktree repair`, or grant it with --rw");
     return std::nullopt;
   }
   if (planning.is_tainted(repository->directory)) return repository;
   if (plan.project_mode == "draft") {
-    throw sys::Error("cannot draft " + plan.project + ": its git directory " + repository->directory + " is outside it; draft the main checkout or a clone");
+    throw sys::Error("cannot draft " + plan.project + ": its git directory " + repository->directory +
+                     " is outside it; draft the main checkout or a clone");
   }
-  const bool hides_git = std::ranges::any_of(planning.policy.list("files.hide"), [](const Setting& hide) { return hide.value == ".git"; }) &&
-                         std::ranges::none_of(planning.policy.list("files.unhide"), [](const Setting& lift) { return lift.value == ".git"; });
+  const bool hides_git = std::ranges::any_of(planning.policy.list("files.hide"),
+                                             [](const Setting& hide) { return hide.value == ".git"; }) &&
+                         std::ranges::none_of(planning.policy.list("files.unhide"),
+                                              [](const Setting& lift) { return lift.value == ".git"; });
   if (hides_git) return std::nullopt;
   planning.layout.grant(host_step(repository->common, plan.project_mode == "ro", "path", "the project's .git file"));
   planning.tainted.push_back(repository->common);
@@ -206,7 +219,8 @@ void plan_git(Planning& planning) {
   }
   // Repositories in other writable grants, such as the one that encloses the project.
   for (const auto& root : Strings(planning.tainted)) {
-    if (root != plan.project && S_ISDIR(planning.resolver.resolve(root + "/.git").mode)) protections.add_repository(root + "/.git", root);
+    if (root != plan.project && S_ISDIR(planning.resolver.resolve(root + "/.git").mode))
+      protections.add_repository(root + "/.git", root);
   }
   if (!planning.layout.can_write_host(plan.project) && !planning.layout.is_drafted(plan.project)) return;
   // A new repository, with a .git or bare, is the user's to judge.

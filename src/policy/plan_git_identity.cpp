@@ -1,5 +1,6 @@
-#include "policy/git_config.h"
 #include <algorithm>
+
+#include "policy/git_config.h"
 #include "policy/planning.h"
 #include "sys/files.h"
 #include "sys/path.h"
@@ -22,8 +23,10 @@ std::string user_excludes(Planning& planning, const GitConfig& config) {
   // A command must not get to choose which host file is copied in.
   if (named != nullptr && planning.is_tainted(planning.resolver.resolve(named->file).path)) return "";
   const Caller& caller = planning.caller;
-  const Resolved file = planning.resolver.resolve(named != nullptr ? config.path_of(*named, caller.home) : caller.config_home + "/git/ignore");
-  const bool hidden = std::ranges::any_of(planning.hidden_paths, [&](const auto& path) { return sys::is_within(file.path, path); });
+  const Resolved file = planning.resolver.resolve(named != nullptr ? config.path_of(*named, caller.home)
+                                                                   : caller.config_home + "/git/ignore");
+  const bool hidden =
+      std::ranges::any_of(planning.hidden_paths, [&](const auto& path) { return sys::is_within(file.path, path); });
   if (!file.exists() || hidden || planning.planted_link(file) != nullptr) return "";
   return sys::try_read_file(file.path).value_or("") + "\n";
 }
@@ -33,12 +36,14 @@ std::string user_excludes(Planning& planning, const GitConfig& config) {
 void plan_git_identity(Planning& planning) {
   const std::string config_file = planning.home + "/.gitconfig";
   if (planning.layout.shows_host(config_file)) return;
-  GitConfig config(planning.caller, planning.git_directory.empty() ? planning.plan.project + "/.git" : planning.git_directory);
+  GitConfig config(planning.caller,
+                   planning.git_directory.empty() ? planning.plan.project + "/.git" : planning.git_directory);
   config.read_user_files();
 
   std::string text;
   for (const auto& [section, name] : {std::pair{"user", "name"}, {"user", "email"}, {"init", "defaultbranch"}}) {
-    if (const auto* item = config.find(std::string(section) + "." + name)) text += config_line(section, name, item->value);
+    if (const auto* item = config.find(std::string(section) + "." + name))
+      text += config_line(section, name, item->value);
   }
   // git add stops at an unreadable file unless it is ignored.
   std::string excludes = user_excludes(planning, config);

@@ -48,7 +48,8 @@ bool refuse_planted(Planning& planning, const Wanted& wanted) {
   const Link* link = planning.planted_link(wanted.resolved);
   if (link == nullptr || !widens(planning, wanted)) return false;
   planning.skip_or_refuse(wanted.setting, "grant", wanted.spelled,
-                          planning.caller.shown(link->path) + " is a link that a sandboxed command could have made; if you mean its target, grant " +
+                          planning.caller.shown(link->path) +
+                              " is a link that a sandboxed command could have made; if you mean its target, grant " +
                               sys::shell_word(wanted.resolved.path));
   return true;
 }
@@ -90,11 +91,13 @@ void add_state(Planning& planning, const Setting& setting) {
   if (!path) return;
   const Resolved target = planning.resolver.resolve(*path);
   if (planning.planted_link(target) != nullptr) {
-    planning.skip_or_refuse(setting, "keep state at", *path, "it leads through a link that a sandboxed command could have made; name its target");
+    planning.skip_or_refuse(setting, "keep state at", *path,
+                            "it leads through a link that a sandboxed command could have made; name its target");
     return;
   }
   if (!target.exists() && planning.layout.shows_host(target.path)) {
-    planning.skip_or_refuse(setting, "keep state at", *path, "it does not exist, and hutch makes no placeholder on the host; create it first");
+    planning.skip_or_refuse(setting, "keep state at", *path,
+                            "it does not exist, and hutch makes no placeholder on the host; create it first");
     return;
   }
   protocol::Plan& plan = planning.plan;
@@ -112,10 +115,12 @@ std::string plan_helper(Planning& planning, std::string_view key, const std::str
   if (!is_explicit) setting = {.value = sys::get_env(variable).value_or(""), .origin = variable, .from_flag = true};
   if (setting.value.empty()) return "";
   if (!setting.value.starts_with('/')) refuse_value(setting, "an absolute path");
-  const Wanted wanted{.setting = {.key = "files.ro", .origin = setting.origin, .from_flag = true}, .spelled = setting.value,
+  const Wanted wanted{.setting = {.key = "files.ro", .origin = setting.origin, .from_flag = true},
+                      .spelled = setting.value,
                       .resolved = planning.resolver.resolve(setting.value)};
   const Resolved& helper = wanted.resolved;
-  if (!S_ISREG(helper.mode) || ::access(helper.path.c_str(), X_OK) != 0) refuse_value(setting, "an executable regular file");
+  if (!S_ISREG(helper.mode) || ::access(helper.path.c_str(), X_OK) != 0)
+    refuse_value(setting, "an executable regular file");
   refuse_planted(planning, wanted);
   planning.layout.add_links(helper.links, setting.origin);
   for (const auto& link : helper.links) planning.layout.pin(link.path, setting.origin);

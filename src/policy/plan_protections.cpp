@@ -30,13 +30,16 @@ std::vector<Entry> entries_of(Planning& planning, const std::vector<Setting>& se
     auto path = planning.absolute(setting);
     if (!path) continue;
     while (path->size() > 1 && path->ends_with('/')) path->pop_back();
-    Entry entry{.setting = setting, .directory = planning.resolver.resolve(sys::parent_path(*path)), .name = sys::base_name(*path)};
+    Entry entry{.setting = setting,
+                .directory = planning.resolver.resolve(sys::parent_path(*path)),
+                .name = sys::base_name(*path)};
     if (!entry.directory.exists() && !setting.key.empty() && sys::has_glob(sys::parent_path(setting.value))) {
       refuse_value(setting, "a path with wildcards only in its last component");
     }
     // A flag may name a file such as [id].tsx. A profile's pattern stays one, whatever files a command has made.
-    entry.is_glob = !setting.key.empty() && sys::has_glob(entry.name) &&
-                    !(setting.from_flag && entry.name.find_first_of("*?") == std::string::npos && sys::try_lstat(entry.path()));
+    entry.is_glob =
+        !setting.key.empty() && sys::has_glob(entry.name) &&
+        !(setting.from_flag && entry.name.find_first_of("*?") == std::string::npos && sys::try_lstat(entry.path()));
     entries.push_back(std::move(entry));
   }
   return entries;
@@ -61,12 +64,16 @@ class Lifted {
 // Calls `act` on what each entry names, and pins the links on the way there.
 template <class Act>
 void for_each_match(Planning& planning, const Entry& entry, const Lifted& lifted, std::string_view verb, Act act) {
-  const bool listable = entry.is_glob && (entry.directory.locked_out || planning.layout.shows_host(entry.directory.path));
-  for (const auto& path : listable ? sys::expand_glob(entry.pattern()) : entry.is_glob ? Strings{} : Strings{entry.path()}) {
+  const bool listable =
+      entry.is_glob && (entry.directory.locked_out || planning.layout.shows_host(entry.directory.path));
+  for (const auto& path : listable        ? sys::expand_glob(entry.pattern())
+                          : entry.is_glob ? Strings{}
+                                          : Strings{entry.path()}) {
     if (lifted.lifts(entry.setting, path)) continue;
     Resolved target = planning.resolver.resolve(path);
     if (target.locked_out && planning.layout.shows_host(target.path)) {
-      throw sys::Error("cannot " + std::string(verb) + " " + path + ": one of your directories on the way can't be searched; give it back its x permission");
+      throw sys::Error("cannot " + std::string(verb) + " " + path +
+                       ": one of your directories on the way can't be searched; give it back its x permission");
     }
     target.links.insert(target.links.end(), entry.directory.links.begin(), entry.directory.links.end());
     for (const auto& link : target.links) planning.layout.pin(link.path, entry.setting.origin);
@@ -82,7 +89,8 @@ void hide_checked(Planning& planning, const Resolved& target, const std::string&
   const protocol::Plan& plan = planning.plan;
   for (const auto& needed : {plan.process.directory, plan.process.wrapper, plan.process.killer}) {
     if (!needed.empty() && sys::is_within(planning.resolver.resolve(needed).path, target.path)) {
-      throw sys::Error("cannot hide " + planning.caller.shown(target.path) + " (from " + origin + "): the run needs " + needed + ", which is in it; move that, or hide less");
+      throw sys::Error("cannot hide " + planning.caller.shown(target.path) + " (from " + origin + "): the run needs " +
+                       needed + ", which is in it; move that, or hide less");
     }
   }
   planning.layout.hide(target.path, target.mode, origin, even_if_absent);
@@ -102,7 +110,8 @@ void hide_own_files(Planning& planning) {
     }
     hide_checked(planning, directory, "hutch itself", false);
   }
-  for (const auto& secret : planning.secret_files) hide_checked(planning, planning.resolver.resolve(secret.path), secret.origin, false);
+  for (const auto& secret : planning.secret_files)
+    hide_checked(planning, planning.resolver.resolve(secret.path), secret.origin, false);
 }
 
 void hide_entries(Planning& planning) {
@@ -122,10 +131,14 @@ void protect_entries(Planning& planning) {
   settings.insert(settings.end(), planning.git_paths.begin(), planning.git_paths.end());
   Layout& layout = planning.layout;
   for (const auto& entry : entries_of(planning, settings)) {
-    const auto is_guarded = [&](const std::string& path) { return layout.can_write_host(path) || layout.is_drafted(path); };
-    if (is_guarded(entry.path()) && !lifted.lifts(entry.setting, entry.path())) planning.plan.guards.push_back({.pattern = entry.pattern()});
+    const auto is_guarded = [&](const std::string& path) {
+      return layout.can_write_host(path) || layout.is_drafted(path);
+    };
+    if (is_guarded(entry.path()) && !lifted.lifts(entry.setting, entry.path()))
+      planning.plan.guards.push_back({.pattern = entry.pattern()});
     for_each_match(planning, entry, lifted, "protect", [&](const Resolved& target) {
-      if (!target.links.empty() && is_guarded(target.path)) planning.plan.guards.push_back({.pattern = sys::escape_glob(target.path)});
+      if (!target.links.empty() && is_guarded(target.path))
+        planning.plan.guards.push_back({.pattern = sys::escape_glob(target.path)});
       // In a draft, a profile's protections are enforced by `hutch apply`.
       if (entry.setting.from_flag || !layout.is_drafted(target.path)) layout.protect(target.path, entry.setting.origin);
     });
@@ -146,9 +159,10 @@ void plan_protections(Planning& planning) {
     }
   }
   if (!planning.plan.guards.empty() && planning.plan.project_mode != "draft") {
-    planning.note_unenforced("new-protected-paths",
-                             "a protected path or nested repository that the command creates can take effect on the host until the run ends",
-                             "--draft");
+    planning.note_unenforced(
+        "new-protected-paths",
+        "a protected path or nested repository that the command creates can take effect on the host until the run ends",
+        "--draft");
   }
 }
 

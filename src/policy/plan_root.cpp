@@ -31,9 +31,10 @@ Strings probe_disowning(const std::vector<MountStep>& steps) {
 void hide_root_secrets(Planning& planning) {
   planning.root_owned = probe_disowning(planning.layout.steps());
   if (planning.root_owned.empty()) return;
-  for (const char* pattern : {"/etc/*shadow*", "/etc/ssh/*_key", "/etc/ssl/private", "/etc/pki/tls/private", "/etc/sudoers*",
-                              "/etc/security/opasswd", "/etc/krb5.keytab", "/etc/letsencrypt", "/etc/wireguard", "/etc/credstore*",
-                              "/etc/NetworkManager/system-connections", "/etc/apt/auth.conf*", "/etc/kubernetes", "/etc/sssd"}) {
+  for (const char* pattern :
+       {"/etc/*shadow*", "/etc/ssh/*_key", "/etc/ssl/private", "/etc/pki/tls/private", "/etc/sudoers*",
+        "/etc/security/opasswd", "/etc/krb5.keytab", "/etc/letsencrypt", "/etc/wireguard", "/etc/credstore*",
+        "/etc/NetworkManager/system-connections", "/etc/apt/auth.conf*", "/etc/kubernetes", "/etc/sssd"}) {
     for (const auto& path : sys::expand_glob(pattern)) {
       const Resolved secret = planning.resolver.resolve(path);
       const MountStep& holder = planning.layout.cover(secret.path);
@@ -42,9 +43,11 @@ void hide_root_secrets(Planning& planning) {
       }
     }
   }
-  planning.note_unenforced("root-files", "root's private files in " + sys::join(planning.root_owned, ", ") +
-                               " are readable, because these can't be id-mapped here; only well-known secrets are hidden",
-                           "run hutch as an ordinary user");
+  planning.note_unenforced(
+      "root-files",
+      "root's private files in " + sys::join(planning.root_owned, ", ") +
+          " are readable, because these can't be id-mapped here; only well-known secrets are hidden",
+      "run hutch as an ordinary user");
 }
 
 void disarm_root(Planning& planning, std::vector<MountStep>& steps) {
@@ -54,8 +57,13 @@ void disarm_root(Planning& planning, std::vector<MountStep>& steps) {
     if (entry.type == DT_LNK || sys::parse_number<int>(entry.name)) continue;
     const mode_t mode = planning.resolver.resolve(path).mode;
     const bool is_public = (mode & S_IROTH) != 0;
-    steps.push_back({.kind = is_public ? MountStep::Kind::rebind : MountStep::Kind::hide, .target = path, .read_only = true, .optional = true,
-                     .mode = mode & S_IFMT, .label = is_public ? "protect" : "hide", .origin = "a root caller"});
+    steps.push_back({.kind = is_public ? MountStep::Kind::rebind : MountStep::Kind::hide,
+                     .target = path,
+                     .read_only = true,
+                     .optional = true,
+                     .mode = mode & S_IFMT,
+                     .label = is_public ? "protect" : "hide",
+                     .origin = "a root caller"});
   }
 }
 

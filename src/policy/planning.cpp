@@ -37,15 +37,18 @@ Resolved Planning::trust(const std::string& path, const std::string& origin) {
   Resolved resolved = resolver.resolve(path);
   if (const Link* link = planted_link(resolved)) {
     throw sys::Error("cannot use " + caller.shown(path) + " (from " + origin + "): " + caller.shown(link->path) +
-                     " is a link that a sandboxed command could have made; if you mean its target, name " + resolved.path);
+                     " is a link that a sandboxed command could have made; if you mean its target, name " +
+                     resolved.path);
   }
   trusted.push_back({.path = resolved.path, .origin = origin});
   return resolved;
 }
 
-void Planning::skip_or_refuse(const Setting& setting, std::string_view verb, const std::string& path, const std::string& reason) {
+void Planning::skip_or_refuse(const Setting& setting, std::string_view verb, const std::string& path,
+                              const std::string& reason) {
   if (setting.from_flag) {
-    throw sys::Error("cannot " + std::string(verb) + " " + caller.shown(sys::normal_path(path)) + ": " + reason + " (from " + setting.origin + ")");
+    throw sys::Error("cannot " + std::string(verb) + " " + caller.shown(sys::normal_path(path)) + ": " + reason +
+                     " (from " + setting.origin + ")");
   }
   plan.skipped.push_back({.path = sys::normal_path(path), .reason = reason, .origin = setting.origin});
 }

@@ -19,14 +19,14 @@ struct Planning {
   Resolver resolver;
   Layout layout;
 
-  std::string home;                 // Inside.
-  Strings tainted;                  // Where a command, in this run or an earlier one, can plant files.
-  std::vector<Setting> git_paths;   // To protect as well. Having no key, they are literal and optional.
+  std::string home;                // Inside.
+  Strings tainted;                 // Where a command, in this run or an earlier one, can plant files.
+  std::vector<Setting> git_paths;  // To protect as well. Having no key, they are literal and optional.
   std::vector<Trusted> trusted;
   std::vector<Trusted> secret_files;
   Strings secret_variables;
   Strings hidden_paths;
-  Strings root_owned;  // System directories that stay root's for a root caller.
+  Strings root_owned;         // System directories that stay root's for a root caller.
   std::string git_directory;  // Of the repository that the project is, or is in.
 
   // The absolute form of a setting's path; nothing if it starts with a variable that is not set.
@@ -40,7 +40,8 @@ struct Planning {
   Resolved trust(const std::string& path, const std::string& origin);
 
   // A problem with a path is an error in a flag, and a line of the plan in a profile.
-  void skip_or_refuse(const Setting& setting, std::string_view verb, const std::string& path, const std::string& reason);
+  void skip_or_refuse(const Setting& setting, std::string_view verb, const std::string& path,
+                      const std::string& reason);
 
   void set_variable(const std::string& name, std::string value, const std::string& origin, bool passed = false);
   void note_unenforced(std::string id, std::string reason, std::string fix);

@@ -27,8 +27,8 @@ class ProfileSet {
     const ProfileText source = find_profile(reference, caller_, directory, asking_file);
     const std::string identity = source.file.empty() ? source.name : source.file;
     if (sys::contains(open_, identity) || open_.size() >= max_include_depth) {
-      throw sys::Error("profiles include each other in a cycle, or too deeply: " + sys::join(open_, " -> ") + " -> " + identity +
-                       "; remove one include");
+      throw sys::Error("profiles include each other in a cycle, or too deeply: " + sys::join(open_, " -> ") + " -> " +
+                       identity + "; remove one include");
     }
     if (const auto known = by_identity_.find(identity); known != by_identity_.end()) return *known->second;
     Loaded loaded{.profile = parse_profile(source)};
@@ -45,7 +45,9 @@ class ProfileSet {
   const Loaded& base() {
     const Loaded* chosen = nullptr;
     for (const auto& candidate : all) {
-      const auto extends_it = [&](const Loaded& other) { return other.profile.is_base && other.included.contains(&candidate); };
+      const auto extends_it = [&](const Loaded& other) {
+        return other.profile.is_base && other.included.contains(&candidate);
+      };
       if (!candidate.profile.is_base || std::ranges::any_of(all, extends_it)) continue;
       if (chosen != nullptr) {
         throw sys::Error("a run has one base, but both " + chosen->profile.name + " and " + candidate.profile.name +
@@ -135,18 +137,21 @@ Policy::Policy(const std::vector<Setting>& flags, const Caller& caller) {
     settings_.push_back(decide(key, claims, [](const auto& a, const auto& b) { return a.value == b.value; }));
   }
   for (const auto& [name, claims] : relay_claims) {
-    relays.push_back(decide("relay." + name, claims, [](const auto& a, const auto& b) { return a.values == b.values; }));
+    relays.push_back(
+        decide("relay." + name, claims, [](const auto& a, const auto& b) { return a.values == b.values; }));
   }
   for (const auto& forbidden : list("forbid")) {
     if (!sys::contains({"network", "nested", "containers", "sockets", "devices"}, forbidden.value)) {
-      throw sys::Error("cannot forbid '" + forbidden.value + "' (from " + forbidden.origin + "); use network, nested, containers, sockets or devices");
+      throw sys::Error("cannot forbid '" + forbidden.value + "' (from " + forbidden.origin +
+                       "); use network, nested, containers, sockets or devices");
     }
   }
 }
 
 std::vector<Setting> Policy::list(std::string_view key) const {
   std::vector<Setting> found;
-  std::ranges::copy_if(settings_, std::back_inserter(found), [&](const Setting& setting) { return setting.key == key; });
+  std::ranges::copy_if(settings_, std::back_inserter(found),
+                       [&](const Setting& setting) { return setting.key == key; });
   return found;
 }
 
@@ -172,8 +177,8 @@ std::optional<Setting> Policy::enabled(std::string_view key) const {
 void Policy::check_permitted(std::string_view feature, const Setting& asker, std::string_view fix) const {
   for (const auto& forbidden : list("forbid")) {
     if (forbidden.value != feature) continue;
-    throw sys::Error(forbidden.origin + " forbids " + forbidden.value + ", which " + asker.origin + " asks for; drop one of them" +
-                     std::string(fix));
+    throw sys::Error(forbidden.origin + " forbids " + forbidden.value + ", which " + asker.origin +
+                     " asks for; drop one of them" + std::string(fix));
   }
 }
 

@@ -20,7 +20,8 @@ class ProfileParser {
     try {
       for (const auto& [key, node] : toml::parse(text)) read_top_level(std::string(key), node);
     } catch (const toml::parse_error& error) {
-      throw sys::Error(where_ + ":" + std::to_string(error.source().begin.line) + ": not valid TOML in UTF-8: " + std::string(error.description()));
+      throw sys::Error(where_ + ":" + std::to_string(error.source().begin.line) +
+                       ": not valid TOML in UTF-8: " + std::string(error.description()));
     }
     return std::move(profile_);
   }
@@ -34,11 +35,13 @@ class ProfileParser {
     // A right key in the wrong table is the likeliest slip.
     const std::string leaf = "." + key.substr(key.rfind('.') + 1);
     const auto moved = std::ranges::find_if(known, [&](const auto& other) { return ("." + other).ends_with(leaf); });
-    refuse(node, "unknown key '" + key + "'; did you mean '" + (moved != known.end() ? *moved : sys::nearest(key, known)) + "'?");
+    refuse(node, "unknown key '" + key + "'; did you mean '" +
+                     (moved != known.end() ? *moved : sys::nearest(key, known)) + "'?");
   }
 
   static Strings known_keys() {
-    Strings keys{"base", "description", "include", "forbid", "relay", "files", "git", "env", "network", "limits", "process"};
+    Strings keys{"base", "description", "include", "forbid", "relay",  "files",
+                 "git",  "env",         "network", "limits", "process"};
     for (const auto& option : policy_options()) {
       if (option.key.find('.') != std::string_view::npos) keys.emplace_back(option.key);
     }
@@ -131,7 +134,8 @@ class ProfileParser {
   }
 
   void read_relay_value(RelaySpec& relay, const std::string& key, const toml::node& node) const {
-    const Strings known{"upstream", "routes", "header", "url_env", "key_env", "ca_file", "optional", "secret.env", "secret.file", "secret.command"};
+    const Strings known{"upstream", "routes",   "header",     "url_env",     "key_env",
+                        "ca_file",  "optional", "secret.env", "secret.file", "secret.command"};
     if (!sys::contains(known, key)) refuse_key(node, key, known);
     if (key == "routes" || key == "secret.command") {
       relay.values[key] = list_of(node, key);

@@ -34,8 +34,8 @@ ProfileText find_profile(const std::string& reference, const Caller& caller, con
     return {.name = reference, .file = file, .text = sys::read_file(file)};
   }
   if (built_in != built_ins.end()) return {.name = reference, .text = std::string(built_in->text)};
-  throw sys::Error("no profile is named '" + reference + "'; the nearest is '" + sys::nearest(reference, profile_names(caller)) +
-                   "', and `hutch profiles` lists them all");
+  throw sys::Error("no profile is named '" + reference + "'; the nearest is '" +
+                   sys::nearest(reference, profile_names(caller)) + "', and `hutch profiles` lists them all");
 }
 
 }  // namespace hutch::policy

@@ -19,7 +19,8 @@ double parse_scaled(const Setting& setting, Units units, double least, const std
   const double value = std::strtod(number.c_str(), &end);
   for (const auto& [name, factor] : units) {
     const double scaled = value * factor;
-    if (name == sys::trim(std::string_view(text).substr(digits)) && *end == '\0' && scaled >= least && scaled < 1e15) return scaled;
+    if (name == sys::trim(std::string_view(text).substr(digits)) && *end == '\0' && scaled >= least && scaled < 1e15)
+      return scaled;
   }
   refuse_value(setting, expected);
 }
@@ -44,8 +45,8 @@ uint64_t parse_size(const Setting& setting) {
   constexpr double m = k * k;
   constexpr double g = m * k;
   constexpr double t = g * k;
-  const Units units{{"", 1}, {"b", 1}, {"k", k}, {"kb", k}, {"kib", k}, {"m", m}, {"mb", m}, {"mib", m},
-                    {"g", g}, {"gb", g}, {"gib", g}, {"t", t}, {"tb", t}, {"tib", t}};
+  const Units units{{"", 1},    {"b", 1}, {"k", k},  {"kb", k},  {"kib", k}, {"m", m},  {"mb", m},
+                    {"mib", m}, {"g", g}, {"gb", g}, {"gib", g}, {"t", t},   {"tb", t}, {"tib", t}};
   return std::llround(parse_scaled(setting, units, 4 * k, "a size of at least 4K, such as 512M or 4GiB"));
 }
 
@@ -55,7 +56,9 @@ uint64_t parse_count(const Setting& setting) {
   return *count;
 }
 
-double parse_fraction(const Setting& setting) { return parse_scaled(setting, {{"", 1}}, 0.01, "a number such as 2 or 0.5"); }
+double parse_fraction(const Setting& setting) {
+  return parse_scaled(setting, {{"", 1}}, 0.01, "a number such as 2 or 0.5");
+}
 
 uint16_t parse_port(const Setting& setting, std::string_view text) {
   const auto port = sys::parse_number<uint16_t>(text);

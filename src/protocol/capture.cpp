@@ -1,7 +1,8 @@
 #include "protocol/capture.h"
 
-#include <algorithm>
 #include <sys/mman.h>
+
+#include <algorithm>
 
 #include "sys/error.h"
 #include "sys/event_loop.h"
@@ -32,7 +33,8 @@ Captured capture(const Channel& door, const Spawn& request, const CaptureOptions
 
   Captured result;
   const auto read_from = [&](size_t i) {
-    return read_block(pipes.at(i).read.get(), i == 0 ? result.output : result.errors, options.max_bytes, result.truncated);
+    return read_block(pipes.at(i).read.get(), i == 0 ? result.output : result.errors, options.max_bytes,
+                      result.truncated);
   };
   sys::EventLoop loop;
   std::array<sys::Watch, 2> readers;

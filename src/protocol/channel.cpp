@@ -26,7 +26,9 @@ std::pair<Channel, Channel> Channel::pair() {
   return {Channel(sys::Fd(ends[0])), Channel(sys::Fd(ends[1]))};
 }
 
-bool Channel::send(const Message& message, const std::vector<int>& descriptors) const { return transmit(message, descriptors, 0); }
+bool Channel::send(const Message& message, const std::vector<int>& descriptors) const {
+  return transmit(message, descriptors, 0);
+}
 
 bool Channel::offer(const Message& message, const std::vector<int>& descriptors) const {
   return transmit(message, descriptors, MSG_DONTWAIT);

@@ -12,13 +12,14 @@ using sys::Address;
 using namespace std::string_view_literals;
 
 // From IANA's special-purpose registries, with the metadata services that sit outside link-local.
-constexpr std::array unreachable_ranges{"169.254.0.0/16"sv, "0.0.0.0/8"sv, "224.0.0.0/3"sv, "100.100.100.200"sv,
-                                        "168.63.129.16"sv, "192.0.0.192"sv, "fe80::/10"sv, "ff00::/8"sv, "::"sv,
-                                        "fd00:ec2::/32"sv, "fd20:ce::254"sv};
+constexpr std::array unreachable_ranges{
+    "169.254.0.0/16"sv, "0.0.0.0/8"sv, "224.0.0.0/3"sv, "100.100.100.200"sv, "168.63.129.16"sv, "192.0.0.192"sv,
+    "fe80::/10"sv,      "ff00::/8"sv,  "::"sv,          "fd00:ec2::/32"sv,   "fd20:ce::254"sv};
 constexpr std::array loopback_ranges{"127.0.0.0/8"sv, "::1"sv};
-constexpr std::array internal_ranges{"10.0.0.0/8"sv, "100.64.0.0/10"sv, "172.16.0.0/12"sv, "192.0.0.0/24"sv,
-                                     "192.0.2.0/24"sv, "192.88.99.0/24"sv, "192.168.0.0/16"sv, "198.18.0.0/15"sv,
-                                     "198.51.100.0/24"sv, "203.0.113.0/24"sv, "2001::/23"sv, "2001:db8::/32"sv, "3fff::/20"sv};
+constexpr std::array internal_ranges{"10.0.0.0/8"sv,      "100.64.0.0/10"sv,  "172.16.0.0/12"sv,  "192.0.0.0/24"sv,
+                                     "192.0.2.0/24"sv,    "192.88.99.0/24"sv, "192.168.0.0/16"sv, "198.18.0.0/15"sv,
+                                     "198.51.100.0/24"sv, "203.0.113.0/24"sv, "2001::/23"sv,      "2001:db8::/32"sv,
+                                     "3fff::/20"sv};
 
 bool in_any(const Address& address, std::span<const std::string_view> ranges) {
   return std::ranges::any_of(ranges, [&](auto text) { return AddressRange::parse(text).value().contains(address); });
@@ -44,7 +45,9 @@ const HostRule* denying_rule(const HostRules& rules, const std::string& host, ui
   return found == rules.deny.end() ? nullptr : &*found;
 }
 
-Refusal denied_by(const HostRule& rule) { return {.reason = "denied by the rule " + rule.text() + " (from " + rule.origin + ")"}; }
+Refusal denied_by(const HostRule& rule) {
+  return {.reason = "denied by the rule " + rule.text() + " (from " + rule.origin + ")"};
+}
 
 Refusal never_reachable() { return {.reason = "link-local, metadata and multicast addresses are never reachable"}; }
 
@@ -57,13 +60,15 @@ std::optional<std::string> canonical_host(std::string_view text) {
   const Strings labels = sys::split(name, '.');
   if (name.size() > 253 || labels.empty() || sys::join(labels, ".") != name) return std::nullopt;
   // A last label of digits is a mistyped address, which some resolver would read as one.
-  if (!std::ranges::all_of(labels, is_label) || labels.back().find_first_not_of("0123456789") == std::string::npos) return std::nullopt;
+  if (!std::ranges::all_of(labels, is_label) || labels.back().find_first_not_of("0123456789") == std::string::npos)
+    return std::nullopt;
   return name;
 }
 
 std::optional<HostPort> split_host_port(std::string_view text) {
   const size_t colon = text.rfind(':');
-  const bool has_port = colon != std::string_view::npos && (text.find(':') == colon || text.substr(0, colon).ends_with(']'));
+  const bool has_port =
+      colon != std::string_view::npos && (text.find(':') == colon || text.substr(0, colon).ends_with(']'));
   if (!has_port) return HostPort{.host = std::string(text)};
   const auto port = sys::parse_number<uint16_t>(text.substr(colon + 1));
   if (!port || *port == 0) return std::nullopt;
@@ -135,12 +140,15 @@ std::vector<uint16_t> HostRules::ports_of(const std::string& host) const {
 
 std::optional<Refusal> HostRules::check_host(const std::string& host, uint16_t port) const {
   if (const auto* rule = denying_rule(*this, host, port)) return denied_by(*rule);
-  if (const auto address = Address::parse(host); address && scope_of(*address) == Scope::unreachable) return never_reachable();
+  if (const auto address = Address::parse(host); address && scope_of(*address) == Scope::unreachable)
+    return never_reachable();
   const auto ports = ports_of(host);
   if (port == 0 ? !ports.empty() : std::ranges::count(ports, port) > 0) return std::nullopt;
-  if (host == "localhost" && port != 0) return Refusal{.reason = "not allowed", .fix = "--host-port " + std::to_string(port)};
+  if (host == "localhost" && port != 0)
+    return Refusal{.reason = "not allowed", .fix = "--host-port " + std::to_string(port)};
   const bool usual_port = port == 80 || port == 443;
-  return Refusal{.reason = "not allowed", .fix = "--allow " + sys::shell_word(host_port_text(host, usual_port ? 0 : port))};
+  return Refusal{.reason = "not allowed",
+                 .fix = "--allow " + sys::shell_word(host_port_text(host, usual_port ? 0 : port))};
 }
 
 std::optional<Refusal> HostRules::check_address(const Address& address, uint16_t port) const {
@@ -149,10 +157,12 @@ std::optional<Refusal> HostRules::check_address(const Address& address, uint16_t
   const Scope scope = scope_of(address);
   if (scope == Scope::unreachable) return never_reachable();
   const bool in_range = std::ranges::any_of(addresses, [&](const auto& range) { return range.contains(address); });
-  const bool named = std::ranges::any_of(
-      allow, [&](const HostRule& rule) { return rule.host == text && std::ranges::count(rule.allowed_ports(), port) > 0; });
+  const bool named = std::ranges::any_of(allow, [&](const HostRule& rule) {
+    return rule.host == text && std::ranges::count(rule.allowed_ports(), port) > 0;
+  });
   if (scope == Scope::global || in_range || named) return std::nullopt;
-  return Refusal{.reason = text + " is not a public address", .fix = "--allow-address " + AddressRange{.network = address}.text()};
+  return Refusal{.reason = text + " is not a public address",
+                 .fix = "--allow-address " + AddressRange{.network = address}.text()};
 }
 
 }  // namespace hutch::protocol

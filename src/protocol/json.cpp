@@ -23,15 +23,20 @@ json::object unenforced_json(const Unenforced& gap) {
 }
 
 json::object grant_json(const MountStep& step) {
-  json::object grant{{"kind", step.label}, {"path", json_text(step.target)}, {"access", access_of(step)}, {"source", json_text(step.origin)}};
+  json::object grant{{"kind", step.label},
+                     {"path", json_text(step.target)},
+                     {"access", access_of(step)},
+                     {"source", json_text(step.origin)}};
   if (!step.source.empty() && step.source != step.target) grant["from"] = json_text(step.source);
   if (step.disowned) grant["id_mapped"] = true;
   return grant;
 }
 
 json::object relay_json(const Relay& relay) {
-  return {{"name", json_text(relay.name)}, {"upstream", upstream_url(relay)},
-          {"routes", each(relay.routes, [](const Route& route) { return route.text(); })}, {"source", json_text(relay.origin)}};
+  return {{"name", json_text(relay.name)},
+          {"upstream", upstream_url(relay)},
+          {"routes", each(relay.routes, [](const Route& route) { return route.text(); })},
+          {"source", json_text(relay.origin)}};
 }
 
 json::object network_json(const NetworkPlan& network) {
@@ -42,19 +47,30 @@ json::object network_json(const NetworkPlan& network) {
     if (listener.role == Listener::Role::host_port) host_ports.emplace_back(listener.port);
     if (listener.on_host()) published.push_back({{"host_port", listener.port}, {"port", listener.target}});
   }
-  return {{"host", !network.isolated}, {"allow", each(network.rules.allow, rule_text)}, {"deny", each(network.rules.deny, rule_text)},
-          {"allow_addresses", each(network.rules.addresses, rule_text)}, {"host_ports", host_ports}, {"publish", published},
-          {"relays", each(network.relays, relay_json)}, {"log", text_or_null(network.log)}};
+  return {{"host", !network.isolated},
+          {"allow", each(network.rules.allow, rule_text)},
+          {"deny", each(network.rules.deny, rule_text)},
+          {"allow_addresses", each(network.rules.addresses, rule_text)},
+          {"host_ports", host_ports},
+          {"publish", published},
+          {"relays", each(network.relays, relay_json)},
+          {"log", text_or_null(network.log)}};
 }
 
 json::object limits_json(const Limits& limits) {
-  return {{"timeout_ms", or_null(limits.timeout.count())}, {"memory", or_null(limits.memory)}, {"pids", or_null(limits.pids)},
-          {"cpus", or_null(limits.cpus)}, {"tmp_size", or_null(limits.tmp_size)}, {"cgroup", text_or_null(limits.cgroup_parent)}};
+  return {{"timeout_ms", or_null(limits.timeout.count())},
+          {"memory", or_null(limits.memory)},
+          {"pids", or_null(limits.pids)},
+          {"cpus", or_null(limits.cpus)},
+          {"tmp_size", or_null(limits.tmp_size)},
+          {"cgroup", text_or_null(limits.cgroup_parent)}};
 }
 
 json::object process_json(const ProcessPlan& process) {
-  return {{"directory", json_text(process.directory)}, {"nested", process.filter != SyscallFilter::standard},
-          {"blocks_host_sockets", process.block_host_sockets}, {"exec_wrapper", text_or_null(process.wrapper)},
+  return {{"directory", json_text(process.directory)},
+          {"nested", process.filter != SyscallFilter::standard},
+          {"blocks_host_sockets", process.block_host_sockets},
+          {"exec_wrapper", text_or_null(process.wrapper)},
           {"exec_killer", text_or_null(process.killer)}};
 }
 
@@ -77,8 +93,9 @@ std::string timestamp() {
   const year_month_day date(floor<days>(now));
   const hh_mm_ss time(now - floor<days>(now));
   const auto two = [](auto number) { return std::to_string(100 + number).substr(1); };
-  return std::to_string(static_cast<int>(date.year())) + "-" + two(static_cast<unsigned>(date.month())) + "-" + two(static_cast<unsigned>(date.day())) +
-         "T" + two(time.hours().count()) + ":" + two(time.minutes().count()) + ":" + two(time.seconds().count()) + "Z";
+  return std::to_string(static_cast<int>(date.year())) + "-" + two(static_cast<unsigned>(date.month())) + "-" +
+         two(static_cast<unsigned>(date.day())) + "T" + two(time.hours().count()) + ":" + two(time.minutes().count()) +
+         ":" + two(time.seconds().count()) + "Z";
 }
 
 std::string json_line(const json::value& value) { return json::serialize(value) + "\n"; }
@@ -95,18 +112,32 @@ std::string upstream_url(const Relay& relay) {
 }
 
 std::string to_json(const Report& report) {
-  const auto survivor_json = [](const Survivor& one) { return json::object{{"pid", one.pid}, {"command", json_text(one.command)}}; };
+  const auto survivor_json = [](const Survivor& one) {
+    return json::object{{"pid", one.pid}, {"command", json_text(one.command)}};
+  };
   const auto denial_json = [](const Denial& one) {
-    return json::object{{"host", json_text(one.host)}, {"port", or_null(one.port)}, {"count", one.count},
-                        {"reason", json_text(one.reason)}, {"fix", text_or_null(one.fix)}};
+    return json::object{{"host", json_text(one.host)},
+                        {"port", or_null(one.port)},
+                        {"count", one.count},
+                        {"reason", json_text(one.reason)},
+                        {"fix", text_or_null(one.fix)}};
   };
   const Teardown& teardown = report.teardown;
-  return json_line({{"version", 1}, {"name", report.name}, {"exit_code", report.exit_code},
-                    {"signal", or_null(report.signal.value_or(0))}, {"timed_out", report.timed_out},
-                    {"limit", text_or_null(report.limit)}, {"setup_ms", std::round(report.setup_ms * 100) / 100},
-                    {"teardown", {{"verified", teardown.verified}, {"killed", teardown.killed}, {"survivors", each(teardown.survivors, survivor_json)}}},
-                    {"denied", each(report.denied, denial_json)}, {"protected_changed", json_texts(report.protected_changed)},
-                    {"unenforced", each(report.unenforced, unenforced_json)}, {"warnings", json_texts(report.warnings)}});
+  return json_line({{"version", 1},
+                    {"name", report.name},
+                    {"exit_code", report.exit_code},
+                    {"signal", or_null(report.signal.value_or(0))},
+                    {"timed_out", report.timed_out},
+                    {"limit", text_or_null(report.limit)},
+                    {"setup_ms", std::round(report.setup_ms * 100) / 100},
+                    {"teardown",
+                     {{"verified", teardown.verified},
+                      {"killed", teardown.killed},
+                      {"survivors", each(teardown.survivors, survivor_json)}}},
+                    {"denied", each(report.denied, denial_json)},
+                    {"protected_changed", json_texts(report.protected_changed)},
+                    {"unenforced", each(report.unenforced, unenforced_json)},
+                    {"warnings", json_texts(report.warnings)}});
 }
 
 std::string to_json(const Plan& plan) {
@@ -116,13 +147,20 @@ std::string to_json(const Plan& plan) {
     return entry;
   };
   const auto skipped_json = [](const Skipped& one) {
-    return json::object{{"path", json_text(one.path)}, {"reason", json_text(one.reason)}, {"source", json_text(one.origin)}};
+    return json::object{
+        {"path", json_text(one.path)}, {"reason", json_text(one.reason)}, {"source", json_text(one.origin)}};
   };
-  return json_line({{"version", 1}, {"project", text_or_null(plan.project)}, {"base", json_text(plan.base)},
-                    {"profiles", json_texts(plan.profiles)}, {"grants", each(plan.view.steps, grant_json)},
-                    {"skipped", each(plan.skipped, skipped_json)}, {"env", each(plan.process.environment, variable_json)},
-                    {"process", process_json(plan.process)}, {"network", network_json(plan.network)},
-                    {"limits", limits_json(plan.limits)}, {"unenforced", each(plan.unenforced, unenforced_json)}});
+  return json_line({{"version", 1},
+                    {"project", text_or_null(plan.project)},
+                    {"base", json_text(plan.base)},
+                    {"profiles", json_texts(plan.profiles)},
+                    {"grants", each(plan.view.steps, grant_json)},
+                    {"skipped", each(plan.skipped, skipped_json)},
+                    {"env", each(plan.process.environment, variable_json)},
+                    {"process", process_json(plan.process)},
+                    {"network", network_json(plan.network)},
+                    {"limits", limits_json(plan.limits)},
+                    {"unenforced", each(plan.unenforced, unenforced_json)}});
 }
 
 }  // namespace hutch::protocol

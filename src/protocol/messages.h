@@ -114,8 +114,9 @@ struct Finished {
 // NetworkPlan goes to the gateway, with: init's socket channel, the secret keeper's channel, the
 // listeners, and the log if there is one.
 // Denial comes back, and goes on to a program that embeds the sandbox.
-using Message = std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted,
-                             Suspended, Exited, Signal, Attach, Attached, Finished, NetworkPlan, Denial, GetSecret, SecretValue, Proceed>;
+using Message =
+    std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted, Suspended,
+                 Exited, Signal, Attach, Attached, Finished, NetworkPlan, Denial, GetSecret, SecretValue, Proceed>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

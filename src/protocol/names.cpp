@@ -13,7 +13,8 @@ namespace {
 
 std::string name_fault(std::string_view name) {
   if (name.empty()) return "it is empty";
-  if (name.size() > max_name_bytes) return "it has " + std::to_string(name.size()) + " bytes, and the limit is " + std::to_string(max_name_bytes);
+  if (name.size() > max_name_bytes)
+    return "it has " + std::to_string(name.size()) + " bytes, and the limit is " + std::to_string(max_name_bytes);
   if (name == "." || name == "..") return "it names a directory";
   if (name.find_first_of("/\\") != std::string_view::npos) return "it holds a path separator";
   if (name.starts_with('-')) return "it starts with a dash";

@@ -36,7 +36,9 @@ struct Relay {
   Secret secret;
   std::string ca_file;
   std::string origin;
-  void fields(auto& each) { each(name, tls, host, port, base_path, routes, header, header_value, secret, ca_file, origin); }
+  void fields(auto& each) {
+    each(name, tls, host, port, base_path, routes, header, header_value, secret, ca_file, origin);
+  }
 };
 
 // A socket that the gateway serves.

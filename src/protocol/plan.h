@@ -11,20 +11,20 @@ namespace hutch::protocol {
 
 struct MountStep {
   enum class Kind : uint8_t {
-    bind,       // The host's `source`.
-    tmpfs,      // If read-only, it becomes so after the last step.
+    bind,   // The host's `source`.
+    tmpfs,  // If read-only, it becomes so after the last step.
     proc,
     devpts,
     mqueue,
-    sysfs,      // Of a network namespace that has no other use.
-    overlay,    // `layers`, top first; `source` is the upper layer and `work` its work directory.
+    sysfs,    // Of a network namespace that has no other use.
+    overlay,  // `layers`, top first; `source` is the upper layer and `work` its work directory.
     directory,
-    symlink,    // To `source`.
-    file,       // `content`, written in place.
-    data,       // `content`, mounted on the target.
-    hide,       // Covers the target with something that nobody can read or write.
-    rebind,     // Mounts the target on itself, so that it can't be renamed or removed.
-    remount,    // Makes the mount at the target read-only.
+    symlink,  // To `source`.
+    file,     // `content`, written in place.
+    data,     // `content`, mounted on the target.
+    hide,     // Covers the target with something that nobody can read or write.
+    rebind,   // Mounts the target on itself, so that it can't be renamed or removed.
+    remount,  // Makes the mount at the target read-only.
     chmod,
   };
 
@@ -33,11 +33,11 @@ struct MountStep {
   std::string source;
   bool read_only = false;
   bool devices = false;
-  bool disowned = false;  // Id-mapped, so that a caller who is root owns nothing in it.
-  bool optional = false;  // Skipped if the target does not exist.
+  bool disowned = false;   // Id-mapped, so that a caller who is root owns nothing in it.
+  bool optional = false;   // Skipped if the target does not exist.
   bool temporary = false;  // An overlay whose upper layer is in memory.
-  bool unsynced = false;  // An overlay that doesn't sync the whole disk when it is unmounted.
-  mode_t mode = 0755;     // For `hide`, it carries the target's file type.
+  bool unsynced = false;   // An overlay that doesn't sync the whole disk when it is unmounted.
+  mode_t mode = 0755;      // For `hide`, it carries the target's file type.
   mode_t parent_mode = 0755;
   uint64_t size = 0;
   std::optional<std::pair<dev_t, ino_t>> source_identity;  // If set, the source must be this file.
@@ -51,7 +51,7 @@ struct MountStep {
 
 struct View {
   std::vector<MountStep> steps;
-  std::string file_label;  // For SELinux, on each tmpfs.
+  std::string file_label;           // For SELinux, on each tmpfs.
   bool follow_links = false;        // In targets, and never out of the new root.
   bool follow_host_mounts = false;  // Mounts that the host makes later appear inside.
 };
@@ -108,7 +108,8 @@ struct SubordinateIds {
   Range groups;
 };
 
-constexpr std::string_view old_podman_warning = "podman 4.3 loses the exit status of `docker run --rm`; leave out --rm, or install podman 5";
+constexpr std::string_view old_podman_warning =
+    "podman 4.3 loses the exit status of `docker run --rm`; leave out --rm, or install podman 5";
 
 struct EnginePlan {
   SubordinateIds ids;

@@ -55,7 +55,8 @@ struct Report {
   std::vector<Unenforced> unenforced;
   Strings warnings;
   void fields(auto& each) {
-    each(name, exit_code, signal, timed_out, limit, setup_ms, teardown, denied, protected_changed, unenforced, warnings);
+    each(name, exit_code, signal, timed_out, limit, setup_ms, teardown, denied, protected_changed, unenforced,
+         warnings);
   }
 };
 

@@ -8,9 +8,13 @@
 namespace hutch::protocol {
 namespace {
 
-bool is_unreserved(unsigned char c) { return c < 0x80 && (std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_' || c == '~'); }
+bool is_unreserved(unsigned char c) {
+  return c < 0x80 && (std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_' || c == '~');
+}
 
-bool is_one_of(unsigned char c, std::string_view set) { return set.find(static_cast<char>(c)) != std::string_view::npos; }
+bool is_one_of(unsigned char c, std::string_view set) {
+  return set.find(static_cast<char>(c)) != std::string_view::npos;
+}
 
 }  // namespace
 
@@ -36,7 +40,8 @@ std::optional<std::string> normal_request_path(std::string_view path) {
 std::optional<Route> Route::parse(std::string_view text) {
   const Strings words = sys::split(text, ' ');
   if (words.size() != 2 || normal_request_path(words[1]) != words[1]) return std::nullopt;
-  if (words[0] != "*" && words[0].find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ") != std::string::npos) return std::nullopt;
+  if (words[0] != "*" && words[0].find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ") != std::string::npos)
+    return std::nullopt;
   return Route{.method = words[0], .path = words[1]};
 }
 

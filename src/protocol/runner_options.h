@@ -36,8 +36,8 @@ struct ServeOptions {
   Milliseconds job_lease = std::chrono::seconds(30);
 
   void fields(auto& each) {
-    each(executable, runtime_directory, state_directory, projects, profiles, bases, retention, agent_rate, broker, capacity,
-         job_attempts, job_lease);
+    each(executable, runtime_directory, state_directory, projects, profiles, bases, retention, agent_rate, broker,
+         capacity, job_attempts, job_lease);
   }
 };
 

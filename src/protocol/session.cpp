@@ -16,7 +16,8 @@ Session::Session(const Channel& door, const Spawn& request, const std::array<int
 
 bool Session::advance() {
   auto news = channel_.receive();
-  if (!news && pid == 0) news = Received{NotStarted{.status = status_refused, .message = "the sandbox ended or took no more commands"}};
+  if (!news && pid == 0)
+    news = Received{NotStarted{.status = status_refused, .message = "the sandbox ended or took no more commands"}};
   if (!news) {
     wait_status = SIGKILL;  // What the kernel sent the command when init died.
   } else if (const auto* started = news->as<Started>()) {

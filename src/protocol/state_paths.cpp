@@ -7,7 +7,7 @@ namespace hutch::protocol {
 std::string encode_as_path(std::string_view text) {
   constexpr size_t piece_bytes = 200;  // File names end at 255.
   std::string path;
-  
+
   for (const char c : text) {
     if (path.size() - (path.rfind('/') + 1) >= piece_bytes) path += "%/";
     if (c == '%' || c == '+') {

@@ -14,7 +14,8 @@ namespace {
 Sandbox create_sandbox(const protocol::ServeOptions& options, const Policy& policy) try {
   Sandbox sandbox = Host{.executable = options.executable}.create(policy);
   // Another agent may have swapped a directory for a link since the project was checked.
-  if (sandbox.project() != policy.project) throw ApiError(403, "project_not_offered", "the project was replaced by a link meanwhile");
+  if (sandbox.project() != policy.project)
+    throw ApiError(403, "project_not_offered", "the project was replaced by a link meanwhile");
   return sandbox;
 } catch (const Error& error) {
   throw ApiError(422, "sandbox_refused", error.what());
@@ -29,8 +30,11 @@ boost::json::object exit_json(const Exit& exit) {
 }
 
 Agent::Agent(Service& service, AgentSpec spec, const Policy& policy)
-    : service_(service), spec_(std::move(spec)), socket_(std::in_place, policy.sockets.at(0).host_path, true),
-      sandbox_(create_sandbox(service.options, policy)), denial_rate_(service.options.agent_rate) {
+    : service_(service),
+      spec_(std::move(spec)),
+      socket_(std::in_place, policy.sockets.at(0).host_path, true),
+      sandbox_(create_sandbox(service.options, policy)),
+      denial_rate_(service.options.agent_rate) {
   spec_.profiles = policy.profiles;
   server_.emplace(std::move(socket_->listener), agent_api(service_, spec_));
   const std::scoped_lock lock(mutex_);
@@ -39,14 +43,15 @@ Agent::Agent(Service& service, AgentSpec spec, const Policy& policy)
 }
 
 boost::json::object Agent::describe() const {
-  boost::json::object status{{"id", spec_.id},
-                             {"state", "idle"},
-                             {"project", protocol::json_text(sandbox_.project())},
-                             {"profiles", protocol::json_texts(spec_.profiles)},
-                             {"sandbox", sandbox_.name()},
-                             {"socket", protocol::json_text(agent_socket_path(service_.options.runtime_directory, spec_.id))},
-                             {"command", nullptr},
-                             {"exit_code", nullptr}};
+  boost::json::object status{
+      {"id", spec_.id},
+      {"state", "idle"},
+      {"project", protocol::json_text(sandbox_.project())},
+      {"profiles", protocol::json_texts(spec_.profiles)},
+      {"sandbox", sandbox_.name()},
+      {"socket", protocol::json_text(agent_socket_path(service_.options.runtime_directory, spec_.id))},
+      {"command", nullptr},
+      {"exit_code", nullptr}};
   if (!command_.empty()) {
     status["state"] = exit_ ? "exited" : "running";
     status["command"] = boost::json::array(command_.begin(), command_.end());
@@ -68,17 +73,23 @@ Event Agent::event(const char* type, const boost::json::value& data) const {
 
 void Agent::record(const char* type, const boost::json::value& data) {
   const std::string status = boost::json::serialize(describe());
-  service_.store.append(event(type, data), [&](Database& database, int64_t) { database.run("REPLACE INTO agents VALUES (?, ?)", {spec_.id, status}); });
+  service_.store.append(event(type, data), [&](Database& database, int64_t) {
+    database.run("REPLACE INTO agents VALUES (?, ?)", {spec_.id, status});
+  });
 }
 
 void Agent::check_alive() const {
-  if (ended_) throw ApiError(409, "sandbox_ended", "the sandbox of " + spec_.id + " has ended; remove the agent, and provision it again");
+  if (ended_)
+    throw ApiError(409, "sandbox_ended",
+                   "the sandbox of " + spec_.id + " has ended; remove the agent, and provision it again");
 }
 
 void Agent::start(const Command& command) {
   const std::scoped_lock lock(mutex_);
   check_alive();
-  if (main_) throw ApiError(409, "already_started", spec_.id + " has had its main command; use exec, or provision another agent");
+  if (main_)
+    throw ApiError(409, "already_started",
+                   spec_.id + " has had its main command; use exec, or provision another agent");
   MainCommand& started = main_.emplace(sandbox_, command, service_.options.agent_rate);
   command_ = command.arguments;
   try {
@@ -95,7 +106,9 @@ void Agent::follow_command(MainCommand& command) {
   Exit exit{.code = protocol::status_refused, .start_error = "the runner lost track of the command"};
   log_failure_of([&] {
     // The store logs its own failure, once.
-    exit = command.follow([this](const boost::json::object& data) { log_failure_of([&] { service_.store.append(event("hutch.output", data)); }); });
+    exit = command.follow([this](const boost::json::object& data) {
+      log_failure_of([&] { service_.store.append(event("hutch.output", data)); });
+    });
   });
   const std::scoped_lock lock(mutex_);
   exit_ = exit;
@@ -129,8 +142,10 @@ std::optional<Exit> Agent::await_exit(const std::stop_token& stop) {
 void Agent::pass_on_denials() {
   for (const auto& denial : sandbox_.take_denials()) {
     if (!denial_rate_.admit(0)) continue;  // The final report counts them all.
-    const boost::json::object data{{"host", protocol::json_text(denial.host)}, {"port", denial.port == 0 ? boost::json::value() : denial.port},
-                                   {"reason", protocol::json_text(denial.reason)}, {"fix", protocol::json_text(denial.fix)}};
+    const boost::json::object data{{"host", protocol::json_text(denial.host)},
+                                   {"port", denial.port == 0 ? boost::json::value() : denial.port},
+                                   {"reason", protocol::json_text(denial.reason)},
+                                   {"fix", protocol::json_text(denial.fix)}};
     log_failure_of([&] { service_.store.append(event("hutch.denied", data)); });
   }
 }
@@ -148,7 +163,8 @@ void Agent::watch_sandbox(const std::stop_token& stop, int stop_fd) {
   const Report report = sandbox_.stop();
   const std::scoped_lock lock(mutex_);
   ended_ = true;
-  record("hutch.ended", boost::json::object{{"report", report.json.empty() ? boost::json::value() : boost::json::parse(report.json)}});
+  record("hutch.ended",
+         boost::json::object{{"report", report.json.empty() ? boost::json::value() : boost::json::parse(report.json)}});
 }
 
 Report Agent::close(Milliseconds grace) {

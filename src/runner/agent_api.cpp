@@ -14,9 +14,11 @@ constexpr size_t max_type_bytes = 64;
 Event published_event(Store& store, const AgentSpec& agent, const Request& request) {
   const std::string type = Fields(request.body, {"type", "data"}).text("type");
   if (type.empty() || type.size() > max_type_bytes || !sys::is_plain_text(type)) {
-    throw ApiError(400, "bad_request", "\"type\" must be plain text of 1 to " + std::to_string(max_type_bytes) + " bytes");
+    throw ApiError(400, "bad_request",
+                   "\"type\" must be plain text of 1 to " + std::to_string(max_type_bytes) + " bytes");
   }
-  if (sys::lowercase(type).starts_with("hutch.")) throw ApiError(403, "forbidden", "types that start with hutch. are the runner's; choose another");
+  if (sys::lowercase(type).starts_with("hutch."))
+    throw ApiError(403, "forbidden", "types that start with hutch. are the runner's; choose another");
   return {.agent = agent.id, .job = agent.job, .type = type, .data = store.json_at(request.body, "$.data")};
 }
 
@@ -28,10 +30,13 @@ Server::Options agent_api(Service& service, const AgentSpec& agent) {
     if (!rate->admit(request.body.size())) {
       ++service.throttled_requests;
       rest(connection.stop_token(), Milliseconds(10));  // Or an agent that retries at once would keep a processor busy.
-      throw ApiError(429, "rate_limited", "the limit is " + std::to_string(service.options.agent_rate) + " requests a second, and each 4 KiB counts as one more; slow down");
+      throw ApiError(429, "rate_limited",
+                     "the limit is " + std::to_string(service.options.agent_rate) +
+                         " requests a second, and each 4 KiB counts as one more; slow down");
     }
     if (request.method == "POST" && request.path == Strings{"v1", "events"}) {
-      return service.replays.append_once(agent.id, request, [&] { return published_event(service.store, agent, request); });
+      return service.replays.append_once(agent.id, request,
+                                         [&] { return published_event(service.store, agent, request); });
     }
     if (request.method != "GET" || request.path != Strings{"v1", "messages"}) {
       throw ApiError(404, "not_found", "an agent's socket takes only POST /v1/events and GET /v1/messages");
@@ -39,7 +44,10 @@ Server::Options agent_api(Service& service, const AgentSpec& agent) {
     stream_messages(service.store, agent.id, request, connection);
     return std::nullopt;
   };
-  return {.max_connections = max_agent_connections, .max_body_bytes = max_message_bytes, .checks_peer = false, .handle = handle};
+  return {.max_connections = max_agent_connections,
+          .max_body_bytes = max_message_bytes,
+          .checks_peer = false,
+          .handle = handle};
 }
 
 }  // namespace hutch::runner

@@ -30,7 +30,9 @@ Agents::Agents(Service& service) : service_(service) {
 void Agents::recover() {
   std::map<std::string, boost::json::object> known;
   service_.store.read([&](Database& database) {
-    database.run("SELECT id, status FROM agents", {}, [&](Database::Row row) { return known.emplace(row.text(0), boost::json::parse(row.text(1)).as_object()).second; });
+    database.run("SELECT id, status FROM agents", {}, [&](Database::Row row) {
+      return known.emplace(row.text(0), boost::json::parse(row.text(1)).as_object()).second;
+    });
   });
   for (auto& entry : known) {
     const std::string& id = entry.first;
@@ -54,7 +56,8 @@ std::shared_ptr<Agent> Agents::provision(const AgentSpec& spec) {
   const auto held = hold(spec.id);
   std::unique_lock lock(mutex_);
   if (closed_) throw ApiError(503, "shutting_down", "the runner is shutting down");
-  if (!live_.emplace(spec.id, nullptr).second) throw ApiError(409, "agent_exists", "an agent has the id " + spec.id + "; remove it, or choose another id");
+  if (!live_.emplace(spec.id, nullptr).second)
+    throw ApiError(409, "agent_exists", "an agent has the id " + spec.id + "; remove it, or choose another id");
   lock.unlock();
   try {
     auto agent = std::make_shared<Agent>(service_, spec, policy);
@@ -71,7 +74,8 @@ std::shared_ptr<Agent> Agents::provision(const AgentSpec& spec) {
 std::shared_ptr<Agent> Agents::find(const std::string& id) const {
   const std::scoped_lock lock(mutex_);
   if (const auto found = live_.find(id); found != live_.end() && found->second) return found->second;
-  if (lost_.contains(id)) throw ApiError(409, "agent_lost", "the sandbox of " + id + " was lost when the runner crashed; provision it again");
+  if (lost_.contains(id))
+    throw ApiError(409, "agent_lost", "the sandbox of " + id + " was lost when the runner crashed; provision it again");
   throw ApiError(404, "not_found", "no agent has the id " + id + "; GET /v1/agents lists them");
 }
 
@@ -104,12 +108,16 @@ boost::json::object Agents::remove(const std::string& id, Milliseconds grace) {
   lock.unlock();
   boost::json::object result{{"id", id}, {"removed", known}, {"report", nullptr}};
   if (!known) return result;
-  if (const Report report = agent ? agent->close(grace) : Report{}; !report.json.empty()) result["report"] = boost::json::parse(report.json);
+  if (const Report report = agent ? agent->close(grace) : Report{}; !report.json.empty())
+    result["report"] = boost::json::parse(report.json);
   lock.lock();
   live_.erase(id);
   lost_.erase(id);
   lock.unlock();
-  service_.store.append({.agent = id, .job = agent ? agent->spec().job : "", .type = "hutch.removed", .data = boost::json::serialize(result)},
+  service_.store.append({.agent = id,
+                         .job = agent ? agent->spec().job : "",
+                         .type = "hutch.removed",
+                         .data = boost::json::serialize(result)},
                         [&](Database& database, int64_t) { forget_agent(database, id); });
   return result;
 }
@@ -119,7 +127,8 @@ void Agents::close(Milliseconds grace) {
   const std::scoped_lock lock(mutex_);
   closed_ = true;
   removals.reserve(live_.size());
-  for (const auto& entry : live_) removals.emplace_back([this, id = entry.first, grace] { log_failure_of([&] { remove(id, grace); }); });
+  for (const auto& entry : live_)
+    removals.emplace_back([this, id = entry.first, grace] { log_failure_of([&] { remove(id, grace); }); });
 }
 
 }  // namespace hutch::runner

@@ -21,7 +21,8 @@ class PlatformRoutes {
     const bool names_agent = shape.size() > 2 && shape[0] == "v1" && shape[1] == "agents";
     const std::string id = names_agent ? std::exchange(shape[2], "{id}") : "";
     if (names_agent) check_id(id);
-    const bool hides_slash = std::ranges::any_of(shape, [](const auto& segment) { return segment.find('/') != std::string::npos; });
+    const bool hides_slash =
+        std::ranges::any_of(shape, [](const auto& segment) { return segment.find('/') != std::string::npos; });
     const std::string path = hides_slash ? "" : "/" + sys::join(shape, "/");
     const std::string route = request.method + " " + path;
 
@@ -34,19 +35,28 @@ class PlatformRoutes {
       return std::nullopt;
     }
     if (route == "POST /v1/agents/{id}/messages") return send_message(id, request);
-    const auto once = [&](auto action) { return service_.replays.once("", request, [&](const Replays::Remember&) { return (this->*action)(id, request.body); }); };
+    const auto once = [&](auto action) {
+      return service_.replays.once("", request,
+                                   [&](const Replays::Remember&) { return (this->*action)(id, request.body); });
+    };
     if (route == "POST /v1/agents") return once(&PlatformRoutes::provision);
     if (route == "POST /v1/agents/{id}/start") return once(&PlatformRoutes::start);
     if (route == "POST /v1/agents/{id}/exec") return once(&PlatformRoutes::exec);
     if (route == "POST /v1/agents/{id}/stop") return once(&PlatformRoutes::stop);
     if (route == "DELETE /v1/agents/{id}") return once(&PlatformRoutes::remove);
-    throw ApiError(404, "not_found", "no route takes " + request.method + " " + request.target.substr(0, 200) + "; share/hutch/openapi.yaml lists them");
+    throw ApiError(404, "not_found",
+                   "no route takes " + request.method + " " + request.target.substr(0, 200) +
+                       "; share/hutch/openapi.yaml lists them");
   }
 
  private:
   [[nodiscard]] Reply provision(const std::string& /*id*/, const std::string& body) const {
     const Fields fields(body, {"id", "project", "profiles"});
-    return Reply::json(201, agents_.provision({.id = fields.text("id"), .project = fields.text("project"), .profiles = fields.texts("profiles")})->status());
+    return Reply::json(
+        201, agents_
+                 .provision(
+                     {.id = fields.text("id"), .project = fields.text("project"), .profiles = fields.texts("profiles")})
+                 ->status());
   }
 
   [[nodiscard]] Reply start(const std::string& id, const std::string& body) const {
@@ -57,7 +67,10 @@ class PlatformRoutes {
 
   [[nodiscard]] Reply exec(const std::string& id, const std::string& body) const {
     const Fields fields(body, {"command", "env", "cwd", "stdin", "timeout_ms"});
-    const Result result = agents_.find(id)->exec(fields.command(), {.input = fields.text("stdin"), .deadline = fields.time("timeout_ms", std::chrono::minutes(10)), .max_output = max_exec_output_bytes});
+    const Result result =
+        agents_.find(id)->exec(fields.command(), {.input = fields.text("stdin"),
+                                                  .deadline = fields.time("timeout_ms", std::chrono::minutes(10)),
+                                                  .max_output = max_exec_output_bytes});
     boost::json::object reply = exit_json(result.exit);
     put_bytes(reply, "stdout", result.output);
     put_bytes(reply, "stderr", result.errors);
@@ -77,15 +90,22 @@ class PlatformRoutes {
   }
 
   [[nodiscard]] Reply send_message(const std::string& id, const Request& request) const {
-    if (request.body.size() > max_message_bytes) throw ApiError(413, "too_large", "a message is over the limit of " + std::to_string(max_message_bytes) + " bytes");
+    if (request.body.size() > max_message_bytes)
+      throw ApiError(413, "too_large",
+                     "a message is over the limit of " + std::to_string(max_message_bytes) + " bytes");
     // Held until it is stored, or the next agent of this id could get it.
     std::unique_ptr<KeyedLocks::Hold> held;
     const auto make_event = [&] {
       parse_json(request.body);
       held = agents_.hold(id);
-      return Event{.agent = id, .job = agents_.find(id)->spec().job, .type = "hutch.message", .data = service_.store.json_at(request.body, "$")};
+      return Event{.agent = id,
+                   .job = agents_.find(id)->spec().job,
+                   .type = "hutch.message",
+                   .data = service_.store.json_at(request.body, "$")};
     };
-    return service_.replays.append_once("", request, make_event, [this](Database& database, int64_t seq) { service_.store.keep_message(database, seq); });
+    return service_.replays.append_once("", request, make_event, [this](Database& database, int64_t seq) {
+      service_.store.keep_message(database, seq);
+    });
   }
 
   Service& service_;
@@ -95,7 +115,10 @@ class PlatformRoutes {
 }  // namespace
 
 Server::Options platform_api(Service& service, Agents& agents) {
-  return {.max_connections = max_api_connections, .max_body_bytes = max_api_body_bytes, .checks_peer = true, .handle = PlatformRoutes(service, agents)};
+  return {.max_connections = max_api_connections,
+          .max_body_bytes = max_api_body_bytes,
+          .checks_peer = true,
+          .handle = PlatformRoutes(service, agents)};
 }
 
 }  // namespace hutch::runner

@@ -16,7 +16,8 @@ void check_nats(natsStatus status, const std::string& action) {
   const char* last = ::nats_GetLastError(nullptr);
   const std::string detail = last != nullptr ? last : "";
   const size_t start = detail.find("): ");
-  throw sys::Error("cannot " + action + ": " + (start == std::string::npos ? ::natsStatus_GetText(status) : detail.substr(start + 3)));
+  throw sys::Error("cannot " + action + ": " +
+                   (start == std::string::npos ? ::natsStatus_GetText(status) : detail.substr(start + 3)));
 }
 
 template <class T, class... Args, class... Given>
@@ -37,12 +38,21 @@ void configure(natsOptions* settings, const protocol::BrokerOptions& options) {
   check_nats(::natsOptions_SetSendAsap(settings, true), action);
   check_nats(::natsOptions_SetPingInterval(settings, 5000), action);
   check_nats(::natsOptions_SetWriteDeadline(settings, 5000), action);
-  check_nats(::natsOptions_SetErrorHandler(settings, [](natsConnection*, natsSubscription*, natsStatus, void*) {}, nullptr), action);
-  if (!options.credentials_file.empty()) check_nats(::natsOptions_SetUserCredentialsFromFiles(settings, options.credentials_file.c_str(), nullptr), action);
-  const bool secure = std::ranges::any_of(urls, [](const auto& url) { return sys::lowercase(url).starts_with("tls://"); });
-  if (secure || !options.ca_file.empty() || !options.certificate_file.empty()) check_nats(::natsOptions_SetSecure(settings, true), action);
-  if (!options.ca_file.empty()) check_nats(::natsOptions_LoadCATrustedCertificates(settings, options.ca_file.c_str()), "load --nats-ca");
-  if (!options.key_file.empty()) check_nats(::natsOptions_LoadCertificatesChain(settings, options.certificate_file.c_str(), options.key_file.c_str()), "load --nats-cert");
+  check_nats(::natsOptions_SetErrorHandler(
+                 settings, [](natsConnection*, natsSubscription*, natsStatus, void*) {}, nullptr),
+             action);
+  if (!options.credentials_file.empty())
+    check_nats(::natsOptions_SetUserCredentialsFromFiles(settings, options.credentials_file.c_str(), nullptr), action);
+  const bool secure =
+      std::ranges::any_of(urls, [](const auto& url) { return sys::lowercase(url).starts_with("tls://"); });
+  if (secure || !options.ca_file.empty() || !options.certificate_file.empty())
+    check_nats(::natsOptions_SetSecure(settings, true), action);
+  if (!options.ca_file.empty())
+    check_nats(::natsOptions_LoadCATrustedCertificates(settings, options.ca_file.c_str()), "load --nats-ca");
+  if (!options.key_file.empty())
+    check_nats(
+        ::natsOptions_LoadCertificatesChain(settings, options.certificate_file.c_str(), options.key_file.c_str()),
+        "load --nats-cert");
 }
 
 std::string data_of(const natsMsg* message) {
@@ -53,7 +63,10 @@ std::string data_of(const natsMsg* message) {
 Delivery delivery_of(natsMsg* message) {
   NatsHandle<jsMsgMetaData> details(nullptr, ::jsMsgMetaData_Destroy);
   check_nats(nats_create(details, ::natsMsg_GetMetaData, message), "read a message");
-  return {.data = data_of(message), .receipt = ::natsMsg_GetReply(message), .stream_seq = details->Sequence.Stream, .attempt = details->NumDelivered};
+  return {.data = data_of(message),
+          .receipt = ::natsMsg_GetReply(message),
+          .stream_seq = details->Sequence.Stream,
+          .attempt = details->NumDelivered};
 }
 
 }  // namespace
@@ -87,7 +100,8 @@ void Broker::ensure_stream(jsStreamConfig& config) const {
   NatsHandle<jsStreamInfo> stream(nullptr, ::jsStreamInfo_Destroy);
   if (nats_create(stream, ::js_GetStreamInfo, streams_.get(), config.Name, nullptr, nullptr) == NATS_OK) return;
   const natsStatus status = nats_create(stream, ::js_AddStream, streams_.get(), &config, nullptr, nullptr);
-  if (status == NATS_NO_RESPONDERS) throw sys::Error("the broker has no JetStream; start nats-server with -js, and enable it for this account");
+  if (status == NATS_NO_RESPONDERS)
+    throw sys::Error("the broker has no JetStream; start nats-server with -js, and enable it for this account");
   check_nats(status, std::string("create the stream ") + config.Name);
 }
 
@@ -97,14 +111,16 @@ void Broker::check_connected() const {
 
 void Broker::publish(const std::string& subject, const std::string& id, std::string_view data) const {
   jsPubOptions options{.MsgId = id.c_str()};
-  const natsStatus status = ::js_Publish(nullptr, streams_.get(), subject.c_str(), data.data(), static_cast<int>(data.size()), &options, nullptr);
+  const natsStatus status = ::js_Publish(nullptr, streams_.get(), subject.c_str(), data.data(),
+                                         static_cast<int>(data.size()), &options, nullptr);
   if (status != NATS_OK) check_connected();
   check_nats(status, "publish to " + subject);
 }
 
 std::optional<std::string> Broker::last_event(const std::string& subject) const {
   NatsHandle<natsMsg> message(nullptr, ::natsMsg_Destroy);
-  const natsStatus status = nats_create(message, ::js_GetLastMsg, streams_.get(), event_stream, subject.c_str(), nullptr, nullptr);
+  const natsStatus status =
+      nats_create(message, ::js_GetLastMsg, streams_.get(), event_stream, subject.c_str(), nullptr, nullptr);
   if (status == NATS_NOT_FOUND) return std::nullopt;
   check_nats(status, "read the event stream");
   return data_of(message.get());
@@ -112,7 +128,8 @@ std::optional<std::string> Broker::last_event(const std::string& subject) const 
 
 Milliseconds Broker::join_queue(Milliseconds lease) {
   NatsHandle<jsConsumerInfo> consumer(nullptr, ::jsConsumerInfo_Destroy);
-  if (nats_create(consumer, ::js_GetConsumerInfo, streams_.get(), job_stream, queue_consumer, nullptr, nullptr) != NATS_OK) {
+  if (nats_create(consumer, ::js_GetConsumerInfo, streams_.get(), job_stream, queue_consumer, nullptr, nullptr) !=
+      NATS_OK) {
     jsConsumerConfig config{};
     ::jsConsumerConfig_Init(&config);
     config.Durable = queue_consumer;
@@ -120,13 +137,16 @@ Milliseconds Broker::join_queue(Milliseconds lease) {
     config.AckWait = in_nanoseconds(lease);
     config.MaxAckPending = -1;
     config.MaxWaiting = 10'000;
-    check_nats(nats_create(consumer, ::js_AddConsumer, streams_.get(), job_stream, &config, nullptr, nullptr), "create the queue's consumer");
+    check_nats(nats_create(consumer, ::js_AddConsumer, streams_.get(), job_stream, &config, nullptr, nullptr),
+               "create the queue's consumer");
   }
   jsSubOptions options{};
   ::jsSubOptions_Init(&options);
   options.Stream = job_stream;
   options.Consumer = queue_consumer;
-  check_nats(nats_create(subscription_, ::js_PullSubscribe, streams_.get(), job_subject, queue_consumer, nullptr, &options, nullptr), "join the queue");
+  check_nats(nats_create(subscription_, ::js_PullSubscribe, streams_.get(), job_subject, queue_consumer, nullptr,
+                         &options, nullptr),
+             "join the queue");
   return std::chrono::floor<Milliseconds>(std::chrono::nanoseconds(consumer->Config->AckWait));
 }
 
@@ -141,7 +161,9 @@ std::optional<Delivery> Broker::take_job(Milliseconds wait) const {
 
 void Broker::answer(const std::string& receipt, const char* verdict) const {
   NatsHandle<natsMsg> confirmation(nullptr, ::natsMsg_Destroy);
-  check_nats(nats_create(confirmation, ::natsConnection_RequestString, connection_.get(), receipt.c_str(), verdict, 5000), "answer for a job");
+  check_nats(
+      nats_create(confirmation, ::natsConnection_RequestString, connection_.get(), receipt.c_str(), verdict, 5000),
+      "answer for a job");
 }
 
 void Broker::follow_events(const std::string& subject, uint64_t first_stream_seq) {
@@ -151,7 +173,9 @@ void Broker::follow_events(const std::string& subject, uint64_t first_stream_seq
   options.Ordered = true;
   options.Config.DeliverPolicy = js_DeliverByStartSequence;
   options.Config.OptStartSeq = first_stream_seq;
-  check_nats(nats_create(subscription_, ::js_SubscribeSync, streams_.get(), subject.c_str(), nullptr, &options, nullptr), "follow the job");
+  check_nats(
+      nats_create(subscription_, ::js_SubscribeSync, streams_.get(), subject.c_str(), nullptr, &options, nullptr),
+      "follow the job");
 }
 
 std::optional<Delivery> Broker::next_event(Milliseconds wait) const {
@@ -162,7 +186,8 @@ std::optional<Delivery> Broker::next_event(Milliseconds wait) const {
   return delivery_of(message.get());
 }
 
-void stay_connected(const protocol::BrokerOptions& options, const std::stop_token& stop, const std::function<void(Broker&)>& work,
+void stay_connected(const protocol::BrokerOptions& options, const std::stop_token& stop,
+                    const std::function<void(Broker&)>& work,
                     const std::function<void(const std::string&)>& on_outage) {
   bool reported = false;
   while (!stop.stop_requested()) {

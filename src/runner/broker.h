@@ -15,7 +15,9 @@ constexpr const char* job_subject = "hutch.jobs";
 constexpr const char* event_stream = "HUTCH_EVENTS";
 
 // Either part may be `*`. An event of no job has `_` there.
-inline std::string event_subject(const std::string& runner, const std::string& job) { return "hutch.events." + runner + "." + (job.empty() ? "_" : job); }
+inline std::string event_subject(const std::string& runner, const std::string& job) {
+  return "hutch.events." + runner + "." + (job.empty() ? "_" : job);
+}
 
 struct Delivery {
   std::string data;
@@ -59,7 +61,8 @@ class Broker {
 
 // Calls `work` with a new connection after each failure, until it returns or `stop` is requested.
 // `on_outage` gets the reason, once for each outage.
-void stay_connected(const protocol::BrokerOptions& options, const std::stop_token& stop, const std::function<void(Broker&)>& work,
+void stay_connected(const protocol::BrokerOptions& options, const std::stop_token& stop,
+                    const std::function<void(Broker&)>& work,
                     const std::function<void(const std::string&)>& on_outage = {});
 
 }  // namespace hutch::runner

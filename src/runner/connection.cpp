@@ -20,7 +20,8 @@ constexpr uint32_t max_header_bytes = 16 * 1024;
 constexpr std::chrono::seconds longest_pause{30};
 
 std::string status_line(unsigned status) {
-  return "HTTP/1.1 " + std::to_string(status) + " " + std::string(http::obsolete_reason(http::int_to_status(status))) + "\r\n";
+  return "HTTP/1.1 " + std::to_string(status) + " " + std::string(http::obsolete_reason(http::int_to_status(status))) +
+         "\r\n";
 }
 
 // False if the parser needs more input.
@@ -29,10 +30,13 @@ bool feed(RequestParser& parser, std::string& input, size_t max_body_bytes) {
   boost::system::error_code error;
   input.erase(0, parser.put(boost::asio::buffer(input), error));
   if (error == http::error::header_limit || (error == http::error::need_more && input.size() > max_header_bytes)) {
-    throw ApiError(431, "header_too_large", "the header is over the limit of " + std::to_string(max_header_bytes) + " bytes");
+    throw ApiError(431, "header_too_large",
+                   "the header is over the limit of " + std::to_string(max_header_bytes) + " bytes");
   }
-  if (error == http::error::body_limit) throw ApiError(413, "too_large", "the body is over the limit of " + std::to_string(max_body_bytes) + " bytes");
-  if (error && error != http::error::need_more) throw ApiError(400, "bad_request", "this is not valid HTTP: " + error.message());
+  if (error == http::error::body_limit)
+    throw ApiError(413, "too_large", "the body is over the limit of " + std::to_string(max_body_bytes) + " bytes");
+  if (error && error != http::error::need_more)
+    throw ApiError(400, "bad_request", "this is not valid HTTP: " + error.message());
   return !error;
 }
 
@@ -48,7 +52,9 @@ Request request_of(http::request<http::string_body> message) {
 
 }  // namespace
 
-Reply Reply::json(unsigned status, const boost::json::value& value) { return {.status = status, .body = protocol::json_line(value)}; }
+Reply Reply::json(unsigned status, const boost::json::value& value) {
+  return {.status = status, .body = protocol::json_line(value)};
+}
 
 Reply Reply::of(const ApiError& error) {
   const boost::json::object details{{"code", error.code}, {"message", protocol::json_text(error.what())}};
@@ -56,7 +62,8 @@ Reply Reply::of(const ApiError& error) {
 }
 
 bool Connection::receive_more(bool within_request) {
-  if (within_request && !sys::wait_readable(socket_, longest_pause)) throw ApiError(408, "timeout", "the request stopped half-way");
+  if (within_request && !sys::wait_readable(socket_, longest_pause))
+    throw ApiError(408, "timeout", "the request stopped half-way");
   std::array<char, 16384> block;
   const ssize_t size = sys::attempt(::recv, socket_, block.data(), block.size(), 0);
   if (size > 0) input_.append(block.data(), size);
@@ -65,14 +72,16 @@ bool Connection::receive_more(bool within_request) {
 }
 
 std::optional<Request> Connection::read_request(size_t max_body_bytes) {
-  if (broken_ || streaming_ || !std::exchange(keep_alive_, false) || (input_.empty() && !receive_more(false))) return std::nullopt;
+  if (broken_ || streaming_ || !std::exchange(keep_alive_, false) || (input_.empty() && !receive_more(false)))
+    return std::nullopt;
   RequestParser parser;
   parser.header_limit(max_header_bytes);
   parser.body_limit(max_body_bytes);
   while (!parser.is_header_done()) {
     if (!feed(parser, input_, max_body_bytes)) receive_more(true);
   }
-  if (parser.get().count(http::field::transfer_encoding) > 0 && !parser.chunked()) throw ApiError(400, "bad_request", "the only transfer encoding is chunked");
+  if (parser.get().count(http::field::transfer_encoding) > 0 && !parser.chunked())
+    throw ApiError(400, "bad_request", "the only transfer encoding is chunked");
   if (boost::beast::iequals(parser.get()[http::field::expect], "100-continue")) transmit(status_line(100) + "\r\n");
   while (!parser.is_done()) {
     if (!feed(parser, input_, max_body_bytes)) receive_more(true);
@@ -92,7 +101,8 @@ void Connection::transmit(std::string_view bytes) {
 }
 
 void Connection::send(const Reply& reply) {
-  std::string head = status_line(reply.status) + "Content-Type: " + reply.content_type + "\r\nContent-Length: " + std::to_string(reply.body.size()) + "\r\n";
+  std::string head = status_line(reply.status) + "Content-Type: " + reply.content_type +
+                     "\r\nContent-Length: " + std::to_string(reply.body.size()) + "\r\n";
   if (reply.replayed) head += "Idempotent-Replayed: true\r\n";
   if (reply.status == 429) head += "Retry-After: 1\r\n";
   transmit(head + (keep_alive_ ? "\r\n" : "Connection: close\r\n\r\n") + reply.body);
@@ -100,7 +110,8 @@ void Connection::send(const Reply& reply) {
 
 void Connection::begin_stream() {
   streaming_ = true;
-  transmit(status_line(200) + "Content-Type: application/x-ndjson\r\n" + (chunked_ ? "Transfer-Encoding: chunked\r\n" : "") + (keep_alive_ ? "\r\n" : "Connection: close\r\n\r\n"));
+  transmit(status_line(200) + "Content-Type: application/x-ndjson\r\n" +
+           (chunked_ ? "Transfer-Encoding: chunked\r\n" : "") + (keep_alive_ ? "\r\n" : "Connection: close\r\n\r\n"));
 }
 
 void Connection::send_lines(std::string_view lines) {
@@ -123,7 +134,8 @@ void Connection::linger() const {
   ::shutdown(socket_, SHUT_WR);
   std::array<char, 16384> block;
   const auto deadline = Clock::now() + std::chrono::seconds(1);
-  while (Clock::now() < deadline && sys::wait_readable(socket_, Milliseconds(200)) && ::recv(socket_, block.data(), block.size(), 0) > 0) {
+  while (Clock::now() < deadline && sys::wait_readable(socket_, Milliseconds(200)) &&
+         ::recv(socket_, block.data(), block.size(), 0) > 0) {
   }
 }
 

@@ -34,7 +34,8 @@ void Database::run(const char* sql, const Values& values, const std::function<bo
   for (const auto& value : values) {
     const auto* text = std::get_if<std::string_view>(&value);
     check(text == nullptr ? ::sqlite3_bind_int64(statement.get(), ++index, std::get<int64_t>(value))
-                          : ::sqlite3_bind_text64(statement.get(), ++index, text->empty() ? "" : text->data(), text->size(), nullptr, SQLITE_UTF8));
+                          : ::sqlite3_bind_text64(statement.get(), ++index, text->empty() ? "" : text->data(),
+                                                  text->size(), nullptr, SQLITE_UTF8));
   }
   int code = ::sqlite3_step(statement.get());
   while (code == SQLITE_ROW && (!each || each({statement.get()}))) code = ::sqlite3_step(statement.get());

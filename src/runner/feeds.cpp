@@ -13,19 +13,21 @@ Position position_of(const Request& request) {
   for (const auto& [name, value] : request.query) {
     if (name == "after") {
       position.after = sys::parse_number<int64_t>(value).value_or(-1);
-      if (position.after < 0) throw ApiError(400, "bad_request", "after must be a sequence number, or 0 for the oldest");
+      if (position.after < 0)
+        throw ApiError(400, "bad_request", "after must be a sequence number, or 0 for the oldest");
     } else if (name == "follow" && sys::contains({"0", "1", "false", "true"}, value)) {
       position.follow = value == "1" || value == "true";
     } else {
-      throw ApiError(400, "bad_request", "cannot use the parameter " + name + "=" + value + "; this route takes after=SEQ and follow=1");
+      throw ApiError(400, "bad_request",
+                     "cannot use the parameter " + name + "=" + value + "; this route takes after=SEQ and follow=1");
     }
   }
   return position;
 }
 
 // `await` gets the store's newest sequence number as it was before the last `read`.
-void stream(Store& store, const Request& request, Connection& connection, const std::function<std::vector<StoredEvent>(int64_t)>& read,
-            const std::function<void(int64_t)>& await) {
+void stream(Store& store, const Request& request, Connection& connection,
+            const std::function<std::vector<StoredEvent>(int64_t)>& read, const std::function<void(int64_t)>& await) {
   Position position = position_of(request);
   const int64_t newest_at_start = store.last_seq();
   while (connection.is_open()) {
@@ -49,13 +51,15 @@ void stream(Store& store, const Request& request, Connection& connection, const 
 }  // namespace
 
 void stream_events(Store& store, const Request& request, Connection& connection) {
-  stream(store, request, connection, [&](int64_t cursor) { return store.events_after(cursor); },
-         [&](int64_t newest) { store.await_events(newest, connection.stop_token()); });
+  stream(
+      store, request, connection, [&](int64_t cursor) { return store.events_after(cursor); },
+      [&](int64_t newest) { store.await_events(newest, connection.stop_token()); });
 }
 
 void stream_messages(Store& store, const std::string& agent, const Request& request, Connection& connection) {
-  stream(store, request, connection, [&](int64_t cursor) { return store.messages_after(agent, cursor); },
-         [&](int64_t newest) { store.await_messages(newest, connection.stop_token()); });
+  stream(
+      store, request, connection, [&](int64_t cursor) { return store.messages_after(agent, cursor); },
+      [&](int64_t newest) { store.await_messages(newest, connection.stop_token()); });
 }
 
 }  // namespace hutch::runner

@@ -10,7 +10,8 @@ namespace {
 }
 
 std::string word_of(const boost::json::value& value, std::string_view name, const std::string& expected) {
-  if (!value.is_string() || value.get_string().find('\0') != boost::json::string::npos) refuse_field(name, expected + ", without NUL characters");
+  if (!value.is_string() || value.get_string().find('\0') != boost::json::string::npos)
+    refuse_field(name, expected + ", without NUL characters");
   return std::string(value.get_string());
 }
 
@@ -19,7 +20,8 @@ std::string word_of(const boost::json::value& value, std::string_view name, cons
 boost::json::value parse_json(const std::string& body) {
   boost::system::error_code error;
   boost::json::value value = boost::json::parse(body, error);
-  if (error) throw ApiError(400, "bad_json", "the body is not JSON in UTF-8, nested at most 32 deep: " + error.message());
+  if (error)
+    throw ApiError(400, "bad_json", "the body is not JSON in UTF-8, nested at most 32 deep: " + error.message());
   return value;
 }
 
@@ -30,7 +32,9 @@ Fields::Fields(const std::string& body, const Strings& known) {
   members_ = std::move(value.get_object());
   for (const auto& member : members_) {
     if (sys::contains(known, member.key())) continue;
-    throw ApiError(400, "bad_request", "unknown member \"" + std::string(member.key().substr(0, 80)) + "\"; this route takes " + sys::join(known, ", "));
+    throw ApiError(400, "bad_request",
+                   "unknown member \"" + std::string(member.key().substr(0, 80)) + "\"; this route takes " +
+                       sys::join(known, ", "));
   }
 }
 
@@ -57,7 +61,8 @@ Strings Fields::texts(std::string_view name) const {
 Milliseconds Fields::time(std::string_view name, Milliseconds fallback) const {
   const auto* value = find(name);
   if (value == nullptr) return fallback;
-  if (!value->is_int64() || value->get_int64() < 0 || value->get_int64() > INT32_MAX) refuse_field(name, "a whole number from 0 to " + std::to_string(INT32_MAX));
+  if (!value->is_int64() || value->get_int64() < 0 || value->get_int64() > INT32_MAX)
+    refuse_field(name, "a whole number from 0 to " + std::to_string(INT32_MAX));
   return Milliseconds(value->get_int64());
 }
 
@@ -70,7 +75,8 @@ Command Fields::command() const {
   if (!variables->is_object()) refuse_field("env", "an object of strings");
   for (const auto& member : variables->get_object()) {
     const std::string name = word_of(boost::json::value(member.key()), "env", "an object of strings");
-    if (name.empty() || name.find('=') != std::string::npos) refuse_field("env", "an object whose names are not empty and hold no '='");
+    if (name.empty() || name.find('=') != std::string::npos)
+      refuse_field("env", "an object whose names are not empty and hold no '='");
     command.environment.push_back(name + "=" + word_of(member.value(), "env", "an object of strings"));
   }
   return command;

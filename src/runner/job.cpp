@@ -17,21 +17,35 @@ std::string job_id_of(const std::string& message) {
   const boost::json::value job = boost::json::parse(message, error);
   const auto* member = job.is_object() ? job.get_object().if_contains("id") : nullptr;
   const std::string id(member != nullptr && member->is_string() ? member->get_string() : "");
-  return id.size() <= max_job_id_bytes && id.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos ? id : "";
+  return id.size() <= max_job_id_bytes &&
+                 id.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos
+             ? id
+             : "";
 }
 
-std::optional<Exit> attempt_job(Service& service, Agents& agents, const std::string& job, const Delivery& delivery, const std::stop_token& stop) {
-  if (job.empty()) throw ApiError(400, "bad_request", "a job must be a JSON object with an \"id\" of up to 32 lower-case letters, digits and dashes");
+std::optional<Exit> attempt_job(Service& service, Agents& agents, const std::string& job, const Delivery& delivery,
+                                const std::stop_token& stop) {
+  if (job.empty())
+    throw ApiError(400, "bad_request",
+                   "a job must be a JSON object with an \"id\" of up to 32 lower-case letters, digits and dashes");
   if (delivery.attempt > service.options.job_attempts) {
-    throw ApiError(500, "gave_up", "the job was handed out " + sys::counted(delivery.attempt - 1, "time") + ", and no runner finished it");
+    throw ApiError(
+        500, "gave_up",
+        "the job was handed out " + sys::counted(delivery.attempt - 1, "time") + ", and no runner finished it");
   }
   const Fields fields(delivery.data, {"id", "project", "profiles", "command", "env", "cwd"});
   const Command command = fields.command();
-  const AgentSpec spec{.id = job + "." + std::to_string(delivery.attempt), .project = fields.text("project"), .profiles = fields.texts("profiles"), .job = job};
+  const AgentSpec spec{.id = job + "." + std::to_string(delivery.attempt),
+                       .project = fields.text("project"),
+                       .profiles = fields.texts("profiles"),
+                       .job = job};
   const auto agent = agents.provision(spec);
   std::optional<Exit> exit;
   try {
-    service.store.append({.agent = spec.id, .job = job, .type = "hutch.job_started", .data = boost::json::serialize(boost::json::object{{"attempt", delivery.attempt}})});
+    service.store.append({.agent = spec.id,
+                          .job = job,
+                          .type = "hutch.job_started",
+                          .data = boost::json::serialize(boost::json::object{{"attempt", delivery.attempt}})});
     agent->start(command);
     exit = agent->await_exit(stop);
   } catch (const std::exception&) {

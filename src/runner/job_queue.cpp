@@ -73,8 +73,9 @@ class QueueWorker {
 
 void work_on_queue(Service& service, Agents& agents, const std::stop_token& stop) {
   QueueWorker worker(service, agents);
-  stay_connected(service.options.broker, stop, [&](Broker& broker) { worker.work(broker, stop); },
-                 [](const std::string& why) { sys::tell(why + "; no job is taken until it is back"); });
+  stay_connected(
+      service.options.broker, stop, [&](Broker& broker) { worker.work(broker, stop); },
+      [](const std::string& why) { sys::tell(why + "; no job is taken until it is back"); });
 }
 
 }  // namespace hutch::runner

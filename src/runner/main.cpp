@@ -15,7 +15,8 @@ Options read_options() {
   protocol::WireReader reader(bytes);
   uint8_t version = 0;
   reader(version);
-  if (version != protocol::wire_version) throw sys::Error("hutch and hutch-runner are of different versions; install both again");
+  if (version != protocol::wire_version)
+    throw sys::Error("hutch and hutch-runner are of different versions; install both again");
   Options options;
   reader(options);
   return options;

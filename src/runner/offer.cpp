@@ -11,27 +11,33 @@ namespace hutch::runner {
 namespace {
 
 std::string offered_project(const protocol::ServeOptions& options, const std::string& wanted) {
-  const auto path = wanted.find('\0') == std::string::npos ? sys::real_path(sys::join_path(options.projects.at(0), wanted) + "/.") : std::nullopt;
-  if (path && std::ranges::any_of(options.projects, [&](const auto& root) { return sys::is_within(*path, root); })) return *path;
+  const auto path = wanted.find('\0') == std::string::npos
+                        ? sys::real_path(sys::join_path(options.projects.at(0), wanted) + "/.")
+                        : std::nullopt;
+  if (path && std::ranges::any_of(options.projects, [&](const auto& root) { return sys::is_within(*path, root); }))
+    return *path;
   // One answer for both faults, so that it tells nothing about the rest of the host.
-  throw ApiError(403, "project_not_offered", "the project '" + wanted.substr(0, 200) + "' is not a directory under " + sys::join(options.projects, " or ") +
-                                                 "; name one that is, or add it with `hutch serve --projects`");
+  throw ApiError(403, "project_not_offered",
+                 "the project '" + wanted.substr(0, 200) + "' is not a directory under " +
+                     sys::join(options.projects, " or ") +
+                     "; name one that is, or add it with `hutch serve --projects`");
 }
 
 void check_profile(const protocol::ServeOptions& options, const std::string& name) {
   if (name.find('/') != std::string::npos || name.ends_with(".toml")) {
-    throw ApiError(403, "profile_not_offered", "'" + name.substr(0, 200) + "' is a file; a request can name only installed profiles");
+    throw ApiError(403, "profile_not_offered",
+                   "'" + name.substr(0, 200) + "' is a file; a request can name only installed profiles");
   }
   if (!options.profiles.empty() && !sys::contains(options.profiles, name)) {
-    throw ApiError(403, "profile_not_offered", "the profile '" + name.substr(0, 200) + "' is not offered; name one of: " + sys::join(options.profiles, ", "));
+    throw ApiError(
+        403, "profile_not_offered",
+        "the profile '" + name.substr(0, 200) + "' is not offered; name one of: " + sys::join(options.profiles, ", "));
   }
 }
 
 }  // namespace
 
-void check_id(const std::string& id) try {
-  protocol::check_name(id, "id");
-} catch (const sys::Error& error) {
+void check_id(const std::string& id) try { protocol::check_name(id, "id"); } catch (const sys::Error& error) {
   throw ApiError(400, "bad_id", error.what());
 }
 
@@ -39,15 +45,21 @@ Policy offered_policy(const protocol::ServeOptions& options, const AgentSpec& sp
   constexpr size_t most_profiles = 64;
   check_id(spec.id);
   check_socket_length(options.runtime_directory, spec.id);
-  if (spec.profiles.size() > most_profiles) throw ApiError(400, "bad_request", "a request can name at most " + std::to_string(most_profiles) + " profiles");
-  Policy policy{.project = offered_project(options, spec.project), .profiles = spec.profiles,
-                .sockets = {{.host_path = agent_socket_path(options.runtime_directory, spec.id), .inside_path = "/run/hutch/agent.sock"}}};
-  if (policy.profiles.empty() && !options.profiles.empty()) policy.profiles = {options.bases.empty() ? options.profiles.front() : options.bases.front()};
+  if (spec.profiles.size() > most_profiles)
+    throw ApiError(400, "bad_request", "a request can name at most " + std::to_string(most_profiles) + " profiles");
+  Policy policy{.project = offered_project(options, spec.project),
+                .profiles = spec.profiles,
+                .sockets = {{.host_path = agent_socket_path(options.runtime_directory, spec.id),
+                             .inside_path = "/run/hutch/agent.sock"}}};
+  if (policy.profiles.empty() && !options.profiles.empty())
+    policy.profiles = {options.bases.empty() ? options.profiles.front() : options.bases.front()};
   for (const auto& name : policy.profiles) check_profile(options, name);
   if (!options.bases.empty() && std::ranges::find_first_of(policy.profiles, options.bases) == policy.profiles.end()) {
-    throw ApiError(403, "profile_not_offered", "the default base, workspace, is not offered; add one of: " + sys::join(options.bases, ", "));
+    throw ApiError(403, "profile_not_offered",
+                   "the default base, workspace, is not offered; add one of: " + sys::join(options.bases, ", "));
   }
-  for (const auto& path : {options.runtime_directory, options.state_directory, options.broker.credentials_file, options.broker.key_file}) {
+  for (const auto& path :
+       {options.runtime_directory, options.state_directory, options.broker.credentials_file, options.broker.key_file}) {
     if (!path.empty()) policy.options.push_back("--hide=" + path);
   }
   for (const auto& path : {options.broker.ca_file, options.broker.certificate_file}) {

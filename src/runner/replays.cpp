@@ -14,33 +14,42 @@ constexpr int64_t kept_agent_bytes = int64_t{1} << 20;
 std::string fingerprint(const Request& request) {
   const std::string whole = request.method + " " + request.target + "\n" + request.body;
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  ::SHA256(reinterpret_cast<const unsigned char*>(whole.data()), whole.size(), reinterpret_cast<unsigned char*>(digest.data()));
+  ::SHA256(reinterpret_cast<const unsigned char*>(whole.data()), whole.size(),
+           reinterpret_cast<unsigned char*>(digest.data()));
   return to_base64(digest);
 }
 
 }  // namespace
 
-Reply Replays::once(const std::string& agent, const Request& request, const std::function<Reply(const Remember&)>& work) {
+Reply Replays::once(const std::string& agent, const Request& request,
+                    const std::function<Reply(const Remember&)>& work) {
   if (!request.idempotency_key) return work([](Database&, const Reply&) {});
   const std::string& key = *request.idempotency_key;
-  if (key.empty() || key.size() > max_key_bytes) throw ApiError(400, "bad_request", "an Idempotency-Key must have 1 to " + std::to_string(max_key_bytes) + " bytes");
+  if (key.empty() || key.size() > max_key_bytes)
+    throw ApiError(400, "bad_request", "an Idempotency-Key must have 1 to " + std::to_string(max_key_bytes) + " bytes");
   const std::string print = fingerprint(request);
   const KeyedLocks::Hold hold(keys_, agent + "/" + key);
   std::optional<Reply> first;
   store_.read([&](Database& database) {
-    database.run("SELECT request, status, body FROM replies WHERE agent = ? AND key = ?", {agent, key}, [&](Database::Row row) {
-      if (row.text(0) != print) throw ApiError(422, "key_reused", "this Idempotency-Key came with another request before; use a new key for each");
-      first = {.status = static_cast<unsigned>(row.number(1)), .body = row.text(2), .replayed = true};
-      return false;
-    });
+    database.run("SELECT request, status, body FROM replies WHERE agent = ? AND key = ?", {agent, key},
+                 [&](Database::Row row) {
+                   if (row.text(0) != print)
+                     throw ApiError(422, "key_reused",
+                                    "this Idempotency-Key came with another request before; use a new key for each");
+                   first = {.status = static_cast<unsigned>(row.number(1)), .body = row.text(2), .replayed = true};
+                   return false;
+                 });
   });
   if (first) return *first;
 
   bool remembered = false;
   const Remember remember = [&](Database& database, const Reply& reply) {
-    const int64_t total = database.number("SELECT max(total) FROM replies WHERE agent = ?", {agent}) + std::ssize(reply.body) + std::ssize(key) + std::ssize(print);
-    database.run("DELETE FROM replies WHERE agent = ? AND total < ?", {agent, total - (agent.empty() ? kept_api_bytes : kept_agent_bytes)});
-    database.run("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?)", {agent, key, print, int64_t{reply.status}, total, reply.body});
+    const int64_t total = database.number("SELECT max(total) FROM replies WHERE agent = ?", {agent}) +
+                          std::ssize(reply.body) + std::ssize(key) + std::ssize(print);
+    database.run("DELETE FROM replies WHERE agent = ? AND total < ?",
+                 {agent, total - (agent.empty() ? kept_api_bytes : kept_agent_bytes)});
+    database.run("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?)",
+                 {agent, key, print, int64_t{reply.status}, total, reply.body});
     remembered = true;
   };
   Reply reply = work(remember);
@@ -48,7 +57,8 @@ Reply Replays::once(const std::string& agent, const Request& request, const std:
   return reply;
 }
 
-Reply Replays::append_once(const std::string& agent, const Request& request, const std::function<Event()>& make_event, const Store::Change& also) {
+Reply Replays::append_once(const std::string& agent, const Request& request, const std::function<Event()>& make_event,
+                           const Store::Change& also) {
   return once(agent, request, [&](const Remember& remember) {
     Reply reply;
     store_.append(make_event(), [&](Database& database, int64_t seq) {

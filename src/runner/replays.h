@@ -18,7 +18,8 @@ class Replays {
   Reply once(const std::string& agent, const Request& request, const std::function<Reply(const Remember&)>& work);
 
   // For a request whose whole effect is one event. Answers with its sequence number.
-  Reply append_once(const std::string& agent, const Request& request, const std::function<Event()>& make_event, const Store::Change& also = {});
+  Reply append_once(const std::string& agent, const Request& request, const std::function<Event()>& make_event,
+                    const Store::Change& also = {});
 
  private:
   Store& store_;

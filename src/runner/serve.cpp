@@ -19,8 +19,10 @@ namespace hutch::runner {
 namespace {
 
 sys::Fd claim(const std::string& directory, const std::string& flag) {
-  sys::Fd lock = sys::open_file(".", O_RDONLY, 0, sys::open_private_directory(directory, true, "choose another " + flag).get());
-  if (sys::attempt(::flock, lock.get(), LOCK_EX | LOCK_NB) == -1) throw sys::Error("another runner is using " + directory + "; stop it, or choose another " + flag);
+  sys::Fd lock =
+      sys::open_file(".", O_RDONLY, 0, sys::open_private_directory(directory, true, "choose another " + flag).get());
+  if (sys::attempt(::flock, lock.get(), LOCK_EX | LOCK_NB) == -1)
+    throw sys::Error("another runner is using " + directory + "; stop it, or choose another " + flag);
   return lock;
 }
 
@@ -29,15 +31,20 @@ void check_before_creating(const protocol::ServeOptions& options) {
   sys::open_private_directory(options.runtime_directory, false, "choose another --runtime-dir");
   sys::open_private_directory(options.state_directory, false, "choose another --state-dir");
   if (options.broker.url.empty()) return;
-  check_socket_length(options.runtime_directory, protocol::generate_name("job") + "." + std::to_string(options.job_attempts));
+  check_socket_length(options.runtime_directory,
+                      protocol::generate_name("job") + "." + std::to_string(options.job_attempts));
   Broker(options.broker).check_connected();
 }
 
 void mark_running(Store& store, bool running) {
-  const bool was_running = store.read([](Database& database) { return database.number("SELECT running FROM runner"); }) != 0;
-  const Event event = running ? Event{.type = "hutch.startup", .data = boost::json::serialize(boost::json::object{{"after_crash", was_running}, {"version", HUTCH_VERSION}})}
+  const bool was_running =
+      store.read([](Database& database) { return database.number("SELECT running FROM runner"); }) != 0;
+  const Event event = running ? Event{.type = "hutch.startup",
+                                      .data = boost::json::serialize(boost::json::object{{"after_crash", was_running},
+                                                                                         {"version", HUTCH_VERSION}})}
                               : Event{.type = "hutch.shutdown", .data = "{}"};
-  store.append(event, [&](Database& database, int64_t) { database.run("UPDATE runner SET running = ?", {int64_t{running}}); });
+  store.append(event,
+               [&](Database& database, int64_t) { database.run("UPDATE runner SET running = ?", {int64_t{running}}); });
 }
 
 }  // namespace
@@ -49,7 +56,8 @@ void serve(const protocol::ServeOptions& options) {
   check_before_creating(options);
   const sys::Fd runtime_lock = claim(options.runtime_directory, "--runtime-dir");
   SocketFile socket(options.runtime_directory + "/api.sock", false);
-  const sys::Fd state_lock = options.state_directory == options.runtime_directory ? sys::Fd() : claim(options.state_directory, "--state-dir");
+  const sys::Fd state_lock =
+      options.state_directory == options.runtime_directory ? sys::Fd() : claim(options.state_directory, "--state-dir");
 
   Service service(options);
   mark_running(service.store, true);

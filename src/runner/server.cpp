@@ -24,7 +24,8 @@ std::optional<Reply> reply_from(const std::function<std::optional<Reply>()>& wor
 }  // namespace
 
 Server::Server(sys::Fd listener, Options options)
-    : listener_(std::move(listener)), options_(std::move(options)),
+    : listener_(std::move(listener)),
+      options_(std::move(options)),
       acceptor_(start_thread([this](const std::stop_token& stop, int stop_fd) { accept_peers(stop, stop_fd); })) {}
 
 Server::~Server() {
@@ -34,7 +35,9 @@ Server::~Server() {
     peer.thread.request_stop();
     ::shutdown(peer.socket.get(), SHUT_RD);
   }
-  peer_left_.wait_for(lock, std::chrono::seconds(2), [this] { return std::ranges::none_of(peers_, [](const Peer& peer) { return bool(peer.socket); }); });
+  peer_left_.wait_for(lock, std::chrono::seconds(2), [this] {
+    return std::ranges::none_of(peers_, [](const Peer& peer) { return bool(peer.socket); });
+  });
   for (auto& peer : peers_) ::shutdown(peer.socket.get(), SHUT_RDWR);
   lock.unlock();
   peers_.clear();
@@ -55,7 +58,9 @@ void Server::admit(sys::Fd socket) {
   const std::scoped_lock lock(mutex_);
   peers_.remove_if([](const Peer& peer) { return !peer.socket; });
   if (peers_.size() >= options_.max_connections) {
-    const ApiError error(429, "too_many_connections", "the limit is " + std::to_string(options_.max_connections) + " connections at once; close some");
+    const ApiError error(
+        429, "too_many_connections",
+        "the limit is " + std::to_string(options_.max_connections) + " connections at once; close some");
     Connection(socket.get(), {}).send(Reply::of(error));
     throw ApiError(error);
   }

@@ -6,7 +6,8 @@ namespace hutch::runner {
 
 // What every part of one runner shares.
 struct Service {
-  explicit Service(protocol::ServeOptions given) : options(std::move(given)), store(options.state_directory, options.retention) {}
+  explicit Service(protocol::ServeOptions given)
+      : options(std::move(given)), store(options.state_directory, options.retention) {}
 
   const protocol::ServeOptions options;
   Store store;

@@ -12,21 +12,26 @@
 
 namespace hutch::runner {
 
-std::string agent_socket_path(const std::string& runtime_directory, const std::string& id) { return runtime_directory + "/agents/" + id + "/agent.sock"; }
+std::string agent_socket_path(const std::string& runtime_directory, const std::string& id) {
+  return runtime_directory + "/agents/" + id + "/agent.sock";
+}
 
 void check_socket_length(const std::string& runtime_directory, const std::string& id) {
   constexpr size_t limit = sizeof(sockaddr_un::sun_path) - 1;  // Most clients need room for a NUL.
   const std::string path = agent_socket_path(runtime_directory, id.empty() ? "x" : id);
   if (path.size() <= limit) return;
   throw ApiError(400, "socket_path_too_long",
-                 "the socket path " + path + " has " + std::to_string(path.size()) + " bytes, and the limit is " + std::to_string(limit) + "; shorten " +
-                     (id.empty() ? "--runtime-dir" : "the id, or the runner's --runtime-dir,") + " by " + sys::counted(path.size() - limit, "byte"));
+                 "the socket path " + path + " has " + std::to_string(path.size()) + " bytes, and the limit is " +
+                     std::to_string(limit) + "; shorten " +
+                     (id.empty() ? "--runtime-dir" : "the id, or the runner's --runtime-dir,") + " by " +
+                     sys::counted(path.size() - limit, "byte"));
 }
 
 void remove_stale_socket(const std::string& path) {
   const auto status = sys::try_lstat(path);
   if (!status) return;
-  if (!S_ISSOCK(status->st_mode) || status->st_uid != ::geteuid()) throw sys::Error(path + " is not a socket of yours; move it away, or choose another --runtime-dir");
+  if (!S_ISSOCK(status->st_mode) || status->st_uid != ::geteuid())
+    throw sys::Error(path + " is not a socket of yours; move it away, or choose another --runtime-dir");
   const sys::Fd directory = sys::open_file(sys::parent_path(path), O_PATH);
   if (sys::connect_unix(directory.get(), sys::base_name(path), SOCK_STREAM | SOCK_NONBLOCK) || errno != ECONNREFUSED) {
     throw sys::Error("something is listening on " + path + "; stop it, or choose another --runtime-dir");
@@ -34,7 +39,8 @@ void remove_stale_socket(const std::string& path) {
   sys::must("remove " + path, ::unlink, path.c_str());
 }
 
-SocketFile::SocketFile(std::string path, bool owns_directory) : path_(std::move(path)), owns_directory_(owns_directory) {
+SocketFile::SocketFile(std::string path, bool owns_directory)
+    : path_(std::move(path)), owns_directory_(owns_directory) {
   remove_stale_socket(path_);
   const sys::Fd directory = sys::open_private_directory(sys::parent_path(path_), true, "remove it");
   try {

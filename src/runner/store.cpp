@@ -21,7 +21,9 @@ std::string create_store_file(const std::string& directory) {
   return path;
 }
 
-int64_t unix_milliseconds() { return std::chrono::floor<Milliseconds>(std::chrono::system_clock::now()).time_since_epoch().count(); }
+int64_t unix_milliseconds() {
+  return std::chrono::floor<Milliseconds>(std::chrono::system_clock::now()).time_since_epoch().count();
+}
 
 // The query gives seq, time, agent, job, type and data.
 std::vector<StoredEvent> select_events(Database& database, const char* sql, const Database::Values& values) {
@@ -59,7 +61,8 @@ int64_t Store::append(const Event& event, const Change& also) {
   write([&](Database& database) {
     seq = ++tally_.last_seq;
     tally_.bytes += event.data.size();
-    database.run("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", {seq, unix_milliseconds(), event.agent, event.job, event.type, event.data});
+    database.run("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)",
+                 {seq, unix_milliseconds(), event.agent, event.job, event.type, event.data});
     if (also) also(database, seq);
   });
   return seq;
@@ -81,14 +84,18 @@ void Store::keep_message(Database& database, int64_t seq) {
   tally_.last_message = seq;
   const std::string agent = database.text("SELECT agent FROM events WHERE seq = ?", {seq});
   database.run("INSERT INTO messages SELECT agent, seq, time, data FROM events WHERE seq = ?", {seq});
-  database.run("DELETE FROM messages WHERE agent = ?1 AND seq <= (SELECT seq FROM messages WHERE agent = ?1 ORDER BY seq DESC LIMIT 1 OFFSET ?2)", {agent, kept_messages});
+  database.run(
+      "DELETE FROM messages WHERE agent = ?1 AND seq <= (SELECT seq FROM messages WHERE agent = ?1 ORDER BY seq DESC "
+      "LIMIT 1 OFFSET ?2)",
+      {agent, kept_messages});
 }
 
 void Store::write_batches(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     std::unique_lock lock(mutex_);
     // An idle runner wakes too, to remove what has grown old.
-    more_writes_.wait_for(lock, stop, std::min<Milliseconds>(retention_.age, std::chrono::minutes(1)), [this] { return !waiting_.empty(); });
+    more_writes_.wait_for(lock, stop, std::min<Milliseconds>(retention_.age, std::chrono::minutes(1)),
+                          [this] { return !waiting_.empty(); });
     std::vector<Write> batch = std::exchange(waiting_, {});
     lock.unlock();
     commit(batch);
@@ -125,7 +132,8 @@ void Store::prune() {
   const int64_t before = tally_.pruned;
   const int64_t oldest = unix_milliseconds() - retention_.age.count();
   writer_.run("SELECT seq, time, length(CAST(data AS BLOB)) FROM events ORDER BY seq", {}, [&](Database::Row row) {
-    const bool is_over = static_cast<uint64_t>(tally_.last_seq - tally_.pruned) >= retention_.events || tally_.bytes > retention_.bytes;
+    const bool is_over =
+        static_cast<uint64_t>(tally_.last_seq - tally_.pruned) >= retention_.events || tally_.bytes > retention_.bytes;
     if (!is_over && row.number(1) >= oldest) return false;
     tally_.pruned = row.number(0);
     tally_.bytes -= row.number(2);
@@ -141,14 +149,19 @@ std::vector<StoredEvent> Store::events_after(int64_t cursor) {
   auto events = select_events(reader_, "SELECT * FROM events WHERE seq > ? ORDER BY seq", {cursor});
   const int64_t pruned = events.empty() ? reader_.number("SELECT pruned FROM runner") : events.front().seq - 1;
   if (cursor != 0 && cursor < pruned) {
-    throw ApiError(410, "cursor_expired", "retention has removed the events up to " + std::to_string(pruned) + "; resume with after=0, and raise the --retain limits");
+    throw ApiError(410, "cursor_expired",
+                   "retention has removed the events up to " + std::to_string(pruned) +
+                       "; resume with after=0, and raise the --retain limits");
   }
   return events;
 }
 
 std::vector<StoredEvent> Store::messages_after(const std::string& agent, int64_t cursor) {
   const std::scoped_lock lock(reader_mutex_);
-  return select_events(reader_, "SELECT seq, time, agent, '', 'hutch.message', data FROM messages WHERE agent = ? AND seq > ? ORDER BY seq", {agent, cursor});
+  return select_events(
+      reader_,
+      "SELECT seq, time, agent, '', 'hutch.message', data FROM messages WHERE agent = ? AND seq > ? ORDER BY seq",
+      {agent, cursor});
 }
 
 void Store::await_events(int64_t cursor, const std::stop_token& stop) {

@@ -15,7 +15,10 @@ namespace {
 
 std::string job_message(const std::string& id, const protocol::SubmitOptions& options) {
   const auto list = [](const Strings& words) { return boost::json::array(words.begin(), words.end()); };
-  std::string message = boost::json::serialize(boost::json::object{{"id", id}, {"project", options.project}, {"profiles", list(options.profiles)}, {"command", list(options.command)}});
+  std::string message = boost::json::serialize(boost::json::object{{"id", id},
+                                                                   {"project", options.project},
+                                                                   {"profiles", list(options.profiles)},
+                                                                   {"command", list(options.command)}});
   if (sys::as_utf8(message) != message) throw sys::Error("a job's command, project and profiles must be valid UTF-8");
   return message;
 }
@@ -42,7 +45,8 @@ std::optional<int> show_event(const std::string& line) {
   if (type == "hutch.output") print_output(data);
   if (type == "hutch.denied") sys::tell("the job was denied " + text(data.at("host")) + ": " + text(data.at("reason")));
   if (type == "hutch.job_started" && data.at("attempt") != 1) {
-    sys::tell("the job's runner fell silent, so it starts again on " + text(event.at("runner")) + "; its output may repeat");
+    sys::tell("the job's runner fell silent, so it starts again on " + text(event.at("runner")) +
+              "; its output may repeat");
   }
   if (type != "hutch.job_finished") return std::nullopt;
   if (data.at("error").is_string()) sys::tell(text(data.at("error")));

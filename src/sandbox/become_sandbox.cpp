@@ -7,7 +7,6 @@
 #include "sandbox/direct.h"
 #include "sandbox/engine.h"
 #include "sandbox/init.h"
-
 #include "sandbox/privileges.h"
 #include "sandbox/view.h"
 #include "sys/error.h"
@@ -30,7 +29,8 @@ void part_from_caller(const Inheritance& inherited) {
   sys::close_others(std::move(keep));
   // Commands bring their own streams; holding the caller's would keep its pipes open.
   sys::point_at_null(STDIN_FILENO);
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) sys::must("redirect to /dev/null", ::dup2, STDIN_FILENO, stream);
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
+    sys::must("redirect to /dev/null", ::dup2, STDIN_FILENO, stream);
   die_with(inherited.supervisor);
   forget_host_strings();
   sys::must("leave the caller's session", ::setsid);
@@ -40,7 +40,8 @@ void part_from_caller(const Inheritance& inherited) {
 void proceed_with(const protocol::Channel& supervisor) {
   auto news = supervisor.receive();
   if (!news || news->as<protocol::Proceed>() == nullptr) ::_exit(protocol::status_refused);
-  for (const auto& network : news->descriptors) sys::must("enter the network namespace", ::setns, network.get(), CLONE_NEWNET);
+  for (const auto& network : news->descriptors)
+    sys::must("enter the network namespace", ::setns, network.get(), CLONE_NEWNET);
 }
 
 // Takes our ids, builds the view and joins the network.
@@ -54,7 +55,8 @@ void furnish(const protocol::Plan& plan, Inheritance& inherited, sys::Fd& self) 
     // Only a new user namespace stops our mounts from spreading to the host by itself.
     sys::restrict_mount(sys::open_file("/", O_PATH).get(), 0, true, "/", MS_SLAVE);
   }
-  const bool writes_to_proc_later = plan.engine || (plan.direct && (plan.direct->disable_user_namespaces || !plan.direct->exec_label.empty()));
+  const bool writes_to_proc_later =
+      plan.engine || (plan.direct && (plan.direct->disable_user_namespaces || !plan.direct->exec_label.empty()));
   if (writes_to_proc_later) {
     // The view may cover the host's /proc, or make it read-only.
     self = sys::open_file("self", O_PATH, 0, sys::clone_tree(sys::open_file("/proc", O_PATH).get(), "/proc").get());
@@ -80,9 +82,11 @@ int run_supervised(const protocol::Plan& plan, Inheritance& inherited) {
   sys::Fd self = sys::open_file("/proc/self", O_PATH);
   furnish(plan, inherited, self);
   restrict_resources(plan.limits);
-  const protocol::Channel engine = plan.engine ? leave_engine_behind(plan, *plan.engine, self.get()) : protocol::Channel();
+  const protocol::Channel engine =
+      plan.engine ? leave_engine_behind(plan, *plan.engine, self.get()) : protocol::Channel();
   std::vector<sys::Fd> handles;
-  for (const char* name : {"ns/pid", "ns/mnt", "mounts"}) handles.push_back(sys::open_file(name, O_RDONLY, 0, self.get()));
+  for (const char* name : {"ns/pid", "ns/mnt", "mounts"})
+    handles.push_back(sys::open_file(name, O_RDONLY, 0, self.get()));
   self.reset();
 
   drop_privileges();  // After the view: mounting needs the capabilities.
@@ -107,7 +111,9 @@ int run_unsupervised(const protocol::Plan& plan, const protocol::DirectCommand& 
 
 }  // namespace
 
-unsigned long clone_flags(const protocol::Plan& plan) { return plan.process.namespaces & ~static_cast<unsigned long>(CLONE_NEWNET); }
+unsigned long clone_flags(const protocol::Plan& plan) {
+  return plan.process.namespaces & ~static_cast<unsigned long>(CLONE_NEWNET);
+}
 
 int become_sandbox(const protocol::Plan& plan, Inheritance& inherited) {
   try {

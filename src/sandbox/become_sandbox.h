@@ -9,7 +9,7 @@ namespace hutch::sandbox {
 struct Inheritance {
   protocol::Channel supervisor;
   protocol::Channel door;
-  
+
   std::vector<sys::Fd> mounts;  // By index of step.
   uid_t host_uid = ::geteuid();
   gid_t host_gid = ::getegid();

@@ -20,10 +20,13 @@ void Canceller::signal(pid_t group, int number, Complaint complain) {
     signal_group(group, number);
     return;
   }
-  const auto killer = running_.insert(running_.end(), {.pid = 0, .group = group, .number = number, .complain = std::move(complain)});
+  const auto killer =
+      running_.insert(running_.end(), {.pid = 0, .group = group, .number = number, .complain = std::move(complain)});
   sys::SpawnOptions options;
   options.change_directory(process_.directory);
-  if (const int code = options.start(killer->pid, process_.killer, {process_.killer, std::to_string(group), ::sigabbrev_np(number)}, environment_of(process_))) {
+  if (const int code =
+          options.start(killer->pid, process_.killer, {process_.killer, std::to_string(group), ::sigabbrev_np(number)},
+                        environment_of(process_))) {
     conclude(killer, "could not start (" + sys::describe_errno(code) + ")");
     return;
   }
@@ -35,12 +38,14 @@ void Canceller::signal(pid_t group, int number, Complaint complain) {
 
 void Canceller::on_child_exit(pid_t pid, int wait_status) {
   const auto killer = std::ranges::find(running_, pid, &Killer::pid);
-  if (killer != running_.end()) conclude(killer, wait_status == 0 ? "" : "failed with status " + std::to_string(sys::shell_status(wait_status)));
+  if (killer != running_.end())
+    conclude(killer, wait_status == 0 ? "" : "failed with status " + std::to_string(sys::shell_status(wait_status)));
 }
 
 void Canceller::conclude(std::list<Killer>::iterator killer, const std::string& fault) {
   if (!fault.empty()) {
-    killer->complain("the exec killer " + process_.killer + " " + fault + ", so hutch sent " + ::sigabbrev_np(killer->number) + " to the group itself");
+    killer->complain("the exec killer " + process_.killer + " " + fault + ", so hutch sent " +
+                     ::sigabbrev_np(killer->number) + " to the group itself");
   }
   // A KILL is a promise, whatever the killer made of it.
   if (!fault.empty() || killer->number == SIGKILL) signal_group(killer->group, killer->number);

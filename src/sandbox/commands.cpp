@@ -14,13 +14,16 @@ using protocol::Received;
 
 void Commands::start(const protocol::Spawn& request, std::vector<sys::Fd> descriptors) {
   if (descriptors.size() != 4) return;
-  const auto command = commands_.insert(commands_.end(), {.id = ++last_id_, .is_main = request.is_main, .client = protocol::Channel(std::move(descriptors[0]))});
+  const auto command = commands_.insert(
+      commands_.end(),
+      {.id = ++last_id_, .is_main = request.is_main, .client = protocol::Channel(std::move(descriptors[0]))});
   const std::array streams{descriptors[1].get(), descriptors[2].get(), descriptors[3].get()};
   try {
     if (request.terminal || request.contained) {
       start_keeper(command, request, streams);
     } else {
-      std::visit([&](auto result) { on_news(command, Received{std::move(result)}); }, start_command(process_, request, streams));
+      std::visit([&](auto result) { on_news(command, Received{std::move(result)}); },
+                 start_command(process_, request, streams));
     }
   } catch (const sys::Error& error) {
     on_news(command, Received{protocol::NotStarted{.status = protocol::status_refused, .message = error.what()}});
@@ -37,13 +40,13 @@ void Commands::start_keeper(Handle command, const protocol::Spawn& request, cons
 }
 
 void Commands::on_news(Handle command, const Received& news) {
-  
   if (const auto* started = std::get_if<protocol::Started>(&news.message)) {
     command->pid = started->pid;
     command->client_watch = loop_.on(command->client.fd(), [this, command] { hear_client(command); });
   }
   command->client.offer(news.message, sys::numbers_of(news.descriptors));
-  if (std::holds_alternative<protocol::Exited>(news.message) || std::holds_alternative<protocol::NotStarted>(news.message)) {
+  if (std::holds_alternative<protocol::Exited>(news.message) ||
+      std::holds_alternative<protocol::NotStarted>(news.message)) {
     main_ended_ |= command->is_main;
     commands_.erase(command);
   }
@@ -53,7 +56,8 @@ void Commands::hear_keeper(Handle command) {
   if (const auto news = command->keeper.receive()) {
     on_news(command, *news);
   } else if (command->pid == 0) {
-    on_news(command, Received{protocol::NotStarted{.status = protocol::status_refused, .message = "cannot create a terminal or session for the command"}});
+    on_news(command, Received{protocol::NotStarted{.status = protocol::status_refused,
+                                                   .message = "cannot create a terminal or session for the command"}});
   } else {
     // The keeper was killed. Without it the command has no terminal and no container, so it goes too.
     ::kill(-command->pid, SIGKILL);

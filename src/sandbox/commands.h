@@ -29,7 +29,7 @@ class Commands {
     uint64_t id = 0;
     bool is_main = false;
     pid_t pid = 0;
-    
+
     protocol::Channel client;
     protocol::Channel keeper;
     sys::Watch client_watch;

@@ -1,9 +1,10 @@
 #include "sandbox/direct.h"
 
-#include <algorithm>
 #include <linux/securebits.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+
+#include <algorithm>
 
 #include "sys/error.h"
 #include "sys/files.h"
@@ -22,7 +23,8 @@ std::string enter_directory(const protocol::DirectCommand& command) {
 
 void finish_confinement(const protocol::DirectCommand& command) {
   if (command.die_with_parent) sys::must("arm the parent-death signal", ::prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-  for (const auto& program : command.filters) sys::load_filter({reinterpret_cast<const sock_filter*>(program.data()), program.size() / sizeof(sock_filter)});
+  for (const auto& program : command.filters)
+    sys::load_filter({reinterpret_cast<const sock_filter*>(program.data()), program.size() / sizeof(sock_filter)});
 }
 
 [[noreturn]] void become_command(const protocol::DirectCommand& command, const std::string& directory) {
@@ -38,7 +40,8 @@ void finish_confinement(const protocol::DirectCommand& command) {
   sys::fail("execvp " + command.program);
 }
 
-int reap_all(const protocol::DirectCommand& command, pid_t first, const protocol::Channel& supervisor, std::vector<int> keep) {
+int reap_all(const protocol::DirectCommand& command, pid_t first, const protocol::Channel& supervisor,
+             std::vector<int> keep) {
   keep.insert(keep.end(), {supervisor.fd(), command.sync_fd});
   sys::close_others(std::move(keep));
   finish_confinement(command);
@@ -56,7 +59,9 @@ int reap_all(const protocol::DirectCommand& command, pid_t first, const protocol
 
 void settle_namespaces(const protocol::Plan& plan, int self) {
   const protocol::DirectCommand& command = plan.direct.value();
-  if (command.hostname) sys::must("set hostname to " + *command.hostname, ::sethostname, command.hostname->data(), command.hostname->size());
+  if (command.hostname)
+    sys::must("set hostname to " + *command.hostname, ::sethostname, command.hostname->data(),
+              command.hostname->size());
   if (command.switches_ids) {
     sys::must("keep capabilities", ::prctl, PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0);
     sys::must("switch to the gid", ::setgid, plan.process.gid);
@@ -91,7 +96,7 @@ int run_direct(const protocol::DirectCommand& command, const protocol::Channel& 
 
   std::vector<sys::Fd> locks;
   for (const auto& path : command.lock_files) {
-    struct flock whole {.l_type = F_RDLCK};
+    struct flock whole{.l_type = F_RDLCK};
     sys::must("lock " + path, ::fcntl, locks.emplace_back(sys::open_file(path, O_RDONLY)).get(), F_SETLK, &whole);
   }
   const pid_t first = sys::must("start the command", ::fork);

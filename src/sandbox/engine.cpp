@@ -1,9 +1,9 @@
 #include "sandbox/engine.h"
 
-#include <algorithm>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "sys/error.h"
@@ -27,9 +27,11 @@ std::vector<pid_t> containers_that_listen() {
   for (const auto& process : sys::list_processes()) {
     bool is_first = false;
     bool has_handler = false;
-    for (const auto& line : sys::split(sys::try_read_file(sys::process_file(process.pid, "status")).value_or(""), '\n')) {
+    for (const auto& line :
+         sys::split(sys::try_read_file(sys::process_file(process.pid, "status")).value_or(""), '\n')) {
       if (line.starts_with("NSpid:")) is_first = line.ends_with("\t1") && process.pid != 1;
-      if (line.starts_with("SigCgt:")) has_handler = ((sys::parse_number<uint64_t>(line.substr(8), 16).value_or(0) >> (SIGTERM - 1)) & 1) != 0;
+      if (line.starts_with("SigCgt:"))
+        has_handler = ((sys::parse_number<uint64_t>(line.substr(8), 16).value_or(0) >> (SIGTERM - 1)) & 1) != 0;
     }
     if (is_first && has_handler && !process.is_zombie) found.push_back(process.pid);
   }
@@ -72,12 +74,18 @@ class EngineKeeper {
   // Each major version gets a store of its own, because one can hang on another's.
   std::string prepare() {
     const auto mount_on = [](const std::string& type, const std::string& path) {
-      sys::attach_mount(sys::new_mount(type, {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC).get(), sys::open_file(path, O_PATH).get(), path);
+      sys::attach_mount(sys::new_mount(type, {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC).get(),
+                        sys::open_file(path, O_PATH).get(), path);
     };
     mount_on("proc", "/proc");
     mount_on("tmpfs", "/sys/fs/cgroup");
-    const Strings words = sys::split(sys::trim(sys::run_program({.arguments = {engine_.podman, "--version"}, .environment = engine_.environment}, std::chrono::seconds(30)).text), ' ');
-    const auto major = words.empty() ? std::nullopt : sys::parse_number<int>(words.back().substr(0, words.back().find('.')));
+    const Strings words = sys::split(
+        sys::trim(sys::run_program({.arguments = {engine_.podman, "--version"}, .environment = engine_.environment},
+                                   std::chrono::seconds(30))
+                      .text),
+        ' ');
+    const auto major =
+        words.empty() ? std::nullopt : sys::parse_number<int>(words.back().substr(0, words.back().find('.')));
     if (!major) throw sys::Error(engine_.podman + " --version failed");
     if (words.back().starts_with("4.3.")) init_.offer(protocol::Warning{std::string(protocol::old_podman_warning)});
     return engine_.store + "/podman-" + std::to_string(*major);
@@ -87,10 +95,14 @@ class EngineKeeper {
     if (starts_++ == 0) store_ = prepare();
     const sys::Fd log = sys::open_file(engine_log, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     // Socket activation wants the program's own pid in its environment, which a shell can supply.
-    sys::Child podman = sys::spawn({.arguments = {"/bin/sh", "-c", R"(LISTEN_FDS=1 LISTEN_PID=$$ exec "$@")", "sh", engine_.podman, "--root", store_ + "/storage",
-                                                  "--runroot", "/run/containers/storage", "--tmpdir", "/run/libpod", "--network-config-dir", store_ + "/networks",
-                                                  "--storage-driver", "overlay", "system", "service", "--time=0"},
-                                    .environment = engine_.environment, .descriptors = {-1, log.get(), log.get(), listener_.get()}, .directory = "/"});
+    sys::Child podman =
+        sys::spawn({.arguments = {"/bin/sh", "-c", R"(LISTEN_FDS=1 LISTEN_PID=$$ exec "$@")", "sh", engine_.podman,
+                                  "--root", store_ + "/storage", "--runroot", "/run/containers/storage", "--tmpdir",
+                                  "/run/libpod", "--network-config-dir", store_ + "/networks", "--storage-driver",
+                                  "overlay", "system", "service", "--time=0"},
+                    .environment = engine_.environment,
+                    .descriptors = {-1, log.get(), log.get(), listener_.get()},
+                    .directory = "/"});
     podman_ = podman.pid();
     podman.abandon();
   }
@@ -143,7 +155,8 @@ void lock_view(const protocol::SubordinateIds& ids, int self) {
 }
 
 protocol::Channel start_engine(const protocol::EnginePlan& engine) {
-  sys::Fd listener = sys::listen_unix(sys::open_exact(sys::parent_path(engine.socket), O_PATH).get(), sys::base_name(engine.socket), SOCK_STREAM);
+  sys::Fd listener = sys::listen_unix(sys::open_exact(sys::parent_path(engine.socket), O_PATH).get(),
+                                      sys::base_name(engine.socket), SOCK_STREAM);
   auto ends = protocol::Channel::pair();
   const auto keep = [&] {
     sys::close_others({listener.get(), ends.second.fd()});

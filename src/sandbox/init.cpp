@@ -11,8 +11,13 @@ namespace {
 
 class Init {
  public:
-  Init(const protocol::Plan& plan, const protocol::Channel& supervisor, const protocol::Channel& door, const protocol::Channel& engine)
-      : supervisor_(supervisor), door_(door), engine_(engine), commands_(loop_, plan.process, supervisor), children_(sys::catch_signals({SIGCHLD})) {
+  Init(const protocol::Plan& plan, const protocol::Channel& supervisor, const protocol::Channel& door,
+       const protocol::Channel& engine)
+      : supervisor_(supervisor),
+        door_(door),
+        engine_(engine),
+        commands_(loop_, plan.process, supervisor),
+        children_(sys::catch_signals({SIGCHLD})) {
     supervisor_watch_ = loop_.on(supervisor_.fd(), [this] { hear_supervisor(); });
     door_watch_ = loop_.on(door_.fd(), [this] { answer_door(); });
     children_watch_ = loop_.on(children_.get(), [this] {
@@ -37,7 +42,8 @@ class Init {
     while (!is_over()) loop_.run_once();
     if (engine_.offer(protocol::Stop{})) {
       const auto deadline = Clock::now() + Milliseconds(1500);
-      while (sys::wait_readable(engine_.fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) && hear_engine()) {
+      while (sys::wait_readable(engine_.fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) &&
+             hear_engine()) {
       }
     }
     if (commands_.reap()) {
@@ -68,7 +74,8 @@ class Init {
       auto request = door_.receive();
       if (!request) door_watch_.reset();
       const auto* spawn = request ? request->as<protocol::Spawn>() : nullptr;
-      if (spawn != nullptr && !stopping_ && !commands_.main_has_ended()) commands_.start(*spawn, std::move(request->descriptors));
+      if (spawn != nullptr && !stopping_ && !commands_.main_has_ended())
+        commands_.start(*spawn, std::move(request->descriptors));
     } catch (const sys::Error& error) {
       supervisor_.offer(protocol::Warning{error.what()});  // One bad request must not end the others.
     }
@@ -119,7 +126,8 @@ class Init {
 
 }  // namespace
 
-protocol::Ended serve(const protocol::Plan& plan, const protocol::Channel& supervisor, const protocol::Channel& door, const protocol::Channel& engine) {
+protocol::Ended serve(const protocol::Plan& plan, const protocol::Channel& supervisor, const protocol::Channel& door,
+                      const protocol::Channel& engine) {
   return Init(plan, supervisor, door, engine).run();
 }
 

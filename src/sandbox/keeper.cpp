@@ -49,7 +49,8 @@ void end_descendants() {
 
 }  // namespace
 
-int keep_command(const protocol::ProcessPlan& process, const protocol::Spawn& request, std::array<int, 3> streams, const protocol::Channel& init) {
+int keep_command(const protocol::ProcessPlan& process, const protocol::Spawn& request, std::array<int, 3> streams,
+                 const protocol::Channel& init) {
   sys::close_others({init.fd(), streams[0], streams[1], streams[2]});
   sigset_t all;
   sigfillset(&all);

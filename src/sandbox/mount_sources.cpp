@@ -1,6 +1,7 @@
 #include "sandbox/mount_sources.h"
 
 #include <algorithm>
+
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/mounts.h"
@@ -54,9 +55,11 @@ uint64_t mount_attributes(const MountStep& step) {
 
 uint64_t mount_propagation(const protocol::View& view) { return view.follow_host_mounts ? MS_SLAVE : MS_PRIVATE; }
 
-MountSources::MountSources(const protocol::View& view, std::vector<sys::Fd> given) : view_(view), mounts_(std::move(given)) {
+MountSources::MountSources(const protocol::View& view, std::vector<sys::Fd> given)
+    : view_(view), mounts_(std::move(given)) {
   mounts_.resize(view.steps.size());
-  if (std::ranges::count(view.steps, Kind::overlay, &MountStep::kind) > 0) sys::must("enter /proc/self/fd", ::chdir, "/proc/self/fd");
+  if (std::ranges::count(view.steps, Kind::overlay, &MountStep::kind) > 0)
+    sys::must("enter /proc/self/fd", ::chdir, "/proc/self/fd");
   for (size_t i = starts_in_place(view) ? 1 : 0; i < mounts_.size(); ++i) {
     const MountStep& step = view.steps[i];
     if (mounts_[i]) {
@@ -67,7 +70,8 @@ MountSources::MountSources(const protocol::View& view, std::vector<sys::Fd> give
   }
   for (size_t i = 0; i < mounts_.size(); ++i) {
     const MountStep& step = view.steps[i];
-    if (step.kind == Kind::data || step.kind == Kind::hide || step.temporary) mounts_[i] = acquire_from_scratch(step, i);
+    if (step.kind == Kind::data || step.kind == Kind::hide || step.temporary)
+      mounts_[i] = acquire_from_scratch(step, i);
   }
 }
 
@@ -81,7 +85,8 @@ sys::Fd MountSources::acquire_from_host(const MountStep& step) const {
   const sys::Fd source = sys::open_exact(step.source, O_PATH);
   if (step.source_identity) {
     const sys::Stat status = sys::stat_of(source.get());
-    if (*step.source_identity != std::pair(status.st_dev, status.st_ino)) throw sys::Error("cannot bind " + step.source + ": it was replaced meanwhile");
+    if (*step.source_identity != std::pair(status.st_dev, status.st_ino))
+      throw sys::Error("cannot bind " + step.source + ": it was replaced meanwhile");
   }
   sys::Fd mount = sys::clone_tree(source.get(), step.source);
   sys::restrict_mount(mount.get(), mount_attributes(step), true, step.source, mount_propagation(view_));
@@ -96,7 +101,8 @@ sys::Fd MountSources::acquire_from_scratch(const MountStep& step, size_t index) 
   }
   const std::string name = std::to_string(index);
   if (step.temporary) {
-    for (const auto& part : {name, name + "-work"}) sys::must("prepare an overlay", ::mkdirat, scratch_.get(), part.c_str(), 0755);
+    for (const auto& part : {name, name + "-work"})
+      sys::must("prepare an overlay", ::mkdirat, scratch_.get(), part.c_str(), 0755);
     return make_overlay(step, scratch_.get(), name, name + "-work");
   }
   sys::Fd source;

@@ -24,10 +24,13 @@ void add_local_address(int netlink, const sys::Address& address, unsigned prefix
     rtattr attribute;
     std::array<uint8_t, 16> bytes;
   } request{};
-  request.header = {.nlmsg_len = static_cast<uint32_t>(sizeof request - 16 + size), .nlmsg_type = RTM_NEWADDR,
+  request.header = {.nlmsg_len = static_cast<uint32_t>(sizeof request - 16 + size),
+                    .nlmsg_type = RTM_NEWADDR,
                     .nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE};
-  request.message = {.ifa_family = static_cast<uint8_t>(address.family()), .ifa_prefixlen = static_cast<uint8_t>(prefix_bits),
-                     .ifa_flags = IFA_F_NODAD, .ifa_index = 1};
+  request.message = {.ifa_family = static_cast<uint8_t>(address.family()),
+                     .ifa_prefixlen = static_cast<uint8_t>(prefix_bits),
+                     .ifa_flags = IFA_F_NODAD,
+                     .ifa_index = 1};
   request.attribute = {.rta_len = static_cast<uint16_t>(RTA_LENGTH(size)), .rta_type = IFA_LOCAL};
   std::memcpy(request.bytes.data(), &address.bytes.at(16 - size), size);
   sys::must(action, ::send, netlink, &request, request.header.nlmsg_len, 0);
@@ -49,7 +52,8 @@ std::vector<sys::Fd> configure(const protocol::NetworkPlan& network, int netlink
     if (listener.role == Listener::Role::direct && protocol::scope_of(listener.address) != protocol::Scope::loopback) {
       add_local_address(netlink, listener.address, listener.address.is_v4() ? 32 : 128);
     }
-    sockets.push_back(sys::open_socket(listener.address.family(), listener.role == Listener::Role::dns_udp ? SOCK_DGRAM : SOCK_STREAM));
+    sockets.push_back(sys::open_socket(listener.address.family(),
+                                       listener.role == Listener::Role::dns_udp ? SOCK_DGRAM : SOCK_STREAM));
     sys::serve_on(sockets.back().get(), listener.address, listener.port);
   }
   return sockets;

@@ -1,11 +1,12 @@
 #include "sandbox/privileges.h"
 
-#include <algorithm>
 #include <linux/capability.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+
+#include <algorithm>
 
 #include "sys/error.h"
 #include "sys/files.h"
@@ -39,8 +40,6 @@ void pin_to_processors(size_t count) {
 
 }  // namespace
 
-
-
 void drop_privileges(uint64_t kept) {
   const auto is_kept = [&](int capability) { return ((kept >> capability) & 1) != 0; };
   for (int capability = 0; capability < 64; ++capability) {
@@ -58,11 +57,13 @@ void drop_privileges(uint64_t kept) {
   }
   sys::must("drop capabilities", ::syscall, SYS_capset, &header, sets.data());
   for (int capability = 0; capability < 64; ++capability) {
-    if (is_kept(capability)) sys::must("keep a capability", ::prctl, PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0);
+    if (is_kept(capability))
+      sys::must("keep a capability", ::prctl, PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0);
   }
   sys::must("forbid new privileges", ::prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   sys::must("read capabilities", ::syscall, SYS_capget, &header, sets.data());
-  if ((sets[0].permitted | (uint64_t{sets[1].permitted} << 32)) != kept) throw sys::Error("cannot drop capabilities: some are still held");
+  if ((sets[0].permitted | (uint64_t{sets[1].permitted} << 32)) != kept)
+    throw sys::Error("cannot drop capabilities: some are still held");
 }
 
 void forget_host_strings() {
@@ -92,7 +93,8 @@ void restrict_sockets(const protocol::ProcessPlan& process) {
   if (process.block_host_sockets) {
     // Any file rule forbids renames across directories unless this right is granted.
     rules.allow(sys::open_file("/", O_PATH).get(), landlock::refer, "/");
-    for (const auto& path : process.sockets) rules.allow(sys::open_exact(path, O_PATH).get(), landlock::resolve_unix, path);
+    for (const auto& path : process.sockets)
+      rules.allow(sys::open_exact(path, O_PATH).get(), landlock::resolve_unix, path);
   }
   rules.enforce();
 }

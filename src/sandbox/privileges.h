@@ -4,8 +4,6 @@
 
 namespace hutch::sandbox {
 
-
-
 // Gives up every capability but those in the bit set `kept`, for good, and checks that it worked.
 void drop_privileges(uint64_t kept = 0);
 

@@ -13,7 +13,8 @@ using protocol::NotStarted;
 
 // As a shell does: the first executable match, or else one that exists, to fail on with 126.
 std::optional<std::string> locate(const std::string& name, const Strings& environment, const std::string& directory) {
-  if (name.find('/') != std::string::npos) return sys::join_path(directory, name.starts_with("./") ? name.substr(2) : name);
+  if (name.find('/') != std::string::npos)
+    return sys::join_path(directory, name.starts_with("./") ? name.substr(2) : name);
   const auto variable = std::ranges::find_if(environment, [](const auto& entry) { return entry.starts_with("PATH="); });
   std::optional<std::string> unusable;
   for (const auto& entry : sys::split(variable == environment.end() || name.empty() ? "" : variable->substr(5), ':')) {
@@ -27,10 +28,14 @@ std::optional<std::string> locate(const std::string& name, const Strings& enviro
 }
 
 NotStarted failure(const std::string& name, int code, bool program_exists) {
-  if (code == ENOENT && !program_exists) return {.status = protocol::status_not_found, .message = name + ": command not found in the sandbox"};
-  if (code == ENOENT) return {.status = protocol::status_not_found, .message = "cannot run " + name + ": its interpreter is not in the sandbox; grant that with --ro"};
+  if (code == ENOENT && !program_exists)
+    return {.status = protocol::status_not_found, .message = name + ": command not found in the sandbox"};
+  if (code == ENOENT)
+    return {.status = protocol::status_not_found,
+            .message = "cannot run " + name + ": its interpreter is not in the sandbox; grant that with --ro"};
   const bool our_fault = code == EAGAIN || code == ENOMEM || code == EMFILE;
-  return {.status = our_fault ? protocol::status_refused : protocol::status_not_executable, .message = "cannot run " + name + ": " + sys::describe_errno(code)};
+  return {.status = our_fault ? protocol::status_refused : protocol::status_not_executable,
+          .message = "cannot run " + name + ": " + sys::describe_errno(code)};
 }
 
 }  // namespace
@@ -39,17 +44,22 @@ Strings environment_of(const protocol::ProcessPlan& process, const Strings& over
   Strings environment = overrides;
   for (const auto& variable : process.environment) {
     const std::string prefix = variable.name + "=";
-    if (std::ranges::none_of(overrides, [&](const auto& entry) { return entry.starts_with(prefix); })) environment.push_back(prefix + variable.value);
+    if (std::ranges::none_of(overrides, [&](const auto& entry) { return entry.starts_with(prefix); }))
+      environment.push_back(prefix + variable.value);
   }
   return environment;
 }
 
-StartResult start_command(const protocol::ProcessPlan& process, const protocol::Spawn& request, const std::array<int, 3>& streams, int terminal) {
-  if (request.arguments.empty()) return NotStarted{.status = protocol::status_refused, .message = "the command is empty"};
+StartResult start_command(const protocol::ProcessPlan& process, const protocol::Spawn& request,
+                          const std::array<int, 3>& streams, int terminal) {
+  if (request.arguments.empty())
+    return NotStarted{.status = protocol::status_refused, .message = "the command is empty"};
   const std::string& name = request.arguments[0];
-  const std::string directory = request.directory.empty() ? process.directory : sys::join_path(process.directory, request.directory);
+  const std::string directory =
+      request.directory.empty() ? process.directory : sys::join_path(process.directory, request.directory);
   if (::access((directory + "/.").c_str(), X_OK) != 0) {
-    return NotStarted{.status = protocol::status_refused, .message = "cannot enter " + directory + " in the sandbox: " + sys::describe_errno(errno)};
+    return NotStarted{.status = protocol::status_refused,
+                      .message = "cannot enter " + directory + " in the sandbox: " + sys::describe_errno(errno)};
   }
   const Strings environment = environment_of(process, request.environment);
   const auto program = locate(name, environment, directory);
@@ -73,7 +83,8 @@ StartResult start_command(const protocol::ProcessPlan& process, const protocol::
   } else if (::access(program->c_str(), X_OK) != 0) {
     code = errno;
   } else if (const int wrapper_code = start_through(process.wrapper)) {
-    return NotStarted{.status = protocol::status_refused, .message = failure("the exec wrapper " + process.wrapper, wrapper_code, true).message};
+    return NotStarted{.status = protocol::status_refused,
+                      .message = failure("the exec wrapper " + process.wrapper, wrapper_code, true).message};
   }
   if (code != 0) return failure(name, code, ::access(program->c_str(), F_OK) == 0);
   return protocol::Started{pid};

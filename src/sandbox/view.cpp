@@ -29,7 +29,8 @@ std::string octal(mode_t mode) {
 // Every target is reached from the new root's descriptor, so no link can lead out of it.
 class ViewBuilder {
  public:
-  ViewBuilder(const protocol::View& view, MountSources& sources) : view_(view), sources_(sources), root_(sys::open_file("/", O_PATH)) {}
+  ViewBuilder(const protocol::View& view, MountSources& sources)
+      : view_(view), sources_(sources), root_(sys::open_file("/", O_PATH)) {}
 
   void apply_steps() {
     for (size_t i = 0; i < view_.steps.size(); ++i) {
@@ -54,8 +55,9 @@ class ViewBuilder {
 
   // Where links aren't followed, a link as the last component is itself the target.
   [[nodiscard]] Fd find(const std::string& path) const {
-    return view_.follow_links ? sys::try_open(root_.get(), path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS)
-                              : sys::try_open(root_.get(), path, O_PATH | O_NOFOLLOW, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+    return view_.follow_links
+               ? sys::try_open(root_.get(), path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS)
+               : sys::try_open(root_.get(), path, O_PATH | O_NOFOLLOW, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
   }
 
  private:
@@ -70,10 +72,13 @@ class ViewBuilder {
     if (errno != ENOENT) sys::fail("reach " + path + " in the sandbox");
     const Fd parent = parent_of(path);
     const std::string name = sys::base_name(path);
-    const int made = S_ISDIR(mode) ? sys::attempt(::mkdirat, parent.get(), name.c_str(), mode) : sys::attempt(::mknodat, parent.get(), name.c_str(), mode, 0);
+    const int made = S_ISDIR(mode) ? sys::attempt(::mkdirat, parent.get(), name.c_str(), mode)
+                                   : sys::attempt(::mknodat, parent.get(), name.c_str(), mode, 0);
     if (made == -1 && errno != EEXIST) sys::fail("create " + path + " in the sandbox");
-    const auto dangling = made == -1 && view_.follow_links && links_followed < 40 ? sys::read_link(name, parent.get()) : std::nullopt;
-    return dangling ? find_or_create(sys::join_path(sys::parent_path(path), *dangling), mode, links_followed + 1) : existing(path);
+    const auto dangling =
+        made == -1 && view_.follow_links && links_followed < 40 ? sys::read_link(name, parent.get()) : std::nullopt;
+    return dangling ? find_or_create(sys::join_path(sys::parent_path(path), *dangling), mode, links_followed + 1)
+                    : existing(path);
   }
 
   Fd parent_of(const std::string& path) { return find_or_create(sys::parent_path(path), S_IFDIR | parent_mode_); }
@@ -100,7 +105,8 @@ class ViewBuilder {
         break;
       }
       case Kind::devpts:
-        attach(sys::new_mount("devpts", {{"ptmxmode", "0666"}, {"mode", "620"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC), step);
+        attach(sys::new_mount("devpts", {{"ptmxmode", "0666"}, {"mode", "620"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
+               step);
         break;
       case Kind::mqueue:
         attach(sys::new_mount("mqueue", {}, 0), step);
@@ -130,7 +136,8 @@ class ViewBuilder {
 
   void make_directory(const MountStep& step) {
     const Fd directory = find_or_create(step.target, S_IFDIR | step.mode);
-    if (!S_ISDIR(sys::stat_of(directory.get()).st_mode)) sys::fail("create " + step.target + " in the sandbox", ENOTDIR);
+    if (!S_ISDIR(sys::stat_of(directory.get()).st_mode))
+      sys::fail("create " + step.target + " in the sandbox", ENOTDIR);
   }
 
   void make_link(const MountStep& step) {
@@ -141,13 +148,15 @@ class ViewBuilder {
     const auto present = code == EEXIST ? sys::read_link(name, parent.get()) : std::nullopt;
     if (code != EEXIST) sys::fail("make the link " + step.target, code);
     if (!present) throw sys::Error("cannot make the link " + step.target + ": destination exists and is not a symlink");
-    if (present != step.source) throw sys::Error("cannot make the link " + step.target + ": existing destination is " + *present);
+    if (present != step.source)
+      throw sys::Error("cannot make the link " + step.target + ": existing destination is " + *present);
   }
 
   void write_file(const MountStep& step) {
     parent_of(step.target);
     const uint64_t resolve = RESOLVE_IN_ROOT | (view_.follow_links ? RESOLVE_NO_MAGICLINKS : RESOLVE_NO_SYMLINKS);
-    const Fd file = sys::try_open(root_.get(), step.target, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, resolve, step.mode);
+    const Fd file =
+        sys::try_open(root_.get(), step.target, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, resolve, step.mode);
     if (!file) sys::fail("create " + step.target + " in the sandbox");
     sys::write_all(file.get(), step.content);
   }
@@ -179,7 +188,7 @@ bool must_drop_scratch(const protocol::View& view) {
 
 bool needs_restoring(MountStep& step) {
   const Fd target = sys::try_open_exact(step.target, O_PATH | O_NOFOLLOW);
-  struct statx status {};
+  struct statx status{};
   if (!target || ::statx(target.get(), "", AT_EMPTY_PATH, STATX_TYPE, &status) == -1) return false;
   if (step.kind == Kind::hide) step.mode = status.stx_mode & S_IFMT;
   return (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0;

@@ -1,10 +1,10 @@
 #include "supervisor/cgroup.h"
 
-#include <algorithm>
 #include <dirent.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "protocol/names.h"
@@ -32,7 +32,9 @@ void Cgroup::set_limits(const protocol::Limits& limits) const {
   }
   if (limits.pids != 0) sys::write_to(path_ + "/pids.max", std::to_string(limits.pids + 1));  // Init counts too.
   constexpr int period = 100'000;
-  if (limits.cpus != 0) sys::write_to(path_ + "/cpu.max", std::to_string(std::llround(limits.cpus * period)) + " " + std::to_string(period));
+  if (limits.cpus != 0)
+    sys::write_to(path_ + "/cpu.max",
+                  std::to_string(std::llround(limits.cpus * period)) + " " + std::to_string(period));
 }
 
 void Cgroup::admit(pid_t init) const { sys::write_to(path_ + "/run/cgroup.procs", std::to_string(init)); }
@@ -40,16 +42,18 @@ void Cgroup::admit(pid_t init) const { sys::write_to(path_ + "/run/cgroup.procs"
 std::string Cgroup::limit_reached() const {
   const auto counted = [&](const std::string& file, const std::string& event) {
     const Strings lines = sys::split(sys::try_read_file(path_ + "/" + file).value_or(""), '\n');
-    return std::ranges::any_of(lines, [&](const auto& line) { return line.starts_with(event + " ") && line != event + " 0"; });
+    return std::ranges::any_of(lines,
+                               [&](const auto& line) { return line.starts_with(event + " ") && line != event + " 0"; });
   };
   if (counted("memory.events", "oom_kill")) return "memory";
   return counted("pids.events", "max") ? "pids" : "";
 }
 
 void remove_cgroup(const std::string& path) {
-  struct statfs system {};
+  struct statfs system{};
   if (::statfs(path.c_str(), &system) != 0 || system.f_type != CGROUP2_SUPER_MAGIC) return;
-  for (const auto& entry : ::access(path.c_str(), R_OK) == 0 ? sys::list_directory(path) : std::vector<sys::DirectoryEntry>{}) {
+  for (const auto& entry :
+       ::access(path.c_str(), R_OK) == 0 ? sys::list_directory(path) : std::vector<sys::DirectoryEntry>{}) {
     if (entry.type == DT_DIR) remove_cgroup(path + "/" + entry.name);
   }
   ::rmdir(path.c_str());

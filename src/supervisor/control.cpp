@@ -6,7 +6,8 @@
 
 namespace hutch::supervisor {
 
-ControlServer::ControlServer(sys::EventLoop& loop, sys::Fd listener, std::string name, const protocol::Channel& door, StopHandler stop)
+ControlServer::ControlServer(sys::EventLoop& loop, sys::Fd listener, std::string name, const protocol::Channel& door,
+                             StopHandler stop)
     : loop_(loop), listener_(std::move(listener)), name_(std::move(name)), door_(door), stop_(std::move(stop)) {
   accepting_ = loop_.on(listener_.get(), [this] {
     sys::Fd connection(sys::attempt(::accept4, listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
@@ -46,12 +47,14 @@ void ControlServer::tell_owner(const protocol::Message& message) const {
   constexpr int most_unread_bytes = 64 * 1024;
   for (const auto& client : clients_) {
     int unread = 0;
-    if (client.is_owner && ::ioctl(client.channel.fd(), TIOCOUTQ, &unread) == 0 && unread < most_unread_bytes) client.channel.offer(message);
+    if (client.is_owner && ::ioctl(client.channel.fd(), TIOCOUTQ, &unread) == 0 && unread < most_unread_bytes)
+      client.channel.offer(message);
   }
 }
 
 void ControlServer::announce(const protocol::Report& report) const {
-  for (const auto& client : clients_) client.channel.offer(protocol::Finished{.report = report, .json = protocol::to_json(report)});
+  for (const auto& client : clients_)
+    client.channel.offer(protocol::Finished{.report = report, .json = protocol::to_json(report)});
 }
 
 }  // namespace hutch::supervisor

@@ -12,7 +12,8 @@ class ControlServer {
  public:
   using StopHandler = std::function<void(Milliseconds grace)>;
 
-  ControlServer(sys::EventLoop& loop, sys::Fd listener, std::string name, const protocol::Channel& door, StopHandler stop);
+  ControlServer(sys::EventLoop& loop, sys::Fd listener, std::string name, const protocol::Channel& door,
+                StopHandler stop);
 
   // The sandbox ends when this client goes away.
   void adopt_owner(protocol::Channel owner, const std::string& project);

@@ -11,19 +11,28 @@ std::optional<Diagnosis> diagnose_namespaces(int code, const HostReader& read) {
   const auto setting = [&](const std::string& name) { return std::string(sys::trim(read("/proc/sys/" + name))); };
   for (const std::string kind : {"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"}) {
     if (setting("user/max_" + kind + "_namespaces") == "0") {
-      return Diagnosis{"user.max_" + kind + "_namespaces is 0", "run `sudo sysctl -w user.max_" + kind + "_namespaces=15000`"};
+      return Diagnosis{"user.max_" + kind + "_namespaces is 0",
+                       "run `sudo sysctl -w user.max_" + kind + "_namespaces=15000`"};
     }
   }
-  if (code == ENOSPC) return Diagnosis{"a limit on the number or depth of namespaces is reached", "end some sandboxes, or raise the user.max_*_namespaces sysctls"};
+  if (code == ENOSPC)
+    return Diagnosis{"a limit on the number or depth of namespaces is reached",
+                     "end some sandboxes, or raise the user.max_*_namespaces sysctls"};
   if (setting("kernel/unprivileged_userns_clone") == "0") {
-    return Diagnosis{"kernel.unprivileged_userns_clone is 0", "run `sudo sysctl -w kernel.unprivileged_userns_clone=1`"};
+    return Diagnosis{"kernel.unprivileged_userns_clone is 0",
+                     "run `sudo sysctl -w kernel.unprivileged_userns_clone=1`"};
   }
   if (code == EPERM && has(read("/proc/self/status"), "Seccomp:\t2")) {
     return Diagnosis{"a seccomp filter around hutch, such as Docker's, forbids user namespaces",
-                     "start the container with `--security-opt seccomp=unconfined --security-opt systempaths=unconfined`, or an outer hutch with --nested"};
+                     "start the container with `--security-opt seccomp=unconfined --security-opt "
+                     "systempaths=unconfined`, or an outer hutch with --nested"};
   }
-  if (code == EINVAL) return Diagnosis{"this kernel was built without a namespace that hutch needs", "use a kernel with CONFIG_USER_NS and the other namespaces"};
-  if (code == EPERM) return Diagnosis{"user namespaces are refused here, as they are in a chroot", "run hutch outside the chroot, or ask the administrator to permit them"};
+  if (code == EINVAL)
+    return Diagnosis{"this kernel was built without a namespace that hutch needs",
+                     "use a kernel with CONFIG_USER_NS and the other namespaces"};
+  if (code == EPERM)
+    return Diagnosis{"user namespaces are refused here, as they are in a chroot",
+                     "run hutch outside the chroot, or ask the administrator to permit them"};
   return std::nullopt;
 }
 
@@ -37,26 +46,35 @@ std::optional<Diagnosis> diagnose(const sys::Error& error, const HostReader& rea
   if (has(read("/proc/sys/kernel/osrelease"), "Microsoft")) {
     return Diagnosis{"WSL 1 has no Linux namespaces", "convert the distribution with `wsl --set-version NAME 2`"};
   }
-  const bool needs_capability = has(message, "namespace") || has(message, "uid map") || has(message, "loopback") || has(message, "cannot mount") || has(message, "cannot bind");
+  const bool needs_capability = has(message, "namespace") || has(message, "uid map") || has(message, "loopback") ||
+                                has(message, "cannot mount") || has(message, "cannot bind");
   if (refused && needs_capability && sys::trim(read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")) == "1") {
     return Diagnosis{"AppArmor restricts user namespaces, as on Ubuntu 24.04",
-                     "load a profile for hutch (see share/hutch/apparmor in its install), or run `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`"};
+                     "load a profile for hutch (see share/hutch/apparmor in its install), or run `sudo sysctl -w "
+                     "kernel.apparmor_restrict_unprivileged_userns=0`"};
   }
-  if (has(message, "cannot create namespaces") || has(message, "network namespace")) return diagnose_namespaces(error.code(), read);
+  if (has(message, "cannot create namespaces") || has(message, "network namespace"))
+    return diagnose_namespaces(error.code(), read);
   if (refused && has(message, "cannot mount proc")) {
-    return Diagnosis{"parts of /proc are covered, as in a Docker container, so the kernel refuses a fresh one", "start the container with `--security-opt systempaths=unconfined`"};
+    return Diagnosis{"parts of /proc are covered, as in a Docker container, so the kernel refuses a fresh one",
+                     "start the container with `--security-opt systempaths=unconfined`"};
   }
   if (has(message, "cannot mount overlay")) {
-    return Diagnosis{"a draft needs unprivileged overlayfs, a project with no mounts inside it, and a state directory on a local file system other than overlayfs",
-                     "load the overlay module, or point XDG_STATE_HOME at ext4, XFS or Btrfs"};
+    return Diagnosis{
+        "a draft needs unprivileged overlayfs, a project with no mounts inside it, and a state directory on a local "
+        "file system other than overlayfs",
+        "load the overlay module, or point XDG_STATE_HOME at ext4, XFS or Btrfs"};
   }
-  if (error.code() == ENOSYS) return Diagnosis{"this kernel lacks a system call that hutch needs, or a filter hides it", "use Linux 5.12 or newer"};
+  if (error.code() == ENOSYS)
+    return Diagnosis{"this kernel lacks a system call that hutch needs, or a filter hides it",
+                     "use Linux 5.12 or newer"};
   return std::nullopt;
 }
 
 sys::Error with_diagnosis(const sys::Error& error) {
   const auto found = diagnose(error);
-  return found ? sys::Error(std::string(error.what()) + ": " + found->cause + "; " + found->remedy, error.code()) : error;
+  return found ? sys::Error(std::string(error.what()) + ": " + found->cause + "; " + found->remedy, error.code())
+               : error;
 }
 
 }  // namespace hutch::supervisor

@@ -8,7 +8,7 @@ namespace {
 sys::Fd catch_forwarded_signals() {
   std::vector numbers{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP, SIGCONT, SIGWINCH, SIGPIPE};
   std::erase_if(numbers, [](int number) {
-    struct sigaction action {};
+    struct sigaction action{};
     return ::sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;  // As under nohup.
   });
   return sys::catch_signals(numbers);
@@ -32,7 +32,8 @@ Foreground::Foreground(sys::EventLoop& loop) : loop_(loop), signals_(catch_forwa
   });
 }
 
-void Foreground::start(const protocol::Channel& door, protocol::Spawn request, std::optional<std::array<int, 3>> streams) {
+void Foreground::start(const protocol::Channel& door, protocol::Spawn request,
+                       std::optional<std::array<int, 3>> streams) {
   if (!streams) terminal_ = Terminal::find(loop_);
   std::array<int, 3> passed = streams.value_or(std::array{0, 1, 2});
   sys::Fd stand_in;  // The outer terminal never enters the sandbox.

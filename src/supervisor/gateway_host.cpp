@@ -14,7 +14,8 @@ constexpr size_t max_listed_denials = 1000;
 // No LD_ variable, whose directories the command might write, and none of the caller's secrets.
 Strings gateway_environment() {
   Strings environment;
-  for (const std::string name : {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"}) {
+  for (const std::string name : {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy",
+                                 "SSL_CERT_FILE", "SSL_CERT_DIR"}) {
     if (const auto value = sys::get_env(name)) environment.push_back(name + "=" + *value);
   }
   return environment;
@@ -25,20 +26,25 @@ Strings gateway_environment() {
 GatewayHost::GatewayHost(sys::EventLoop& loop, const protocol::NetworkPlan& network) : loop_(loop), network_(network) {
   if (network.listeners.size() > 1) {
     const std::string program = protocol::helper_path("hutch-gateway");
-    if (::access(program.c_str(), X_OK) != 0) throw sys::Error("cannot grant network access: " + program + " is missing; install all of hutch");
+    if (::access(program.c_str(), X_OK) != 0)
+      throw sys::Error("cannot grant network access: " + program + " is missing; install all of hutch");
   }
   for (const auto& listener : network.listeners) {
     if (!listener.on_host()) continue;
     try {
-      sys::serve_on(listeners_.emplace_back(sys::open_socket(AF_INET, SOCK_STREAM)).get(), listener.address, listener.port);
+      sys::serve_on(listeners_.emplace_back(sys::open_socket(AF_INET, SOCK_STREAM)).get(), listener.address,
+                    listener.port);
     } catch (const sys::Error& error) {
-      throw sys::Error(std::string(error.what()) + "; choose another with --publish HOST_PORT:" + std::to_string(listener.target), error.code());
+      throw sys::Error(
+          std::string(error.what()) + "; choose another with --publish HOST_PORT:" + std::to_string(listener.target),
+          error.code());
     }
   }
 }
 
 void GatewayHost::stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const protocol::Channel& init) {
-  listeners_.insert(listeners_.begin(), std::make_move_iterator(listeners_inside.begin()), std::make_move_iterator(listeners_inside.end()));
+  listeners_.insert(listeners_.begin(), std::make_move_iterator(listeners_inside.begin()),
+                    std::make_move_iterator(listeners_inside.end()));
   log_ = std::move(log);
   for (const auto& listener : listeners_) {
     watches_.push_back(loop_.on(listener.get(), [this, &init] {
@@ -57,9 +63,12 @@ void GatewayHost::start(const protocol::Channel& init) {
   auto [ours, theirs] = protocol::Channel::pair();
   const auto sockets = protocol::Channel::pair();
   const auto secrets = protocol::Channel::pair();
-  if (!network_.relays.empty()) secret_keeper_ = sys::fork_child([&] { return keep_secrets(network_.relays, secrets.first); });
-  gateway_ = sys::spawn({.arguments = {protocol::helper_path("hutch-gateway")}, .environment = gateway_environment(),
-                         .descriptors = {-1, -1, -1, theirs.fd()}, .directory = "/"});
+  if (!network_.relays.empty())
+    secret_keeper_ = sys::fork_child([&] { return keep_secrets(network_.relays, secrets.first); });
+  gateway_ = sys::spawn({.arguments = {protocol::helper_path("hutch-gateway")},
+                         .environment = gateway_environment(),
+                         .descriptors = {-1, -1, -1, theirs.fd()},
+                         .directory = "/"});
   init.send(protocol::ServeSockets{}, {sockets.first.fd()});
   std::vector descriptors{sockets.second.fd(), secrets.second.fd()};
   std::ranges::copy(sys::numbers_of(listeners_), std::back_inserter(descriptors));
@@ -82,7 +91,9 @@ bool GatewayHost::hear_gateway() {
 }
 
 void GatewayHost::record(const protocol::Denial& denial) {
-  const auto same = std::ranges::find_if(denied_, [&](const auto& known) { return known.host == denial.host && known.port == denial.port && known.reason == denial.reason; });
+  const auto same = std::ranges::find_if(denied_, [&](const auto& known) {
+    return known.host == denial.host && known.port == denial.port && known.reason == denial.reason;
+  });
   if (same != denied_.end()) {
     ++same->count;
   } else if (denied_.size() < max_listed_denials) {
@@ -99,7 +110,8 @@ bool GatewayHost::stop(protocol::Report& report) {
   if (channel_) {
     ::shutdown(channel_.fd(), SHUT_WR);
     const auto deadline = Clock::now() + Milliseconds(2000);
-    while (sys::wait_readable(channel_.fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) && Clock::now() < deadline && hear_gateway()) {
+    while (sys::wait_readable(channel_.fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) &&
+           Clock::now() < deadline && hear_gateway()) {
     }
   }
   bool all_gone = true;

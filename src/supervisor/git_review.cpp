@@ -10,9 +10,13 @@ namespace {
 
 constexpr std::string_view gitlink_mode = "160000";
 
-std::string read_line(const std::string& path) { return std::string(sys::trim(sys::try_read_file(path, 4096).value_or(""))); }
+std::string read_line(const std::string& path) {
+  return std::string(sys::trim(sys::try_read_file(path, 4096).value_or("")));
+}
 
-bool is_object_id(const std::string& text) { return text.size() >= 40 && text.find_first_not_of("0123456789abcdef") == std::string::npos; }
+bool is_object_id(const std::string& text) {
+  return text.size() >= 40 && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
 
 protocol::Plan read_only_copy(protocol::Plan plan) {
   using Kind = protocol::MountStep::Kind;
@@ -38,25 +42,30 @@ protocol::Plan read_only_copy(protocol::Plan plan) {
 GitReview::GitReview(const protocol::Plan& plan) : plan_(plan) {
   if (plan.git_directory.empty()) return;
   start_ = position();
-  if (start_.branch_tip.empty()) packed_refs_ = sys::try_open(AT_FDCWD, plan.git_common_directory + "/packed-refs", O_RDONLY | O_NONBLOCK);
+  if (start_.branch_tip.empty())
+    packed_refs_ = sys::try_open(AT_FDCWD, plan.git_common_directory + "/packed-refs", O_RDONLY | O_NONBLOCK);
 }
 
 GitReview::Position GitReview::position() const {
-  Position now{.head = read_line(plan_.git_directory + "/HEAD"), .index = sys::try_lstat(plan_.git_directory + "/index").value_or(sys::Stat{})};
-  now.branch_tip = now.head.starts_with("ref: ") ? read_line(plan_.git_common_directory + "/" + now.head.substr(5)) : now.head;
+  Position now{.head = read_line(plan_.git_directory + "/HEAD"),
+               .index = sys::try_lstat(plan_.git_directory + "/index").value_or(sys::Stat{})};
+  now.branch_tip =
+      now.head.starts_with("ref: ") ? read_line(plan_.git_common_directory + "/" + now.head.substr(5)) : now.head;
   return now;
 }
 
 bool GitReview::has_changed() const {
   if (plan_.git_directory.empty()) return false;
   const Position now = position();
-  return now.head != start_.head || now.branch_tip != start_.branch_tip || !sys::is_same_version(now.index, start_.index);
+  return now.head != start_.head || now.branch_tip != start_.branch_tip ||
+         !sys::is_same_version(now.index, start_.index);
 }
 
 std::string GitReview::old_commit() const {
   if (is_object_id(start_.branch_tip)) return start_.branch_tip;
   if (!packed_refs_ || !start_.head.starts_with("ref: ")) return "";
-  for (const auto& line : sys::split(sys::try_read_file(sys::descriptor_path(packed_refs_.get()), 256 * sys::mebibyte).value_or(""), '\n')) {
+  for (const auto& line : sys::split(
+           sys::try_read_file(sys::descriptor_path(packed_refs_.get()), 256 * sys::mebibyte).value_or(""), '\n')) {
     std::string id = line.substr(0, line.find(' '));
     if (is_object_id(id) && line.substr(id.size()) == start_.head.substr(4)) return id;
   }
@@ -65,7 +74,8 @@ std::string GitReview::old_commit() const {
 
 Strings GitReview::ask(Strings arguments, const Strings& paths) {
   arguments.insert(arguments.begin() + 1, "-z");
-  arguments.insert(arguments.begin(), {"git", "--literal-pathspecs", "--no-optional-locks", "--no-replace-objects", "-c", "core.fsmonitor=false"});
+  arguments.insert(arguments.begin(), {"git", "--literal-pathspecs", "--no-optional-locks", "--no-replace-objects",
+                                       "-c", "core.fsmonitor=false"});
   arguments.emplace_back("--");
   arguments.insert(arguments.end(), paths.begin(), paths.end());
   try {
@@ -90,7 +100,8 @@ Strings GitReview::new_gitlinks() {
   const std::string old = old_commit();
   if (old.empty()) {
     for (const auto& entry : ask({"ls-files", "--stage"})) {
-      if (entry.starts_with(gitlink_mode)) found.push_back(sys::join_path(plan_.project, entry.substr(entry.find('\t') + 1)));
+      if (entry.starts_with(gitlink_mode))
+        found.push_back(sys::join_path(plan_.project, entry.substr(entry.find('\t') + 1)));
     }
     return found;
   }

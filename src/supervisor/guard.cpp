@@ -30,10 +30,13 @@ Guard::Snapshot Guard::look(Strings& problems) const {
   for (const auto& guard : plan_.guards) {
     try {
       for (const auto& path : sys::expand_glob(guard.pattern)) {
-        const auto lifts = [&](const std::string& pattern) { return ::fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0; };
+        const auto lifts = [&](const std::string& pattern) {
+          return ::fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+        };
         const bool is_output = path == plan_.report_file || path == plan_.network.log;
         const bool drafted = plan_.project_mode == "draft" && sys::is_within(path, plan_.project);
-        const auto status = is_output || drafted || std::ranges::any_of(plan_.unguarded, lifts) ? std::nullopt : sys::try_lstat(path);
+        const auto status =
+            is_output || drafted || std::ranges::any_of(plan_.unguarded, lifts) ? std::nullopt : sys::try_lstat(path);
         if (status) snapshot.try_emplace(path, Found{*status, guard.quarantine});
       }
     } catch (const sys::Error& error) {
@@ -60,13 +63,15 @@ void Guard::review(protocol::Report& report) {
   for (const auto& [path, old] : before_) {
     const auto now = after.find(path);
     if (now != after.end() && sys::is_same_version(now->second.status, old.status)) continue;
-    note_change(report, path, "the protected path " + path + " changed during the run; unless you did that on the host, review it");
+    note_change(report, path,
+                "the protected path " + path + " changed during the run; unless you did that on the host, review it");
   }
   Strings in_work_tree;
   for (const auto& [path, found] : after) {
     if (before_.contains(path)) continue;
     if (!found.quarantine) {
-      note_change(report, path, path + " is part of a new repository, and can make git run code; review it before you run git there");
+      note_change(report, path,
+                  path + " is part of a new repository, and can make git run code; review it before you run git there");
     } else if (is_in_work_tree(path)) {
       in_work_tree.push_back(path);
     } else {
@@ -86,12 +91,15 @@ void Guard::quarantine_untracked(const std::string& path, const Strings& tracked
   }
   try {
     if (std::ranges::any_of(tracked, [&](const auto& file) { return sys::is_within(file, path); })) {
-      for (const auto& entry : sys::list_directory(path)) quarantine_untracked(sys::join_path(path, entry.name), tracked, report);
+      for (const auto& entry : sys::list_directory(path))
+        quarantine_untracked(sys::join_path(path, entry.name), tracked, report);
       return;
     }
-    if (quarantine_.empty()) quarantine_ = plan_.state_directory + "/v1/quarantine/" + protocol::generate_name(plan_.project);
+    if (quarantine_.empty())
+      quarantine_ = plan_.state_directory + "/v1/quarantine/" + protocol::generate_name(plan_.project);
     const std::string destination = move_to_quarantine(path, quarantine_);
-    note_change(report, path, appeared + " and was moved to quarantine; to restore it: mv " + sys::shell_words({destination, path}));
+    note_change(report, path,
+                appeared + " and was moved to quarantine; to restore it: mv " + sys::shell_words({destination, path}));
   } catch (const sys::Error& error) {
     note_change(report, path, appeared + " and is still there (" + error.what() + "); review it");
   }
@@ -99,14 +107,22 @@ void Guard::quarantine_untracked(const std::string& path, const Strings& tracked
 
 void Guard::review_repository(protocol::Report& report) {
   for (const auto& path : git_.new_gitlinks()) {
-    note_change(report, path, path + " is a new gitlink, and git on the host obeys that repository's config and hooks; review them before you run git");
+    note_change(report, path,
+                path +
+                    " is a new gitlink, and git on the host obeys that repository's config and hooks; review them "
+                    "before you run git");
   }
   Strings files = existing();
   std::erase_if(files, [&](const auto& path) { return !is_in_work_tree(path) || sys::base_name(path) == ".git"; });
   for (const auto& path : git_.left_behind(files)) {
-    report.warnings.push_back("HEAD moved, but the protected file " + path + " kept its old content; review the change, then run: git checkout HEAD -- " + sys::shell_word(path));
+    report.warnings.push_back("HEAD moved, but the protected file " + path +
+                              " kept its old content; review the change, then run: git checkout HEAD -- " +
+                              sys::shell_word(path));
   }
-  if (git_.failed) report.warnings.emplace_back("git could not read the repository after the run, so new gitlinks went unchecked; review it before you run git");
+  if (git_.failed)
+    report.warnings.emplace_back(
+        "git could not read the repository after the run, so new gitlinks went unchecked; review it before you run "
+        "git");
 }
 
 }  // namespace hutch::supervisor

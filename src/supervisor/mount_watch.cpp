@@ -10,7 +10,8 @@ namespace hutch::supervisor {
 using protocol::MountStep;
 using Kind = MountStep::Kind;
 
-MountWatch::MountWatch(sys::EventLoop& loop, const protocol::View& view, int mount_namespace, int mount_table, std::function<void(const std::string&)> warn)
+MountWatch::MountWatch(sys::EventLoop& loop, const protocol::View& view, int mount_namespace, int mount_table,
+                       std::function<void(const std::string&)> warn)
     : loop_(loop), view_(view), mount_namespace_(mount_namespace), warn_(std::move(warn)) {
   // Not inotify, whose descriptor takes milliseconds to close and is limited to 128 a user.
   table_watch_ = loop_.on(mount_table, [this] { restore(); }, POLLPRI);
@@ -18,8 +19,10 @@ MountWatch::MountWatch(sys::EventLoop& loop, const protocol::View& view, int mou
 }
 
 bool MountWatch::is_watched(const MountStep& step) {
-  const bool read_only_grant = step.kind == Kind::bind && step.read_only && step.source == step.target && step.label != "system" && !step.devices;
-  return !step.optional && (step.kind == Kind::hide || step.kind == Kind::rebind || step.kind == Kind::data || read_only_grant);
+  const bool read_only_grant = step.kind == Kind::bind && step.read_only && step.source == step.target &&
+                               step.label != "system" && !step.devices;
+  return !step.optional &&
+         (step.kind == Kind::hide || step.kind == Kind::rebind || step.kind == Kind::data || read_only_grant);
 }
 
 // A rename takes the mount along and changes no mount table, so that has to be looked for.
@@ -47,7 +50,8 @@ void MountWatch::restore() {
     sandbox::restore_view(watched, mount_namespace_);
     return 0;
   });
-  if (helper.wait_for(Milliseconds(5000)) != 0) warn_("a protected or hidden path was replaced, and its protection could not be put back");
+  if (helper.wait_for(Milliseconds(5000)) != 0)
+    warn_("a protected or hidden path was replaced, and its protection could not be put back");
 }
 
 }  // namespace hutch::supervisor

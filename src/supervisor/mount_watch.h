@@ -9,7 +9,8 @@ namespace hutch::supervisor {
 // file by rename, or a nested namespace renames it away.
 class MountWatch {
  public:
-  MountWatch(sys::EventLoop& loop, const protocol::View& view, int mount_namespace, int mount_table, std::function<void(const std::string&)> warn);
+  MountWatch(sys::EventLoop& loop, const protocol::View& view, int mount_namespace, int mount_table,
+             std::function<void(const std::string&)> warn);
 
  private:
   static bool is_watched(const protocol::MountStep& step);

@@ -15,10 +15,13 @@ protocol::Plan unattended(protocol::Plan plan) {
 
 }  // namespace
 
-ProbeSandbox::ProbeSandbox(protocol::Plan plan) : plan_(unattended(std::move(plan))), sandbox_(plan_) { sandbox_.await_ready(); }
+ProbeSandbox::ProbeSandbox(protocol::Plan plan) : plan_(unattended(std::move(plan))), sandbox_(plan_) {
+  sandbox_.await_ready();
+}
 
 protocol::Captured ProbeSandbox::run(const Strings& command, Milliseconds limit, std::string_view input) const {
-  return protocol::capture(sandbox_.door, {.arguments = command, .contained = true}, {.input = input, .deadline = limit, .max_bytes = size_t{256} << 20});
+  return protocol::capture(sandbox_.door, {.arguments = command, .contained = true},
+                           {.input = input, .deadline = limit, .max_bytes = size_t{256} << 20});
 }
 
 }  // namespace hutch::supervisor

@@ -34,7 +34,8 @@ void move_entry(int parent, const std::string& name, const std::string& destinat
   if (errno != EXDEV) sys::fail("move it");
   namespace fs = std::filesystem;
   std::error_code error;
-  fs::copy(sys::join_path(sys::descriptor_path(parent), name), destination, fs::copy_options::recursive | fs::copy_options::copy_symlinks, error);
+  fs::copy(sys::join_path(sys::descriptor_path(parent), name), destination,
+           fs::copy_options::recursive | fs::copy_options::copy_symlinks, error);
   if (error) sys::fail("copy it to the state directory", error.value());
   sys::remove_tree(name, parent);
 }

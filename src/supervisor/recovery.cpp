@@ -29,14 +29,17 @@ Strings clean_up_after(const Record& record) {
   const std::string run = "the crashed run " + record.name;
   if (record.pid_space == current_pid_space()) {
     for (const auto& process : record.processes) {
-      if (!end_process(process)) warnings.push_back("process " + std::to_string(process.pid) + " of " + run + " is still there");
+      if (!end_process(process))
+        warnings.push_back("process " + std::to_string(process.pid) + " of " + run + " is still there");
     }
     if (!record.cgroup.empty()) remove_cgroup(record.cgroup);
   }
   for (const auto& pattern : record.guards) {
     try {
       for (const auto& path : sys::expand_glob(pattern)) {
-        if (!sys::contains(record.guarded_paths, path)) warnings.push_back("the protected path " + path + " appeared during or after " + run + "; it was left in place, so review it");
+        if (!sys::contains(record.guarded_paths, path))
+          warnings.push_back("the protected path " + path + " appeared during or after " + run +
+                             "; it was left in place, so review it");
       }
     } catch (const sys::Error& error) {
       warnings.push_back(std::string(error.what()) + ", after " + run);

@@ -17,7 +17,7 @@ constexpr size_t max_record_bytes = 16 * sys::mebibyte;
 
 // True if we now hold the lock, on a file that has not been removed meanwhile.
 bool try_lock(int file) {
-  struct flock whole {.l_type = F_WRLCK};
+  struct flock whole{.l_type = F_WRLCK};
   return sys::attempt(::fcntl, file, F_OFD_SETLK, &whole) == 0 && sys::stat_of(file).st_nlink > 0;
 }
 
@@ -38,7 +38,7 @@ Strings Registry::names() const {
 
 bool Registry::is_live(const std::string& name) const {
   const sys::Fd file = sys::try_open(directory_.get(), name + ".json", O_RDONLY | O_NONBLOCK);
-  struct flock holder {.l_type = F_WRLCK};
+  struct flock holder{.l_type = F_WRLCK};
   return file && ::fcntl(file.get(), F_OFD_GETLK, &holder) == 0 && holder.l_type != F_UNLCK;
 }
 
@@ -102,7 +102,8 @@ Strings Registry::remove_old_logs() const {
   return removed;
 }
 
-Registration::Registration(const Registry& registry, std::string name, Strings& warnings) : registry_(registry), name_(std::move(name)) {
+Registration::Registration(const Registry& registry, std::string name, Strings& warnings)
+    : registry_(registry), name_(std::move(name)) {
   // A sweep may hold the lock for a moment.
   for (int tries = 1;; ++tries) {
     file_ = sys::open_file(name_ + ".json", O_RDWR | O_CREAT | O_NOFOLLOW, 0600, registry.directory_.get());
@@ -112,7 +113,8 @@ Registration::Registration(const Registry& registry, std::string name, Strings& 
   }
   if (sys::stat_of(file_.get()).st_size == 0) return;
   if (!registry.recover(name_, file_.get(), warnings)) {
-    throw sys::Error("cannot read the old record " + registry.path_ + "/" + name_ + ".json; remove it, or choose another --name");
+    throw sys::Error("cannot read the old record " + registry.path_ + "/" + name_ +
+                     ".json; remove it, or choose another --name");
   }
   sys::must("reset the record", ::ftruncate, file_.get(), 0);
   sys::must("reset the record", ::lseek, file_.get(), 0, SEEK_SET);

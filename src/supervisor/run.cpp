@@ -26,7 +26,8 @@ using Mode = RunRequest::Mode;
 sys::Fd open_output(const std::string& path, int flags) {
   if (path.empty()) return {};
   // /dev/stderr and the like are links, but none that a command could have made.
-  if (path.starts_with("/dev/") || path.starts_with("/proc/")) return sys::open_file(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
+  if (path.starts_with("/dev/") || path.starts_with("/proc/"))
+    return sys::open_file(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
   return sys::open_exact(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | flags, 0666);
 }
 
@@ -42,7 +43,8 @@ class Run {
   Run(const protocol::Plan& plan, RunRequest& request)
       : plan_(plan),
         request_(request),
-        report_{.name = plan.name.empty() ? protocol::generate_name(plan.project) : plan.name, .unenforced = plan.unenforced},
+        report_{.name = plan.name.empty() ? protocol::generate_name(plan.project) : plan.name,
+                .unenforced = plan.unenforced},
         gateway_(loop_, plan.network),
         registry_(plan.runtime_directory, true),
         registration_(std::in_place, registry_, report_.name, report_.warnings),
@@ -54,7 +56,8 @@ class Run {
         sandbox_(plan),
         // From here on, init is setting up on another processor.
         guard_(plan),
-        control_(loop_, registration_->listen(), report_.name, sandbox_.door, [this](Milliseconds grace) { stop(grace); }),
+        control_(loop_, registration_->listen(), report_.name, sandbox_.door,
+                 [this](Milliseconds grace) { stop(grace); }),
         foreground_(loop_) {}
 
   protocol::Report execute() {
@@ -74,7 +77,8 @@ class Run {
     Record record = make_record();
     if (cgroup_) cgroup_->admit(sandbox_.init_pid());
     sandbox_.await_ready();
-    record.processes.at(0).pid_namespace = "pid:[" + std::to_string(sys::stat_of(sandbox_.pid_namespace.get()).st_ino) + "]";
+    record.processes.at(0).pid_namespace =
+        "pid:[" + std::to_string(sys::stat_of(sandbox_.pid_namespace.get()).st_ino) + "]";
     registration_->write(record);
     if (draft_) draft_->await_clock();
     say_warnings();
@@ -82,10 +86,17 @@ class Run {
 
   [[nodiscard]] Record make_record() const {
     const pid_t init = sandbox_.init_pid();
-    Record record{.name = report_.name, .pid = ::getpid(), .project = plan_.project, .profiles = plan_.profiles, .command = request_.command,
-                  .started = protocol::timestamp(), .pid_space = current_pid_space(),
-                  .processes = {{.pid = init, .start_time = sys::read_process(init).value_or(sys::ProcessEntry{}).start_time}},
-                  .cgroup = cgroup_ ? cgroup_->path() : "", .guarded_paths = guard_.existing()};
+    Record record{
+        .name = report_.name,
+        .pid = ::getpid(),
+        .project = plan_.project,
+        .profiles = plan_.profiles,
+        .command = request_.command,
+        .started = protocol::timestamp(),
+        .pid_space = current_pid_space(),
+        .processes = {{.pid = init, .start_time = sys::read_process(init).value_or(sys::ProcessEntry{}).start_time}},
+        .cgroup = cgroup_ ? cgroup_->path() : "",
+        .guarded_paths = guard_.existing()};
     if (plan_.project_mode == "draft") return record;
     for (const auto& guard : plan_.guards) record.guards.push_back(guard.pattern);
     return record;
@@ -162,7 +173,8 @@ class Run {
     report_.exit_code = sys::shell_status(status);
     if (WIFSIGNALED(status)) report_.signal = WTERMSIG(status);
     if (session.start_error.empty()) return;
-    const std::string message = session.start_error + (report_.exit_code == protocol::status_not_found ? request_.explain_missing() : "");
+    const std::string message =
+        session.start_error + (report_.exit_code == protocol::status_not_found ? request_.explain_missing() : "");
     request_.parent.send(protocol::NotStarted{.status = report_.exit_code, .message = message});
     say(message);
     never_started_ = true;

@@ -37,7 +37,7 @@ std::vector<sys::Fd> make_disowned_mounts(const protocol::View& view) {
 
 Sandbox::Sandbox(const protocol::Plan& plan) : plan_(plan) {
   create_host_paths(plan);
-  sandbox::Inheritance inheritance{ .mounts = make_disowned_mounts(plan.view)};
+  sandbox::Inheritance inheritance{.mounts = make_disowned_mounts(plan.view)};
   std::tie(channel, inheritance.supervisor) = protocol::Channel::pair();
   std::tie(door, inheritance.door) = protocol::Channel::pair();
   try {
@@ -55,7 +55,8 @@ Sandbox::Sandbox(const protocol::Plan& plan) : plan_(plan) {
 protocol::Received Sandbox::expect_from_init() {
   auto news = channel.receive();
   if (!news) throw sys::Error("the sandbox's first process died during set-up; `hutch doctor` may say why");
-  if (const auto* failure = news->as<protocol::Failure>()) throw with_diagnosis(sys::Error(failure->message, failure->code));
+  if (const auto* failure = news->as<protocol::Failure>())
+    throw with_diagnosis(sys::Error(failure->message, failure->code));
   return std::move(*news);
 }
 
@@ -86,7 +87,6 @@ void Sandbox::await_ready() {
   pid_namespace = std::move(handles.at(0));
   mount_namespace = std::move(handles.at(1));
   mount_table = std::move(handles.at(2));
-  
 }
 
 bool Sandbox::hear_init() {

@@ -19,19 +19,23 @@ std::string run_secret_command(const protocol::Secret& secret, const protocol::C
   std::erase_if(environment, [](const auto& entry) { return entry.starts_with("PATH=") || entry.starts_with("PWD="); });
   environment.push_back("PATH=" + secret.search_path);
   // The gateway sends nothing while it waits, so input from it means that it is gone.
-  const sys::Output output = sys::run_program({.arguments = secret.command, .environment = environment, .directory = "/"}, command_deadline, gateway.fd());
+  const sys::Output output = sys::run_program(
+      {.arguments = secret.command, .environment = environment, .directory = "/"}, command_deadline, gateway.fd());
   if (!output.wait_status) throw sys::Error("the secret command did not finish within 30 s");
-  if (*output.wait_status != 0) throw sys::Error("the secret command failed with status " + std::to_string(sys::shell_status(*output.wait_status)));
+  if (*output.wait_status != 0)
+    throw sys::Error("the secret command failed with status " + std::to_string(sys::shell_status(*output.wait_status)));
   return output.text;
 }
 
 std::string fetch(const protocol::Secret& secret, const protocol::Channel& gateway) {
   std::string text;
   if (!secret.variable.empty()) text = sys::get_env(secret.variable).value_or("");
-  if (!secret.file.empty()) text = sys::read_all(sys::open_exact(secret.file, O_RDONLY | O_NONBLOCK).get(), max_secret_bytes, secret.file);
+  if (!secret.file.empty())
+    text = sys::read_all(sys::open_exact(secret.file, O_RDONLY | O_NONBLOCK).get(), max_secret_bytes, secret.file);
   if (!secret.command.empty()) text = run_secret_command(secret, gateway);
   text = sys::trim(std::string_view(text).substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
-  if (text.empty() || text.size() > max_secret_bytes || !sys::is_plain_text(text)) throw sys::Error("the secret must be one line of text, of at most 16 KiB");
+  if (text.empty() || text.size() > max_secret_bytes || !sys::is_plain_text(text))
+    throw sys::Error("the secret must be one line of text, of at most 16 KiB");
   return text;
 }
 

@@ -14,7 +14,8 @@ constexpr Milliseconds kill_wait{3000};
 
 // We hold the namespace open, so no other can have its inode number.
 bool is_in_namespace(pid_t pid, const sys::Stat& ours) {
-  for (sys::Fd at = sys::try_open(AT_FDCWD, sys::process_file(pid, "ns/pid"), O_RDONLY); at; at = sys::Fd(::ioctl(at.get(), NS_GET_PARENT))) {
+  for (sys::Fd at = sys::try_open(AT_FDCWD, sys::process_file(pid, "ns/pid"), O_RDONLY); at;
+       at = sys::Fd(::ioctl(at.get(), NS_GET_PARENT))) {
     const sys::Stat theirs = sys::stat_of(at.get());
     if (theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino) return true;
   }
@@ -32,7 +33,8 @@ std::vector<Member> find_members(pid_t init, int pid_namespace) {
   for (auto& process : sys::list_processes()) {
     // Opened first: if the pid is reused after this, a signal through it reaches nobody.
     sys::Fd pidfd = sys::open_pidfd(process.pid);
-    if (pidfd && process.pid != init && is_in_namespace(process.pid, ours)) members.push_back({std::move(process), std::move(pidfd)});
+    if (pidfd && process.pid != init && is_in_namespace(process.pid, ours))
+      members.push_back({std::move(process), std::move(pidfd)});
   }
   return members;
 }
@@ -51,7 +53,8 @@ protocol::Teardown verify_teardown(sys::Child& init, int pid_namespace) {
   for (const auto& member : find_members(init.pid(), pid_namespace)) sys::signal_pidfd(member.pidfd.get(), SIGKILL);
   teardown.verified = init.wait_for(kill_wait).has_value();
   if (teardown.verified) return teardown;
-  for (const auto& member : find_members(init.pid(), pid_namespace)) teardown.survivors.push_back(describe(member.entry));
+  for (const auto& member : find_members(init.pid(), pid_namespace))
+    teardown.survivors.push_back(describe(member.entry));
   if (teardown.survivors.empty()) teardown.survivors.push_back({.pid = init.pid(), .command = "[the sandbox's pid 1]"});
   init.abandon();
   return teardown;

@@ -1,6 +1,7 @@
 #include "supervisor/terminal.h"
 
 #include <algorithm>
+
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -31,7 +32,11 @@ std::unique_ptr<Terminal> Terminal::find(sys::EventLoop& loop) {
 }
 
 Terminal::Terminal(sys::EventLoop& loop, sys::Fd outer, uint8_t streams)
-    : loop_(loop), outer_(std::move(outer)), request_{.streams = streams}, shared_((streams & input_and_output) != input_and_output), wants_raw_(!shared_) {
+    : loop_(loop),
+      outer_(std::move(outer)),
+      request_{.streams = streams},
+      shared_((streams & input_and_output) != input_and_output),
+      wants_raw_(!shared_) {
   sys::must("read the terminal's modes", ::tcgetattr, outer_.get(), &request_.modes);
   ::ioctl(outer_.get(), TIOCGWINSZ, &request_.size);
   if (!in_foreground()) {
@@ -137,7 +142,8 @@ void Terminal::write_input() {
     const ssize_t size = sys::attempt(::write, master_.get(), unsent_.data(), unsent_.size());
     unsent_.erase(0, size == -1 && errno == EAGAIN ? 0 : static_cast<size_t>(size));
   }
-  input_ = unsent_.empty() ? loop_.on(outer_.get(), [this] { read_input(); }) : loop_.on(master_.get(), [this] { write_input(); }, POLLOUT);
+  input_ = unsent_.empty() ? loop_.on(outer_.get(), [this] { read_input(); })
+                           : loop_.on(master_.get(), [this] { write_input(); }, POLLOUT);
 }
 
 bool Terminal::copy_output() {

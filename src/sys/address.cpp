@@ -63,6 +63,8 @@ void serve_on(int socket, const Address& address, uint16_t port) {
   if (type == SOCK_STREAM) must(action, ::listen, socket, SOMAXCONN);
 }
 
-Fd open_socket(int family, int type, int protocol) { return Fd(must("create a socket", ::socket, family, type | SOCK_CLOEXEC, protocol)); }
+Fd open_socket(int family, int type, int protocol) {
+  return Fd(must("create a socket", ::socket, family, type | SOCK_CLOEXEC, protocol));
+}
 
 }  // namespace hutch::sys

@@ -68,7 +68,8 @@ std::optional<Stat> try_lstat(const std::string& path, int at) {
 }
 
 bool is_same_version(const Stat& a, const Stat& b) {
-  return a.st_ino == b.st_ino && a.st_size == b.st_size && a.st_ctim.tv_sec == b.st_ctim.tv_sec && a.st_ctim.tv_nsec == b.st_ctim.tv_nsec;
+  return a.st_ino == b.st_ino && a.st_size == b.st_size && a.st_ctim.tv_sec == b.st_ctim.tv_sec &&
+         a.st_ctim.tv_nsec == b.st_ctim.tv_nsec;
 }
 
 std::optional<std::string> read_link(const std::string& path, int at) {
@@ -99,7 +100,8 @@ std::string read_all(int fd, size_t limit, const std::string& name) {
     if (size == 0) return data;
     data.append(block.data(), size);
     if (data.size() > limit) {
-      throw Error("cannot read " + name + ": it is over the limit of " + std::to_string(limit) + " bytes; shorten it", EFBIG);
+      throw Error("cannot read " + name + ": it is over the limit of " + std::to_string(limit) + " bytes; shorten it",
+                  EFBIG);
     }
   }
 }
@@ -155,7 +157,8 @@ std::vector<DirectoryEntry> list_directory(const std::string& path, int at) {
       offset += raw->d_reclen;
       DirectoryEntry entry{.name = raw->d_name, .type = raw->d_type};
       if (entry.name == "." || entry.name == "..") continue;
-      if (entry.type == DT_UNKNOWN) entry.type = IFTODT(try_lstat(entry.name, directory.get()).value_or(Stat{}).st_mode);
+      if (entry.type == DT_UNKNOWN)
+        entry.type = IFTODT(try_lstat(entry.name, directory.get()).value_or(Stat{}).st_mode);
       entries.push_back(std::move(entry));
     }
   }
@@ -181,7 +184,9 @@ Fd open_private_directory(const std::string& path, bool create, std::string_view
   }
   const Stat status = stat_of(directory.get());
   if (status.st_uid != ::geteuid() || (status.st_mode & (S_IFMT | 0777)) != (S_IFDIR | 0700)) {
-    throw Error("cannot use " + path + ": it must be a directory of yours with mode 0700, not a link; run chmod 700 on it, or " + std::string(other_fix));
+    throw Error("cannot use " + path +
+                ": it must be a directory of yours with mode 0700, not a link; run chmod 700 on it, or " +
+                std::string(other_fix));
   }
   return directory;
 }

@@ -37,7 +37,8 @@ Ruleset::Ruleset(uint64_t handled_rights, uint64_t scopes) {
 
 void Ruleset::allow(int beneath, uint64_t rights, const std::string& name) {
   const landlock_path_beneath_attr rule{.allowed_access = rights, .parent_fd = beneath};
-  must("add a Landlock rule for " + name, ::syscall, SYS_landlock_add_rule, ruleset_.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+  must("add a Landlock rule for " + name, ::syscall, SYS_landlock_add_rule, ruleset_.get(), LANDLOCK_RULE_PATH_BENEATH,
+       &rule, 0);
 }
 
 void Ruleset::enforce() { must("enforce Landlock", ::syscall, SYS_landlock_restrict_self, ruleset_.get(), 0); }

@@ -21,12 +21,14 @@ Fd new_mount(const std::string& type, const MountOptions& options, unsigned attr
 }
 
 Fd clone_tree(int source, const std::string& name) {
-  return Fd(must("bind " + name, ::open_tree, source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH));
+  return Fd(must("bind " + name, ::open_tree, source, "",
+                 OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH));
 }
 
 void restrict_mount(int mount, uint64_t attributes, bool recursive, const std::string& name, uint64_t propagation) {
   mount_attr change{.attr_set = attributes, .attr_clr = 0, .propagation = propagation, .userns_fd = 0};
-  must("set the mount flags of " + name, ::mount_setattr, mount, "", AT_EMPTY_PATH | (recursive ? AT_RECURSIVE : 0), &change, sizeof change);
+  must("set the mount flags of " + name, ::mount_setattr, mount, "", AT_EMPTY_PATH | (recursive ? AT_RECURSIVE : 0),
+       &change, sizeof change);
 }
 
 void attach_mount(int mount, int target, const std::string& name) {
@@ -49,7 +51,9 @@ Fd make_disowning_namespace() {
 
 Fd clone_disowned_tree(const std::string& path, int disowning_namespace) {
   Fd tree = clone_tree(open_exact(path, O_PATH).get(), path);
-  mount_attr change{.attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_RDONLY, .attr_clr = 0, .propagation = MS_PRIVATE,
+  mount_attr change{.attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_RDONLY,
+                    .attr_clr = 0,
+                    .propagation = MS_PRIVATE,
                     .userns_fd = static_cast<uint64_t>(disowning_namespace)};
   must("id-map " + path, ::mount_setattr, tree.get(), "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change);
   return tree;

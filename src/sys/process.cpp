@@ -76,7 +76,8 @@ void run_in_borrowed_process(const std::function<void()>& body) {
     return 0;
   };
   alignas(16) std::array<char, 65536> stack;
-  const pid_t pid = must("start a process", ::clone, +enter, stack.end(), CLONE_VM | CLONE_FILES | CLONE_VFORK | SIGCHLD, &task);
+  const pid_t pid =
+      must("start a process", ::clone, +enter, stack.end(), CLONE_VM | CLONE_FILES | CLONE_VFORK | SIGCHLD, &task);
   int status = 0;
   must("wait for a process", ::waitpid, pid, &status, 0);
   if (task.failure) std::rethrow_exception(task.failure);
@@ -125,7 +126,9 @@ Output run_program(Program program, Milliseconds limit, int cancel) {
   Output output;
   while (child && output.text.size() < mebibyte) {
     const long left = std::chrono::ceil<Milliseconds>(deadline - Clock::now()).count();
-    if (left <= 0 || attempt(::poll, waited.data(), waited.size(), static_cast<int>(left)) <= 0 || waited[0].revents != 0) break;
+    if (left <= 0 || attempt(::poll, waited.data(), waited.size(), static_cast<int>(left)) <= 0 ||
+        waited[0].revents != 0)
+      break;
     if (waited[1].revents == 0) {
       output.wait_status = child.wait();
       continue;
@@ -151,14 +154,18 @@ void map_identity(int self, uid_t inside_uid, gid_t inside_gid, uid_t outside_ui
 
 Fd open_pidfd(pid_t pid) { return Fd(attempt(::syscall, SYS_pidfd_open, pid, 0)); }
 
-bool signal_pidfd(int pidfd, int number) { return attempt(::syscall, SYS_pidfd_send_signal, pidfd, number, nullptr, 0) == 0; }
+bool signal_pidfd(int pidfd, int number) {
+  return attempt(::syscall, SYS_pidfd_send_signal, pidfd, number, nullptr, 0) == 0;
+}
 
 bool wait_readable(int fd, Milliseconds limit) {
   pollfd entry{.fd = fd, .events = POLLIN, .revents = 0};
   return attempt(::poll, &entry, 1, static_cast<int>(std::clamp<long>(limit.count(), 0, INT_MAX))) > 0;
 }
 
-int shell_status(int wait_status) { return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status); }
+int shell_status(int wait_status) {
+  return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
 
 Fd catch_signals(const std::vector<int>& numbers) {
   sigset_t set;
@@ -190,7 +197,8 @@ std::optional<std::string> find_program(const std::string& name, std::string_vie
   for (const auto& directory : split(search_path, ':')) {
     std::string path = join_path(directory, name);
     Stat status{};
-    if (path.starts_with('/') && ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && ::access(path.c_str(), X_OK) == 0) {
+    if (path.starts_with('/') && ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+        ::access(path.c_str(), X_OK) == 0) {
       return path;
     }
   }

@@ -4,7 +4,9 @@
 
 namespace hutch::sys {
 
-std::string process_file(pid_t pid, std::string_view name) { return "/proc/" + std::to_string(pid) + "/" + std::string(name); }
+std::string process_file(pid_t pid, std::string_view name) {
+  return "/proc/" + std::to_string(pid) + "/" + std::string(name);
+}
 
 std::optional<ProcessEntry> read_process(pid_t pid) {
   const std::string text = try_read_file(process_file(pid, "stat")).value_or("");
@@ -13,8 +15,11 @@ std::optional<ProcessEntry> read_process(pid_t pid) {
   const size_t close = text.rfind(')');
   const Strings fields = split(std::string_view(text).substr(close + 1), ' ');
   if (close == std::string::npos || fields.size() < 20) return std::nullopt;
-  return ProcessEntry{.pid = pid, .parent = parse_number<pid_t>(fields[1]).value_or(0), .is_zombie = fields[0] == "Z",
-                      .start_time = parse_number<uint64_t>(fields[19]).value_or(0), .name = text.substr(open + 1, close - open - 1)};
+  return ProcessEntry{.pid = pid,
+                      .parent = parse_number<pid_t>(fields[1]).value_or(0),
+                      .is_zombie = fields[0] == "Z",
+                      .start_time = parse_number<uint64_t>(fields[19]).value_or(0),
+                      .name = text.substr(open + 1, close - open - 1)};
 }
 
 std::vector<ProcessEntry> list_processes() {

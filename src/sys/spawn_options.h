@@ -32,7 +32,9 @@ class SpawnOptions {
   void redirect(int source, int target) { check(::posix_spawn_file_actions_adddup2(&actions_, source, target)); }
   void open_null(int target) { check(::posix_spawn_file_actions_addopen(&actions_, target, "/dev/null", O_RDWR, 0)); }
   void close_from(int lowest) { check(::posix_spawn_file_actions_addclosefrom_np(&actions_, lowest)); }
-  void change_directory(const std::string& path) { check(::posix_spawn_file_actions_addchdir_np(&actions_, path.c_str())); }
+  void change_directory(const std::string& path) {
+    check(::posix_spawn_file_actions_addchdir_np(&actions_, path.c_str()));
+  }
 
   // Stays in the caller's session instead, as the foreground group of its terminal.
   void run_in_foreground(int terminal) {
@@ -42,7 +44,8 @@ class SpawnOptions {
 
   // Returns 0 or an errno.
   int start(pid_t& pid, const std::string& path, const Strings& arguments, const Strings& environment) const {
-    return ::posix_spawn(&pid, path.c_str(), &actions_, &attributes_, c_strings(arguments).data(), c_strings(environment).data());
+    return ::posix_spawn(&pid, path.c_str(), &actions_, &attributes_, c_strings(arguments).data(),
+                         c_strings(environment).data());
   }
 
  private:

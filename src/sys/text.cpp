@@ -12,12 +12,12 @@ namespace hutch::sys {
 namespace {
 
 // Unicode's categories Cc, Cf, Zl and Zp.
-constexpr std::array<std::pair<char32_t, char32_t>, 21> invisible_ranges{{
-    {0x0, 0x1F}, {0x7F, 0x9F}, {0xAD, 0xAD}, {0x600, 0x605}, {0x61C, 0x61C}, {0x6DD, 0x6DD},
-    {0x70F, 0x70F}, {0x890, 0x891}, {0x8E2, 0x8E2}, {0x180E, 0x180E}, {0x200B, 0x200F},
-    {0x2028, 0x202E}, {0x2060, 0x206F}, {0xFEFF, 0xFEFF}, {0xFFF9, 0xFFFB},
-    {0x110BD, 0x110BD}, {0x110CD, 0x110CD}, {0x13430, 0x1343F}, {0x1BCA0, 0x1BCA3},
-    {0x1D173, 0x1D17A}, {0xE0000, 0xE007F}}};
+constexpr std::array<std::pair<char32_t, char32_t>, 21> invisible_ranges{
+    {{0x0, 0x1F},        {0x7F, 0x9F},       {0xAD, 0xAD},       {0x600, 0x605},     {0x61C, 0x61C},
+     {0x6DD, 0x6DD},     {0x70F, 0x70F},     {0x890, 0x891},     {0x8E2, 0x8E2},     {0x180E, 0x180E},
+     {0x200B, 0x200F},   {0x2028, 0x202E},   {0x2060, 0x206F},   {0xFEFF, 0xFEFF},   {0xFFF9, 0xFFFB},
+     {0x110BD, 0x110BD}, {0x110CD, 0x110CD}, {0x13430, 0x1343F}, {0x1BCA0, 0x1BCA3}, {0x1D173, 0x1D17A},
+     {0xE0000, 0xE007F}}};
 
 // The length of the UTF-8 character that `text` starts with, or 0.
 size_t character_length(std::string_view text, char32_t& point) {
@@ -88,7 +88,8 @@ std::string as_utf8(std::string_view bytes) {
 
 std::string shell_word(std::string_view text) {
   const auto is_bare = [](unsigned char c) {
-    return (c < 0x80 && std::isalnum(c) != 0) || std::string_view("_-+=:,./@%").find(static_cast<char>(c)) != std::string_view::npos;
+    return (c < 0x80 && std::isalnum(c) != 0) ||
+           std::string_view("_-+=:,./@%").find(static_cast<char>(c)) != std::string_view::npos;
   };
   if (!text.empty() && std::ranges::all_of(text, is_bare)) return std::string(text);
   const bool plain = is_plain_text(text);
@@ -144,7 +145,9 @@ std::string lowercase(std::string_view text) {
   return result;
 }
 
-bool contains(const Strings& list, std::string_view item) { return std::find(list.begin(), list.end(), item) != list.end(); }
+bool contains(const Strings& list, std::string_view item) {
+  return std::find(list.begin(), list.end(), item) != list.end();
+}
 
 std::string counted(size_t count, std::string_view one, std::string_view many) {
   const std::string plural = many.empty() ? std::string(one) + "s" : std::string(many);

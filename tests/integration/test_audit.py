@@ -43,7 +43,9 @@ def test_var_bound_onto_itself_is_caught(host, var):
 
 
 def test_a_directory_left_inherited_is_caught_through_the_baseline(host):
-    host.prefix = with_mounts(SMALL_HOST + f"{BIND} /opt/s; mkfifo /opt/f; touch /opt/file; mount --bind /opt/s /opt/file")
+    host.prefix = with_mounts(
+        SMALL_HOST + f"{BIND} /opt/s; mkfifo /opt/f; touch /opt/file; mount --bind /opt/s /opt/file"
+    )
     for profile in audit(host, "-p", "governed", "-p", "workspace").values():
         entries = {entry["path"]: entry for entry in profile["sockets"]}
         assert [entries[f"/opt/{name}"]["type"] for name in ("s", "f", "file")] == ["socket", "fifo", "socket"]
@@ -58,7 +60,9 @@ def test_two_roots_of_one_device_at_one_mount_point_are_told_apart(host):
     host.profile("private", '[files]\nstate = ["~/cache"]')
     profiles = audit(host, "-p", "shared", "-p", "private")
     assert [found(profiles[name], str(host.home)) for name in ("shared", "private")] == [
-        [f"{host.home}/cache/only-on-the-host"], [f"{host.home}/cache/only-inside"]]
+        [f"{host.home}/cache/only-on-the-host"],
+        [f"{host.home}/cache/only-inside"],
+    ]
 
 
 def test_a_granted_socket_passes_and_nothing_is_dialled_or_opened(host):
@@ -67,8 +71,18 @@ def test_a_granted_socket_passes_and_nothing_is_dialled_or_opened(host):
     os.mkfifo(host.path("f"))
     host.path("closed").mkdir(0o100)
     assert "--hide " + str(path) in host.hutch("audit", "-p", "workspace", check=1).stdout
-    host.prefix += ["strace", "-f", "-o", host.root / "trace", "-e", "trace=connect,open,openat,openat2", "--seccomp-bpf"]
+    host.prefix += [
+        "strace",
+        "-f",
+        "-o",
+        host.root / "trace",
+        "-e",
+        "trace=connect,open,openat,openat2",
+        "--seccomp-bpf",
+    ]
     profile = audit(host, "-p", "workspace", "--socket", path, "--ro", "f", check=0)["workspace"]
-    assert [entry["granted"] for entry in profile["sockets"]] == [True, True] and str(host.path("closed")) in profile["unlisted"]
+    assert [entry["granted"] for entry in profile["sockets"]] == [True, True] and str(host.path("closed")) in profile[
+        "unlisted"
+    ]
     calls = (host.root / "trace").read_text().splitlines()
     assert calls and not [call for call in calls if "connect(" in call or ('/f"' in call and "O_PATH" not in call)]

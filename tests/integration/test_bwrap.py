@@ -12,7 +12,20 @@ import pytest
 from harness import CLIENTS, PREFIX, processes, wait_until
 
 OURS = str(PREFIX / "bin/hutch-bwrap")
-SYSTEM = ["--ro-bind", "/usr", "/usr", "--symlink", "usr/bin", "/bin", "--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64"]
+SYSTEM = [
+    "--ro-bind",
+    "/usr",
+    "/usr",
+    "--symlink",
+    "usr/bin",
+    "/bin",
+    "--symlink",
+    "usr/lib",
+    "/lib",
+    "--symlink",
+    "usr/lib64",
+    "/lib64",
+]
 HOST = ["--ro-bind", "/", "/"]
 OBSERVER = """
     id -u; id -g; pwd; hostname; umask; stat -c %a / /tmp; echo $0; [ $$ -gt 2 ] || echo pid $$
@@ -37,10 +50,16 @@ def generate(rng, host):
         return rng.choice([[], ["--perms", rng.choice(["0700", "0750", "0711", "0777"])]])
 
     def bind():
-        return [rng.choice(["--bind", "--ro-bind", "--dev-bind"]) + rng.choice(["", "-try"]), source / rng.choice(["dir", "dir", "file", "link", "missing"]), target()]
+        return [
+            rng.choice(["--bind", "--ro-bind", "--dev-bind"]) + rng.choice(["", "-try"]),
+            source / rng.choice(["dir", "dir", "file", "link", "missing"]),
+            target(),
+        ]
 
     choices = [
-        bind, bind, bind,
+        bind,
+        bind,
+        bind,
         lambda: [*perms(), "--dir", target()],
         lambda: [*perms(), *rng.choice([[], ["--size", "1048576"]]), "--tmpfs", target()],
         lambda: [*perms(), rng.choice(["--file", "--bind-data", "--ro-bind-data"]), b"data\n", target()],
@@ -50,7 +69,9 @@ def generate(rng, host):
         lambda: ["--overlay-src", source / "dir", "--tmp-overlay", target()],
         lambda: ["--overlay-src", source / "dir", "--overlay-src", source / "other", "--ro-overlay", target()],
         lambda: ["--unshare-ipc", "--mqueue", f"{target()}-{rng.random()}"],
-        lambda: ["--unshare-" + rng.choice(["all", "user", "user-try", "ipc", "pid", "net", "uts", "cgroup", "cgroup-try"])],
+        lambda: [
+            "--unshare-" + rng.choice(["all", "user", "user-try", "ipc", "pid", "net", "uts", "cgroup", "cgroup-try"])
+        ],
         lambda: ["--unshare-all", "--share-net"],
         lambda: ["--unshare-user", "--uid", rng.choice(["0", "1234"]), "--gid", rng.choice(["0", "99"])],
         lambda: ["--unshare-uts", "--hostname", "inside"],
@@ -82,7 +103,12 @@ def call(host, program, words, **options):
                 stack.callback(os.close, passed[-1])
                 os.pwrite(passed[-1], word, 0)
         numbers = iter(passed)
-        return host.call([program, *(next(numbers) if isinstance(word, bytes) else word for word in words)], check=None, pass_fds=passed, **options)
+        return host.call(
+            [program, *(next(numbers) if isinstance(word, bytes) else word for word in words)],
+            check=None,
+            pass_fds=passed,
+            **options,
+        )
 
 
 def uncovered(table):
@@ -101,12 +127,14 @@ def uncovered(table):
 
 
 def observe(host, program, words):
-    host.sh("rm -rf ~/source; mkdir -p ~/source/dir ~/source/other; cd ~/source; echo f | tee file dir/in other/in; ln -s dir link")
+    host.sh(
+        "rm -rf ~/source; mkdir -p ~/source/dir ~/source/other; cd ~/source; echo f | tee file dir/in other/in; ln -s dir link"
+    )
     result = call(host, program, [*words, "sh", "-c", OBSERVER])
     text, _, table = result.stdout.partition("MOUNTS\n")
     mounts = []
     for fields in uncovered(list(map(str.split, table.splitlines()))):
-        kind, _, options = fields[fields.index("-") + 1:]
+        kind, _, options = fields[fields.index("-") + 1 :]
         mounts.append((fields[4], fields[5], kind, re.findall("size=\\w+|ptmxmode=\\w+", options)))
     complains = re.match("(<3>)?bwrap: ", result.stderr.splitlines()[-1])[0] if result.returncode == 1 else ""
     return result.returncode, complains, text.splitlines(), sorted(mounts)
@@ -114,7 +142,9 @@ def observe(host, program, words):
 
 @pytest.mark.parametrize("batch", range(10))
 def test_generated_command_lines_give_the_same_sandbox(host, batch):
-    host.env.update({f"NS_{name}": os.readlink(f"/proc/self/ns/{name}") for name in ("cgroup", "ipc", "net", "pid", "user", "uts")})
+    host.env.update(
+        {f"NS_{name}": os.readlink(f"/proc/self/ns/{name}") for name in ("cgroup", "ipc", "net", "pid", "user", "uts")}
+    )
     ran = 0
     for seed in range(batch * 30, batch * 30 + 30):
         words = generate(random.Random(seed), host)
@@ -134,14 +164,34 @@ def test_it_has_every_option_and_the_lines_that_callers_match(host):
     assert host.call([OURS], check=1).stderr.startswith("usage: ")
 
 
-@pytest.mark.parametrize("words", [
-    ["--nonsense"], ["--bind", "/"], ["--perms", "9", "true"], ["--perms", "0700", "--bind", "/", "/", "true"], ["--size", "0", "true"],
-    ["--size", "1", "--dir", "/d", "true"], ["--uid", "x", "true"], ["--hostname", "h", "true"], ["--as-pid-1", "true"],
-    ["--disable-userns", "true"], ["--overlay-src", "/usr", "true"], ["--tmp-overlay", "/d", "true"], ["--cap-add", "nonsense", "true"],
-    ["--seccomp", b"abc", "true"], ["--ro-bind", "/missing", "/d", "true"], [*HOST, "missing"], [*HOST, "--chdir", "/missing", "true"],
-    [*HOST, "--assert-userns-disabled", "true"], [*HOST, "sh", "-c", "kill $$"], [*HOST, "--unshare-pid", "sh", "-c", "kill -9 $$"],
-    [*HOST, "--chdir", "/", "--chdir", "/", "true"], ["--symlink", "a", "/l", "--symlink", "b", "/l", "true"],
-], ids=str)
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--nonsense"],
+        ["--bind", "/"],
+        ["--perms", "9", "true"],
+        ["--perms", "0700", "--bind", "/", "/", "true"],
+        ["--size", "0", "true"],
+        ["--size", "1", "--dir", "/d", "true"],
+        ["--uid", "x", "true"],
+        ["--hostname", "h", "true"],
+        ["--as-pid-1", "true"],
+        ["--disable-userns", "true"],
+        ["--overlay-src", "/usr", "true"],
+        ["--tmp-overlay", "/d", "true"],
+        ["--cap-add", "nonsense", "true"],
+        ["--seccomp", b"abc", "true"],
+        ["--ro-bind", "/missing", "/d", "true"],
+        [*HOST, "missing"],
+        [*HOST, "--chdir", "/missing", "true"],
+        [*HOST, "--assert-userns-disabled", "true"],
+        [*HOST, "sh", "-c", "kill $$"],
+        [*HOST, "--unshare-pid", "sh", "-c", "kill -9 $$"],
+        [*HOST, "--chdir", "/", "--chdir", "/", "true"],
+        ["--symlink", "a", "/l", "--symlink", "b", "/l", "true"],
+    ],
+    ids=str,
+)
 def test_short_diagnostics_and_statuses_match(host, words):
     ours, theirs = (call(host, program, words) for program in (OURS, "bwrap"))
     assert (ours.returncode, ours.stderr) == (theirs.returncode, theirs.stderr)
@@ -151,7 +201,25 @@ def test_short_diagnostics_and_statuses_match(host, words):
 @pytest.mark.parametrize("command", ["exit 3", "kill -9 $$"])
 def test_info_and_status_match(host, flags, command):
     def reports(program):
-        host.call(["sh", "-c", '"$@" 8>info 9>status', "sh", program, *HOST, *flags, "--info-fd", 8, "--json-status-fd", 9, "sh", "-c", command], check=None)
+        host.call(
+            [
+                "sh",
+                "-c",
+                '"$@" 8>info 9>status',
+                "sh",
+                program,
+                *HOST,
+                *flags,
+                "--info-fd",
+                8,
+                "--json-status-fd",
+                9,
+                "sh",
+                "-c",
+                command,
+            ],
+            check=None,
+        )
         return [re.sub(r'(pid|namespace)": \d+', r'\1": N', host.path(name).read_text()) for name in ("info", "status")]
 
     assert reports(OURS) == reports("bwrap") and json.loads(host.path("info").read_text())["child-pid"] > 0
@@ -159,7 +227,19 @@ def test_info_and_status_match(host, flags, command):
 
 def test_a_mount_on_a_link_stays_inside_the_new_root(host):
     outside = host.write("~/outside/file", "outside")
-    words = [*SYSTEM, "--dir", outside.parent, "--symlink", outside.parent, "/link", "--tmpfs", "/link", "--file", b"inside", "/link/file"]
+    words = [
+        *SYSTEM,
+        "--dir",
+        outside.parent,
+        "--symlink",
+        outside.parent,
+        "/link",
+        "--tmpfs",
+        "/link",
+        "--file",
+        b"inside",
+        "/link/file",
+    ]
     assert call(host, OURS, [*words, "cat", outside]).stdout == "inside" and outside.read_text() == "outside"
 
 
@@ -167,12 +247,18 @@ def test_descriptors_locks_and_other_namespaces(host):
     host.write("lock")
     for program in ("bwrap", OURS):
         run = f"{program} --bind / / --dev-bind /dev /dev"
-        assert host.sh(f"{run} --tmpfs /mnt --ro-bind-fd 8 /mnt/d ls /mnt/d/lock /proc/self/fd/7 7<lock 8<.").split() == ["/mnt/d/lock", "/proc/self/fd/7"]
+        assert host.sh(
+            f"{run} --tmpfs /mnt --ro-bind-fd 8 /mnt/d ls /mnt/d/lock /proc/self/fd/7 7<lock 8<."
+        ).split() == ["/mnt/d/lock", "/proc/self/fd/7"]
         assert "READ" in host.sh(f"{run} --lock-file $PWD/lock grep :$(stat -c %i lock) /proc/locks")
-        first = host.spawn(["sh", "-c", f"exec {run} --unshare-pid --die-with-parent --info-fd 9 sh -c 'echo up; sleep 4321' 9>info"])
+        first = host.spawn(
+            ["sh", "-c", f"exec {run} --unshare-pid --die-with-parent --info-fd 9 sh -c 'echo up; sleep 4321' 9>info"]
+        )
         assert first.stdout.readline() == "up\n"
         spaces = f"/proc/{json.loads(host.path('info').read_text())['child-pid']}/ns"
-        joined = host.sh(f"{run} --userns 8 --pidns 9 readlink /proc/self/ns/user /proc/self/ns/pid 8<{spaces}/user 9<{spaces}/pid")
+        joined = host.sh(
+            f"{run} --userns 8 --pidns 9 readlink /proc/self/ns/user /proc/self/ns/pid 8<{spaces}/user 9<{spaces}/pid"
+        )
         assert joined.split() == [os.readlink(f"{spaces}/user"), os.readlink(f"{spaces}/pid")]
         first.kill()
         wait_until(lambda: not any("sleep 4321" in line for line in processes().values()))
@@ -184,12 +270,38 @@ def test_real_clients_run_on_it(host, client):
     host.path("~/bin").mkdir()
     host.path("~/bin/bwrap").symlink_to(OURS)
     host.env["PATH"] = f"{host.home}/bin:{host.env['PATH']}"
-    host.write("~/.srt-settings.json", json.dumps({"network": {"allowedDomains": [], "deniedDomains": []},
-                                                   "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}))
-    words = ["-c"] if client == "srt" else ["-c", 'sandbox_mode="workspace-write"', "-c", "sandbox_workspace_write.exclude_slash_tmp=true", "sandbox", "--", "sh", "-c"]
+    host.write(
+        "~/.srt-settings.json",
+        json.dumps(
+            {
+                "network": {"allowedDomains": [], "deniedDomains": []},
+                "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
+            }
+        ),
+    )
+    words = (
+        ["-c"]
+        if client == "srt"
+        else [
+            "-c",
+            'sandbox_mode="workspace-write"',
+            "-c",
+            "sandbox_workspace_write.exclude_slash_tmp=true",
+            "sandbox",
+            "--",
+            "sh",
+            "-c",
+        ]
+    )
     host.env["TMPDIR"] = str(host.root / "tmp")
     os.mkdir(host.env["TMPDIR"])
-    run = host.spawn([CLIENTS / ".bin" / client, *words, "touch /usr/local/x 2>&1; touch inside; until [ -e seen ]; do sleep 0.05; done; exit 5"])
+    run = host.spawn(
+        [
+            CLIENTS / ".bin" / client,
+            *words,
+            "touch /usr/local/x 2>&1; touch inside; until [ -e seen ]; do sleep 0.05; done; exit 5",
+        ]
+    )
     wait_until(lambda: host.path("inside").exists() or run.poll() is not None)
     programs = set()
     for pid in processes():

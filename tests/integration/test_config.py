@@ -5,44 +5,54 @@ import pytest
 from harness import with_mounts
 
 
-@pytest.mark.parametrize("text, expected", [
-    ('[files]\nhdie = ["x"]', ["bad.toml:2", "files.hdie", "files.hide"]),
-    ('ro = ["/usr"]', ["bad.toml:1", "files.ro"]),
-    ('[files]\nro = "/usr"', ["bad.toml:2", "list"]),
-    ('[process]\nnested = "yes"', ["true or false"]),
-    ('[files]\nro = ["a\\u0000b"]', ["NUL"]),
-    ('[files\n', ["bad.toml:1", "TOML"]),
-    ('include = ["bad"]', ["cycle"]),
-    ('include = ["nod"]', ["'node'"]),
-    ('forbid = ["netwrok"]', ["netwrok"]),
-    ('[limits]\nmemory = "lots"', ["limits.memory", "512M"]),
-    ('[relay.x]\nupstraem = "x"', ["upstream"]),
-    ('[files]\nhide = ["*/.env"]', ["last component"]),
-    ("#" * (1 << 20) + "\n", ["limit"]),
-], ids=lambda value: value[:20] if isinstance(value, str) else "")
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ('[files]\nhdie = ["x"]', ["bad.toml:2", "files.hdie", "files.hide"]),
+        ('ro = ["/usr"]', ["bad.toml:1", "files.ro"]),
+        ('[files]\nro = "/usr"', ["bad.toml:2", "list"]),
+        ('[process]\nnested = "yes"', ["true or false"]),
+        ('[files]\nro = ["a\\u0000b"]', ["NUL"]),
+        ("[files\n", ["bad.toml:1", "TOML"]),
+        ('include = ["bad"]', ["cycle"]),
+        ('include = ["nod"]', ["'node'"]),
+        ('forbid = ["netwrok"]', ["netwrok"]),
+        ('[limits]\nmemory = "lots"', ["limits.memory", "512M"]),
+        ('[relay.x]\nupstraem = "x"', ["upstream"]),
+        ('[files]\nhide = ["*/.env"]', ["last component"]),
+        ("#" * (1 << 20) + "\n", ["limit"]),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
 def test_a_bad_profile_is_refused(host, text, expected):
     host.profile("bad", text)
     message = host.refusal("-p", "bad")
     assert all(part in message for part in expected), message
 
 
-@pytest.mark.parametrize("flags, expected", [
-    (["--ro", "~/missing"], "cannot grant ~/missing: no such file or directory (from --ro)"),
-    (["--hide", "missing"], "--hide"),
-    (["--alow", "x"], "--allow"),
-    (["--nest"], "--nested"),
-    (["--ro", "/proc/1"], "/proc"),
-    (["--timeout", "soon"], "90s"),
-    (["--timeout", "1s", "--timeout", "2s"], "disagree"),
-    (["--env", "A\x1bB"], "A\\x1bB"),
-    (["-C", "missing"], "project"),
-    (["-p", "governed", "-p", "restricted"], "one base"),
-    (["-p", "restricted", "--allow", "a.example"], "forbids network"),
-    (["--allow", "https://a.example/x"], "no scheme"),
-    (["--host-network", "--deny", "a.example"], "isolation"),
-    (["--report", "missing/report.json"], "--report"),
-    *[(["--name", name], "name") for name in ("", ".", "..", "a/b", "-x", "x" * 65, "a\n", "a\x85", "a\u202e", "\udcff")],
-])
+@pytest.mark.parametrize(
+    "flags, expected",
+    [
+        (["--ro", "~/missing"], "cannot grant ~/missing: no such file or directory (from --ro)"),
+        (["--hide", "missing"], "--hide"),
+        (["--alow", "x"], "--allow"),
+        (["--nest"], "--nested"),
+        (["--ro", "/proc/1"], "/proc"),
+        (["--timeout", "soon"], "90s"),
+        (["--timeout", "1s", "--timeout", "2s"], "disagree"),
+        (["--env", "A\x1bB"], "A\\x1bB"),
+        (["-C", "missing"], "project"),
+        (["-p", "governed", "-p", "restricted"], "one base"),
+        (["-p", "restricted", "--allow", "a.example"], "forbids network"),
+        (["--allow", "https://a.example/x"], "no scheme"),
+        (["--host-network", "--deny", "a.example"], "isolation"),
+        (["--report", "missing/report.json"], "--report"),
+        *[
+            (["--name", name], "name")
+            for name in ("", ".", "..", "a/b", "-x", "x" * 65, "a\n", "a\x85", "a\u202e", "\udcff")
+        ],
+    ],
+)
 def test_bad_flags_are_refused(host, flags, expected):
     assert expected in host.refusal(*flags)
 

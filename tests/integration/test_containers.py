@@ -9,8 +9,10 @@ from harness import processes, wait_until, with_mounts
 from images import busybox_layer, registry_handler
 from servers import Web, serve
 
-pytestmark = pytest.mark.skipif(Path("/proc/self/uid_map").read_text().split()[2] == "1",
-                                reason="subordinate ids can't be mapped in a user namespace; run the tests as root")
+pytestmark = pytest.mark.skipif(
+    Path("/proc/self/uid_map").read_text().split()[2] == "1",
+    reason="subordinate ids can't be mapped in a user namespace; run the tests as root",
+)
 IMPORT = "docker import -c 'ENV PATH=/bin' box.tar localhost/box >/dev/null"
 # The directory of another podman install to test too, such as conda-forge's.
 INSTALLS = ["/usr", *filter(None, [os.environ.get("HUTCH_OTHER_PODMAN")])]
@@ -28,7 +30,19 @@ def machine(host, request):
 
 def launch(host, *flags):
     """A live sandbox that has the image, and a function that runs scripts in it."""
-    host.hutch("run", "-p", "engine", "--detach", "--name", "box", "--report", host.root / "report.json", *flags, "sleep", "1000")
+    host.hutch(
+        "run",
+        "-p",
+        "engine",
+        "--detach",
+        "--name",
+        "box",
+        "--report",
+        host.root / "report.json",
+        *flags,
+        "sleep",
+        "1000",
+    )
 
     def inside(script, **options):
         return host.hutch("exec", "box", "sh", "-ec", script, **options).stdout.strip()
@@ -38,7 +52,11 @@ def launch(host, *flags):
 
 
 def engine_processes():
-    return [line for line in processes().values() if any(word in line for word in ("podman ", "conmon", "aardvark", "sleep 4321"))]
+    return [
+        line
+        for line in processes().values()
+        if any(word in line for word in ("podman ", "conmon", "aardvark", "sleep 4321"))
+    ]
 
 
 def registry(host, **options):
@@ -55,17 +73,36 @@ def test_everyday_docker(machine):
     inside("docker run -v $PWD:/p localhost/box sh -c 'echo made > /p/made'")
     assert machine.path("made").stat().st_uid == os.getuid()
     machine.write("app/Dockerfile", "FROM localhost/box\nRUN mkdir /www && echo page > /www/index.html\nUSER 1000\n")
-    inside("docker build -t web app; docker network create net; docker run -d --name web --network net -p 8080:8000 web httpd -f -p 8000 -h /www")
+    inside(
+        "docker build -t web app; docker network create net; docker run -d --name web --network net -p 8080:8000 web httpd -f -p 8000 -h /www"
+    )
     assert inside("docker exec web id -u; docker cp web:/www/index.html copied; cat copied") == "1000\npage"
     assert inside("curl -s --retry 5 --retry-all-errors http://127.0.0.1:8080/") == "page"
     assert inside("docker run --network net localhost/box wget -qO- http://web:8000/") == "page"
 
 
 def test_compose_with_two_services(machine):
-    machine.write("compose.yaml", json.dumps({"version": "3", "services": {
-        "web": {"image": "localhost/box", "init": True, "command": "sh -c 'echo page > /index.html; exec httpd -f -h /'"},
-        "client": {"image": "localhost/box", "depends_on": ["web"], "command": "sh -c 'until wget -qO /p/got http://web/; do sleep 0.1; done'",
-                   "volumes": [".:/p"]}}}))
+    machine.write(
+        "compose.yaml",
+        json.dumps(
+            {
+                "version": "3",
+                "services": {
+                    "web": {
+                        "image": "localhost/box",
+                        "init": True,
+                        "command": "sh -c 'echo page > /index.html; exec httpd -f -h /'",
+                    },
+                    "client": {
+                        "image": "localhost/box",
+                        "depends_on": ["web"],
+                        "command": "sh -c 'until wget -qO /p/got http://web/; do sleep 0.1; done'",
+                        "volumes": [".:/p"],
+                    },
+                },
+            }
+        ),
+    )
     launch(machine)("docker-compose up -d; until [ -s got ]; do sleep 0.1; done; docker-compose down -t 0")
     assert machine.path("got").read_text() == "page\n"
 
@@ -86,9 +123,24 @@ def test_a_privileged_container_has_only_what_the_sandbox_has(machine):
     machine.write("~/shared/file", "shared")
     machine.write("hidden", "made-up")
     machine.env["KEY"] = "made-up-relay-secret"
-    machine.profile("relay", f'[relay.r]\nupstream = "http://127.0.0.2:{allowed.port}"\nroutes = ["GET /"]\nheader = "X: {{secret}}"\n'
-                             'secret = { env = "KEY" }\nurl_env = "URL"')
-    inside = launch(machine, "--ro", "~/shared", "--hide", "hidden", "-p", "relay", "--allow", f"allowed.test:{allowed.port}", "--allow-address", "127.0.0.2")
+    machine.profile(
+        "relay",
+        f'[relay.r]\nupstream = "http://127.0.0.2:{allowed.port}"\nroutes = ["GET /"]\nheader = "X: {{secret}}"\n'
+        'secret = { env = "KEY" }\nurl_env = "URL"',
+    )
+    inside = launch(
+        machine,
+        "--ro",
+        "~/shared",
+        "--hide",
+        "hidden",
+        "-p",
+        "relay",
+        "--allow",
+        f"allowed.test:{allowed.port}",
+        "--allow-address",
+        "127.0.0.2",
+    )
 
     def can(script, flags="--privileged -v /:/host"):
         verdict = inside(f"docker run {flags} localhost/box sh -c 'if ({script}) >&2; then echo yes; else echo no; fi'")
@@ -106,15 +158,20 @@ def test_a_privileged_container_has_only_what_the_sandbox_has(machine):
     assert not can(uncover + "cat /host/proc/*/environ | grep -a relay-secre[t]")
     assert not can(uncover + "for fd in /host/proc/1/fd/*; do readlink $fd; done | grep . || true < /host/proc/1/mem")
     assert can(f"wget -qO- http://allowed.test:{allowed.port}/", "")
-    assert not can(f"wget -T 2 -qO- http://other.test:{other.port}/ || wget -T 2 -qO- http://127.0.0.3:{other.port}/", "--network host")
+    assert not can(
+        f"wget -T 2 -qO- http://other.test:{other.port}/ || wget -T 2 -qO- http://127.0.0.3:{other.port}/",
+        "--network host",
+    )
     assert other.requests == [] and not machine.path("~/shared/new").exists()
     assert "engine" in [gap["id"] for gap in machine.plan("-p", "engine")["unenforced"]]
 
 
 def test_containers_are_asked_to_stop_and_the_teardown_is_verified(machine):
     inside = launch(machine)
-    inside("docker run -d -v $PWD:/p localhost/box sh -c 'trap \"echo asked > /p/stopped; exit\" TERM; touch /p/up; sleep 4321 & wait'; "
-           "docker run -d localhost/box sleep 4321; until [ -e up ]; do sleep 0.05; done")
+    inside(
+        "docker run -d -v $PWD:/p localhost/box sh -c 'trap \"echo asked > /p/stopped; exit\" TERM; touch /p/up; sleep 4321 & wait'; "
+        "docker run -d localhost/box sleep 4321; until [ -e up ]; do sleep 0.05; done"
+    )
     assert engine_processes() and "in use" in machine.hutch("run", "-p", "engine", "true", check=125).stderr
     machine.hutch("stop", "box")
     assert machine.path("stopped").exists() and machine.last_report()["teardown"]["verified"] and not engine_processes()
@@ -138,7 +195,9 @@ def test_sigkill_leaves_nothing_and_the_store_opens_again(machine, moment):
 def test_the_engine_starts_late_and_gc_removes_its_store(machine):
     machine.start("read end", "-p", "engine").communicate("\n")
     assert not list(machine.home.glob(".local/state/hutch/v1/projects/*/images/store/*"))
-    warning = machine.run(f"{IMPORT}; docker run localhost/box sh -c 'mkdir /d; touch /d/f; chown -R 99 /d'", "-p", "engine").stderr
+    warning = machine.run(
+        f"{IMPORT}; docker run localhost/box sh -c 'mkdir /d; touch /d/f; chown -R 99 /d'", "-p", "engine"
+    ).stderr
     assert ("loses the exit status" in warning) == (" 4.3." in machine.sh("podman --version"))
     assert "MiB); --images removes it" in machine.hutch("gc").stdout
     machine.hutch("gc", "--images")

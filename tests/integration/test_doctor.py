@@ -13,7 +13,9 @@ def test_a_working_host_passes_without_its_optional_features(host):
     report = doctor(host)
     checks = {check["id"]: check for check in report["checks"]}
     assert report["ok"] and 0 < report["setup_ms"] < 5000 and report["mounts"] > 0 and report["bubblewrap"] is None
-    assert all(checks[name]["ok"] for name in ("user-namespaces", "fresh-proc", "mount-setattr", "seccomp", "overlayfs"))
+    assert all(
+        checks[name]["ok"] for name in ("user-namespaces", "fresh-proc", "mount-setattr", "seccomp", "overlayfs")
+    )
     assert not checks["podman"]["ok"] and checks["podman"]["remedy"]
 
 

@@ -83,28 +83,34 @@ def test_a_terminal_gets_colour_and_none_of_the_drafts_escapes(host):
 
 
 def test_diff_reads_no_configuration_from_the_draft(repo):
-    repo.run("git config diff.x.textconv 'touch ~/ran'; git config diff.external 'touch ~/ran'; "
-             "echo '* diff=x -diff' > .gitattributes; echo two >> file", *DRAFT)
+    repo.run(
+        "git config diff.x.textconv 'touch ~/ran'; git config diff.external 'touch ~/ran'; "
+        "echo '* diff=x -diff' > .gitattributes; echo two >> file",
+        *DRAFT,
+    )
     result = repo.hutch("diff", "d")
     assert "+two\n" in result.stdout and ".git/config changed too" in result.stderr and not repo.path("~/ran").exists()
 
 
-@pytest.mark.parametrize("inside, on_host, path", [
-    ("echo draft > changed", "echo host > changed", "changed"),
-    ("echo draft > changed", "rm changed", "changed"),
-    ("echo draft > t; mv t changed", "rm changed", "changed"),
-    ("rm changed", "echo host > changed", "changed"),
-    ("echo draft > added", "echo host > added", "added"),
-    ("rm -r replaced", "echo host > replaced/late", "replaced/late"),
-    ("rm -r replaced; mkdir replaced", "echo host > replaced/late", "replaced/late"),
-    ("echo draft > replaced/c", "rm -r replaced; ln -s .. replaced", "replaced"),
-])
+@pytest.mark.parametrize(
+    "inside, on_host, path",
+    [
+        ("echo draft > changed", "echo host > changed", "changed"),
+        ("echo draft > changed", "rm changed", "changed"),
+        ("echo draft > t; mv t changed", "rm changed", "changed"),
+        ("rm changed", "echo host > changed", "changed"),
+        ("echo draft > added", "echo host > added", "added"),
+        ("rm -r replaced", "echo host > replaced/late", "replaced/late"),
+        ("rm -r replaced; mkdir replaced", "echo host > replaced/late", "replaced/late"),
+        ("echo draft > replaced/c", "rm -r replaced; ln -s .. replaced", "replaced"),
+    ],
+)
 @pytest.mark.parametrize("during", [True, False])
 def test_a_host_change_is_a_conflict_and_a_refusal_changes_nothing(host, inside, on_host, path, during):
     furnish(host)
     run = host.start(f"echo harmless >> same; {inside}; echo edited; read end", *DRAFT)
     assert run.stdout.readline() == "edited\n"
-    for step in (lambda: host.sh(on_host), lambda: run.communicate("\n"))[::1 if during else -1]:
+    for step in (lambda: host.sh(on_host), lambda: run.communicate("\n"))[:: 1 if during else -1]:
         step()
     before = tree(host.project)
     assert f"cannot land {path}: it changed on the host" in host.hutch("apply", "d", check=125).stderr
@@ -124,10 +130,20 @@ def test_an_unrelated_host_change_is_no_conflict(host):
 
 
 def test_protected_and_special_files_are_refused_by_name(repo):
-    repo.run("echo x > .envrc; echo x > .git/hooks/pre-commit; git init -q --template= nested; mkfifo fifo; "
-             "touch setuid; chmod u+s setuid; python3 -c \"import socket; socket.socket(1).bind('sock')\"", *DRAFT)
+    repo.run(
+        "echo x > .envrc; echo x > .git/hooks/pre-commit; git init -q --template= nested; mkfifo fifo; "
+        "touch setuid; chmod u+s setuid; python3 -c \"import socket; socket.socket(1).bind('sock')\"",
+        *DRAFT,
+    )
     refusal = repo.hutch("apply", "d", check=125).stderr
-    assert re.findall("cannot land (.*?):", refusal) == [".envrc", ".git/hooks/pre-commit", "fifo", "nested/.git/config", "setuid", "sock"]
+    assert re.findall("cannot land (.*?):", refusal) == [
+        ".envrc",
+        ".git/hooks/pre-commit",
+        "fifo",
+        "nested/.git/config",
+        "setuid",
+        "sock",
+    ]
     assert "protected" in repo.hutch("apply", "d", ".git", check=125).stderr
     assert "setuid" in repo.hutch("apply", "d", "setuid", check=125).stderr
     repo.hutch("apply", "d", ".envrc")
@@ -135,7 +151,9 @@ def test_protected_and_special_files_are_refused_by_name(repo):
 
 
 def test_commits_arrive_intact_and_an_outside_git_directory_is_refused(repo):
-    head = repo.out("echo two >> file; git commit -qam two; git switch -qc topic; git gc -q; git rev-parse HEAD", *DRAFT)
+    head = repo.out(
+        "echo two >> file; git commit -qam two; git switch -qc topic; git gc -q; git rev-parse HEAD", *DRAFT
+    )
     assert repo.sh("git log --format=%s") == "one\n"
     repo.hutch("apply", "d")
     assert repo.sh("git fsck --strict; git status --short; git rev-parse topic").strip() == head
@@ -149,14 +167,30 @@ def test_a_second_apply_finishes_after_a_failure_at_any_step(host, fault):
     furnish(host)
     expected = plain_copy(host, EVERY_KIND)
     host.sh("cp -a . ../original")
-    calls = "openat openat2 write copy_file_range sendfile fsync fchmod mkdir mkdirat unlinkat rename renameat symlinkat"
+    calls = (
+        "openat openat2 write copy_file_range sendfile fsync fchmod mkdir mkdirat unlinkat rename renameat symlinkat"
+    )
     failures = 0
     for call in calls.split():
         for number in range(1, 1000):
             host.sh("find . -mindepth 1 -delete; cp -a ../original/. .")
             host.run(EVERY_KIND, *DRAFT)
             log = host.root / "trace"
-            host.call(["strace", "-o", log, "-e", f"trace=?{call}", "-e", f"inject=?{call}:{fault}:when={number}", HUTCH, "apply", "d"], check=None)
+            host.call(
+                [
+                    "strace",
+                    "-o",
+                    log,
+                    "-e",
+                    f"trace=?{call}",
+                    "-e",
+                    f"inject=?{call}:{fault}:when={number}",
+                    HUTCH,
+                    "apply",
+                    "d",
+                ],
+                check=None,
+            )
             host.hutch("apply", "d")
             assert tree(host.project) == expected, (call, number)
             kept = list(host.home.glob(".local/state/hutch/v1/drafts/d/replaced/*/changed"))
@@ -170,8 +204,13 @@ def test_a_second_apply_finishes_after_a_failure_at_any_step(host, fault):
 
 def test_a_full_disk_loses_nothing(host):
     host.prefix = with_mounts(f"mount -t tmpfs -o size=1m small {host.project}; cd {host.project}")
-    assert host.sh("echo old > file; head -c 700k /dev/zero > filler; hutch run --draft --name d -- sh -c 'head -c 600k /dev/zero > file'; "
-                   "hutch apply d || cat file; rm filler; hutch apply d >&2; wc -c < file; ls -A") == "old\n614400\nfile\n"
+    assert (
+        host.sh(
+            "echo old > file; head -c 700k /dev/zero > filler; hutch run --draft --name d -- sh -c 'head -c 600k /dev/zero > file'; "
+            "hutch apply d || cat file; rm filler; hutch apply d >&2; wc -c < file; ls -A"
+        )
+        == "old\n614400\nfile\n"
+    )
 
 
 def test_discard_and_apply_work_whatever_the_permissions(host):
@@ -195,9 +234,19 @@ def random_edit(rng):
         return "/".join(rng.choices("abc", k=rng.randint(1, 3)))
 
     a, b = path(), path()
-    return rng.choice([f"mkdir -p {a}", f"mkdir -p {a}; echo {rng.random()} > {a}/{rng.choice('abc')}", f"echo {rng.random()} >> {a}",
-                       f"rm -rf {a}", f"rm -rf {a}; mkdir {a}", f"[ -L {a} ] || chmod {rng.choice([700, 750, 755])} {a}",
-                       f"ln -sT nowhere/{b} {a}", f"[ -e {b} ] || mv -T {a} {b}", f"[ -d {a} ] || mv -T {a} {b}"])
+    return rng.choice(
+        [
+            f"mkdir -p {a}",
+            f"mkdir -p {a}; echo {rng.random()} > {a}/{rng.choice('abc')}",
+            f"echo {rng.random()} >> {a}",
+            f"rm -rf {a}",
+            f"rm -rf {a}; mkdir {a}",
+            f"[ -L {a} ] || chmod {rng.choice([700, 750, 755])} {a}",
+            f"ln -sT nowhere/{b} {a}",
+            f"[ -e {b} ] || mv -T {a} {b}",
+            f"[ -d {a} ] || mv -T {a} {b}",
+        ]
+    )
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -205,7 +254,11 @@ def test_random_edits_land_as_they_would_in_a_plain_copy(host, seed):
     rng = random.Random(seed)
 
     def edits(count):
-        return "set +e; exec 2>/dev/null; " + "; ".join(random_edit(rng) for _ in range(count)) + "; touch marker$RANDOM; true"
+        return (
+            "set +e; exec 2>/dev/null; "
+            + "; ".join(random_edit(rng) for _ in range(count))
+            + "; touch marker$RANDOM; true"
+        )
 
     host.sh(edits(30))
     for _ in range(2):

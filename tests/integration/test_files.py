@@ -35,7 +35,7 @@ def test_a_file_grant_shows_no_sibling(host):
 
 
 def test_private_directories_start_empty_and_leave_nothing(host):
-    script = 'for d in /tmp /var/tmp /dev/shm ~; do test ! -e $d/mark; touch $d/mark; done'
+    script = "for d in /tmp /var/tmp /dev/shm ~; do test ! -e $d/mark; touch $d/mark; done"
     assert host.can(script) and host.can(script)
     assert not host.path("~/mark").exists()
     assert not host.can("touch /mark")
@@ -121,8 +121,14 @@ def test_hutchs_own_files_are_out_of_reach_under_any_grant(host):
     profile = host.write("mine.toml", "")
     flags = ("--rw", host.root, "-p", profile, "--report", "report.json")
     assert host.can("touch ~/new", *flags)
-    for script in (f"ls {host.runtime}", "ls ~/.local/state/hutch", "touch ~/.config/hutch/profiles/workspace.toml",
-                   "mv ~/.config ~/moved", "echo x > mine.toml", "echo x > report.json"):
+    for script in (
+        f"ls {host.runtime}",
+        "ls ~/.local/state/hutch",
+        "touch ~/.config/hutch/profiles/workspace.toml",
+        "mv ~/.config ~/moved",
+        "echo x > mine.toml",
+        "echo x > report.json",
+    ):
         assert not host.can(script, *flags), script
 
 
@@ -140,8 +146,10 @@ def test_a_host_socket_is_blocked_until_granted(host):
 
 
 def test_a_program_serves_and_dials_its_own_socket_and_renames_across_directories(host):
-    host.python("import socket, os; s = socket.socket(socket.AF_UNIX); s.bind('own'); s.listen();"
-                "socket.socket(socket.AF_UNIX).connect('own'); os.mkdir('d'); os.rename('own', 'd/own')")
+    host.python(
+        "import socket, os; s = socket.socket(socket.AF_UNIX); s.bind('own'); s.listen();"
+        "socket.socket(socket.AF_UNIX).connect('own'); os.mkdir('d'); os.rename('own', 'd/own')"
+    )
     assert host.path("d/own").is_socket()
 
 
@@ -162,7 +170,9 @@ def test_the_plan_lists_exactly_the_mounts_that_the_command_sees(repo, base):
             assert options.startswith("ro"), path
         elif grants[path]["kind"] != "device":
             assert options[:2] == grants[path]["access"], path
-    assert {path for path, grant in grants.items() if grant["kind"] not in ("link", "empty", "generated")} <= set(mounts)
+    assert {path for path, grant in grants.items() if grant["kind"] not in ("link", "empty", "generated")} <= set(
+        mounts
+    )
 
 
 def test_a_resolv_conf_that_links_into_a_hidden_directory(host):

@@ -18,7 +18,9 @@ class Broker:
         self.start()
 
     def start(self):
-        self.process = self.host.spawn(["nats-server", "-js", "-sd", self.host.root / "nats", "-a", "127.0.0.1", "-p", self.port, *self.flags])
+        self.process = self.host.spawn(
+            ["nats-server", "-js", "-sd", self.host.root / "nats", "-a", "127.0.0.1", "-p", self.port, *self.flags]
+        )
         assert any("Server is ready" in line for line in self.process.stderr)
 
     def crash(self):
@@ -28,7 +30,9 @@ class Broker:
     def ask(self, subject, body=None):
         with socket.create_connection(("127.0.0.1", self.port)) as peer, peer.makefile("rb") as lines:
             data = json.dumps(body) if body else ""
-            peer.sendall(f'CONNECT {{"verbose": false}}\r\nSUB answer 1\r\nPUB {subject} answer {len(data)}\r\n{data}\r\n'.encode())
+            peer.sendall(
+                f'CONNECT {{"verbose": false}}\r\nSUB answer 1\r\nPUB {subject} answer {len(data)}\r\n{data}\r\n'.encode()
+            )
             header = next(line for line in lines if line.startswith(b"MSG"))
             return json.loads(lines.read(int(header.split()[-1])))
 
@@ -36,7 +40,10 @@ class Broker:
         return self.ask(f"$JS.API.STREAM.INFO.{stream}")["state"]["messages"]
 
     def events(self):
-        stored = [self.ask("$JS.API.STREAM.MSG.GET.HUTCH_EVENTS", {"seq": seq + 1}) for seq in range(self.count("HUTCH_EVENTS"))]
+        stored = [
+            self.ask("$JS.API.STREAM.MSG.GET.HUTCH_EVENTS", {"seq": seq + 1})
+            for seq in range(self.count("HUTCH_EVENTS"))
+        ]
         return [json.loads(base64.b64decode(entry["message"]["data"])) for entry in stored]
 
 
@@ -54,11 +61,15 @@ def submit(host, broker, script):
 
 
 def busy(runners):
-    return [runner for runner in runners if runner.process.poll() is None and runner.call("GET", "/v1/agents")["agents"]]
+    return [
+        runner for runner in runners if runner.process.poll() is None and runner.call("GET", "/v1/agents")["agents"]
+    ]
 
 
 def test_a_job_waits_for_a_runner_and_its_output_and_status_come_back(host, broker):
-    job = host.spawn([HUTCH, "submit", "--nats", broker.url, "sh", "-c", r"printf 'a\377'; echo e >&2; exit 7"], text=False)
+    job = host.spawn(
+        [HUTCH, "submit", "--nats", broker.url, "sh", "-c", r"printf 'a\377'; echo e >&2; exit 7"], text=False
+    )
     wait_until(lambda: broker.ask("$JS.API.STREAM.INFO.HUTCH_JOBS").get("state", {}).get("messages"))
     join(host, broker, "r")
     assert job.communicate() == (b"a\xff", b"e\n") and job.returncode == 7
@@ -77,7 +88,9 @@ def test_a_job_can_name_only_what_is_offered(host, broker):
 
 def test_three_runners_survive_the_death_of_one_and_then_of_the_broker(host, broker):
     runners = [join(host, broker, name) for name in "abc"]
-    wait = "echo begun; until [ -e go ]; do sleep 0.05; done; for i in $(seq 30); do echo $i; sleep 0.01; done; touch done"
+    wait = (
+        "echo begun; until [ -e go ]; do sleep 0.05; done; for i in $(seq 30); do echo $i; sleep 0.01; done; touch done"
+    )
     job = submit(host, broker, wait + "; exit 6")
     assert job.stdout.readline() == "begun\n"
     (first,) = busy(runners)
@@ -86,7 +99,9 @@ def test_three_runners_survive_the_death_of_one_and_then_of_the_broker(host, bro
     (second,) = busy(runners)
     broker.crash()
     host.write("go")
-    wait_until(lambda: second.events("hutch.job_finished") and second.call("GET", "/v1/health")["broker"] == "disconnected")
+    wait_until(
+        lambda: second.events("hutch.job_finished") and second.call("GET", "/v1/health")["broker"] == "disconnected"
+    )
     broker.start()
     assert job.wait() == 6 and job.stdout.read().split()[:30] == [str(number + 1) for number in range(30)]
     wait_until(lambda: broker.count("HUTCH_JOBS") == 0 and not busy(set(runners) - {first}))
@@ -97,7 +112,7 @@ def test_three_runners_survive_the_death_of_one_and_then_of_the_broker(host, bro
 
 def test_events_are_copied_exactly_once_when_the_broker_dies_in_the_middle(host, broker):
     # A short window for duplicates stands for an outage that outlasts it.
-    config = {"name": "HUTCH_EVENTS", "subjects": ["hutch.events.>"], "duplicate_window": 10 ** 8}
+    config = {"name": "HUTCH_EVENTS", "subjects": ["hutch.events.>"], "duplicate_window": 10**8}
     assert "error" not in broker.ask("$JS.API.STREAM.CREATE.HUTCH_EVENTS", config)
     runner = join(host, broker, "r", "--agent-rate", "100000")
     runner.provision("a")
@@ -135,12 +150,19 @@ def test_a_job_is_tried_a_bounded_number_of_times(host, broker):
 
 def test_tls_and_a_password(host):
     cert, key = certificate(host, "localhost")
-    broker = Broker(host, "--tlsverify", "--tlscert", cert, "--tlskey", key, "--tlscacert", cert, "--user", "u", "--pass", "made-up")
+    broker = Broker(
+        host, "--tlsverify", "--tlscert", cert, "--tlskey", key, "--tlscacert", cert, "--user", "u", "--pass", "made-up"
+    )
     good = ["--nats-ca", cert, "--nats-cert", cert, "--nats-key", key]
     url = f"tls://u:made-up@localhost:{broker.port}"
     Runner(host, "--nats", url, *good)
     assert host.hutch("submit", "--nats", url, *good, "echo", "secure").stdout == "secure\n"
-    for bad in ([url.replace("made-up", "made-wrong"), *good], [url, *good[2:]], [url, *good[:2]], [url.replace("localhost", "127.0.0.1"), *good]):
+    for bad in (
+        [url.replace("made-up", "made-wrong"), *good],
+        [url, *good[2:]],
+        [url, *good[:2]],
+        [url.replace("localhost", "127.0.0.1"), *good],
+    ):
         refusal = host.hutch("submit", "--nats", *bad, "true", check=125).stderr
         assert "cannot connect to the broker" in refusal and "made-" not in refusal
 
@@ -163,7 +185,12 @@ class NatsKey:
         def encode(data):
             return base64.urlsafe_b64encode(data).decode().rstrip("=")
 
-        body = {"jti": hashlib.sha256(subject.public.encode()).hexdigest(), "iss": self.public, "sub": subject.public, "nats": {"version": 2, **claims}}
+        body = {
+            "jti": hashlib.sha256(subject.public.encode()).hexdigest(),
+            "iss": self.public,
+            "sub": subject.public,
+            "nats": {"version": 2, **claims},
+        }
         signed = ".".join(encode(json.dumps(part).encode()) for part in ({"typ": "JWT", "alg": "ed25519-nkey"}, body))
         text, signature = self.host.write("~/signed", signed), self.host.root / "signature"
         self.host.call(["openssl", "pkeyutl", "-sign", "-rawin", "-inkey", self.file, "-in", text, "-out", signature])
@@ -173,18 +200,31 @@ class NatsKey:
 def test_a_credentials_file_works_and_is_hidden_from_jobs(host):
     operator, system, account, user = (NatsKey(host, *key) for key in [("o", 14), ("s", 0), ("a", 0), ("u", 20)])
     free = dict.fromkeys(["subs", "data", "payload"], -1)
-    limits = {**free, **dict.fromkeys(["imports", "exports", "conn", "disk_storage", "streams", "consumer"], -1), "wildcards": True}
-    config = host.write("~/nats.conf", f"""
+    limits = {
+        **free,
+        **dict.fromkeys(["imports", "exports", "conn", "disk_storage", "streams", "consumer"], -1),
+        "wildcards": True,
+    }
+    config = host.write(
+        "~/nats.conf",
+        f"""
         operator: {operator.issue(operator, type="operator")}
         system_account: {system.public}
         resolver: MEMORY
         resolver_preload: {{
           {system.public}: {operator.issue(system, type="account")}
           {account.public}: {operator.issue(account, type="account", limits=limits)}
-        }}\n""")
-    creds = host.write("user.creds", f"-----BEGIN NATS USER JWT-----\n{account.issue(user, type='user', **free)}\n------END NATS USER JWT------\n\n"
-                                     f"-----BEGIN USER NKEY SEED-----\n{user.seed}\n------END USER NKEY SEED------\n")
+        }}\n""",
+    )
+    creds = host.write(
+        "user.creds",
+        f"-----BEGIN NATS USER JWT-----\n{account.issue(user, type='user', **free)}\n------END NATS USER JWT------\n\n"
+        f"-----BEGIN USER NKEY SEED-----\n{user.seed}\n------END USER NKEY SEED------\n",
+    )
     broker = Broker(host, "-c", config)
     assert "Authorization" in host.hutch("submit", "--nats", broker.url, "true", check=125).stderr
     join(host, broker, "r", "--nats-creds", creds)
-    assert "Permission denied" in host.hutch("submit", "--nats", broker.url, "--nats-creds", creds, "cat", creds, check=1).stderr
+    assert (
+        "Permission denied"
+        in host.hutch("submit", "--nats", broker.url, "--nats-creds", creds, "cat", creds, check=1).stderr
+    )

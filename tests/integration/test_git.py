@@ -22,8 +22,14 @@ def test_host_status_is_the_same_before_during_and_after_even_sigkill(repo):
 @pytest.mark.parametrize("base", ["workspace", "governed"])
 def test_everyday_git_works_beside_a_hidden_file(repo, base):
     repo.write("secret [1].txt", "fake")
-    result = repo.run(f"""{COMMIT}; touch new; git stash -uq; git stash pop -q; git switch -qc topic HEAD~
-                          git add -A; git commit -qm topic; git rebase -q main""", "-p", base, "--hide", "secret [1].txt")
+    result = repo.run(
+        f"""{COMMIT}; touch new; git stash -uq; git stash pop -q; git switch -qc topic HEAD~
+                          git add -A; git commit -qm topic; git rebase -q main""",
+        "-p",
+        base,
+        "--hide",
+        "secret [1].txt",
+    )
     assert "hutch" not in result.stderr
     assert repo.sh("git log --format='%s %an %ae'").split("\n")[0] == "topic Test User user@example.org"
     assert repo.sh("git ls-files").split() == ["file", "new"]
@@ -31,8 +37,11 @@ def test_everyday_git_works_beside_a_hidden_file(repo, base):
 
 
 def test_the_generated_config_follows_includes_and_carries_nothing_else(repo):
-    repo.write("~/.gitconfig", '[include]\npath = base.inc\n[includeIf "gitdir:~/project/"]\npath = ~/work.inc\n'
-               '[includeIf "gitdir:~/other/"]\npath = ~/other.inc\n[credential]\nhelper = fake\n[alias]\nx = !fake\n')
+    repo.write(
+        "~/.gitconfig",
+        '[include]\npath = base.inc\n[includeIf "gitdir:~/project/"]\npath = ~/work.inc\n'
+        '[includeIf "gitdir:~/other/"]\npath = ~/other.inc\n[credential]\nhelper = fake\n[alias]\nx = !fake\n',
+    )
     repo.write("~/base.inc", '[user]\r\n\tname = "Zoë \\"Z\\" ; Q" # comment\r\nemail = home@example.org\r\n')
     repo.write("~/work.inc", "[user]\nemail = work@example.org\n")
     repo.write("~/other.inc", "[user]\nemail = wrong@example.org\n")
@@ -41,8 +50,20 @@ def test_the_generated_config_follows_includes_and_carries_nothing_else(repo):
     assert "fake" not in repo.out("git config --list")
 
 
-@pytest.mark.parametrize("path", [".git/config", ".git/hooks/pre-commit", ".mcp.json", ".claude/settings.json",
-                                  ".codex/config.toml", ".vscode/tasks.json", ".envrc", "tools/hooks/pre-push", "shared.inc"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        ".git/config",
+        ".git/hooks/pre-commit",
+        ".mcp.json",
+        ".claude/settings.json",
+        ".codex/config.toml",
+        ".vscode/tasks.json",
+        ".envrc",
+        "tools/hooks/pre-push",
+        "shared.inc",
+    ],
+)
 def test_files_that_run_code_are_protected(repo, path):
     repo.sh("git config core.hooksPath tools/hooks; git config include.path ../shared.inc")
     if not repo.path(path).exists():
@@ -71,13 +92,20 @@ def test_a_linked_worktree_commits_and_the_main_repository_stays_protected(repo)
     assert repo.run(COMMIT, *linked).stderr == ""
     assert repo.sh("git log -1 --format=%s linked") == "change\n"
     main = repo.project
-    for script in (f"touch {main}/.git/hooks/x", f"echo >> {main}/.git/config", "echo >> .git", f"cat {main}/file",
-                   f"echo >> {main}/.git/worktrees/linked/commondir"):
+    for script in (
+        f"touch {main}/.git/hooks/x",
+        f"echo >> {main}/.git/config",
+        "echo >> .git",
+        f"cat {main}/file",
+        f"echo >> {main}/.git/worktrees/linked/commondir",
+    ):
         assert not repo.can(script, *linked), script
 
 
 def test_a_submodule_commits_and_is_protected_from_either_side(repo):
-    repo.sh(f"git clone -q . ../library; git -c protocol.file.allow=always submodule -q add {repo.home}/library libs/one")
+    repo.sh(
+        f"git clone -q . ../library; git -c protocol.file.allow=always submodule -q add {repo.home}/library libs/one"
+    )
     assert repo.run(COMMIT, "-C", "libs/one").stderr == ""
     for flags in ((), ("-C", "libs/one")):
         for path in (".git/modules/libs/one/config", ".git/modules/libs/one/hooks/x", "libs/one/.git"):
@@ -85,12 +113,15 @@ def test_a_submodule_commits_and_is_protected_from_either_side(repo):
     assert repo.can(f"cd libs/one && {COMMIT}")
 
 
-@pytest.mark.parametrize("plant", [
-    "echo gitdir: {victim} > .git",
-    "echo gitdir: {victim}/worktrees/linked > .git",
-    "mkdir g; echo $PWD/.git > g/gitdir; echo {victim} > g/commondir; echo gitdir: g > .git",
-    "ln -s {victim} .git",
-])
+@pytest.mark.parametrize(
+    "plant",
+    [
+        "echo gitdir: {victim} > .git",
+        "echo gitdir: {victim}/worktrees/linked > .git",
+        "mkdir g; echo $PWD/.git > g/gitdir; echo {victim} > g/commondir; echo gitdir: g > .git",
+        "ln -s {victim} .git",
+    ],
+)
 def test_a_rewritten_pointer_gains_no_access(repo, plant):
     repo.sh("git worktree add -q ../linked; mkdir ../other")
     victim, other = repo.project / ".git", ("-C", repo.home / "other")
@@ -125,8 +156,10 @@ def test_a_new_repository_and_a_new_gitlink_are_only_reported(repo):
     report, _ = repo.report("git init -q", "-C", fresh)
     assert str(fresh / ".git/config") in report["protected_changed"] and (fresh / ".git/config").exists()
     monitor = shlex.quote(f"touch {repo.home}/escaped {repo.project}/escaped")
-    report, result = repo.report(f"""git init -q inner; cd inner; git commit -q --allow-empty -m x; cd ..
-                                     git add inner; git commit -qm link; git -C inner config core.fsmonitor {monitor}""")
+    report, result = repo.report(
+        f"""git init -q inner; cd inner; git commit -q --allow-empty -m x; cd ..
+                                     git add inner; git commit -qm link; git -C inner config core.fsmonitor {monitor}"""
+    )
     assert report["protected_changed"] == [str(repo.path("inner"))] and "gitlink" in result.stderr
     assert not list(repo.home.rglob("escaped"))
 
@@ -141,7 +174,9 @@ def test_after_a_crash_a_new_protected_path_is_reported_and_not_moved(repo):
 
 
 def test_a_protected_file_that_a_switch_left_behind_is_named(repo):
-    repo.sh("echo old > .envrc; git add -A; git commit -qm a; git switch -qc b; echo new > .envrc; git commit -qam b; git switch -q main")
+    repo.sh(
+        "echo old > .envrc; git add -A; git commit -qm a; git switch -qc b; echo new > .envrc; git commit -qam b; git switch -q main"
+    )
     assert "hutch" not in repo.run(COMMIT).stderr
     assert "HEAD moved, but the protected file" in repo.run("git switch b").stderr
     assert repo.path(".envrc").read_text() == "old\n"
@@ -151,6 +186,9 @@ def test_protections_come_back_after_the_host_replaces_a_file(repo):
     repo.write(".env", "KEY=old")
     process = repo.start("read x", "-p", "governed", "--name", "live", "--report", repo.root / "report.json")
     repo.sh("git config some.key value; echo KEY=new > next; mv next .env")
-    wait_until(lambda: repo.hutch("exec", "live", "sh", "-c", "test -w .git/config || test -r .env", check=None).returncode == 1)
+    wait_until(
+        lambda: repo.hutch("exec", "live", "sh", "-c", "test -w .git/config || test -r .env", check=None).returncode
+        == 1
+    )
     _, errors = process.communicate("\n")
     assert repo.last_report()["protected_changed"] == [str(repo.path(".git/config"))] and ".git/config" in errors

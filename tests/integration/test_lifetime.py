@@ -44,7 +44,9 @@ def test_a_real_straggler_fails_the_check_and_a_bystander_is_left_alone(host):
     process = host.start("read x", "--report", host.root / "report.json")
     command = children(children(process.pid)[0])[0]
     # A process that was entered from outside, and whose parent never reaps it, holds up pid 1.
-    entered = host.spawn(["nsenter", "--target", command, "--user", "--pid", "--preserve-credentials", f"./{name}", "1000"])
+    entered = host.spawn(
+        ["nsenter", "--target", command, "--user", "--pid", "--preserve-credentials", f"./{name}", "1000"]
+    )
     straggler = wait_until(lambda: children(entered.pid))[0]
     wait_until(lambda: "nsenter" not in processes()[straggler])
     entered.send_signal(signal.SIGSTOP)
@@ -63,7 +65,9 @@ def test_500_launches_killed_at_random_moments_leave_nothing(host):
     span = 2 * (time.monotonic() - began)
     chance, outcomes = random.Random(1), set()
     for _ in range(500):
-        with subprocess.Popen(command, cwd=host.project, env=host.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as run:
+        with subprocess.Popen(
+            command, cwd=host.project, env=host.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+        ) as run:
             time.sleep(chance.uniform(0, span))
             run.kill()
             outcomes.add(run.stdout.read())  # Ends only when every holder of the pipe is gone.

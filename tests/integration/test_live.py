@@ -19,7 +19,10 @@ def test_detach_ps_exec_logs_and_stop(host):
     assert (entry["name"], entry["project"], entry["profiles"]) == ("job", str(host.project), ["workspace"])
     follower = host.spawn([HUTCH, "logs", "--follow", "job"])
     assert follower.stdout.readline() == "begun\n"
-    assert host.hutch("exec", "job", "--", "sh", "-c", "cat /tmp/note -; exit 9", input="typed", check=9).stdout == "shared\ntyped"
+    assert (
+        host.hutch("exec", "job", "--", "sh", "-c", "cat /tmp/note -; exit 9", input="typed", check=9).stdout
+        == "shared\ntyped"
+    )
     assert "is running" in host.refusal("--name", "job")
     host.hutch("stop", "job")
     assert live(host) == [] and follower.stdout.read() == "stopping\n"
@@ -67,7 +70,10 @@ def test_ending_the_client_ends_its_command_only(host, method, status):
 def test_a_control_socket_refuses_another_user_namespace(host):
     host.start("read x", "--name", "live")
     host.call([HUTCH, "exec", "live", "touch", "control"])
-    assert "refused" in host.call(["unshare", "--map-current-user", HUTCH, "exec", "live", "touch", "got-in"], check=125).stderr
+    assert (
+        "refused"
+        in host.call(["unshare", "--map-current-user", HUTCH, "exec", "live", "touch", "got-in"], check=125).stderr
+    )
     assert host.path("control").exists() and not host.path("got-in").exists()
 
 
@@ -78,8 +84,13 @@ def test_gc_signals_only_a_process_that_matches_and_leaves_what_it_cannot_read(h
     crashed.wait()
     sleepers = [host.spawn(["sleep", "1000"]) for _ in range(3)]
     record["processes"] = [
-        {"pid": sleeper.pid, "start_time": int(open(f"/proc/{sleeper.pid}/stat").read().split()[21]),
-         "pid_namespace": os.readlink("/proc/self/ns/pid")} for sleeper in sleepers]
+        {
+            "pid": sleeper.pid,
+            "start_time": int(open(f"/proc/{sleeper.pid}/stat").read().split()[21]),
+            "pid_namespace": os.readlink("/proc/self/ns/pid"),
+        }
+        for sleeper in sleepers
+    ]
     record["processes"][1]["start_time"] -= 1
     record["processes"][2]["pid_namespace"] = "pid:[1]"
     (host.runtime / "crashed.json").write_text(json.dumps(record))
@@ -95,7 +106,9 @@ def test_a_helper_is_one_read_only_file(host, base):
     wrapper = host.script("~/tools/wrap", 'echo "wrapped $1"; exec "$@"')
     host.write("~/tools/sibling")
     host.path("~/link").symlink_to(wrapper)
-    output = host.out("ls ~/tools; echo >> ~/tools/wrap || echo read-only", "-p", base, "--exec-wrapper", host.home / "link")
+    output = host.out(
+        "ls ~/tools; echo >> ~/tools/wrap || echo read-only", "-p", base, "--exec-wrapper", host.home / "link"
+    )
     assert output.split("\n") == [f"wrapped {shutil.which('sh', path=host.env['PATH'])}", "wrap", "read-only"]
 
 
@@ -108,7 +121,7 @@ def test_a_helper_must_be_an_absolute_regular_file(host, flag):
         assert flag in host.refusal(flag, path)
 
 
-@pytest.mark.parametrize("body, complaint", [('kill -$2 -$1', None), ("exit 3", "status 3"), ("sleep 1000", "in time")])
+@pytest.mark.parametrize("body, complaint", [("kill -$2 -$1", None), ("exit 3", "status 3"), ("sleep 1000", "in time")])
 def test_cancellation_calls_the_killer_and_falls_back(host, body, complaint):
     killer = host.script("~/killer", f'echo "$@" > killed; {body}')
     process = host.start("echo $$; exec sleep 1000", "--exec-killer", killer)

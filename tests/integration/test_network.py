@@ -27,10 +27,22 @@ print(connection.makefile().readline())
 
 @both_ways
 def test_only_the_allowed_host_and_port_are_reached(host, curl):
-    servers = [serve(host, Web, "127.0.0.2", 80), serve(host, Web, "127.0.0.2", 81), serve(host, Web, "127.0.0.3", 80),
-               serve(host, Web, "127.0.0.1", 80)]
+    servers = [
+        serve(host, Web, "127.0.0.2", 80),
+        serve(host, Web, "127.0.0.2", 81),
+        serve(host, Web, "127.0.0.3", 80),
+        serve(host, Web, "127.0.0.1", 80),
+    ]
     assert host.out(f"{curl} http://ALLOWED.test./", *ALLOW) == "hello"
-    for url in ("allowed.test:81", "other.test", "www.allowed.test", "127.0.0.2", "0x7f.2", "[::ffff:127.0.0.2]", "localhost"):
+    for url in (
+        "allowed.test:81",
+        "other.test",
+        "www.allowed.test",
+        "127.0.0.2",
+        "0x7f.2",
+        "[::ffff:127.0.0.2]",
+        "localhost",
+    ):
         assert not host.can(f"{curl} http://{url}/", *ALLOW), url
     assert [len(server.requests) for server in servers] == [1, 0, 0, 0]
     assert host.can(f"{curl} allowed.test:81 other.test", "--allow", "allowed.test:81", "--allow", "other.test", *LOCAL)
@@ -56,25 +68,48 @@ def test_literal_addresses_and_ipv6_upstreams(host, curl):
 
 
 def test_node_python_git_and_npm_need_no_settings(repo):
-    repo.sh("""mkdir -p ~/www/package; git clone -q --bare . ~/www/r.git; cd ~/www; git -C r.git update-server-info; echo hi > hi
-               echo '{"name": "dep", "version": "1.0.0"}' > package/package.json; tar czf dep.tgz package""")
+    repo.sh(
+        """mkdir -p ~/www/package; git clone -q --bare . ~/www/r.git; cd ~/www; git -C r.git update-server-info; echo hi > hi
+               echo '{"name": "dep", "version": "1.0.0"}' > package/package.json; tar czf dep.tgz package"""
+    )
     serve(repo, functools.partial(http.server.SimpleHTTPRequestHandler, directory=repo.home / "www"), port=80)
-    output = repo.out("""node -e 'fetch("http://allowed.test/hi").then(r => r.text()).then(console.log)'
+    output = repo.out(
+        """node -e 'fetch("http://allowed.test/hi").then(r => r.text()).then(console.log)'
         /usr/bin/python3 -c 'import urllib.request as u; print(u.urlopen("http://allowed.test/hi").read().decode())'
         git clone -q http://allowed.test/r.git copy; cat copy/file
-        npm install --silent --no-audit --no-update-notifier http://allowed.test/dep.tgz; ls node_modules""", *ALLOW)
+        npm install --silent --no-audit --no-update-notifier http://allowed.test/dep.tgz; ls node_modules""",
+        *ALLOW,
+    )
     assert output.split() == ["hi", "hi", "one", "dep"]
 
 
 def test_ssh_reaches_an_allowed_host_despite_system_includes(host):
     port = free_port()
     host.sh("ssh-keygen -qt ed25519 -N '' -f ~/hostkey; ssh-keygen -qt ed25519 -N '' -f key")
-    host.spawn(["/usr/sbin/sshd", "-De", "-f", "/dev/null", "-h", host.home / "hostkey", "-o", f"ListenAddress=127.0.0.2:{port}",
-                "-o", f"AuthorizedKeysFile={host.project}/key.pub", "-o", "StrictModes=no", "-o", "PidFile=none"]).stderr.readline()
+    host.spawn(
+        [
+            "/usr/sbin/sshd",
+            "-De",
+            "-f",
+            "/dev/null",
+            "-h",
+            host.home / "hostkey",
+            "-o",
+            f"ListenAddress=127.0.0.2:{port}",
+            "-o",
+            f"AuthorizedKeysFile={host.project}/key.pub",
+            "-o",
+            "StrictModes=no",
+            "-o",
+            "PidFile=none",
+        ]
+    ).stderr.readline()
     # An included file that is root's, and so nobody's inside. Any file of comments will do.
     host.sh("mkdir ~/includes; touch ~/includes/a.conf")
-    host.prefix = with_mounts(f"mount --bind {host.home}/includes /etc/ssh/ssh_config.d;"
-                              "mount --bind /etc/hosts.deny /etc/ssh/ssh_config.d/a.conf")
+    host.prefix = with_mounts(
+        f"mount --bind {host.home}/includes /etc/ssh/ssh_config.d;"
+        "mount --bind /etc/hosts.deny /etc/ssh/ssh_config.d/a.conf"
+    )
     login = f"ssh -i key -p {port} -o StrictHostKeyChecking=no -o BatchMode=yes allowed.test echo logged in"
     assert host.out(login, "--allow", f"allowed.test:{port}", *LOCAL) == "logged in"
 
@@ -82,7 +117,9 @@ def test_ssh_reaches_an_allowed_host_despite_system_includes(host):
 def test_psql_reaches_an_allowed_host_and_a_host_port(host):
     port, tools = free_port(), sorted(glob.glob("/usr/lib/postgresql/*/bin"))[-1]
     host.sh(f"{tools}/initdb --no-sync -A trust ~/db; echo 'host all all 127.0.0.0/8 trust' > ~/db/pg_hba.conf")
-    database = host.spawn([f"{tools}/postgres", "-D", host.home / "db", "-h", "127.0.0.1,127.0.0.2", "-p", port, "-k", ""])
+    database = host.spawn(
+        [f"{tools}/postgres", "-D", host.home / "db", "-h", "127.0.0.1,127.0.0.2", "-p", port, "-k", ""]
+    )
     host.cleanup.callback(lambda: (database.terminate(), database.wait()))
     wait_until(lambda: "ready to accept" in database.stderr.readline())
     query = f"psql -p {port} -d postgres -Atc 'select 6 * 7' -h"
@@ -114,7 +151,11 @@ print(connection.recv(100).decode())"""
 
 def test_what_a_command_wrote_just_before_its_exit_arrives(host):
     server = serve(host, Counter, "127.0.0.1")
-    host.run(f"exec bash -c 'exec 3<>/dev/tcp/127.0.0.1/{server.port}; read <&3; head -c 100000 /dev/zero >&3'", "--host-port", server.port)
+    host.run(
+        f"exec bash -c 'exec 3<>/dev/tcp/127.0.0.1/{server.port}; read <&3; head -c 100000 /dev/zero >&3'",
+        "--host-port",
+        server.port,
+    )
     assert wait_until(lambda: server.requests) == [100000]
 
 
@@ -129,10 +170,16 @@ def test_publish_and_a_taken_port(host):
 
 def test_denials_name_their_fix_and_the_log_holds_no_content(host):
     serve(host, Web, port=80)
-    report, result = host.report(f"""curl -s other.test:8080 other.test:8080; {CURL} -H 'X: private' 'allowed.test/?private'""",
-                                 *ALLOW, "--net-log", host.root / "net.log")
+    report, result = host.report(
+        f"""curl -s other.test:8080 other.test:8080; {CURL} -H 'X: private' 'allowed.test/?private'""",
+        *ALLOW,
+        "--net-log",
+        host.root / "net.log",
+    )
     assert "--allow other.test:8080" in result.stdout
-    assert report["denied"] == [{"host": "other.test", "port": 8080, "count": 2, "reason": "not allowed", "fix": "--allow other.test:8080"}]
+    assert report["denied"] == [
+        {"host": "other.test", "port": 8080, "count": 2, "reason": "not allowed", "fix": "--allow other.test:8080"}
+    ]
     assert result.stderr == "hutch: blocked 2 connections to other.test:8080; to permit them: --allow other.test:8080\n"
     log = (host.root / "net.log").read_text()
     lines = [json.loads(line) for line in log.splitlines()]
@@ -152,21 +199,27 @@ for name in (b"\x04data\x04test", b"\x0a\x1b[2J$(id)\n"):
         hosts_resolver.bind(("127.0.0.1", 53))
         errors = host.hutch("run", "/usr/bin/python3", "-c", code).stderr
         assert not select.select([hosts_resolver], [], [], 0)[0]
-    assert errors.splitlines() == ["hutch: blocked 1 lookup of data.test; to permit it: --allow data.test",
-                                   "hutch: blocked 1 lookup of \\x1b[2J$(id)\\x0a: not a host name"]
+    assert errors.splitlines() == [
+        "hutch: blocked 1 lookup of data.test; to permit it: --allow data.test",
+        "hutch: blocked 1 lookup of \\x1b[2J$(id)\\x0a: not a host name",
+    ]
 
 
-@pytest.mark.parametrize("request_text, status", [
-    ("GET http://allowed.test/ HTTP/1.1\r\n\r\n", "200"),
-    ("nonsense\r\n\r\n", "400"),
-    ("GET /relative HTTP/1.1\r\n\r\n", "400"),
-    ("CONNECT allowed.test HTTP/1.1\r\n\r\n", "400"),
-    ("CONNECT a;b:443 HTTP/1.1\r\n\r\n", "400"),
-    ("GET http://allowed.test@other.test/ HTTP/1.1\r\n\r\n", "403"),
-    ("POST http://allowed.test/ HTTP/1.1\r\nTransfer-Encoding: chunked, gzip\r\n\r\n", "400"),
-    ("POST http://allowed.test/ HTTP/1.1\r\nTransfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n", "400"),
-    ("GET http://allowed.test/ HTTP/1.1\r\n" + "X: y\r\n" * 20000 + "\r\n", "431"),
-], ids=lambda value: value[:30])
+@pytest.mark.parametrize(
+    "request_text, status",
+    [
+        ("GET http://allowed.test/ HTTP/1.1\r\n\r\n", "200"),
+        ("nonsense\r\n\r\n", "400"),
+        ("GET /relative HTTP/1.1\r\n\r\n", "400"),
+        ("CONNECT allowed.test HTTP/1.1\r\n\r\n", "400"),
+        ("CONNECT a;b:443 HTTP/1.1\r\n\r\n", "400"),
+        ("GET http://allowed.test@other.test/ HTTP/1.1\r\n\r\n", "403"),
+        ("POST http://allowed.test/ HTTP/1.1\r\nTransfer-Encoding: chunked, gzip\r\n\r\n", "400"),
+        ("POST http://allowed.test/ HTTP/1.1\r\nTransfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n", "400"),
+        ("GET http://allowed.test/ HTTP/1.1\r\n" + "X: y\r\n" * 20000 + "\r\n", "431"),
+    ],
+    ids=lambda value: value[:30],
+)
 def test_bad_input_to_the_proxy_gets_a_4xx(host, request_text, status):
     server = serve(host, Web, port=80)
     assert host.python(ASK_PROXY, *ALLOW, input=request_text).split()[1] == status
@@ -175,7 +228,10 @@ def test_bad_input_to_the_proxy_gets_a_4xx(host, request_text, status):
 
 def test_a_kept_proxy_connection_is_judged_for_each_request(host):
     allowed, other = serve(host, Web, port=80), serve(host, Web, "127.0.0.3", 80)
-    host.run("curl -s -H 'Host: other.test' -H 'Transfer-Encoding: chunked' -d body allowed.test allowed.test other.test", *ALLOW)
+    host.run(
+        "curl -s -H 'Host: other.test' -H 'Transfer-Encoding: chunked' -d body allowed.test allowed.test other.test",
+        *ALLOW,
+    )
     assert [(headers["Host"], body) for _, _, headers, body in allowed.requests] == [("allowed.test", b"body")] * 2
     assert not other.requests
 
@@ -204,7 +260,9 @@ def test_chaining_through_the_callers_proxy(host, curl):
     proxy, direct = serve(host, Proxy, "127.0.0.1"), serve(host, Web, port=80)
     host.env.update(HTTPS_PROXY=f"http://user:p%40ss@127.0.0.1:{proxy.port}", NO_PROXY="x.test, .allowed.test")
     flags = (*ALLOW, "--allow", "outside.test")
-    assert host.out(f"{curl} outside.test allowed.test; ! {curl} denied.test; ! env | grep 40ss", *flags) == "hellohello"
+    assert (
+        host.out(f"{curl} outside.test allowed.test; ! {curl} denied.test; ! env | grep 40ss", *flags) == "hellohello"
+    )
     assert proxy.requests[0] == ("outside.test:80", "Basic dXNlcjpwQHNz") and len(proxy.requests) == 2
     assert len(direct.requests) == 1
 

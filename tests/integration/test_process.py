@@ -18,14 +18,23 @@ def test_every_namespace_is_new_and_no_privilege_is_left(host):
     script = "cd /proc/self/ns; readlink user mnt pid ipc uts cgroup net"
     assert not set(host.out(script).split()) & set(host.sh(script).split())
     for process in ("self", "1"):
-        status = dict(line.split(":\t") for line in host.out(f"grep -E '^(Cap|NoNew|Seccomp:)' /proc/{process}/status").split("\n"))
+        status = dict(
+            line.split(":\t")
+            for line in host.out(f"grep -E '^(Cap|NoNew|Seccomp:)' /proc/{process}/status").split("\n")
+        )
         assert {int(value, 16) for key, value in status.items() if key.startswith("Cap")} == {0}
         assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
 
 
 def test_the_environment_starts_clean_and_init_holds_none_of_it(host):
     host.env["API_TOKEN"] = "fake-token"
-    assert {line.split("=")[0] for line in host.hutch("run", "env").stdout.split()} == {"PATH", "HOME", "USER", "SHELL", "LANG"}
+    assert {line.split("=")[0] for line in host.hutch("run", "env").stdout.split()} == {
+        "PATH",
+        "HOME",
+        "USER",
+        "SHELL",
+        "LANG",
+    }
     assert "fake-token" not in host.out("cat /proc/*/environ /proc/1/cmdline || true")
     assert host.out("echo $API_TOKEN $B", "--env", "API_TOKEN", "--env", "B=x=y") == "fake-token x=y"
     assert "fake-token" not in host.hutch("plan", "--json", "--env", "API_TOKEN").stdout
@@ -39,18 +48,21 @@ def test_only_the_standard_descriptors_pass_and_without_copying(host):
 
 
 @x86
-@pytest.mark.parametrize("call, error", [
-    ((250, 0, -3, 0), "EPERM"),             # keyctl
-    ((321, 0, 0, 0), "EPERM"),              # bpf
-    ((425, 0, 0), "ENOSYS"),                # io_uring_setup
-    ((323, 1), "EPERM"),                    # userfaultfd
-    ((298, 0, 0, -1, -1, 0), "EPERM"),      # perf_event_open
-    ((41, 40, 1, 0), "EAFNOSUPPORT"),       # socket(AF_VSOCK), which is never connected
-    ((16, 0, 0x5412, 0), "EPERM"),          # ioctl(TIOCSTI)
-    ((16, 0, 0x100005412, 0), "EPERM"),     # The same, with upper bits that the kernel ignores
-    ((272, 0x10000000), "EPERM"),           # unshare(CLONE_NEWUSER)
-    ((435, 0, 0), "ENOSYS"),                # clone3
-])
+@pytest.mark.parametrize(
+    "call, error",
+    [
+        ((250, 0, -3, 0), "EPERM"),  # keyctl
+        ((321, 0, 0, 0), "EPERM"),  # bpf
+        ((425, 0, 0), "ENOSYS"),  # io_uring_setup
+        ((323, 1), "EPERM"),  # userfaultfd
+        ((298, 0, 0, -1, -1, 0), "EPERM"),  # perf_event_open
+        ((41, 40, 1, 0), "EAFNOSUPPORT"),  # socket(AF_VSOCK), which is never connected
+        ((16, 0, 0x5412, 0), "EPERM"),  # ioctl(TIOCSTI)
+        ((16, 0, 0x100005412, 0), "EPERM"),  # The same, with upper bits that the kernel ignores
+        ((272, 0x10000000), "EPERM"),  # unshare(CLONE_NEWUSER)
+        ((435, 0, 0), "ENOSYS"),  # clone3
+    ],
+)
 def test_dangerous_system_calls_are_refused(host, call, error):
     if host.call(["/usr/bin/python3", "-c", SYSCALL.format(call)]).stdout.strip() == error:
         pytest.skip("the host refuses this call too, so there is no control")
@@ -60,9 +72,11 @@ def test_dangerous_system_calls_are_refused(host, call, error):
 @x86
 def test_the_32_bit_abi_is_filtered_too(host):
     # mov eax, 310 (unshare); mov ebx, CLONE_NEWUSER; int 0x80; ret, with rbx saved.
-    code = ("import ctypes, mmap; page = mmap.mmap(-1, 4096, prot=7);"
-            "page.write(bytes.fromhex('53 b836010000 bb00000010 cd80 5b c3'));"
-            "print(ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(ctypes.c_char.from_buffer(page)))())")
+    code = (
+        "import ctypes, mmap; page = mmap.mmap(-1, 4096, prot=7);"
+        "page.write(bytes.fromhex('53 b836010000 bb00000010 cd80 5b c3'));"
+        "print(ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(ctypes.c_char.from_buffer(page)))())"
+    )
     if host.call(["/usr/bin/python3", "-c", code], check=None).returncode != 0:
         pytest.skip("this kernel has no 32-bit ABI")
     assert host.python(code) == "-1"

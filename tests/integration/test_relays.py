@@ -10,23 +10,35 @@ SECRET = "fake-secret-1234"
 
 def relay(host, upstream, secret='{ env = "MODEL_KEY" }', extra=""):
     host.env["MODEL_KEY"] = SECRET
-    host.profile("model", f"""[relay.model]
+    host.profile(
+        "model",
+        f"""[relay.model]
         upstream = "{upstream}"
         routes = ["POST /v1/messages", "GET /v1/models/*"]
         header = "Authorization: Bearer {{secret}}"
         secret = {secret}
         url_env = "URL"
         key_env = "MODEL_KEY"
-        {extra}""")
+        {extra}""",
+    )
     return "-p", "model"
 
 
 def test_the_credential_is_swapped_and_appears_nowhere_inside(host):
     cert = certificate(host, "allowed.test")
     server = serve(host, Web, tls=cert)
-    flags = (*relay(host, f"https://allowed.test:{server.port}/base", extra=f'ca_file = "{cert[0]}"'), "-p", "restricted")
-    report, result = host.report("""curl -sf -H "Authorization: $MODEL_KEY" -H 'X-Api-Key: mine' -d body "$URL/v1/messages?q=1"
-                                    env; cat /proc/*/environ /proc/*/cmdline || true""", *flags, "--net-log", host.root / "log")
+    flags = (
+        *relay(host, f"https://allowed.test:{server.port}/base", extra=f'ca_file = "{cert[0]}"'),
+        "-p",
+        "restricted",
+    )
+    report, result = host.report(
+        """curl -sf -H "Authorization: $MODEL_KEY" -H 'X-Api-Key: mine' -d body "$URL/v1/messages?q=1"
+                                    env; cat /proc/*/environ /proc/*/cmdline || true""",
+        *flags,
+        "--net-log",
+        host.root / "log",
+    )
     ((method, path, headers, body),) = server.requests
     assert (method, path, body) == ("POST", "/base/v1/messages?q=1", b"body")
     assert headers.get_all("Authorization") == [f"Bearer {SECRET}"] and "X-Api-Key" not in headers
@@ -35,20 +47,26 @@ def test_the_credential_is_swapped_and_appears_nowhere_inside(host):
     assert "secret" in host.refusal(*flags, "--env", "MODEL_KEY")
 
 
-@pytest.mark.parametrize("method, path, status, arrives", [
-    ("GET", "/v1/models/a/b", "200", "/v1/models/a/b"),
-    ("GET", "/v1//x/../%6dodels/a", "200", "/v1/models/a"),
-    ("DELETE", "/v1/models/a", "403", None),
-    ("GET", "/v1/models/../keys", "403", None),
-    ("GET", "/v1/models/%2e%2e/keys", "403", None),
-    ("GET", "/v1/models/..%2fkeys", "400", None),
-    ("GET", "/v1/models/..;/keys", "400", None),
-    ("GET", "http://other.test/v1/models/a", "400", None),
-])
+@pytest.mark.parametrize(
+    "method, path, status, arrives",
+    [
+        ("GET", "/v1/models/a/b", "200", "/v1/models/a/b"),
+        ("GET", "/v1//x/../%6dodels/a", "200", "/v1/models/a"),
+        ("DELETE", "/v1/models/a", "403", None),
+        ("GET", "/v1/models/../keys", "403", None),
+        ("GET", "/v1/models/%2e%2e/keys", "403", None),
+        ("GET", "/v1/models/..%2fkeys", "400", None),
+        ("GET", "/v1/models/..;/keys", "400", None),
+        ("GET", "http://other.test/v1/models/a", "400", None),
+    ],
+)
 def test_routes_are_judged_after_normalising(host, method, path, status, arrives):
     server = serve(host, Web, "127.0.0.1")
     flags = relay(host, f"http://localhost:{server.port}")
-    assert host.out(f"curl -s -o /dev/null -w '%{{http_code}}' -X {method} --request-target '{path}' $URL", *flags) == status
+    assert (
+        host.out(f"curl -s -o /dev/null -w '%{{http_code}}' -X {method} --request-target '{path}' $URL", *flags)
+        == status
+    )
     assert [request[1] for request in server.requests] == ([arrives] if arrives else [])
 
 
@@ -67,7 +85,9 @@ def test_a_redirect_is_not_followed(host):
             self.reply(b"", 307, Location="/v1/models/b")
 
     server = serve(host, Redirect, "127.0.0.1")
-    assert host.out("curl -s -w '%{http_code}' $URL/v1/models/a", *relay(host, f"http://127.0.0.1:{server.port}")) == "307"
+    assert (
+        host.out("curl -s -w '%{http_code}' $URL/v1/models/a", *relay(host, f"http://127.0.0.1:{server.port}")) == "307"
+    )
     assert len(server.requests) == 1
 
 
@@ -105,8 +125,11 @@ def test_the_command_cannot_steer_a_secret_command(host):
     script = host.script("get-key", 'echo "$(pwd)$(basename /key)"')
     host.env["PATH"] = f"{host.project}/bin:.:{host.env['PATH']}"
     flags = relay(host, f"http://127.0.0.1:{server.port}", f'{{ command = ["sh", "{script}"] }}')
-    host.run("""mkdir bin; printf '#!/bin/sh\\necho planted' > bin/basename; chmod +x bin/basename; cp bin/basename bin/sh
-                ! echo >> get-key; curl -s $URL/v1/models/a""", *flags)
+    host.run(
+        """mkdir bin; printf '#!/bin/sh\\necho planted' > bin/basename; chmod +x bin/basename; cp bin/basename bin/sh
+                ! echo >> get-key; curl -s $URL/v1/models/a""",
+        *flags,
+    )
     assert server.requests[0][2]["Authorization"] == "Bearer /key"
 
 

@@ -27,8 +27,14 @@ def sleepers():
 def test_the_life_of_an_agent(runner, host):
     agent = runner.provision("a", project=str(host.project), profiles=["governed"])
     assert (agent["state"], agent["socket"]) == ("idle", str(runner.socket_of("a")))
-    for path, mode in [(runner.runtime, 0o700), (runner.socket_of("a").parent, 0o700), (runner.api, 0o600),
-                       (runner.runtime / "agents", 0o700), (runner.socket_of("a"), 0o600), (runner.state, 0o700)]:
+    for path, mode in [
+        (runner.runtime, 0o700),
+        (runner.socket_of("a").parent, 0o700),
+        (runner.api, 0o600),
+        (runner.runtime / "agents", 0o700),
+        (runner.socket_of("a"), 0o600),
+        (runner.state, 0o700),
+    ]:
         assert path.stat().st_mode & 0o777 == mode
     assert runner.error("POST", "/v1/agents", {"id": "a"}, 409)["code"] == "agent_exists"
     runner.run("a", "trap 'exit 3' TERM; getent hosts other.test; echo kept > /tmp/note; echo up; sleep 4321 & wait")
@@ -113,7 +119,9 @@ def test_only_what_is_offered_can_be_named(host):
     for project in ("/etc", "..", "out", "missing", "own.toml", "sub\0/x"):
         assert runner.error("POST", "/v1/agents", {"id": "a", "project": project}, 403)["code"] == "project_not_offered"
     for profile in ("./own.toml", "own.toml", "maintenance"):
-        assert runner.error("POST", "/v1/agents", {"id": "a", "profiles": [profile]}, 403)["code"] == "profile_not_offered"
+        assert (
+            runner.error("POST", "/v1/agents", {"id": "a", "profiles": [profile]}, 403)["code"] == "profile_not_offered"
+        )
     assert runner.error("POST", "/v1/agents", {"id": "a", "profiles": ["node"]}, 403)["code"] == "profile_not_offered"
     assert runner.provision("a", project="sub")["profiles"] == ["restricted"]
     assert runner.provision("b", profiles=["node", "restricted"])["project"] == str(host.project)
@@ -230,7 +238,10 @@ def test_an_idempotency_key_replays_the_first_result(runner, host):
     first = runner.call("POST", "/v1/agents", {"id": "a"}, 201, key="k")
     assert runner.error("POST", "/v1/agents", {"id": "b"}, 422, key="k")["code"] == "key_reused"
     command = {"command": ["sh", "-c", "sleep 0.2; echo once >> count"]}
-    threads = [threading.Thread(target=runner.call, args=("POST", "/v1/agents/a/exec", command), kwargs={"key": "e"}) for _ in range(3)]
+    threads = [
+        threading.Thread(target=runner.call, args=("POST", "/v1/agents/a/exec", command), kwargs={"key": "e"})
+        for _ in range(3)
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -255,18 +266,22 @@ def test_one_agent_cannot_starve_another(host):
     assert 'hutch_agents{state="idle"} 2\n' in metrics and "hutch_throttled_requests_total 1\n" in metrics
 
 
-@pytest.mark.parametrize("request_bytes, status, cause", [
-    (b"nonsense\r\n\r\n", 400, "not valid HTTP"),
-    (b"GET /v1/agents HTTP/1.1\r\nX: " + b"x" * 20000 + b"\r\n\r\n", 431, "header"),
-    (b"POST /v1/agents HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n", 413, "limit of 1048576"),
-    (b"POST /v1/agents HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nffffff\r\n", 413, "limit of 1048576"),
-    (b"POST /v1/agents HTTP/1.1\r\nTransfer-Encoding: gzip\r\n\r\n", 400, "chunked"),
-    (b"POST /v1/agents HTTP/1.1\r\nContent-Length: 9\r\n\r\n{", 400, "cut short"),
-    (b"GET /v1/%zz HTTP/1.1\r\n\r\n", 400, "percent-encode"),
-    (b"GET /v1/events?after=-1 HTTP/1.1\r\n\r\n", 400, "after must"),
-    (b"GET /v1/events?folow=1 HTTP/1.1\r\n\r\n", 400, "folow"),
-    (b"PUT /v1/agents HTTP/1.1\r\n\r\n", 404, "no route"),
-], ids=range(10))
+@pytest.mark.parametrize(
+    "request_bytes, status, cause",
+    [
+        (b"nonsense\r\n\r\n", 400, "not valid HTTP"),
+        (b"GET /v1/agents HTTP/1.1\r\nX: " + b"x" * 20000 + b"\r\n\r\n", 431, "header"),
+        (b"POST /v1/agents HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n", 413, "limit of 1048576"),
+        (b"POST /v1/agents HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nffffff\r\n", 413, "limit of 1048576"),
+        (b"POST /v1/agents HTTP/1.1\r\nTransfer-Encoding: gzip\r\n\r\n", 400, "chunked"),
+        (b"POST /v1/agents HTTP/1.1\r\nContent-Length: 9\r\n\r\n{", 400, "cut short"),
+        (b"GET /v1/%zz HTTP/1.1\r\n\r\n", 400, "percent-encode"),
+        (b"GET /v1/events?after=-1 HTTP/1.1\r\n\r\n", 400, "after must"),
+        (b"GET /v1/events?folow=1 HTTP/1.1\r\n\r\n", 400, "folow"),
+        (b"PUT /v1/agents HTTP/1.1\r\n\r\n", 404, "no route"),
+    ],
+    ids=range(10),
+)
 def test_bad_http_gets_a_4xx_that_names_the_cause(runner, request_bytes, status, cause):
     with dial(runner.api).sock as peer:
         peer.sendall(request_bytes)
@@ -279,10 +294,18 @@ def test_bad_http_gets_a_4xx_that_names_the_cause(runner, request_bytes, status,
 
 def test_bad_json_gets_a_400_that_names_the_cause(runner):
     runner.provision("a")
-    for body, cause in [(b"{", "not JSON"), (b"[" * 5000, "too deep"), (b'{"command": ["\xff"]}', "UTF-8"), ([], "object"),
-                        ({"comand": []}, "comand"), ({"command": []}, "command"), ({"command": "ls"}, "list of strings"),
-                        ({"command": ["a\0"]}, "NUL"), ({"command": ["ls"], "env": {"A=": ""}}, "env"),
-                        ({"command": ["ls"], "timeout_ms": -1}, "timeout_ms")]:
+    for body, cause in [
+        (b"{", "not JSON"),
+        (b"[" * 5000, "too deep"),
+        (b'{"command": ["\xff"]}', "UTF-8"),
+        ([], "object"),
+        ({"comand": []}, "comand"),
+        ({"command": []}, "command"),
+        ({"command": "ls"}, "list of strings"),
+        ({"command": ["a\0"]}, "NUL"),
+        ({"command": ["ls"], "env": {"A=": ""}}, "env"),
+        ({"command": ["ls"], "timeout_ms": -1}, "timeout_ms"),
+    ]:
         assert cause in runner.error("POST", "/v1/agents/a/exec", body, 400)["message"]
 
 
@@ -298,8 +321,25 @@ def test_a_store_from_a_newer_hutch_is_refused_and_left_alone(runner, host):
 
 def test_the_example_clients(runner, host):
     examples = SOURCE / "examples"
-    host.call(["node", CLIENTS / "typescript/bin/tsc", "--strict", "--module", "nodenext", "--target", "es2022", "--types", "node",
-               "--typeRoots", CLIENTS / "@types", "--skipLibCheck", "--outDir", host.root, examples / "runner-client.mts"])
+    host.call(
+        [
+            "node",
+            CLIENTS / "typescript/bin/tsc",
+            "--strict",
+            "--module",
+            "nodenext",
+            "--target",
+            "es2022",
+            "--types",
+            "node",
+            "--typeRoots",
+            CLIENTS / "@types",
+            "--skipLibCheck",
+            "--outDir",
+            host.root,
+            examples / "runner-client.mts",
+        ]
+    )
     for client in (["python3", examples / "runner_client.py"], ["node", host.root / "runner-client.mjs"]):
         assert host.call([*client, runner.api, "sh", "-c", "echo hello; exit 5"], check=5).stdout == "hello\n"
     assert runner.call("GET", "/v1/agents") == {"agents": []}

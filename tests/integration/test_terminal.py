@@ -67,7 +67,9 @@ def test_ctrl_z_and_fg(terminal, pipeline):
 
 
 def test_the_size_follows_and_the_terminal_is_private(terminal):
-    terminal.enter("hutch run -- sh -c 'stty size; echo ttys=$(ls /dev/pts) $(tty); while sleep 0.1; do stty size; done'")
+    terminal.enter(
+        "hutch run -- sh -c 'stty size; echo ttys=$(ls /dev/pts) $(tty); while sleep 0.1; do stty size; done'"
+    )
     terminal.expect("40 100")
     terminal.expect("ttys=0 ptmx /dev/pts/0")
     terminal.tmux("resize-window", "-x", "90", "-y", "30")
@@ -75,7 +77,10 @@ def test_the_size_follows_and_the_terminal_is_private(terminal):
 
 
 def test_prompts_work_and_piped_bytes_are_unchanged(terminal, host):
-    host.write("ask.py", "import getpass, sys\nsys.stdout.buffer.write(getpass.getpass('Word: ').encode() + b'\\n\\r\\0' + input().encode())")
+    host.write(
+        "ask.py",
+        "import getpass, sys\nsys.stdout.buffer.write(getpass.getpass('Word: ').encode() + b'\\n\\r\\0' + input().encode())",
+    )
     terminal.enter("hutch run -- /usr/bin/python3 ask.py | cat > out; echo ended=$?")
     terminal.expect("Word:")
     terminal.enter("unseen")
@@ -87,7 +92,9 @@ def test_prompts_work_and_piped_bytes_are_unchanged(terminal, host):
 
 
 def test_dev_tty_works_with_every_stream_redirected(terminal):
-    terminal.enter("hutch run -- sh -c 'echo ask$((1))ng > /dev/tty; read x < /dev/tty; echo got=$x > /dev/tty' </dev/null &>/dev/null")
+    terminal.enter(
+        "hutch run -- sh -c 'echo ask$((1))ng > /dev/tty; read x < /dev/tty; echo got=$x > /dev/tty' </dev/null &>/dev/null"
+    )
     terminal.expect("ask1ng")
     terminal.enter("answer")
     terminal.expect("got=answer")
@@ -102,12 +109,16 @@ def test_a_pager_in_the_pipeline_keeps_its_keys(terminal):
 
 @pytest.mark.parametrize("ending", ["exit 0", "kill -KILL $$", "sleep 100"])
 def test_the_outer_terminal_is_restored(terminal, ending):
-    terminal.enter(f"a=$(stty -g); hutch run --timeout 1s -- sh -c 'stty raw -echo; {ending}'; [ $a = $(stty -g) ]; echo same=$?")
+    terminal.enter(
+        f"a=$(stty -g); hutch run --timeout 1s -- sh -c 'stty raw -echo; {ending}'; [ $a = $(stty -g) ]; echo same=$?"
+    )
     terminal.expect("same=0")
 
 
 def test_the_command_cannot_push_input(terminal, host):
-    host.write("push.py", "import fcntl, termios\nfor c in b'touch pushed\\n': fcntl.ioctl(0, termios.TIOCSTI, bytes([c]))")
+    host.write(
+        "push.py", "import fcntl, termios\nfor c in b'touch pushed\\n': fcntl.ioctl(0, termios.TIOCSTI, bytes([c]))"
+    )
     terminal.enter("hutch run -- /usr/bin/python3 push.py")
     terminal.expect("PermissionError")
     terminal.enter("echo idle=$((1))")

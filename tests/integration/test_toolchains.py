@@ -15,7 +15,11 @@ def test_npm_installs_with_node_from_nvm_and_keeps_its_cache(host):
     host.write("dep/package.json", '{"name": "dep", "version": "1.0.0"}')
     host.write("dep/index.js", "console.log('from dep')")
     host.write("package.json", "{}")
-    result = host.run("npm pack --silent ./dep && npm install --offline --silent dep-1.0.0.tgz && node -e 'require(\"dep\")'", "-p", "node")
+    result = host.run(
+        "npm pack --silent ./dep && npm install --offline --silent dep-1.0.0.tgz && node -e 'require(\"dep\")'",
+        "-p",
+        "node",
+    )
     assert "from dep" in result.stdout and "nvm" in result.stderr
     assert host.can("test -d ~/.npm/_cacache", "-p", "node") and not host.path("~/.npm").exists()
     assert not host.can("cat ~/.npmrc", "-p", "node")
@@ -24,7 +28,9 @@ def test_npm_installs_with_node_from_nvm_and_keeps_its_cache(host):
 def test_cargo_builds_without_its_credentials(host):
     host.write("~/.cargo/credentials.toml", 'token = "fake"')
     host.script("~/.cargo/bin/tool", "true")
-    assert host.out("cargo new -q --vcs none demo && cd demo && cargo run -q --offline", "-p", "rust") == "Hello, world!"
+    assert (
+        host.out("cargo new -q --vcs none demo && cd demo && cargo run -q --offline", "-p", "rust") == "Hello, world!"
+    )
     assert host.can("~/.cargo/bin/tool", "-p", "rust")
     assert not host.can("cat ~/.cargo/credentials.toml", "-p", "rust")
     assert not host.can("touch ~/.cargo/bin/new", "-p", "rust")
@@ -46,6 +52,8 @@ def test_pyenv_is_found_where_its_variable_says(host):
 @pytest.mark.parametrize("nested", [True, False])
 def test_chromium_starts_with_its_own_sandbox_only_under_nested(host, nested):
     host.write("page.html", "<script>document.write(6 * 7 + ' rendered')</script>")
-    browse = ("chromium --headless --disable-gpu --no-first-run --disable-background-networking "
-              "--dump-dom page.html | grep '42 rendered'")
+    browse = (
+        "chromium --headless --disable-gpu --no-first-run --disable-background-networking "
+        "--dump-dom page.html | grep '42 rendered'"
+    )
     assert host.can(browse, *["--nested"] * nested) == nested

@@ -42,7 +42,9 @@ class Library : public testing::Test {
   }
 
   // Prints its name and the argv that it got, then runs that.
-  [[nodiscard]] std::string wrapper(const std::string& name) const { return script(name, "echo " + name + R"( "$@"; exec "$@")"); }
+  [[nodiscard]] std::string wrapper(const std::string& name) const {
+    return script(name, "echo " + name + R"( "$@"; exec "$@")");
+  }
 
   fs::path root;
   hutch::Policy policy;
@@ -53,7 +55,9 @@ TEST_F(Library, RunsCommandsInOneSandbox) {
   hutch::Sandbox sandbox = hutch::Host().create(policy);
   EXPECT_EQ(sandbox.project(), policy.project);
   EXPECT_EQ(sandbox.run(shell("cat > /tmp/note; exit 3"), {.input = "typed"}).exit.code, 3);
-  EXPECT_EQ(sandbox.run({.arguments = {"sh", "-c", "cat note; echo $A"}, .environment = {"A=b"}, .directory = "/tmp"}).output, "typedb\n");
+  EXPECT_EQ(
+      sandbox.run({.arguments = {"sh", "-c", "cat note; echo $A"}, .environment = {"A=b"}, .directory = "/tmp"}).output,
+      "typedb\n");
   EXPECT_EQ(sandbox.run({.arguments = {"missing"}}).exit.code, 127);
   EXPECT_TRUE(sandbox.run(shell("seq 10000"), {.max_output = 10}).truncated);
   EXPECT_TRUE(sandbox.stop().teardown_verified);
@@ -121,7 +125,7 @@ TEST_F(Library, ThreadsShareItAndTheProcessIsLeftAsItWas) {
     std::string text = fs::current_path();
     for (char** entry = environ; *entry != nullptr; ++entry) text += *entry;
     for (int number = 1; number < SIGSYS; ++number) {
-      struct sigaction action {};
+      struct sigaction action{};
       ::sigaction(number, nullptr, &action);
       text += action.sa_handler == SIG_DFL ? '-' : 'x';
     }

@@ -38,7 +38,18 @@ def test_audit_on_a_file_system_without_entry_types(host):
     found = []
     for features in ("filetype", "^filetype"):
         host.sh(f"rm -f ../disk; mkdir -p ../mounted; mke2fs -q -O {features} ../disk 2M")
-        receipt = host.call(["unshare", "--mount", "sh", "-ec", "mount -o loop ../disk ../mounted; cd ../mounted; mkdir -p a/b; mkfifo a/f; "
-                             "python3 -c \"import socket; socket.socket(1).bind('a/b/s')\"; hutch audit --json -p workspace"], check=1).stdout
-        found.append([entry["path"] for entry in json.loads(receipt)["profiles"][0]["sockets"] if "mounted" in entry["path"]])
+        receipt = host.call(
+            [
+                "unshare",
+                "--mount",
+                "sh",
+                "-ec",
+                "mount -o loop ../disk ../mounted; cd ../mounted; mkdir -p a/b; mkfifo a/f; "
+                "python3 -c \"import socket; socket.socket(1).bind('a/b/s')\"; hutch audit --json -p workspace",
+            ],
+            check=1,
+        ).stdout
+        found.append(
+            [entry["path"] for entry in json.loads(receipt)["profiles"][0]["sockets"] if "mounted" in entry["path"]]
+        )
     assert found == [[f"{host.home}/mounted/a/b/s", f"{host.home}/mounted/a/f"]] * 2

@@ -11,7 +11,9 @@ constexpr const char* bare_table = "1 1 8:1 / / rw - ext4 /dev/a rw\n";
 
 std::string leaky_table(int count) {
   std::string table = bare_table;
-  for (int i = 2; i < count + 2; ++i) table += std::to_string(i) + " 1 8:1 /x /mnt/wsl/bind\\040mounts/" + std::to_string(i) + " rw shared:1 - ext4 /dev/a rw\n";
+  for (int i = 2; i < count + 2; ++i)
+    table += std::to_string(i) + " 1 8:1 /x /mnt/wsl/bind\\040mounts/" + std::to_string(i) +
+             " rw shared:1 - ext4 /dev/a rw\n";
   return table;
 }
 
@@ -30,7 +32,9 @@ TEST(LaunchTime, TheFastestOfThreeDecidesAndTheCountNever) {
 
 TEST(LaunchTime, ASlowLaunchIsExplained) {
   const LaunchVerdict verdict = judge({3000, 1200, 1500}, 9000);
-  EXPECT_EQ(verdict.problem, "hutch " HUTCH_VERSION " took 1200 ms to launch, and the limit is 1000 ms; this host has 9001 mounts, 9000 of them under /mnt/wsl/bind mounts");
+  EXPECT_EQ(verdict.problem, "hutch " HUTCH_VERSION
+                             " took 1200 ms to launch, and the limit is 1000 ms; this host has 9001 mounts, 9000 of "
+                             "them under /mnt/wsl/bind mounts");
 }
 
 TEST(MountTables, FollowStacksAndTellRootsApart) {
@@ -38,7 +42,8 @@ TEST(MountTables, FollowStacksAndTellRootsApart) {
   const auto with = [](const std::string& more) { return MountTable(bare_table + more); };
   EXPECT_EQ(with("2 1 8:1 /var /var rw - ext4 /dev/a rw\n").locate("/var/lib"), host.locate("/var/lib"));
   EXPECT_NE(with("2 1 8:1 /other /var rw - ext4 /dev/a rw\n").locate("/var/lib"), host.locate("/var/lib"));
-  EXPECT_EQ(with("2 1 0:5 / /var/lib rw - tmpfs t rw\n3 1 0:6 / /var rw - ramfs r rw\n").locate("/var/lib").type, "ramfs");
+  EXPECT_EQ(with("2 1 0:5 / /var/lib rw - tmpfs t rw\n3 1 0:6 / /var rw - ramfs r rw\n").locate("/var/lib").type,
+            "ramfs");
 }
 
 TEST(Audit, ABaselineThatSkippedAnInheritedPathIsBlind) {

@@ -10,7 +10,9 @@
 namespace hutch::protocol {
 namespace {
 
-std::string random_text(const std::string& alphabet) { return *rc::gen::container<std::string>(rc::gen::elementOf(alphabet)); }
+std::string random_text(const std::string& alphabet) {
+  return *rc::gen::container<std::string>(rc::gen::elementOf(alphabet));
+}
 
 std::string random_name() {
   const auto label = [] { return "a" + random_text("bcXY").substr(0, 20); };
@@ -40,7 +42,8 @@ TEST(HostRules, AWildcardMatchesOnlyBelowItsSuffix) {
 TEST(HostRules, DenyBeatsAllowAndOnlyListedPortsPass) {
   EXPECT_TRUE(rc::check([] {
     const std::string name = sys::lowercase(random_name());
-    const auto port = *rc::gen::weightedOneOf<uint16_t>({{1, rc::gen::element<uint16_t>(80, 443)}, {1, rc::gen::nonZero<uint16_t>()}});
+    const auto port = *rc::gen::weightedOneOf<uint16_t>(
+        {{1, rc::gen::element<uint16_t>(80, 443)}, {1, rc::gen::nonZero<uint16_t>()}});
     HostRules rules{.allow = {rule(name)}};
     RC_ASSERT(!rules.check_host(name, port) == (port == 80 || port == 443));
     rules = {.allow = {rule("*"), rule(host_port_text(name, port))}, .deny = {rule(name)}};
@@ -66,12 +69,15 @@ TEST(Addresses, EverySpellingIsJudgedAsTheAddress) {
 }
 
 TEST(Addresses, AreClassified) {
-  for (const char* text : {"169.254.169.254", "fe80::1", "::ffff:169.254.0.1", "0xa9fea9fe", "fd00:ec2::254", "0.0.0.0", "::", "224.0.0.1"}) {
+  for (const char* text : {"169.254.169.254", "fe80::1", "::ffff:169.254.0.1", "0xa9fea9fe", "fd00:ec2::254", "0.0.0.0",
+                           "::", "224.0.0.1"}) {
     EXPECT_EQ(scope_of(address(text)), Scope::unreachable) << text;
   }
-  for (const char* text : {"10.0.0.1", "172.16.0.1", "192.168.1.1", "100.64.0.1", "fc00::1"}) EXPECT_EQ(scope_of(address(text)), Scope::internal) << text;
+  for (const char* text : {"10.0.0.1", "172.16.0.1", "192.168.1.1", "100.64.0.1", "fc00::1"})
+    EXPECT_EQ(scope_of(address(text)), Scope::internal) << text;
   for (const char* text : {"127.1", "0177.0.0.1", "::1"}) EXPECT_EQ(scope_of(address(text)), Scope::loopback) << text;
-  for (const char* text : {"172.32.0.1", "11.0.0.1", "2600::1"}) EXPECT_EQ(scope_of(address(text)), Scope::global) << text;
+  for (const char* text : {"172.32.0.1", "11.0.0.1", "2600::1"})
+    EXPECT_EQ(scope_of(address(text)), Scope::global) << text;
 }
 
 TEST(Addresses, NoGrantReachesLinkLocalAndOnlyAGrantReachesPrivate) {
@@ -79,7 +85,8 @@ TEST(Addresses, NoGrantReachesLinkLocalAndOnlyAGrantReachesPrivate) {
     const uint32_t low = *rc::gen::arbitrary<uint16_t>();
     const sys::Address link_local = sys::Address::v4(0xA9FE0000 | low);
     const sys::Address internal = sys::Address::v4(0x0A000000 | low);
-    const HostRules wide{.allow = {rule("*"), {.host = link_local.text()}}, .addresses = {AddressRange::parse("0.0.0.0/0").value()}};
+    const HostRules wide{.allow = {rule("*"), {.host = link_local.text()}},
+                         .addresses = {AddressRange::parse("0.0.0.0/0").value()}};
     RC_ASSERT(wide.check_address(link_local, 80).has_value() && !wide.check_address(internal, 80));
     RC_ASSERT(HostRules{.allow = {rule("*")}}.check_address(internal, 80).has_value());
   }));
@@ -88,7 +95,8 @@ TEST(Addresses, NoGrantReachesLinkLocalAndOnlyAGrantReachesPrivate) {
 TEST(Routes, NoSpellingLeavesAnAllowedPrefix) {
   const Route route = Route::parse("GET /v1/*").value();
   EXPECT_TRUE(rc::check([&] {
-    const auto pieces = *rc::gen::container<Strings>(rc::gen::element<std::string>("/", "/", "..", ".", "%2e", "%2E", "v1", "a", "%61"));
+    const auto pieces = *rc::gen::container<Strings>(
+        rc::gen::element<std::string>("/", "/", "..", ".", "%2e", "%2E", "v1", "a", "%61"));
     const auto path = normal_request_path("/v1/" + sys::join(pieces, ""));
     if (!path) return;
     RC_ASSERT(normal_request_path(*path) == path && !route.matches("POST", *path));
@@ -109,7 +117,8 @@ TEST(Text, AnyBytesBecomeSafeToPrint) {
 
 TEST(Names, AreOneSafePathElement) {
   const std::string override_direction{'\xe2', '\x80', '\xae'};
-  for (const auto& name : Strings{"", ".", "..", "a/b", "a\\b", "-a", "a\n", "\xff", "\xc2\x9b", "\xed\xa0\x80", override_direction, std::string(65, 'a')}) {
+  for (const auto& name : Strings{"", ".", "..", "a/b", "a\\b", "-a", "a\n", "\xff", "\xc2\x9b", "\xed\xa0\x80",
+                                  override_direction, std::string(65, 'a')}) {
     EXPECT_THROW(check_name(name), sys::Error) << sys::printable(name);
   }
   for (const auto& name : Strings{"a", "é b", "...", std::string(64, 'a')}) EXPECT_NO_THROW(check_name(name));
