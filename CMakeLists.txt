@@ -4,6 +4,8 @@ project(hutch VERSION 0.1.0 DESCRIPTION "A rootless Linux sandbox for coding age
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
 option(HUTCH_WERROR "Treat compiler warnings as errors" OFF)
 
+set(HUTCH_SANITIZE "" CACHE STRING "Sanitizers for the tests and the two helpers, such as address,undefined")
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
 endif()
@@ -21,16 +23,23 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers
   $<$<BOOL:${HUTCH_WERROR}>:-Werror>)
 add_compile_definitions(HUTCH_VERSION="${PROJECT_VERSION}" _GLIBCXX_ASSERTIONS)
 
+if(HUTCH_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -fsanitize=${HUTCH_SANITIZE} -fno-sanitize-recover=all")
+endif()
+
 find_package(Boost 1.81 REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 find_package(SQLite3 3.38 REQUIRED)
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 find_library(NATS_LIBRARY nats REQUIRED)
+find_program(SCDOC scdoc REQUIRED)
 
 include(cmake/components.cmake)
 add_subdirectory(src)
 include(cmake/install.cmake)
+include(cmake/package.cmake)
 if(BUILD_TESTING)
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

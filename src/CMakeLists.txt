@@ -32,6 +32,8 @@ hutch_component(supervisor USES sandbox draft engine)
 hutch_component(inspect USES policy supervisor)
 hutch_component(cli USES inspect)
 hutch_executable(hutch cli bin STATIC)
+add_executable(write_manuals manuals/write_manuals.cpp manuals/completions.cpp)
+target_link_libraries(write_manuals PRIVATE hutch_cli hutch_bwrap)
 hutch_component(bwrap USES supervisor)
 hutch_executable(hutch-bwrap bwrap bin STATIC)
 

@@ -6,9 +6,24 @@ find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 add_compile_options(-O0 -U_FORTIFY_SOURCE)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-add_executable(unit-tests ${unit_sources})
+add_executable(unit-tests ${unit_sources} fuzz/targets.cpp)
 set_target_properties(unit-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 20)
 target_link_libraries(unit-tests PRIVATE hutch_inspect hutch_gateway hutch_bwrap GTest::gtest_main ${RAPIDCHECK_LIBRARY})
 
 add_executable(library-tests library/library_test.cpp)
 target_link_libraries(library-tests PRIVATE hutch::hutch GTest::gtest_main)
+
+add_executable(fail-call tools/fail_call.cpp)
+target_link_libraries(fail-call PRIVATE hutch_sys)
+
+# Only clang can link it, but every build compiles it.
+add_library(fuzz_entry OBJECT fuzz/entry.cpp)
+target_link_libraries(fuzz_entry PRIVATE hutch_sys)
+if(HUTCH_SANITIZE MATCHES fuzzer)
+  add_executable(fuzzer fuzz/targets.cpp ../src/gateway/dns.cpp ../src/gateway/client_hello.cpp ../src/inspect/mount_table.cpp)
+  target_include_directories(fuzzer PRIVATE ../src)
+  target_link_libraries(fuzzer PRIVATE fuzz_entry hutch_bwrap -fsanitize=fuzzer)
+endif()
+
+add_executable(library-example ../examples/library/main.cpp)
+target_link_libraries(library-example PRIVATE hutch::hutch)

@@ -22,6 +22,20 @@ constexpr int first_long_code = 256;
                    std::string(command.name) + " --help` lists them");
 }
 
+// The option that getopt has just found.
+const Option& found_option(const Command& command, const std::vector<Option>& options, std::span<char*> words, int code) {
+  const bool value_is_apart = optarg != nullptr && optarg == words[optind - 1];
+  const bool is_bad_letter = code == '?' && optopt > 0 && optopt < first_long_code;
+  const std::string word = is_bad_letter ? std::string{'-', static_cast<char>(optopt)} : words[optind - (value_is_apart ? 2 : 1)];
+  if (code == ':') throw sys::Error(word + " needs a value");
+  if (code == '?') refuse_option(command, word, options);
+  if (code < first_long_code) return *std::ranges::find(options, code, &Option::letter);
+  const Option& option = options[code - first_long_code];
+  // getopt takes abbreviations, which a later release's new flag would break.
+  if (word.substr(0, word.find('=')).substr(2) != option.flag) refuse_option(command, word, options);
+  return option;
+}
+
 }  // namespace
 
 std::optional<policy::Setting> Arguments::get(const std::string& flag) const {
@@ -52,6 +66,7 @@ Arguments parse_arguments(const Command& command, std::span<char*> words) {
   std::string letters = command.ends_in_command ? "+:" : ":";
   for (const auto& option : options) {
     const bool has_value = option.type != Option::Type::boolean;
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): each flag is a literal.
     long_options.push_back({option.flag.data(), has_value ? required_argument : no_argument, nullptr,
                             first_long_code + static_cast<int>(long_options.size())});
     if (option.letter != 0) letters += std::string(1, option.letter) + (has_value ? ":" : "");
@@ -62,17 +77,8 @@ Arguments parse_arguments(const Command& command, std::span<char*> words) {
   optind = 0;
   for (int code = 0; (code = ::getopt_long(static_cast<int>(words.size()), words.data(), letters.c_str(),
                                            long_options.data(), nullptr)) != -1;) {
-    const bool value_is_apart = optarg != nullptr && optarg == words[optind - 1];
-    const std::string word = code == '?' && optopt > 0 && optopt < first_long_code
-                                 ? std::string{'-', static_cast<char>(optopt)}
-                                 : words[optind - (value_is_apart ? 2 : 1)];
-    if (code == ':') throw sys::Error(word + " needs a value");
-    if (code == '?') refuse_option(command, word, options);
-    const Option& option =
-        code >= first_long_code ? options[code - first_long_code] : *std::ranges::find(options, code, &Option::letter);
+    const Option& option = found_option(command, options, words, code);
     const std::string flag = "--" + std::string(option.flag);
-    // getopt takes abbreviations, which a later release's new flag would break.
-    if (code >= first_long_code && word.substr(0, word.find('=')) != flag) refuse_option(command, word, options);
     const std::string value = optarg != nullptr ? optarg : "true";
     if (option.key.empty()) {
       arguments.own[std::string(option.flag)].push_back(value);

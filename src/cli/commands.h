@@ -2,8 +2,12 @@
 
 #include "cli/arguments.h"
 
-// Each returns hutch's exit status.
 namespace hutch::cli {
+
+// Drives parsing, help, the manual page and completion.
+std::vector<Command> all_commands();
+
+// Each returns hutch's exit status.
 
 int run_command(const Arguments& arguments);
 int embed_command(const Arguments& arguments);

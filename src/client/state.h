@@ -10,11 +10,11 @@
 
 namespace hutch {
 
-struct __attribute__((visibility("hidden"))) Process::State {
+struct Process::State {
   protocol::Session session;
 };
 
-struct __attribute__((visibility("hidden"))) Sandbox::State {
+struct Sandbox::State {
   State() = default;
   State(const State&) = delete;
   State& operator=(const State&) = delete;

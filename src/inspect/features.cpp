@@ -43,7 +43,7 @@ void in_child(const policy::Caller& caller, unsigned long namespaces, const std:
   throw sys::Error(failure.message, failure.code);
 }
 
-Check run_check(std::string id, bool required, std::string remedy, const Attempt& attempt) {
+Check run_check(std::string id, bool required, const std::string& remedy, const Attempt& attempt) {
   Check check{.id = std::move(id), .required = required};
   try {
     check.detail = attempt();
@@ -51,7 +51,7 @@ Check run_check(std::string id, bool required, std::string remedy, const Attempt
   } catch (const sys::Error& error) {
     const auto diagnosis = supervisor::diagnose(error);
     check.detail = error.what() + (diagnosis ? ": " + diagnosis->cause : "");
-    check.remedy = diagnosis ? diagnosis->remedy : std::move(remedy);
+    check.remedy = diagnosis ? diagnosis->remedy : remedy;
   }
   return check;
 }

@@ -176,7 +176,7 @@ std::optional<Repository> find_repository(Planning& planning) {
   }
   auto repository = follow_pointer(planning, dot_git);
   if (!repository) {
-    plan.hints.push_back(
+    plan.hints.emplace_back(
         "the repository that .git names does not point back at the project, so it was not granted; if it is yours, run "
         "`git worktree repair`, or grant it with --rw");
     return std::nullopt;

@@ -81,7 +81,7 @@ class WireReader {
     if constexpr (requires { value.fields(*this); }) {
       value.fields(*this);
     } else if constexpr (!std::is_empty_v<T>) {
-      std::memcpy(&value, take(sizeof value).data(), sizeof value);
+      take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     }
   }
 

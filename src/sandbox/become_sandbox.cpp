@@ -8,6 +8,7 @@
 #include "sandbox/engine.h"
 #include "sandbox/init.h"
 #include "sandbox/privileges.h"
+#include "sandbox/sparse_namespace.h"
 #include "sandbox/view.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -61,7 +62,9 @@ void furnish(const protocol::Plan& plan, Inheritance& inherited, sys::Fd& self) 
     // The view may cover the host's /proc, or make it read-only.
     self = sys::open_file("self", O_PATH, 0, sys::clone_tree(sys::open_file("/proc", O_PATH).get(), "/proc").get());
   }
-  build_view(plan.view, std::move(inherited.mounts));
+  const bool is_sparse = inherited.skips_host_mounts && enter_sparse_namespace(plan.view, inherited.mounts);
+  // Nothing needs the host's /proc any more, so the scratch space can cover it, or a part of it.
+  build_view(plan.view, std::move(inherited.mounts), is_sparse ? "/sys" : "/proc");
   if (plan.engine) {
     lock_view(plan.engine->ids, self.get());
     inherited.supervisor.send(protocol::Proceed{});  // The network must belong to this namespace.
@@ -111,8 +114,9 @@ int run_unsupervised(const protocol::Plan& plan, const protocol::DirectCommand& 
 
 }  // namespace
 
-unsigned long clone_flags(const protocol::Plan& plan) {
-  return plan.process.namespaces & ~static_cast<unsigned long>(CLONE_NEWNET);
+unsigned long clone_flags(const protocol::Plan& plan, const Inheritance& inheritance) {
+  const unsigned long later = CLONE_NEWNET | (inheritance.skips_host_mounts ? CLONE_NEWNS : 0);
+  return plan.process.namespaces & ~later;
 }
 
 int become_sandbox(const protocol::Plan& plan, Inheritance& inherited) {

@@ -11,12 +11,13 @@ struct Inheritance {
   protocol::Channel door;
 
   std::vector<sys::Fd> mounts;  // By index of step.
+  bool skips_host_mounts = false;
   uid_t host_uid = ::geteuid();
   gid_t host_gid = ::getegid();
 };
 
 // The namespaces to clone with. The network namespace is made apart.
-unsigned long clone_flags(const protocol::Plan& plan);
+unsigned long clone_flags(const protocol::Plan& plan, const Inheritance& inheritance);
 
 // The whole life of the sandbox's first process. Returns its exit status.
 int become_sandbox(const protocol::Plan& plan, Inheritance& inherited);

@@ -55,15 +55,15 @@ uint64_t mount_attributes(const MountStep& step) {
 
 uint64_t mount_propagation(const protocol::View& view) { return view.follow_host_mounts ? MS_SLAVE : MS_PRIVATE; }
 
-MountSources::MountSources(const protocol::View& view, std::vector<sys::Fd> given)
-    : view_(view), mounts_(std::move(given)) {
+MountSources::MountSources(const protocol::View& view, std::vector<sys::Fd> given, const char* scratch_point)
+    : view_(view), mounts_(std::move(given)), scratch_point_(scratch_point) {
   mounts_.resize(view.steps.size());
   if (std::ranges::count(view.steps, Kind::overlay, &MountStep::kind) > 0)
     sys::must("enter /proc/self/fd", ::chdir, "/proc/self/fd");
   for (size_t i = starts_in_place(view) ? 1 : 0; i < mounts_.size(); ++i) {
     const MountStep& step = view.steps[i];
     if (mounts_[i]) {
-      sys::restrict_mount(mounts_[i].get(), mount_attributes(step), true, step.target);
+      sys::restrict_mount(mounts_[i].get(), mount_attributes(step), true, step.target, mount_propagation(view));
     } else {
       mounts_[i] = acquire_from_host(step);
     }
@@ -95,9 +95,9 @@ sys::Fd MountSources::acquire_from_host(const MountStep& step) const {
 
 sys::Fd MountSources::acquire_from_scratch(const MountStep& step, size_t index) {
   if (!scratch_) {
-    // Before Linux 6.15 only an attached mount can be cloned. Nothing needs the host's /proc any more.
+    // Before Linux 6.15 only an attached mount can be cloned.
     scratch_ = sys::new_mount("tmpfs", {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
-    sys::attach_mount(scratch_.get(), sys::open_file("/proc", O_PATH).get(), "/proc");
+    sys::attach_mount(scratch_.get(), sys::open_file(scratch_point_, O_PATH).get(), scratch_point_);
   }
   const std::string name = std::to_string(index);
   if (step.temporary) {
@@ -119,7 +119,7 @@ sys::Fd MountSources::acquire_from_scratch(const MountStep& step, size_t index) 
 }
 
 void MountSources::drop_scratch() {
-  if (scratch_) sys::must("unmount the scratch space", ::umount2, "/proc", MNT_DETACH);
+  if (scratch_) sys::must("unmount the scratch space", ::umount2, scratch_point_, MNT_DETACH);
   scratch_.reset();
 }
 

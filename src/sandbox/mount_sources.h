@@ -9,8 +9,9 @@ namespace hutch::sandbox {
 // while the host's tree is still in sight and unchanged.
 class MountSources {
  public:
-  // `given` holds, by index of step, the mounts that the supervisor has already made.
-  MountSources(const protocol::View& view, std::vector<sys::Fd> given);
+  // `given` holds, by index of step, the mounts that are already made. A tmpfs for
+  // scratch may cover the directory `scratch_point`.
+  MountSources(const protocol::View& view, std::vector<sys::Fd> given, const char* scratch_point);
 
   // Empty for a step that mounts nothing, or whose mount can be made at any time.
   sys::Fd take(size_t step) { return std::move(mounts_.at(step)); }
@@ -24,6 +25,7 @@ class MountSources {
 
   const protocol::View& view_;
   std::vector<sys::Fd> mounts_;
+  const char* scratch_point_;
   sys::Fd scratch_;
 };
 

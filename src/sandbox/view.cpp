@@ -196,10 +196,10 @@ bool needs_restoring(MountStep& step) {
 
 }  // namespace
 
-void build_view(const protocol::View& view, std::vector<Fd> given_mounts) {
+void build_view(const protocol::View& view, std::vector<Fd> given_mounts, const char* scratch_point) {
   const mode_t mask = ::umask(0);
   const uint64_t descriptor_limit = sys::set_descriptor_limit();
-  MountSources sources(view, std::move(given_mounts));
+  MountSources sources(view, std::move(given_mounts), scratch_point);
   if (must_drop_scratch(view)) sources.drop_scratch();
   ViewBuilder builder(view, sources);
   builder.apply_steps();
@@ -221,7 +221,7 @@ void restore_view(const protocol::View& view, int mount_namespace) {
   // The scratch space goes in a namespace of its own, where the command can't see it.
   sys::must("make a mount namespace", ::unshare, CLONE_NEWNS);
   ::umask(0);
-  MountSources sources(missing, {});
+  MountSources sources(missing, {}, "/proc");
   sys::must("enter the sandbox", ::setns, mount_namespace, CLONE_NEWNS);
   ViewBuilder(missing, sources).apply_steps();
 }

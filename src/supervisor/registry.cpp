@@ -23,7 +23,7 @@ bool try_lock(int file) {
 
 }  // namespace
 
-Registry::Registry(const std::string& runtime_directory, bool create) : path_(runtime_directory) {
+Registry::Registry(std::string runtime_directory, bool create) : path_(std::move(runtime_directory)) {
   directory_ = sys::open_private_directory(path_, create, "set HUTCH_RUNTIME_DIR to another");
 }
 
@@ -63,7 +63,7 @@ void Registry::remove_files(const std::string& name) const {
   for (const char* suffix : {".sock", ".json"}) ::unlinkat(directory_.get(), (name + suffix).c_str(), 0);
 }
 
-bool Registry::recover(const std::string& name, int record, Strings& warnings) const {
+bool Registry::recover(const std::string& name, int record, Strings& warnings) {
   const std::string text = sys::read_all(record, max_record_bytes, name + ".json");
   if (text.empty()) return true;  // Its run died before the command started.
   const auto parsed = parse_record(text);
@@ -112,7 +112,7 @@ Registration::Registration(const Registry& registry, std::string name, Strings& 
     std::this_thread::sleep_for(Milliseconds(5));
   }
   if (sys::stat_of(file_.get()).st_size == 0) return;
-  if (!registry.recover(name_, file_.get(), warnings)) {
+  if (!Registry::recover(name_, file_.get(), warnings)) {
     throw sys::Error("cannot read the old record " + registry.path_ + "/" + name_ +
                      ".json; remove it, or choose another --name");
   }

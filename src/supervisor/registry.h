@@ -10,7 +10,7 @@ namespace hutch::supervisor {
 class Registry {
  public:
   // Without `create`, a missing directory is an empty registry.
-  Registry(const std::string& runtime_directory, bool create);
+  Registry(std::string runtime_directory, bool create);
 
   [[nodiscard]] std::vector<Record> live() const;
   [[nodiscard]] bool is_live(const std::string& name) const;
@@ -36,7 +36,7 @@ class Registry {
   void remove_files(const std::string& name) const;
 
   // For a record that we have locked. False if it can't be read, and so must stay.
-  bool recover(const std::string& name, int record, Strings& warnings) const;
+  static bool recover(const std::string& name, int record, Strings& warnings);
 
   std::string path_;
   sys::Fd directory_;

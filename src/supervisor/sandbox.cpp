@@ -3,6 +3,7 @@
 #include "engine/id_maps.h"
 #include "sandbox/become_sandbox.h"
 #include "sandbox/network.h"
+#include "sandbox/sparse_namespace.h"
 #include "supervisor/diagnosis.h"
 #include "supervisor/teardown.h"
 #include "sys/error.h"
@@ -37,7 +38,7 @@ std::vector<sys::Fd> make_disowned_mounts(const protocol::View& view) {
 
 Sandbox::Sandbox(const protocol::Plan& plan) : plan_(plan) {
   create_host_paths(plan);
-  sandbox::Inheritance inheritance{.mounts = make_disowned_mounts(plan.view)};
+  sandbox::Inheritance inheritance{.mounts = make_disowned_mounts(plan.view), .skips_host_mounts = sandbox::can_skip_host_mounts(plan)};
   std::tie(channel, inheritance.supervisor) = protocol::Channel::pair();
   std::tie(door, inheritance.door) = protocol::Channel::pair();
   try {
@@ -45,14 +46,14 @@ Sandbox::Sandbox(const protocol::Plan& plan) : plan_(plan) {
       channel.close();
       return sandbox::become_sandbox(plan, inheritance);
     };
-    init_ = sys::fork_child(become_init, sandbox::clone_flags(plan));
+    init_ = sys::fork_child(become_init, sandbox::clone_flags(plan, inheritance));
   } catch (const sys::Error& error) {
     throw with_diagnosis(error);
   }
   side_by_side_.emplace(init_.pid());
 }
 
-protocol::Received Sandbox::expect_from_init() {
+protocol::Received Sandbox::expect_from_init() const {
   auto news = channel.receive();
   if (!news) throw sys::Error("the sandbox's first process died during set-up; `hutch doctor` may say why");
   if (const auto* failure = news->as<protocol::Failure>())

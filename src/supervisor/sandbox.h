@@ -37,7 +37,7 @@ class Sandbox {
   Strings warnings;
 
  private:
-  protocol::Received expect_from_init();
+  protocol::Received expect_from_init() const;
 
   const protocol::Plan& plan_;
   sys::Child init_;

@@ -26,6 +26,12 @@ std::string describe_errno(int code);
 // Throws "cannot ACTION: REASON".
 [[noreturn]] void fail(std::string_view action, int code = errno);
 
+// After a failed look at `path`. Throws if the failure is the machine's and says nothing about the
+// path, since taking it for absent could drop a protection.
+inline void refuse_to_guess(const std::string& path, int code = errno) {
+  if (code == ENOMEM || code == EMFILE || code == ENFILE || code == EIO) fail("inspect " + path, code);
+}
+
 // The one system call wrapper: retries on EINTR, and otherwise returns what the call returned.
 template <class Call, class... Args>
 auto attempt(Call call, Args... args) {

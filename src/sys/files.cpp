@@ -43,6 +43,7 @@ Fd try_open(int at, const std::string& path, int flags, uint64_t resolve, mode_t
   for (int tries = 1;; ++tries) {
     Fd file(attempt(::syscall, SYS_openat2, at, path.c_str(), &how, sizeof how));
     // A mount or rename anywhere on the host makes a confined lookup of `..` ask for a retry.
+    if (!file) refuse_to_guess(path);
     if (file || errno != EAGAIN || tries == 1000) return file;
   }
 }
@@ -63,8 +64,9 @@ Stat stat_of(int fd) {
 
 std::optional<Stat> try_lstat(const std::string& path, int at) {
   Stat status{};
-  if (attempt(::fstatat, at, path.c_str(), &status, AT_SYMLINK_NOFOLLOW) == -1) return std::nullopt;
-  return status;
+  if (attempt(::fstatat, at, path.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0) return status;
+  refuse_to_guess(path);
+  return std::nullopt;
 }
 
 bool is_same_version(const Stat& a, const Stat& b) {
@@ -75,14 +77,16 @@ bool is_same_version(const Stat& a, const Stat& b) {
 std::optional<std::string> read_link(const std::string& path, int at) {
   std::array<char, PATH_MAX> target;
   const ssize_t size = attempt(::readlinkat, at, path.c_str(), target.data(), target.size());
-  if (size == -1) return std::nullopt;
-  return std::string(target.data(), size);
+  if (size != -1) return std::string(target.data(), size);
+  refuse_to_guess(path);
+  return std::nullopt;
 }
 
 std::optional<std::string> real_path(const std::string& path) {
   std::array<char, PATH_MAX> resolved;
-  if (::realpath(path.c_str(), resolved.data()) == nullptr) return std::nullopt;
-  return resolved.data();
+  if (::realpath(path.c_str(), resolved.data()) != nullptr) return resolved.data();
+  refuse_to_guess(path);
+  return std::nullopt;
 }
 
 std::string current_directory() {
@@ -118,7 +122,8 @@ std::optional<std::string> try_read_file(const std::string& path, size_t limit, 
   if (!file || !S_ISREG(stat_of(file.get()).st_mode)) return std::nullopt;
   try {
     return read_all(file.get(), limit, path);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    refuse_to_guess(path, error.code());
     return std::nullopt;
   }
 }
@@ -199,6 +204,7 @@ void remove_tree(const std::string& path, int at) {
   Fd parent = at == AT_FDCWD ? open_file(".", O_PATH) : duplicate(at);
   while (!descent.empty()) {
     const std::string name = descent.back();
+    const size_t depth = descent.size();
     Fd directory = open_file(name, O_PATH | O_DIRECTORY | O_NOFOLLOW, 0, parent.get());
     attempt(::chmod, descriptor_path(directory.get()).c_str(), 0700);
     for (const auto& entry : list_directory(".", directory.get())) {
@@ -206,10 +212,12 @@ void remove_tree(const std::string& path, int at) {
       if (attempt(::unlinkat, directory.get(), entry.name.c_str(), flags) == 0 || errno == ENOENT) continue;
       if (errno != ENOTEMPTY && errno != EEXIST) fail("remove " + entry.name + " in " + path);
       descent.push_back(entry.name);
-      parent = std::move(directory);
       break;
     }
-    if (!directory) continue;
+    if (descent.size() > depth) {
+      parent = std::move(directory);
+      continue;
+    }
     must("remove " + path, ::unlinkat, parent.get(), name.c_str(), AT_REMOVEDIR);
     descent.pop_back();
     if (descent.size() > 1) {

@@ -146,7 +146,7 @@ std::string lowercase(std::string_view text) {
 }
 
 bool contains(const Strings& list, std::string_view item) {
-  return std::find(list.begin(), list.end(), item) != list.end();
+  return std::ranges::find(list, item) != list.end();
 }
 
 std::string counted(size_t count, std::string_view one, std::string_view many) {

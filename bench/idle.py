@@ -1,0 +1,36 @@
+"""Memory of idle sandboxes. Only root can read that of init, which is not dumpable."""
+
+import os
+import subprocess
+import sys
+import time
+
+from common import HUTCH, bubblewrap, compare, descendants, memory_kb, version, workspace
+
+COUNT = 100
+
+
+def per_sandbox(command: list[str]) -> float:
+    running = [
+        subprocess.Popen([*command, "sleep", "1000"], user="hutch-test", group="hutch-test", stdin=subprocess.DEVNULL)
+        for _ in range(COUNT)
+    ]
+    time.sleep(3)
+    pids = [pid for process in running for pid in descendants(process.pid)]
+    own = [pid for pid in pids if not os.readlink(f"/proc/{pid}/exe").endswith("/sleep")]
+    assert len(pids) - len(own) == COUNT
+    total = sum(map(memory_kb, own))
+    for process in running:
+        process.terminate()
+        process.wait()
+    return total / COUNT
+
+
+if __name__ == "__main__":
+    if os.geteuid() != 0:
+        sys.exit("skipped: this one needs root")
+    with workspace():
+        folders = [os.environ["HOME"], os.environ["XDG_RUNTIME_DIR"]]
+        subprocess.run(["chown", "-R", "hutch-test:", *folders], check=True)
+        ours, theirs = per_sandbox([HUTCH, "run"]), per_sandbox(bubblewrap())
+        compare(f"PSS of each of {COUNT} idle sandboxes", ours, version(["bwrap"]), theirs, "kB")

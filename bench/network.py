@@ -1,0 +1,68 @@
+"""The gateway beside a direct connection, and beside srt."""
+
+import json
+import os
+import resource
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from common import HUTCH, TOOLS, compare, descendants, memory_kb, workspace
+
+SRT = Path(os.environ["HUTCH_CLIENTS"], "@anthropic-ai/sandbox-runtime")
+ALLOW = [HUTCH, "run", "--allow", "allowed.test", "--allow-address", "127.0.0.2"]
+WAYS = {
+    "direct": ["sh", "-c"],
+    "hutch, transparent": [*ALLOW, "env", "no_proxy=*", "sh", "-c"],
+    "hutch, CONNECT": [*ALLOW, "--env", "TUNNEL=-p", "sh", "-c"],
+    "hutch, plain proxy": [*ALLOW, "sh", "-c"],
+    "srt " + json.loads((SRT / "package.json").read_text())["version"]: ["node", str(SRT / "dist/cli.js"), "-c"],
+}
+HOLD = """
+import socket, sys
+held = [socket.create_connection(("allowed.test", 80)) for _ in range(1000)]
+for peer in held:
+    peer.sendall(b"GET /65536 HTTP/1.1\\r\\n\\r\\n")
+    peer.makefile("rb").read(65536)
+print(flush=True)
+sys.stdin.read()
+"""
+
+
+def seconds(way: list[str], path: str) -> float:
+    fetch = "curl -sSf $TUNNEL -o /dev/null http://allowed.test/"
+    script = f"{fetch}1 && date +%s.%N && {fetch}{path} && date +%s.%N"
+    began, ended = map(float, subprocess.check_output([*way, script], stdin=subprocess.DEVNULL).split())
+    return ended - began
+
+
+def measure(title: str, path: str, amount: float, unit: str) -> None:
+    rounds = [{name: amount / seconds(way, path) for name, way in WAYS.items()} for _ in range(7)]
+    rates = {name: statistics.median(one[name] for one in rounds) for name in WAYS}
+    for name in list(WAYS)[1:]:
+        compare(f"{title}, {name}", rates[name], "direct", rates["direct"], unit)
+
+
+def many_connections() -> None:
+    with subprocess.Popen([*ALLOW, "python3", "-c", HOLD], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
+        assert run.stdout is not None and run.stdout.readline()
+        (gateway,) = [pid for pid in descendants(run.pid) if "gateway" in Path(f"/proc/{pid}/comm").read_text()]
+        print(f"the gateway with 1,000 open connections: {memory_kb(gateway, 'Rss') / 1000:.1f} MB resident")
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    with workspace(), subprocess.Popen([TOOLS / "web-server"]) as server:
+        settings = {
+            "network": {"allowedDomains": ["allowed.test", "127.0.0.2"], "deniedDomains": []},
+            "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
+        }
+        (Path.home() / ".srt-settings.json").write_text(json.dumps(settings))
+        time.sleep(0.2)
+        try:
+            measure("bulk", str(2 * 10**9), 2000, "MB/s")
+            measure("keep-alive requests", "100?[1-5000]", 5000, "a second")
+            many_connections()
+        finally:
+            server.kill()

@@ -1,0 +1,18 @@
+hutch-bwrap(1)
+
+# NAME
+
+hutch-bwrap - bubblewrap's command line on hutch's launcher
+
+# DESCRIPTION
+
+Link it into PATH as *bwrap* to speed up the programs that call bubblewrap 0.12.
+It adds no policy of hutch's, and has no setuid mode.
+
+# OPTIONS
+
+; The table goes here.
+
+# SEE ALSO
+
+*hutch*(1), *bwrap*(1), and the differences in _share/doc/hutch/docs/bwrap.md_ of this install.

@@ -1,0 +1,38 @@
+hutch(1)
+
+# NAME
+
+hutch - run a command in a rootless sandbox
+
+# SYNOPSIS
+
+*hutch run* [OPTIONS] [--] [COMMAND...]
+
+# DESCRIPTION
+
+The command gets the project, the system directories read-only, the hosts that
+were allowed, and nothing else. When it ends, so does everything that it started.
+
+# COMMANDS
+
+; The table goes here.
+
+# EXIT STATUS
+
+That of the command; 128+N for signal N; 124 on timeout; 125 when hutch refuses
+or fails; 126 and 127 as in a shell. *doctor* and *audit* exit 1 on a finding.
+
+# FILES
+
+_~/.config/hutch/profiles/NAME.toml_
+	Your profiles. XDG\_CONFIG\_HOME moves them.
+
+_~/.local/state/hutch_
+	Drafts, caches, image stores and the quarantine. XDG\_STATE\_HOME moves them.
+
+_$XDG\_RUNTIME\_DIR/hutch_
+	Records and sockets of live sandboxes. HUTCH\_RUNTIME\_DIR moves them.
+
+# SEE ALSO
+
+*hutch-bwrap*(1), and the full manual in _share/doc/hutch_ of this install.

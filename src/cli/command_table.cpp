@@ -1,0 +1,144 @@
+#include "cli/commands.h"
+
+namespace hutch::cli {
+namespace {
+
+policy::Option flag(std::string_view name, std::string_view help, char letter = 0) {
+  return {name, "", policy::Option::Type::boolean, "", help, letter};
+}
+
+policy::Option valued(std::string_view name, std::string_view value_name, std::string_view help, char letter = 0) {
+  return {name, "", policy::Option::Type::scalar, value_name, help, letter};
+}
+
+policy::Option repeated(std::string_view name, std::string_view value_name, std::string_view help, char letter = 0) {
+  return {name, "", policy::Option::Type::list, value_name, help, letter};
+}
+
+std::vector<policy::Option> with_broker(std::vector<policy::Option> options) {
+  options.insert(options.end(), {valued("nats", "URL", "the fleet's NATS server, as nats://HOST or tls://HOST"),
+                                 valued("nats-creds", "FILE", "a NATS credentials file"),
+                                 valued("nats-ca", "FILE", "require TLS, and trust this authority"),
+                                 valued("nats-cert", "FILE", "a TLS client certificate"),
+                                 valued("nats-key", "FILE", "its private key")});
+  return options;
+}
+
+}  // namespace
+
+std::vector<Command> all_commands() {
+  const auto json = flag("json", "print JSON");
+  const auto detach = flag("detach", "run in the background, and print the name");
+  const auto quiet = flag("quiet", "print only errors and warnings about safety", 'q');
+  return {
+      {.name = "run",
+       .operands = "[--] [COMMAND...]",
+       .help = "run a command, or a shell, in a sandbox",
+       .run = run_command,
+       .options = {detach, quiet},
+       .most_operands = SIZE_MAX,
+       .takes_policy = true,
+       .ends_in_command = true},
+      {.name = "plan",
+       .help = "show what a run would grant, and where each grant came from",
+       .run = plan_command,
+       .options = {json, detach, quiet},
+       .most_operands = SIZE_MAX,
+       .takes_policy = true,
+       .ends_in_command = true},
+      {.name = "profiles",
+       .operands = "[NAME]",
+       .help = "list the profiles, or print one",
+       .run = profiles_command,
+       .most_operands = 1},
+      {.name = "ps", .help = "list the live sandboxes", .run = ps_command, .options = {json}},
+      {.name = "exec",
+       .operands = "NAME [--] COMMAND...",
+       .help = "run a command in a live sandbox",
+       .run = exec_command,
+       .least_operands = 2,
+       .most_operands = SIZE_MAX,
+       .ends_in_command = true},
+      {.name = "logs",
+       .operands = "NAME",
+       .help = "print the output of a detached sandbox",
+       .run = logs_command,
+       .options = {flag("follow", "keep printing until the sandbox ends", 'f')},
+       .least_operands = 1,
+       .most_operands = 1},
+      {.name = "stop",
+       .operands = "NAME",
+       .help = "end a sandbox, and verify that it is gone",
+       .run = stop_command,
+       .options = {valued("grace", "TIME", "the time between TERM and KILL; default: 5s")},
+       .least_operands = 1,
+       .most_operands = 1},
+      {.name = "drafts", .help = "list the drafts", .run = drafts_command, .options = {json}},
+      {.name = "diff",
+       .operands = "NAME [PATH...]",
+       .help = "print a draft's changes as a patch",
+       .run = diff_command,
+       .options = {flag("stat", "list the changed files instead")},
+       .least_operands = 1,
+       .most_operands = SIZE_MAX},
+      {.name = "apply",
+       .operands = "NAME [PATH...]",
+       .help = "land a draft's changes in the project",
+       .run = apply_command,
+       .least_operands = 1,
+       .most_operands = SIZE_MAX},
+      {.name = "discard",
+       .operands = "NAME",
+       .help = "remove a draft",
+       .run = discard_command,
+       .least_operands = 1,
+       .most_operands = 1},
+      {.name = "doctor",
+       .help = "check that this host can sandbox, and quickly",
+       .run = doctor_command,
+       .options = {json, valued("max-setup-ms", "N", "fail if a launch takes this long; default: 1000")}},
+      {.name = "audit",
+       .help = "list the sockets and FIFOs that each profile can see",
+       .run = audit_command,
+       .options = {json},
+       .takes_policy = true},
+      {.name = "__audit",
+       .operands = "table|search",
+       .run = audit_inside_command,
+       .least_operands = 1,
+       .most_operands = 1},
+      {.name = "gc",
+       .help = "remove what crashed runs left, and show what is kept",
+       .run = gc_command,
+       .options = {flag("caches", "also remove caches and agent state, logins included"),
+                   flag("images", "also remove container image stores"),
+                   valued("project", "DIR", "only this project's", 'C')}},
+      {.name = "serve",
+       .help = "provision and run agents for a platform, over HTTP or from a fleet's queue",
+       .run = serve_command,
+       .options =
+           with_broker({valued("runtime-dir", "DIR", "where api.sock and the agents' sockets go"),
+                        valued("state-dir", "DIR", "where the event store goes"),
+                        repeated("projects", "DIR", "offer the projects under DIR; default: the current directory"),
+                        repeated("profiles", "NAME", "offer this profile; default: every installed one"),
+                        valued("retain-events", "N", "keep at most N events; default: 1000000"),
+                        valued("retain-size", "SIZE", "keep at most this much event data; default: 1G"),
+                        valued("retain-time", "TIME", "keep events this long; default: 720h"),
+                        valued("agent-rate", "N", "requests a second for each agent; default: 500"),
+                        valued("capacity", "N", "how many jobs to run at once; default: 1"),
+                        valued("job-attempts", "N", "how often a job may be started; default: 3"),
+                        valued("job-lease", "TIME", "how long a silent runner keeps a job; default: 30s")})},
+      {.name = "submit",
+       .operands = "[--] COMMAND...",
+       .help = "queue a job for a fleet, and follow it",
+       .run = submit_command,
+       .options = with_broker({repeated("profile", "NAME", "a profile that the runners offer", 'p'),
+                               valued("project", "DIR", "a project on the runners; default: their first", 'C')}),
+       .least_operands = 1,
+       .most_operands = SIZE_MAX,
+       .ends_in_command = true},
+      {.name = "__embed", .run = embed_command, .takes_policy = true},
+  };
+}
+
+}  // namespace hutch::cli

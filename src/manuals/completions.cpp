@@ -1,0 +1,82 @@
+#include "completions.h"
+
+namespace hutch::manuals {
+namespace {
+
+using policy::Option;
+
+// A shell pipeline that lists the names which a command takes, if it takes one.
+std::string names_for(const cli::Command& command) {
+  const std::string first_column = " 2>/dev/null | tail -n +2 | cut -d\" \" -f1";
+  if (sys::contains({"exec", "logs", "stop"}, command.name)) return "hutch ps" + first_column;
+  if (sys::contains({"diff", "apply", "discard"}, command.name)) return "hutch drafts" + first_column;
+  return command.name == "profiles" ? "hutch profiles 2>/dev/null | grep -v ^NAME | cut -d\" \" -f1" : "";
+}
+
+std::string profile_names() { return names_for({.name = "profiles"}); }
+
+// In single quotes, as all three shells read them.
+std::string single_quoted(std::string_view text) {
+  std::string result = "'";
+  for (const char c : text) result += c == '\'' ? "'\\''" : std::string(1, c);
+  return result + "'";
+}
+
+}  // namespace
+
+std::string bash_completion(const std::vector<cli::Command>& commands) {
+  std::string all;
+  std::string cases;
+  for (const auto& command : commands) {
+    all += std::string(command.name) + " ";
+    cases += "    " + std::string(command.name) + ") words='";
+    for (const auto& option : cli::options_of(command)) cases += "--" + std::string(option.flag) + " ";
+    cases += "'";
+    if (!names_for(command).empty()) cases += "; [[ $2 == -* ]] || ((COMP_CWORD > 2)) || words=$(" + names_for(command) + ")";
+    cases += " ;;\n";
+  }
+  // Not compgen -W, which would expand a name that holds $(...).
+  return "_hutch() {\n  local words word\n  case ${COMP_WORDS[1]} in\n" + cases + "  esac\n  if ((COMP_CWORD == 1)); then\n    words='" + all +
+         "'\n  elif [[ $3 == -p || $3 == --profile || $3 == --profiles ]]; then\n    words=$(" + profile_names() +
+         ")\n  elif [[ $words == -* && $2 != -* ]]; then\n    return\n  fi\n"
+         "  while read -r word; do\n    [[ -z $word || $word != \"$2\"* ]] || COMPREPLY+=(\"$(printf %q \"$word\")\")\n  done <<<\"${words// /$'\\n'}\"\n"
+         "}\ncomplete -o default -F _hutch hutch\n";
+}
+
+std::string zsh_completion(const std::vector<cli::Command>& commands) {
+  std::string all;
+  std::string cases;
+  const auto listing = [](const std::string& pipeline) { return "{compadd -- ${(f)\"$(" + pipeline + ")\"}}"; };
+  for (const auto& command : commands) {
+    all += "\n    " + single_quoted(std::string(command.name) + ":" + std::string(command.help));
+    cases += "  " + std::string(command.name) + ") _arguments -S";
+    for (const auto& option : cli::options_of(command)) {
+      std::string rest = "[" + std::string(option.help) + "]";
+      if (option.type != Option::Type::boolean) rest += ":value:" + (option.flag.starts_with("profile") ? listing(profile_names()) : "_files");
+      cases += " \\\n    " + single_quoted("*--" + std::string(option.flag) + rest);
+      if (option.letter != 0) cases += " " + single_quoted(std::string("*-") + option.letter + rest);
+    }
+    if (!names_for(command).empty()) cases += " " + single_quoted("1:name:" + listing(names_for(command)));
+    cases += command.ends_in_command ? " '*::command:_normal' ;;\n" : " '*:file:_files' ;;\n";
+  }
+  return "#compdef hutch\nif ((CURRENT == 2)); then\n  local -a all=(" + all + ")\n  _describe command all\n  return\nfi\nshift words\n((CURRENT--))\ncase $words[1] in\n" + cases + "esac\n";
+}
+
+std::string fish_completion(const std::vector<cli::Command>& commands) {
+  std::string text;
+  for (const auto& command : commands) {
+    const std::string name(command.name);
+    text += "complete -c hutch -n __fish_use_subcommand -f -a " + name + " -d " + single_quoted(command.help) + "\n";
+    const std::string within = "complete -c hutch -n '__fish_seen_subcommand_from " + name + "'";
+    if (!names_for(command).empty()) text += within + " -f -a '(" + names_for(command) + ")'\n";
+    for (const auto& option : cli::options_of(command)) {
+      text += within + " -l " + std::string(option.flag) + " -d " + single_quoted(option.help);
+      if (option.letter != 0) text += std::string(" -s ") + option.letter;
+      if (option.type != Option::Type::boolean) text += option.flag.starts_with("profile") ? " -x -a '(" + profile_names() + ")'" : " -r";
+      text += "\n";
+    }
+  }
+  return text;
+}
+
+}  // namespace hutch::manuals

@@ -1,0 +1,63 @@
+// usage: write_manuals SOURCE_DIRECTORY
+//
+// Writes the shell completions, and the manual pages' sources with their tables of options filled in,
+// to the current directory.
+
+#include "bwrap/translate.h"
+#include "cli/commands.h"
+#include "completions.h"
+#include "sys/files.h"
+
+namespace hutch::manuals {
+namespace {
+
+std::string escaped(std::string_view text) {
+  std::string result;
+  for (const char c : text) result += c == '*' || c == '_' || c == '`' ? std::string{'\\', c} : std::string(1, c);
+  return result;
+}
+
+std::string option_list(const std::vector<policy::Option>& options, const std::string& indent) {
+  std::string text;
+  for (const auto& option : options) {
+    if (option.flag.empty()) continue;
+    text += indent + (option.letter != 0 ? std::string("*-") + option.letter + "*, " : "") + "*--" + std::string(option.flag) + "* " + escaped(option.value_name);
+    text += "\n" + indent + "\t" + escaped(option.help) + "\n\n";
+  }
+  return text;
+}
+
+std::string command_list(const std::vector<cli::Command>& commands) {
+  std::string text;
+  for (const auto& command : commands) {
+    text += "*hutch " + std::string(command.name) + (command.takes_policy ? "* [POLICY OPTIONS] " : "* ") + escaped(command.operands) + "\n\t" + escaped(command.help) + "\n\n";
+    text += option_list(command.options, "\t");
+  }
+  const auto policy = policy::policy_options();
+  return text + "# POLICY OPTIONS\n\n" + option_list({policy.begin(), policy.end()}, "");
+}
+
+void write_all_manuals(const std::string& source) {
+  std::vector<cli::Command> commands = cli::all_commands();
+  std::erase_if(commands, [](const cli::Command& command) { return command.help.empty(); });
+  const auto write_page = [&](const std::string& name, const std::string& table) {
+    std::string page = sys::read_file(source + "/" + name);
+    constexpr std::string_view marker = "; The table goes here.\n";
+    sys::replace_file(name, page.replace(page.find(marker), marker.size(), table), false);
+  };
+  write_page("hutch.1.scd", command_list(commands));
+  write_page("hutch-bwrap.1.scd", "```\n" + bwrap::usage("hutch-bwrap") + "```\n");
+  sys::replace_file("hutch.bash", bash_completion(commands), false);
+  sys::replace_file("_hutch", zsh_completion(commands), false);
+  sys::replace_file("hutch.fish", fish_completion(commands), false);
+}
+
+}  // namespace
+}  // namespace hutch::manuals
+
+int main(int argc, char** argv) try {
+  hutch::manuals::write_all_manuals(hutch::Strings(argv, argv + argc).at(1));
+} catch (const std::exception& error) {
+  hutch::sys::tell(error.what());
+  return 1;
+}
