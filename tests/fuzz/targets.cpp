@@ -57,7 +57,7 @@ void bwrap_arguments(const std::string& input) {
   constexpr int data_fd = 200;
   const Strings words = sys::split(input, '\n');
   // A lower number could name a descriptor of the fuzzer's, which would be read and closed.
-  if (std::ranges::any_of(words, [](const auto& word) { return sys::parse_number<int>(word).value_or(data_fd) < data_fd; })) return;
+  if (std::ranges::any_of(words, [&](const auto& word) { return sys::parse_number<int>(word).value_or(data_fd) < data_fd; })) return;
   const sys::Fd data(::memfd_create("data", 0));
   sys::write_all(data.get(), sys::join(Strings(words.rbegin(), words.rend()), std::string(1, '\0')));
   ::lseek(data.get(), 0, SEEK_SET);

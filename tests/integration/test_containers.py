@@ -207,7 +207,7 @@ def test_the_engine_starts_late_and_gc_removes_its_store(machine):
 def test_a_missing_part_is_refused_with_its_remedy(host):
     host.prefix = with_mounts("mount --bind /dev/null /etc/subuid")
     assert "usermod" in host.refusal("--containers")
-    for program, remedy in (("newuidmap", "install uidmap"), ("podman", "install podman")):
+    for program, remedy in (("newuidmap", "install the uidmap package"), ("podman", "install podman")):
         host.prefix = with_mounts(f"mount --bind /dev/null /usr/bin/{program}")
         assert remedy in host.refusal("--containers")
 
