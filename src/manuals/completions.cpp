@@ -10,7 +10,7 @@ std::string names_for(const cli::Command& command) {
   const std::string first_column = " 2>/dev/null | tail -n +2 | cut -d\" \" -f1";
   if (sys::contains({"exec", "logs", "stop"}, command.name)) return "hutch ps" + first_column;
   if (sys::contains({"diff", "apply", "discard"}, command.name)) return "hutch drafts" + first_column;
-  return command.name == "profiles" ? "hutch profiles 2>/dev/null | grep -v ^NAME | cut -d\" \" -f1" : "";
+  return command.name == "profiles" ? "hutch profiles" + first_column : "";
 }
 
 std::string profile_names() { return names_for({.name = "profiles"}); }

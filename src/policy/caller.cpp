@@ -22,7 +22,9 @@ std::optional<std::string> directory_from(const std::string& variable) {
 
 // Reads the file itself, because a static program can't load the name service modules.
 void read_account(Caller& caller) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen("/etc/passwd", "re"), std::fclose);
+  std::string text = sys::try_read_file("/etc/passwd", 64 * sys::mebibyte).value_or("");
+  // From memory, since fgetpwent makes a system call for each line of a file.
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(::fmemopen(text.data(), text.size(), "r"), std::fclose);
   while (const passwd* entry = file ? ::fgetpwent(file.get()) : nullptr) {
     if (entry->pw_uid != caller.uid) continue;
     caller.user = entry->pw_name;

@@ -92,6 +92,7 @@ bool Commands::reap() {
   for (;;) {
     int status = 0;
     const pid_t pid = sys::attempt(::waitpid, -1, &status, WNOHANG | WUNTRACED);
+    if (pid == -1 && errno != ECHILD) sys::fail("wait for the commands");
     if (pid <= 0) return pid == 0;
     if (WIFSTOPPED(status)) {
       if (is_keeper(pid)) ::kill(pid, SIGCONT);  // Or the command could keep its own exit from being reported.

@@ -60,7 +60,12 @@ protocol::Channel Registry::connect(const std::string& name) const {
 }
 
 void Registry::remove_files(const std::string& name) const {
-  for (const char* suffix : {".sock", ".json"}) ::unlinkat(directory_.get(), (name + suffix).c_str(), 0);
+  // The record goes last, so that a later sweep finds whatever is left.
+  for (const std::string& file : {name + ".sock", name + ".json"}) {
+    if (::unlinkat(directory_.get(), file.c_str(), 0) == 0 || errno == ENOENT) continue;
+    sys::tell("cannot remove " + path_ + "/" + file + ": " + sys::describe_errno(errno) + "; run `hutch gc`");
+    return;
+  }
 }
 
 bool Registry::recover(const std::string& name, int record, Strings& warnings) {

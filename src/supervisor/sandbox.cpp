@@ -63,7 +63,7 @@ protocol::Received Sandbox::expect_from_init() const {
 
 void Sandbox::provide_network(const std::function<void(int)>& before_proceeding) {
   if (plan_.engine) {
-    side_by_side_.reset();
+    side_by_side_->end();
     engine::map_subordinate_ids(plan_.engine->ids, init_.pid());
     channel.send(protocol::Proceed{});
     expect_from_init();
@@ -76,7 +76,7 @@ void Sandbox::provide_network(const std::function<void(int)>& before_proceeding)
     if (channel.has_input()) expect_from_init();  // It failed first, and its reason is the real one.
     throw with_diagnosis(error);
   }
-  side_by_side_.reset();
+  side_by_side_->end();
   listeners = std::move(network.listeners);
   if (before_proceeding) before_proceeding(network.handle.get());
   channel.send(protocol::Proceed{}, network.handle ? std::vector{network.handle.get()} : std::vector<int>{});

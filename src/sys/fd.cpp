@@ -50,7 +50,7 @@ void point_at_null(int fd) {
 
 void fill_standard_descriptors() {
   for (int fd = 0; fd < 3; ++fd) {
-    if (::fcntl(fd, F_GETFD) == -1) point_at_null(fd);
+    if (::fcntl(fd, F_GETFD) == -1 && errno == EBADF) point_at_null(fd);
   }
 }
 

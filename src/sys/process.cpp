@@ -92,8 +92,8 @@ SideBySide::SideBySide(pid_t other) {
   if (::sched_setaffinity(other, sizeof elsewhere, &elsewhere) == 0) other_ = other;
 }
 
-SideBySide::~SideBySide() {
-  if (other_ != 0) ::sched_setaffinity(other_, sizeof allowed_, &allowed_);
+void SideBySide::end() {
+  if (other_ != 0) must("restore the processor affinity", ::sched_setaffinity, std::exchange(other_, 0), sizeof allowed_, &allowed_);
 }
 
 Child spawn(const Program& program) {

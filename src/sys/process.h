@@ -61,9 +61,8 @@ void run_in_borrowed_process(const std::function<void()>& body);
 class SideBySide {
  public:
   explicit SideBySide(pid_t other);
-  SideBySide(const SideBySide&) = delete;
-  SideBySide& operator=(const SideBySide&) = delete;
-  ~SideBySide();
+  // Gives the process all of the caller's processors again.
+  void end();
 
  private:
   pid_t other_ = 0;

@@ -40,7 +40,7 @@ def test_the_command_gets_the_whole_plan_or_does_not_run(repo, base, process, le
         result = launch(number)
         if not log.exists():
             break
-        named = result.returncode == 125 and result.stderr.startswith("hutch: cannot ")
+        named = result.returncode in (125, 137) and "hutch: cannot " in result.stderr
         # The C library's own start-up comes before any of hutch, and a killed command says nothing more.
         in_start_up = process == 0 and number < 10 and result.returncode != 0 and not result.stdout
         if result.stdout != expected and not in_start_up and not (named and expected.startswith(result.stdout)):
