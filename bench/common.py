@@ -106,7 +106,8 @@ def descendants(pid: int) -> list[int]:
 
 
 def memory_kb(pid: int, field: str = "Pss") -> int:
-    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    """Pss needs the right to trace the process; VmRSS doesn't."""
+    lines = Path(f"/proc/{pid}", "smaps_rollup" if field == "Pss" else "status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(field + ":"))
 
 

@@ -48,7 +48,7 @@ def many_connections() -> None:
     with subprocess.Popen([*ALLOW, "python3", "-c", HOLD], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
         assert run.stdout is not None and run.stdout.readline()
         (gateway,) = [pid for pid in descendants(run.pid) if "gateway" in Path(f"/proc/{pid}/comm").read_text()]
-        print(f"the gateway with 1,000 open connections: {memory_kb(gateway, 'Rss') / 1000:.1f} MB resident")
+        print(f"the gateway with 1,000 open connections: {memory_kb(gateway, 'VmRSS') / 1000:.1f} MB resident")
 
 
 if __name__ == "__main__":

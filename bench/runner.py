@@ -60,11 +60,11 @@ def durable_events(client: Client, pid: int) -> None:
     for number in range(50):
         client.launch(str(number), "python3", "-c", PUBLISHER)
     time.sleep(5)
-    first, memory, began = client.call("GET", "/v1/health")["last_seq"], memory_kb(pid, "Rss"), time.monotonic()
+    first, memory, began = client.call("GET", "/v1/health")["last_seq"], memory_kb(pid, "VmRSS"), time.monotonic()
     time.sleep(20)
     count = client.call("GET", "/v1/health")["last_seq"] - first
     rate = count / (time.monotonic() - began)
-    print(f"50 agents: {rate:.0f} durable events a second; resident {memory} to {memory_kb(pid, 'Rss')} kB over {count}")
+    print(f"50 agents: {rate:.0f} durable events a second; resident {memory} to {memory_kb(pid, 'VmRSS')} kB over {count}")
     client.remove_all()
 
 
@@ -72,7 +72,7 @@ def many_agents(client: Client, pid: int) -> None:
     for number in range(500):
         client.launch(str(number), "sleep", "1000")
     running = [agent["state"] for agent in client.call("GET", "/v1/agents")["agents"]].count("running")
-    print(f"{running} running agents: the runner has {memory_kb(pid, 'Rss') / 1000:.0f} MB resident")
+    print(f"{running} running agents: the runner has {memory_kb(pid, 'VmRSS') / 1000:.0f} MB resident")
 
 
 if __name__ == "__main__":

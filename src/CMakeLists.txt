@@ -23,7 +23,8 @@ target_link_libraries(hutch_protocol PUBLIC boost_json)
 
 hutch_component(policy USES protocol)
 target_sources(hutch_policy PRIVATE "${generated}/profiles.cpp")
-target_compile_definitions(hutch_policy PRIVATE TOML_ENABLE_FORMATTERS=0)
+# Without streams, whose locales would add to the memory of every sandbox.
+target_compile_definitions(hutch_policy PRIVATE TOML_ENABLE_FORMATTERS=0 TOML_FLOAT_CHARCONV=1)
 
 hutch_component(sandbox USES protocol)
 hutch_component(draft USES protocol)

@@ -23,25 +23,27 @@ int print_help(const std::vector<Command>& commands) {
   return 0;
 }
 
+Command find_command(const std::string& name) {
+  Strings names;
+  for (auto& command : all_commands()) {
+    if (command.name == name) return std::move(command);
+    names.emplace_back(command.name);
+  }
+  throw sys::Error("unknown command '" + name + "'; did you mean " + sys::nearest(name, names) + "? To sandbox a program: hutch run -- " + sys::shell_word(name));
+}
+
 int dispatch(std::span<char*> words) {
-  const std::vector<Command> commands = all_commands();
   if (words.empty()) throw sys::Error("no command given; try `hutch run`, or `hutch --help`");
   const std::string name = words[0];
-  if (name == "--help" || name == "-h" || name == "help") return print_help(commands);
+  if (name == "--help" || name == "-h" || name == "help") return print_help(all_commands());
   if (name == "--version") {
     print("hutch " HUTCH_VERSION "\n");
     return 0;
   }
-  const auto command = std::ranges::find(commands, name, &Command::name);
-  if (command == commands.end()) {
-    Strings names;
-    for (const auto& known : commands) names.emplace_back(known.name);
-    throw sys::Error("unknown command '" + name + "'; did you mean " + sys::nearest(name, names) +
-                     "? To sandbox a program: hutch run -- " + sys::shell_word(name));
-  }
-  const Arguments arguments = parse_arguments(*command, words);
-  if (!arguments.has("help")) return command->run(arguments);
-  print(usage_of(*command));
+  const Command command = find_command(name);
+  const Arguments arguments = parse_arguments(command, words);
+  if (!arguments.has("help")) return command.run(arguments);
+  print(usage_of(command));
   return 0;
 }
 

@@ -11,8 +11,7 @@
 
 namespace hutch::draft {
 
-RunningDraft::RunningDraft(sys::EventLoop& loop, const protocol::Plan& plan)
-    : draft_(plan.state_directory, plan.name, Draft::Access::create),
+RunningDraft::RunningDraft(sys::EventLoop& loop, const protocol::Plan& plan, Clock::time_point run_began) : run_began_(now_nanoseconds() - std::chrono::nanoseconds(Clock::now() - run_began).count()), draft_(plan.state_directory, plan.name, Draft::Access::create),
       worth_keeping_(draft_.has_record()),
       census_(loop, plan.project, run_began_) {
   if (worth_keeping_) {

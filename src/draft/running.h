@@ -10,7 +10,7 @@ namespace hutch::draft {
 class RunningDraft {
  public:
   // Starts the draft, or continues the one of that name.
-  RunningDraft(sys::EventLoop& loop, const protocol::Plan& plan);
+  RunningDraft(sys::EventLoop& loop, const protocol::Plan& plan, Clock::time_point run_began);
   RunningDraft(const RunningDraft&) = delete;
   RunningDraft& operator=(const RunningDraft&) = delete;
   ~RunningDraft();
@@ -25,7 +25,7 @@ class RunningDraft {
  private:
   [[nodiscard]] std::string record_changes();
 
-  int64_t run_began_ = now_nanoseconds();
+  int64_t run_began_;
   Draft draft_;
   bool worth_keeping_;
   Census census_;

@@ -96,7 +96,7 @@ void Layout::protect(const std::string& path, const std::string& origin) {
 }
 
 void Layout::pin(const std::string& path, const std::string& origin) {
-  pins_.try_emplace(path, MountStep{.kind = Kind::rebind, .target = path, .label = "pin", .origin = origin});
+  pins_.try_emplace(path, origin);
   pin_ancestors(path, origin);
 }
 
@@ -124,30 +124,32 @@ bool Layout::has_mount_within(const std::string& path) const {
 }
 
 std::vector<MountStep> Layout::steps() const {
-  std::map<std::string, MountStep> all = mounts_;  // A path sorts after all its ancestors.
-  for (auto& [path, step] : all) {
+  std::vector<MountStep> all;
+  all.reserve(mounts_.size() + pins_.size() + entries_.size());
+  for (const auto& [path, step] : mounts_) {
+    all.push_back(step);
     // Inside another empty file system, a plain directory does the same for less.
-    if (step.label == "empty" && path != "/" && cover(sys::parent_path(path)).label == "empty")
-      step.kind = Kind::directory;
+    if (step.label == "empty" && path != "/" && cover(sys::parent_path(path)).label == "empty") all.back().kind = Kind::directory;
   }
-  for (const auto& [path, step] : pins_) {
-    if (shows_host(path) && !cover(path).read_only) all.try_emplace(path, step);
+  const auto is_pinned = [&](const std::string& path) {
+    return pins_.contains(path) && !mounts_.contains(path) && shows_host(path) && !cover(path).read_only;
+  };
+  for (const auto& [path, origin] : pins_) {
+    if (is_pinned(path)) all.push_back({.kind = Kind::rebind, .target = path, .label = "pin", .origin = origin});
   }
-  for (auto [path, step] : entries_) {
+  for (const auto& [path, step] : entries_) {
     const MountStep& holder = cover(path);
-    if (has_mount_within(path)) continue;
+    if (has_mount_within(path) || is_pinned(path)) continue;
     if (holder.kind == Kind::tmpfs) {
-      all.try_emplace(path, std::move(step));
+      all.push_back(step);
     } else if (step.kind == Kind::file && (holder.label == "state" || (is_host(holder) && sys::try_lstat(path)))) {
-      step.kind = Kind::data;
-      step.read_only = true;
-      all.try_emplace(path, std::move(step));
+      MountStep& covering = all.emplace_back(step);
+      covering.kind = Kind::data;
+      covering.read_only = true;
     }
   }
-  std::vector<MountStep> ordered;
-  ordered.reserve(all.size());
-  for (auto& [path, step] : all) ordered.push_back(std::move(step));
-  return ordered;
+  std::ranges::sort(all, {}, &MountStep::target);  // A path sorts after all its ancestors.
+  return all;
 }
 
 }  // namespace hutch::policy

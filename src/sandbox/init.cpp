@@ -4,6 +4,7 @@
 
 #include "sandbox/commands.h"
 #include "sys/error.h"
+#include "sys/idle_memory.h"
 #include "sys/process_table.h"
 
 namespace hutch::sandbox {
@@ -119,6 +120,7 @@ class Init {
   sys::Watch engine_watch_;
   sys::Watch timeout_;
   sys::Watch grace_;
+  sys::Watch shedding_ = sys::shed_memory_later(loop_);
   Clock::time_point kill_time_;
   bool stopping_ = false;
   protocol::Ended ended_;

@@ -16,6 +16,7 @@ protocol::Plan unattended(protocol::Plan plan) {
 }  // namespace
 
 ProbeSandbox::ProbeSandbox(protocol::Plan plan) : plan_(unattended(std::move(plan))), sandbox_(plan_) {
+  sandbox_.provide_network();
   sandbox_.await_ready();
 }
 

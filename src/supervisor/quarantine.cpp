@@ -1,7 +1,7 @@
 #include "supervisor/quarantine.h"
 
 #include <cstdio>
-#include <filesystem>
+#include "draft/copy.h"
 
 #include "sys/error.h"
 #include "sys/files.h"
@@ -29,14 +29,20 @@ class Unlocked {
   mode_t mode_;
 };
 
+// Not std::filesystem, whose locales would add to the memory of every sandbox.
+void copy_tree(int parent, const std::string& path, const std::string& destination) {
+  if (!S_ISDIR(sys::try_lstat(path, parent).value_or(sys::Stat{}).st_mode)) {
+    draft::copy_entry(parent, path, AT_FDCWD, destination, true);
+    return;
+  }
+  sys::make_directories(destination);
+  for (const auto& entry : sys::list_directory(path, parent)) copy_tree(parent, path + "/" + entry.name, destination + "/" + entry.name);
+}
+
 void move_entry(int parent, const std::string& name, const std::string& destination) {
   if (::renameat2(parent, name.c_str(), AT_FDCWD, destination.c_str(), RENAME_NOREPLACE) == 0) return;
   if (errno != EXDEV) sys::fail("move it");
-  namespace fs = std::filesystem;
-  std::error_code error;
-  fs::copy(sys::join_path(sys::descriptor_path(parent), name), destination,
-           fs::copy_options::recursive | fs::copy_options::copy_symlinks, error);
-  if (error) sys::fail("copy it to the state directory", error.value());
+  copy_tree(parent, name, destination);
   sys::remove_tree(name, parent);
 }
 

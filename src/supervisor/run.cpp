@@ -15,6 +15,7 @@
 #include "supervisor/output_log.h"
 #include "supervisor/registry.h"
 #include "supervisor/summary.h"
+#include "sys/idle_memory.h"
 #include "sys/error.h"
 #include "sys/process_table.h"
 
@@ -31,8 +32,8 @@ sys::Fd open_output(const std::string& path, int flags) {
   return sys::open_exact(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | flags, 0666);
 }
 
-std::unique_ptr<draft::RunningDraft> open_draft(sys::EventLoop& loop, const protocol::Plan& plan) {
-  if (plan.project_mode == "draft") return std::make_unique<draft::RunningDraft>(loop, plan);
+std::unique_ptr<draft::RunningDraft> open_draft(sys::EventLoop& loop, const protocol::Plan& plan, Clock::time_point began) {
+  if (plan.project_mode == "draft") return std::make_unique<draft::RunningDraft>(loop, plan, began);
   draft::check_no_draft_named(plan);
   return nullptr;
 }
@@ -48,7 +49,7 @@ class Run {
         gateway_(loop_, plan.network),
         registry_(plan.runtime_directory, true),
         registration_(std::in_place, registry_, report_.name, report_.warnings),
-        draft_(open_draft(loop_, plan)),
+        draft_(open_draft(loop_, plan, request.began)),
         store_lock_(plan.engine ? engine::lock_store(plan.engine->images) : sys::Fd()),
         report_file_(open_output(plan.report_file, O_TRUNC)),
         net_log_(open_output(plan.network.log, O_APPEND)),
@@ -74,12 +75,10 @@ class Run {
     if (request_.mode == Mode::detached) log_.emplace(loop_, registry_.log_path(report_.name));
     constexpr size_t records_to_check = 8;
     for (auto& warning : registry_.sweep(records_to_check).warnings) report_.warnings.push_back(std::move(warning));
-    Record record = make_record();
     if (cgroup_) cgroup_->admit(sandbox_.init_pid());
+    // Init is still building the view, and can't hide its namespaces before it has the network.
+    sandbox_.provide_network([this](int) { registration_->write(make_record()); });
     sandbox_.await_ready();
-    record.processes.at(0).pid_namespace =
-        "pid:[" + std::to_string(sys::stat_of(sandbox_.pid_namespace.get()).st_ino) + "]";
-    registration_->write(record);
     if (draft_) draft_->await_clock();
     say_warnings();
   }
@@ -94,7 +93,8 @@ class Run {
         .command = request_.command,
         .started = protocol::timestamp(),
         .pid_space = current_pid_space(),
-        .processes = {{.pid = init, .start_time = sys::read_process(init).value_or(sys::ProcessEntry{}).start_time}},
+        .processes = {{.pid = init, .start_time = sys::read_process(init).value_or(sys::ProcessEntry{}).start_time,
+.pid_namespace = sys::read_link(sys::process_file(init, "ns/pid")).value_or("")}},
         .cgroup = cgroup_ ? cgroup_->path() : "",
         .guarded_paths = guard_.existing()};
     if (plan_.project_mode == "draft") return record;
@@ -241,6 +241,7 @@ class Run {
   sys::Fd owner_;
   sys::Watch owner_watch_;
   sys::Watch init_watch_;
+  sys::Watch shedding_ = sys::shed_memory_later(loop_);
   std::vector<sys::Watch> backstops_;
   size_t warnings_said_ = 0;
   bool init_ended_ = false;

@@ -8,6 +8,7 @@
 #include "supervisor/teardown.h"
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/idle_memory.h"
 #include "sys/mounts.h"
 #include "sys/path.h"
 
@@ -46,6 +47,7 @@ Sandbox::Sandbox(const protocol::Plan& plan) : plan_(plan) {
       channel.close();
       return sandbox::become_sandbox(plan, inheritance);
     };
+    sys::keep_heap_shared();
     init_ = sys::fork_child(become_init, sandbox::clone_flags(plan, inheritance));
   } catch (const sys::Error& error) {
     throw with_diagnosis(error);
@@ -83,7 +85,6 @@ void Sandbox::provide_network(const std::function<void(int)>& before_proceeding)
 }
 
 void Sandbox::await_ready() {
-  provide_network();
   auto handles = expect_from_init().descriptors;
   pid_namespace = std::move(handles.at(0));
   mount_namespace = std::move(handles.at(1));

@@ -11,11 +11,10 @@ class Sandbox {
   // Clones init and returns while it sets up. The calling process must have one thread.
   explicit Sandbox(const protocol::Plan& plan);
 
-  // Does our part of the set-up, and waits for init's. Throws, with cause and remedy, if one failed.
-  void await_ready();
-
-  // Our part alone. `before_proceeding` gets the network namespace, or -1, while init still waits.
+  // Our part of the set-up. `before_proceeding` gets the network namespace, or -1, while init still waits.
   void provide_network(const std::function<void(int)>& before_proceeding = {});
+  // Waits for init's part. Both throw with cause and remedy.
+  void await_ready();
 
   // Reads one message from init. Returns false once init has ended.
   bool hear_init();
