@@ -38,7 +38,7 @@ def seconds(way: list[str], path: str) -> float:
 
 
 def measure(title: str, path: str, amount: float, unit: str) -> None:
-    rounds = [{name: amount / seconds(way, path) for name, way in WAYS.items()} for _ in range(7)]
+    rounds = [{name: amount / seconds(way, path) for name, way in WAYS.items()} for _ in range(9)]
     rates = {name: statistics.median(one[name] for one in rounds) for name in WAYS}
     for name in list(WAYS)[1:]:
         compare(f"{title}, {name}", rates[name], "direct", rates["direct"], unit)

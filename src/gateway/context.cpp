@@ -12,6 +12,9 @@ sys::Fd Context::socket_inside(int family) const {
 }
 
 Task<> accept_all(Context& context, sys::Fd listener, sys::Address address, std::function<Task<>(Socket)> serve) {
+  // Every listener is on a loopback device, where pacing such as BBR's only costs time.
+  constexpr std::string_view unpaced = "reno";
+  ::setsockopt(listener.get(), IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
   asio::ip::tcp::acceptor acceptor(context.io, tcp_for(address), listener.release());
   for (;;) {
     ErrorCode error;

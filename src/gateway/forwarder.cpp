@@ -1,5 +1,7 @@
 #include "gateway/forwarder.h"
 
+#include "gateway/splice.h"
+
 #include <algorithm>
 #include <boost/beast/http/rfc7230.hpp>
 
@@ -7,6 +9,8 @@
 
 namespace hutch::gateway {
 namespace {
+
+constexpr uint64_t least_spliced_bytes = uint64_t{2} * max_header_bytes;
 
 // The fields that pass from one hop to the next. The framing is written anew.
 std::string end_to_end_fields(const http::fields& fields) {
@@ -132,7 +136,15 @@ Task<bool> Forwarder::pass_response(Parser<true>& request) {
   answering_ = true;
   co_await client_.send(head);
   visit_->received += head.size();
-  co_await server_->peer.pass_body(*response, client_, chunked, visit_->received);
+  const uint64_t length = response->is_done() ? 0 : response->content_length().value_or(0);
+  if (length > least_spliced_bytes && !server_->peer.uses_tls()) {
+    const std::string buffered = server_->peer.take_buffered();  // Less than a header's limit.
+    co_await client_.send(buffered);
+    visit_->received += buffered.size();
+    co_await splice_exactly(context_, server_->dialed.socket, socket_, length - buffered.size(), visit_->received);
+  } else {
+    co_await server_->peer.pass_body(*response, client_, chunked, visit_->received);
+  }
   if (!response->keep_alive()) server_.reset();
   co_return keep;
 }

@@ -48,6 +48,7 @@ class HttpPeer {
   Task<> pass_body(Parser<is_request>& parser, HttpPeer& to, bool chunked, uint64_t& count);
 
   std::string take_buffered();
+  [[nodiscard]] bool uses_tls() const { return tls_ != nullptr; }
 
   // False if the peer has closed, or sent something unasked.
   [[nodiscard]] bool is_idle() const;

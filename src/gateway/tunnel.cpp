@@ -1,57 +1,20 @@
 #include "gateway/tunnel.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <boost/asio/write.hpp>
 
 #include "gateway/client_hello.h"
+#include "gateway/splice.h"
 #include "sys/error.h"
 
 namespace hutch::gateway {
 namespace {
-
-constexpr int pipe_bytes = 1 << 20;
-constexpr size_t most_spare_pipes = 4;
 
 // With a reset, so that a stream that was cut short doesn't look complete.
 void abort(Socket& socket) {
   ErrorCode ignored;
   socket.set_option(Socket::linger(true, 0), ignored);
   socket.close(ignored);
-}
-
-sys::Pipe borrow_pipe(Context& context) {
-  if (context.spare_pipes.empty()) {
-    sys::Pipe pipe = sys::make_pipe();
-    ::fcntl(pipe.write.get(), F_SETPIPE_SZ, pipe_bytes);  // A smaller pipe is only slower.
-    return pipe;
-  }
-  sys::Pipe pipe = std::move(context.spare_pipes.back());
-  context.spare_pipes.pop_back();
-  return pipe;
-}
-
-ssize_t move_bytes(int from, int to, size_t most) {
-  const ssize_t size = sys::attempt(::splice, from, nullptr, to, nullptr, most, SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
-  if (size == -1 && errno != EAGAIN) sys::fail("forward");
-  return size;
-}
-
-// Moves what is waiting without copying it. A pipe is held only for as long, so idle connections cost none.
-Task<> splice_burst(Context& context, Socket& from, Socket& to, uint64_t& count) {
-  sys::Pipe pipe = borrow_pipe(context);
-  for (int round = 0; round < 16; ++round) {
-    ssize_t pending = move_bytes(from.native_handle(), pipe.write.get(), pipe_bytes);
-    if (pending <= 0) break;
-    count += pending;
-    while (pending > 0) {
-      const ssize_t moved = move_bytes(pipe.read.get(), to.native_handle(), pending);
-      if (moved == -1) co_await to.async_wait(Socket::wait_write, asio::use_awaitable);
-      pending -= std::max<ssize_t>(moved, 0);
-    }
-  }
-  if (context.spare_pipes.size() < most_spare_pipes) context.spare_pipes.push_back(std::move(pipe));
 }
 
 Task<> pump(Context& context, Socket& from, Socket& to, uint64_t& count) {
@@ -64,7 +27,7 @@ Task<> pump(Context& context, Socket& from, Socket& to, uint64_t& count) {
     const size_t written = to.write_some(asio::buffer(block, size), error);
     if (written < size) co_await asio::async_write(to, asio::buffer(block, size) + written, asio::use_awaitable);
     count += size;
-    if (size == block.size()) co_await splice_burst(context, from, to, count);
+    if (size == block.size()) count += co_await splice_burst(context, from, to);
   }
   to.shutdown(Socket::shutdown_send, error);
 }

@@ -288,3 +288,18 @@ def test_the_gateway_dies_with_the_supervisor(host):
     assert len(children(process.pid)) == 2
     process.kill()
     wait_until(lambda: set(processes()) <= before)
+
+
+def test_large_bodies_cross_the_plain_proxy_whole_and_a_cut_one_fails(host):
+    body = os.urandom(3_000_000)
+
+    class Large(Web):
+        def answer(self):
+            self.close_connection = self.path == "/cut"
+            self.reply(body, **({"Content-Length": len(body) + 1} if self.close_connection else {}))
+
+    url = f"allowed.test:{serve(host, Large).port}"
+    flags = ["--allow", url, "--allow-address", "127.0.0.2"]
+    assert host.out(f"curl -sf -w '%{{num_connects}}' -o a {url}/a -o b {url}/b", *flags) == "10"
+    assert host.path("a").read_bytes() == host.path("b").read_bytes() == body
+    host.run(f"curl -sf -o c {url}/cut", *flags, check=18)
