@@ -25,15 +25,16 @@ def measure() -> None:
         "one find": [FIND],
         "a find inside each": [[HUTCH, "run", "-p", base, *FIND] for base in BASES],
     }
-    rounds = [{name: milliseconds(lambda: [run(one) for one in way]) for name, way in ways.items()} for _ in range(5)]
+    rounds = [{name: milliseconds(lambda: run(way)) for name, way in ways.items()} for _ in range(5)]
     times = {name: statistics.median(one[name] for one in rounds) for name in ways}
     for peer in list(ways)[1:]:
         compare("audit of five bases", times["audit"], peer, times[peer])
     print(f"peak memory: {before} kB without the tree, {peak_of_audit()} kB with it")
 
 
-def run(command: list[str]) -> None:
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+def run(commands: list[list[str]]) -> None:
+    for command in commands:
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
 
 
 if __name__ == "__main__":

@@ -15,9 +15,14 @@ def position(ratio: float) -> float:
 def main(lines: str) -> None:
     rows = re.findall(r"^(.*?): [\d.]+ ms; (bubblewrap [\d.]+).* peer/ours ([\d.]+)$", lines, re.M)
     bottom = 44 + ROW * len(rows)
-    print(f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 {bottom + 30}" font-family="sans-serif" font-size="13">')
+    print(
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 {bottom + 30}" '
+        'font-family="sans-serif" font-size="13">'
+    )
     print('<rect width="100%" height="100%" fill="white"/>')
-    print(f'<text x="12" y="24" font-weight="bold">Launch and teardown: times faster than {rows[0][1]} (log scale)</text>')
+    print(
+        f'<text x="12" y="24" font-weight="bold">Launch and teardown: times faster than {rows[0][1]} (log scale)</text>'
+    )
     for tick in (1, 2, 5, 10, 20, 50, 100):
         print(f'<path d="M{position(tick):.0f} 40V{bottom}" stroke="#ddd"/>')
         print(f'<text x="{position(tick):.0f}" y="{bottom + 18}" text-anchor="middle" fill="#555">{tick}x</text>')

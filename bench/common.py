@@ -85,6 +85,11 @@ def race(commands: Mapping[str, Command], rounds: int, pause: float = 0.02) -> d
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
+def medians(rounds: Sequence[Sequence[float]]) -> list[float]:
+    """The median of each column."""
+    return [statistics.median(column) for column in zip(*rounds)]
+
+
 def compare(title: str, ours: float, peer: str, theirs: float, unit: str = "ms") -> None:
     print(
         f"{title}: {ours:.2f} {unit}; {peer} {theirs:.2f} {unit}; "

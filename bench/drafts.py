@@ -1,11 +1,10 @@
 """A draft's launch beside a plain one, and diff and apply in a small project beside a large one."""
 
 import os
-import statistics
 import subprocess
 from pathlib import Path
 
-from common import HUTCH, compare, fill, finish, milliseconds, race, start, workspace
+from common import HUTCH, compare, medians, fill, finish, milliseconds, race, start, workspace
 
 
 def review(changes: int) -> list[float]:
@@ -16,7 +15,7 @@ def review(changes: int) -> list[float]:
         subprocess.run([HUTCH, "run", "--quiet", "--draft", "--name", "d", "sh", "-c", script], check=True)
         samples.append([milliseconds(lambda: finish(start([HUTCH, verb, "d"]))) for verb in ("diff", "apply")])
         subprocess.run([HUTCH, "discard", "d"], check=True)
-    return [statistics.median(times) for times in zip(*samples)]
+    return medians(samples)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,8 @@ void spawn_true() {
   std::string program = "/bin/true";
   const std::array<char*, 2> arguments{program.data(), nullptr};
   pid_t pid = 0;
-  if (::posix_spawn(&pid, program.c_str(), nullptr, nullptr, arguments.data(), environ) != 0) throw hutch::Error("cannot spawn");
+  if (::posix_spawn(&pid, program.c_str(), nullptr, nullptr, arguments.data(), environ) != 0)
+    throw hutch::Error("cannot spawn");
   ::waitpid(pid, nullptr, 0);
 }
 
@@ -63,11 +64,13 @@ void one_sandbox() {
     ours.push_back(milliseconds([&] { exec_true(sandbox); }));
     plain.push_back(milliseconds(spawn_true));
   }
-  std::printf("exec of true: %.2f ms; posix_spawn %.2f ms; ours/peer %.2f\n", median(ours), median(plain), median(ours) / median(plain));
+  std::printf("exec of true: %.2f ms; posix_spawn %.2f ms; ours/peer %.2f\n", median(ours), median(plain),
+              median(ours) / median(plain));
   const auto before = descriptors_and_kilobytes();
   for (int i = 0; i < 10'000; ++i) exec_true(sandbox);
   const auto after = descriptors_and_kilobytes();
-  std::printf("10,000 execs: descriptors %ld to %ld, memory %ld to %ld kB\n", before.first, after.first, before.second, after.second);
+  std::printf("10,000 execs: descriptors %ld to %ld, memory %ld to %ld kB\n", before.first, after.first, before.second,
+              after.second);
 }
 
 void many_sandboxes() {
@@ -76,8 +79,10 @@ void many_sandboxes() {
     while (all.size() < 1000) all.push_back(hutch::Host().create({}));
   });
   for (const auto& sandbox : all) exec_true(sandbox);
-  const long verified = std::ranges::count_if(all, [](hutch::Sandbox& sandbox) { return sandbox.stop().teardown_verified; });
-  std::printf("1,000 live sandboxes: created in %.1f s, each ran a command, %ld teardowns verified\n", created / 1000, verified);
+  const long verified =
+      std::ranges::count_if(all, [](hutch::Sandbox& sandbox) { return sandbox.stop().teardown_verified; });
+  std::printf("1,000 live sandboxes: created in %.1f s, each ran a command, %ld teardowns verified\n", created / 1000,
+              verified);
 }
 
 }  // namespace

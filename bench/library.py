@@ -1,10 +1,22 @@
 """The library, and many launches at once."""
 
-import statistics
 import subprocess
 import time
 
-from common import BWRAP, HUTCH, TOOLS, Command, bubblewrap, compare, finish, milliseconds, start, version, workspace
+from common import (
+    BWRAP,
+    HUTCH,
+    TOOLS,
+    Command,
+    bubblewrap,
+    compare,
+    medians,
+    finish,
+    milliseconds,
+    start,
+    version,
+    workspace,
+)
 
 
 def rate(command: Command) -> float:
@@ -19,6 +31,6 @@ def rate(command: Command) -> float:
 if __name__ == "__main__":
     with workspace():
         rounds = [(rate([HUTCH, "run", "true"]), rate([*bubblewrap(), "true"])) for _ in range(7)]
-        ours, theirs = map(statistics.median, zip(*rounds))
+        ours, theirs = medians(rounds)
         compare("200 launches at once", ours, version([BWRAP]), theirs, "a second")
         subprocess.run([TOOLS / "library-bench"], check=True)

@@ -1,11 +1,10 @@
 """A launch with 24,000 unrelated mounts beside one with none. It needs OPEN_TREE_NAMESPACE to stay level."""
 
 import os
-import statistics
 import subprocess
 import sys
 
-from common import HUTCH, SOURCE, compare, race, workspace
+from common import HUTCH, SOURCE, compare, medians, race, workspace
 
 if __name__ == "__main__":
     if sys.argv[1:] == ["timer"]:
@@ -15,7 +14,11 @@ if __name__ == "__main__":
     with workspace():
         pipe = subprocess.PIPE
         timers = [
-            subprocess.Popen([SOURCE / "scripts/pad-mounts", count, "/mnt", sys.executable, __file__, "timer"], stdin=pipe, stdout=pipe)
+            subprocess.Popen(
+                [SOURCE / "scripts/pad-mounts", count, "/mnt", sys.executable, __file__, "timer"],
+                stdin=pipe,
+                stdout=pipe,
+            )
             for count in ("24000", "0")
         ]
 
@@ -24,5 +27,5 @@ if __name__ == "__main__":
             os.write(timer.stdin.fileno(), b"\n")
             return float(timer.stdout.readline())
 
-        padded, clean = map(statistics.median, zip(*[[ask(timer) for timer in timers] for _ in range(41)]))
+        padded, clean = medians([[ask(timer) for timer in timers] for _ in range(41)])
         compare(f"24,000 mounts on Linux {os.uname().release}", padded, "none", clean)

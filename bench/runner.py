@@ -4,12 +4,11 @@ import http.client
 import json
 import os
 import socket
-import statistics
 import subprocess
 import time
 from typing import Any
 
-from common import HUTCH, compare, finish, memory_kb, milliseconds, start, workspace
+from common import HUTCH, compare, medians, finish, memory_kb, milliseconds, start, workspace
 
 PUBLISHER = r"""
 import socket
@@ -52,7 +51,7 @@ def provisioning(client: Client) -> None:
         time.sleep(0.02)
         samples.append((ours, milliseconds(lambda: finish(start([HUTCH, "run", "true"])))))
         time.sleep(0.02)
-    ours, plain = map(statistics.median, zip(*samples))
+    ours, plain = medians(samples)
     compare("provision and start", ours, "a plain run", plain)
 
 
@@ -64,7 +63,9 @@ def durable_events(client: Client, pid: int) -> None:
     time.sleep(20)
     count = client.call("GET", "/v1/health")["last_seq"] - first
     rate = count / (time.monotonic() - began)
-    print(f"50 agents: {rate:.0f} durable events a second; resident {memory} to {memory_kb(pid, 'VmRSS')} kB over {count}")
+    print(
+        f"50 agents: {rate:.0f} durable events a second; resident {memory} to {memory_kb(pid, 'VmRSS')} kB over {count}"
+    )
     client.remove_all()
 
 

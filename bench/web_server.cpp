@@ -22,7 +22,8 @@ void answer(const sys::Fd& peer) try {
     const std::string head = "HTTP/1.1 200 OK\r\nContent-Length: " + std::to_string(left) + "\r\n\r\n";
     const size_t first = std::min<size_t>(left, 1024);
     sys::write_all(peer.get(), head + zeros.substr(0, first));
-    for (left -= first; left > 0; left -= std::min(left, zeros.size())) sys::write_all(peer.get(), std::string_view(zeros).substr(0, left));
+    for (left -= first; left > 0; left -= std::min(left, zeros.size()))
+      sys::write_all(peer.get(), std::string_view(zeros).substr(0, left));
   }
 } catch (const std::exception& error) {
   sys::tell(error.what());

@@ -8,8 +8,8 @@ endforeach()
 file(WRITE "${OUTPUT}" "#include \"policy/profile.h\"
 namespace hutch::policy {
 std::span<const BuiltInProfile> built_in_profiles() {
-  static constexpr BuiltInProfile profiles[] = {
-${entries}  };
+  static constexpr auto profiles = std::to_array<BuiltInProfile>({
+${entries}  });
   return profiles;
 }
 }

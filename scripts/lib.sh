@@ -3,15 +3,17 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
+export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
+
 build_packages=(
   g++ cmake ninja-build pkg-config scdoc libboost1.81-dev libtomlplusplus-dev libseccomp-dev libssl-dev
   libsqlite3-dev libnats-dev
 )
 
 test_packages=(
-  libgtest-dev librapidcheck-dev python3-pytest python3-pytest-timeout python3-jsonschema python3-yaml python3-venv
+  python3-pytest python3-pytest-timeout python3-jsonschema python3-yaml python3-venv
   bubblewrap git tmux less curl openssl openssh-client openssh-server postgresql-client postgresql iproute2
-  strace gdb make ripgrep socat e2fsprogs chromium golang-go cargo nats-server
+  strace gdb make ripgrep socat e2fsprogs chromium golang-go cargo nats-server zsh fish man-db dpkg-dev file
   podman crun uidmap netavark aardvark-dns iptables catatonit busybox-static docker-compose
 )
 
@@ -35,13 +37,11 @@ install_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 
-# Builds everything, with the tests and the real programs that they drive.
-prepare_tests() {
-  install_packages "${build_packages[@]}" "${test_packages[@]}"
+# The real programs that the tests drive.
+install_test_programs() {
+  install_packages "${test_packages[@]}"
   command -v npm >/dev/null || install_packages npm
   command -v docker >/dev/null || install_packages docker.io
-  cmake -B build -DBUILD_TESTING=ON -DHUTCH_WERROR=ON >/dev/null
-  cmake --build build --parallel "$(nproc)"
   if ! cmp -s tests/clients/package.json build/clients/installed.json; then
     mkdir -p build/clients
     cp tests/clients/package.json build/clients/
@@ -52,4 +52,13 @@ prepare_tests() {
   if ((EUID == 0)) && ! id hutch-test &>/dev/null; then
     useradd --create-home --shell /bin/bash hutch-test
   fi
+}
+
+# Builds everything, and meanwhile installs what the tests need.
+prepare_tests() {
+  install_packages "${build_packages[@]}" libgtest-dev librapidcheck-dev
+  cmake -B build -DBUILD_TESTING=ON -DHUTCH_WERROR=ON >/dev/null
+  cmake --build build --parallel "$(nproc)" &
+  install_test_programs
+  wait $!
 }

@@ -108,9 +108,10 @@ std::string in_bubblewraps_words(const std::string& message, int code, const pro
   }
   if (text == "set up the uid map") return "setting up uid map" + reason;
   if (text == "bring up the loopback device") return "loopback: Failed RTM_NEWADDR" + reason;
-  if (text == "create namespaces")
+  if (text == "create namespaces") {
     return code == EPERM ? "No permissions to create a new namespace; `hutch doctor` says why"
                          : "Creating new namespace failed" + reason;
+  }
   if (text.starts_with("execvp ")) return text + reason;
   if (text.starts_with("make the link ")) text = "make symlink at " + text.substr(14);
   return "Can't " + text + reason;

@@ -236,9 +236,10 @@ void read_options(State& state, std::deque<std::string>& words, bool from_file, 
     const auto option = std::ranges::find(options(), state.option, &Option::name);
     if (option == options().end()) throw sys::Error("Unknown option " + state.option);
     const long count = option->values.empty() ? 0 : std::ranges::count(option->values, ' ') + 1;
-    if (std::ssize(words) < count)
+    if (std::ssize(words) < count) {
       throw sys::Error(state.option + " takes " +
                        std::array{"an argument", "two arguments", "three arguments"}.at(count - 1));
+    }
     const Strings values(words.begin(), words.begin() + count);
     words.erase(words.begin(), words.begin() + count);
     check_pending(state);

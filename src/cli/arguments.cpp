@@ -23,10 +23,12 @@ constexpr int first_long_code = 256;
 }
 
 // The option that getopt has just found.
-const Option& found_option(const Command& command, const std::vector<Option>& options, std::span<char*> words, int code) {
+const Option& found_option(const Command& command, const std::vector<Option>& options, std::span<char*> words,
+                           int code) {
   const bool value_is_apart = optarg != nullptr && optarg == words[optind - 1];
   const bool is_bad_letter = code == '?' && optopt > 0 && optopt < first_long_code;
-  const std::string word = is_bad_letter ? std::string{'-', static_cast<char>(optopt)} : words[optind - (value_is_apart ? 2 : 1)];
+  const std::string word =
+      is_bad_letter ? std::string{'-', static_cast<char>(optopt)} : words[optind - (value_is_apart ? 2 : 1)];
   if (code == ':') throw sys::Error(word + " needs a value");
   if (code == '?') refuse_option(command, word, options);
   if (code < first_long_code) return *std::ranges::find(options, code, &Option::letter);
@@ -52,9 +54,10 @@ std::vector<policy::Setting> Arguments::all(const std::string& flag) const {
 
 std::vector<Option> options_of(const Command& command) {
   std::vector<Option> options;
-  if (command.takes_policy)
+  if (command.takes_policy) {
     std::ranges::copy_if(policy::policy_options(), std::back_inserter(options),
                          [](const Option& option) { return !option.flag.empty(); });
+  }
   options.insert(options.end(), command.options.begin(), command.options.end());
   options.push_back({"help", "", Option::Type::boolean, "", "show this help", 'h'});
   return options;

@@ -119,9 +119,10 @@ int apply_command(const Arguments& arguments) {
                      std::string(error.code() != 0 ? "; nothing is lost: mend that, and apply again" : ""));
   }
   for (const auto& refusal : applied.refusals) sys::tell(refusal);
-  if (!applied.refusals.empty())
+  if (!applied.refusals.empty()) {
     throw sys::Error("nothing was changed; to land only some paths: hutch apply " + sys::shell_word(from.name) +
                      " PATH...");
+  }
   print_line("applied " + sys::counted(applied.files, "file") + " to " + from.project);
   if (!applied.replaced.empty())
     print_line("what they replaced is in " + applied.replaced + " until: hutch discard " + sys::shell_word(from.name));

@@ -100,9 +100,10 @@ int logs_command(const Arguments& arguments) {
 int stop_command(const Arguments& arguments) {
   const auto setting = arguments.get("grace");
   Milliseconds grace = std::chrono::seconds(5);
-  if (setting)
+  if (setting) {
     grace = setting->value == "0" ? Milliseconds(0)
                                   : std::min<Milliseconds>(policy::parse_duration(*setting), std::chrono::days(1));
+  }
   auto answer = ask<protocol::Finished>(arguments.operands[0], protocol::Stop{static_cast<uint32_t>(grace.count())});
   const protocol::Report& report = answer.as<protocol::Finished>()->report;
   for (const auto& line : report.warnings) sys::tell(line);

@@ -29,7 +29,8 @@ Command find_command(const std::string& name) {
     if (command.name == name) return std::move(command);
     names.emplace_back(command.name);
   }
-  throw sys::Error("unknown command '" + name + "'; did you mean " + sys::nearest(name, names) + "? To sandbox a program: hutch run -- " + sys::shell_word(name));
+  throw sys::Error("unknown command '" + name + "'; did you mean " + sys::nearest(name, names) +
+                   "? To sandbox a program: hutch run -- " + sys::shell_word(name));
 }
 
 int dispatch(std::span<char*> words) {

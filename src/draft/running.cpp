@@ -11,14 +11,17 @@
 
 namespace hutch::draft {
 
-RunningDraft::RunningDraft(sys::EventLoop& loop, const protocol::Plan& plan, Clock::time_point run_began) : run_began_(now_nanoseconds() - std::chrono::nanoseconds(Clock::now() - run_began).count()), draft_(plan.state_directory, plan.name, Draft::Access::create),
+RunningDraft::RunningDraft(sys::EventLoop& loop, const protocol::Plan& plan, Clock::time_point run_began)
+    : run_began_(now_nanoseconds() - std::chrono::nanoseconds(Clock::now() - run_began).count()),
+      draft_(plan.state_directory, plan.name, Draft::Access::create),
       worth_keeping_(draft_.has_record()),
       census_(loop, plan.project, run_began_) {
   if (worth_keeping_) {
     draft_.load();
-    if (draft_.project != plan.project)
+    if (draft_.project != plan.project) {
       throw sys::Error("the draft " + plan.name + " belongs to " + draft_.project +
                        "; run there, or choose another --name");
+    }
     if (!draft_.applying.empty())
       throw sys::Error("an apply of the draft " + plan.name + " was interrupted; run it again first");
     sys::remove_tree(draft_.directory + "/work");

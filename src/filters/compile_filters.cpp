@@ -47,11 +47,11 @@ class FilterBuilder {
     const int file = memfd_create("filter", 0);
     check(seccomp_export_bpf(context_.get(), file), "the export");
     lseek(file, 0, SEEK_SET);
-    out << "Filter " << function << "() {\n  static constexpr sock_filter code[] = {\n";
+    out << "Filter " << function << "() {\n  static constexpr auto code = std::to_array<sock_filter>({\n";
     for (sock_filter step{}; read(file, &step, sizeof step) == sizeof step;) {
       out << "    {" << step.code << ", " << +step.jt << ", " << +step.jf << ", " << step.k << "U},\n";
     }
-    out << "  };\n  return code;\n}\n";
+    out << "  });\n  return code;\n}\n";
     close(file);
   }
 

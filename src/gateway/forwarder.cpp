@@ -1,10 +1,9 @@
 #include "gateway/forwarder.h"
 
-#include "gateway/splice.h"
-
 #include <algorithm>
 #include <boost/beast/http/rfc7230.hpp>
 
+#include "gateway/splice.h"
 #include "sys/error.h"
 
 namespace hutch::gateway {

@@ -82,9 +82,10 @@ Relays::Relays(Context& context, protocol::Channel secret_keeper)
       trust.set_default_verify_paths(error);
     }
     // With nothing to trust, each request fails verification.
-    if (error)
+    if (error) {
       context.journal.warn("relay " + relay.name + ": cannot load the certificates " + relay.ca_file + ": " +
                            error.message());
+    }
   }
 }
 

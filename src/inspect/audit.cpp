@@ -81,9 +81,10 @@ class Subject {
 
   [[nodiscard]] std::string ask(const std::string& question, std::string_view input = "") const {
     protocol::Captured answer = sandbox_.run({worker_path, "__audit", question}, Milliseconds(0), input);
-    if (!answer.succeeded())
+    if (!answer.succeeded()) {
       throw sys::Error("the audit failed inside the sandbox: " + answer.start_error +
                        std::string(sys::trim(answer.errors)));
+    }
     return std::move(answer.output);
   }
 

@@ -81,9 +81,10 @@ std::string try_overlay(const policy::Caller& caller) {
 
 std::string try_cgroup() {
   const auto parent = policy::find_delegated_cgroup({"memory", "pids", "cpu"});
-  if (!parent)
+  if (!parent) {
     throw sys::Error(
         "no cgroup v2 with the memory, pids and cpu controllers is delegated, so limits fall back to rlimits");
+  }
   const supervisor::Cgroup group({.memory = uint64_t{1} << 30, .pids = 100, .cpus = 1, .cgroup_parent = *parent});
   return *parent;
 }

@@ -75,10 +75,11 @@ std::optional<PeerTime> time_bubblewrap(double max_setup_ms) {
   try {
     peer.milliseconds = time_program({*program, "--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--proc",
                                       "/proc", "--dev", "/dev", "true"});
-    if (peer.milliseconds.value_or(max_setup_ms) >= max_setup_ms)
+    if (peer.milliseconds.value_or(max_setup_ms) >= max_setup_ms) {
       peer.advice =
           "that is slow: for the tools that call it, install bubblewrap 0.13, or put hutch-bwrap on their PATH as "
           "bwrap";
+    }
   } catch (const sys::Error& error) {
     peer.advice = error.what();
   }

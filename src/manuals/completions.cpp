@@ -32,14 +32,17 @@ std::string bash_completion(const std::vector<cli::Command>& commands) {
     cases += "    " + std::string(command.name) + ") words='";
     for (const auto& option : cli::options_of(command)) cases += "--" + std::string(option.flag) + " ";
     cases += "'";
-    if (!names_for(command).empty()) cases += "; [[ $2 == -* ]] || ((COMP_CWORD > 2)) || words=$(" + names_for(command) + ")";
+    if (!names_for(command).empty())
+      cases += "; [[ $2 == -* ]] || ((COMP_CWORD > 2)) || words=$(" + names_for(command) + ")";
     cases += " ;;\n";
   }
   // Not compgen -W, which would expand a name that holds $(...).
-  return "_hutch() {\n  local words word\n  case ${COMP_WORDS[1]} in\n" + cases + "  esac\n  if ((COMP_CWORD == 1)); then\n    words='" + all +
+  return "_hutch() {\n  local words word\n  case ${COMP_WORDS[1]} in\n" + cases +
+         "  esac\n  if ((COMP_CWORD == 1)); then\n    words='" + all +
          "'\n  elif [[ $3 == -p || $3 == --profile || $3 == --profiles ]]; then\n    words=$(" + profile_names() +
          ")\n  elif [[ $words == -* && $2 != -* ]]; then\n    return\n  fi\n"
-         "  while read -r word; do\n    [[ -z $word || $word != \"$2\"* ]] || COMPREPLY+=(\"$(printf %q \"$word\")\")\n  done <<<\"${words// /$'\\n'}\"\n"
+         "  while read -r word; do\n    [[ -z $word || $word != \"$2\"* ]] || COMPREPLY+=(\"$(printf %q "
+         "\"$word\")\")\n  done <<<\"${words// /$'\\n'}\"\n"
          "}\ncomplete -o default -F _hutch hutch\n";
 }
 
@@ -52,14 +55,16 @@ std::string zsh_completion(const std::vector<cli::Command>& commands) {
     cases += "  " + std::string(command.name) + ") _arguments -S";
     for (const auto& option : cli::options_of(command)) {
       std::string rest = "[" + std::string(option.help) + "]";
-      if (option.type != Option::Type::boolean) rest += ":value:" + (option.flag.starts_with("profile") ? listing(profile_names()) : "_files");
+      if (option.type != Option::Type::boolean)
+        rest += ":value:" + (option.flag.starts_with("profile") ? listing(profile_names()) : "_files");
       cases += " \\\n    " + single_quoted("*--" + std::string(option.flag) + rest);
       if (option.letter != 0) cases += " " + single_quoted(std::string("*-") + option.letter + rest);
     }
     if (!names_for(command).empty()) cases += " " + single_quoted("1:name:" + listing(names_for(command)));
     cases += command.ends_in_command ? " '*::command:_normal' ;;\n" : " '*:file:_files' ;;\n";
   }
-  return "#compdef hutch\nif ((CURRENT == 2)); then\n  local -a all=(" + all + ")\n  _describe command all\n  return\nfi\nshift words\n((CURRENT--))\ncase $words[1] in\n" + cases + "esac\n";
+  return "#compdef hutch\nif ((CURRENT == 2)); then\n  local -a all=(" + all +
+         ")\n  _describe command all\n  return\nfi\nshift words\n((CURRENT--))\ncase $words[1] in\n" + cases + "esac\n";
 }
 
 std::string fish_completion(const std::vector<cli::Command>& commands) {
@@ -72,7 +77,8 @@ std::string fish_completion(const std::vector<cli::Command>& commands) {
     for (const auto& option : cli::options_of(command)) {
       text += within + " -l " + std::string(option.flag) + " -d " + single_quoted(option.help);
       if (option.letter != 0) text += std::string(" -s ") + option.letter;
-      if (option.type != Option::Type::boolean) text += option.flag.starts_with("profile") ? " -x -a '(" + profile_names() + ")'" : " -r";
+      if (option.type != Option::Type::boolean)
+        text += option.flag.starts_with("profile") ? " -x -a '(" + profile_names() + ")'" : " -r";
       text += "\n";
     }
   }

@@ -21,7 +21,8 @@ std::string option_list(const std::vector<policy::Option>& options, const std::s
   std::string text;
   for (const auto& option : options) {
     if (option.flag.empty()) continue;
-    text += indent + (option.letter != 0 ? std::string("*-") + option.letter + "*, " : "") + "*--" + std::string(option.flag) + "* " + escaped(option.value_name);
+    text += indent + (option.letter != 0 ? std::string("*-") + option.letter + "*, " : "") + "*--" +
+            std::string(option.flag) + "* " + escaped(option.value_name);
     text += "\n" + indent + "\t" + escaped(option.help) + "\n\n";
   }
   return text;
@@ -30,7 +31,8 @@ std::string option_list(const std::vector<policy::Option>& options, const std::s
 std::string command_list(const std::vector<cli::Command>& commands) {
   std::string text;
   for (const auto& command : commands) {
-    text += "*hutch " + std::string(command.name) + (command.takes_policy ? "* [POLICY OPTIONS] " : "* ") + escaped(command.operands) + "\n\t" + escaped(command.help) + "\n\n";
+    text += "*hutch " + std::string(command.name) + (command.takes_policy ? "* [POLICY OPTIONS] " : "* ") +
+            escaped(command.operands) + "\n\t" + escaped(command.help) + "\n\n";
     text += option_list(command.options, "\t");
   }
   const auto policy = policy::policy_options();

@@ -129,7 +129,8 @@ std::vector<MountStep> Layout::steps() const {
   for (const auto& [path, step] : mounts_) {
     all.push_back(step);
     // Inside another empty file system, a plain directory does the same for less.
-    if (step.label == "empty" && path != "/" && cover(sys::parent_path(path)).label == "empty") all.back().kind = Kind::directory;
+    if (step.label == "empty" && path != "/" && cover(sys::parent_path(path)).label == "empty")
+      all.back().kind = Kind::directory;
   }
   const auto is_pinned = [&](const std::string& path) {
     return pins_.contains(path) && !mounts_.contains(path) && shows_host(path) && !cover(path).read_only;

@@ -46,7 +46,7 @@ class Layout {
   [[nodiscard]] bool has_mount_within(const std::string& path) const;
 
   std::map<std::string, MountStep> mounts_;
-  std::map<std::string, std::string> pins_;  // With their origins.
+  std::map<std::string, std::string> pins_;   // With their origins.
   std::map<std::string, MountStep> entries_;  // Links and generated files.
 };
 

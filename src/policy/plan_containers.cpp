@@ -61,14 +61,16 @@ void plan_containers(Planning& planning) {
   if (!asker) return;
   for (const char* feature : {"containers", "nested"}) planning.policy.check_permitted(feature, *asker);
   protocol::Plan& plan = planning.plan;
-  if (planning.caller.uid == 0)
+  if (planning.caller.uid == 0) {
     throw sys::Error(
         "containers need an ordinary user: for root, the engine would be the host's root; run hutch as another user");
+  }
   if (!plan.network.isolated)
     throw sys::Error("containers need a network of their own; drop --host-network, and use --allow or --host-port");
-  if (plan.project_mode == "draft")
+  if (plan.project_mode == "draft") {
     throw sys::Error(
         "containers can't be used with a draft, because files of their users could not be landed; drop one of them");
+  }
 
   protocol::EnginePlan engine{
       .ids = find_subordinate_ids(planning.caller),

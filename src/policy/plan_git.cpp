@@ -33,9 +33,10 @@ std::optional<Repository> follow_pointer(Planning& planning, const std::string& 
   const std::string directory = real(read_pointer(dot_git, "gitdir:"));
   const std::string& project = planning.plan.project;
   if (directory.empty()) return std::nullopt;
-  if (planning.is_tainted(directory))
+  if (planning.is_tainted(directory)) {
     return Repository{
         directory, sys::try_lstat(directory + "/commondir") ? real(read_pointer(directory + "/commondir")) : directory};
+  }
   const auto back = read_pointer(directory + "/gitdir");
   if (back && sys::base_name(*back) == ".git" && real(sys::parent_path(*back)) == project) {
     const std::string common = sys::parent_path(sys::parent_path(directory));

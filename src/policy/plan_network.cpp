@@ -16,9 +16,10 @@ constexpr size_t max_listeners = 200;
 
 HostRule parse_rule(const Setting& setting) {
   auto rule = HostRule::parse(sys::trim(setting.value));
-  if (!rule)
+  if (!rule) {
     refuse_value(setting,
                  "HOST[:PORT], where HOST is an ASCII name, *.suffix, * or an address, with no scheme or path");
+  }
   rule->origin = setting.origin;
   return *rule;
 }

@@ -79,17 +79,19 @@ void Agent::record(const char* type, const boost::json::value& data) {
 }
 
 void Agent::check_alive() const {
-  if (ended_)
+  if (ended_) {
     throw ApiError(409, "sandbox_ended",
                    "the sandbox of " + spec_.id + " has ended; remove the agent, and provision it again");
+  }
 }
 
 void Agent::start(const Command& command) {
   const std::scoped_lock lock(mutex_);
   check_alive();
-  if (main_)
+  if (main_) {
     throw ApiError(409, "already_started",
                    spec_.id + " has had its main command; use exec, or provision another agent");
+  }
   MainCommand& started = main_.emplace(sandbox_, command, service_.options.agent_rate);
   command_ = command.arguments;
   try {

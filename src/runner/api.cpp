@@ -90,9 +90,10 @@ class PlatformRoutes {
   }
 
   [[nodiscard]] Reply send_message(const std::string& id, const Request& request) const {
-    if (request.body.size() > max_message_bytes)
+    if (request.body.size() > max_message_bytes) {
       throw ApiError(413, "too_large",
                      "a message is over the limit of " + std::to_string(max_message_bytes) + " bytes");
+    }
     // Held until it is stored, or the next agent of this id could get it.
     std::unique_ptr<KeyedLocks::Hold> held;
     const auto make_event = [&] {

@@ -49,10 +49,11 @@ void configure(natsOptions* settings, const protocol::BrokerOptions& options) {
     check_nats(::natsOptions_SetSecure(settings, true), action);
   if (!options.ca_file.empty())
     check_nats(::natsOptions_LoadCATrustedCertificates(settings, options.ca_file.c_str()), "load --nats-ca");
-  if (!options.key_file.empty())
+  if (!options.key_file.empty()) {
     check_nats(
         ::natsOptions_LoadCertificatesChain(settings, options.certificate_file.c_str(), options.key_file.c_str()),
         "load --nats-cert");
+  }
 }
 
 std::string data_of(const natsMsg* message) {

@@ -25,9 +25,10 @@ std::string job_id_of(const std::string& message) {
 
 std::optional<Exit> attempt_job(Service& service, Agents& agents, const std::string& job, const Delivery& delivery,
                                 const std::stop_token& stop) {
-  if (job.empty())
+  if (job.empty()) {
     throw ApiError(400, "bad_request",
                    "a job must be a JSON object with an \"id\" of up to 32 lower-case letters, digits and dashes");
+  }
   if (delivery.attempt > service.options.job_attempts) {
     throw ApiError(
         500, "gave_up",

@@ -33,9 +33,10 @@ Reply Replays::once(const std::string& agent, const Request& request,
   store_.read([&](Database& database) {
     database.run("SELECT request, status, body FROM replies WHERE agent = ? AND key = ?", {agent, key},
                  [&](Database::Row row) {
-                   if (row.text(0) != print)
+                   if (row.text(0) != print) {
                      throw ApiError(422, "key_reused",
                                     "this Idempotency-Key came with another request before; use a new key for each");
+                   }
                    first = {.status = static_cast<unsigned>(row.number(1)), .body = row.text(2), .replayed = true};
                    return false;
                  });

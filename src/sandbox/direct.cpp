@@ -59,9 +59,10 @@ int reap_all(const protocol::DirectCommand& command, pid_t first, const protocol
 
 void settle_namespaces(const protocol::Plan& plan, int self) {
   const protocol::DirectCommand& command = plan.direct.value();
-  if (command.hostname)
+  if (command.hostname) {
     sys::must("set hostname to " + *command.hostname, ::sethostname, command.hostname->data(),
               command.hostname->size());
+  }
   if (command.switches_ids) {
     sys::must("keep capabilities", ::prctl, PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0);
     sys::must("switch to the gid", ::setgid, plan.process.gid);

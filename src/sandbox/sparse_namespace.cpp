@@ -39,13 +39,16 @@ std::map<std::string, Tree> group_sources(const protocol::View& view, const std:
 
 sys::Fd namespace_of(const std::string& directory) {
   const sys::Fd top = sys::open_exact(directory, O_PATH | O_DIRECTORY);
-  return sys::Fd(sys::attempt(::open_tree, top.get(), "", open_tree_namespace | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH));
+  return sys::Fd(
+      sys::attempt(::open_tree, top.get(), "", open_tree_namespace | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH));
 }
 
 }  // namespace
 
 bool can_skip_host_mounts(const protocol::Plan& plan) {
-  if (plan.engine || plan.direct || starts_in_place(plan.view) || plan.project_mode == "draft" || plan.view.steps.size() > most_sparse_steps) return false;
+  if (plan.engine || plan.direct || starts_in_place(plan.view) || plan.project_mode == "draft" ||
+      plan.view.steps.size() > most_sparse_steps)
+    return false;
   // A kernel that knows the flag goes on to find something else wrong with this call.
   return ::open_tree(-1, "", open_tree_namespace) == -1 && (errno == EPERM || errno == ENOENT || errno == EBADF);
 }

@@ -30,9 +30,10 @@ std::optional<std::string> locate(const std::string& name, const Strings& enviro
 NotStarted failure(const std::string& name, int code, bool program_exists) {
   if (code == ENOENT && !program_exists)
     return {.status = protocol::status_not_found, .message = name + ": command not found in the sandbox"};
-  if (code == ENOENT)
+  if (code == ENOENT) {
     return {.status = protocol::status_not_found,
             .message = "cannot run " + name + ": its interpreter is not in the sandbox; grant that with --ro"};
+  }
   const bool our_fault = code == EAGAIN || code == ENOMEM || code == EMFILE;
   return {.status = our_fault ? protocol::status_refused : protocol::status_not_executable,
           .message = "cannot run " + name + ": " + sys::describe_errno(code)};

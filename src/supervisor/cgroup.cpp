@@ -32,9 +32,10 @@ void Cgroup::set_limits(const protocol::Limits& limits) const {
   }
   if (limits.pids != 0) sys::write_to(path_ + "/pids.max", std::to_string(limits.pids + 1));  // Init counts too.
   constexpr int period = 100'000;
-  if (limits.cpus != 0)
+  if (limits.cpus != 0) {
     sys::write_to(path_ + "/cpu.max",
                   std::to_string(std::llround(limits.cpus * period)) + " " + std::to_string(period));
+  }
 }
 
 void Cgroup::admit(pid_t init) const { sys::write_to(path_ + "/run/cgroup.procs", std::to_string(init)); }

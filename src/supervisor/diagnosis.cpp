@@ -15,9 +15,10 @@ std::optional<Diagnosis> diagnose_namespaces(int code, const HostReader& read) {
                        "run `sudo sysctl -w user.max_" + kind + "_namespaces=15000`"};
     }
   }
-  if (code == ENOSPC)
+  if (code == ENOSPC) {
     return Diagnosis{"a limit on the number or depth of namespaces is reached",
                      "end some sandboxes, or raise the user.max_*_namespaces sysctls"};
+  }
   if (setting("kernel/unprivileged_userns_clone") == "0") {
     return Diagnosis{"kernel.unprivileged_userns_clone is 0",
                      "run `sudo sysctl -w kernel.unprivileged_userns_clone=1`"};
@@ -27,12 +28,14 @@ std::optional<Diagnosis> diagnose_namespaces(int code, const HostReader& read) {
                      "start the container with `--security-opt seccomp=unconfined --security-opt "
                      "systempaths=unconfined`, or an outer hutch with --nested"};
   }
-  if (code == EINVAL)
+  if (code == EINVAL) {
     return Diagnosis{"this kernel was built without a namespace that hutch needs",
                      "use a kernel with CONFIG_USER_NS and the other namespaces"};
-  if (code == EPERM)
+  }
+  if (code == EPERM) {
     return Diagnosis{"user namespaces are refused here, as they are in a chroot",
                      "run hutch outside the chroot, or ask the administrator to permit them"};
+  }
   return std::nullopt;
 }
 
@@ -65,9 +68,10 @@ std::optional<Diagnosis> diagnose(const sys::Error& error, const HostReader& rea
         "file system other than overlayfs",
         "load the overlay module, or point XDG_STATE_HOME at ext4, XFS or Btrfs"};
   }
-  if (error.code() == ENOSYS)
+  if (error.code() == ENOSYS) {
     return Diagnosis{"this kernel lacks a system call that hutch needs, or a filter hides it",
                      "use Linux 5.12 or newer"};
+  }
   return std::nullopt;
 }
 

@@ -119,10 +119,11 @@ void Guard::review_repository(protocol::Report& report) {
                               " kept its old content; review the change, then run: git checkout HEAD -- " +
                               sys::shell_word(path));
   }
-  if (git_.failed)
+  if (git_.failed) {
     report.warnings.emplace_back(
         "git could not read the repository after the run, so new gitlinks went unchecked; review it before you run "
         "git");
+  }
 }
 
 }  // namespace hutch::supervisor

@@ -1,8 +1,8 @@
 #include "supervisor/quarantine.h"
 
 #include <cstdio>
-#include "draft/copy.h"
 
+#include "draft/copy.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/path.h"
@@ -36,7 +36,8 @@ void copy_tree(int parent, const std::string& path, const std::string& destinati
     return;
   }
   sys::make_directories(destination);
-  for (const auto& entry : sys::list_directory(path, parent)) copy_tree(parent, path + "/" + entry.name, destination + "/" + entry.name);
+  for (const auto& entry : sys::list_directory(path, parent))
+    copy_tree(parent, path + "/" + entry.name, destination + "/" + entry.name);
 }
 
 void move_entry(int parent, const std::string& name, const std::string& destination) {

@@ -37,9 +37,10 @@ Strings clean_up_after(const Record& record) {
   for (const auto& pattern : record.guards) {
     try {
       for (const auto& path : sys::expand_glob(pattern)) {
-        if (!sys::contains(record.guarded_paths, path))
+        if (!sys::contains(record.guarded_paths, path)) {
           warnings.push_back("the protected path " + path + " appeared during or after " + run +
                              "; it was left in place, so review it");
+        }
       }
     } catch (const sys::Error& error) {
       warnings.push_back(std::string(error.what()) + ", after " + run);

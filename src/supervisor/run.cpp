@@ -15,8 +15,8 @@
 #include "supervisor/output_log.h"
 #include "supervisor/registry.h"
 #include "supervisor/summary.h"
-#include "sys/idle_memory.h"
 #include "sys/error.h"
+#include "sys/idle_memory.h"
 #include "sys/process_table.h"
 
 namespace hutch::supervisor {
@@ -32,7 +32,8 @@ sys::Fd open_output(const std::string& path, int flags) {
   return sys::open_exact(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | flags, 0666);
 }
 
-std::unique_ptr<draft::RunningDraft> open_draft(sys::EventLoop& loop, const protocol::Plan& plan, Clock::time_point began) {
+std::unique_ptr<draft::RunningDraft> open_draft(sys::EventLoop& loop, const protocol::Plan& plan,
+                                                Clock::time_point began) {
   if (plan.project_mode == "draft") return std::make_unique<draft::RunningDraft>(loop, plan, began);
   draft::check_no_draft_named(plan);
   return nullptr;
@@ -85,18 +86,18 @@ class Run {
 
   [[nodiscard]] Record make_record() const {
     const pid_t init = sandbox_.init_pid();
-    Record record{
-        .name = report_.name,
-        .pid = ::getpid(),
-        .project = plan_.project,
-        .profiles = plan_.profiles,
-        .command = request_.command,
-        .started = protocol::timestamp(),
-        .pid_space = current_pid_space(),
-        .processes = {{.pid = init, .start_time = sys::read_process(init).value_or(sys::ProcessEntry{}).start_time,
-.pid_namespace = sys::read_link(sys::process_file(init, "ns/pid")).value_or("")}},
-        .cgroup = cgroup_ ? cgroup_->path() : "",
-        .guarded_paths = guard_.existing()};
+    Record record{.name = report_.name,
+                  .pid = ::getpid(),
+                  .project = plan_.project,
+                  .profiles = plan_.profiles,
+                  .command = request_.command,
+                  .started = protocol::timestamp(),
+                  .pid_space = current_pid_space(),
+                  .processes = {{.pid = init,
+                                 .start_time = sys::read_process(init).value_or(sys::ProcessEntry{}).start_time,
+                                 .pid_namespace = sys::read_link(sys::process_file(init, "ns/pid")).value_or("")}},
+                  .cgroup = cgroup_ ? cgroup_->path() : "",
+                  .guarded_paths = guard_.existing()};
     if (plan_.project_mode == "draft") return record;
     for (const auto& guard : plan_.guards) record.guards.push_back(guard.pattern);
     return record;

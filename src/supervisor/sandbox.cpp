@@ -39,7 +39,8 @@ std::vector<sys::Fd> make_disowned_mounts(const protocol::View& view) {
 
 Sandbox::Sandbox(const protocol::Plan& plan) : plan_(plan) {
   create_host_paths(plan);
-  sandbox::Inheritance inheritance{.mounts = make_disowned_mounts(plan.view), .skips_host_mounts = sandbox::can_skip_host_mounts(plan)};
+  sandbox::Inheritance inheritance{.mounts = make_disowned_mounts(plan.view),
+                                   .skips_host_mounts = sandbox::can_skip_host_mounts(plan)};
   std::tie(channel, inheritance.supervisor) = protocol::Channel::pair();
   std::tie(door, inheritance.door) = protocol::Channel::pair();
   try {

@@ -24,9 +24,10 @@ Strings summarize(const protocol::Report& report, bool quiet) {
   if (!quiet) {
     for (size_t i = 0; i < std::min(report.denied.size(), most_denials); ++i)
       lines.push_back(describe(report.denied[i]));
-    if (report.denied.size() > most_denials)
+    if (report.denied.size() > most_denials) {
       lines.push_back("blocked " + sys::counted(report.denied.size() - most_denials, "more host") +
                       "; --report lists them");
+    }
     if (!report.limit.empty()) lines.push_back("the run reached its limit; to raise it: --" + report.limit);
   }
   if (!report.teardown.verified) lines.emplace_back("warning: teardown could not be verified");

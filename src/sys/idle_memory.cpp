@@ -28,7 +28,7 @@ void keep_heap_shared() {
   for (size_t size = 24; size < 400; size += 16) {
     for (int most = 2000; most > 0; --most) {
       const void* volatile const block = std::malloc(size);  // Volatile, or the compiler drops the call.
-      if (!std::less<const void*>()(+block, unused_top)) break;
+      if (!std::less<>()(+block, unused_top)) break;
     }
   }
 }

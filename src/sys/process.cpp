@@ -93,7 +93,8 @@ SideBySide::SideBySide(pid_t other) {
 }
 
 void SideBySide::end() {
-  if (other_ != 0) must("restore the processor affinity", ::sched_setaffinity, std::exchange(other_, 0), sizeof allowed_, &allowed_);
+  if (other_ != 0)
+    must("restore the processor affinity", ::sched_setaffinity, std::exchange(other_, 0), sizeof allowed_, &allowed_);
 }
 
 Child spawn(const Program& program) {

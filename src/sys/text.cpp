@@ -145,9 +145,7 @@ std::string lowercase(std::string_view text) {
   return result;
 }
 
-bool contains(const Strings& list, std::string_view item) {
-  return std::ranges::find(list, item) != list.end();
-}
+bool contains(const Strings& list, std::string_view item) { return std::ranges::find(list, item) != list.end(); }
 
 std::string counted(size_t count, std::string_view one, std::string_view many) {
   const std::string plural = many.empty() ? std::string(one) + "s" : std::string(many);

@@ -22,13 +22,15 @@ void dns(const std::string& input) {
   const auto query = gateway::parse_dns_query(input);
   if (!query) return;
   const std::string answer = gateway::dns_answer(*query, gateway::DnsCode::ok, sys::Address::v4(1));
-  require(answer.size() <= 512 && answer.starts_with(input.substr(0, 2)), "an answer fits a packet and has the query's id");
+  require(answer.size() <= 512 && answer.starts_with(input.substr(0, 2)),
+          "an answer fits a packet and has the query's id");
 }
 
 void client_hello(const std::string& input) {
   const gateway::ClientHello whole = gateway::inspect_client_hello(input);
   const gateway::ClientHello early = gateway::inspect_client_hello(input.substr(0, input.size() * 3 / 4));
-  require(early.state == gateway::ClientHello::State::incomplete || (early.state == whole.state && early.server_name == whole.server_name),
+  require(early.state == gateway::ClientHello::State::incomplete ||
+              (early.state == whole.state && early.server_name == whole.server_name),
           "more input never changes a verdict");
 }
 
@@ -38,11 +40,14 @@ void host_rules(const std::string& input) {
     require(again && again->host == rule->host && again->port == rule->port, "a rule's text is the same rule");
   }
   if (const auto host = protocol::canonical_host(input)) {
-    require(protocol::canonical_host(*host) == host && sys::shell_word(*host) == *host, "a canonical host is stable and safe to paste");
+    require(protocol::canonical_host(*host) == host && sys::shell_word(*host) == *host,
+            "a canonical host is stable and safe to paste");
   }
-  if (const auto range = protocol::AddressRange::parse(input)) require(range->contains(range->network), "a range holds its first address");
+  if (const auto range = protocol::AddressRange::parse(input))
+    require(range->contains(range->network), "a range holds its first address");
   if (const auto path = protocol::normal_request_path(input)) {
-    require(protocol::normal_request_path(*path) == path && sys::is_plain_text(*path), "a normal path is stable and plain");
+    require(protocol::normal_request_path(*path) == path && sys::is_plain_text(*path),
+            "a normal path is stable and plain");
   }
   if (const auto route = protocol::Route::parse(input)) (void)route->matches("GET", "/v1/a/b");
 }
@@ -57,7 +62,9 @@ void bwrap_arguments(const std::string& input) {
   constexpr int data_fd = 200;
   const Strings words = sys::split(input, '\n');
   // A lower number could name a descriptor of the fuzzer's, which would be read and closed.
-  if (std::ranges::any_of(words, [&](const auto& word) { return sys::parse_number<int>(word).value_or(data_fd) < data_fd; })) return;
+  if (std::ranges::any_of(words,
+                          [&](const auto& word) { return sys::parse_number<int>(word).value_or(data_fd) < data_fd; }))
+    return;
   const sys::Fd data(::memfd_create("data", 0));
   sys::write_all(data.get(), sys::join(Strings(words.rbegin(), words.rend()), std::string(1, '\0')));
   ::lseek(data.get(), 0, SEEK_SET);
@@ -65,7 +72,8 @@ void bwrap_arguments(const std::string& input) {
   try {
     bwrap::Invocation invocation;
     bwrap::translate(words, invocation);
-    for (const auto& step : invocation.plan.view.steps) require(step.target.starts_with('/'), "every target is absolute");
+    for (const auto& step : invocation.plan.view.steps)
+      require(step.target.starts_with('/'), "every target is absolute");
   } catch (const sys::Error& error) {
     require(*error.what() != '\0', "a refusal has a reason");
   }
@@ -85,7 +93,12 @@ void messages(const std::string& input) {
 }  // namespace
 
 std::map<std::string, void (*)(const std::string&)> targets() {
-  return {{"dns", dns}, {"client_hello", client_hello}, {"host_rules", host_rules}, {"mountinfo", mountinfo}, {"bwrap_arguments", bwrap_arguments}, {"messages", messages}};
+  return {{"dns", dns},
+          {"client_hello", client_hello},
+          {"host_rules", host_rules},
+          {"mountinfo", mountinfo},
+          {"bwrap_arguments", bwrap_arguments},
+          {"messages", messages}};
 }
 
 }  // namespace hutch::fuzz

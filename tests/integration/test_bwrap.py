@@ -31,9 +31,11 @@ OBSERVER = """
     id -u; id -g; pwd; hostname; umask; stat -c %a / /tmp; echo $0; [ $$ -gt 2 ] || echo pid $$
     grep -E '^(Cap|NoNewPrivs|Seccomp|SigBlk|SigIgn)' /proc/self/status
     env | sort; ls /proc/self/fd; cut -d: -f1 /proc/self/net/dev
-    for n in cgroup ipc net pid user uts; do [ $(readlink /proc/self/ns/$n) = $(eval echo \\$NS_$n) ] || echo new $n; done
+    for n in cgroup ipc net pid user uts
+    do [ $(readlink /proc/self/ns/$n) = $(eval echo \\$NS_$n) ] || echo new $n; done
     [ $(cut -d' ' -f6 /proc/$$/stat) = $$ ] && echo leads a session
-    find /tmp/t /dev -path /dev/pts -prune -o -path /dev/shm -prune -o -path '/dev/*/*' -prune -o -printf '%p %y %m %l\\n' | sort
+    find /tmp/t /dev -path /dev/pts -prune -o -path /dev/shm -prune -o -path '/dev/*/*' -prune \\
+      -o -printf '%p %y %m %l\\n' | sort
     find /tmp/t -xdev -type f -readable | sort | xargs -r cat
     echo MOUNTS; cat /proc/self/mountinfo; exit 42
 """
@@ -128,13 +130,14 @@ def uncovered(table):
 
 def observe(host, program, words):
     host.sh(
-        "rm -rf ~/source; mkdir -p ~/source/dir ~/source/other; cd ~/source; echo f | tee file dir/in other/in; ln -s dir link"
+        "rm -rf ~/source; mkdir -p ~/source/dir ~/source/other; cd ~/source; "
+        "echo f | tee file dir/in other/in; ln -s dir link"
     )
     result = call(host, program, [*words, "sh", "-c", OBSERVER])
     text, _, table = result.stdout.partition("MOUNTS\n")
     mounts = []
     for fields in uncovered(list(map(str.split, table.splitlines()))):
-        kind, _, options = fields[fields.index("-") + 1 :]
+        kind, _, options = fields[-3:]
         mounts.append((fields[4], fields[5], kind, re.findall("size=\\w+|ptmxmode=\\w+", options)))
     complains = re.match("(<3>)?bwrap: ", result.stderr.splitlines()[-1])[0] if result.returncode == 1 else ""
     return result.returncode, complains, text.splitlines(), sorted(mounts)

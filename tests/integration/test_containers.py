@@ -74,7 +74,8 @@ def test_everyday_docker(machine):
     assert machine.path("made").stat().st_uid == os.getuid()
     machine.write("app/Dockerfile", "FROM localhost/box\nRUN mkdir /www && echo page > /www/index.html\nUSER 1000\n")
     inside(
-        "docker build -t web app; docker network create net; docker run -d --name web --network net -p 8080:8000 web httpd -f -p 8000 -h /www"
+        "docker build -t web app; docker network create net; "
+        "docker run -d --name web --network net -p 8080:8000 web httpd -f -p 8000 -h /www"
     )
     assert inside("docker exec web id -u; docker cp web:/www/index.html copied; cat copied") == "1000\npage"
     assert inside("curl -s --retry 5 --retry-all-errors http://127.0.0.1:8080/") == "page"
@@ -169,7 +170,8 @@ def test_a_privileged_container_has_only_what_the_sandbox_has(machine):
 def test_containers_are_asked_to_stop_and_the_teardown_is_verified(machine):
     inside = launch(machine)
     inside(
-        "docker run -d -v $PWD:/p localhost/box sh -c 'trap \"echo asked > /p/stopped; exit\" TERM; touch /p/up; sleep 4321 & wait'; "
+        'docker run -d -v $PWD:/p localhost/box sh -c \'trap "echo asked > /p/stopped; exit" TERM; '
+        "touch /p/up; sleep 4321 & wait'; "
         "docker run -d localhost/box sleep 4321; until [ -e up ]; do sleep 0.05; done"
     )
     assert engine_processes() and "in use" in machine.hutch("run", "-p", "engine", "true", check=125).stderr

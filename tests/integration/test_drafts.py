@@ -206,7 +206,8 @@ def test_a_full_disk_loses_nothing(host):
     host.prefix = with_mounts(f"mount -t tmpfs -o size=1m small {host.project}; cd {host.project}")
     assert (
         host.sh(
-            "echo old > file; head -c 700k /dev/zero > filler; hutch run --draft --name d -- sh -c 'head -c 600k /dev/zero > file'; "
+            "echo old > file; head -c 700k /dev/zero > filler; "
+            "hutch run --draft --name d -- sh -c 'head -c 600k /dev/zero > file'; "
             "hutch apply d || cat file; rm filler; hutch apply d >&2; wc -c < file; ls -A"
         )
         == "old\n614400\nfile\n"
@@ -268,3 +269,27 @@ def test_random_edits_land_as_they_would_in_a_plain_copy(host, seed):
             host.run(script, *DRAFT)
         host.hutch("apply", "d")
         assert tree(host.project) == expected
+
+
+def test_which_tools_mind_that_an_old_directory_cannot_be_renamed(repo):
+    def package(version):
+        repo.write("package/package.json", f'{{"name": "dep", "version": "{version}.0.0"}}')
+        repo.sh(f"tar -czf dep-{version}.tgz package")
+
+    for name in ("a", "b", "c"):
+        repo.write(f"{name}/file")
+    package(1)
+    package(2)
+    repo.write("Cargo.toml", '[package]\nname = "app"\nversion = "0.1.0"\n')
+    repo.write("src/main.rs", "fn main() {}")
+    npm, cargo = "npm install --offline --no-audit ./dep-", "PATH=/usr/bin cargo build --offline"
+    repo.sh(f"git add a b c; git commit -qm two; echo {{}} > package.json; {npm}1.tgz; {cargo}")
+
+    def works(script):
+        return repo.can(script, "--draft", "--name", "d")
+
+    assert not works('python3 -c \'import os; os.rename("a", "moved")\'')
+    assert not works("git mv a moved") and works("test -e a/file; git diff --quiet HEAD")
+    assert works('mv b b2; git add -A b b2; python3 -c \'import shutil; shutil.move("c", "c2")\'')
+    assert works(f"{npm}2.tgz; grep 2.0.0 node_modules/dep/package.json")
+    assert works(f"echo 'fn main() {{ print!(\"new\") }}' > src/main.rs; {cargo}; target/debug/app | grep new")

@@ -17,7 +17,9 @@ OBSERVER = """
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("base", ["workspace", "governed"])
-@pytest.mark.parametrize("process, least", enumerate([150, 150, 10, 4]), ids=["supervisor", "init", "network", "command"])
+@pytest.mark.parametrize(
+    "process, least", enumerate([150, 150, 10, 4]), ids=["supervisor", "init", "network", "command"]
+)
 def test_the_command_gets_the_whole_plan_or_does_not_run(repo, base, process, least):
     repo.write(".env", "made-up")
     repo.write(".envrc")
@@ -31,7 +33,9 @@ def test_the_command_gets_the_whole_plan_or_does_not_run(repo, base, process, le
         log.unlink(missing_ok=True)
         flags = ["-p", base, "--memory", "1G", "--allow", "allowed.test", "--hide", ".env"]
         tool = os.environ["HUTCH_TOOLS"] + "/fail-call"
-        return repo.call([tool, process, number, log, HUTCH, "run", *flags, "/bin/sh", "-c", OBSERVER], check=None, timeout=20)
+        return repo.call(
+            [tool, process, number, log, HUTCH, "run", *flags, "/bin/sh", "-c", OBSERVER], check=None, timeout=20
+        )
 
     expected = launch(-1).stdout
     assert "NoNewPrivs:\t1" in expected and "shared" not in expected
@@ -48,6 +52,10 @@ def test_the_command_gets_the_whole_plan_or_does_not_run(repo, base, process, le
             faults.append((number, log.read_text(), result.returncode, result.stderr[-150:], lost))
         wait_until(lambda: set(processes()) <= before)
         if left := list(repo.runtime.iterdir()):
-            assert "hutch: " in result.stderr and repo.hutch("gc") and not list(repo.runtime.iterdir()), (number, log.read_text(), left)
+            assert "hutch: " in result.stderr and repo.hutch("gc") and not list(repo.runtime.iterdir()), (
+                number,
+                log.read_text(),
+                left,
+            )
     assert not faults, "\n".join(map(str, faults))
     assert number > least and repo.sh("git status --short") == status

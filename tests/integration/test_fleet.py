@@ -31,7 +31,8 @@ class Broker:
         with socket.create_connection(("127.0.0.1", self.port)) as peer, peer.makefile("rb") as lines:
             data = json.dumps(body) if body else ""
             peer.sendall(
-                f'CONNECT {{"verbose": false}}\r\nSUB answer 1\r\nPUB {subject} answer {len(data)}\r\n{data}\r\n'.encode()
+                b'CONNECT {"verbose": false}\r\nSUB answer 1\r\n'
+                + f"PUB {subject} answer {len(data)}\r\n{data}\r\n".encode()
             )
             header = next(line for line in lines if line.startswith(b"MSG"))
             return json.loads(lines.read(int(header.split()[-1])))

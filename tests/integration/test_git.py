@@ -175,7 +175,8 @@ def test_after_a_crash_a_new_protected_path_is_reported_and_not_moved(repo):
 
 def test_a_protected_file_that_a_switch_left_behind_is_named(repo):
     repo.sh(
-        "echo old > .envrc; git add -A; git commit -qm a; git switch -qc b; echo new > .envrc; git commit -qam b; git switch -q main"
+        "echo old > .envrc; git add -A; git commit -qm a; git switch -qc b; echo new > .envrc; "
+        "git commit -qam b; git switch -q main"
     )
     assert "hutch" not in repo.run(COMMIT).stderr
     assert "HEAD moved, but the protected file" in repo.run("git switch b").stderr

@@ -50,7 +50,10 @@ def test_stop_kills_after_the_grace_period(host):
 
 
 def test_exec_has_exactly_the_first_commands_confinement(host):
-    script = "grep -E '^(Cap|NoNew|Seccomp|Sig(Ign|Blk))' /proc/self/status; readlink /proc/self/ns/*; ulimit -d; env | sort; echo end"
+    script = (
+        "grep -E '^(Cap|NoNew|Seccomp|Sig(Ign|Blk))' /proc/self/status; readlink /proc/self/ns/*; "
+        "ulimit -d; env | sort; echo end"
+    )
     process = host.start(script + "; read x", "--name", "live", "--memory", "1G")
     host.env["LANG"] = "other"
     first = "".join(iter(process.stdout.readline, "end\n")) + "end\n"

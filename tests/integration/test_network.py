@@ -69,7 +69,8 @@ def test_literal_addresses_and_ipv6_upstreams(host, curl):
 
 def test_node_python_git_and_npm_need_no_settings(repo):
     repo.sh(
-        """mkdir -p ~/www/package; git clone -q --bare . ~/www/r.git; cd ~/www; git -C r.git update-server-info; echo hi > hi
+        """mkdir -p ~/www/package; git clone -q --bare . ~/www/r.git; cd ~/www; git -C r.git update-server-info
+        echo hi > hi
                echo '{"name": "dep", "version": "1.0.0"}' > package/package.json; tar czf dep.tgz package"""
     )
     serve(repo, functools.partial(http.server.SimpleHTTPRequestHandler, directory=repo.home / "www"), port=80)

@@ -18,7 +18,10 @@ def test_a_package_works_wherever_it_is_unpacked(host, pattern, unpack):
     hide = f"mount -t tmpfs gone {SOURCE}; mount -t tmpfs gone {PREFIX}"
     host.prefix = with_mounts(hide)
     port = serve(host, Web).port
-    assert host.sh(f"hutch run --allow allowed.test:{port} --allow-address 127.0.0.2 curl -s allowed.test:{port}") == "hello"
+    assert (
+        host.sh(f"hutch run --allow allowed.test:{port} --allow-address 127.0.0.2 curl -s allowed.test:{port}")
+        == "hello"
+    )
     assert host.sh("hutch-bwrap --ro-bind / / echo ran") == "ran\n"
     runner = host.spawn(["hutch", "serve"])
     assert "serving on" in runner.stderr.readline()
@@ -28,7 +31,9 @@ def test_a_package_works_wherever_it_is_unpacked(host, pattern, unpack):
 def test_the_example_builds_against_the_installed_library(host):
     example = PREFIX / "share/doc/hutch/examples/library"
     host.sh(f"cmake -S {example} -B b -DCMAKE_PREFIX_PATH={PREFIX} && cmake --build b")
-    host.sh(f"g++ -std=c++20 {example}/main.cpp $(PKG_CONFIG_PATH={PREFIX}/lib/pkgconfig pkg-config --cflags --libs hutch)")
+    host.sh(
+        f"g++ -std=c++20 {example}/main.cpp $(PKG_CONFIG_PATH={PREFIX}/lib/pkgconfig pkg-config --cflags --libs hutch)"
+    )
     assert host.sh("b/example; ./a.out") == "hello from inside\nteardown verified: true\n" * 2
 
 
@@ -40,8 +45,15 @@ def test_the_manual_and_the_docs_have_every_option(host):
             assert flag in page and flag in docs
 
 
-@pytest.mark.parametrize("line, expected", [("hutch do", "doctor"), ("hutch run --host-n", "--host-network"),
-                                            ("hutch run -p gov", "governed"), ("hutch stop li", "live-one")])
+@pytest.mark.parametrize(
+    "line, expected",
+    [
+        ("hutch do", "doctor"),
+        ("hutch run --host-n", "--host-network"),
+        ("hutch run -p gov", "governed"),
+        ("hutch stop li", "live-one"),
+    ],
+)
 def test_completion_in_each_shell(host, line, expected):
     host.hutch("run", "--detach", "--name", "live-one", "sleep", "100")
     share, words = PREFIX / "share", line.split()
@@ -50,5 +62,8 @@ def test_completion_in_each_shell(host, line, expected):
     fish = f"source {share}/fish/vendor_completions.d/hutch.fish; complete -C '{line}'"
     assert host.call(["fish", "--no-config", "-c", fish]).stdout.split()[0] == expected
     host.write("~/.zshrc", f"fpath+=({share}/zsh/vendor-completions); autoload compinit; compinit -uD; PS1=ready:")
-    zsh = f"zmodload zsh/zpty; zpty z zsh -di; zpty -r z out '*ready:'; zpty -wn z $'{line}\\t'; zpty -r z out '*{expected[-3:]}*'"
+    zsh = (
+        f"zmodload zsh/zpty; zpty z zsh -di; zpty -r z out '*ready:'; zpty -wn z $'{line}\\t'; "
+        f"zpty -r z out '*{expected[-3:]}*'"
+    )
     host.call(["zsh", "-fc", zsh], timeout=30)

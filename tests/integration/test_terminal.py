@@ -79,7 +79,8 @@ def test_the_size_follows_and_the_terminal_is_private(terminal):
 def test_prompts_work_and_piped_bytes_are_unchanged(terminal, host):
     host.write(
         "ask.py",
-        "import getpass, sys\nsys.stdout.buffer.write(getpass.getpass('Word: ').encode() + b'\\n\\r\\0' + input().encode())",
+        "import getpass, sys\nsys.stdout.buffer.write(getpass.getpass('Word: ').encode() + b'\\n\\r\\0' +"
+        " input().encode())",
     )
     terminal.enter("hutch run -- /usr/bin/python3 ask.py | cat > out; echo ended=$?")
     terminal.expect("Word:")
@@ -93,7 +94,8 @@ def test_prompts_work_and_piped_bytes_are_unchanged(terminal, host):
 
 def test_dev_tty_works_with_every_stream_redirected(terminal):
     terminal.enter(
-        "hutch run -- sh -c 'echo ask$((1))ng > /dev/tty; read x < /dev/tty; echo got=$x > /dev/tty' </dev/null &>/dev/null"
+        "hutch run -- sh -c 'echo ask$((1))ng > /dev/tty; read x < /dev/tty; "
+        "echo got=$x > /dev/tty' </dev/null &>/dev/null"
     )
     terminal.expect("ask1ng")
     terminal.enter("answer")

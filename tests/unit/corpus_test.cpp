@@ -11,7 +11,8 @@ TEST(Corpus, EverySeedAndFindingKeepsTheRules) {
     const std::string folder = "tests/fuzz/corpus/" + name + "/";
     const auto entries = sys::list_directory(folder);
     EXPECT_FALSE(entries.empty()) << name;
-    for (const auto& entry : entries) EXPECT_NO_THROW(target(sys::read_file(folder + entry.name))) << folder << entry.name;
+    for (const auto& entry : entries)
+      EXPECT_NO_THROW(target(sys::read_file(folder + entry.name))) << folder << entry.name;
   }
 }
 

@@ -11,9 +11,10 @@ constexpr const char* bare_table = "1 1 8:1 / / rw - ext4 /dev/a rw\n";
 
 std::string leaky_table(int count) {
   std::string table = bare_table;
-  for (int i = 2; i < count + 2; ++i)
+  for (int i = 2; i < count + 2; ++i) {
     table += std::to_string(i) + " 1 8:1 /x /mnt/wsl/bind\\040mounts/" + std::to_string(i) +
              " rw shared:1 - ext4 /dev/a rw\n";
+  }
   return table;
 }
 
