@@ -86,7 +86,12 @@ class ViewBuilder {
   void attach(Fd mount, const MountStep& step) {
     const bool is_directory = S_ISDIR(sys::stat_of(mount.get()).st_mode);
     const Fd target = find_or_create(step.target, is_directory ? S_IFDIR | 0755 : S_IFREG | 0444);
-    sys::attach_mount(mount.get(), target.get(), step.target);
+    try {
+      sys::attach_mount(mount.get(), target.get(), step.target);
+    } catch (const sys::Error&) {
+      if (S_ISDIR(sys::stat_of(target.get()).st_mode) == is_directory) throw;
+      throw sys::Error("cannot mount on " + step.target + ": it is not a " + (is_directory ? "directory" : "file") + ", and the source is");
+    }
     if (step.kind == Kind::tmpfs && step.read_only) to_seal_.emplace_back(sys::duplicate(mount.get()), step.target);
     if (step.target == "/") {
       root_ = std::move(mount);

@@ -1,7 +1,7 @@
 #include "sys/seccomp.h"
 
 #include <linux/seccomp.h>
-#include <sys/syscall.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "sys/error.h"
@@ -11,7 +11,8 @@ namespace hutch::sys {
 void load_filter(Filter filter) {
   const sock_fprog program{.len = static_cast<unsigned short>(filter.size()),
                            .filter = const_cast<sock_filter*>(filter.data())};
-  must("load the seccomp filter", ::syscall, SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
+  // Not seccomp(2): filters that callers stack for bubblewrap leave only prctl open.
+  must("load the seccomp filter", ::prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0);
 }
 
 }  // namespace hutch::sys
