@@ -9,6 +9,7 @@
 #include "gateway/dns.h"
 #include "inspect/mount_table.h"
 #include "protocol/messages.h"
+#include "sys/error.h"
 #include "sys/files.h"
 
 namespace hutch::fuzz {
