@@ -90,7 +90,8 @@ class ViewBuilder {
       sys::attach_mount(mount.get(), target.get(), step.target);
     } catch (const sys::Error&) {
       if (S_ISDIR(sys::stat_of(target.get()).st_mode) == is_directory) throw;
-      throw sys::Error("cannot mount on " + step.target + ": it is not a " + (is_directory ? "directory" : "file") + ", and the source is");
+      throw sys::Error("cannot mount on " + step.target + ": it is not a " + (is_directory ? "directory" : "file") +
+                       ", and the source is");
     }
     if (step.kind == Kind::tmpfs && step.read_only) to_seal_.emplace_back(sys::duplicate(mount.get()), step.target);
     if (step.target == "/") {

@@ -68,7 +68,7 @@ def test_two_roots_of_one_device_at_one_mount_point_are_told_apart(host):
 def test_a_granted_socket_passes_and_nothing_is_dialled_or_opened(host):
     host.prefix = with_mounts(SMALL_HOST)
     path = host.listen("s")
-    os.mkfifo(host.path("f"))
+    os.mkfifo(host.path("the-fifo"))
     host.path("closed").mkdir(0o100)
     assert "--hide " + str(path) in host.hutch("audit", "-p", "workspace", check=1).stdout
     host.prefix += [
@@ -80,9 +80,8 @@ def test_a_granted_socket_passes_and_nothing_is_dialled_or_opened(host):
         "trace=connect,open,openat,openat2",
         "--seccomp-bpf",
     ]
-    profile = audit(host, "-p", "workspace", "--socket", path, "--ro", "f", check=0)["workspace"]
-    assert [entry["granted"] for entry in profile["sockets"]] == [True, True] and str(host.path("closed")) in profile[
-        "unlisted"
-    ]
+    profile = audit(host, "-p", "workspace", "--socket", path, "--ro", "the-fifo", check=0)["workspace"]
+    assert [entry["granted"] for entry in profile["sockets"]] == [True, True]
+    assert str(host.path("closed")) in profile["unlisted"]
     calls = (host.root / "trace").read_text().splitlines()
-    assert calls and not [call for call in calls if "connect(" in call or ('/f"' in call and "O_PATH" not in call)]
+    assert calls and not [call for call in calls if "connect(" in call or ("the-fifo" in call and "O_PATH" not in call)]
