@@ -116,7 +116,7 @@ void close_journal(Draft& draft) {
     if (::rename(draft.upper().c_str(), landed.c_str()) == -1 && errno != ENOENT) sys::fail("empty the draft");
     draft.identities.clear();
     draft.applying.clear();
-    draft.began = now_nanoseconds();
+    draft.began = sys::now_nanoseconds();
     draft.save();
     sys::remove_tree(landed);
     return;

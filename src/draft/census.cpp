@@ -25,7 +25,7 @@ Census::Census(sys::EventLoop& loop, std::string project, int64_t began)
 
 void Census::work() {
   const auto end =
-      Clock::now() + (now_nanoseconds() - began_ < short_run_nanoseconds ? std::chrono::microseconds(200) : slice);
+      Clock::now() + (sys::now_nanoseconds() - began_ < short_run_nanoseconds ? std::chrono::microseconds(200) : slice);
   while (!pending_.empty() && entries_ < most_entries && Clock::now() < end && count(pending_.front()))
     pending_.pop_front();
   if (!pending_.empty() && entries_ < most_entries) timer_ = loop_.after(slice, [this] { work(); });
@@ -34,7 +34,8 @@ void Census::work() {
 // False if the directory is so large that it should wait, rather than hold up a short run.
 bool Census::count(const std::string& directory) try {
   const sys::Fd handle = sys::open_exact(project_ + "/" + directory, O_PATH | O_DIRECTORY);
-  if (sys::stat_of(handle.get()).st_size > large_directory_bytes && now_nanoseconds() - began_ < short_run_nanoseconds)
+  if (sys::stat_of(handle.get()).st_size > large_directory_bytes &&
+      sys::now_nanoseconds() - began_ < short_run_nanoseconds)
     return false;
   std::vector<size_t> hashes;
   for (const auto& entry : sys::list_directory(".", handle.get())) {
@@ -43,7 +44,7 @@ bool Census::count(const std::string& directory) try {
   }
   entries_ += hashes.size();
   std::ranges::sort(hashes);
-  if (nanoseconds(sys::stat_of(handle.get()).st_ctim) <= began_) names_.emplace(directory, std::move(hashes));
+  if (sys::nanoseconds(sys::stat_of(handle.get()).st_ctim) <= began_) names_.emplace(directory, std::move(hashes));
   return true;
 } catch (const sys::Error&) {
   return true;  // It stays unknown.

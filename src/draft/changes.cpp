@@ -78,7 +78,7 @@ bool may_have_been_deleted(const Draft& draft, const std::string& path, const Ex
   if (const auto known = existed ? existed(path) : std::nullopt) return *known;
   const std::string parent = sys::parent_path(path);
   const auto status = sys::try_lstat(draft.project + "/" + parent);
-  if (status && S_ISDIR(status->st_mode)) return nanoseconds(status->st_ctim) > draft.began;
+  if (status && S_ISDIR(status->st_mode)) return sys::nanoseconds(status->st_ctim) > draft.began;
   const auto recorded = draft.identities.find(parent);
   return recorded == draft.identities.end() || recorded->second.in_conflict;
 }

@@ -54,8 +54,8 @@ Identity Identity::of(const std::optional<sys::Stat>& status) {
   return {.mode = status->st_mode,
           .inode = status->st_ino,
           .size = status->st_size,
-          .modified = nanoseconds(status->st_mtim),
-          .changed = nanoseconds(status->st_ctim)};
+          .modified = sys::nanoseconds(status->st_mtim),
+          .changed = sys::nanoseconds(status->st_ctim)};
 }
 
 Draft::Draft(const std::string& state_directory, std::string draft_name, Access access)
@@ -127,14 +127,6 @@ Strings draft_names(const std::string& state_directory) {
   for (const auto& entry : sys::list_directory(protocol::drafts_directory(state_directory)))
     names.push_back(entry.name);
   return names;
-}
-
-int64_t nanoseconds(const timespec& time) { return (time.tv_sec * 1'000'000'000) + time.tv_nsec; }
-
-int64_t now_nanoseconds(clockid_t clock) {
-  timespec now{};
-  ::clock_gettime(clock, &now);
-  return nanoseconds(now);
 }
 
 void override_own_permissions() {

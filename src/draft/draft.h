@@ -52,8 +52,6 @@ class Draft {
 };
 
 Strings draft_names(const std::string& state_directory);
-int64_t nanoseconds(const timespec& time);
-int64_t now_nanoseconds(clockid_t clock = CLOCK_REALTIME);
 
 // Lets this process read and write all of the caller's files, whatever modes a command gave them.
 void override_own_permissions();

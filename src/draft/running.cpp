@@ -12,7 +12,7 @@
 namespace hutch::draft {
 
 RunningDraft::RunningDraft(sys::EventLoop& loop, const protocol::Plan& plan, Clock::time_point run_began)
-    : run_began_(now_nanoseconds() - std::chrono::nanoseconds(Clock::now() - run_began).count()),
+    : run_began_(sys::now_nanoseconds() - std::chrono::nanoseconds(Clock::now() - run_began).count()),
       draft_(plan.state_directory, plan.name, Draft::Access::create),
       worth_keeping_(draft_.has_record()),
       census_(loop, plan.project, run_began_) {
@@ -55,7 +55,7 @@ RunningDraft::~RunningDraft() {
 }
 
 void RunningDraft::await_clock() const {
-  for (int tries = 0; tries < 200 && now_nanoseconds(CLOCK_REALTIME_COARSE) <= run_began_; ++tries)
+  for (int tries = 0; tries < 200 && sys::now_nanoseconds(CLOCK_REALTIME_COARSE) <= run_began_; ++tries)
     std::this_thread::sleep_for(std::chrono::microseconds(100));
 }
 

@@ -1,19 +1,12 @@
 #include "draft/validate.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
+#include "sys/glob.h"
 #include "sys/path.h"
 
 namespace hutch::draft {
 namespace {
-
-bool matches_any(const Strings& patterns, const std::string& path) {
-  return std::ranges::any_of(patterns, [&](const auto& pattern) {
-    return ::fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0;
-  });
-}
 
 // In any repository, however deep or new: git's configuration, its hooks, and pointers to them.
 bool configures_git(const std::string& path, bool is_directory) {
@@ -30,8 +23,9 @@ bool configures_git(const std::string& path, bool is_directory) {
 
 bool is_guarded(const Draft& draft, const std::string& path, bool is_directory) {
   const std::string absolute = draft.project + "/" + path;
-  if (matches_any(draft.unguarded, absolute)) return false;
-  if (matches_any(draft.guards, absolute) || (draft.protects_git && configures_git(path, is_directory))) return true;
+  if (sys::is_within_any_glob(absolute, draft.unguarded)) return false;
+  if (sys::is_within_any_glob(absolute, draft.guards) || (draft.protects_git && configures_git(path, is_directory)))
+    return true;
   // A link in place of a directory would redirect the protected paths below it.
   const std::string below = sys::escape_glob(absolute) + "/";
   return !is_directory &&

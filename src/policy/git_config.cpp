@@ -7,6 +7,7 @@
 #include <span>
 
 #include "sys/files.h"
+#include "sys/glob.h"
 #include "sys/path.h"
 #include "sys/process.h"
 

@@ -7,6 +7,7 @@
 #include "policy/planning.h"
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/glob.h"
 #include "sys/path.h"
 
 namespace hutch::policy {

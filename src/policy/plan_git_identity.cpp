@@ -3,6 +3,7 @@
 #include "policy/git_config.h"
 #include "policy/planning.h"
 #include "sys/files.h"
+#include "sys/glob.h"
 #include "sys/path.h"
 
 namespace hutch::policy {

@@ -1,4 +1,3 @@
-#include <fnmatch.h>
 
 #include <algorithm>
 
@@ -6,6 +5,7 @@
 #include "policy/quantities.h"
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/glob.h"
 #include "sys/path.h"
 
 namespace hutch::policy {
@@ -53,9 +53,7 @@ class Lifted {
   }
 
   [[nodiscard]] bool lifts(const Setting& setting, const std::string& path) const {
-    return !setting.from_flag && std::ranges::any_of(patterns, [&](const std::string& pattern) {
-      return ::fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0;
-    });
+    return !setting.from_flag && sys::is_within_any_glob(path, patterns);
   }
 
   Strings patterns;

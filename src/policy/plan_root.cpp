@@ -3,6 +3,7 @@
 #include "policy/planning.h"
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/glob.h"
 #include "sys/mounts.h"
 #include "sys/path.h"
 

@@ -1,12 +1,11 @@
 #include "supervisor/guard.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
 #include "protocol/names.h"
 #include "supervisor/quarantine.h"
 #include "sys/error.h"
+#include "sys/glob.h"
 #include "sys/path.h"
 
 namespace hutch::supervisor {
@@ -19,7 +18,7 @@ void note_change(protocol::Report& report, const std::string& path, std::string 
 
 }  // namespace
 
-Guard::Guard(const protocol::Plan& plan) : plan_(plan), git_(plan) {
+Guard::Guard(const protocol::Plan& plan) : plan_(plan), git_(plan), nested_(plan.project) {
   Strings problems;
   before_ = look(problems);
   if (!problems.empty()) throw sys::Error(problems.front() + "; give its directory back its permissions");
@@ -30,13 +29,9 @@ Guard::Snapshot Guard::look(Strings& problems) const {
   for (const auto& guard : plan_.guards) {
     try {
       for (const auto& path : sys::expand_glob(guard.pattern)) {
-        const auto lifts = [&](const std::string& pattern) {
-          return ::fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0;
-        };
         const bool is_output = path == plan_.report_file || path == plan_.network.log;
         const bool drafted = plan_.project_mode == "draft" && sys::is_within(path, plan_.project);
-        const auto status =
-            is_output || drafted || std::ranges::any_of(plan_.unguarded, lifts) ? std::nullopt : sys::try_lstat(path);
+        const auto status = is_output || drafted || is_lifted(path) ? std::nullopt : sys::try_lstat(path);
         if (status) snapshot.try_emplace(path, Found{*status, guard.quarantine});
       }
     } catch (const sys::Error& error) {
@@ -45,6 +40,8 @@ Guard::Snapshot Guard::look(Strings& problems) const {
   }
   return snapshot;
 }
+
+bool Guard::is_lifted(const std::string& path) const { return sys::is_within_any_glob(path, plan_.unguarded); }
 
 Strings Guard::existing() const {
   Strings paths;
@@ -81,6 +78,22 @@ void Guard::review(protocol::Report& report) {
   const Strings tracked = git_.tracked_within(in_work_tree);
   for (const auto& path : in_work_tree) quarantine_untracked(path, tracked, report);
   if (git_.has_changed()) review_repository(report);
+  if (plan_.protects_git && plan_.project_mode == "rw") review_nested_repositories(report);
+}
+
+void Guard::review_nested_repositories(protocol::Report& report) const try {
+  for (const auto& path : nested_.find_changed()) {
+    const auto covers = [&](const std::string& known) {
+      return sys::is_within(known, path) || known == sys::parent_path(path);
+    };
+    if (is_lifted(path) || std::ranges::any_of(report.protected_changed, covers)) continue;
+    note_change(report, path,
+                path +
+                    " is a nested repository with a new config or hooks, which can make git run code; review them "
+                    "before you run git there");
+  }
+} catch (const sys::Error& error) {
+  report.warnings.push_back(std::string(error.what()) + ", so the search for nested repositories ended early");
 }
 
 void Guard::quarantine_untracked(const std::string& path, const Strings& tracked, protocol::Report& report) {

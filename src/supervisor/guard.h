@@ -3,6 +3,7 @@
 #include <map>
 
 #include "supervisor/git_review.h"
+#include "supervisor/nested_repositories.h"
 
 namespace hutch::supervisor {
 
@@ -27,10 +28,13 @@ class Guard {
   [[nodiscard]] bool is_in_work_tree(const std::string& path) const;
   void quarantine_untracked(const std::string& path, const Strings& tracked, protocol::Report& report);
   void review_repository(protocol::Report& report);
+  void review_nested_repositories(protocol::Report& report) const;
+  [[nodiscard]] bool is_lifted(const std::string& path) const;
 
   const protocol::Plan& plan_;
   Snapshot before_;
   GitReview git_;
+  NestedRepositories nested_;
   std::string quarantine_;
 };
 

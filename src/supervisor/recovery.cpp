@@ -3,6 +3,7 @@
 #include "supervisor/cgroup.h"
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/glob.h"
 #include "sys/process.h"
 #include "sys/process_table.h"
 

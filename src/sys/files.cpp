@@ -1,7 +1,6 @@
 #include "sys/files.h"
 
 #include <dirent.h>
-#include <fnmatch.h>
 #include <linux/openat2.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
@@ -16,23 +15,6 @@
 #include "sys/path.h"
 
 namespace hutch::sys {
-namespace {
-
-// The literal text of a pattern without wildcards.
-std::optional<std::string> literal_of(std::string_view pattern) {
-  std::string literal;
-  for (size_t i = 0; i < pattern.size(); ++i) {
-    if (pattern[i] == '\\' && i + 1 < pattern.size()) {
-      ++i;
-    } else if (has_glob(pattern.substr(i, 1))) {
-      return std::nullopt;
-    }
-    literal += pattern[i];
-  }
-  return literal;
-}
-
-}  // namespace
 
 Fd open_file(const std::string& path, int flags, mode_t mode, int at) {
   return Fd(must("open " + path, ::openat, at, path.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode));
@@ -72,6 +54,14 @@ std::optional<Stat> try_lstat(const std::string& path, int at) {
 bool is_same_version(const Stat& a, const Stat& b) {
   return a.st_ino == b.st_ino && a.st_size == b.st_size && a.st_ctim.tv_sec == b.st_ctim.tv_sec &&
          a.st_ctim.tv_nsec == b.st_ctim.tv_nsec;
+}
+
+int64_t nanoseconds(const timespec& time) { return (time.tv_sec * 1'000'000'000) + time.tv_nsec; }
+
+int64_t now_nanoseconds(clockid_t clock) {
+  timespec now{};
+  ::clock_gettime(clock, &now);
+  return nanoseconds(now);
 }
 
 std::optional<std::string> read_link(const std::string& path, int at) {
@@ -234,42 +224,6 @@ uint64_t disk_usage(const std::string& path) {
   if (!S_ISDIR(status.st_mode) || !try_open(AT_FDCWD, path, O_RDONLY)) return bytes;
   for (const auto& entry : list_directory(path)) bytes += disk_usage(join_path(path, entry.name));
   return bytes;
-}
-
-Strings expand_glob(const std::string& pattern) {
-  const auto whole = literal_of(pattern);
-  Strings found{whole.value_or("/")};
-  for (const auto& part : whole ? Strings{} : split(pattern, '/')) {
-    const auto literal = literal_of(part);
-    Strings next;
-    for (const auto& directory : found) {
-      if (literal) {
-        next.push_back(join_path(directory, *literal));
-        continue;
-      }
-      for (const auto& entry : list_directory(directory)) {
-        if (::fnmatch(part.c_str(), entry.name.c_str(), 0) == 0) next.push_back(join_path(directory, entry.name));
-      }
-    }
-    found = std::move(next);
-  }
-  std::erase_if(found, [](const std::string& path) {
-    if (try_lstat(path)) return false;
-    if (errno == EACCES) fail("inspect " + path);
-    return true;
-  });
-  return found;
-}
-
-bool has_glob(std::string_view text) { return text.find_first_of("*?[") != std::string_view::npos; }
-
-std::string escape_glob(std::string_view literal) {
-  std::string pattern;
-  for (const char c : literal) {
-    if (c == '*' || c == '?' || c == '[' || c == '\\') pattern += '\\';
-    pattern += c;
-  }
-  return pattern;
 }
 
 }  // namespace hutch::sys

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <cstdint>
+#include <ctime>
 #include <optional>
 #include <string>
 
@@ -29,6 +30,10 @@ Stat stat_of(int fd);
 std::optional<Stat> try_lstat(const std::string& path, int at = AT_FDCWD);
 // True if it is the same inode and nothing has touched it. No process can set a change time.
 bool is_same_version(const Stat& a, const Stat& b);
+
+// Times since the epoch, as files have them.
+int64_t nanoseconds(const timespec& time);
+int64_t now_nanoseconds(clockid_t clock = CLOCK_REALTIME);
 
 std::optional<std::string> read_link(const std::string& path, int at = AT_FDCWD);
 std::optional<std::string> real_path(const std::string& path);
@@ -71,10 +76,5 @@ void remove_tree(const std::string& path, int at = AT_FDCWD);
 
 // The bytes that a tree takes, as far as it can be read.
 uint64_t disk_usage(const std::string& path);
-
-// The existing paths that match a pattern with wildcards in any component.
-Strings expand_glob(const std::string& pattern);
-bool has_glob(std::string_view text);
-std::string escape_glob(std::string_view literal);
 
 }  // namespace hutch::sys

@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from harness import wait_until
+from harness import wait_until, with_mounts
 
 COMMIT = "date +%N >> file && git add -A && git commit -qm change"
 
@@ -193,3 +193,20 @@ def test_protections_come_back_after_the_host_replaces_a_file(repo):
     )
     _, errors = process.communicate("\n")
     assert repo.last_report()["protected_changed"] == [str(repo.path(".git/config"))] and ".git/config" in errors
+
+
+@pytest.mark.parametrize("script", ["git init -q new/deep", "sleep 1; touch old/deep/.git/hooks/pre-commit"])
+def test_a_nested_repository_that_was_configured_is_reported_and_left(repo, script):
+    repo.sh("git init -q old/deep; git init -q untouched")
+    assert repo.report("sleep 0.2")[0]["protected_changed"] == []
+    report, result = repo.report(script)
+    (path,) = report["protected_changed"]
+    assert path.endswith("/deep/.git") and repo.path(path).is_dir() and path in result.stderr
+
+
+def test_quarantine_crosses_file_systems(repo):
+    repo.env["XDG_STATE_HOME"] = "/mnt"
+    repo.prefix = with_mounts("mount -t tmpfs state /mnt")
+    plant = "mkdir -p .vscode/a; echo planted > .vscode/a/f; ln -s a/f .vscode/link"
+    assert repo.sh(f"hutch run -- sh -c '{plant}'; cat /mnt/hutch/v1/quarantine/*/$PWD/.vscode/link") == "planted\n"
+    assert not repo.path(".vscode").exists()
