@@ -53,8 +53,7 @@ std::string Cgroup::limit_reached() const {
 void remove_cgroup(const std::string& path) {
   struct statfs system{};
   if (::statfs(path.c_str(), &system) != 0 || system.f_type != CGROUP2_SUPER_MAGIC) return;
-  for (const auto& entry :
-       ::access(path.c_str(), R_OK) == 0 ? sys::list_directory(path) : std::vector<sys::DirectoryEntry>{}) {
+  for (const auto& entry : sys::try_list_directory(path)) {
     if (entry.type == DT_DIR) remove_cgroup(path + "/" + entry.name);
   }
   ::rmdir(path.c_str());

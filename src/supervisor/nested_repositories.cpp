@@ -15,17 +15,14 @@ int64_t change_time(const std::string& path) {
   return sys::nanoseconds(sys::try_lstat(path).value_or(sys::Stat{}).st_ctim);
 }
 
-std::vector<sys::DirectoryEntry> readable_entries(const std::string& directory) {
-  return ::access(directory.c_str(), R_OK) == 0 ? sys::list_directory(directory) : std::vector<sys::DirectoryEntry>{};
-}
-
 }  // namespace
 
 bool NestedRepositories::was_configured(const std::string& dot_git) const {
   Strings paths{dot_git};
   if (S_ISDIR(sys::try_lstat(dot_git).value_or(sys::Stat{}).st_mode)) {
     paths = {dot_git + "/config", dot_git + "/commondir", dot_git + "/hooks"};
-    for (const auto& hook : readable_entries(dot_git + "/hooks")) paths.push_back(dot_git + "/hooks/" + hook.name);
+    for (const auto& hook : sys::try_list_directory(dot_git + "/hooks"))
+      paths.push_back(dot_git + "/hooks/" + hook.name);
   }
   return std::ranges::any_of(paths, [this](const auto& path) { return change_time(path) > began_at_; });
 }
@@ -46,7 +43,7 @@ Strings NestedRepositories::find_changed() const {
     if (queue.empty() || (changed.empty() && std::max<Clock::duration>(spent, Milliseconds(1)) > allowance)) break;
     const std::string directory = std::move(queue.front());
     queue.pop_front();
-    for (const auto& entry : readable_entries(directory)) {
+    for (const auto& entry : sys::try_list_directory(directory)) {
       std::string path = sys::join_path(directory, entry.name);
       if (entry.name != ".git") {
         if (entry.type == DT_DIR) note(std::move(path));

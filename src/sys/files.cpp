@@ -161,6 +161,12 @@ std::vector<DirectoryEntry> list_directory(const std::string& path, int at) {
   return entries;
 }
 
+std::vector<DirectoryEntry> try_list_directory(const std::string& path) try {
+  return list_directory(path);
+} catch (const Error&) {
+  return {};
+}
+
 void make_directories(const std::string& path, mode_t mode) {
   if (attempt(::mkdir, path.c_str(), mode) == 0 || errno == EEXIST) return;
   if (errno == ENOENT && parent_path(path) != path) {

@@ -65,6 +65,8 @@ struct DirectoryEntry {
 
 // Sorted by name. A directory that does not exist is empty.
 std::vector<DirectoryEntry> list_directory(const std::string& path, int at = AT_FDCWD);
+// Likewise, and so is one that cannot be read.
+std::vector<DirectoryEntry> try_list_directory(const std::string& path);
 
 void make_directories(const std::string& path, mode_t mode = 0700);
 
