@@ -28,6 +28,7 @@ if(HUTCH_SANITIZE)
 endif()
 
 find_package(Boost 1.81 REQUIRED)
+find_package(fmt 9 REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 find_package(SQLite3 3.38 REQUIRED)

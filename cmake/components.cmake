@@ -4,11 +4,11 @@
 function(hutch_component name)
   cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
   set(folder "${PROJECT_SOURCE_DIR}/src/${name}")
-  file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
   list(REMOVE_ITEM sources "${folder}/main.cpp")
   add_library(hutch_${name} STATIC ${sources})
   # Parsing the library headers once for many files more than halves the build.
-  set_target_properties(hutch_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+  set_target_properties(hutch_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
 
   set(headers "${PROJECT_BINARY_DIR}/headers/${name}")
   file(MAKE_DIRECTORY "${headers}")

@@ -5,8 +5,8 @@ foreach(file IN LISTS files)
   file(READ "${file}" text)
   string(APPEND entries "    {\"${name}\", R\"toml(${text})toml\"},\n")
 endforeach()
-file(WRITE "${OUTPUT}" "#include \"policy/profile.h\"
-namespace hutch::policy {
+file(WRITE "${OUTPUT}" "#include \"config/profile.h\"
+namespace hutch::config {
 std::span<const BuiltInProfile> built_in_profiles() {
   static constexpr auto profiles = std::to_array<BuiltInProfile>({
 ${entries}  });

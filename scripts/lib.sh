@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
 
 build_packages=(
-  g++ cmake ninja-build pkg-config scdoc libboost1.81-dev libtomlplusplus-dev libseccomp-dev libssl-dev
+  g++ cmake ninja-build pkg-config scdoc libboost1.81-dev libfmt-dev libtomlplusplus-dev libseccomp-dev libssl-dev
   libsqlite3-dev libnats-dev
 )
 

@@ -150,7 +150,7 @@ class Sandbox {
   // For an event loop: when it is readable, call `take_denials` and `has_ended`.
   [[nodiscard]] int fd() const;
 
-  // The denials since the last call. Unread ones may be dropped; the report counts them all.
+  // The denials since the last call. Beyond 1,000, unread ones are dropped; the report counts them all.
   std::vector<Denial> take_denials();
   bool has_ended();
 

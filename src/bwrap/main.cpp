@@ -7,7 +7,7 @@ namespace {
 
 void complain(const Invocation& invocation, int level, const std::string& message) {
   const std::string line =
-      (invocation.level_prefix ? "<" + std::to_string(level) + ">" : "") + "bwrap: " + sys::printable(message) + "\n";
+      sys::format("{}bwrap: {}\n", invocation.level_prefix ? sys::format("<{}>", level) : "", sys::printable(message));
   sys::attempt(::write, STDERR_FILENO, line.data(), line.size());
 }
 
@@ -40,7 +40,7 @@ int main(int argc, char** argv) {
   try {
     if (argc > 0) ::_exit(bwrap::run(argv[0], Strings(argv + 1, argv + argc), invocation));
   } catch (const sys::Error& error) {
-    bwrap::complain(invocation, 3, bwrap::in_bubblewraps_words(error.what(), error.code(), invocation.plan));
+    bwrap::complain(invocation, 3, bwrap::in_bubblewraps_words(error, invocation.plan));
   } catch (const std::exception& error) {
     bwrap::complain(invocation, 3, error.what());
   }

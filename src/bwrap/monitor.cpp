@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "supervisor/sandbox.h"
+#include "supervisor/launch/sandbox.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/process_table.h"
@@ -20,14 +20,14 @@ void join(int& fd, int type, const std::string& what) {
 
 // The pid as the caller's /proc shows it, which differs from ours after joining a pid namespace.
 pid_t pid_in_proc(const sys::Fd& pidfd) {
-  const std::string info = sys::read_file("/proc/self/fdinfo/" + std::to_string(pidfd.get()));
+  const std::string info = sys::read_file(sys::format("/proc/self/fdinfo/{}", pidfd.get()));
   return std::stoi(info.substr(info.find("Pid:") + 4));
 }
 
 void announce(const Invocation& invocation, pid_t child, int network) {
   if (invocation.info_fd < 0 && invocation.status_fd < 0) return;
   const pid_t pid = pid_in_proc(sys::open_pidfd(child));
-  Strings members{"\"child-pid\": " + std::to_string(pid)};
+  Strings members{sys::format("\"child-pid\": {}", pid)};
   for (const auto& [name, flag] : {std::pair<std::string, unsigned long>{"cgroup", CLONE_NEWCGROUP},
                                    {"ipc", CLONE_NEWIPC},
                                    {"mnt", CLONE_NEWNS},
@@ -37,22 +37,22 @@ void announce(const Invocation& invocation, pid_t child, int network) {
     if ((invocation.plan.process.namespaces & flag) == 0) continue;
     const sys::Fd handle = name == "net" ? sys::duplicate(network)
                                          : sys::try_open(AT_FDCWD, sys::process_file(pid, "ns/" + name), O_RDONLY);
-    if (handle) members.push_back("\"" + name + "-namespace\": " + std::to_string(sys::stat_of(handle.get()).st_ino));
+    if (handle) members.push_back(sys::format("\"{}-namespace\": {}", name, sys::stat_of(handle.get()).st_ino));
   }
   if (const sys::Fd info(invocation.info_fd); info)
-    sys::write_all(info.get(), "{\n    " + sys::join(members, ",\n    ") + "\n}\n");
-  if (invocation.status_fd >= 0) sys::write_all(invocation.status_fd, "{ " + sys::join(members, ", ") + " }\n");
+    sys::write_all(info.get(), sys::format("{{\n    {}\n}}\n", sys::join(members, ",\n    ")));
+  if (invocation.status_fd >= 0) sys::write_all(invocation.status_fd, sys::format("{{ {} }}\n", sys::join(members, ", ")));
   if (const sys::Fd block(invocation.map_block_fd); block) {
     char byte = 0;
     sys::attempt(::read, block.get(), &byte, 1);
   }
 }
 
-int await_status(const protocol::Channel& channel, sys::Child first) {
+int await_status(const ipc::Channel& channel, sys::Child first) {
   auto news = channel.receive();
-  if (const auto* failure = news ? news->as<protocol::Failure>() : nullptr)
-    throw sys::Error(failure->message, failure->code);
-  if (const auto* exited = news ? news->as<protocol::Exited>() : nullptr) {
+  if (const auto* failure = news ? news->as<ipc::Failure>() : nullptr)
+    throw failure->error();
+  if (const auto* exited = news ? news->as<ipc::Exited>() : nullptr) {
     first.abandon();  // The reaper stays for as long as the command's children do.
     return exited->wait_status;
   }
@@ -60,7 +60,7 @@ int await_status(const protocol::Channel& channel, sys::Child first) {
 }
 
 int launch(Invocation& invocation) {
-  protocol::Plan& plan = invocation.plan;
+  plan::Plan& plan = invocation.plan;
   if (plan.direct->die_with_parent)
     sys::must("arm the parent-death signal", ::prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
   std::optional<supervisor::Sandbox> sandbox;
@@ -74,12 +74,17 @@ int launch(Invocation& invocation) {
   sandbox->provide_network([&](int network) { announce(invocation, sandbox->init_pid(), network); });
   sys::Child first = sandbox->release_init();
   // The caller may be waiting for the end of a pipe that only the command should hold.
-  sandbox->door.close();
+  sandbox->spawner.close();
   sys::close_others({sandbox->channel.fd(), first.pidfd(), invocation.status_fd});
   const int status = sys::shell_status(await_status(sandbox->channel, std::move(first)));
   if (invocation.status_fd >= 0)
-    sys::write_all(invocation.status_fd, "{ \"exit-code\": " + std::to_string(status) + " }\n");
+    sys::write_all(invocation.status_fd, sys::format("{{ \"exit-code\": {} }}\n", status));
   return status;
+}
+
+std::string replaced(std::string text, const std::string& part, const std::string& with) {
+  const size_t at = text.find(part);
+  return at == std::string::npos ? text : text.replace(at, part.size(), with);
 }
 
 }  // namespace
@@ -97,24 +102,23 @@ int launch_and_wait(Invocation& invocation) {
   return sys::shell_status(sys::Child(child, sys::open_pidfd(child)).wait());
 }
 
-std::string in_bubblewraps_words(const std::string& message, int code, const protocol::Plan& plan) {
-  if (!message.starts_with("cannot ")) return message;
-  const std::string reason = code != 0 ? std::string(": ") + std::strerror(code) : "";
-  std::string text =
-      message.substr(7, code != 0 ? message.rfind(": " + sys::describe_errno(code)) - 7 : std::string::npos);
-  if (text == "mount proc") {
-    const auto step = std::ranges::find(plan.view.steps, protocol::MountStep::Kind::proc, &protocol::MountStep::kind);
-    return "Can't mount proc on /newroot" + step->target + reason;
+std::string in_bubblewraps_words(const sys::Error& error, const plan::Plan& plan) {
+  const std::string reason = std::strerror(error.code());
+  switch (error.fault()) {
+    case sys::Fault::mount_proc:
+      return sys::format("Can't mount proc on /newroot{}: {}", std::ranges::find(plan.view.steps, plan::MountStep::Kind::proc, &plan::MountStep::kind)->target, reason);
+    case sys::Fault::id_map:
+      return "setting up uid map: " + reason;
+    case sys::Fault::loopback:
+      return "loopback: Failed RTM_NEWADDR: " + reason;
+    case sys::Fault::namespaces:
+      return error.code() == EPERM ? "No permissions to create a new namespace; `hutch doctor` says why" : "Creating new namespace failed: " + reason;
+    case sys::Fault::exec:
+      return sys::format("execvp {}: {}", plan.direct->program, reason);
+    default:
+      // The rest differ from ours only in spelling.
+      return replaced(replaced(error.what(), "cannot ", "Can't "), ": " + sys::describe_errno(error.code()), ": " + reason);
   }
-  if (text == "set up the uid map") return "setting up uid map" + reason;
-  if (text == "bring up the loopback device") return "loopback: Failed RTM_NEWADDR" + reason;
-  if (text == "create namespaces") {
-    return code == EPERM ? "No permissions to create a new namespace; `hutch doctor` says why"
-                         : "Creating new namespace failed" + reason;
-  }
-  if (text.starts_with("execvp ")) return text + reason;
-  if (text.starts_with("make the link ")) text = "make symlink at " + text.substr(14);
-  return "Can't " + text + reason;
 }
 
 }  // namespace hutch::bwrap

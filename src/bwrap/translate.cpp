@@ -13,7 +13,7 @@
 namespace hutch::bwrap {
 namespace {
 
-using Kind = protocol::MountStep::Kind;
+using Kind = plan::MountStep::Kind;
 using Values = const Strings&;
 
 constexpr size_t max_arguments = 9000;
@@ -22,7 +22,7 @@ constexpr size_t max_data_bytes = size_t{1} << 30;
 // What the options have said so far.
 struct State {
   Invocation& invocation;
-  protocol::DirectCommand command;
+  plan::DirectCommand command;
   ViewOptions view;
   unsigned long namespaces = 0;
   bool as_pid_1 = false;
@@ -36,7 +36,7 @@ struct State {
 
   template <class T>
   void set_once(T& place, const T& unset, T value) {
-    if (place != unset) invocation.warnings.push_back("Only the last " + option + " option will take effect");
+    if (place != unset) invocation.warnings.push_back(sys::format("Only the last {} option will take effect", option));
     place = std::move(value);
   }
 };
@@ -44,7 +44,7 @@ struct State {
 template <class Number>
 Number number_of(const std::string& text, const std::string& what) {
   const auto number = sys::parse_number<Number>(text);
-  if (!number || text.starts_with('-')) throw sys::Error("Invalid " + what + ": " + text);
+  if (!number || text.starts_with('-')) throw sys::Error(sys::format("Invalid {}: {}", what, text));
   return *number;
 }
 
@@ -67,7 +67,7 @@ void unset_variable(State& state, const std::string& name) {
 
 void add_filter(State& state, const std::string& fd, bool single) {
   if (!state.command.filters.empty() && state.single_filter != single) {
-    throw sys::Error(state.option + " cannot be combined with " + (single ? "--add-seccomp-fd" : "--seccomp"));
+    throw sys::Error(sys::format("{} cannot be combined with {}", state.option, single ? "--add-seccomp-fd" : "--seccomp"));
   }
   if (single && !state.command.filters.empty())
     state.invocation.warnings.emplace_back("Only the last --seccomp option will take effect");
@@ -108,12 +108,12 @@ void fd_option(State& state, Values v) {
   state.set_once(state.invocation.*place, -1, fd_of(v[0]));
 }
 
-template <int protocol::DirectCommand::* place>
+template <int plan::DirectCommand::* place>
 void command_fd_option(State& state, Values v) {
   state.set_once(state.command.*place, -1, fd_of(v[0]));
 }
 
-template <bool protocol::DirectCommand::* place>
+template <bool plan::DirectCommand::* place>
 void switch_option(State& state, Values /*values*/) {
   state.command.*place = true;
 }
@@ -126,7 +126,7 @@ struct Option {
 };
 
 std::span<const Option> options() {
-  using Command = protocol::DirectCommand;
+  using Command = plan::DirectCommand;
   // clang-format off
   static constexpr auto table = std::to_array<Option>({
     {"--help", "", "show this help", [](State& s, Values) { s.invocation.action = Invocation::Action::help; }},
@@ -160,7 +160,7 @@ std::span<const Option> options() {
     {"--clearenv", "", "drop every variable", [](State& s, Values) { s.command.environment.clear(); }},
     {"--setenv", "VAR VALUE", "set a variable", [](State& s, Values v) {
        unset_variable(s, v[0]);
-       s.command.environment.push_back(v[0] + "=" + v[1]); }},
+       s.command.environment.push_back(sys::format("{}={}", v[0], v[1])); }},
     {"--unsetenv", "VAR", "drop a variable", [](State& s, Values v) { unset_variable(s, v[0]); }},
     {"--lock-file", "DEST", "hold a shared lock on DEST", [](State& s, Values v) { s.command.lock_files.push_back(v[0]); }},
     {"--sync-fd", "FD", "hold FD open until the end", command_fd_option<&Command::sync_fd>},
@@ -188,7 +188,7 @@ std::span<const Option> options() {
     {"--file", "FD DEST", "write FD's data to DEST", data_option<Kind::file, false>},
     {"--bind-data", "FD DEST", "mount FD's data on DEST", data_option<Kind::data, false>},
     {"--ro-bind-data", "FD DEST", "the same, read-only", data_option<Kind::data, true>},
-    {"--symlink", "SRC DEST", "a link at DEST to SRC", [](State& s, Values v) { s.view.add({.kind = Kind::symlink, .source = v[0]}, v[1]); }},
+    {"--symlink", "SRC DEST", "a link at DEST to SRC", [](State& s, Values v) { s.view.add({.kind = Kind::symlink, .content = v[0]}, v[1]); }},
     {"--seccomp", "FD", "load this compiled filter", [](State& s, Values v) { add_filter(s, v[0], true); }},
     {"--add-seccomp-fd", "FD", "the same, repeatable", [](State& s, Values v) { add_filter(s, v[0], false); }},
     {"--block-fd", "FD", "wait for input before the command", command_fd_option<&Command::block_fd>},
@@ -207,7 +207,7 @@ std::span<const Option> options() {
        if (s.view.next_size) throw sys::Error("--size given twice for the same action");
        const uint64_t size = sys::parse_number<uint64_t>(v[0]).value_or(0);
        if (size == 0) throw sys::Error("--size takes a non-zero number of bytes");
-       if (size > INT64_MAX) throw sys::Error("--size (for tmpfs) is limited to " + std::to_string(INT64_MAX));
+       if (size > INT64_MAX) throw sys::Error(sys::format("--size (for tmpfs) is limited to {}", INT64_MAX));
        s.view.next_size = size; }},
     {"--chmod", "OCTAL PATH", "change an existing path's mode", [](State& s, Values v) { s.view.add({.kind = Kind::chmod, .mode = mode_of(s, v[0])}, v[1]); }},
     {"--not-a-security-boundary", "", "accepted, and has no effect", [](State&, Values) {}},
@@ -228,7 +228,7 @@ void check_pending(const State& state) {
 // Takes options off the front of `words`, and leaves the command.
 void read_options(State& state, std::deque<std::string>& words, bool from_file, size_t& total) {
   total += words.size();
-  if (total > max_arguments) throw sys::Error("Exceeded maximum number of arguments " + std::to_string(max_arguments));
+  if (total > max_arguments) throw sys::Error(sys::format("Exceeded maximum number of arguments {}", max_arguments));
   while (!words.empty() && words.front().starts_with('-') && state.invocation.action == Invocation::Action::run) {
     state.option = std::move(words.front());
     words.pop_front();
@@ -237,8 +237,7 @@ void read_options(State& state, std::deque<std::string>& words, bool from_file, 
     if (option == options().end()) throw sys::Error("Unknown option " + state.option);
     const long count = option->values.empty() ? 0 : std::ranges::count(option->values, ' ') + 1;
     if (std::ssize(words) < count) {
-      throw sys::Error(state.option + " takes " +
-                       std::array{"an argument", "two arguments", "three arguments"}.at(count - 1));
+      throw sys::Error(sys::format("{} takes {}", state.option, std::array{"an argument", "two arguments", "three arguments"}.at(count - 1)));
     }
     const Strings values(words.begin(), words.begin() + count);
     words.erase(words.begin(), words.begin() + count);
@@ -282,7 +281,7 @@ void check_combinations(const State& state, bool asked_for_users) {
 }
 
 void complete_command(State& state, const std::deque<std::string>& words) {
-  protocol::DirectCommand& command = state.command;
+  plan::DirectCommand& command = state.command;
   const Invocation& invocation = state.invocation;
   command.program = words.front();
   command.arguments.assign(words.begin(), words.end());
@@ -321,7 +320,7 @@ void translate(Strings words, Invocation& into) {
     return;
   }
   complete_command(state, rest);
-  protocol::Plan& plan = into.plan;
+  plan::Plan& plan = into.plan;
   plan.process = {.namespaces = state.namespaces | CLONE_NEWNS,
                   .uid = state.uid.value_or(::getuid()),
                   .gid = state.gid.value_or(::getgid())};
@@ -333,11 +332,11 @@ void translate(Strings words, Invocation& into) {
 }
 
 std::string usage(const std::string& program) {
-  std::string text = "usage: " + program + " [OPTIONS...] [--] COMMAND [ARGS...]\n\n";
+  std::string text = sys::format("usage: {} [OPTIONS...] [--] COMMAND [ARGS...]\n\n", program);
   for (const auto& option : options()) {
-    std::string line = "    " + std::string(option.name) + " " + std::string(option.values);
+    std::string line = sys::format("    {} {}", option.name, option.values);
     line.resize(std::max<size_t>(line.size() + 1, 34), ' ');
-    text += line + std::string(option.help) + "\n";
+    text += sys::format("{}{}\n", line, option.help);
   }
   return text + "\nThis is hutch-bwrap " HUTCH_VERSION ", which takes bubblewrap's command line.\n";
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/plan.h"
+#include "plan/plan.h"
 
 namespace hutch::bwrap {
 
@@ -9,7 +9,7 @@ struct Invocation {
   enum class Action : uint8_t { run, help, version, usage_error };
 
   Action action = Action::run;
-  protocol::Plan plan;
+  plan::Plan plan;
   bool level_prefix = false;
   bool user_namespace_is_optional = false;
   int user_namespace = -1;

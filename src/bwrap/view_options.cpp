@@ -8,16 +8,16 @@
 
 namespace hutch::bwrap {
 
-using Kind = protocol::MountStep::Kind;
+using Kind = plan::MountStep::Kind;
 
-std::string source_path(const std::string& path) {
+sys::Path source_path(const std::string& path) {
   auto real = sys::real_path(path);
   if (!real) sys::fail("find source path " + path);
-  return *real;
+  return sys::Path(*real);
 }
 
 void ViewOptions::add(Step step, const std::string& target) {
-  step.target = sys::normal_path("/" + target);
+  step.target = sys::Path(target);
   step.parent_mode = 0700;
   steps_.push_back(std::move(step));
 }
@@ -46,7 +46,7 @@ void ViewOptions::bind_descriptor(int fd, const std::string& target, bool read_o
 
 void ViewOptions::overlay(Step step, const std::string& target, size_t least_layers, const std::string& option) {
   if (next_layers.size() < least_layers)
-    throw sys::Error(option + " requires at least " + (least_layers == 1 ? "one" : "two") + " --overlay-src");
+    throw sys::Error(sys::format("{} requires at least {} --overlay-src", option, least_layers == 1 ? "one" : "two"));
   step.kind = Kind::overlay;
   step.layers = std::exchange(next_layers, {});
   std::ranges::reverse(step.layers);
@@ -59,11 +59,11 @@ void ViewOptions::tmpfs(const std::string& target) {
 
 void ViewOptions::dev(const std::string& target) {
   const auto link = [&](const char* name, const std::string& to) {
-    add({.kind = Kind::symlink, .source = to}, target + "/" + name);
+    add({.kind = Kind::symlink, .content = to}, sys::format("{}/{}", target, name));
   };
   add({.kind = Kind::tmpfs}, target);
   for (const std::string name : {"null", "zero", "full", "random", "urandom", "tty"})
-    add({.source = "/dev/" + name, .devices = true}, target + "/" + name);
+    add({.source = sys::Path("/dev") / name, .devices = true}, sys::format("{}/{}", target, name));
   link("stdin", "/proc/self/fd/0");
   link("stdout", "/proc/self/fd/1");
   link("stderr", "/proc/self/fd/2");
@@ -85,20 +85,20 @@ void ViewOptions::check_nothing_pending(bool mode_may_wait, bool size_may_wait, 
   }
 }
 
-protocol::View ViewOptions::finish(bool own_pids) {
-  protocol::View view{.follow_links = true, .follow_host_mounts = true};
+plan::View ViewOptions::finish(bool own_pids) {
+  plan::View view{.follow_links = true, .follow_host_mounts = true};
   const bool brings_own_root =
-      !steps_.empty() && steps_[0].target == "/" && (steps_[0].kind == Kind::bind || steps_[0].kind == Kind::tmpfs);
-  if (!brings_own_root) view.steps.push_back({.kind = Kind::tmpfs, .target = "/"});
+      !steps_.empty() && steps_[0].target.is_root() && (steps_[0].kind == Kind::bind || steps_[0].kind == Kind::tmpfs);
+  if (!brings_own_root) view.steps.push_back({.kind = Kind::tmpfs, .target = sys::Path("/")});
   for (auto& step : steps_) {
     const bool is_proc = step.kind == Kind::proc;
-    const std::string target = step.target;
-    view.steps.push_back(is_proc && !own_pids ? Step{.target = target, .source = "/proc"} : std::move(step));
+    const sys::Path target = step.target;
+    view.steps.push_back(is_proc && !own_pids ? Step{.target = target, .source = sys::Path("/proc")} : std::move(step));
     for (const std::string& name : is_proc ? Strings{"sys", "sysrq-trigger", "irq", "bus"} : Strings{}) {
       // Root could change the kernel through these without any capability.
       const bool exposed = ::access(("/proc/" + name).c_str(), W_OK) == 0 || (name == "sys" && ::geteuid() == 0);
       if (exposed)
-        view.steps.push_back({.kind = Kind::rebind, .target = sys::join_path(target, name), .read_only = true});
+        view.steps.push_back({.kind = Kind::rebind, .target = target / name, .read_only = true});
     }
   }
   return view;

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "protocol/plan.h"
+#include "plan/plan.h"
 
 namespace hutch::bwrap {
 
 // Turns bubblewrap's file system options into mount steps.
 class ViewOptions {
  public:
-  using Step = protocol::MountStep;
+  using Step = plan::MountStep;
 
   void bind(const std::string& source, const std::string& target, bool read_only, bool devices, bool optional);
   void bind_descriptor(int fd, const std::string& target, bool read_only);
@@ -23,17 +23,17 @@ class ViewOptions {
   void check_nothing_pending(bool mode_may_wait, bool size_may_wait, bool layers_may_wait) const;
 
   // `own_pids` says whether a fresh /proc can be mounted.
-  protocol::View finish(bool own_pids);
+  plan::View finish(bool own_pids);
 
   std::optional<mode_t> next_mode;
   std::optional<uint64_t> next_size;
-  Strings next_layers;
+  sys::Paths next_layers;
 
  private:
   std::vector<Step> steps_;
 };
 
 // The path without links, or an error as bubblewrap words it.
-std::string source_path(const std::string& path);
+sys::Path source_path(const std::string& path);
 
 }  // namespace hutch::bwrap

@@ -9,17 +9,16 @@
 namespace hutch::cli {
 namespace {
 
-using policy::Option;
+using config::Option;
 
 constexpr int first_long_code = 256;
 
 [[noreturn]] void refuse_option(const Command& command, const std::string& word, const std::vector<Option>& options) {
   Strings flags;
-  for (const auto& option : options) flags.push_back("--" + std::string(option.flag));
+  for (const auto& option : options) flags.push_back(sys::format("--{}", option.flag));
   const std::string flag = word.substr(0, word.find('='));
   if (sys::contains(flags, flag)) throw sys::Error(flag + " takes no value; remove it");
-  throw sys::Error("unknown option " + flag + "; did you mean " + sys::nearest(flag, flags) + "? `hutch " +
-                   std::string(command.name) + " --help` lists them");
+  throw sys::Error(sys::format("unknown option {}; did you mean {}? `hutch {} --help` lists them", flag, sys::nearest(flag, flags), command.name));
 }
 
 // The option that getopt has just found.
@@ -40,26 +39,26 @@ const Option& found_option(const Command& command, const std::vector<Option>& op
 
 }  // namespace
 
-std::optional<policy::Setting> Arguments::get(const std::string& flag) const {
+std::optional<config::Setting> Arguments::get(const std::string& flag) const {
   if (!has(flag)) return std::nullopt;
   return all(flag).back();
 }
 
-std::vector<policy::Setting> Arguments::all(const std::string& flag) const {
-  std::vector<policy::Setting> found;
+std::vector<config::Setting> Arguments::all(const std::string& flag) const {
+  std::vector<config::Setting> found;
   for (const auto& value : has(flag) ? own.at(flag) : Strings{})
-    found.push_back({.key = flag, .value = value, .origin = "--" + flag, .from_flag = true});
+    found.push_back({.value = value, .origin = plan::Origin::flag("--" + flag)});
   return found;
 }
 
 std::vector<Option> options_of(const Command& command) {
   std::vector<Option> options;
   if (command.takes_policy) {
-    std::ranges::copy_if(policy::policy_options(), std::back_inserter(options),
+    std::ranges::copy_if(config::policy_options(), std::back_inserter(options),
                          [](const Option& option) { return !option.flag.empty(); });
   }
   options.insert(options.end(), command.options.begin(), command.options.end());
-  options.push_back({"help", "", Option::Type::boolean, "", "show this help", 'h'});
+  options.push_back({config::Key::none, "help", "", Option::Type::boolean, "", "show this help", 'h'});
   return options;
 }
 
@@ -81,30 +80,28 @@ Arguments parse_arguments(const Command& command, std::span<char*> words) {
   for (int code = 0; (code = ::getopt_long(static_cast<int>(words.size()), words.data(), letters.c_str(),
                                            long_options.data(), nullptr)) != -1;) {
     const Option& option = found_option(command, options, words, code);
-    const std::string flag = "--" + std::string(option.flag);
     const std::string value = optarg != nullptr ? optarg : "true";
-    if (option.key.empty()) {
+    if (option.key == config::Key::none) {
       arguments.own[std::string(option.flag)].push_back(value);
     } else {
-      arguments.settings.push_back({.key = std::string(option.key), .value = value, .origin = flag, .from_flag = true});
+      arguments.settings.push_back(config::Setting::flag(option.key, value));
     }
   }
   arguments.operands.assign(words.begin() + optind, words.end());
   const size_t count = arguments.operands.size();
   if (!arguments.has("help") && (count < command.least_operands || count > command.most_operands)) {
-    throw sys::Error("usage: hutch " + std::string(command.name) + " [OPTIONS] " + std::string(command.operands));
+    throw sys::Error(sys::format("usage: hutch {} [OPTIONS] {}", command.name, command.operands));
   }
   return arguments;
 }
 
 std::string usage_of(const Command& command) {
-  std::string text = "usage: hutch " + std::string(command.name) + " [OPTIONS] " + std::string(command.operands) +
-                     "\n\n" + std::string(command.help) + "\n\n";
+  std::string text = sys::format("usage: hutch {} [OPTIONS] {}\n\n{}\n\n", command.name, command.operands, command.help);
   for (const auto& option : options_of(command)) {
-    std::string line = option.letter != 0 ? std::string("  -") + option.letter + ", --" : "      --";
-    line += std::string(option.flag) + " " + std::string(option.value_name);
+    std::string line = option.letter != 0 ? sys::format("{}{}, --", "  -", option.letter) : "      --";
+    line += sys::format("{} {}", option.flag, option.value_name);
     line.resize(std::max<size_t>(line.size() + 1, 35), ' ');
-    text += line + std::string(option.help) + "\n";
+    text += sys::format("{}{}\n", line, option.help);
   }
   return text;
 }

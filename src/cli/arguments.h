@@ -2,20 +2,20 @@
 
 #include <map>
 
-#include "policy/options.h"
-#include "policy/profile.h"
+#include "config/options.h"
+#include "config/profile.h"
 
 namespace hutch::cli {
 
 struct Arguments {
-  std::vector<policy::Setting> settings;
+  std::vector<config::Setting> settings;
   std::map<std::string, Strings> own;  // The command's own options, by flag.
   Strings operands;
 
   [[nodiscard]] bool has(const std::string& flag) const { return own.contains(flag); }
   // The last value that the flag was given.
-  [[nodiscard]] std::optional<policy::Setting> get(const std::string& flag) const;
-  [[nodiscard]] std::vector<policy::Setting> all(const std::string& flag) const;
+  [[nodiscard]] std::optional<config::Setting> get(const std::string& flag) const;
+  [[nodiscard]] std::vector<config::Setting> all(const std::string& flag) const;
 };
 
 struct Command {
@@ -23,7 +23,7 @@ struct Command {
   std::string_view operands;  // For the usage line.
   std::string_view help;      // Empty for an internal command.
   int (*run)(const Arguments&);
-  std::vector<policy::Option> options;
+  std::vector<config::Option> options;
   size_t least_operands = 0;
   size_t most_operands = 0;
   bool takes_policy = false;
@@ -33,6 +33,6 @@ struct Command {
 // `words` starts with the command's name.
 Arguments parse_arguments(const Command& command, std::span<char*> words);
 std::string usage_of(const Command& command);
-std::vector<policy::Option> options_of(const Command& command);
+std::vector<config::Option> options_of(const Command& command);
 
 }  // namespace hutch::cli

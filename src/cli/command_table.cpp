@@ -3,19 +3,19 @@
 namespace hutch::cli {
 namespace {
 
-policy::Option flag(std::string_view name, std::string_view help, char letter = 0) {
-  return {name, "", policy::Option::Type::boolean, "", help, letter};
+config::Option flag(std::string_view name, std::string_view help, char letter = 0) {
+  return {config::Key::none, name, "", config::Option::Type::boolean, "", help, letter};
 }
 
-policy::Option valued(std::string_view name, std::string_view value_name, std::string_view help, char letter = 0) {
-  return {name, "", policy::Option::Type::scalar, value_name, help, letter};
+config::Option valued(std::string_view name, std::string_view value_name, std::string_view help, char letter = 0) {
+  return {config::Key::none, name, "", config::Option::Type::scalar, value_name, help, letter};
 }
 
-policy::Option repeated(std::string_view name, std::string_view value_name, std::string_view help, char letter = 0) {
-  return {name, "", policy::Option::Type::list, value_name, help, letter};
+config::Option repeated(std::string_view name, std::string_view value_name, std::string_view help, char letter = 0) {
+  return {config::Key::none, name, "", config::Option::Type::list, value_name, help, letter};
 }
 
-std::vector<policy::Option> with_broker(std::vector<policy::Option> options) {
+std::vector<config::Option> with_broker(std::vector<config::Option> options) {
   options.insert(options.end(), {valued("nats", "URL", "the fleet's NATS server, as nats://HOST or tls://HOST"),
                                  valued("nats-creds", "FILE", "a NATS credentials file"),
                                  valued("nats-ca", "FILE", "require TLS, and trust this authority"),
@@ -112,7 +112,8 @@ std::vector<Command> all_commands() {
        .run = gc_command,
        .options = {flag("caches", "also remove caches and agent state, logins included"),
                    flag("images", "also remove container image stores"),
-                   valued("project", "DIR", "only this project's", 'C')}},
+                   valued("project", "DIR", "only this project's", 'C'),
+                   repeated("forget", "DIR", "only this: trust links and programs in DIR, though a run could write there")}},
       {.name = "serve",
        .help = "provision and run agents for a platform, over HTTP or from a fleet's queue",
        .run = serve_command,

@@ -10,6 +10,8 @@ std::vector<Command> all_commands();
 // Each returns hutch's exit status.
 
 int run_command(const Arguments& arguments);
+// `hutch NAME ARGS...`: the operands are a profile that has `command`, and the command's arguments.
+int short_command(Arguments arguments, const Strings& command);
 int embed_command(const Arguments& arguments);
 int plan_command(const Arguments& arguments);
 int profiles_command(const Arguments& arguments);

@@ -2,24 +2,24 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "draft/apply.h"
-#include "draft/patch.h"
-#include "draft/validate.h"
-#include "protocol/json.h"
+#include "history/apply.h"
+#include "history/patch.h"
+#include "history/validate.h"
+#include "plan/json.h"
 #include "sys/error.h"
 
 namespace hutch::cli {
 namespace {
 
-using draft::Change;
-using draft::Draft;
+using history::Change;
+using history::Draft;
 
-std::string state_directory() {
-  const std::string path = policy::Caller::current().state_directory;
-  return sys::real_path(path).value_or(path);
+sys::Path state_directory() {
+  const sys::Path path = config::Caller::current().state_directory;
+  return sys::Path(sys::real_path(path).value_or(path));
 }
 
-void print_for_terminal(const draft::FilePatch& patch) {
+void print_for_terminal(const history::FilePatch& patch) {
   const bool colour = !sys::get_env("NO_COLOR");
   bool in_header = true;
   for (const auto& line : sys::split(patch.text, '\n')) {
@@ -28,47 +28,46 @@ void print_for_terminal(const draft::FilePatch& patch) {
     const std::string style = in_header                        ? "1"
                               : kind == std::string_view::npos ? "0"
                                                                : std::array{"31", "32", "36"}.at(kind);
-    print(colour ? "\x1b[" + style + "m" + sys::printable(line, "\t") + "\x1b[0m\n"
+    print(colour ? sys::format("\x1b[{}m{}\x1b[0m\n", style, sys::printable(line, "\t"))
                  : sys::printable(line, "\t") + "\n");
   }
 }
 
-void print_stat(const Draft& from, const std::vector<Change>& changes, const std::vector<draft::FilePatch>& patches) {
-  std::map<const Change*, const draft::FilePatch*> patch_of;
+void print_stat(const Draft& from, const std::vector<Change>& changes, const std::vector<history::FilePatch>& patches) {
+  std::map<const Change*, const history::FilePatch*> patch_of;
   for (const auto& patch : patches) patch_of[patch.change] = &patch;
   std::vector<Strings> rows;
   size_t added = 0;
   size_t removed = 0;
   for (const auto& change : changes) {
     if (!change.involves_a_file()) continue;
-    const draft::FilePatch* patch = patch_of[&change];
+    const history::FilePatch* patch = patch_of[&change];
     added += patch != nullptr ? patch->added : 0;
     removed += patch != nullptr ? patch->removed : 0;
     const std::string size = patch == nullptr ? ""
                              : patch->binary
                                  ? "binary"
-                                 : "+" + std::to_string(patch->added) + " -" + std::to_string(patch->removed);
+                                 : sys::format("+{} -{}", patch->added, patch->removed);
     rows.push_back({!change.host      ? "new"
                     : !change.drafted ? "deleted"
                                       : "changed",
-                    change.path, size, draft::objection_to(from, change, {}).value_or("")});
+                    change.path, size, history::objection_to(from, change, {}).value_or("")});
   }
   print_table(rows, " ");
-  print_line(" " + sys::counted(rows.size(), "file") + " changed, " + sys::counted(added, "insertion") + "(+), " +
-             sys::counted(removed, "deletion") + "(-)");
+  print_line(sys::format(" {} changed, {}(+), {}(-)", sys::counted(rows.size(), "file"), sys::counted(added, "insertion"), sys::counted(removed, "deletion")));
 }
 
 }  // namespace
 
 int drafts_command(const Arguments& arguments) {
-  const std::string state = state_directory();
+  const sys::Path state = state_directory();
   boost::json::array list;
   std::vector<Strings> rows{{"NAME", "CREATED", "PROJECT"}};
-  for (const auto& name : draft::draft_names(state)) {
+  for (const auto& name : history::draft_names(state)) {
     try {
       Draft one(state, name, Draft::Access::read);
       one.load();
-      list.push_back({{"name", name}, {"created", one.created}, {"project", protocol::json_text(one.project)}});
+      list.push_back({{"name", name}, {"created", one.created}, {"project", plan::json_text(one.project)}});
       rows.push_back({name, one.created, one.project});
     } catch (const sys::Error& error) {
       sys::tell(error.what());
@@ -81,24 +80,24 @@ int drafts_command(const Arguments& arguments) {
 int diff_command(const Arguments& arguments) {
   Draft from(state_directory(), arguments.operands[0], Draft::Access::read);
   from.load();
-  draft::override_own_permissions();
-  std::vector<Change> changes = draft::find_changes(from);
-  draft::record_identities(from, changes);
+  history::override_own_permissions();
+  std::vector<Change> changes = history::find_changes(from);
+  history::record_identities(from, changes);
   const Strings named =
-      draft::select_paths(from, Strings(arguments.operands.begin() + 1, arguments.operands.end()), changes);
+      history::select_paths(from, Strings(arguments.operands.begin() + 1, arguments.operands.end()), changes);
   // git apply refuses paths in .git, so they appear only when named.
   const bool with_git = std::ranges::any_of(named, [](const auto& path) { return Change{.path = path}.is_git_data(); });
   std::erase_if(changes, [&](const Change& change) {
-    if (!draft::is_selected(named, change.path)) return true;
+    if (!history::is_selected(named, change.path)) return true;
     const bool left_out = change.is_git_data() && !with_git;
-    if (left_out && draft::is_protected(from, change) && change.involves_a_file() &&
+    if (left_out && history::is_protected(from, change) && change.involves_a_file() &&
         !change.path.ends_with(".sample")) {
-      sys::tell("the protected file " + change.path + " changed too; name it to see how");
+      sys::tell(sys::format("the protected file {} changed too; name it to see how", change.path));
     }
     return left_out;
   });
   const bool to_terminal = ::isatty(STDOUT_FILENO) != 0;
-  const auto patches = draft::make_patches(from, changes, !to_terminal && !arguments.has("stat"));
+  const auto patches = history::make_patches(from, changes, !to_terminal && !arguments.has("stat"));
   if (arguments.has("stat")) {
     print_stat(from, changes, patches);
     return 0;
@@ -110,27 +109,33 @@ int diff_command(const Arguments& arguments) {
 int apply_command(const Arguments& arguments) {
   Draft from(state_directory(), arguments.operands[0], Draft::Access::write);
   from.load();
-  draft::override_own_permissions();
-  draft::Applied applied;
+  history::override_own_permissions();
+  history::Applied applied;
   try {
-    applied = draft::apply(from, Strings(arguments.operands.begin() + 1, arguments.operands.end()));
+    applied = history::apply(from, Strings(arguments.operands.begin() + 1, arguments.operands.end()));
   } catch (const sys::Error& error) {
     throw sys::Error(error.what() +
                      std::string(error.code() != 0 ? "; nothing is lost: mend that, and apply again" : ""));
   }
   for (const auto& refusal : applied.refusals) sys::tell(refusal);
   if (!applied.refusals.empty()) {
-    throw sys::Error("nothing was changed; to land only some paths: hutch apply " + sys::shell_word(from.name) +
-                     " PATH...");
+    throw sys::Error(sys::format("nothing was changed; to land only some paths: hutch apply {} PATH...", sys::shell_word(from.name)));
   }
-  print_line("applied " + sys::counted(applied.files, "file") + " to " + from.project);
+  print_line(sys::format("applied {} to {}", sys::counted(applied.files, "file"), from.project));
   if (!applied.replaced.empty())
-    print_line("what they replaced is in " + applied.replaced + " until: hutch discard " + sys::shell_word(from.name));
+    print_line(sys::format("what they replaced is in {} until: hutch discard {}", applied.replaced, sys::shell_word(from.name)));
   return 0;
 }
 
 int discard_command(const Arguments& arguments) {
-  Draft(state_directory(), arguments.operands[0], Draft::Access::write).discard();
+  Draft unwanted(state_directory(), arguments.operands[0], Draft::Access::write);
+  try {
+    unwanted.load();
+    history::remove_leftovers(unwanted);
+  } catch (const sys::Error&) {
+    unwanted.applying.clear();  // One with a damaged record can be discarded all the same.
+  }
+  unwanted.discard();
   return 0;
 }
 

@@ -1,14 +1,15 @@
-#include <dirent.h>
+
 
 #include <algorithm>
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "engine/id_maps.h"
-#include "engine/store.h"
-#include "policy/containers.h"
-#include "protocol/state_paths.h"
-#include "supervisor/registry.h"
+#include "images/id_maps.h"
+#include "images/store.h"
+#include "planner/process/containers.h"
+#include "supervisor/registry/footprints.h"
+#include "plan/state_paths.h"
+#include "supervisor/registry/registry.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/path.h"
@@ -21,55 +22,61 @@ struct ProjectState {
   std::string directory;
 };
 
-void find_projects(const std::string& root, const std::string& prefix, std::vector<ProjectState>& found) {
-  for (const auto& entry : sys::list_directory(root + "/" + prefix)) {
-    const std::string name = prefix + entry.name;
-    if (name.ends_with('%')) {
-      find_projects(root, name + "/", found);
-    } else {
-      found.push_back({.project = protocol::decode_from_path(name), .directory = root + "/" + name});
-    }
-  }
+void forget(const config::Setting& setting, const config::Caller& caller, const std::vector<supervisor::Record>& live) {
+  const sys::Path path = sys::HostFiles().resolve(sys::join_path(caller.directory, setting.value)).path;
+  if (std::ranges::count(supervisor::writable_before(caller.state_directory), path) == 0)
+    throw sys::Error(sys::format("no run is on record as able to write {}; name the directory as hutch's message did", path));
+  if (std::ranges::count(live, path.text(), &supervisor::Record::project) > 0)
+    throw sys::Error(sys::format("a sandbox can still write {}; stop it first", path));
+  supervisor::forget_writable(caller.state_directory, path);
+  print_line(sys::format("links and programs in {} are trusted again", path));
 }
 
 void collect_caches(const ProjectState& state, bool remove, bool in_use) {
   const std::string directory = state.directory + "/state";
   if (!sys::try_lstat(directory)) return;
   const std::string what =
-      "the caches and agent state of " + state.project + " (" + size_text(sys::disk_usage(directory)) + ")";
+      sys::format("the caches and agent state of {} ({})", state.project, size_text(sys::disk_usage(directory)));
   if (remove && !in_use) sys::remove_tree(directory);
-  print_line(!remove  ? "kept " + what + "; --caches removes them"
-             : in_use ? "kept " + what + ": a sandbox is using them"
+  print_line(!remove  ? sys::format("kept {}; --caches removes them", what)
+             : in_use ? sys::format("kept {}: a sandbox is using them", what)
                       : "removed " + what);
 }
 
-void collect_images(const ProjectState& state, bool remove, const policy::Caller& caller) try {
+void collect_images(const ProjectState& state, bool remove, const config::Caller& caller) try {
   const std::string store = state.directory + "/images/store";
   if (!sys::try_lstat(store)) return;
-  const sys::Fd lock = remove ? engine::lock_store(sys::parent_path(store)) : sys::Fd();
-  engine::run_fully_mapped(policy::find_subordinate_ids(caller), [&] {
-    const std::string what = "the image store of " + state.project + " (" + size_text(sys::disk_usage(store)) + ")";
+  const sys::Fd lock = remove ? images::lock_store(sys::parent_path(store)) : sys::Fd();
+  images::run_fully_mapped(planner::find_subordinate_ids(sys::HostFiles(), caller), [&] {
+    const std::string what = sys::format("the image store of {} ({})", state.project, size_text(sys::disk_usage(store)));
     if (remove) sys::remove_tree(store);
-    print_line(remove ? "removed " + what : "kept " + what + "; --images removes it");
+    print_line(remove ? "removed " + what : sys::format("kept {}; --images removes it", what));
   });
 } catch (const sys::Error& error) {
-  sys::tell("kept the image store of " + state.project + ": " + error.what());
+  sys::tell(sys::format("kept the image store of {}: {}", state.project, error.what()));
 }
 
 }  // namespace
 
 int gc_command(const Arguments& arguments) {
-  const auto caller = policy::Caller::current();
+  const auto caller = config::Caller::current();
   const supervisor::Registry registry(caller.runtime_directory, false);
+  for (const auto& setting : arguments.all("forget")) forget(setting, caller, registry.live());
+  if (arguments.has("forget")) return 0;
+  for (const auto& path : supervisor::writable_before(caller.state_directory)) {
+    // Its parent must be there, or it may only be on a disk that is not mounted.
+    if (!sys::try_lstat(path) && errno == ENOENT && !sys::try_list_directory(path.parent()).empty()) supervisor::forget_writable(caller.state_directory, path);
+  }
   const auto swept = registry.sweep(SIZE_MAX);
-  for (const auto& name : swept.removed) print_line("removed what the crashed run " + name + " left");
+  for (const auto& name : swept.removed) print_line(sys::format("removed what the crashed run {} left", name));
   for (const auto& warning : swept.warnings) sys::tell(warning);
   for (const auto& path : swept.unreadable)
-    sys::tell("cannot read the record " + path + ", so it was left; remove it if no newer hutch wrote it");
+    sys::tell(sys::format("cannot read the record {}, so it was left; remove it if no newer hutch wrote it", path));
   for (const auto& name : registry.remove_old_logs()) print_line("removed the log of " + name);
 
   std::vector<ProjectState> projects;
-  find_projects(caller.state_directory + "/v1/projects", "", projects);
+  for (const auto& project : supervisor::encoded_names_in(caller.state_directory / "v1/projects"))
+    projects.push_back({project, plan::project_state_directory(caller.state_directory, sys::Path(project))});
   const auto only = arguments.get("project");
   const auto live = registry.live();
   for (const auto& state : projects) {

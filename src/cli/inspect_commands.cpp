@@ -7,18 +7,18 @@
 #include "inspect/features.h"
 #include "inspect/launch_time.h"
 #include "inspect/mount_table.h"
-#include "policy/quantities.h"
-#include "protocol/json.h"
+#include "config/quantities.h"
+#include "plan/json.h"
 #include "sys/files.h"
 
 namespace hutch::cli {
 namespace {
 
 namespace json = boost::json;
-using protocol::json_text;
-using protocol::json_texts;
+using plan::json_text;
+using plan::json_texts;
 
-std::string ms_text(double milliseconds) { return std::to_string(std::lround(milliseconds)) + " ms"; }
+std::string ms_text(double milliseconds) { return sys::format("{} ms", std::lround(milliseconds)); }
 
 json::object receipt_of(const inspect::ProfileAudit& audit) {
   json::array sockets;
@@ -44,13 +44,11 @@ void add_rows(const inspect::ProfileAudit& audit, std::vector<Strings>& rows) {
     return;
   }
   rows.push_back({audit.profile, audit.ok() ? "ok" : "FAILED",
-                  sys::counted(audit.entries, "entry", "entries") + " in " + ms_text(audit.milliseconds)});
+                  sys::format("{} in {}", sys::counted(audit.entries, "entry", "entries"), ms_text(audit.milliseconds))});
   for (const auto& found : audit.endpoints) {
     const std::string verdict = found.granted ? "granted"
-                                              : std::string("not granted, and Landlock ") +
-                                                    (found.blocked ? "still blocks it" : "does not block it") +
-                                                    "; to remove it: --hide " + sys::shell_word(found.path);
-    rows.push_back({"", found.is_socket ? "socket" : "FIFO", found.path + ": " + verdict});
+                                              : sys::format("{}{}; to remove it: --hide {}", "not granted, and Landlock ", found.blocked ? "still blocks it" : "does not block it", sys::shell_word(found.path));
+    rows.push_back({"", found.is_socket ? "socket" : "FIFO", sys::format("{}: {}", found.path, verdict)});
   }
   for (const auto& path : audit.unlisted) rows.push_back({"", "unlisted", path + " can be entered but not listed"});
   for (const auto& fault : audit.faults) rows.push_back({"", "blind", fault});
@@ -60,8 +58,8 @@ void add_rows(const inspect::ProfileAudit& audit, std::vector<Strings>& rows) {
 
 int doctor_command(const Arguments& arguments) {
   const auto limit = arguments.get("max-setup-ms");
-  const double max_setup_ms = limit ? static_cast<double>(policy::parse_count(*limit)) : 1000;
-  const auto checks = inspect::check_features(policy::Caller::current());
+  const double max_setup_ms = limit ? static_cast<double>(config::parse_count(*limit)) : 1000;
+  const auto checks = inspect::check_features(config::Caller::current());
   const auto launch = inspect::judge_launch(inspect::time_governed_launch, max_setup_ms, inspect::read_own_mountinfo());
   const auto peer = inspect::time_bubblewrap(max_setup_ms);
   const bool ok =
@@ -80,7 +78,7 @@ int doctor_command(const Arguments& arguments) {
   }
   rows.push_back(
       {launch.ok ? "ok" : "FAILED", "launch",
-       launch.ok ? ms_text(launch.setup_ms) + " with " + sys::counted(launch.mounts, "mount") : launch.problem});
+       launch.ok ? sys::format("{} with {}", ms_text(launch.setup_ms), sys::counted(launch.mounts, "mount")) : launch.problem});
   for (const auto& remedy : launch.remedies) rows.push_back({"", "", "-> " + remedy});
   json::value bubblewrap;
   if (peer) {
@@ -89,7 +87,7 @@ int doctor_command(const Arguments& arguments) {
                   {"advice", json_text(peer->advice)}};
     rows.push_back(
         {"", "bubblewrap",
-         peer->version + ": " + (peer->milliseconds ? ms_text(*peer->milliseconds) : "no launch within 5 s")});
+         sys::format("{}: {}", peer->version, peer->milliseconds ? ms_text(*peer->milliseconds) : "no launch within 5 s")});
     if (!peer->advice.empty()) rows.push_back({"", "", "-> " + peer->advice});
   }
   print_listing(arguments.has("json"),
@@ -114,12 +112,12 @@ int audit_command(const Arguments& arguments) {
   const auto show_progress = [&](const std::string& text) {
     if (on_terminal) sys::write_all(STDERR_FILENO, "\r\x1b[K" + sys::printable(text));
   };
-  const inspect::Audit audit = inspect::audit(arguments.settings, policy::Caller::current(), show_progress);
+  const inspect::Audit audit = inspect::audit(arguments.settings, config::Caller::current(), show_progress);
   show_progress("");
   json::array profiles;
   std::vector<Strings> rows{
       {"the host", "",
-       sys::counted(audit.baseline_entries, "entry", "entries") + " in " + ms_text(audit.baseline_milliseconds)}};
+       sys::format("{} in {}", sys::counted(audit.baseline_entries, "entry", "entries"), ms_text(audit.baseline_milliseconds))}};
   for (const auto& profile : audit.profiles) {
     profiles.push_back(receipt_of(profile));
     add_rows(profile, rows);

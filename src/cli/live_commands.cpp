@@ -3,12 +3,12 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "policy/quantities.h"
-#include "protocol/json.h"
-#include "protocol/names.h"
-#include "protocol/streams.h"
-#include "supervisor/foreground.h"
-#include "supervisor/registry.h"
+#include "config/quantities.h"
+#include "plan/json.h"
+#include "plan/names.h"
+#include "ipc/streams.h"
+#include "supervisor/terminal/foreground.h"
+#include "supervisor/registry/registry.h"
 #include "supervisor/summary.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -17,15 +17,15 @@
 namespace hutch::cli {
 namespace {
 
-supervisor::Registry open_registry() { return {policy::Caller::current().runtime_directory, false}; }
+supervisor::Registry open_registry() { return {config::Caller::current().runtime_directory, false}; }
 
 template <class Answer>
-protocol::Received ask(const std::string& name, const protocol::Message& request) {
-  const protocol::Channel supervisor = open_registry().connect(name);
+ipc::Received ask(const std::string& name, const ipc::Message& request) {
+  const ipc::Channel supervisor = open_registry().connect(name);
   supervisor.send(request);
   auto answer = supervisor.receive();
-  if (!answer) throw sys::Error("the sandbox " + name + " ended, or refused a caller from another user namespace");
-  if (answer->as<Answer>() == nullptr) throw sys::Error("the sandbox " + name + " is ending");
+  if (!answer) throw sys::Error(sys::format("the sandbox {} ended, or refused a caller from another user namespace", name));
+  if (answer->as<Answer>() == nullptr) throw sys::Error(sys::format("the sandbox {} is ending", name));
   return std::move(*answer);
 }
 
@@ -47,8 +47,8 @@ int ps_command(const Arguments& arguments) {
     list.push_back({{"name", run.name},
                     {"pid", run.pid},
                     {"project", run.project},
-                    {"profiles", protocol::json_texts(run.profiles)},
-                    {"command", protocol::json_texts(run.command)},
+                    {"profiles", plan::json_texts(run.profiles)},
+                    {"command", plan::json_texts(run.command)},
                     {"started", run.started}});
     rows.push_back({run.name, std::to_string(run.pid), run.started, sys::join(run.profiles, ","), run.project,
                     sys::shell_words(run.command).substr(0, 200)});
@@ -61,14 +61,15 @@ int exec_command(const Arguments& arguments) {
   Strings command(arguments.operands.begin() + 1, arguments.operands.end());
   if (command.front() == "--") command.erase(command.begin());
   if (command.empty()) throw sys::Error("usage: hutch exec NAME [--] COMMAND...");
-  protocol::check_streams({0, 1, 2});
-  const protocol::Channel door(
-      std::move(ask<protocol::Attached>(arguments.operands[0], protocol::Attach{}).descriptors.at(0)));
+  ipc::check_streams({0, 1, 2});
+  const std::vector<int> inherited = ipc::pipes_named_in(command);
+  const ipc::Channel spawner(
+      std::move(ask<ipc::Attached>(arguments.operands[0], ipc::Attach{}).descriptors.at(0)));
   sys::EventLoop loop;
   supervisor::Foreground foreground(loop);
-  foreground.start(door, {.arguments = command});
+  foreground.start(spawner, {.arguments = command, .inherited = inherited});
   while (!foreground.has_finished()) loop.run_once();
-  const protocol::Session& session = foreground.finish();
+  const ipc::Session& session = foreground.finish();
   for (const auto& warning : session.warnings) sys::tell(warning);
   if (!session.start_error.empty()) sys::tell(session.start_error);
   return sys::shell_status(session.wait_status.value_or(0));
@@ -76,12 +77,12 @@ int exec_command(const Arguments& arguments) {
 
 int logs_command(const Arguments& arguments) {
   const std::string& name = arguments.operands[0];
-  protocol::check_name(name);
+  plan::check_name(name);
   const supervisor::Registry registry = open_registry();
   const std::string path = registry.log_path(name);
   const sys::Fd older = sys::try_open(AT_FDCWD, path + ".1", O_RDONLY);
   sys::Fd current = sys::try_open(AT_FDCWD, path, O_RDONLY);
-  if (!current) throw sys::Error("there is no log for " + name + "; only a sandbox started with --detach has one");
+  if (!current) throw sys::Error(sys::format("there is no log for {}; only a sandbox started with --detach has one", name));
   if (older) copy_log(older.get());
   for (;;) {
     const bool more_may_come = arguments.has("follow") && registry.is_live(name);
@@ -102,13 +103,13 @@ int stop_command(const Arguments& arguments) {
   Milliseconds grace = std::chrono::seconds(5);
   if (setting) {
     grace = setting->value == "0" ? Milliseconds(0)
-                                  : std::min<Milliseconds>(policy::parse_duration(*setting), std::chrono::days(1));
+                                  : std::min<Milliseconds>(config::parse_duration(*setting), std::chrono::days(1));
   }
-  auto answer = ask<protocol::Finished>(arguments.operands[0], protocol::Stop{static_cast<uint32_t>(grace.count())});
-  const protocol::Report& report = answer.as<protocol::Finished>()->report;
+  auto answer = ask<ipc::Finished>(arguments.operands[0], ipc::Stop{static_cast<uint32_t>(grace.count())});
+  const plan::Report& report = answer.as<ipc::Finished>()->report;
   for (const auto& line : report.warnings) sys::tell(line);
   for (const auto& line : supervisor::summarize(report, true)) sys::tell(line);
-  return report.teardown.verified ? 0 : protocol::status_refused;
+  return report.teardown.verified ? 0 : plan::status_refused;
 }
 
 }  // namespace hutch::cli

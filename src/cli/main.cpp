@@ -2,7 +2,8 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "protocol/report.h"
+#include "config/merge.h"
+#include "plan/report.h"
 #include "sys/error.h"
 #include "sys/fd.h"
 #include "sys/process.h"
@@ -13,7 +14,7 @@ namespace {
 int print_help(const std::vector<Command>& commands) {
   print(
       "hutch runs a command in a rootless sandbox that has the project, the hosts you allow, and nothing "
-      "else.\n\nusage: hutch COMMAND [OPTIONS]\n\n");
+      "else.\n\nusage: hutch [OPTIONS OF run] AGENT [ARGS...]    such as: hutch claude\n       hutch COMMAND [OPTIONS]\n\n");
   std::vector<Strings> rows;
   for (const auto& command : commands) {
     if (!command.help.empty()) rows.push_back({std::string(command.name), std::string(command.help)});
@@ -23,25 +24,44 @@ int print_help(const std::vector<Command>& commands) {
   return 0;
 }
 
-Command find_command(const std::string& name) {
+// Options of `run`, then a profile that has a command, then that command's arguments.
+int run_short_form(const std::vector<Command>& commands, std::span<char*> words) {
+  const Command& run = *std::ranges::find(commands, "run", &Command::name);
+  const Arguments arguments = parse_arguments(run, words);
+  if (arguments.has("help")) return print_help(commands);
+  if (arguments.operands.empty()) throw sys::Error("no agent is named; try `hutch claude`, or `hutch run` for a shell");
+  const std::string& name = arguments.operands[0];
   Strings names;
-  for (auto& command : all_commands()) {
-    if (command.name == name) return std::move(command);
-    names.emplace_back(command.name);
+  for (const auto& command : commands) names.emplace_back(command.name);
+  if (sys::contains(names, name)) throw sys::Error(sys::format("the options of a command go after its name: hutch {} OPTIONS", name));
+
+  const auto caller = config::Caller::current();
+  const Strings profiles = config::profile_names(caller);
+  if (sys::contains(profiles, name)) {
+    const Strings command = config::command_of(name, caller);
+    if (!command.empty()) return short_command(arguments, command);
+    throw sys::Error(sys::format("the profile {0} has no command; to run one with it: hutch run -p {0} -- COMMAND", sys::shell_word(name)));
   }
-  throw sys::Error("unknown command '" + name + "'; did you mean " + sys::nearest(name, names) +
-                   "? To sandbox a program: hutch run -- " + sys::shell_word(name));
+  for (const auto& built_in : config::built_in_profiles()) {
+    if (!config::parse_profile({.text = std::string(built_in.text)}).command.empty()) names.emplace_back(built_in.name);
+  }
+  throw sys::Error(sys::format("unknown command '{}'; did you mean {}? To sandbox a program: hutch run -- {}", name, sys::nearest(name, names), sys::shell_word(name)));
 }
 
-int dispatch(std::span<char*> words) {
-  if (words.empty()) throw sys::Error("no command given; try `hutch run`, or `hutch --help`");
+// `all` starts with hutch's own name.
+int dispatch(std::span<char*> all) {
+  const auto words = all.subspan(all.empty() ? 0 : 1);
+  if (words.empty()) throw sys::Error("no command given; try `hutch claude`, `hutch run`, or `hutch --help`");
   const std::string name = words[0];
   if (name == "--help" || name == "-h" || name == "help") return print_help(all_commands());
   if (name == "--version") {
     print("hutch " HUTCH_VERSION "\n");
     return 0;
   }
-  const Command command = find_command(name);
+  const std::vector<Command> commands = all_commands();
+  const auto found = std::ranges::find(commands, name, &Command::name);
+  if (found == commands.end()) return run_short_form(commands, all);
+  const Command& command = *found;
   const Arguments arguments = parse_arguments(command, words);
   if (!arguments.has("help")) return command.run(arguments);
   print(usage_of(command));
@@ -55,8 +75,8 @@ int main(int argc, char** argv) try {
   hutch::sys::fill_standard_descriptors();
   ::signal(SIGCHLD, SIG_DFL);  // If the caller ignored it, no child could be waited for.
   // All output is unbuffered, so there is nothing for the library's exit handlers to do.
-  ::_exit(hutch::cli::dispatch(std::span(argv, argc).subspan(argc > 0 ? 1 : 0)));
+  ::_exit(hutch::cli::dispatch(std::span(argv, argc)));
 } catch (const std::exception& error) {
   hutch::sys::tell(error.what());
-  return hutch::protocol::status_refused;
+  return hutch::plan::status_refused;
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "protocol/json.h"
+#include "plan/json.h"
 #include "sys/files.h"
 
 namespace hutch::cli {
@@ -31,19 +31,19 @@ void print_table(const std::vector<Strings>& rows, std::string_view indent) {
 
 void print_listing(bool as_json, const boost::json::value& json, const std::vector<Strings>& rows) {
   if (as_json) {
-    print(protocol::json_line(json));
+    print(plan::json_line(json));
   } else {
     print_table(rows);
   }
 }
 
 std::string size_text(uint64_t bytes) {
-  if (bytes < 1024) return std::to_string(bytes) + " B";
+  if (bytes < 1024) return sys::format("{} B", bytes);
   constexpr std::array units{"KiB", "MiB", "GiB", "TiB"};
   size_t unit = 0;
   uint64_t tenths = bytes * 10 / 1024;
   for (; tenths >= 10240 && unit + 1 < units.size(); ++unit) tenths /= 1024;
-  return std::to_string(tenths / 10) + "." + std::to_string(tenths % 10) + " " + units.at(unit);
+  return sys::format("{}.{} {}", tenths / 10, tenths % 10, units.at(unit));
 }
 
 }  // namespace hutch::cli

@@ -1,20 +1,22 @@
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "policy/make_plan.h"
-#include "protocol/json.h"
+#include "planner/make_plan.h"
+
+#include "plan/json.h"
+#include "settings/refresh.h"
 
 namespace hutch::cli {
 namespace {
 
-using protocol::Listener;
+using plan::Listener;
 
 void print_section(std::string_view title, const std::vector<Strings>& rows) {
   if (rows.empty()) return;
-  print("\n" + std::string(title) + "\n");
+  print(sys::format("\n{}\n", title));
   print_table(rows, "  ");
 }
 
-std::vector<Strings> network_rows(const protocol::NetworkPlan& network) {
+std::vector<Strings> network_rows(const plan::NetworkPlan& network) {
   if (!network.isolated) return {{"the host's, without isolation"}};
   std::vector<Strings> rows;
   for (const auto& rule : network.rules.deny) rows.push_back({"deny", rule.text(), rule.origin});
@@ -22,56 +24,78 @@ std::vector<Strings> network_rows(const protocol::NetworkPlan& network) {
     rows.push_back({"allow", rule.text() + (rule.port == 0 ? " (80, 443)" : ""), rule.origin});
   for (const auto& range : network.rules.addresses) rows.push_back({"address", range.text()});
   for (const auto& listener : network.listeners) {
-    if (listener.role == Listener::Role::host_port) rows.push_back({"host port", std::to_string(listener.port)});
+    if (listener.role == Listener::Role::host_port && listener.address.is_v4()) rows.push_back({"host port", std::to_string(listener.port)});
     if (listener.on_host())
-      rows.push_back({"publish", std::to_string(listener.port) + ":" + std::to_string(listener.target)});
+      rows.push_back({"publish", sys::format("{}:{}", listener.port, listener.target)});
   }
+  for (const uint16_t port : network.callback_ports) rows.push_back({"publish", sys::format("{}, while something inside listens on it", port)});
+  for (const auto& quiet : network.quiet) rows.push_back({"quiet", quiet.text(), quiet.rule.origin});
+  if (!network.log.empty()) rows.push_back({"log", network.log});
   for (const auto& relay : network.relays) {
-    rows.push_back({"relay", protocol::upstream_url(relay), relay.origin});
+    rows.push_back({"relay", plan::upstream_url(relay), relay.origin.text});
+    rows.push_back({"", sys::format("  {} from {}", relay.header, plan::describe_source(relay.secret))});
+    if (relay.own_credential == plan::Relay::OwnCredential::passed_on) rows.push_back({"", "  or the command's own credential"});
+    if (!relay.ca_file.empty()) rows.push_back({"", "  trusting " + relay.ca_file.text()});
     for (const auto& route : relay.routes) rows.push_back({"", "  " + route.text()});
   }
   if (rows.empty()) rows.push_back({"none"});
   return rows;
 }
 
-std::vector<Strings> process_rows(const protocol::Plan& plan) {
-  const protocol::Limits& limits = plan.limits;
+std::vector<Strings> process_rows(const plan::Plan& plan) {
+  const plan::Limits& limits = plan.limits;
   std::vector<Strings> rows;
   const auto add = [&](bool present, const char* name, const std::string& value) {
     if (present) rows.push_back({name, value});
   };
-  add(limits.timeout.count() != 0, "timeout", std::to_string(limits.timeout.count()) + " ms");
+  add(limits.timeout.count() != 0, "timeout", sys::format("{} ms", limits.timeout.count()));
   add(limits.memory != 0, "memory", size_text(limits.memory));
   add(limits.pids != 0, "pids", std::to_string(limits.pids));
-  add(limits.cpus != 0, "cpus", std::to_string(limits.cpus).substr(0, 4));
+  add(limits.cpus != 0, "cpus", sys::format("{}", limits.cpus));
   add(limits.tmp_size != 0, "tmp size", size_text(limits.tmp_size));
   add(!limits.cgroup_parent.empty(), "cgroup", limits.cgroup_parent);
-  add(plan.process.filter != protocol::SyscallFilter::standard, "nested", "user namespaces are permitted");
+  add(plan.process.filter != plan::SyscallFilter::standard, "nested", "user namespaces are permitted");
+  add(plan.engine.has_value(), "containers", "a private engine");
+  add(plan.process.directory != plan.project, "directory", plan.process.directory);
+  add(!plan.report_file.empty(), "report", plan.report_file);
   add(!plan.process.wrapper.empty(), "exec wrapper", plan.process.wrapper);
   add(!plan.process.killer.empty(), "exec killer", plan.process.killer);
   return rows;
 }
 
-void print_plan(const protocol::Plan& plan, const policy::Caller& caller) {
-  print_table({{"project", caller.shown(plan.project) + " (" + plan.project_mode + ")"},
+std::vector<Strings> import_rows(const plan::Plan& plan, const config::Caller& caller) {
+  std::vector<Strings> rows;
+  for (const auto& import : plan.imports) {
+    if (import.files.empty()) continue;
+    rows.push_back({caller.shown(import.target), sys::counted(import.files.size(), "file"), import.origin.text});
+    for (const auto& file : import.files) {
+      for (const auto& secret : file.withheld) rows.push_back({"  withheld", sys::format("{}: {}", caller.shown(file.target), secret)});
+    }
+  }
+  return rows;
+}
+
+void print_plan(const plan::Plan& plan, const config::Caller& caller) {
+  print_table({{"project", sys::format("{} ({})", caller.shown(plan.project), name_of(plan.project_mode))},
                {"profiles", sys::join(plan.profiles, ", ")}});
   std::vector<Strings> rows;
   for (const auto& step : plan.view.steps) {
-    const bool moved =
-        !step.source.empty() && step.source != step.target && step.label != "state" && step.label != "project";
-    rows.push_back({protocol::access_of(step), step.label,
-                    caller.shown(step.target) + (moved ? " -> " + step.source : ""), step.origin});
+    const bool is_moved = step.purpose == plan::Purpose::socket && step.source != step.target;
+    const std::string from = step.kind == plan::MountStep::Kind::symlink ? step.content : is_moved ? step.source.text() : "";
+    rows.push_back({plan::access_of(step), std::string(name_of(step.purpose)), caller.shown(step.target) + (from.empty() ? "" : " -> " + from), step.origin.text});
   }
   print_section("files", std::exchange(rows, {}));
-  for (const auto& skipped : plan.skipped) rows.push_back({caller.shown(skipped.path), skipped.reason, skipped.origin});
+  print_section("imported", import_rows(plan, caller));
+  for (const auto& skipped : plan.skipped) rows.push_back({caller.shown(skipped.path), skipped.reason, skipped.origin.text});
   print_section("skipped", std::exchange(rows, {}));
   for (const auto& variable : plan.process.environment)
-    rows.push_back({variable.name + (variable.passed ? " (passed)" : "=" + variable.value), variable.origin});
+    rows.push_back({variable.name + (variable.passed ? " (passed)" : "=" + variable.value), variable.origin.text});
   print_section("environment", std::exchange(rows, {}));
   print_section("network", network_rows(plan.network));
   print_section("process", process_rows(plan));
-  for (const auto& gap : plan.unenforced) rows.push_back({gap.id, gap.reason + "; fix: " + gap.fix});
+  for (const auto& gap : plan.unenforced) rows.push_back({gap.id, sys::format("{}; fix: {}", gap.reason, gap.fix)});
   print_section("unenforced", std::exchange(rows, {}));
+  for (const auto& warning : plan.warnings) rows.push_back({warning});
   for (const auto& hint : plan.hints) rows.push_back({hint});
   print_section("notes", rows);
 }
@@ -79,10 +103,14 @@ void print_plan(const protocol::Plan& plan, const policy::Caller& caller) {
 }  // namespace
 
 int plan_command(const Arguments& arguments) {
-  const auto caller = policy::Caller::current();
-  const protocol::Plan plan = policy::make_plan(arguments.settings, caller);
+  const auto caller = config::Caller::current();
+  plan::Plan plan = planner::make_plan(arguments.settings, caller);
+  // A launch reads the files of an imported directory only when they have changed.
+  for (auto& import : plan.imports) {
+    for (auto& file : import.files) file.withheld = settings::imported_content(file).withheld;
+  }
   if (arguments.has("json")) {
-    print(protocol::to_json(plan));
+    print(plan::to_json(plan));
   } else {
     print_plan(plan, caller);
   }
@@ -90,16 +118,16 @@ int plan_command(const Arguments& arguments) {
 }
 
 int profiles_command(const Arguments& arguments) {
-  const auto caller = policy::Caller::current();
+  const auto caller = config::Caller::current();
   if (!arguments.operands.empty()) {
-    print(policy::find_profile(arguments.operands[0], caller, caller.directory).text);
+    print(config::find_profile(arguments.operands[0], caller).text);
     return 0;
   }
   std::vector<Strings> rows{{"NAME", "KIND", "FROM", "DESCRIPTION"}};
-  for (const auto& name : policy::profile_names(caller)) {
+  for (const auto& name : config::profile_names(caller)) {
     try {
-      const policy::Profile profile = policy::parse_profile(policy::find_profile(name, caller, caller.directory));
-      rows.push_back({name, profile.is_base ? "base" : "add-on", profile.file.empty() ? "built in" : "yours",
+      const config::Profile profile = config::parse_profile(config::find_profile(name, caller));
+      rows.push_back({name, profile.is_base ? "base" : profile.command.empty() ? "add-on" : "agent", profile.file.empty() ? "built in" : "yours",
                       profile.description});
     } catch (const std::exception& error) {
       rows.push_back({name, "broken", "yours", error.what()});

@@ -17,7 +17,7 @@ Strings supervisor_arguments(const Host& host, const Policy& policy) {
     const std::string path = socket.host_path.starts_with('/')
                                  ? socket.host_path
                                  : sys::join_path(sys::current_directory(), socket.host_path);
-    words.push_back(socket.inside_path.empty() ? "--socket=" + path : "--socket-at=" + socket.inside_path + "=" + path);
+    words.push_back(socket.inside_path.empty() ? "--socket=" + path : sys::format("--socket-at={}={}", socket.inside_path, path));
   }
   if (host.exec)
     words.insert(words.end(), {"--exec-wrapper=" + host.exec->wrapper, "--exec-killer=" + host.exec->killer});
@@ -46,22 +46,22 @@ std::string Host::installed_executable() {
 Sandbox Host::create(const Policy& policy) const {
   return client::at_edge([&] {
     auto state = std::make_unique<Sandbox::State>();
-    protocol::Channel theirs;
-    std::tie(state->channel, theirs) = protocol::Channel::pair();
+    ipc::Channel theirs;
+    std::tie(state->channel, theirs) = ipc::Channel::pair();
     const sys::Fd errors(sys::must("create a memory file", ::memfd_create, "errors", MFD_CLOEXEC));
     state->supervisor = sys::spawn({.arguments = supervisor_arguments(*this, policy),
                                     .environment = sys::whole_environment(),
                                     .descriptors = {-1, -1, errors.get(), theirs.fd()}});
     theirs.close();
     auto news = state->channel.receive();
-    const auto* attached = news ? news->as<protocol::Attached>() : nullptr;
+    const auto* attached = news ? news->as<ipc::Attached>() : nullptr;
     if (attached == nullptr) {
       state->supervisor.wait();
       throw Error(complaint_in(errors.get(), executable));
     }
     state->name = attached->name;
     state->project = attached->project;
-    state->door = protocol::Channel(std::move(news->descriptors.at(0)));
+    state->spawner = ipc::Channel(std::move(news->descriptors.at(0)));
     return Sandbox(std::move(state));
   });
 }

@@ -1,13 +1,13 @@
 #include <algorithm>
 
 #include "client/state.h"
-#include "protocol/capture.h"
-#include "protocol/streams.h"
+#include "ipc/capture.h"
+#include "ipc/streams.h"
 
 namespace hutch {
 namespace {
 
-protocol::Spawn request_for(const Command& command, bool contained) {
+ipc::Spawn request_for(const Command& command, bool contained) {
   if (command.arguments.empty()) throw Error("the command is empty; give it at least a program");
   client::check_no_nul(command.arguments);
   client::check_no_nul(command.environment);
@@ -22,9 +22,9 @@ protocol::Spawn request_for(const Command& command, bool contained) {
           .contained = contained};
 }
 
-Result collect(const protocol::Channel& door, const protocol::Spawn& request, const RunOptions& options) {
+Result collect(const ipc::Channel& spawner, const ipc::Spawn& request, const RunOptions& options) {
   auto captured = client::at_edge([&] {
-    return protocol::capture(door, request,
+    return ipc::capture(spawner, request,
                              {.input = options.input, .deadline = options.deadline, .max_bytes = options.max_output});
   });
   return {.exit = client::exit_of(captured.wait_status, std::move(captured.start_error), std::move(captured.warnings)),
@@ -34,12 +34,12 @@ Result collect(const protocol::Channel& door, const protocol::Spawn& request, co
           .truncated = captured.truncated};
 }
 
-Denial public_denial(const protocol::Denial& denial) {
-  return {.host = denial.host, .port = denial.port, .count = denial.count, .reason = denial.reason, .fix = denial.fix};
+Denial public_denial(const plan::Denial& denial) {
+  return {.host = denial.host, .port = denial.port, .count = denial.count, .reason = denial.refusal.explained(), .fix = denial.refusal.fix};
 }
 
-Report public_report(const protocol::Finished& finished) {
-  const protocol::Report& from = finished.report;
+Report public_report(const ipc::Finished& finished) {
+  const plan::Report& from = finished.report;
   Report report{.name = from.name,
                 .teardown_verified = from.teardown.verified,
                 .timed_out = from.timed_out,
@@ -55,7 +55,7 @@ Report public_report(const protocol::Finished& finished) {
 void client::check_no_nul(const Strings& words) {
   for (const auto& word : words) {
     if (word.find('\0') != std::string::npos)
-      throw Error("cannot pass '" + sys::printable(word.substr(0, 80)) + "': it holds a NUL character");
+      throw Error(sys::format("cannot pass '{}': it holds a NUL character", sys::printable(word.substr(0, 80))));
   }
 }
 
@@ -67,11 +67,12 @@ Sandbox::State::~State() {
 
 void Sandbox::State::hear_supervisor() {
   auto news = client::at_edge([&] { return channel.receive(); });
-  if (const auto* denial = news ? news->as<protocol::Denial>() : nullptr) {
-    denials.push_back(public_denial(*denial));
+  if (const auto* denial = news ? news->as<plan::Denial>() : nullptr) {
+    constexpr size_t most_unread_denials = 1000;
+    if (denials.size() < most_unread_denials) denials.push_back(public_denial(*denial));
     return;
   }
-  const auto* finished = news ? news->as<protocol::Finished>() : nullptr;
+  const auto* finished = news ? news->as<ipc::Finished>() : nullptr;
   report = finished != nullptr
                ? public_report(*finished)
                : Report{.name = name, .warnings = {"the sandbox's supervisor died, so the teardown was not verified"}};
@@ -97,20 +98,20 @@ Process Sandbox::exec(const Command& command, const Streams& streams) const {
     std::array passed{streams.input, streams.output, streams.error};
     const sys::Fd null = std::ranges::min(passed) < 0 ? sys::open_file("/dev/null", O_RDWR) : sys::Fd();
     for (int& fd : passed) fd = fd < 0 ? null.get() : fd;
-    protocol::check_streams(passed);
+    ipc::check_streams(passed);
     auto process = std::make_unique<Process::State>(
-        Process::State{protocol::Session(state_->door, request_for(command, false), passed)});
+        ipc::Session(state_->spawner, request_for(command, false), passed));
     process->session.await_start();
     return Process(std::move(process));
   });
 }
 
 Result Sandbox::run(const Command& command, const RunOptions& options) const {
-  return collect(state_->door, request_for(command, false), options);
+  return collect(state_->spawner, request_for(command, false), options);
 }
 
 Result Sandbox::probe(const Command& command, Milliseconds deadline) const {
-  return collect(state_->door, request_for(command, true), {.deadline = std::max(deadline, Milliseconds(1))});
+  return collect(state_->spawner, request_for(command, true), {.deadline = std::max(deadline, Milliseconds(1))});
 }
 
 std::vector<Denial> Sandbox::take_denials() {
@@ -126,7 +127,7 @@ bool Sandbox::has_ended() {
 }
 
 Report Sandbox::stop(Milliseconds grace) {
-  const protocol::Stop request{static_cast<uint32_t>(std::clamp<long>(grace.count(), 0, UINT32_MAX))};
+  const ipc::Stop request{static_cast<uint32_t>(std::clamp<long>(grace.count(), 0, UINT32_MAX))};
   client::at_edge([&] { return state_->channel.send(request); });
   const std::scoped_lock lock(state_->mutex);
   while (!state_->report) state_->hear_supervisor();

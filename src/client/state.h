@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "hutch/hutch.h"
-#include "protocol/session.h"
+#include "ipc/session.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/process.h"
@@ -11,7 +11,10 @@
 namespace hutch {
 
 struct Process::State {
-  protocol::Session session;
+  explicit State(ipc::Session started) : session(std::move(started)) {}
+
+  ipc::Session session;
+  std::mutex mutex;  // For reading news. Signals need none.
 };
 
 struct Sandbox::State {
@@ -25,8 +28,8 @@ struct Sandbox::State {
   void hear_pending();
 
   sys::Child supervisor;
-  protocol::Channel channel;
-  protocol::Channel door;
+  ipc::Channel channel;
+  ipc::Channel spawner;
 
   std::string name;
   std::string project;

@@ -23,6 +23,7 @@ void restrict_files(uint64_t supported) {
   constexpr uint64_t read = landlock::read_file | landlock::read_directory;
   for (const char* directory : {"/etc", "/usr", "/lib", "/lib64", "/nix/store"}) allow(directory, read);
   allow(sys::parent_path(sys::real_path("/etc/resolv.conf").value_or("/etc/resolv.conf")), read);
+  allow("/etc/ssl/certs", read);  // On some systems it is a link into /var/lib.
   allow(sys::get_env("SSL_CERT_DIR").value_or("/etc"), read);
   for (const char* service : {"/run/nscd", "/run/systemd/resolve", "/run/avahi-daemon", "/var/lib/sss/pipes"})
     allow(service, read | landlock::resolve_unix);

@@ -1,23 +1,39 @@
 #pragma once
 
-#include "gateway/asio.h"
-#include "gateway/journal.h"
+#include <sys/eventfd.h>
+
+#include "gateway/connection_log.h"
+#include "gateway/dns/resolver.h"
+#include "http/peer.h"
 
 namespace hutch::gateway {
 
-// What all of the gateway's services share. It has one thread, so none of this is locked.
-struct Context {
-  asio::io_context& io;
-  const protocol::NetworkPlan& plan;
-  Journal& journal;
-  protocol::Channel init;
-  std::vector<sys::Pipe> spare_pipes;
+namespace asio = http::asio;
+namespace beast = http::beast;
+using http::ErrorCode;
+using http::into;
+using http::Socket;
+using http::Task;
 
+// What all of the gateway's services share. They run on one thread, so none of this is locked.
+struct Context {
+  // A task's failure ends that task alone. Unless a peer merely went away, the user hears of it.
+  void start(Task<> task) const;
   // A new TCP socket in the sandbox's network namespace.
   [[nodiscard]] sys::Fd socket_inside(int family) const;
-};
+  // Starts a task for each connection, until `acceptor` is closed.
+  Task<> accept_all(std::shared_ptr<http::Acceptor> acceptor, std::function<Task<>(Socket)> serve);
+  // Starts that for a listening TCP socket.
+  std::shared_ptr<http::Acceptor> listen(sys::Fd listener, int family, std::function<Task<>(Socket)> serve);
 
-// Accepts on `listener` for ever, and starts a task for each connection.
-Task<> accept_all(Context& context, sys::Fd listener, sys::Address address, std::function<Task<>(Socket)> serve);
+  asio::io_context& io;
+  const plan::NetworkPlan& plan;
+  ConnectionLog& connections;
+  ipc::Channel init;
+  Resolver resolver{io};
+  std::optional<asio::ssl::context> proxy_trust;  // For an outer proxy that speaks TLS.
+  std::vector<sys::Pipe> spare_pipes;
+  sys::Fd spare_descriptor{::eventfd(0, EFD_CLOEXEC)};
+};
 
 }  // namespace hutch::gateway

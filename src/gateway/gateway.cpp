@@ -1,10 +1,11 @@
 #include "gateway/gateway.h"
 
 #include "gateway/confine.h"
-#include "gateway/proxy.h"
-#include "gateway/relay.h"
-#include "gateway/stub.h"
-#include "gateway/tunnel.h"
+#include "gateway/proxy/callback.h"
+#include "gateway/proxy/proxy.h"
+#include "gateway/credentials/relay.h"
+#include "gateway/dns/stub.h"
+#include "gateway/proxy/tunnel.h"
 // After asio.h.
 #include <boost/asio/posix/stream_descriptor.hpp>
 
@@ -13,7 +14,7 @@
 namespace hutch::gateway {
 namespace {
 
-using protocol::Listener;
+using plan::Listener;
 
 Task<> serve_connection(Context& context, Stub& stub, Relays& relays, const Listener& listener, Socket client) {
   switch (listener.role) {
@@ -38,25 +39,26 @@ void finish_sending(Context& context) {
   context.io.restart();
   while (Clock::now() < deadline && context.io.poll_one() > 0) {
   }
-  while (context.journal.is_sending() && context.io.run_one_until(deadline) > 0) {
+  while (context.connections.is_sending() && context.io.run_one_until(deadline) > 0) {
   }
 }
 
 }  // namespace
 
-void run_gateway(const protocol::Channel& supervisor) {
+void run_gateway(const ipc::Channel& supervisor) {
   auto order = supervisor.receive();
-  const auto* plan = order ? order->as<protocol::NetworkPlan>() : nullptr;
+  const auto* plan = order ? order->as<plan::NetworkPlan>() : nullptr;
   if (plan == nullptr) throw sys::Error("the gateway got no plan");
   auto& descriptors = order->descriptors;
   constexpr size_t first_listener = 2;
   descriptors.resize(first_listener + plan->listeners.size() + 1);
 
   asio::io_context io(1);
-  Journal journal(supervisor, std::move(descriptors.back()));
-  Context context{.io = io, .plan = *plan, .journal = journal, .init = protocol::Channel(std::move(descriptors[0]))};
+  ConnectionLog connections(supervisor, std::move(descriptors.back()));
+  Context context{.io = io, .plan = *plan, .connections = connections, .init = ipc::Channel(std::move(descriptors[0]))};
   Stub stub(context);
-  Relays relays(context, protocol::Channel(std::move(descriptors[1])));
+  Relays relays(context, ipc::Channel(std::move(descriptors[1])));
+  if (has_tls_proxy()) context.proxy_trust.emplace(asio::ssl::context::tls_client).set_default_verify_paths();
   sys::set_descriptor_limit();
   asio::posix::stream_descriptor lifeline(io, sys::duplicate(supervisor.fd()).release());
   confine_gateway();
@@ -67,16 +69,19 @@ void run_gateway(const protocol::Channel& supervisor) {
     const auto serve = [&context, &stub, &relays, &listener](Socket client) {
       return serve_connection(context, stub, relays, listener, std::move(client));
     };
-    start(io, listener.role == Listener::Role::dns_udp
-                  ? stub.serve_udp(std::move(socket))
-                  : accept_all(context, std::move(socket), listener.address, serve));
+    if (listener.role == Listener::Role::dns_udp) {
+      context.start(stub.serve_udp(std::move(socket)));
+    } else {
+      context.listen(std::move(socket), listener.address.family(), serve);
+    }
   }
+  for (const uint16_t port : plan->callback_ports) context.start(publish_while_served(context, port));
   lifeline.async_wait(asio::posix::descriptor_base::wait_read, [&](const ErrorCode&) { io.stop(); });
   // Asio made the shared socket non-blocking, which would drop denials when the supervisor is busy.
   lifeline.native_non_blocking(false);
   io.run();
   finish_sending(context);
-  journal.log_open_connections();
+  connections.log_open_connections();
   ::_exit(0);  // Without waiting for a thread that is stuck in a lookup.
 }
 

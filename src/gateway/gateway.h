@@ -1,10 +1,10 @@
 #pragma once
 
-#include "protocol/channel.h"
+#include "ipc/channel.h"
 
 namespace hutch::gateway {
 
 // Takes its plan and sockets from the supervisor, and serves them until the supervisor hangs up.
-[[noreturn]] void run_gateway(const protocol::Channel& supervisor);
+[[noreturn]] void run_gateway(const ipc::Channel& supervisor);
 
 }  // namespace hutch::gateway

@@ -4,9 +4,10 @@
 #include <list>
 
 #include "inspect/search.h"
-#include "policy/make_plan.h"
-#include "protocol/wire.h"
-#include "supervisor/probe.h"
+#include "planner/make_plan.h"
+#include "ipc/wire.h"
+#include "settings/kept_state.h"
+#include "supervisor/launch/probe.h"
 #include "sys/path.h"
 #include "sys/temporary.h"
 #include "sys/unix_socket.h"
@@ -14,7 +15,7 @@
 namespace hutch::inspect {
 namespace {
 
-using protocol::MountStep;
+using plan::MountStep;
 
 constexpr const char* worker_path = "/dev/.hutch";
 
@@ -35,55 +36,55 @@ struct Canary {
   sys::Fd listener;
 };
 
-protocol::Plan with_audit_tools(protocol::Plan plan, const Canary& canary) {
+plan::Plan with_audit_tools(plan::Plan plan, const Canary& canary) {
   for (auto& step : plan.view.steps) {
     if (step.kind != MountStep::Kind::overlay) continue;
     // The same files, without starting a draft.
     step.layers.insert(step.layers.begin(),
-                       sys::try_lstat(step.source) ? step.source : canary.directory.path() + "/empty");
-    step.source.clear();
+                       sys::try_lstat(step.source) ? step.source : sys::Path(canary.directory.path()) / "empty");
+    step.source = {};
   }
-  const std::string inherited = canary.directory.path() + "/inherited";
+  
+  const sys::Path inherited = sys::Path(canary.directory.path()) / "inherited";
   plan.view.steps.push_back({.target = inherited, .source = inherited, .read_only = true});
-  plan.view.steps.push_back({.target = worker_path, .source = sys::own_executable(), .read_only = true});
+  plan.view.steps.push_back({.target = sys::Path(worker_path), .source = sys::Path(sys::own_executable()), .read_only = true});
   return plan;
 }
 
-Strings profiles_to_audit(const std::vector<policy::Setting>& flags, const policy::Caller& caller) {
+Strings profiles_to_audit(const std::vector<config::Setting>& flags, const config::Caller& caller) {
   Strings names;
   for (const auto& flag : flags) {
-    if (flag.key == "profile") names.push_back(flag.value);
+    if (flag.key == config::Key::profile) names.push_back(flag.value);
   }
   if (!names.empty()) return names;
-  for (const auto& name : policy::profile_names(caller)) {
-    if (policy::parse_profile(policy::find_profile(name, caller, caller.directory)).is_base) names.push_back(name);
+  for (const auto& name : config::profile_names(caller)) {
+    if (config::parse_profile(config::find_profile(name, caller)).is_base) names.push_back(name);
   }
   return names;
 }
 
-std::vector<policy::Setting> flags_for(const std::string& profile, std::vector<policy::Setting> flags,
-                                       const policy::Caller& caller) {
-  std::erase_if(flags, [](const auto& flag) { return flag.key == "profile"; });
+std::vector<config::Setting> flags_for(const std::string& profile, std::vector<config::Setting> flags,
+                                       const config::Caller& caller) {
+  std::erase_if(flags, [](const auto& flag) { return flag.key == config::Key::profile; });
   // No run can have the home directory as its project by default, so there is none to audit.
   const bool names_project = std::ranges::any_of(flags, [](const auto& flag) {
-    return flag.key == "project" || flag.key == "files.project" || flag.key == "files.rw";
+    return flag.key == config::Key::project || flag.key == config::Key::project_mode || flag.key == config::Key::rw;
   });
   if (!names_project && sys::is_within(caller.home, caller.directory))
-    flags.push_back({.key = "files.project", .value = "none", .origin = "audit", .from_flag = true});
-  flags.push_back({.key = "profile", .value = profile, .origin = "--profile", .from_flag = true});
+    flags.push_back(config::Setting::flag(config::Key::project_mode, "none"));
+  flags.push_back(config::Setting::flag(config::Key::profile, profile));
   return flags;
 }
 
 class Subject {
  public:
-  Subject(protocol::Plan plan, const Canary& canary, size_t index)
-      : index(index), plan_(std::move(plan)), canary_(canary), sandbox_(with_audit_tools(plan_, canary)) {}
+  Subject(plan::Plan plan, const Canary& canary, size_t index)
+      : index(index), plan_(std::move(plan)), canary_(canary), kept_(plan_, notices_), sandbox_(with_audit_tools(plan_, canary)) {}
 
   [[nodiscard]] std::string ask(const std::string& question, std::string_view input = "") const {
-    protocol::Captured answer = sandbox_.run({worker_path, "__audit", question}, Milliseconds(0), input);
+    ipc::Captured answer = sandbox_.run({worker_path, "__audit", question}, Milliseconds(0), input);
     if (!answer.succeeded()) {
-      throw sys::Error("the audit failed inside the sandbox: " + answer.start_error +
-                       std::string(sys::trim(answer.errors)));
+      throw sys::Error(sys::format("the audit failed inside the sandbox: {}{}", answer.start_error, sys::trim(answer.errors)));
     }
     return std::move(answer.output);
   }
@@ -92,10 +93,10 @@ class Subject {
     const auto start = Clock::now();
     const std::string answer = ask("search", baseline);
     Searched found;
-    protocol::WireReader reader(answer);
+    ipc::WireReader reader(answer);
     reader(found);
     for (const auto& path : found.blind)
-      result.faults.push_back("the baseline skipped " + path + ", which this sandbox inherits");
+      result.faults.push_back(sys::format("the baseline skipped {}, which this sandbox inherits", path));
     if (std::erase(found.inherited.sockets, canary_.socket) == 0)
       result.faults.emplace_back("the control socket was not found through the baseline");
     for (const Walked* part : {&found.inherited, &found.own}) {
@@ -112,9 +113,9 @@ class Subject {
 
  private:
   [[nodiscard]] Endpoint judge(const std::string& path, bool is_socket) const {
-    const bool granted = is_socket ? sys::contains(plan_.process.sockets, path)
+    const bool granted = is_socket ? std::ranges::count(plan_.process.sockets, sys::Path(path)) > 0
                                    : std::ranges::any_of(plan_.view.steps, [&](const auto& step) {
-                                       return step.target == path && step.label == "path";
+                                       return step.target == sys::Path(path) && step.purpose == plan::Purpose::path;
                                      });
     return {.path = path,
             .is_socket = is_socket,
@@ -122,8 +123,10 @@ class Subject {
             .blocked = is_socket && !granted && plan_.process.block_host_sockets};
   }
 
-  protocol::Plan plan_;
+  plan::Plan plan_;
   const Canary& canary_;
+  Strings notices_;
+  settings::KeptState kept_;
   supervisor::ProbeSandbox sandbox_;
 };
 
@@ -133,15 +136,15 @@ bool ProfileAudit::ok() const { return faults.empty() && std::ranges::all_of(end
 
 bool Audit::ok() const { return std::ranges::all_of(profiles, &ProfileAudit::ok); }
 
-Audit audit(const std::vector<policy::Setting>& flags, const policy::Caller& caller,
+Audit audit(const std::vector<config::Setting>& flags, const config::Caller& caller,
             const std::function<void(const std::string&)>& show_progress) {
-  const bool by_default = std::ranges::count(flags, "profile", &policy::Setting::key) == 0;
+  const bool by_default = std::ranges::count(flags, config::Key::profile, &config::Setting::key) == 0;
   Audit result;
-  std::map<size_t, protocol::Plan> plans;
+  std::map<size_t, plan::Plan> plans;
   for (const auto& name : profiles_to_audit(flags, caller)) {
     result.profiles.push_back({.profile = name});
     try {
-      plans.emplace(result.profiles.size() - 1, policy::make_plan(flags_for(name, flags, caller), caller));
+      plans.emplace(result.profiles.size() - 1, planner::make_plan(flags_for(name, flags, caller), caller));
     } catch (const sys::Error& error) {
       if (!by_default) throw;
       result.profiles.back().skipped = error.what();
@@ -156,16 +159,16 @@ Audit audit(const std::vector<policy::Setting>& flags, const policy::Caller& cal
     try {
       tables.emplace_back(subjects.emplace_back(std::move(plan), canary, index).ask("table"));
     } catch (const sys::Error& error) {
-      if (!by_default || !std::string_view(error.what()).starts_with("cannot mount overlay")) throw;
+      if (!by_default || error.fault() != sys::Fault::mount_overlay) throw;
       result.profiles[index].skipped = error.what();
     }
   }
   const auto start = Clock::now();
   const Baseline baseline = walk_baseline(
-      tables, [&](uint64_t entries) { show_progress("the host: " + std::to_string(entries) + " entries"); });
+      tables, [&](uint64_t entries) { show_progress(sys::format("the host: {} entries", entries)); });
   result.baseline_entries = baseline.walked.entries;
   result.baseline_milliseconds = milliseconds_since(start);
-  protocol::WireWriter writer;
+  ipc::WireWriter writer;
   writer(baseline);
   const std::string encoded = writer.take();
   for (const auto& subject : subjects) {
@@ -179,9 +182,9 @@ std::string answer_inside(const std::string& question) {
   if (question == "table") return read_own_mountinfo();
   const std::string input = sys::read_all(STDIN_FILENO, SIZE_MAX, "the baseline");
   Baseline baseline;
-  protocol::WireReader reader(input);
+  ipc::WireReader reader(input);
   reader(baseline);
-  protocol::WireWriter writer;
+  ipc::WireWriter writer;
   writer(search_inside(baseline, MountTable(read_own_mountinfo())));
   return writer.take();
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "inspect/walk.h"
-#include "policy/profile.h"
+#include "config/profile.h"
 
 namespace hutch::inspect {
 
@@ -33,7 +33,7 @@ struct Audit {
 };
 
 // Audits each profile among the flags, or every base, with the other flags.
-Audit audit(const std::vector<policy::Setting>& flags, const policy::Caller& caller,
+Audit audit(const std::vector<config::Setting>& flags, const config::Caller& caller,
             const std::function<void(const std::string&)>& show_progress);
 
 // The part that runs inside a sandbox. It answers "table" or "search", whose input is on stdin.

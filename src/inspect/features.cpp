@@ -2,12 +2,11 @@
 
 #include <sys/prctl.h>
 
-#include "engine/id_maps.h"
-#include "policy/cgroups.h"
-#include "policy/containers.h"
-#include "protocol/channel.h"
-#include "supervisor/cgroup.h"
-#include "supervisor/diagnosis.h"
+#include "images/id_maps.h"
+#include "planner/process/containers.h"
+#include "ipc/channel.h"
+#include "supervisor/launch/cgroup.h"
+#include "supervisor/launch/diagnosis.h"
 #include "sys/landlock.h"
 #include "sys/mounts.h"
 #include "sys/path.h"
@@ -22,8 +21,8 @@ using Attempt = std::function<std::string()>;
 constexpr unsigned long all_namespaces =
     CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_NEWNET;
 
-void in_child(const policy::Caller& caller, unsigned long namespaces, const std::function<void()>& body) {
-  const auto ends = protocol::Channel::pair();
+void in_child(const config::Caller& caller, unsigned long namespaces, const std::function<void()>& body) {
+  const auto ends = ipc::Channel::pair();
   const auto run = [&] {
     try {
       if (namespaces != 0)
@@ -32,15 +31,15 @@ void in_child(const policy::Caller& caller, unsigned long namespaces, const std:
       body();
       return 0;
     } catch (const sys::Error& error) {
-      ends.second.send(protocol::Failure{.message = error.what(), .code = error.code()});
+      ends.second.send(ipc::Failure::of(error));
       return 1;
     }
   };
   if (sys::fork_child(run, namespaces).wait() == 0) return;
   auto news = ends.first.has_input() ? ends.first.receive() : std::nullopt;
-  const protocol::Failure failure =
-      news ? *news->as<protocol::Failure>() : protocol::Failure{.message = "the test process was killed"};
-  throw sys::Error(failure.message, failure.code);
+  const ipc::Failure failure =
+      news ? *news->as<ipc::Failure>() : ipc::Failure{.message = "the test process was killed"};
+  throw failure.error();
 }
 
 Check run_check(std::string id, bool required, const std::string& remedy, const Attempt& attempt) {
@@ -65,7 +64,7 @@ void try_landlock() {
     throw sys::Error("it works, but is older than ABI 9, so host sockets under granted paths can be dialled");
 }
 
-std::string try_overlay(const policy::Caller& caller) {
+std::string try_overlay(const config::Caller& caller) {
   std::string near = caller.state_directory;  // Drafts go there, so its file system is the one to try.
   while (near != "/" && !sys::try_lstat(near)) near = sys::parent_path(near);
   const sys::TemporaryDirectory scratch(near + "/.hutch-doctor");
@@ -80,7 +79,7 @@ std::string try_overlay(const policy::Caller& caller) {
 }
 
 std::string try_cgroup() {
-  const auto parent = policy::find_delegated_cgroup({"memory", "pids", "cpu"});
+  const auto parent = planner::find_delegated_cgroup({"memory", "pids", "cpu"});
   if (!parent) {
     throw sys::Error(
         "no cgroup v2 with the memory, pids and cpu controllers is delegated, so limits fall back to rlimits");
@@ -89,19 +88,19 @@ std::string try_cgroup() {
   return *parent;
 }
 
-std::string try_podman() {
-  const std::string podman = policy::find_podman();
+std::string try_podman(const config::Caller& caller) {
+  const std::string podman = planner::find_podman(sys::HostFiles(), caller);
   const sys::Output output =
       sys::run_program({.arguments = {podman, "--version"}, .environment = sys::whole_environment(), .directory = "/"},
                        std::chrono::seconds(5));
   if (output.wait_status != 0) throw sys::Error(podman + " --version failed");
   const std::string version(sys::trim(output.text));
-  return version + (version.find(" 4.3.") != std::string::npos ? "; " + std::string(protocol::old_podman_warning) : "");
+  return version + (version.find(" 4.3.") != std::string::npos ? sys::format("; {}", plan::old_podman_warning) : "");
 }
 
 }  // namespace
 
-std::vector<Check> check_features(const policy::Caller& caller) {
+std::vector<Check> check_features(const config::Caller& caller) {
   const auto isolated = [&](unsigned long namespaces, const std::function<void()>& body) -> Attempt {
     return [&caller, namespaces, body] {
       in_child(caller, namespaces, body);
@@ -127,13 +126,13 @@ std::vector<Check> check_features(const policy::Caller& caller) {
                 "use a newer kernel with landlock in its lsm= list; until then, check with `hutch audit`",
                 isolated(0, try_landlock)),
       run_check("overlayfs", false, newer, [&] { return try_overlay(caller); }),
-      run_check("cgroup", false, std::string(policy::delegation_remedy), try_cgroup),
+      run_check("cgroup", false, std::string(planner::delegation_remedy), try_cgroup),
       run_check("subuids", false, "only --containers needs them",
                 [&] {
-                  engine::run_fully_mapped(policy::find_subordinate_ids(caller), [] {});
+                  images::run_fully_mapped(planner::find_subordinate_ids(sys::HostFiles(), caller), [] {});
                   return "mapped";
                 }),
-      run_check("podman", false, "only --containers needs it", try_podman),
+      run_check("podman", false, "only --containers needs it", [&] { return try_podman(caller); }),
   };
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/caller.h"
+#include "config/caller.h"
 #include "sys/text.h"
 
 namespace hutch::inspect {
@@ -14,6 +14,6 @@ struct Check {
 };
 
 // Tries each thing that hutch uses, for real, in a throwaway process.
-std::vector<Check> check_features(const policy::Caller& caller);
+std::vector<Check> check_features(const config::Caller& caller);
 
 }  // namespace hutch::inspect

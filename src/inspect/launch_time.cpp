@@ -50,14 +50,9 @@ LaunchVerdict judge_launch(const LaunchTimer& timer, double max_setup_ms, std::s
   verdict.setup_ms = fastest.value_or(launch_deadline_ms);
   verdict.ok = fastest && *fastest < max_setup_ms;
   if (verdict.ok) return verdict;
-  verdict.problem = "hutch " HUTCH_VERSION " took " + std::string(fastest ? "" : "over ") +
-                    std::to_string(std::lround(verdict.setup_ms)) + " ms to launch, and the limit is " +
-                    std::to_string(std::lround(max_setup_ms)) + " ms; this host has " +
-                    sys::counted(verdict.mounts, "mount") + ", " + std::to_string(verdict.dominant_count) +
-                    " of them under " + verdict.dominant_prefix;
+  verdict.problem = sys::format("{}{}{} ms to launch, and the limit is {} ms; this host has {}, {} of them under {}", "hutch " HUTCH_VERSION " took ", fastest ? "" : "over ", std::lround(verdict.setup_ms), std::lround(max_setup_ms), sys::counted(verdict.mounts, "mount"), verdict.dominant_count, verdict.dominant_prefix);
   verdict.remedies = {"if Docker Desktop on WSL 2 has leaked bind mounts, restart it, or run `wsl --shutdown`",
-                      "otherwise find what keeps mounting under " + verdict.dominant_prefix +
-                          " and restart that, or raise --max-setup-ms"};
+                      sys::format("otherwise find what keeps mounting under {} and restart that, or raise --max-setup-ms", verdict.dominant_prefix)};
   return verdict;
 }
 

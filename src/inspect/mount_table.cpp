@@ -53,7 +53,7 @@ MountTable::Location MountTable::locate(const std::string& path) const {
     climb();
   }
   Location location = top->top;
-  location.path = sys::normal_path(location.path + "/" + sys::relative_path(prefix, top->point));
+  location.path = sys::normal_path(sys::format("{}/{}", location.path, sys::relative_path(prefix, top->point)));
   return location;
 }
 

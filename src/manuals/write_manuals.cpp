@@ -17,13 +17,12 @@ std::string escaped(std::string_view text) {
   return result;
 }
 
-std::string option_list(const std::vector<policy::Option>& options, const std::string& indent) {
+std::string option_list(const std::vector<config::Option>& options, const std::string& indent) {
   std::string text;
   for (const auto& option : options) {
     if (option.flag.empty()) continue;
-    text += indent + (option.letter != 0 ? std::string("*-") + option.letter + "*, " : "") + "*--" +
-            std::string(option.flag) + "* " + escaped(option.value_name);
-    text += "\n" + indent + "\t" + escaped(option.help) + "\n\n";
+    text += sys::format("{}{}*--{}* {}", indent, option.letter != 0 ? sys::format("{}{}*, ", "*-", option.letter) : "", option.flag, escaped(option.value_name));
+    text += sys::format("\n{}\t{}\n\n", indent, escaped(option.help));
   }
   return text;
 }
@@ -31,24 +30,23 @@ std::string option_list(const std::vector<policy::Option>& options, const std::s
 std::string command_list(const std::vector<cli::Command>& commands) {
   std::string text;
   for (const auto& command : commands) {
-    text += "*hutch " + std::string(command.name) + (command.takes_policy ? "* [POLICY OPTIONS] " : "* ") +
-            escaped(command.operands) + "\n\t" + escaped(command.help) + "\n\n";
+    text += sys::format("*hutch {}{}{}\n\t{}\n\n", command.name, command.takes_policy ? "* [POLICY OPTIONS] " : "* ", escaped(command.operands), escaped(command.help));
     text += option_list(command.options, "\t");
   }
-  const auto policy = policy::policy_options();
-  return text + "# POLICY OPTIONS\n\n" + option_list({policy.begin(), policy.end()}, "");
+  const auto policy = config::policy_options();
+  return sys::format("{}# POLICY OPTIONS\n\n{}", text, option_list({policy.begin(), policy.end()}, ""));
 }
 
 void write_all_manuals(const std::string& source) {
   std::vector<cli::Command> commands = cli::all_commands();
   std::erase_if(commands, [](const cli::Command& command) { return command.help.empty(); });
   const auto write_page = [&](const std::string& name, const std::string& table) {
-    std::string page = sys::read_file(source + "/" + name);
+    std::string page = sys::read_file(sys::format("{}/{}", source, name));
     constexpr std::string_view marker = "; The table goes here.\n";
     sys::replace_file(name, page.replace(page.find(marker), marker.size(), table), false);
   };
   write_page("hutch.1.scd", command_list(commands));
-  write_page("hutch-bwrap.1.scd", "```\n" + bwrap::usage("hutch-bwrap") + "```\n");
+  write_page("hutch-bwrap.1.scd", sys::format("```\n{}```\n", bwrap::usage("hutch-bwrap")));
   sys::replace_file("hutch.bash", bash_completion(commands), false);
   sys::replace_file("_hutch", zsh_completion(commands), false);
   sys::replace_file("hutch.fish", fish_completion(commands), false);

@@ -1,9 +1,9 @@
 #include <csignal>
 
-#include "protocol/report.h"
-#include "protocol/wire.h"
+#include "plan/report.h"
+#include "ipc/wire.h"
 #include "runner/serve.h"
-#include "runner/submit.h"
+#include "runner/fleet/submit.h"
 #include "sys/files.h"
 
 namespace hutch::runner {
@@ -12,10 +12,10 @@ namespace {
 template <class Options>
 Options read_options() {
   const std::string bytes = sys::read_all(sys::Fd(3).get(), 16 * sys::mebibyte, "the options");
-  protocol::WireReader reader(bytes);
+  ipc::WireReader reader(bytes);
   uint8_t version = 0;
   reader(version);
-  if (version != protocol::wire_version)
+  if (version != ipc::wire_version)
     throw sys::Error("hutch and hutch-runner are of different versions; install both again");
   Options options;
   reader(options);
@@ -29,11 +29,11 @@ int main(int argc, char** argv) try {
   using namespace hutch;
   std::signal(SIGPIPE, SIG_IGN);
   const std::string_view verb = argc == 2 ? argv[1] : "";
-  if (verb == "submit") return runner::submit(runner::read_options<protocol::SubmitOptions>());
+  if (verb == "submit") return runner::submit(runner::read_options<ipc::SubmitOptions>());
   if (verb != "serve") throw sys::Error("this helper is started by `hutch serve` and `hutch submit`");
-  runner::serve(runner::read_options<protocol::ServeOptions>());
+  runner::serve(runner::read_options<ipc::ServeOptions>());
   return 0;
 } catch (const std::exception& error) {
   hutch::sys::tell(error.what());
-  return hutch::protocol::status_refused;
+  return hutch::plan::status_refused;
 }

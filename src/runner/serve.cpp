@@ -6,12 +6,12 @@
 #include <boost/json/serialize.hpp>
 #include <csignal>
 
-#include "protocol/names.h"
-#include "runner/api.h"
+#include "plan/names.h"
+#include "runner/api/api.h"
 #include "runner/background.h"
-#include "runner/broker.h"
-#include "runner/forwarder.h"
-#include "runner/job_queue.h"
+#include "runner/fleet/broker.h"
+#include "runner/fleet/forwarder.h"
+#include "runner/fleet/job_queue.h"
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -22,17 +22,17 @@ sys::Fd claim(const std::string& directory, const std::string& flag) {
   sys::Fd lock =
       sys::open_file(".", O_RDONLY, 0, sys::open_private_directory(directory, true, "choose another " + flag).get());
   if (sys::attempt(::flock, lock.get(), LOCK_EX | LOCK_NB) == -1)
-    throw sys::Error("another runner is using " + directory + "; stop it, or choose another " + flag);
+    throw sys::Error(sys::format("another runner is using {}; stop it, or choose another {}", directory, flag));
   return lock;
 }
 
-void check_before_creating(const protocol::ServeOptions& options) {
+void check_before_creating(const ipc::ServeOptions& options) {
   check_socket_length(options.runtime_directory, "");
   sys::open_private_directory(options.runtime_directory, false, "choose another --runtime-dir");
   sys::open_private_directory(options.state_directory, false, "choose another --state-dir");
   if (options.broker.url.empty()) return;
   check_socket_length(options.runtime_directory,
-                      protocol::generate_name("job") + "." + std::to_string(options.job_attempts));
+                      sys::format("{}.{}", plan::generate_name("job"), options.job_attempts));
   Broker(options.broker).check_connected();
 }
 
@@ -49,7 +49,7 @@ void mark_running(Store& store, bool running) {
 
 }  // namespace
 
-void serve(const protocol::ServeOptions& options) {
+void serve(const ipc::ServeOptions& options) {
   constexpr uint64_t enough_descriptors = 65536;
   const sys::Fd signals = sys::catch_signals({SIGTERM, SIGINT, SIGHUP});  // Before any thread starts.
   sys::set_descriptor_limit(enough_descriptors);
@@ -62,7 +62,7 @@ void serve(const protocol::ServeOptions& options) {
   Service service(options);
   mark_running(service.store, true);
   Agents agents(service);
-  const Server api(std::move(socket.listener), platform_api(service, agents));
+  const http::Server api(service.loop,std::move(socket.listener), platform_api(service, agents));
   std::jthread forwarder;
   std::jthread queue;
   if (!options.broker.url.empty()) {

@@ -1,16 +1,17 @@
 #pragma once
 
-#include "runner/replays.h"
+#include "runner/api/replays.h"
 
 namespace hutch::runner {
 
 // What every part of one runner shares.
 struct Service {
-  explicit Service(protocol::ServeOptions given)
+  explicit Service(ipc::ServeOptions given)
       : options(std::move(given)), store(options.state_directory, options.retention) {}
 
-  const protocol::ServeOptions options;
+  const ipc::ServeOptions options;
   Store store;
+  http::Loop loop;
   Replays replays{store};
   const std::string name = store.read([](Database& database) { return database.text("SELECT name FROM runner"); });
   std::atomic<uint64_t> throttled_requests = 0;

@@ -18,15 +18,16 @@ namespace hutch::sandbox {
 namespace {
 
 // The signal covers a stopped init. The lifeline covers a supervisor that died before it was armed.
-void die_with(const protocol::Channel& supervisor) {
+void die_with(const ipc::Channel& supervisor) {
   sys::must("arm the parent-death signal", ::prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
   pollfd lifeline{.fd = supervisor.fd(), .events = 0, .revents = 0};
-  if (sys::must("check the lifeline", ::poll, &lifeline, 1, 0) != 0) ::_exit(protocol::status_refused);
+  if (sys::must("check the lifeline", ::poll, &lifeline, 1, 0) != 0) ::_exit(plan::status_refused);
 }
 
+// Nothing of the caller's may stay within the command's reach: descriptors, strings, or its terminal's session.
 void part_from_caller(const Inheritance& inherited) {
   std::vector keep = sys::numbers_of(inherited.mounts);
-  keep.insert(keep.end(), {inherited.supervisor.fd(), inherited.door.fd()});
+  keep.insert(keep.end(), {inherited.supervisor.fd(), inherited.spawner.fd()});
   sys::close_others(std::move(keep));
   // Commands bring their own streams; holding the caller's would keep its pipes open.
   sys::point_at_null(STDIN_FILENO);
@@ -38,15 +39,15 @@ void part_from_caller(const Inheritance& inherited) {
 }
 
 // Waits until the supervisor has done its next part, and joins the network namespace if that was it.
-void proceed_with(const protocol::Channel& supervisor) {
+void proceed_with(const ipc::Channel& supervisor) {
   auto news = supervisor.receive();
-  if (!news || news->as<protocol::Proceed>() == nullptr) ::_exit(protocol::status_refused);
+  if (!news || news->as<ipc::Proceed>() == nullptr) ::_exit(plan::status_refused);
   for (const auto& network : news->descriptors)
     sys::must("enter the network namespace", ::setns, network.get(), CLONE_NEWNET);
 }
 
 // Takes our ids, builds the view and joins the network.
-void furnish(const protocol::Plan& plan, Inheritance& inherited, sys::Fd& self) {
+void set_up_namespaces(const plan::Plan& plan, Inheritance& inherited, sys::Fd& self) {
   const bool mapped_from_outside = plan.engine || (plan.direct && plan.direct->ids_mapped_by_caller);
   if (mapped_from_outside) {
     proceed_with(inherited.supervisor);
@@ -67,46 +68,47 @@ void furnish(const protocol::Plan& plan, Inheritance& inherited, sys::Fd& self) 
   build_view(plan.view, std::move(inherited.mounts), is_sparse ? "/sys" : "/proc");
   if (plan.engine) {
     lock_view(plan.engine->ids, self.get());
-    inherited.supervisor.send(protocol::Proceed{});  // The network must belong to this namespace.
+    inherited.supervisor.send(ipc::Proceed{});  // The network must belong to this namespace.
   }
   if (plan.engine || !mapped_from_outside) proceed_with(inherited.supervisor);
 }
 
 // The engine stays behind as root; init and its commands become the caller again, one level down.
-protocol::Channel leave_engine_behind(const protocol::Plan& plan, const protocol::EnginePlan& engine, int self) {
-  protocol::Channel keeper = start_engine(engine);
-  sys::must("create namespaces", ::unshare, CLONE_NEWUSER);
+ipc::Channel leave_engine_behind(const plan::Plan& plan, const plan::EnginePlan& engine, int self) {
+  ipc::Channel engine_init = start_engine(engine);
+  sys::must({"create namespaces", sys::Fault::namespaces}, ::unshare, CLONE_NEWUSER);
   sys::map_identity(self, plan.process.uid, plan.process.gid, 0, 0);
-  return keeper;
+  return engine_init;
 }
 
-int run_supervised(const protocol::Plan& plan, Inheritance& inherited) {
-  part_from_caller(inherited);
-  sys::Fd self = sys::open_file("/proc/self", O_PATH);
-  furnish(plan, inherited, self);
-  restrict_resources(plan.limits);
-  const protocol::Channel engine =
-      plan.engine ? leave_engine_behind(plan, *plan.engine, self.get()) : protocol::Channel();
+int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
+  part_from_caller(inherited);  // First, so that no later failure leaves a process that outlives hutch.
+  sys::Fd self = sys::open_file("/proc/self", O_PATH);  // Before the view covers the host's /proc.
+  set_up_namespaces(plan, inherited, self);
+  restrict_resources(plan.limits);  // Before the engine starts, so that the limits bind it too.
+  const ipc::Channel engine = plan.engine ? leave_engine_behind(plan, *plan.engine, self.get()) : ipc::Channel();
+
+  // The supervisor can't open these itself once init is not dumpable.
   std::vector<sys::Fd> handles;
-  for (const char* name : {"ns/pid", "ns/mnt", "mounts"})
-    handles.push_back(sys::open_file(name, O_RDONLY, 0, self.get()));
-  self.reset();
+  for (const char* name : {"ns/pid", "ns/mnt", "mounts"}) handles.push_back(sys::open_file(name, O_RDONLY, 0, self.get()));
+  handles.push_back(sys::open_file("/", O_PATH));
+  self.reset();  // It leads to the host's /proc.
 
   drop_privileges();  // After the view: mounting needs the capabilities.
-  sys::must("hide init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
-  restrict_sockets(plan.process);  // Landlock forbids mounts from here on.
-  restrict_syscalls(plan.process.filter);
-  inherited.supervisor.send(protocol::Ready{}, sys::numbers_of(handles));
+  sys::must("hide init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);  // After the drop, which could reset it.
+  restrict_sockets(plan.process);  // Needs no_new_privs from the drop. Landlock forbids mounts from here on.
+  restrict_syscalls(plan.process.filter);  // Last, since it refuses calls that the steps above make.
+  inherited.supervisor.send(ipc::Ready{}, sys::numbers_of(handles));
   handles.clear();
-  inherited.supervisor.send(serve(plan, inherited.supervisor, inherited.door, engine));
+  inherited.supervisor.send(serve(plan, inherited.supervisor, inherited.spawner, engine));
   return 0;
 }
 
-int run_unsupervised(const protocol::Plan& plan, const protocol::DirectCommand& command, Inheritance& inherited) {
+int run_unsupervised(const plan::Plan& plan, const plan::DirectCommand& command, Inheritance& inherited) {
   for (const int fd : command.close_fds) ::close(fd);
   if (command.die_with_parent) die_with(inherited.supervisor);
   sys::Fd self = sys::open_file("/proc/self", O_PATH);
-  furnish(plan, inherited, self);
+  set_up_namespaces(plan, inherited, self);
   settle_namespaces(plan, self.get());
   drop_privileges(command.capabilities);
   return run_direct(command, inherited.supervisor, std::move(self));
@@ -114,20 +116,20 @@ int run_unsupervised(const protocol::Plan& plan, const protocol::DirectCommand& 
 
 }  // namespace
 
-unsigned long clone_flags(const protocol::Plan& plan, const Inheritance& inheritance) {
+unsigned long clone_flags(const plan::Plan& plan, const Inheritance& inheritance) {
   const unsigned long later = CLONE_NEWNET | (inheritance.skips_host_mounts ? CLONE_NEWNS : 0);
   return plan.process.namespaces & ~later;
 }
 
-int become_sandbox(const protocol::Plan& plan, Inheritance& inherited) {
+int become_sandbox(const plan::Plan& plan, Inheritance& inherited) {
   try {
     return plan.direct ? run_unsupervised(plan, *plan.direct, inherited) : run_supervised(plan, inherited);
   } catch (const sys::Error& error) {
-    inherited.supervisor.send(protocol::Failure{.message = error.what(), .code = error.code()});
+    inherited.supervisor.send(ipc::Failure::of(error));
   } catch (const std::exception& error) {
-    inherited.supervisor.send(protocol::Failure{.message = std::string("cannot set up the sandbox: ") + error.what()});
+    inherited.supervisor.send(ipc::Failure{.message = std::string("cannot set up the sandbox: ") + error.what()});
   }
-  return protocol::status_refused;
+  return plan::status_refused;
 }
 
 }  // namespace hutch::sandbox

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "protocol/channel.h"
-#include "protocol/plan.h"
+#include "ipc/channel.h"
+#include "plan/plan.h"
 
 namespace hutch::sandbox {
 
 // What the supervisor hands to the process that it clones.
 struct Inheritance {
-  protocol::Channel supervisor;
-  protocol::Channel door;
+  ipc::Channel supervisor;
+  ipc::Channel spawner;
 
   std::vector<sys::Fd> mounts;  // By index of step.
   bool skips_host_mounts = false;
@@ -17,9 +17,9 @@ struct Inheritance {
 };
 
 // The namespaces to clone with. The network namespace is made apart.
-unsigned long clone_flags(const protocol::Plan& plan, const Inheritance& inheritance);
+unsigned long clone_flags(const plan::Plan& plan, const Inheritance& inheritance);
 
 // The whole life of the sandbox's first process. Returns its exit status.
-int become_sandbox(const protocol::Plan& plan, Inheritance& inherited);
+int become_sandbox(const plan::Plan& plan, Inheritance& inherited);
 
 }  // namespace hutch::sandbox

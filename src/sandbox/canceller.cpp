@@ -27,10 +27,10 @@ void Canceller::signal(pid_t group, int number, Complaint complain) {
   if (const int code =
           options.start(killer->pid, process_.killer, {process_.killer, std::to_string(group), ::sigabbrev_np(number)},
                         environment_of(process_))) {
-    conclude(killer, "could not start (" + sys::describe_errno(code) + ")");
+    conclude(killer, sys::format("could not start ({})", sys::describe_errno(code)));
     return;
   }
-  killer->deadline = loop_.after(protocol::killer_deadline, [this, killer] {
+  killer->deadline = loop_.after(plan::killer_deadline, [this, killer] {
     ::kill(-killer->pid, SIGKILL);
     conclude(killer, "did not finish in time");
   });
@@ -39,13 +39,12 @@ void Canceller::signal(pid_t group, int number, Complaint complain) {
 void Canceller::on_child_exit(pid_t pid, int wait_status) {
   const auto killer = std::ranges::find(running_, pid, &Killer::pid);
   if (killer != running_.end())
-    conclude(killer, wait_status == 0 ? "" : "failed with status " + std::to_string(sys::shell_status(wait_status)));
+    conclude(killer, wait_status == 0 ? "" : sys::format("failed with status {}", sys::shell_status(wait_status)));
 }
 
 void Canceller::conclude(std::list<Killer>::iterator killer, const std::string& fault) {
   if (!fault.empty()) {
-    killer->complain("the exec killer " + process_.killer + " " + fault + ", so hutch sent " +
-                     ::sigabbrev_np(killer->number) + " to the group itself");
+    killer->complain(sys::format("the exec killer {} {}, so hutch sent {} to the group itself", process_.killer, fault, ::sigabbrev_np(killer->number)));
   }
   // A KILL is a promise, whatever the killer made of it.
   if (!fault.empty() || killer->number == SIGKILL) signal_group(killer->group, killer->number);

@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "protocol/plan.h"
+#include "plan/plan.h"
 #include "sys/event_loop.h"
 
 namespace hutch::sandbox {
@@ -12,7 +12,7 @@ class Canceller {
  public:
   using Complaint = std::function<void(const std::string&)>;
 
-  Canceller(sys::EventLoop& loop, const protocol::ProcessPlan& process) : loop_(loop), process_(process) {}
+  Canceller(sys::EventLoop& loop, const plan::ProcessPlan& process) : loop_(loop), process_(process) {}
 
   void signal(pid_t group, int number, Complaint complain);
   void on_child_exit(pid_t pid, int wait_status);
@@ -30,7 +30,7 @@ class Canceller {
   void conclude(std::list<Killer>::iterator killer, const std::string& fault);
 
   sys::EventLoop& loop_;
-  const protocol::ProcessPlan& process_;
+  const plan::ProcessPlan& process_;
   std::list<Killer> running_;
 };
 

@@ -4,64 +4,65 @@
 
 #include <algorithm>
 
-#include "sandbox/keeper.h"
+#include "sandbox/session_leader.h"
 #include "sandbox/start_command.h"
 #include "sys/error.h"
 
 namespace hutch::sandbox {
 
-using protocol::Received;
+using ipc::Received;
 
-void Commands::start(const protocol::Spawn& request, std::vector<sys::Fd> descriptors) {
-  if (descriptors.size() != 4) return;
+void Commands::start(const ipc::Spawn& request, std::vector<sys::Fd> descriptors) {
+  if (descriptors.size() != 4 + request.inherited.size()) return;
   const auto command = commands_.insert(
       commands_.end(),
-      {.id = ++last_id_, .is_main = request.is_main, .client = protocol::Channel(std::move(descriptors[0]))});
-  const std::array streams{descriptors[1].get(), descriptors[2].get(), descriptors[3].get()};
+      {.id = ++last_id_, .is_main = request.is_main, .client = ipc::Channel(std::move(descriptors[0]))});
+  descriptors.erase(descriptors.begin());
+  const std::vector<int> streams = sys::numbers_of(descriptors);
   try {
     if (request.terminal || request.contained) {
-      start_keeper(command, request, streams);
+      start_leader(command, request, streams);
     } else {
       std::visit([&](auto result) { on_news(command, Received{std::move(result)}); },
                  start_command(process_, request, streams));
     }
   } catch (const sys::Error& error) {
-    on_news(command, Received{protocol::NotStarted{.status = protocol::status_refused, .message = error.what()}});
+    on_news(command, Received{ipc::NotStarted{.status = plan::status_refused, .message = error.what()}});
   }
 }
 
-void Commands::start_keeper(Handle command, const protocol::Spawn& request, const std::array<int, 3>& streams) {
-  auto ends = protocol::Channel::pair();
-  sys::Child keeper = sys::fork_child([&] { return keep_command(process_, request, streams, ends.second); });
-  keepers_.push_back(keeper.pid());
-  keeper.abandon();  // Reaped with all other children.
-  command->keeper = std::move(ends.first);
-  command->keeper_watch = loop_.on(command->keeper.fd(), [this, command] { hear_keeper(command); });
+void Commands::start_leader(Handle command, const ipc::Spawn& request, const std::vector<int>& streams) {
+  auto ends = ipc::Channel::pair();
+  sys::Child leader = sys::fork_child([&] { return lead_session(process_, request, streams, ends.second); });
+  leaders_.push_back(leader.pid());
+  leader.abandon();  // Reaped with all other children.
+  command->leader = std::move(ends.first);
+  command->leader_watch = loop_.on(command->leader.fd(), [this, command] { hear_leader(command); });
 }
 
 void Commands::on_news(Handle command, const Received& news) {
-  if (const auto* started = std::get_if<protocol::Started>(&news.message)) {
+  if (const auto* started = std::get_if<ipc::Started>(&news.message)) {
     command->pid = started->pid;
     command->client_watch = loop_.on(command->client.fd(), [this, command] { hear_client(command); });
   }
-  command->client.offer(news.message, sys::numbers_of(news.descriptors));
-  if (std::holds_alternative<protocol::Exited>(news.message) ||
-      std::holds_alternative<protocol::NotStarted>(news.message)) {
+  command->client.try_send(news.message, sys::numbers_of(news.descriptors));
+  if (std::holds_alternative<ipc::Exited>(news.message) ||
+      std::holds_alternative<ipc::NotStarted>(news.message)) {
     main_ended_ |= command->is_main;
     commands_.erase(command);
   }
 }
 
-void Commands::hear_keeper(Handle command) {
-  if (const auto news = command->keeper.receive()) {
+void Commands::hear_leader(Handle command) {
+  if (const auto news = command->leader.receive()) {
     on_news(command, *news);
   } else if (command->pid == 0) {
-    on_news(command, Received{protocol::NotStarted{.status = protocol::status_refused,
+    on_news(command, Received{ipc::NotStarted{.status = plan::status_refused,
                                                    .message = "cannot create a terminal or session for the command"}});
   } else {
-    // The keeper was killed. Without it the command has no terminal and no container, so it goes too.
+    // The leader was killed. Without it the command has no terminal and no container, so it goes too.
     ::kill(-command->pid, SIGKILL);
-    on_news(command, Received{protocol::Exited{SIGKILL}});
+    on_news(command, Received{ipc::Exited{SIGKILL}});
   }
 }
 
@@ -70,7 +71,7 @@ void Commands::hear_client(Handle command) {
   if (!request) {
     command->client_watch.reset();
     signal(*command, SIGKILL);
-  } else if (const auto* wanted = request->as<protocol::Signal>()) {
+  } else if (const auto* wanted = request->as<ipc::Signal>()) {
     signal(*command, wanted->number);
   }
 }
@@ -78,9 +79,9 @@ void Commands::hear_client(Handle command) {
 void Commands::signal(const Command& command, int number) {
   if (command.pid == 0) return;
   canceller_.signal(command.pid, number, [this, id = command.id](const std::string& text) {
-    supervisor_.offer(protocol::Warning{text});
+    supervisor_.try_send(ipc::Warning{text});
     const auto asker = std::ranges::find(commands_, id, &Command::id);
-    if (asker != commands_.end()) asker->client.offer(protocol::Warning{text});
+    if (asker != commands_.end()) asker->client.try_send(ipc::Warning{text});
   });
 }
 
@@ -95,16 +96,16 @@ bool Commands::reap() {
     if (pid == -1 && errno != ECHILD) sys::fail("wait for the commands");
     if (pid <= 0) return pid == 0;
     if (WIFSTOPPED(status)) {
-      if (is_keeper(pid)) ::kill(pid, SIGCONT);  // Or the command could keep its own exit from being reported.
+      if (is_leader(pid)) ::kill(pid, SIGCONT);  // Or the command could keep its own exit from being reported.
       continue;
     }
-    std::erase(keepers_, pid);
+    std::erase(leaders_, pid);
     canceller_.on_child_exit(pid, status);
     const auto command = std::ranges::find(commands_, pid, &Command::pid);
-    if (command != commands_.end()) on_news(command, Received{protocol::Exited{status}});
+    if (command != commands_.end()) on_news(command, Received{ipc::Exited{status}});
   }
 }
 
-bool Commands::is_keeper(pid_t pid) const { return std::ranges::count(keepers_, pid) > 0; }
+bool Commands::is_leader(pid_t pid) const { return std::ranges::count(leaders_, pid) > 0; }
 
 }  // namespace hutch::sandbox

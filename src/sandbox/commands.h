@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "protocol/channel.h"
+#include "ipc/channel.h"
 #include "sandbox/canceller.h"
 
 namespace hutch::sandbox {
@@ -10,10 +10,10 @@ namespace hutch::sandbox {
 // The commands that init is running, each with the session of the client that asked for it.
 class Commands {
  public:
-  Commands(sys::EventLoop& loop, const protocol::ProcessPlan& process, const protocol::Channel& supervisor)
+  Commands(sys::EventLoop& loop, const plan::ProcessPlan& process, const ipc::Channel& supervisor)
       : loop_(loop), process_(process), supervisor_(supervisor), canceller_(loop, process) {}
 
-  void start(const protocol::Spawn& request, std::vector<sys::Fd> descriptors);
+  void start(const ipc::Spawn& request, std::vector<sys::Fd> descriptors);
   void signal_all(int number);
 
   // Reaps every child that has exited, orphans too. Returns false if no child is left.
@@ -22,7 +22,7 @@ class Commands {
   [[nodiscard]] bool empty() const { return commands_.empty(); }
   [[nodiscard]] bool main_has_ended() const { return main_ended_; }
   [[nodiscard]] bool killers_are_done() const { return canceller_.idle(); }
-  [[nodiscard]] bool is_keeper(pid_t pid) const;
+  [[nodiscard]] bool is_leader(pid_t pid) const;
 
  private:
   struct Command {
@@ -30,25 +30,25 @@ class Commands {
     bool is_main = false;
     pid_t pid = 0;
 
-    protocol::Channel client;
-    protocol::Channel keeper;
+    ipc::Channel client;
+    ipc::Channel leader;
     sys::Watch client_watch;
-    sys::Watch keeper_watch;
+    sys::Watch leader_watch;
   };
   using Handle = std::list<Command>::iterator;
 
-  void start_keeper(Handle command, const protocol::Spawn& request, const std::array<int, 3>& streams);
-  void on_news(Handle command, const protocol::Received& news);
-  void hear_keeper(Handle command);
+  void start_leader(Handle command, const ipc::Spawn& request, const std::vector<int>& streams);
+  void on_news(Handle command, const ipc::Received& news);
+  void hear_leader(Handle command);
   void hear_client(Handle command);
   void signal(const Command& command, int number);
 
   sys::EventLoop& loop_;
-  const protocol::ProcessPlan& process_;
-  const protocol::Channel& supervisor_;
+  const plan::ProcessPlan& process_;
+  const ipc::Channel& supervisor_;
   Canceller canceller_;
   std::list<Command> commands_;
-  std::vector<pid_t> keepers_;
+  std::vector<pid_t> leaders_;
   uint64_t last_id_ = 0;
   bool main_ended_ = false;
 };

@@ -13,7 +13,7 @@
 namespace hutch::sandbox {
 namespace {
 
-std::string enter_directory(const protocol::DirectCommand& command) {
+std::string enter_directory(const plan::DirectCommand& command) {
   for (const auto& directory : command.directories) {
     if (::chdir(directory.c_str()) == 0) return directory;
     if (command.must_enter_first) sys::fail("chdir to " + directory);
@@ -21,13 +21,13 @@ std::string enter_directory(const protocol::DirectCommand& command) {
   return "/";
 }
 
-void finish_confinement(const protocol::DirectCommand& command) {
+void finish_confinement(const plan::DirectCommand& command) {
   if (command.die_with_parent) sys::must("arm the parent-death signal", ::prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
   for (const auto& program : command.filters)
     sys::load_filter({reinterpret_cast<const sock_filter*>(program.data()), program.size() / sizeof(sock_filter)});
 }
 
-[[noreturn]] void become_command(const protocol::DirectCommand& command, const std::string& directory) {
+[[noreturn]] void become_command(const plan::DirectCommand& command, const std::string& directory) {
   Strings environment = command.environment;
   const auto known = std::ranges::find_if(environment, [](const auto& entry) { return entry.starts_with("PWD="); });
   (known != environment.end() ? *known : environment.emplace_back()) = "PWD=" + directory;
@@ -37,10 +37,10 @@ void finish_confinement(const protocol::DirectCommand& command) {
   if (command.needs_reaper && command.sync_fd >= 0) ::close(command.sync_fd);
   finish_confinement(command);
   ::execvp(command.program.c_str(), arguments.data());
-  sys::fail("execvp " + command.program);
+  sys::fail({"execvp " + command.program, sys::Fault::exec});
 }
 
-int reap_all(const protocol::DirectCommand& command, pid_t first, const protocol::Channel& supervisor,
+int reap_all(const plan::DirectCommand& command, pid_t first, const ipc::Channel& supervisor,
              std::vector<int> keep) {
   keep.insert(keep.end(), {supervisor.fd(), command.sync_fd});
   sys::close_others(std::move(keep));
@@ -50,15 +50,15 @@ int reap_all(const protocol::DirectCommand& command, pid_t first, const protocol
   for (pid_t pid = 0; (pid = sys::attempt(::waitpid, -1, &status, 0)) != -1;) {
     if (pid != first) continue;
     result = sys::shell_status(status);
-    supervisor.send(protocol::Exited{status});
+    supervisor.send(ipc::Exited{status});
   }
   return result;
 }
 
 }  // namespace
 
-void settle_namespaces(const protocol::Plan& plan, int self) {
-  const protocol::DirectCommand& command = plan.direct.value();
+void settle_namespaces(const plan::Plan& plan, int self) {
+  const plan::DirectCommand& command = plan.direct.value();
   if (command.hostname) {
     sys::must("set hostname to " + *command.hostname, ::sethostname, command.hostname->data(),
               command.hostname->size());
@@ -84,7 +84,7 @@ void settle_namespaces(const protocol::Plan& plan, int self) {
   }
 }
 
-int run_direct(const protocol::DirectCommand& command, const protocol::Channel& supervisor, sys::Fd self) {
+int run_direct(const plan::DirectCommand& command, const ipc::Channel& supervisor, sys::Fd self) {
   if (const sys::Fd block(command.block_fd); block) {
     char byte = 0;
     sys::attempt(::read, block.get(), &byte, 1);

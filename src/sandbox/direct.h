@@ -1,15 +1,15 @@
 #pragma once
 
-#include "protocol/channel.h"
-#include "protocol/plan.h"
+#include "ipc/channel.h"
+#include "plan/plan.h"
 
 // The steps that only an unsupervised command has, as bubblewrap's callers expect them.
 namespace hutch::sandbox {
 
 // Sets the host name and moves to the final user namespace. It needs the capabilities.
-void settle_namespaces(const protocol::Plan& plan, int self);
+void settle_namespaces(const plan::Plan& plan, int self);
 
 // Becomes the command, or a reaper that starts it and tells the supervisor how it ended.
-int run_direct(const protocol::DirectCommand& command, const protocol::Channel& supervisor, sys::Fd self);
+int run_direct(const plan::DirectCommand& command, const ipc::Channel& supervisor, sys::Fd self);
 
 }  // namespace hutch::sandbox

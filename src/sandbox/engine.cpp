@@ -39,9 +39,9 @@ std::vector<pid_t> containers_that_listen() {
 }
 
 // Pid 1 of the engine's namespace.
-class EngineKeeper {
+class EngineInit {
  public:
-  EngineKeeper(const protocol::EnginePlan& engine, sys::Fd listener, const protocol::Channel& init)
+  EngineInit(const plan::EnginePlan& engine, sys::Fd listener, const ipc::Channel& init)
       : engine_(engine), listener_(std::move(listener)), init_(init), children_(sys::catch_signals({SIGCHLD})) {}
 
   int run() {
@@ -67,7 +67,7 @@ class EngineKeeper {
   }
 
   void give_up(const std::string& why) {
-    init_.offer(protocol::Warning{"the container engine is not available: " + why});
+    init_.try_send(ipc::Warning{"the container engine is not available: " + why});
     listener_.reset();
   }
 
@@ -86,9 +86,9 @@ class EngineKeeper {
         ' ');
     const auto major =
         words.empty() ? std::nullopt : sys::parse_number<int>(words.back().substr(0, words.back().find('.')));
-    if (!major) throw sys::Error(engine_.podman + " --version failed");
-    if (words.back().starts_with("4.3.")) init_.offer(protocol::Warning{std::string(protocol::old_podman_warning)});
-    return engine_.store + "/podman-" + std::to_string(*major);
+    if (!major) throw sys::Error(sys::format("{} --version failed", engine_.podman));
+    if (words.back().starts_with("4.3.")) init_.try_send(ipc::Warning{std::string(plan::old_podman_warning)});
+    return sys::format("{}/podman-{}", engine_.store, *major);
   }
 
   void start_podman() {
@@ -127,9 +127,9 @@ class EngineKeeper {
   }
 
   sys::EventLoop loop_;
-  const protocol::EnginePlan& engine_;
+  const plan::EnginePlan& engine_;
   sys::Fd listener_;
-  const protocol::Channel& init_;
+  const ipc::Channel& init_;
   sys::Fd children_;
   sys::Watch first_client_;
   std::string store_;
@@ -139,29 +139,29 @@ class EngineKeeper {
 
 }  // namespace
 
-void lock_view(const protocol::SubordinateIds& ids, int self) {
+void lock_view(const plan::SubordinateIds& ids, int self) {
   // A map of many ids has to be written from the parent namespace.
   sys::Pipe moved = sys::make_pipe();
   sys::Child mapper = sys::fork_child([&] {
     moved.write.reset();
     sys::read_all(moved.read.get(), 1, "the go-ahead");
-    sys::write_to("uid_map", "0 0 1\n1 1 " + std::to_string(ids.users.count), self);
-    sys::write_to("gid_map", "0 0 1\n1 1 " + std::to_string(ids.groups.count), self);
+    sys::write_to("uid_map", sys::format("0 0 1\n1 1 {}", ids.users.count), self);
+    sys::write_to("gid_map", sys::format("0 0 1\n1 1 {}", ids.groups.count), self);
     return 0;
   });
-  sys::must("create namespaces", ::unshare, CLONE_NEWUSER | CLONE_NEWNS);
+  sys::must({"create namespaces", sys::Fault::namespaces}, ::unshare, CLONE_NEWUSER | CLONE_NEWNS);
   moved.write.reset();
   if (mapper.wait() != 0) throw sys::Error("cannot map the container engine's ids");
 }
 
-protocol::Channel start_engine(const protocol::EnginePlan& engine) {
+ipc::Channel start_engine(const plan::EnginePlan& engine) {
   sys::Fd listener = sys::listen_unix(sys::open_exact(sys::parent_path(engine.socket), O_PATH).get(),
                                       sys::base_name(engine.socket), SOCK_STREAM);
-  auto ends = protocol::Channel::pair();
+  auto ends = ipc::Channel::pair();
   const auto keep = [&] {
     sys::close_others({listener.get(), ends.second.fd()});
-    sys::must("hide the engine keeper's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
-    return EngineKeeper(engine, std::move(listener), ends.second).run();
+    sys::must("hide the engine init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
+    return EngineInit(engine, std::move(listener), ends.second).run();
   };
   sys::fork_child(keep, CLONE_NEWPID | CLONE_NEWNS).abandon();
   return std::move(ends.first);

@@ -4,7 +4,7 @@
 
 #include "sandbox/commands.h"
 #include "sys/error.h"
-#include "sys/idle_memory.h"
+
 #include "sys/process_table.h"
 
 namespace hutch::sandbox {
@@ -12,15 +12,15 @@ namespace {
 
 class Init {
  public:
-  Init(const protocol::Plan& plan, const protocol::Channel& supervisor, const protocol::Channel& door,
-       const protocol::Channel& engine)
+  Init(const plan::Plan& plan, const ipc::Channel& supervisor, const ipc::Channel& spawner,
+       const ipc::Channel& engine)
       : supervisor_(supervisor),
-        door_(door),
+        spawner_(spawner),
         engine_(engine),
         commands_(loop_, plan.process, supervisor),
         children_(sys::catch_signals({SIGCHLD})) {
     supervisor_watch_ = loop_.on(supervisor_.fd(), [this] { hear_supervisor(); });
-    door_watch_ = loop_.on(door_.fd(), [this] { answer_door(); });
+    spawner_watch_ = loop_.on(spawner_.fd(), [this] { hear_spawner(); });
     children_watch_ = loop_.on(children_.get(), [this] {
       sys::next_signal(children_.get());
       commands_.reap();
@@ -34,14 +34,14 @@ class Init {
     if (plan.limits.timeout.count() != 0) {
       timeout_ = loop_.after(plan.limits.timeout, [this] {
         ended_.timed_out = !stopping_;
-        stop(protocol::timeout_grace);
+        stop(plan::timeout_grace);
       });
     }
   }
 
-  protocol::Ended run() {
+  ipc::Ended run() {
     while (!is_over()) loop_.run_once();
-    if (engine_.offer(protocol::Stop{})) {
+    if (engine_.try_send(ipc::Stop{})) {
       const auto deadline = Clock::now() + Milliseconds(1500);
       while (sys::wait_readable(engine_.fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) &&
              hear_engine()) {
@@ -49,7 +49,7 @@ class Init {
     }
     if (commands_.reap()) {
       ended_.killed = std::ranges::count_if(sys::list_processes(), [&](const auto& process) {
-        return process.pid != 1 && !process.is_zombie && !commands_.is_keeper(process.pid);
+        return process.pid != 1 && !process.is_zombie && !commands_.is_leader(process.pid);
       });
     }
     return ended_;
@@ -62,41 +62,41 @@ class Init {
 
   void hear_supervisor() {
     auto request = supervisor_.receive();
-    if (!request) ::_exit(protocol::status_refused);  // The lifeline: pid 1's exit ends every process.
-    if (const auto* wanted = request->as<protocol::Stop>()) stop(Milliseconds(wanted->grace_ms));
-    if (request->as<protocol::ServeSockets>() != nullptr) {
-      gateway_ = protocol::Channel(std::move(request->descriptors.at(0)));
+    if (!request) ::_exit(plan::status_refused);  // The lifeline: pid 1's exit ends every process.
+    if (const auto* wanted = request->as<ipc::Stop>()) stop(Milliseconds(wanted->grace_ms));
+    if (request->as<ipc::ServeSockets>() != nullptr) {
+      gateway_ = ipc::Channel(std::move(request->descriptors.at(0)));
       gateway_watch_ = loop_.on(gateway_.fd(), [this] { hear_gateway(); });
     }
   }
 
-  void answer_door() {
+  void hear_spawner() {
     try {
-      auto request = door_.receive();
-      if (!request) door_watch_.reset();
-      const auto* spawn = request ? request->as<protocol::Spawn>() : nullptr;
+      auto request = spawner_.receive();
+      if (!request) spawner_watch_.reset();
+      const auto* spawn = request ? request->as<ipc::Spawn>() : nullptr;
       if (spawn != nullptr && !stopping_ && !commands_.main_has_ended())
         commands_.start(*spawn, std::move(request->descriptors));
     } catch (const sys::Error& error) {
-      supervisor_.offer(protocol::Warning{error.what()});  // One bad request must not end the others.
+      supervisor_.try_send(ipc::Warning{error.what()});  // One bad request must not end the others.
     }
   }
 
   bool hear_engine() {
     const auto news = engine_.receive();
-    if (news) supervisor_.offer(news->message);
+    if (news) supervisor_.try_send(news->message);
     return news.has_value();
   }
 
   void hear_gateway() {
     auto request = gateway_.receive();
-    const auto* wanted = request ? request->as<protocol::OpenSocket>() : nullptr;
+    const auto* wanted = request ? request->as<ipc::OpenSocket>() : nullptr;
     if (wanted == nullptr) {
       gateway_watch_.reset();
       return;
     }
     const sys::Fd socket(::socket(wanted->family == AF_INET6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    gateway_.offer(*wanted, socket ? std::vector{socket.get()} : std::vector<int>{});
+    gateway_.try_send(*wanted, socket ? std::vector{socket.get()} : std::vector<int>{});
   }
 
   void stop(Milliseconds grace) {
@@ -107,30 +107,30 @@ class Init {
   }
 
   sys::EventLoop loop_;
-  const protocol::Channel& supervisor_;
-  const protocol::Channel& door_;
-  const protocol::Channel& engine_;
+  const ipc::Channel& supervisor_;
+  const ipc::Channel& spawner_;
+  const ipc::Channel& engine_;
   Commands commands_;
   sys::Fd children_;
-  protocol::Channel gateway_;
+  ipc::Channel gateway_;
   sys::Watch supervisor_watch_;
-  sys::Watch door_watch_;
+  sys::Watch spawner_watch_;
   sys::Watch children_watch_;
   sys::Watch gateway_watch_;
   sys::Watch engine_watch_;
   sys::Watch timeout_;
   sys::Watch grace_;
-  sys::Watch shedding_ = sys::shed_memory_later(loop_);
+  
   Clock::time_point kill_time_;
   bool stopping_ = false;
-  protocol::Ended ended_;
+  ipc::Ended ended_;
 };
 
 }  // namespace
 
-protocol::Ended serve(const protocol::Plan& plan, const protocol::Channel& supervisor, const protocol::Channel& door,
-                      const protocol::Channel& engine) {
-  return Init(plan, supervisor, door, engine).run();
+ipc::Ended serve(const plan::Plan& plan, const ipc::Channel& supervisor, const ipc::Channel& spawner,
+                      const ipc::Channel& engine) {
+  return Init(plan, supervisor, spawner, engine).run();
 }
 
 }  // namespace hutch::sandbox

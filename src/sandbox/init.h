@@ -1,13 +1,13 @@
 #pragma once
 
-#include "protocol/channel.h"
-#include "protocol/plan.h"
+#include "ipc/channel.h"
+#include "plan/plan.h"
 
 namespace hutch::sandbox {
 
-// Pid 1's life after set-up: starts what comes through `door`, reaps, and returns when the sandbox
+// Pid 1's life after set-up: starts what comes through `spawner`, reaps, and returns when the sandbox
 // is to end. Nothing runs before the first request, which is the supervisor's go-ahead.
-protocol::Ended serve(const protocol::Plan& plan, const protocol::Channel& supervisor, const protocol::Channel& door,
-                      const protocol::Channel& engine);
+ipc::Ended serve(const plan::Plan& plan, const ipc::Channel& supervisor, const ipc::Channel& spawner,
+                      const ipc::Channel& engine);
 
 }  // namespace hutch::sandbox

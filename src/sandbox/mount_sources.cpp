@@ -10,7 +10,7 @@
 namespace hutch::sandbox {
 namespace {
 
-using protocol::MountStep;
+using plan::MountStep;
 using Kind = MountStep::Kind;
 
 // `upper` and `work` are relative to `base`. The working directory must be /proc/self/fd.
@@ -43,20 +43,19 @@ sys::Fd make_sysfs(const MountStep& step) {
 
 }  // namespace
 
-bool starts_in_place(const protocol::View& view) {
+bool starts_in_place(const plan::View& view) {
   if (view.steps.empty()) return false;
   const MountStep& first = view.steps.front();
-  return first.kind == Kind::bind && first.source == "/" && first.target == "/";
+  return first.kind == Kind::bind && first.source.is_root() && first.target.is_root();
 }
 
 uint64_t mount_attributes(const MountStep& step) {
   return MOUNT_ATTR_NOSUID | (step.devices ? 0 : MOUNT_ATTR_NODEV) | (step.read_only ? MOUNT_ATTR_RDONLY : 0);
 }
 
-uint64_t mount_propagation(const protocol::View& view) { return view.follow_host_mounts ? MS_SLAVE : MS_PRIVATE; }
+uint64_t mount_propagation(const plan::View& view) { return view.follow_host_mounts ? MS_SLAVE : MS_PRIVATE; }
 
-MountSources::MountSources(const protocol::View& view, std::vector<sys::Fd> given, const char* scratch_point)
-    : view_(view), mounts_(std::move(given)), scratch_point_(scratch_point) {
+MountSources::MountSources(const plan::View& view, std::vector<sys::Fd> given, Scratch& scratch) : view_(view), mounts_(std::move(given)) {
   mounts_.resize(view.steps.size());
   if (std::ranges::count(view.steps, Kind::overlay, &MountStep::kind) > 0)
     sys::must("enter /proc/self/fd", ::chdir, "/proc/self/fd");
@@ -71,7 +70,7 @@ MountSources::MountSources(const protocol::View& view, std::vector<sys::Fd> give
   for (size_t i = 0; i < mounts_.size(); ++i) {
     const MountStep& step = view.steps[i];
     if (step.kind == Kind::data || step.kind == Kind::hide || step.temporary)
-      mounts_[i] = acquire_from_scratch(step, i);
+      mounts_[i] = scratch.make_mount(step, i);
   }
 }
 
@@ -80,37 +79,39 @@ sys::Fd MountSources::acquire_from_host(const MountStep& step) const {
   if (step.kind == Kind::sysfs) return make_sysfs(step);
   if (step.kind == Kind::overlay && !step.temporary) return make_overlay(step, AT_FDCWD, step.source, step.work);
   if (step.kind != Kind::bind) return {};
-  if (step.disowned) throw sys::Error("cannot bind " + step.source + ": its id-mapped copy is missing");
+  if (step.disowned) throw sys::Error(sys::format("cannot bind {}: its id-mapped copy is missing", step.source));
   // The plan's path has no links, so one that is there now was put there since.
   const sys::Fd source = sys::open_exact(step.source, O_PATH);
   if (step.source_identity) {
     const sys::Stat status = sys::stat_of(source.get());
     if (*step.source_identity != std::pair(status.st_dev, status.st_ino))
-      throw sys::Error("cannot bind " + step.source + ": it was replaced meanwhile");
+      throw sys::Error(sys::format("cannot bind {}: it was replaced meanwhile", step.source));
   }
   sys::Fd mount = sys::clone_tree(source.get(), step.source);
   sys::restrict_mount(mount.get(), mount_attributes(step), true, step.source, mount_propagation(view_));
   return mount;
 }
 
-sys::Fd MountSources::acquire_from_scratch(const MountStep& step, size_t index) {
-  if (!scratch_) {
-    // Before Linux 6.15 only an attached mount can be cloned.
-    scratch_ = sys::new_mount("tmpfs", {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
-    sys::attach_mount(scratch_.get(), sys::open_file(scratch_point_, O_PATH).get(), scratch_point_);
-  }
-  const std::string name = std::to_string(index);
+void Scratch::prepare() {
+  if (mount_) return;
+  mount_ = sys::new_mount("tmpfs", {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+  sys::attach_mount(mount_.get(), sys::open_file(point_, O_PATH).get(), point_);
+}
+
+sys::Fd Scratch::make_mount(const MountStep& step, size_t index) {
+  prepare();
+  const bool is_directory = step.temporary || (step.kind == Kind::hide && S_ISDIR(step.mode));
+  const std::string name = sys::format("{}{}", is_directory ? "d" : "f", index);
   if (step.temporary) {
-    for (const auto& part : {name, name + "-work"})
-      sys::must("prepare an overlay", ::mkdirat, scratch_.get(), part.c_str(), 0755);
-    return make_overlay(step, scratch_.get(), name, name + "-work");
+    for (const auto& part : {name, name + "-work"}) sys::must("prepare an overlay", ::mkdirat, mount_.get(), part.c_str(), 0755);
+    return make_overlay(step, mount_.get(), name, name + "-work");
   }
   sys::Fd source;
-  if (step.kind == Kind::hide && S_ISDIR(step.mode)) {
-    sys::must("hide " + step.target, ::mkdirat, scratch_.get(), name.c_str(), 0);
-    source = sys::open_file(name, O_PATH, 0, scratch_.get());
+  if (is_directory) {
+    if (sys::attempt(::mkdirat, mount_.get(), name.c_str(), 0) == -1 && errno != EEXIST) sys::fail("hide " + step.target.text());
+    source = sys::open_file(name, O_PATH, 0, mount_.get());
   } else {
-    source = sys::open_file(name, O_WRONLY | O_CREAT | O_EXCL, step.kind == Kind::hide ? 0 : step.mode, scratch_.get());
+    source = sys::open_file(name, O_WRONLY | O_CREAT, step.kind == Kind::hide ? 0 : step.mode, mount_.get());
     sys::write_all(source.get(), step.content);
   }
   sys::Fd mount = sys::clone_tree(source.get(), step.target);
@@ -118,9 +119,9 @@ sys::Fd MountSources::acquire_from_scratch(const MountStep& step, size_t index) 
   return mount;
 }
 
-void MountSources::drop_scratch() {
-  if (scratch_) sys::must("unmount the scratch space", ::umount2, scratch_point_, MNT_DETACH);
-  scratch_.reset();
+void Scratch::drop() {
+  if (mount_) sys::must("unmount the scratch space", ::umount2, point_, MNT_DETACH);
+  mount_.reset();
 }
 
 }  // namespace hutch::sandbox

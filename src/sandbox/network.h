@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/network_plan.h"
+#include "plan/network_plan.h"
 
 namespace hutch::sandbox {
 
@@ -12,6 +12,6 @@ struct Network {
 // Makes the network namespace for init to join. It is the slowest step of a launch, so the
 // supervisor calls this while init builds the view.
 // It belongs to the user namespace of the process `owner_pidfd`, or to ours if that is -1.
-Network create_network(const protocol::NetworkPlan& plan, int owner_pidfd);
+Network create_network(const plan::NetworkPlan& plan, int owner_pidfd);
 
 }  // namespace hutch::sandbox

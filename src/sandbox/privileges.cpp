@@ -77,7 +77,7 @@ void forget_host_strings() {
   *environ = nullptr;
 }
 
-void restrict_resources(const protocol::Limits& limits) {
+void restrict_resources(const plan::Limits& limits) {
   if (!limits.cgroup_parent.empty()) return;
   // Not RLIMIT_AS, which breaks V8 and Chromium.
   if (limits.memory != 0) lower_limit(RLIMIT_DATA, limits.memory, "limit memory");
@@ -85,7 +85,7 @@ void restrict_resources(const protocol::Limits& limits) {
   if (limits.cpus != 0) pin_to_processors(static_cast<size_t>(limits.cpus));
 }
 
-void restrict_sockets(const protocol::ProcessPlan& process) {
+void restrict_sockets(const plan::ProcessPlan& process) {
   namespace landlock = sys::landlock;
   if (!process.block_host_sockets && !process.block_abstract_sockets) return;
   landlock::Ruleset rules(process.block_host_sockets ? landlock::resolve_unix | landlock::refer : 0,
@@ -99,9 +99,9 @@ void restrict_sockets(const protocol::ProcessPlan& process) {
   rules.enforce();
 }
 
-void restrict_syscalls(protocol::SyscallFilter filter) {
-  if (filter == protocol::SyscallFilter::standard) sys::load_filter(sys::standard_filter());
-  if (filter == protocol::SyscallFilter::nested) sys::load_filter(sys::nested_filter());
+void restrict_syscalls(plan::SyscallFilter filter) {
+  if (filter == plan::SyscallFilter::standard) sys::load_filter(sys::standard_filter());
+  if (filter == plan::SyscallFilter::nested) sys::load_filter(sys::nested_filter());
 }
 
 }  // namespace hutch::sandbox

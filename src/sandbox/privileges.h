@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/plan.h"
+#include "plan/plan.h"
 
 namespace hutch::sandbox {
 
@@ -10,8 +10,8 @@ void drop_privileges(uint64_t kept = 0);
 // Overwrites the environment and arguments that this process inherited from the supervisor.
 void forget_host_strings();
 
-void restrict_resources(const protocol::Limits& limits);
-void restrict_sockets(const protocol::ProcessPlan& process);
-void restrict_syscalls(protocol::SyscallFilter filter);
+void restrict_resources(const plan::Limits& limits);
+void restrict_sockets(const plan::ProcessPlan& process);
+void restrict_syscalls(plan::SyscallFilter filter);
 
 }  // namespace hutch::sandbox

@@ -26,11 +26,11 @@ struct Tree {
 };
 
 // Only a directory can be a namespace's root, so a file is reached through its parent.
-std::map<std::string, Tree> group_sources(const protocol::View& view, const std::vector<sys::Fd>& mounts) {
+std::map<std::string, Tree> group_sources(const plan::View& view, const std::vector<sys::Fd>& mounts) {
   std::map<std::string, Tree> trees;
   for (size_t i = 0; i < view.steps.size(); ++i) {
-    const protocol::MountStep& step = view.steps[i];
-    if (step.kind != protocol::MountStep::Kind::bind || mounts.at(i)) continue;
+    const plan::MountStep& step = view.steps[i];
+    if (step.kind != plan::MountStep::Kind::bind || mounts.at(i)) continue;
     const bool is_directory = S_ISDIR(sys::try_lstat(step.source).value_or(sys::Stat{}).st_mode);
     trees[is_directory ? step.source : sys::parent_path(step.source)].steps.push_back(i);
   }
@@ -45,15 +45,15 @@ sys::Fd namespace_of(const std::string& directory) {
 
 }  // namespace
 
-bool can_skip_host_mounts(const protocol::Plan& plan) {
-  if (plan.engine || plan.direct || starts_in_place(plan.view) || plan.project_mode == "draft" ||
+bool can_skip_host_mounts(const plan::Plan& plan) {
+  if (plan.engine || plan.direct || starts_in_place(plan.view) || plan.project_mode == plan::ProjectMode::draft ||
       plan.view.steps.size() > most_sparse_steps)
     return false;
   // A kernel that knows the flag goes on to find something else wrong with this call.
   return ::open_tree(-1, "", open_tree_namespace) == -1 && (errno == EPERM || errno == ENOENT || errno == EBADF);
 }
 
-bool enter_sparse_namespace(const protocol::View& view, std::vector<sys::Fd>& mounts) {
+bool enter_sparse_namespace(const plan::View& view, std::vector<sys::Fd>& mounts) {
   std::map<std::string, Tree> trees = group_sources(view, mounts);
   const sys::Fd proc = namespace_of("/proc");
   bool complete = static_cast<bool>(proc);
@@ -62,7 +62,7 @@ bool enter_sparse_namespace(const protocol::View& view, std::vector<sys::Fd>& mo
     complete = static_cast<bool>(tree.mount_namespace);
   }
   if (!complete) {
-    sys::must("create namespaces", ::unshare, CLONE_NEWNS);
+    sys::must({"create namespaces", sys::Fault::namespaces}, ::unshare, CLONE_NEWNS);
     return false;
   }
   for (const auto& [directory, tree] : trees) {

@@ -9,7 +9,7 @@
 namespace hutch::sandbox {
 namespace {
 
-using protocol::NotStarted;
+using ipc::NotStarted;
 
 // As a shell does: the first executable match, or else one that exists, to fail on with 126.
 std::optional<std::string> locate(const std::string& name, const Strings& environment, const std::string& directory) {
@@ -29,19 +29,19 @@ std::optional<std::string> locate(const std::string& name, const Strings& enviro
 
 NotStarted failure(const std::string& name, int code, bool program_exists) {
   if (code == ENOENT && !program_exists)
-    return {.status = protocol::status_not_found, .message = name + ": command not found in the sandbox"};
+    return {.status = plan::status_not_found, .message = name + ": command not found in the sandbox"};
   if (code == ENOENT) {
-    return {.status = protocol::status_not_found,
-            .message = "cannot run " + name + ": its interpreter is not in the sandbox; grant that with --ro"};
+    return {.status = plan::status_not_found,
+            .message = sys::format("cannot run {}: its interpreter is not in the sandbox", name)};
   }
   const bool our_fault = code == EAGAIN || code == ENOMEM || code == EMFILE;
-  return {.status = our_fault ? protocol::status_refused : protocol::status_not_executable,
-          .message = "cannot run " + name + ": " + sys::describe_errno(code)};
+  return {.status = our_fault ? plan::status_refused : plan::status_not_executable,
+          .message = sys::format("cannot run {}: {}", name, sys::describe_errno(code))};
 }
 
 }  // namespace
 
-Strings environment_of(const protocol::ProcessPlan& process, const Strings& overrides) {
+Strings environment_of(const plan::ProcessPlan& process, const Strings& overrides) {
   Strings environment = overrides;
   for (const auto& variable : process.environment) {
     const std::string prefix = variable.name + "=";
@@ -51,16 +51,16 @@ Strings environment_of(const protocol::ProcessPlan& process, const Strings& over
   return environment;
 }
 
-StartResult start_command(const protocol::ProcessPlan& process, const protocol::Spawn& request,
-                          const std::array<int, 3>& streams, int terminal) {
+StartResult start_command(const plan::ProcessPlan& process, const ipc::Spawn& request,
+                          const std::vector<int>& streams, int terminal) {
   if (request.arguments.empty())
-    return NotStarted{.status = protocol::status_refused, .message = "the command is empty"};
+    return NotStarted{.status = plan::status_refused, .message = "the command is empty"};
   const std::string& name = request.arguments[0];
   const std::string directory =
-      request.directory.empty() ? process.directory : sys::join_path(process.directory, request.directory);
+      request.directory.empty() ? process.directory.text() : sys::join_path(process.directory, request.directory);
   if (::access((directory + "/.").c_str(), X_OK) != 0) {
-    return NotStarted{.status = protocol::status_refused,
-                      .message = "cannot enter " + directory + " in the sandbox: " + sys::describe_errno(errno)};
+    return NotStarted{.status = plan::status_refused,
+                      .message = sys::format("cannot enter {} in the sandbox: {}", directory, sys::describe_errno(errno))};
   }
   const Strings environment = environment_of(process, request.environment);
   const auto program = locate(name, environment, directory);
@@ -69,6 +69,9 @@ StartResult start_command(const protocol::ProcessPlan& process, const protocol::
   sys::SpawnOptions options;
   if (terminal >= 0) options.run_in_foreground(terminal);
   for (int i = 0; i < 3; ++i) options.redirect(streams.at(i), i);
+  std::vector<sys::Fd> moved;  // Out of the way of the numbers that they are to get.
+  for (size_t i = 0; i < request.inherited.size(); ++i)
+    options.redirect(moved.emplace_back(sys::duplicate(streams.at(3 + i), std::ranges::max(request.inherited) + 1)).get(), request.inherited[i]);
   options.change_directory(directory);
   pid_t pid = 0;
   const auto start_through = [&](const std::string& runner) {
@@ -84,11 +87,11 @@ StartResult start_command(const protocol::ProcessPlan& process, const protocol::
   } else if (::access(program->c_str(), X_OK) != 0) {
     code = errno;
   } else if (const int wrapper_code = start_through(process.wrapper)) {
-    return NotStarted{.status = protocol::status_refused,
-                      .message = failure("the exec wrapper " + process.wrapper, wrapper_code, true).message};
+    return NotStarted{.status = plan::status_refused,
+                      .message = failure(sys::format("the exec wrapper {}", process.wrapper), wrapper_code, true).message};
   }
   if (code != 0) return failure(name, code, ::access(program->c_str(), F_OK) == 0);
-  return protocol::Started{pid};
+  return ipc::Started{pid};
 }
 
 }  // namespace hutch::sandbox

@@ -1,18 +1,18 @@
 #pragma once
 
-#include "protocol/messages.h"
-#include "protocol/plan.h"
+#include "ipc/messages.h"
+#include "plan/plan.h"
 #include "sys/fd.h"
 
 namespace hutch::sandbox {
 
-using StartResult = std::variant<protocol::Started, protocol::NotStarted>;
+using StartResult = std::variant<ipc::Started, ipc::NotStarted>;
 
 // Starts a command, through the plan's wrapper, in a process group of its own. With a `terminal` it
-// joins the caller's session as the foreground group.
-StartResult start_command(const protocol::ProcessPlan& process, const protocol::Spawn& request,
-                          const std::array<int, 3>& streams, int terminal = -1);
+// joins the caller's session as the foreground group. `streams` are descriptors 0 to 2, then the request's inherited ones.
+StartResult start_command(const plan::ProcessPlan& process, const ipc::Spawn& request,
+                          const std::vector<int>& streams, int terminal = -1);
 
-Strings environment_of(const protocol::ProcessPlan& process, const Strings& overrides = {});
+Strings environment_of(const plan::ProcessPlan& process, const Strings& overrides = {});
 
 }  // namespace hutch::sandbox

@@ -1,9 +1,8 @@
 #include "sandbox/view.h"
 
-#include <linux/nsfs.h>
+
 #include <linux/openat2.h>
-#include <sched.h>
-#include <sys/ioctl.h>
+
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -17,19 +16,16 @@
 namespace hutch::sandbox {
 namespace {
 
-using protocol::MountStep;
+using plan::MountStep;
 using sys::Fd;
 using Kind = MountStep::Kind;
 
-std::string octal(mode_t mode) {
-  std::array<char, 12> digits{};
-  return {digits.data(), std::to_chars(digits.begin(), digits.end(), mode, 8).ptr};
-}
+
 
 // Every target is reached from the new root's descriptor, so no link can lead out of it.
 class ViewBuilder {
  public:
-  ViewBuilder(const protocol::View& view, MountSources& sources)
+  ViewBuilder(const plan::View& view, MountSources& sources)
       : view_(view), sources_(sources), root_(sys::open_file("/", O_PATH)) {}
 
   void apply_steps() {
@@ -63,18 +59,18 @@ class ViewBuilder {
  private:
   [[nodiscard]] Fd existing(const std::string& path) const {
     Fd found = find(path);
-    if (!found) sys::fail("find " + path + " in the sandbox");
+    if (!found) sys::fail(sys::format("find {} in the sandbox", path));
     return found;
   }
 
   Fd find_or_create(const std::string& path, mode_t mode, int links_followed = 0) {
     if (Fd found = find(path)) return found;
-    if (errno != ENOENT) sys::fail("reach " + path + " in the sandbox");
+    if (errno != ENOENT) sys::fail(sys::format("reach {} in the sandbox", path));
     const Fd parent = parent_of(path);
     const std::string name = sys::base_name(path);
     const int made = S_ISDIR(mode) ? sys::attempt(::mkdirat, parent.get(), name.c_str(), mode)
                                    : sys::attempt(::mknodat, parent.get(), name.c_str(), mode, 0);
-    if (made == -1 && errno != EEXIST) sys::fail("create " + path + " in the sandbox");
+    if (made == -1 && errno != EEXIST) sys::fail(sys::format("create {} in the sandbox", path));
     const auto dangling =
         made == -1 && view_.follow_links && links_followed < 40 ? sys::read_link(name, parent.get()) : std::nullopt;
     return dangling ? find_or_create(sys::join_path(sys::parent_path(path), *dangling), mode, links_followed + 1)
@@ -90,11 +86,10 @@ class ViewBuilder {
       sys::attach_mount(mount.get(), target.get(), step.target);
     } catch (const sys::Error&) {
       if (S_ISDIR(sys::stat_of(target.get()).st_mode) == is_directory) throw;
-      throw sys::Error("cannot mount on " + step.target + ": it is not a " + (is_directory ? "directory" : "file") +
-                       ", and the source is");
+      throw sys::Error(sys::format("cannot mount on {}: it is not a {}, and the source is", step.target, is_directory ? "directory" : "file"));
     }
     if (step.kind == Kind::tmpfs && step.read_only) to_seal_.emplace_back(sys::duplicate(mount.get()), step.target);
-    if (step.target == "/") {
+    if (step.target.is_root()) {
       root_ = std::move(mount);
       ++covered_roots_;
     }
@@ -104,7 +99,7 @@ class ViewBuilder {
     parent_mode_ = step.parent_mode;
     switch (step.kind) {
       case Kind::tmpfs: {
-        sys::MountOptions options{{"mode", octal(step.mode)}};
+        sys::MountOptions options{{"mode", sys::format("{:o}", step.mode)}};
         if (step.size != 0) options.emplace_back("size", std::to_string(step.size));
         if (!view_.file_label.empty()) options.emplace_back("context", view_.file_label);
         attach(sys::new_mount("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV), step);
@@ -143,19 +138,19 @@ class ViewBuilder {
   void make_directory(const MountStep& step) {
     const Fd directory = find_or_create(step.target, S_IFDIR | step.mode);
     if (!S_ISDIR(sys::stat_of(directory.get()).st_mode))
-      sys::fail("create " + step.target + " in the sandbox", ENOTDIR);
+      sys::fail(sys::format("create {} in the sandbox", step.target), ENOTDIR);
   }
 
   void make_link(const MountStep& step) {
     const Fd parent = parent_of(step.target);
     const std::string name = sys::base_name(step.target);
-    if (sys::attempt(::symlinkat, step.source.c_str(), parent.get(), name.c_str()) == 0) return;
+    if (sys::attempt(::symlinkat, step.content.c_str(), parent.get(), name.c_str()) == 0) return;
     const int code = errno;
     const auto present = code == EEXIST ? sys::read_link(name, parent.get()) : std::nullopt;
-    if (code != EEXIST) sys::fail("make the link " + step.target, code);
-    if (!present) throw sys::Error("cannot make the link " + step.target + ": destination exists and is not a symlink");
-    if (present != step.source)
-      throw sys::Error("cannot make the link " + step.target + ": existing destination is " + *present);
+    if (code != EEXIST) sys::fail(sys::format("make symlink at {}", step.target), code);
+    if (!present) throw sys::Error(sys::format("cannot make symlink at {}: destination exists and is not a symlink", step.target));
+    if (present != step.content)
+      throw sys::Error(sys::format("cannot make symlink at {}: existing destination is {}", step.target, *present));
   }
 
   void write_file(const MountStep& step) {
@@ -163,7 +158,7 @@ class ViewBuilder {
     const uint64_t resolve = RESOLVE_IN_ROOT | (view_.follow_links ? RESOLVE_NO_MAGICLINKS : RESOLVE_NO_SYMLINKS);
     const Fd file =
         sys::try_open(root_.get(), step.target, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, resolve, step.mode);
-    if (!file) sys::fail("create " + step.target + " in the sandbox");
+    if (!file) sys::fail(sys::format("create {} in the sandbox", step.target));
     sys::write_all(file.get(), step.content);
   }
 
@@ -176,10 +171,10 @@ class ViewBuilder {
 
   void change_mode(const MountStep& step) {
     const Fd target = existing(step.target);
-    sys::must("change the mode of " + step.target, ::chmod, sys::descriptor_path(target.get()).c_str(), step.mode);
+    sys::must(sys::format("change the mode of {}", step.target), ::chmod, sys::descriptor_path(target.get()).c_str(), step.mode);
   }
 
-  const protocol::View& view_;
+  const plan::View& view_;
   MountSources& sources_;
   Fd root_;
   int covered_roots_ = 0;
@@ -188,25 +183,20 @@ class ViewBuilder {
 };
 
 // True if the scratch space would be in the way, or would not leave with the old root.
-bool must_drop_scratch(const protocol::View& view) {
+bool must_drop_scratch(const plan::View& view) {
   return starts_in_place(view) || std::ranges::count(view.steps, Kind::chmod, &MountStep::kind) > 0;
 }
 
-bool needs_restoring(MountStep& step) {
-  const Fd target = sys::try_open_exact(step.target, O_PATH | O_NOFOLLOW);
-  struct statx status{};
-  if (!target || ::statx(target.get(), "", AT_EMPTY_PATH, STATX_TYPE, &status) == -1) return false;
-  if (step.kind == Kind::hide) step.mode = status.stx_mode & S_IFMT;
-  return (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0;
-}
+
 
 }  // namespace
 
-void build_view(const protocol::View& view, std::vector<Fd> given_mounts, const char* scratch_point) {
+void build_view(const plan::View& view, std::vector<Fd> given_mounts, const char* scratch_point) {
   const mode_t mask = ::umask(0);
   const uint64_t descriptor_limit = sys::set_descriptor_limit();
-  MountSources sources(view, std::move(given_mounts), scratch_point);
-  if (must_drop_scratch(view)) sources.drop_scratch();
+  Scratch scratch(scratch_point);
+  MountSources sources(view, std::move(given_mounts), scratch);
+  if (must_drop_scratch(view)) scratch.drop();
   ViewBuilder builder(view, sources);
   builder.apply_steps();
   builder.enter();
@@ -214,22 +204,6 @@ void build_view(const protocol::View& view, std::vector<Fd> given_mounts, const 
   ::umask(mask);
 }
 
-void restore_view(const protocol::View& view, int mount_namespace) {
-  const Fd owner(sys::must("find the sandbox's user namespace", ::ioctl, mount_namespace, NS_GET_USERNS));
-  sys::must("enter the sandbox", ::setns, owner.get(), CLONE_NEWUSER);
-  sys::must("enter the sandbox", ::setns, mount_namespace, CLONE_NEWNS);
-  protocol::View missing;
-  for (MountStep step : view.steps) {
-    step.optional = true;
-    if (needs_restoring(step)) missing.steps.push_back(std::move(step));
-  }
-  if (missing.steps.empty()) return;
-  // The scratch space goes in a namespace of its own, where the command can't see it.
-  sys::must("make a mount namespace", ::unshare, CLONE_NEWNS);
-  ::umask(0);
-  MountSources sources(missing, {}, "/proc");
-  sys::must("enter the sandbox", ::setns, mount_namespace, CLONE_NEWNS);
-  ViewBuilder(missing, sources).apply_steps();
-}
+
 
 }  // namespace hutch::sandbox

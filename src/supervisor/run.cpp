@@ -2,21 +2,24 @@
 
 #include <sys/wait.h>
 
-#include "draft/running.h"
-#include "engine/store.h"
-#include "protocol/json.h"
-#include "protocol/names.h"
-#include "supervisor/cgroup.h"
-#include "supervisor/control.h"
-#include "supervisor/foreground.h"
-#include "supervisor/gateway_host.h"
-#include "supervisor/guard.h"
-#include "supervisor/mount_watch.h"
-#include "supervisor/output_log.h"
-#include "supervisor/registry.h"
+#include "history/running.h"
+#include "images/store.h"
+#include "plan/json.h"
+#include "plan/names.h"
+#include "supervisor/launch/cgroup.h"
+#include "supervisor/registry/control.h"
+#include "supervisor/terminal/foreground.h"
+#include "supervisor/launch/gateway_host.h"
+#include "protect/guard.h"
+#include "protect/mount_watch.h"
+#include "supervisor/terminal/output_log.h"
+#include "supervisor/registry/registry.h"
 #include "supervisor/summary.h"
 #include "sys/error.h"
-#include "sys/idle_memory.h"
+#include "protect/lost_work.h"
+#include "settings/kept_state.h"
+#include "supervisor/launch/probe.h"
+#include "supervisor/registry/footprints.h"
 #include "sys/process_table.h"
 
 namespace hutch::supervisor {
@@ -24,48 +27,53 @@ namespace {
 
 using Mode = RunRequest::Mode;
 
-sys::Fd open_output(const std::string& path, int flags) {
+sys::Fd open_output(const sys::Path& path, int flags) {
   if (path.empty()) return {};
-  // /dev/stderr and the like are links, but none that a command could have made.
-  if (path.starts_with("/dev/") || path.starts_with("/proc/"))
+  if (plan::is_stream_path(path))
     return sys::open_file(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
   return sys::open_exact(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | flags, 0666);
 }
 
-std::unique_ptr<draft::RunningDraft> open_draft(sys::EventLoop& loop, const protocol::Plan& plan,
+std::unique_ptr<history::RunningDraft> open_draft(sys::EventLoop& loop, const plan::Plan& plan,
                                                 Clock::time_point began) {
-  if (plan.project_mode == "draft") return std::make_unique<draft::RunningDraft>(loop, plan, began);
-  draft::check_no_draft_named(plan);
+  if (plan.project_mode == plan::ProjectMode::draft) return std::make_unique<history::RunningDraft>(loop, plan, began);
+  history::check_no_draft_named(plan);
   return nullptr;
 }
 
 // The members are in the order of creation, so that the run's files are the last to go.
 class Run {
  public:
-  Run(const protocol::Plan& plan, RunRequest& request)
+  Run(const plan::Plan& plan, RunRequest& request)
       : plan_(plan),
         request_(request),
-        report_{.name = plan.name.empty() ? protocol::generate_name(plan.project) : plan.name,
+        report_{.name = plan.name.empty() ? plan::generate_name(plan.project) : plan.name,
                 .unenforced = plan.unenforced},
         gateway_(loop_, plan.network),
         registry_(plan.runtime_directory, true),
         registration_(std::in_place, registry_, report_.name, report_.warnings),
         draft_(open_draft(loop_, plan, request.began)),
-        store_lock_(plan.engine ? engine::lock_store(plan.engine->images) : sys::Fd()),
-        report_file_(open_output(plan.report_file, O_TRUNC)),
+        store_lock_(plan.engine ? images::lock_store(plan.engine->images) : sys::Fd()),
+        kept_(plan, notices_), report_file_(open_output(plan.report_file, O_TRUNC)),
         net_log_(open_output(plan.network.log, O_APPEND)),
         cgroup_(plan.limits.cgroup_parent.empty() ? nullptr : std::make_unique<Cgroup>(plan.limits)),
         sandbox_(plan),
         // From here on, init is setting up on another processor.
-        guard_(plan),
-        control_(loop_, registration_->listen(), report_.name, sandbox_.door,
+        guard_(plan, read_only_runner(plan)),
+        control_(loop_, registration_->listen(), report_.name, sandbox_.spawner,
                  [this](Milliseconds grace) { stop(grace); }),
         foreground_(loop_) {}
 
-  protocol::Report execute() {
+  plan::Report execute() {
     prepare();
-    go_ahead();
-    while (!init_ended_) loop_.run_once();
+    registration_->leaves_record = true;  // Until the checks have run.
+    try {
+      go_ahead();
+      while (!init_ended_) loop_.run_once();
+    } catch (const std::exception& error) {
+      failed_ = true;
+      report_.warnings.push_back(sys::format("{}, so the run was ended", error.what()));
+    }
     end_sandbox();
     conclude();
     return std::move(report_);
@@ -76,12 +84,22 @@ class Run {
     if (request_.mode == Mode::detached) log_.emplace(loop_, registry_.log_path(report_.name));
     constexpr size_t records_to_check = 8;
     for (auto& warning : registry_.sweep(records_to_check).warnings) report_.warnings.push_back(std::move(warning));
+    std::ranges::move(record_footprints(plan_), std::back_inserter(report_.warnings));
     if (cgroup_) cgroup_->admit(sandbox_.init_pid());
     // Init is still building the view, and can't hide its namespaces before it has the network.
     sandbox_.provide_network([this](int) { registration_->write(make_record()); });
+    // Now, since later the command could have used up the caller's processes.
+    if (std::ranges::any_of(plan_.view.steps, plan::can_be_dropped)) mounts_.emplace(plan_.view);
     sandbox_.await_ready();
+    if (mounts_) mounts_->begin(sandbox_.mount_namespace.get(), sandbox_.mount_table.get());
+    kept_.copy_in(sandbox_.root.get());
+    lost_work_.emplace(plan_, sandbox_.root.get());
     if (draft_) draft_->await_clock();
     say_warnings();
+    notices_.insert(notices_.begin(), plan_.warnings.begin(), plan_.warnings.end());
+    for (const auto& notice : notices_) advise(notice);
+    report_.warnings.insert(report_.warnings.end(), notices_.begin(), notices_.end());
+    warnings_said_ = report_.warnings.size();
   }
 
   [[nodiscard]] Record make_record() const {
@@ -91,38 +109,39 @@ class Run {
                   .project = plan_.project,
                   .profiles = plan_.profiles,
                   .command = request_.command,
-                  .started = protocol::timestamp(),
+                  .started = plan::timestamp(),
                   .pid_space = current_pid_space(),
                   .processes = {{.pid = init,
                                  .start_time = sys::read_process(init).value_or(sys::ProcessEntry{}).start_time,
                                  .pid_namespace = sys::read_link(sys::process_file(init, "ns/pid")).value_or("")}},
                   .cgroup = cgroup_ ? cgroup_->path() : "",
                   .guarded_paths = guard_.existing()};
-    if (plan_.project_mode == "draft") return record;
+    if (plan_.project_mode == plan::ProjectMode::draft) return record;
     for (const auto& guard : plan_.guards) record.guards.push_back(guard.pattern);
     return record;
   }
 
   void go_ahead() {
+    gateway_.on_warning = [this](const std::string& text) { warn(text); };
     report_.setup_ms = std::chrono::duration<double, std::milli>(Clock::now() - request_.began).count();
-    const protocol::Spawn main{.arguments = request_.command, .is_main = true};
+    const ipc::Spawn main{.arguments = request_.command, .is_main = true, .inherited = request_.inherited};
     if (request_.mode == Mode::embedded) {
       serve_owner();
     } else if (log_) {
-      foreground_.on_start = [this] { std::exchange(request_.parent, {}).send(protocol::Attached{report_.name}); };
-      foreground_.start(sandbox_.door, main, std::array{STDIN_FILENO, log_->inlet(), log_->inlet()});
+      foreground_.on_start = [this] { std::exchange(request_.parent, {}).send(ipc::Attached{report_.name}); };
+      foreground_.start(sandbox_.spawner, main, std::array{STDIN_FILENO, log_->inlet(), log_->inlet()});
     } else {
-      foreground_.start(sandbox_.door, main);
+      foreground_.start(sandbox_.spawner, main);
     }
-    gateway_.on_warning = [this](const std::string& text) { warn(text); };
-    gateway_.on_denial = [this](const protocol::Denial& denial) { control_.tell_owner(denial); };
+    
+    gateway_.on_denial = [this](const plan::Denial& denial) { control_.tell_owner(denial); };
     gateway_.stand_by(std::move(sandbox_.listeners), std::move(net_log_), sandbox_.channel);
-    mounts_.emplace(loop_, plan_.view, sandbox_.mount_namespace.get(), sandbox_.mount_table.get(), gateway_.on_warning);
+    if (mounts_) mounts_watch_ = loop_.on(mounts_->fd(), [this] { mounts_->hear(); });
     init_watch_ = loop_.on(sandbox_.channel.fd(), [this] {
       init_ended_ = !sandbox_.hear_init();
       for (const auto& text : std::exchange(sandbox_.warnings, {})) warn(text);
     });
-    if (plan_.limits.timeout.count() != 0) kill_init_after(plan_.limits.timeout + protocol::timeout_grace, true);
+    if (plan_.limits.timeout.count() != 0) kill_init_after(plan_.limits.timeout + plan::timeout_grace, true);
   }
 
   void serve_owner() {
@@ -134,19 +153,19 @@ class Run {
     if (!owner_) sys::fail("watch the owning process");
     owner_watch_ = loop_.on(owner_.get(), [this] { init_ended_ = true; });
     foreground_.on_idle_signal = [this](int number) {
-      if (number == SIGTERM || number == SIGINT || number == SIGHUP) stop(protocol::timeout_grace);
+      if (number == SIGTERM || number == SIGINT || number == SIGHUP) stop(plan::timeout_grace);
     };
     control_.adopt_owner(std::move(request_.parent), plan_.project);
   }
 
   void stop(Milliseconds grace) {
-    sandbox_.channel.offer(protocol::Stop{static_cast<uint32_t>(grace.count())});
+    sandbox_.channel.try_send(ipc::Stop{static_cast<uint32_t>(grace.count())});
     kill_init_after(grace, false);
   }
 
   // Init ends the sandbox itself; this is for an init that the command has managed to stall.
   void kill_init_after(Milliseconds delay, bool is_timeout) {
-    backstops_.push_back(loop_.after(delay + protocol::killer_deadline + Milliseconds(1000), [this, is_timeout] {
+    backstops_.push_back(loop_.after(delay + plan::killer_deadline + Milliseconds(1000), [this, is_timeout] {
       if (sandbox_.channel.has_input()) return;
       report_.timed_out = is_timeout;
       sandbox_.kill();
@@ -154,49 +173,57 @@ class Run {
   }
 
   void end_sandbox() {
-    mounts_.reset();
+    sandbox_.kill();
+    if (mounts_) mounts_->stop();  // Not before init: its mounts must hold for as long as anything runs.
     report_.teardown = sandbox_.tear_down();
+    for (const auto& path : mounts_ ? mounts_->finish() : Strings{}) {
+      report_.protected_changed.push_back(path);
+      report_.warnings.push_back(sys::format("the hidden path {} was replaced during the run, so the command could read it for an instant; --draft prevents that", path));
+    }
     report_.timed_out |= sandbox_.ended && sandbox_.ended->timed_out;
     if (log_) log_->drain();
-    if (request_.mode != Mode::embedded) take_status(foreground_.finish());
+    if (foreground_.was_started()) take_status(foreground_.finish());
     report_.teardown.verified &= gateway_.stop(report_);
-    if (report_.timed_out) {
-      report_.exit_code = protocol::status_timed_out;
-      report_.limit = "timeout";
+    if (failed_) {
+      report_.exit_code = plan::status_refused;
+    } else if (report_.timed_out) {
+      report_.exit_code = plan::status_timed_out;
+      report_.limit = plan::Limit::timeout;
     } else if (cgroup_ && (report_.exit_code != 0 || request_.mode == Mode::embedded)) {
       report_.limit = cgroup_->limit_reached();
     }
     cgroup_.reset();
   }
 
-  void take_status(const protocol::Session& session) {
+  void take_status(const ipc::Session& session) {
     const int status = session.wait_status.value_or(0);
     report_.exit_code = sys::shell_status(status);
     if (WIFSIGNALED(status)) report_.signal = WTERMSIG(status);
     if (session.start_error.empty()) return;
     const std::string message =
-        session.start_error + (report_.exit_code == protocol::status_not_found ? request_.explain_missing() : "");
-    request_.parent.send(protocol::NotStarted{.status = report_.exit_code, .message = message});
+        session.start_error + (report_.exit_code == plan::status_not_found ? request_.explain_missing() : "");
+    request_.parent.send(ipc::NotStarted{.status = report_.exit_code, .message = message});
     say(message);
     never_started_ = true;
   }
 
   void conclude() {
     guard_.review(report_);
+    registration_->leaves_record = false;
+    std::ranges::move(kept_.copy_out(), std::back_inserter(report_.warnings));
     say_warnings();
+    if (const std::string lost = lost_work_->review(report_); !lost.empty()) advise(lost);
     for (const auto& line : summarize(report_, request_.quiet)) say(line);
-    for (const auto& line : draft_ ? draft_->finish() : Strings{}) {
-      if (!request_.quiet) say(line);
-    }
+    for (const auto& line : draft_ ? draft_->finish() : Strings{}) advise(line);
     draft_.reset();
     store_lock_.reset();
-    if (report_.exit_code != 0 && !report_.signal && !never_started_ && !request_.quiet) {
-      for (const auto& hint : plan_.hints) say(hint);
+    if (report_.exit_code != 0 && !report_.signal && !never_started_) {
+      for (const auto& hint : plan_.hints) advise(hint);
     }
     try {
-      if (report_file_) sys::write_all(report_file_.get(), protocol::to_json(report_));
+      if (report_file_) sys::write_all(report_file_.get(), plan::to_json(report_));
     } catch (const sys::Error& error) {
-      say("the report is incomplete: " + std::string(error.what()));
+      say(sys::format("the report is incomplete: {}", error.what()));
     }
     registration_.reset();
     control_.announce(report_);
@@ -213,44 +240,54 @@ class Run {
     for (; warnings_said_ < report_.warnings.size(); ++warnings_said_) say(report_.warnings[warnings_said_]);
   }
 
+  // For what is not about safety.
+  void advise(const std::string& text) {
+    if (!request_.quiet) say(text);
+  }
+
   void say(const std::string& text) {
     if (log_) {
-      log_->append("hutch: " + sys::printable(text) + "\n");
+      log_->append(sys::format("hutch: {}\n", sys::printable(text)));
     } else {
       sys::tell(text);
     }
   }
 
-  const protocol::Plan& plan_;
+  const plan::Plan& plan_;
   RunRequest& request_;
   sys::EventLoop loop_;
-  protocol::Report report_;
+  plan::Report report_;
   GatewayHost gateway_;
   Registry registry_;
   std::optional<Registration> registration_;
-  std::unique_ptr<draft::RunningDraft> draft_;
+  std::unique_ptr<history::RunningDraft> draft_;
   sys::Fd store_lock_;
+  Strings notices_;
+  settings::KeptState kept_;
   sys::Fd report_file_;
   sys::Fd net_log_;
   std::unique_ptr<Cgroup> cgroup_;
   Sandbox sandbox_;
-  Guard guard_;
+  protect::Guard guard_;
   ControlServer control_;
   Foreground foreground_;
   std::optional<OutputLog> log_;
-  std::optional<MountWatch> mounts_;
+  std::optional<protect::MountWatch> mounts_;
+  std::optional<protect::LostWork> lost_work_;
+  sys::Watch mounts_watch_;
   sys::Fd owner_;
   sys::Watch owner_watch_;
   sys::Watch init_watch_;
-  sys::Watch shedding_ = sys::shed_memory_later(loop_);
+  
   std::vector<sys::Watch> backstops_;
   size_t warnings_said_ = 0;
   bool init_ended_ = false;
+  bool failed_ = false;
   bool never_started_ = false;
 };
 
 }  // namespace
 
-protocol::Report run(const protocol::Plan& plan, RunRequest& request) { return Run(plan, request).execute(); }
+plan::Report run(const plan::Plan& plan, RunRequest& request) { return Run(plan, request).execute(); }
 
 }  // namespace hutch::supervisor

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "protocol/channel.h"
-#include "protocol/plan.h"
+#include "ipc/channel.h"
+#include "plan/plan.h"
 
 namespace hutch::supervisor {
 
@@ -14,7 +14,8 @@ struct RunRequest {
 
   Mode mode = Mode::foreground;
   Strings command;
-  protocol::Channel parent;
+  std::vector<int> inherited;  // Pipes that the command's arguments name. The run closes them.
+  ipc::Channel parent;
   bool quiet = false;
   Clock::time_point began = Clock::now();
 
@@ -22,7 +23,8 @@ struct RunRequest {
   std::function<std::string()> explain_missing;
 };
 
-// Supervises one sandbox from launch to verified teardown. Throws if it can't be launched.
-protocol::Report run(const protocol::Plan& plan, RunRequest& request);
+// Supervises one sandbox from launch to verified teardown. Throws if it can't be launched. Once the
+// command may have started, a failure ends the sandbox instead, and the exit's checks still run.
+plan::Report run(const plan::Plan& plan, RunRequest& request);
 
 }  // namespace hutch::supervisor

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "protocol/report.h"
+#include "plan/report.h"
 
 namespace hutch::supervisor {
 
 // The lines to show when a run ends: none if all went well. `quiet` leaves only those about safety.
-Strings summarize(const protocol::Report& report, bool quiet);
+Strings summarize(const plan::Report& report, bool quiet);
 
 }  // namespace hutch::supervisor

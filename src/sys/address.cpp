@@ -25,6 +25,15 @@ Address Address::v4(uint32_t number) {
   return address;
 }
 
+Address Address::plus(uint32_t count) const {
+  uint32_t number = 0;
+  std::memcpy(&number, &bytes[12], 4);
+  number = htonl(ntohl(number) + count);
+  Address later = *this;
+  std::memcpy(&later.bytes[12], &number, 4);
+  return later;
+}
+
 bool Address::is_v4() const { return has_prefix(v4(0), 96); }
 
 std::string Address::text() const {
@@ -52,7 +61,7 @@ SocketAddress::SocketAddress(const Address& address, uint16_t port)
 }
 
 void serve_on(int socket, const Address& address, uint16_t port) {
-  const std::string action = "listen on " + address.text() + " port " + std::to_string(port);
+  const std::string action = sys::format("listen on {} port {}", address.text(), port);
   int type = 0;
   socklen_t size = sizeof type;
   must(action, ::getsockopt, socket, SOL_SOCKET, SO_TYPE, &type, &size);

@@ -20,6 +20,8 @@ struct Address {
   static std::optional<Address> parse(std::string_view text);
   static Address v4(uint32_t number);
 
+  // The address `count` further on, within its last 32 bits.
+  [[nodiscard]] Address plus(uint32_t count) const;
   [[nodiscard]] bool is_v4() const;
   [[nodiscard]] int family() const { return is_v4() ? AF_INET : AF_INET6; }
   [[nodiscard]] std::string text() const;

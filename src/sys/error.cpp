@@ -6,13 +6,13 @@ namespace hutch::sys {
 
 std::string describe_errno(int code) {
   const char* known = ::strerrordesc_np(code);
-  std::string text = known != nullptr ? known : "error " + std::to_string(code);
+  std::string text = known != nullptr ? known : sys::format("error {}", code);
   text[0] = static_cast<char>(std::tolower(text[0]));
   return text;
 }
 
-void fail(std::string_view action, int code) {
-  throw Error("cannot " + std::string(action) + ": " + describe_errno(code), code);
+void fail(Action action, int code) {
+  throw Error(sys::format("cannot {}: {}", action.text, describe_errno(code)), code, action.fault);
 }
 
 }  // namespace hutch::sys

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <linux/openat2.h>
+#include <sys/file.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 
@@ -94,7 +95,7 @@ std::string read_all(int fd, size_t limit, const std::string& name) {
     if (size == 0) return data;
     data.append(block.data(), size);
     if (data.size() > limit) {
-      throw Error("cannot read " + name + ": it is over the limit of " + std::to_string(limit) + " bytes; shorten it",
+      throw Error(sys::format("cannot read {}: it is over the limit of {} bytes; shorten it", name, limit),
                   EFBIG);
     }
   }
@@ -102,7 +103,7 @@ std::string read_all(int fd, size_t limit, const std::string& name) {
 
 std::string read_file(const std::string& path, size_t limit, int at) {
   const Fd file = open_file(path, O_RDONLY | O_NONBLOCK, 0, at);
-  if (!S_ISREG(stat_of(file.get()).st_mode)) throw Error("cannot read " + path + ": not a regular file", EINVAL);
+  if (!S_ISREG(stat_of(file.get()).st_mode)) throw Error(sys::format("cannot read {}: not a regular file", path), EINVAL);
   return read_all(file.get(), limit, path);
 }
 
@@ -125,6 +126,12 @@ void write_all(int fd, std::string_view data) {
 void write_to(const std::string& path, std::string_view data, int at) {
   const Fd file = open_file(path, O_WRONLY, 0, at);
   must("write " + path, ::write, file.get(), data.data(), data.size());
+}
+
+Fd lock_directory(const std::string& path) {
+  Fd directory = open_file(path, O_RDONLY | O_DIRECTORY);
+  must("lock " + path, ::flock, directory.get(), LOCK_EX);
+  return directory;
 }
 
 void copy_content(int from, int to, const std::string& name) {
@@ -185,9 +192,7 @@ Fd open_private_directory(const std::string& path, bool create, std::string_view
   }
   const Stat status = stat_of(directory.get());
   if (status.st_uid != ::geteuid() || (status.st_mode & (S_IFMT | 0777)) != (S_IFDIR | 0700)) {
-    throw Error("cannot use " + path +
-                ": it must be a directory of yours with mode 0700, not a link; run chmod 700 on it, or " +
-                std::string(other_fix));
+    throw Error(sys::format("cannot use {}: it must be a directory of yours with mode 0700, not a link; run chmod 700 on it, or {}", path, other_fix));
   }
   return directory;
 }
@@ -206,7 +211,7 @@ void remove_tree(const std::string& path, int at) {
     for (const auto& entry : list_directory(".", directory.get())) {
       const int flags = entry.type == DT_DIR ? AT_REMOVEDIR : 0;
       if (attempt(::unlinkat, directory.get(), entry.name.c_str(), flags) == 0 || errno == ENOENT) continue;
-      if (errno != ENOTEMPTY && errno != EEXIST) fail("remove " + entry.name + " in " + path);
+      if (errno != ENOTEMPTY && errno != EEXIST) fail(sys::format("remove {} in {}", entry.name, path));
       descent.push_back(entry.name);
       break;
     }

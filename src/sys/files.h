@@ -55,6 +55,9 @@ void write_to(const std::string& path, std::string_view data, int at = AT_FDCWD)
 // one is sure to survive a power failure.
 void replace_file(const std::string& path, std::string_view data, bool durable = true);
 
+// Where writers in other processes take turns: the lock lasts as long as the descriptor.
+Fd lock_directory(const std::string& path);
+
 // Copies the rest of a file.
 void copy_content(int from, int to, const std::string& name);
 

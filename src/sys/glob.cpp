@@ -1,12 +1,12 @@
 #include "sys/glob.h"
 
+#include <dirent.h>
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <span>
 
 #include "sys/error.h"
-#include "sys/files.h"
-#include "sys/path.h"
 
 namespace hutch::sys {
 namespace {
@@ -25,37 +25,88 @@ std::optional<std::string> literal_of(std::string_view pattern) {
   return literal;
 }
 
-}  // namespace
+std::vector<DirectoryEntry> entries_in(const FileTree& files, const Path& directory) try {
+  return files.list(directory);
+} catch (const Error& error) {
+  if (error.code() != EACCES || files.inspect(directory).owner == ::geteuid()) throw;
+  return {};  // Another user's, so the command can't get in either.
+}
 
-Strings expand_glob(const std::string& pattern) {
-  const auto whole = literal_of(pattern);
-  Strings found{whole.value_or("/")};
-  for (const auto& part : whole ? Strings{} : split(pattern, '/')) {
-    const auto literal = literal_of(part);
-    Strings next;
-    for (const auto& directory : found) {
-      if (literal) {
-        next.push_back(join_path(directory, *literal));
-        continue;
-      }
-      for (const auto& entry : list_directory(directory)) {
-        if (::fnmatch(part.c_str(), entry.name.c_str(), 0) == 0) next.push_back(join_path(directory, entry.name));
-      }
+Paths with_descendants(const FileTree& files, Paths found, const Prune& prune) {
+  for (size_t i = 0; i < found.size(); ++i) {
+    for (const auto& entry : entries_in(files, found[i])) {
+      if (entry.type != DT_DIR) continue;
+      Path below = found[i] / entry.name;
+      if (!prune || !prune(below)) found.push_back(std::move(below));
     }
-    found = std::move(next);
   }
-  std::erase_if(found, [](const std::string& path) {
-    if (try_lstat(path)) return false;
-    if (errno == EACCES) fail("inspect " + path);
-    return true;
-  });
   return found;
 }
 
-bool is_within_any_glob(const std::string& path, const Strings& patterns) {
-  return std::ranges::any_of(patterns, [&](const auto& pattern) {
-    return ::fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+Paths match_component(const FileTree& files, const Paths& directories, const std::string& part) {
+  const auto literal = literal_of(part);
+  Paths found;
+  for (const auto& directory : directories) {
+    if (literal) {
+      found.push_back(directory / *literal);
+      continue;
+    }
+    for (const auto& entry : entries_in(files, directory)) {
+      if (::fnmatch(part.c_str(), entry.name.c_str(), 0) == 0) found.push_back(directory / entry.name);
+    }
+  }
+  return found;
+}
+
+// With a single place to return to, so that no pattern takes exponential time.
+bool matches_components(std::span<const std::string> pattern, std::span<const std::string> path, int flags) {
+  std::optional<std::pair<size_t, size_t>> after_stars;
+  size_t at = 0;
+  for (size_t next = 0; next < path.size();) {
+    if (at < pattern.size() && pattern[at] == "**") {
+      after_stars = {++at, next};
+    } else if (at < pattern.size() && ::fnmatch(pattern[at].c_str(), path[next].c_str(), flags) == 0) {
+      ++at;
+      ++next;
+    } else if (after_stars) {
+      at = after_stars->first;
+      next = ++after_stars->second;
+    } else {
+      return false;
+    }
+  }
+  return std::ranges::all_of(pattern.subspan(at), [](const auto& part) { return part == "**"; });
+}
+
+}  // namespace
+
+Paths expand_glob(const FileTree& files, const std::string& pattern, const Prune& prune) {
+  const auto whole = literal_of(pattern);
+  Paths found{Path(whole.value_or("/"))};
+  for (const auto& part : whole ? Strings{} : split(pattern, '/'))
+    found = part == "**" ? with_descendants(files, std::move(found), prune) : match_component(files, found, part);
+  std::erase_if(found, [&](const Path& path) {
+    const int error = files.inspect(path).error;
+    const bool is_anothers = error == EACCES && !whole && files.inspect(path.parent()).owner != ::geteuid() &&
+                             files.inspect(path.parent()).error == 0;
+    if (error == EACCES && !is_anothers) fail("inspect " + path.text(), error);
+    return error != 0;
   });
+  std::ranges::sort(found);
+  found.erase(std::unique(found.begin(), found.end()), found.end());
+  return found;
+}
+
+bool matches_glob(std::string_view pattern, std::string_view path, int flags) {
+  return matches_components(split(pattern, '/'), split(path, '/'), flags);
+}
+
+bool is_within_any_glob(std::string_view path, const Strings& patterns) {
+  return std::ranges::any_of(patterns, [&](const auto& pattern) { return matches_glob(pattern + "/**", path); });
+}
+
+bool has_deep_glob(std::string_view pattern) {
+  return pattern.ends_with("/**") || pattern.find("/**/") != std::string_view::npos;
 }
 
 bool has_glob(std::string_view text) { return text.find_first_of("*?[") != std::string_view::npos; }

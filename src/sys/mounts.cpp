@@ -9,7 +9,8 @@
 namespace hutch::sys {
 
 Fd new_mount(const std::string& type, const MountOptions& options, unsigned attributes) {
-  const std::string action = "mount " + type;
+  const std::string words = "mount " + type;
+  const Action action(words, type == "proc" ? Fault::mount_proc : type == "overlay" ? Fault::mount_overlay : Fault::mount);
   const Fd context(must(action, ::fsopen, type.c_str(), FSOPEN_CLOEXEC));
   must(action, ::fsconfig, context.get(), FSCONFIG_SET_STRING, "source", type.c_str(), 0);
   for (const auto& [key, value] : options) {
@@ -21,7 +22,7 @@ Fd new_mount(const std::string& type, const MountOptions& options, unsigned attr
 }
 
 Fd clone_tree(int source, const std::string& name) {
-  return Fd(must("bind " + name, ::open_tree, source, "",
+  return Fd(must({"bind " + name, Fault::mount}, ::open_tree, source, "",
                  OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH));
 }
 
@@ -32,7 +33,7 @@ void restrict_mount(int mount, uint64_t attributes, bool recursive, const std::s
 }
 
 void attach_mount(int mount, int target, const std::string& name) {
-  must("mount on " + name, ::move_mount, mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+  must({"mount on " + name, Fault::mount}, ::move_mount, mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
 Fd make_disowning_namespace() {
@@ -43,7 +44,7 @@ Fd make_disowning_namespace() {
         return wait_readable(lifeline.read.get(), std::chrono::minutes(1)) ? 0 : 1;
       },
       CLONE_NEWUSER);
-  const std::string directory = "/proc/" + std::to_string(holder.pid());
+  const std::string directory = sys::format("/proc/{}", holder.pid());
   write_to(directory + "/uid_map", "0 65534 1");
   write_to(directory + "/gid_map", "0 65534 1");
   return open_file(directory + "/ns/user", O_RDONLY);

@@ -1,5 +1,7 @@
 #include "sys/path.h"
 
+#include <algorithm>
+
 #include "sys/text.h"
 
 namespace hutch::sys {
@@ -13,15 +15,24 @@ std::string join_path(std::string_view directory, std::string_view path) {
 }
 
 std::string normal_path(std::string_view absolute) {
-  Strings kept;
-  for (auto& part : split(absolute, '/')) {
+  std::string normal;
+  normal.reserve(absolute.size());
+  while (!absolute.empty()) {
+    const std::string_view part = absolute.substr(0, absolute.find('/'));
+    absolute.remove_prefix(std::min(part.size() + 1, absolute.size()));
     if (part == "..") {
-      if (!kept.empty()) kept.pop_back();
-    } else if (part != ".") {
-      kept.push_back(std::move(part));
+      normal.resize(normal.empty() ? 0 : normal.rfind('/'));
+    } else if (!part.empty() && part != ".") {
+      (normal += '/') += part;
     }
   }
-  return "/" + join(kept, "/");
+  return normal.empty() ? "/" : normal;
+}
+
+Path Path::parent() const {
+  Path above;
+  above.text_ = text_.substr(0, std::max<size_t>(text_.rfind('/'), 1));
+  return above;
 }
 
 std::string parent_path(std::string_view path) {
@@ -40,6 +51,11 @@ bool is_within(std::string_view path, std::string_view directory) {
 std::string relative_path(std::string_view path, std::string_view directory) {
   if (path == directory) return ".";
   return std::string(path.substr(directory == "/" ? 1 : directory.size() + 1));
+}
+
+std::string shell_path(const Path& path, const Path& home) {
+  if (home.is_root() || !path.is_within(home)) return shell_word(path);
+  return path == home ? "~" : "~/" + shell_word(relative_path(path, home));
 }
 
 std::string descriptor_path(int fd) { return "/proc/self/fd/" + std::to_string(fd); }

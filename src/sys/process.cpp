@@ -49,7 +49,7 @@ void Child::end() noexcept {
 
 Child fork_child(const std::function<int()>& body, unsigned long namespaces) {
   int pidfd = -1;
-  const long pid = must(namespaces != 0 ? "create namespaces" : "start a process", ::syscall, SYS_clone,
+  const long pid = must(namespaces != 0 ? Action("create namespaces", Fault::namespaces) : Action("start a process"), ::syscall, SYS_clone,
                         namespaces | CLONE_PIDFD | SIGCHLD, nullptr, &pidfd, nullptr, nullptr);
   if (pid != 0) return {static_cast<pid_t>(pid), Fd(pidfd)};
   // The child must never unwind into the parent's frames, whose destructors act on the host.
@@ -145,11 +145,11 @@ Output run_program(Program program, Milliseconds limit, int cancel) {
 
 void map_identity(int self, uid_t inside_uid, gid_t inside_gid, uid_t outside_uid, gid_t outside_gid) {
   try {
-    write_to("uid_map", std::to_string(inside_uid) + " " + std::to_string(outside_uid) + " 1", self);
+    write_to("uid_map", sys::format("{} {} 1", inside_uid, outside_uid), self);
     write_to("setgroups", "deny", self);
-    write_to("gid_map", std::to_string(inside_gid) + " " + std::to_string(outside_gid) + " 1", self);
+    write_to("gid_map", sys::format("{} {} 1", inside_gid, outside_gid), self);
   } catch (const Error& error) {
-    fail("set up the uid map", error.code());
+    fail({"set up the uid map", Fault::id_map}, error.code());
   }
 }
 

@@ -5,7 +5,7 @@
 namespace hutch::sys {
 
 std::string process_file(pid_t pid, std::string_view name) {
-  return "/proc/" + std::to_string(pid) + "/" + std::string(name);
+  return sys::format("/proc/{}/{}", pid, name);
 }
 
 std::optional<ProcessEntry> read_process(pid_t pid) {

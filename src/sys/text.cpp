@@ -103,7 +103,7 @@ std::string shell_word(std::string_view text) {
       inner += c;
     }
   }
-  return (plain ? "'" : "$'") + printable(inner) + "'";
+  return sys::format("{}{}'", plain ? "'" : "$'", printable(inner));
 }
 
 std::string shell_words(const Strings& words) {
@@ -145,11 +145,19 @@ std::string lowercase(std::string_view text) {
   return result;
 }
 
+std::string_view without_byte_order_mark(std::string_view text) {
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
+
+bool is_one_of(std::string_view item, std::initializer_list<std::string_view> list) {
+  return std::ranges::find(list, item) != list.end();
+}
+
 bool contains(const Strings& list, std::string_view item) { return std::ranges::find(list, item) != list.end(); }
 
 std::string counted(size_t count, std::string_view one, std::string_view many) {
-  const std::string plural = many.empty() ? std::string(one) + "s" : std::string(many);
-  return std::to_string(count) + " " + (count == 1 ? std::string(one) : plural);
+  const std::string plural = many.empty() ? sys::format("{}s", one) : std::string(many);
+  return sys::format("{} {}", count, count == 1 ? std::string(one) : plural);
 }
 
 std::string nearest(std::string_view word, const Strings& candidates) {
@@ -166,7 +174,7 @@ std::vector<char*> c_strings(const Strings& strings) {
 }
 
 void tell(std::string_view message) {
-  const std::string line = "hutch: " + printable(message) + "\n";
+  const std::string line = sys::format("hutch: {}\n", printable(message));
   attempt(::write, STDERR_FILENO, line.data(), line.size());
 }
 

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "sys/format.h"
+
 namespace hutch {
 using Strings = std::vector<std::string>;
 }
@@ -30,7 +32,9 @@ Strings split(std::string_view text, char separator);
 std::string join(const Strings& pieces, std::string_view separator);
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
+std::string_view without_byte_order_mark(std::string_view text);
 bool contains(const Strings& list, std::string_view item);
+bool is_one_of(std::string_view item, std::initializer_list<std::string_view> list);
 
 // "1 file", "2 files".
 std::string counted(size_t count, std::string_view one, std::string_view many = "");

@@ -50,7 +50,7 @@ bool is_trusted_peer(int connection) {
   const bool exact = ::getsockopt(connection, SOL_SOCKET, peer_pidfd_option, &pinned, &size) == 0;
   if (!exact && errno != ENOPROTOOPT) return false;
   const Fd pidfd = exact ? Fd(pinned) : open_pidfd(peer.pid);
-  const auto theirs = read_link("/proc/" + std::to_string(peer.pid) + "/ns/user");
+  const auto theirs = read_link(sys::format("/proc/{}/ns/user", peer.pid));
   // Still alive after the look means that the pid was not reused before it.
   return theirs && theirs == read_link("/proc/self/ns/user") && pidfd && signal_pidfd(pidfd.get(), 0);
 }

@@ -5,10 +5,12 @@
 #include <algorithm>
 
 #include "bwrap/translate.h"
-#include "gateway/client_hello.h"
-#include "gateway/dns.h"
+#include "gateway/proxy/client_hello.h"
+#include "gateway/dns/packets.h"
 #include "inspect/mount_table.h"
-#include "protocol/messages.h"
+#include "ipc/messages.h"
+#include "git/config.h"
+#include "settings/secrets.h"
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -36,21 +38,21 @@ void client_hello(const std::string& input) {
 }
 
 void host_rules(const std::string& input) {
-  if (const auto rule = protocol::HostRule::parse(input)) {
-    const auto again = protocol::HostRule::parse(rule->text());
+  if (const auto rule = rules::HostRule::parse(input)) {
+    const auto again = rules::HostRule::parse(rule->text());
     require(again && again->host == rule->host && again->port == rule->port, "a rule's text is the same rule");
   }
-  if (const auto host = protocol::canonical_host(input)) {
-    require(protocol::canonical_host(*host) == host && sys::shell_word(*host) == *host,
+  if (const auto host = rules::canonical_host(input)) {
+    require(rules::canonical_host(*host) == host && sys::shell_word(*host) == *host,
             "a canonical host is stable and safe to paste");
   }
-  if (const auto range = protocol::AddressRange::parse(input))
+  if (const auto range = rules::AddressRange::parse(input))
     require(range->contains(range->network), "a range holds its first address");
-  if (const auto path = protocol::normal_request_path(input)) {
-    require(protocol::normal_request_path(*path) == path && sys::is_plain_text(*path),
+  if (const auto path = rules::normal_request_path(input)) {
+    require(rules::normal_request_path(*path) == path && sys::is_plain_text(*path),
             "a normal path is stable and plain");
   }
-  if (const auto route = protocol::Route::parse(input)) (void)route->matches("GET", "/v1/a/b");
+  if (const auto route = rules::Route::parse(input)) (void)route->matches("GET", "/v1/a/b");
 }
 
 void mountinfo(const std::string& input) {
@@ -74,7 +76,7 @@ void bwrap_arguments(const std::string& input) {
     bwrap::Invocation invocation;
     bwrap::translate(words, invocation);
     for (const auto& step : invocation.plan.view.steps)
-      require(step.target.starts_with('/'), "every target is absolute");
+      require(step.target.text().starts_with('/'), "every target is absolute");
   } catch (const sys::Error& error) {
     require(*error.what() != '\0', "a refusal has a reason");
   }
@@ -84,11 +86,27 @@ void bwrap_arguments(const std::string& input) {
 void messages(const std::string& input) {
   std::string bytes;
   try {
-    bytes = protocol::encode(protocol::decode(input));
+    bytes = ipc::encode(ipc::decode(input));
   } catch (const sys::Error&) {
     return;
   }
-  require(protocol::encode(protocol::decode(bytes)).size() == bytes.size(), "a message survives a round trip");
+  require(ipc::encode(ipc::decode(bytes)).size() == bytes.size(), "a message survives a round trip");
+}
+
+void git_config(const std::string& input) {
+  for (const auto& item : git::parse_config(input)) {
+    const auto again = git::parse_config(git::config_text("a", "b", item.value));
+    require(again.size() == 1 && again[0].key == "a.b" && again[0].value == item.value, "a value that is written reads back the same, and adds no key");
+  }
+}
+
+void settings_files(const std::string& input) {
+  using settings::Format;
+  for (const Format format : {Format::json, Format::toml, Format::lines, Format::other}) {
+    const auto filtered = settings::without_secrets(input, format);
+    require(filtered.content || !filtered.withheld.empty(), "what stays out is named");
+    require(!filtered.content || !is_structured(format) || parse_document(*filtered.content, format), "a filtered document is still valid");
+  }
 }
 
 }  // namespace
@@ -99,7 +117,7 @@ std::map<std::string, void (*)(const std::string&)> targets() {
           {"host_rules", host_rules},
           {"mountinfo", mountinfo},
           {"bwrap_arguments", bwrap_arguments},
-          {"messages", messages}};
+          {"messages", messages}, {"git_config", git_config}, {"settings_files", settings_files}};
 }
 
 }  // namespace hutch::fuzz

@@ -192,7 +192,8 @@ def test_protections_come_back_after_the_host_replaces_a_file(repo):
         == 1
     )
     _, errors = process.communicate("\n")
-    assert repo.last_report()["protected_changed"] == [str(repo.path(".git/config"))] and ".git/config" in errors
+    assert repo.last_report()["protected_changed"] == [str(repo.path(".env")), str(repo.path(".git/config"))]
+    assert ".git/config changed" in errors and ".env was replaced" in errors
 
 
 @pytest.mark.parametrize("script", ["git init -q new/deep", "sleep 1; touch old/deep/.git/hooks/pre-commit"])

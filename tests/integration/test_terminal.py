@@ -1,39 +1,10 @@
 import pytest
 
 from harness import wait_until
+from terminal import Terminal
 
 
-class Terminal:
-    """An interactive bash in tmux."""
 
-    def __init__(self, host):
-        self.host = host
-        host.env["PS1"] = "outer$ "
-        self.tmux("new-session", "-d", "-x", "100", "-y", "40", "env PS1='outer$ ' bash --norc")
-        host.cleanup.callback(self.tmux, "kill-server")
-        self.expect("outer$")
-
-    def tmux(self, *words):
-        return self.host.call(["tmux", "-S", self.host.root / "tmux", "-f", "/dev/null", *words]).stdout
-
-    def press(self, *keys):
-        self.tmux("send-keys", *keys)
-
-    def enter(self, line):
-        self.press("-l", line)
-        self.press("Enter")
-
-    def screen(self):
-        return self.tmux("capture-pane", "-p", "-J")
-
-    def expect(self, text):
-        try:
-            wait_until(lambda: text in self.screen(), 10)
-        except AssertionError:
-            pytest.fail(f"never saw {text!r} in:\n{self.screen()}")
-
-    def at_prompt(self, prompt="outer$"):
-        wait_until(lambda: self.screen().rstrip().endswith(prompt))
 
 
 @pytest.fixture

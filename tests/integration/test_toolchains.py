@@ -11,7 +11,7 @@ def test_plain_tools_need_no_flag(host):
 def test_npm_installs_with_node_from_nvm_and_keeps_its_cache(host):
     host.script("~/.nvm/versions/node/v1/bin/node", f'echo nvm >&2; exec {shutil.which("node")} "$@"')
     host.env["PATH"] = f"{host.home}/.nvm/versions/node/v1/bin:{host.env['PATH']}"
-    host.write("~/.npmrc", "_authToken=fake")
+    host.write("~/.npmrc", "registry=https://mirror.example/\n//mirror.example/:_authToken=fake\n")
     host.write("dep/package.json", '{"name": "dep", "version": "1.0.0"}')
     host.write("dep/index.js", "console.log('from dep')")
     host.write("package.json", "{}")
@@ -22,7 +22,7 @@ def test_npm_installs_with_node_from_nvm_and_keeps_its_cache(host):
     )
     assert "from dep" in result.stdout and "nvm" in result.stderr
     assert host.can("test -d ~/.npm/_cacache", "-p", "node") and not host.path("~/.npm").exists()
-    assert not host.can("cat ~/.npmrc", "-p", "node")
+    assert host.out("cat ~/.npmrc", "-p", "node") == "registry=https://mirror.example/"
 
 
 def test_cargo_builds_without_its_credentials(host):

@@ -2,7 +2,7 @@
 
 #include "inspect/launch_time.h"
 #include "inspect/search.h"
-#include "supervisor/diagnosis.h"
+#include "supervisor/launch/diagnosis.h"
 
 namespace hutch::inspect {
 namespace {
@@ -57,7 +57,7 @@ TEST(Audit, ABaselineThatSkippedAnInheritedPathIsBlind) {
 TEST(Diagnosis, NamesTheRemedyForEachKindOfHost) {
   const auto remedy = [](const std::string& file, const std::string& content) {
     const auto read = [&](const std::string& path) { return path.ends_with(file) ? content : ""; };
-    return supervisor::diagnose(sys::Error("cannot create namespaces", EPERM), read).value().remedy;
+    return supervisor::diagnose(sys::Error("any words", EPERM, sys::Fault::namespaces), read).value().remedy;
   };
   EXPECT_NE(remedy("apparmor_restrict_unprivileged_userns", "1\n").find("share/hutch/apparmor"), std::string::npos);
   EXPECT_NE(remedy("unprivileged_userns_clone", "0\n").find("unprivileged_userns_clone=1"), std::string::npos);

@@ -1,14 +1,16 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include "protocol/host_rules.h"
-#include "protocol/names.h"
-#include "protocol/routes.h"
+#include "rules/host_rules.h"
+#include "plan/names.h"
+#include "rules/routes.h"
 #include "sys/error.h"
 #include "sys/text.h"
 
-namespace hutch::protocol {
+namespace hutch::rules {
 namespace {
+
+using plan::check_name;
 
 std::string random_text(const std::string& alphabet) {
   return *rc::gen::container<std::string>(rc::gen::elementOf(alphabet));
@@ -125,4 +127,4 @@ TEST(Names, AreOneSafePathElement) {
 }
 
 }  // namespace
-}  // namespace hutch::protocol
+}  // namespace hutch::rules

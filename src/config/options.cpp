@@ -1,0 +1,68 @@
+#include "config/options.h"
+
+#include <algorithm>
+#include <array>
+
+namespace hutch::config {
+
+std::span<const Option> policy_options() {
+  using enum Option::Type;
+  // clang-format off
+  static constexpr auto table_of_options = std::to_array<Option>({
+    {Key::profile, "profile", "", list, "NAME|FILE", "apply a profile", 'p'},
+    {Key::project, "project", "", scalar, "DIR", "the project; default: the current directory", 'C'},
+    {Key::repo, "repo", "files.repo", boolean, "", "the project is the top of the enclosing repository"},
+    {Key::project_mode, "project-mode", "files.project", scalar, "MODE", "rw, ro, draft or none"},
+    {Key::draft, "draft", "", boolean, "", "keep changes to the project aside for review"},
+    {Key::view, "", "files.view", scalar},
+    {Key::ro, "ro", "files.ro", list, "PATH", "grant a path, read-only"},
+    {Key::rw, "rw", "files.rw", list, "PATH", "grant a path, writable"},
+    {Key::state, "state", "files.state", list, "PATH", "a private directory that is kept between runs"},
+    {Key::program, "program", "files.programs", list, "NAME", "grant a program on your PATH, and what it needs"},
+    {Key::import, "import", "files.import", list, "PATH", "a private copy of your settings, less their secrets"},
+    {Key::import_from, "", "files.import_from", table},
+    {Key::import_keys, "", "files.import_keys", table},
+    {Key::defaults, "", "files.defaults", table},
+    {Key::hide, "hide", "files.hide", list, "PATH", "make a path unreadable and unwritable"},
+    {Key::protect, "protect", "files.protect", list, "PATH", "keep a path from being changed or replaced"},
+    {Key::unhide, "unhide", "files.unhide", list, "PATH", "lift a profile's hide entry"},
+    {Key::unprotect, "unprotect", "files.unprotect", list, "PATH", "lift a profile's protect entry"},
+    {Key::socket, "socket", "files.sockets", list, "PATH", "grant one host socket"},
+    {Key::socket_at, "socket-at", "", list, "INSIDE=PATH", "grant one host socket at another path"},
+    {Key::device, "device", "files.devices", list, "PATH", "grant one device node"},
+    {Key::generate, "", "files.generate", table},
+    {Key::scratch, "", "files.scratch", list},
+    {Key::protect_git, "", "git.protect", boolean},
+    {Key::env_pass, "env", "env.pass", list, "NAME[=VALUE]", "pass or set an environment variable"},
+    {Key::env_set, "", "env.set", table},
+    {Key::allow, "allow", "network.allow", list, "HOST[:PORT]", "allow a host; without a port, 80 and 443"},
+    {Key::deny, "deny", "network.deny", list, "HOST[:PORT]", "deny a host, whatever allows it"},
+    {Key::allow_address, "allow-address", "network.allow_addresses", list, "CIDR", "let allowed names resolve to a non-public range"},
+    {Key::host_port, "host-port", "network.host_ports", list, "PORT", "reach the host's localhost:PORT"},
+    {Key::publish, "publish", "network.publish", list, "[HOST_PORT:]PORT", "offer an inside port on the host's 127.0.0.1"},
+    {Key::callback_port, "", "network.callback_ports", list},
+    {Key::quiet_host, "", "network.quiet", list},
+    {Key::stub_range, "", "network.stub_range", scalar},
+    {Key::host_network, "host-network", "network.host", boolean, "", "share the host's network"},
+    {Key::net_log, "net-log", "network.log", scalar, "FILE", "append a JSON line per connection"},
+    {Key::timeout, "timeout", "limits.timeout", scalar, "TIME", "end the run after 90s, 10m, ..."},
+    {Key::memory, "memory", "limits.memory", scalar, "SIZE", "limit memory to 512M, 4GiB, ..."},
+    {Key::pids, "pids", "limits.pids", scalar, "N", "limit processes and threads"},
+    {Key::cpus, "cpus", "limits.cpus", scalar, "N", "limit processor use"},
+    {Key::tmp_size, "tmp-size", "limits.tmp_size", scalar, "SIZE", "limit each private directory, such as /tmp"},
+    {Key::nested, "nested", "process.nested", boolean, "", "permit user namespaces inside"},
+    {Key::prefer_nested, "", "process.prefer_nested", scalar},
+    {Key::containers, "containers", "process.containers", boolean, "", "provide a private container engine"},
+    {Key::exec_wrapper, "exec-wrapper", "", scalar, "FILE", "start every command through this program"},
+    {Key::exec_killer, "exec-killer", "", scalar, "FILE", "cancel commands through this program"},
+    {Key::name, "name", "", scalar, "NAME", "name the sandbox, or its draft"},
+    {Key::report, "report", "", scalar, "FILE", "write a JSON report at the end"},
+    {Key::forbid, "", "forbid", list},
+  });
+  // clang-format on
+  return table_of_options;
+}
+
+const Option& option_for(Key key) { return *std::ranges::find(policy_options(), key, &Option::key); }
+
+}  // namespace hutch::config

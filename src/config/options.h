@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace hutch::config {
+
+// Everything that a flag or a profile can set.
+enum class Key : uint8_t {
+  none,  // An option of one command, which is no part of a policy.
+  profile, project, repo, project_mode, draft, view, ro, rw, state, program, import, import_from, import_keys, defaults,
+  hide, protect, unhide, unprotect, socket, socket_at, device, generate, scratch, protect_git, env_pass, env_set,
+  allow, deny, allow_address, host_port, publish, callback_port, quiet_host, stub_range, host_network, net_log,
+  timeout, memory, pids, cpus, tmp_size, nested, prefer_nested, containers, exec_wrapper, exec_killer, name, report,
+  forbid,
+};
+
+// One setting, under its flag and its profile key. This table drives parsing, help and completion.
+struct Option {
+  enum class Type : uint8_t { list, scalar, boolean, table };
+
+  Key key;
+  std::string_view flag;         // Empty if only a profile can set it.
+  std::string_view profile_key;  // Empty if only a flag can.
+  Type type;
+  std::string_view value_name;
+  std::string_view help;
+  char letter = 0;
+};
+
+std::span<const Option> policy_options();
+const Option& option_for(Key key);
+
+}  // namespace hutch::config

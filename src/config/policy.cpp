@@ -1,0 +1,230 @@
+#include "config/policy.h"
+
+#include <algorithm>
+
+#include "config/merge.h"
+#include "config/quantities.h"
+#include "plan/names.h"
+#include "sys/error.h"
+#include "sys/files.h"
+
+namespace hutch::config {
+namespace {
+
+constexpr auto feature_names = std::to_array<std::string_view>({"network", "nested", "containers", "sockets", "devices"});
+constexpr auto view_names = std::to_array<std::string_view>({"system", "host"});
+
+template <class Enum>
+Enum parse_choice(const Setting& setting, std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, setting.value);
+  if (found == names.end())
+    refuse_value(setting, sys::format("{} or {}", sys::join(Strings(names.begin(), names.end() - 1), ", "), names.back()));
+  return static_cast<Enum>(found - names.begin());
+}
+
+PathSpec path_in(const Setting& setting) { return PathSpec::parse(setting, setting.value); }
+PathSpec entry_of(const Setting& setting) { return PathSpec::parse(setting, setting.entry); }
+bool is_on(const Setting& setting) { return setting.value == "true"; }
+std::optional<Origin> asker_of(const Setting& setting) {
+  return is_on(setting) ? std::optional(setting.origin) : std::nullopt;
+}
+
+// A flag names its output as the shell would, wherever the project is.
+PathSpec output_in(Setting setting, const Caller& caller) {
+  if (setting.origin.is_flag() && !setting.value.starts_with('~'))
+    setting.value = sys::join_path(caller.directory, setting.value);
+  return path_in(setting);
+}
+
+Asked<rules::HostRule> host_rule_in(const Setting& setting) {
+  auto rule = rules::HostRule::parse(sys::trim(setting.value));
+  if (!rule)
+    refuse_value(setting, "HOST[:PORT], where HOST is an ASCII name, *.suffix, * or an address, with no scheme or path");
+  rule->origin = setting.origin.text;
+  return {*rule, setting.origin};
+}
+
+plan::QuietHost quiet_host_in(Setting setting) {
+  const Strings words = sys::split(setting.value, ' ');
+  const auto count = words.size() == 2 ? sys::parse_number<uint64_t>(words[1]) : std::nullopt;
+  if (words.size() != 1 && !count) refuse_value(setting, "HOST[:PORT], or that and a count");
+  setting.value = words[0];
+  return {host_rule_in(setting).value, count.value_or(0)};
+}
+
+rules::AddressRange range_in(const Setting& setting) {
+  const auto range = rules::AddressRange::parse(sys::trim(setting.value));
+  if (!range) refuse_value(setting, "a range such as 10.0.0.0/8");
+  return *range;
+}
+
+rules::AddressRange stub_range_in(const Setting& setting) {
+  const rules::AddressRange range = range_in(setting);
+  const rules::Scope scope = rules::scope_of(range.network);
+  if (!range.network.is_v4() || range.bits != 96 + plan::named_range_bits || range.network.bytes[15] != 0 ||
+      range.network.bytes[14] % 16 != 0 || scope == rules::Scope::loopback || scope == rules::Scope::unreachable) {
+    refuse_value(setting, "a unicast IPv4 range of 20 bits, such as 10.200.16.0/20");
+  }
+  return range;
+}
+
+std::string variable_name(Setting setting, const std::string& name) {
+  setting.value = name;
+  if (name.empty() || name.find_first_of("= ") != std::string::npos || !sys::is_plain_text(name))
+    refuse_value(setting, "a variable's name, without spaces, = or control characters");
+  return name;
+}
+
+std::pair<PathSpec, sys::Path> moved_socket_in(const Setting& setting) {
+  const size_t equals = setting.value.find('=');
+  if (equals == std::string::npos || !setting.value.starts_with('/')) refuse_value(setting, "/PATH/INSIDE=SOCKET");
+  return {PathSpec::parse(setting, setting.value.substr(equals + 1)), sys::Path(setting.value.substr(0, equals))};
+}
+
+Policy::Publish publish_in(const Setting& setting) {
+  const std::string_view text = setting.value;
+  const size_t colon = text.find(':');
+  return {.host_port = parse_port(setting, text.substr(0, colon)), .port = parse_port(setting, text.substr(colon + 1))};
+}
+
+void add_program(Policy::Files& files, const Setting& setting) {
+  if (setting.value.empty()) refuse_value(setting, "a program's name or path");
+  if (setting.value.find('/') != std::string::npos || setting.value.starts_with("${")) {
+    files.program_paths.push_back(path_in(setting));
+  } else {
+    files.program_names.push_back({setting.value, setting.origin});
+  }
+}
+
+std::string nonempty(const Setting& setting, const std::string& expected) {
+  if (setting.value.empty()) refuse_value(setting, expected);
+  return setting.value;
+}
+
+uint64_t memory_in(const Setting& setting) {
+  const uint64_t bytes = parse_size(setting);
+  if (bytes < 8 * sys::mebibyte) refuse_value(setting, "at least 8M");
+  return bytes;
+}
+
+// No default case, so that the compiler asks about each new key.
+void take(Policy& policy, const Setting& setting, const Caller& caller) {
+  Policy::Files& files = policy.files;
+  Policy::Network& network = policy.network;
+  Policy::Process& process = policy.process;
+  const Origin& origin = setting.origin;
+  // clang-format off
+  switch (setting.key) {
+    case Key::none: case Key::profile: case Key::draft: break;  // Merging has dealt with these.
+    case Key::project: files.project = nonempty(setting, "a directory"); break;
+    case Key::repo: files.repo = is_on(setting); break;
+    case Key::project_mode: files.project_mode = {parse_choice<plan::ProjectMode>(setting, plan::project_mode_names), origin}; break;
+    case Key::view: files.view = parse_choice<ViewKind>(setting, view_names); break;
+    case Key::ro: files.ro.push_back(path_in(setting)); break;
+    case Key::rw: files.rw.push_back(path_in(setting)); break;
+    case Key::state: files.state.push_back(path_in(setting)); break;
+    case Key::program: add_program(files, setting); break;
+    case Key::import: files.imports.push_back(path_in(setting)); break;
+    case Key::import_from: files.import_sources.emplace_back(entry_of(setting), path_in(setting)); break;
+    case Key::import_keys: files.import_keys.emplace_back(entry_of(setting), sys::split(setting.value, '\0')); break;
+    case Key::defaults: files.defaults.emplace_back(entry_of(setting), sys::split(setting.value, '\0')); break;
+    case Key::hide: files.hide.push_back(path_in(setting)); break;
+    case Key::protect: files.protect.push_back(path_in(setting)); break;
+    case Key::unhide: files.unhide.push_back(path_in(setting)); break;
+    case Key::unprotect: files.unprotect.push_back(path_in(setting)); break;
+    case Key::socket: files.sockets.push_back(path_in(setting)); break;
+    case Key::socket_at: files.sockets_at.push_back(moved_socket_in(setting)); break;
+    case Key::device: files.devices.push_back(path_in(setting)); break;
+    case Key::generate: files.generated.emplace_back(entry_of(setting), setting.value); break;
+    case Key::scratch: files.scratch.push_back(path_in(setting)); break;
+    case Key::protect_git: files.protects_git = is_on(setting); break;
+    case Key::env_pass: process.passed.push_back({variable_name(setting, setting.value), origin}); break;
+    case Key::env_set: process.set.push_back({{variable_name(setting, setting.entry), setting.value}, origin}); break;
+    case Key::allow: network.allow.push_back(host_rule_in(setting)); break;
+    case Key::deny: network.deny.push_back(host_rule_in(setting)); break;
+    case Key::allow_address: network.addresses.push_back({range_in(setting), origin}); break;
+    case Key::host_port: network.host_ports.push_back({parse_port(setting, setting.value), origin}); break;
+    case Key::publish: network.publish.push_back({publish_in(setting), origin}); break;
+    case Key::callback_port: network.callback_ports.push_back({parse_port(setting, setting.value), origin}); break;
+    case Key::quiet_host: network.quiet.push_back(quiet_host_in(setting)); break;
+    case Key::stub_range: network.stub_range = stub_range_in(setting); break;
+    case Key::host_network: network.host = asker_of(setting); break;
+    case Key::net_log: network.log = output_in(setting, caller); break;
+    case Key::timeout: policy.limits.timeout = parse_duration(setting); break;
+    case Key::memory: policy.limits.memory = memory_in(setting); break;
+    case Key::pids: policy.limits.pids = parse_count(setting); break;
+    case Key::cpus: policy.limits.cpus = parse_fraction(setting); break;
+    case Key::tmp_size: policy.limits.tmp_size = parse_size(setting); break;
+    case Key::nested: process.nested = asker_of(setting); break;
+    case Key::prefer_nested: process.prefers_nested = {setting.value, origin}; break;
+    case Key::containers: process.containers = asker_of(setting); break;
+    case Key::exec_wrapper: process.wrapper = {setting.value, origin}; break;
+    case Key::exec_killer: process.killer = {setting.value, origin}; break;
+    case Key::name: plan::check_name(setting.value); policy.name = setting.value; break;
+    case Key::report: policy.report = output_in(setting, caller); break;
+    case Key::forbid: policy.forbidden.push_back({parse_choice<Feature>(setting, feature_names), origin}); break;
+  }
+  // clang-format on
+}
+
+// Two spellings of one value sort apart as text, so the values are sorted again.
+template <class Item>
+void sort_unique(std::vector<Item>& items) {
+  std::sort(items.begin(), items.end());
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+}
+
+}  // namespace
+
+PathSpec PathSpec::parse(const Setting& setting, std::string_view text) {
+  PathSpec spec{.anchor = text.starts_with('/') ? Anchor::root : Anchor::project, .origin = setting.origin};
+  if (text.empty()) refuse_value(setting, "a path");
+  if (text.starts_with('~')) {
+    if (text.size() > 1 && text[1] != '/') refuse_value(setting, "~ or ~/PATH; write another user's home in full");
+    spec.anchor = Anchor::home;
+    text.remove_prefix(1);
+  } else if (const size_t end = text.find('}'); !setting.origin.is_flag() && text.starts_with("${") && end != std::string_view::npos) {
+    spec.anchor = Anchor::variable;
+    spec.variable = text.substr(2, end - 2);
+    text.remove_prefix(end + 1);
+  }
+  Strings parts = sys::split(text, '/');
+  std::erase(parts, ".");
+  spec.rest = sys::join(parts, "/");
+  return spec;
+}
+
+std::string PathSpec::text() const {
+  if (anchor == Anchor::project) return rest.empty() ? "." : rest;
+  const std::string start = anchor == Anchor::home ? "~" : anchor == Anchor::root ? "/" : sys::format("${{{}}}", variable);
+  return rest.empty() ? start : sys::join_path(start, rest);
+}
+
+const Origin* Policy::forbidder_of(Feature feature) const {
+  const auto found = std::ranges::find(forbidden, feature, &Asked<Feature>::value);
+  return found == forbidden.end() ? nullptr : &found->origin;
+}
+
+void Policy::check_permitted(Feature feature, const Origin& asker, std::string_view other_fix) const {
+  if (const Origin* forbidder = forbidder_of(feature)) {
+    throw sys::Error(sys::format("{} forbids {}, which {} asks for; drop one of them{}", forbidder->text,
+                                 feature_names.at(static_cast<size_t>(feature)), asker.text, other_fix));
+  }
+}
+
+Policy make_policy(const std::vector<Setting>& flags, const Caller& caller) {
+  Merged merged = merge_settings(flags, caller);
+  Policy policy{.base = merged.base, .profiles = std::move(merged.profiles), .profile_files = std::move(merged.files)};
+  policy.files.project_mode.origin = Origin::profile(policy.base);
+  for (const auto& setting : merged.settings) take(policy, setting, caller);
+  Policy::Network& network = policy.network;
+  for (auto& [relay, origin] : merged.relays) network.relays.push_back({std::move(relay), origin});
+  for (auto* list : {&network.allow, &network.deny}) sort_unique(*list);
+  sort_unique(network.quiet);
+  sort_unique(network.addresses);
+  sort_unique(network.host_ports);
+  sort_unique(network.publish);
+  return policy;
+}
+
+}  // namespace hutch::config

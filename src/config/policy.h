@@ -1,0 +1,105 @@
+#pragma once
+
+#include "config/profile.h"
+#include "plan/plan.h"
+
+namespace hutch::config {
+
+template <class Value>
+struct Asked {
+  Value value;
+  Origin origin;
+
+  auto operator<=>(const Asked&) const = default;
+};
+
+// A path as its author meant it, before the project is known and before any link is followed.
+struct PathSpec {
+  enum class Anchor : uint8_t { root, home, project, variable };
+
+  // Throws unless it is a path. Only a profile's may start with ${VARIABLE}.
+  static PathSpec parse(const Setting& setting, std::string_view text);
+
+  Anchor anchor = Anchor::root;
+  std::string variable;
+  std::string rest;  // Relative, without `.` or empty components. `..` stays, since a link may come before it.
+  Origin origin;
+
+  [[nodiscard]] std::string text() const;
+  auto operator<=>(const PathSpec&) const = default;
+};
+
+using PathSpecs = std::vector<PathSpec>;
+// A table whose entries are named by paths.
+template <class Value>
+using ByPath = std::vector<std::pair<PathSpec, Value>>;
+
+enum class ViewKind : uint8_t { system, host };
+enum class Feature : uint8_t { network, nested, containers, sockets, devices };
+
+// What the caller asked for, with every value checked as far as it can be without looking at the
+// host. Lists are sorted, and an unset optional means that nobody asked.
+struct Policy {
+  struct Files {
+    std::optional<std::string> project;  // As the shell would read it.
+    bool repo = false;
+    Asked<plan::ProjectMode> project_mode{};
+    ViewKind view = ViewKind::system;
+    PathSpecs ro, rw, state, sockets, devices, imports, hide, protect, unhide, unprotect, scratch;
+    ByPath<sys::Path> sockets_at;
+    ByPath<std::string> generated;
+    ByPath<Strings> defaults;
+    ByPath<PathSpec> import_sources;
+    ByPath<Strings> import_keys;
+    std::vector<Asked<std::string>> program_names;
+    PathSpecs program_paths;
+    bool protects_git = true;
+  };
+
+  struct Publish {
+    uint16_t host_port;
+    uint16_t port;
+    auto operator<=>(const Publish&) const = default;
+  };
+
+  struct Network {
+    std::optional<Origin> host;
+    std::vector<Asked<rules::HostRule>> allow, deny;
+    std::vector<plan::QuietHost> quiet;
+    std::vector<Asked<rules::AddressRange>> addresses;
+    std::vector<Asked<uint16_t>> host_ports, callback_ports;
+    std::vector<Asked<Publish>> publish;
+    std::optional<rules::AddressRange> stub_range;
+    std::optional<PathSpec> log;
+    std::vector<Asked<RelaySpec>> relays;
+  };
+
+  struct Process {
+    std::vector<Asked<std::string>> passed;  // Names, or patterns of names.
+    std::vector<Asked<std::pair<std::string, std::string>>> set;
+    std::optional<Origin> nested, containers;
+    std::optional<Asked<std::string>> prefers_nested;  // With what to say where nesting is forbidden.
+    std::optional<Asked<std::string>> wrapper, killer;
+  };
+
+  // The profile that forbids a feature, if one does.
+  [[nodiscard]] const Origin* forbidder_of(Feature feature) const;
+  // Throws if a profile forbids `feature`, which `asker` wants.
+  void check_permitted(Feature feature, const Origin& asker, std::string_view other_fix = "") const;
+
+  std::string name;
+  std::string base;
+  Strings profiles;
+  sys::Paths profile_files;
+  Files files;
+  Network network;
+  Process process;
+  plan::Limits limits;
+  std::optional<PathSpec> report;
+  std::vector<Asked<Feature>> forbidden;
+};
+
+// Reads the profiles that the flags name. Throws if a value is bad, or two sources disagree.
+Policy make_policy(const std::vector<Setting>& flags, const Caller& caller);
+
+}  // namespace hutch::config

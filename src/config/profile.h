@@ -1,0 +1,83 @@
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "config/caller.h"
+#include "config/options.h"
+#include "plan/origin.h"
+#include "sys/text.h"
+
+namespace hutch::config {
+
+using plan::Origin;
+
+// One value of one key, as it was written.
+struct Setting {
+  // As a flag of that key would give it.
+  static Setting flag(Key key, std::string value);
+
+  Key key = Key::none;
+  std::string value;
+  Origin origin;
+  std::string entry;  // In a table such as env.set, the entry's name. A list in a table is joined with NULs.
+
+  auto operator<=>(const Setting&) const = default;
+};
+
+// A [relay.NAME] table, as it was written.
+struct RelaySpec {
+  std::string name;
+  std::string upstream;
+  bool follows_url_env = false;
+  Strings routes;
+  std::string header;
+  std::string secret_variable;
+  std::string secret_file;
+  Strings secret_command;
+  std::string url_env;
+  std::string key_env;
+  std::string ca_file;
+  bool optional = false;
+  bool keeps_own_credentials = false;
+  std::map<std::string, std::string> unless;  // Files, each with the text that shows a login of its own.
+
+  bool operator==(const RelaySpec&) const = default;
+};
+
+struct Profile {
+  std::string name;
+  sys::Path file;  // Empty for a built-in one.
+  std::string description;
+  bool is_base = false;
+  Strings command;  // What the short form runs.
+  Strings includes;
+  std::vector<Setting> settings;
+  std::vector<RelaySpec> relays;
+};
+
+struct ProfileText {
+  std::string name;
+  sys::Path file;
+  std::string text;
+};
+
+struct BuiltInProfile {
+  std::string_view name;
+  std::string_view text;
+};
+
+std::span<const BuiltInProfile> built_in_profiles();
+
+// The names of the built-in profiles and the caller's, sorted.
+Strings profile_names(const Caller& caller);
+
+// Finds a profile by name, or by a path relative to `asking_file` or else the caller's directory. The
+// caller's profile of a name takes the place of the built-in one, except for the profile in
+// `asking_file`, which extends it.
+ProfileText find_profile(const std::string& reference, const Caller& caller, const sys::Path& asking_file = {});
+
+// Throws with file, line and the nearest key.
+Profile parse_profile(const ProfileText& source);
+
+}  // namespace hutch::config

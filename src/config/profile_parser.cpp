@@ -1,0 +1,175 @@
+
+
+#include <algorithm>
+#include <variant>
+
+#include "config/profile.h"
+#include "config/toml.h"
+#include "sys/error.h"
+
+namespace hutch::config {
+namespace {
+
+class ProfileParser {
+ public:
+  explicit ProfileParser(const ProfileText& source)
+      : where_(source.file.empty() ? "built-in profile " + source.name : source.file.text()), origin_(Origin::profile(source.name)),
+        profile_{.name = source.name, .file = source.file} {}
+
+  Profile parse(std::string_view text) {
+    try {
+      for (const auto& [key, node] : parse_toml(text)) read_top_level(std::string(key), node);
+    } catch (const toml::parse_error& error) {
+      throw sys::Error(sys::format("{}:{}: not valid TOML in UTF-8: {}", where_, error.source().begin.line, error.description()));
+    }
+    return std::move(profile_);
+  }
+
+ private:
+  [[noreturn]] void refuse(const toml::node& node, const std::string& problem) const {
+    throw sys::Error(sys::format("{}:{}: {}", where_, node.source().begin.line, problem));
+  }
+
+  [[noreturn]] void refuse_key(const toml::node& node, const std::string& key, const Strings& known) const {
+    // A right key in the wrong table is the likeliest slip.
+    const std::string leaf = "." + key.substr(key.rfind('.') + 1);
+    const auto moved = std::ranges::find_if(known, [&](const auto& other) { return ("." + other).ends_with(leaf); });
+    refuse(node, sys::format("unknown key '{}'; did you mean '{}'?", key, moved != known.end() ? *moved : sys::nearest(key, known)));
+  }
+
+  static Strings known_keys() {
+    Strings keys{"base", "description", "command", "include", "relay", "files", "git", "env", "network", "limits", "process"};
+    for (const auto& option : policy_options()) {
+      if (!option.profile_key.empty()) keys.emplace_back(option.profile_key);
+    }
+    return keys;
+  }
+
+  [[nodiscard]] std::string text_of(const toml::node& node, const std::string& key) const {
+    if (node.is_integer()) return std::to_string(node.ref<int64_t>());
+    
+    if (!node.is_string()) refuse(node, sys::format("'{}' takes text in quotes", key));
+    const auto& text = node.ref<std::string>();
+    if (text.find('\0') != std::string::npos) refuse(node, sys::format("'{}' holds a NUL character; remove it", key));
+    return text;
+  }
+
+  [[nodiscard]] Strings list_of(const toml::node& node, const std::string& key) const {
+    if (!node.is_array()) refuse(node, sys::format("'{}' takes a list; put the value in [brackets]", key));
+    Strings values;
+    for (const auto& item : *node.as_array()) values.push_back(text_of(item, key));
+    return values;
+  }
+
+  [[nodiscard]] bool truth_of(const toml::node& node, const std::string& key) const {
+    if (!node.is_boolean()) refuse(node, sys::format("'{}' takes true or false, without quotes", key));
+    return node.ref<bool>();
+  }
+
+  [[nodiscard]] const toml::table& table_of(const toml::node& node, const std::string& key) const {
+    if (!node.is_table()) refuse(node, sys::format("'{}' is a table; write it as [{}]", key, key));
+    return *node.as_table();
+  }
+
+  void add(Key key, std::string value, std::string entry = "") {
+    profile_.settings.push_back({.key = key, .value = std::move(value), .origin = origin_, .entry = std::move(entry)});
+  }
+
+  void read_top_level(const std::string& key, const toml::node& node) {
+    const auto in_section = [prefix = key + "."](const Option& option) { return option.profile_key.starts_with(prefix); };
+    if (key == "base") {
+      profile_.is_base = truth_of(node, key);
+    } else if (key == "command") {
+      profile_.command = node.is_string() ? Strings{text_of(node, key)} : list_of(node, key);
+    } else if (key == "description") {
+      profile_.description = text_of(node, key);
+    } else if (key == "include") {
+      profile_.includes = list_of(node, key);
+    } else if (key == "forbid") {
+      read_setting(key, node);
+    } else if (key == "relay") {
+      for (const auto& [name, relay] : table_of(node, key)) read_relay(std::string(name), relay);
+    } else if (std::ranges::any_of(policy_options(), in_section)) {
+      for (const auto& [name, value] : table_of(node, key)) read_setting(sys::format("{}.{}", key, name), value);
+    } else {
+      refuse_key(node, key, known_keys());
+    }
+  }
+
+  void read_setting(const std::string& key, const toml::node& node) {
+    const auto options = policy_options();
+    const auto option = std::ranges::find(options, key, &Option::profile_key);
+    if (option == options.end()) refuse_key(node, key, known_keys());
+    switch (option->type) {
+      case Option::Type::list:
+        for (auto& value : list_of(node, key)) add(option->key, std::move(value));
+        break;
+      case Option::Type::scalar:
+        add(option->key, option->key == Key::cpus && node.is_floating_point() ? sys::format("{:f}", node.ref<double>())
+                                                                              : text_of(node, key));
+        break;
+      case Option::Type::boolean:
+        add(option->key, truth_of(node, key) ? "true" : "false");
+        break;
+      case Option::Type::table:
+        for (const auto& [name, value] : table_of(node, key)) {
+          const std::string entry = sys::format("{}.{}", key, name.str());
+          const bool takes_list = option->key == Key::import_keys || (option->key == Key::defaults && value.is_array());
+          add(option->key, takes_list ? sys::join(list_of(value, entry), std::string(1, '\0')) : text_of(value, entry), std::string(name));
+        }
+    }
+  }
+
+  void read_relay(const std::string& name, const toml::node& node) {
+    RelaySpec relay{.name = name};
+    for (const auto& [key, value] : table_of(node, "relay.NAME")) {
+      if (key.str() != "secret") {
+        read_relay_value(relay, std::string(key), value);
+        continue;
+      }
+      for (const auto& [kind, source] : table_of(value, sys::format("relay.{}.secret", name)))
+        read_relay_value(relay, sys::format("secret.{}", kind), source);
+    }
+    profile_.relays.push_back(std::move(relay));
+  }
+
+  void read_relay_value(RelaySpec& relay, const std::string& key, const toml::node& node) const {
+    using Table = std::map<std::string, std::string>;
+    const std::map<std::string, std::variant<std::string*, Strings*, bool*, Table*>> members{
+        {"upstream", &relay.upstream},
+        {"follow_url_env", &relay.follows_url_env},
+        {"routes", &relay.routes},
+        {"header", &relay.header},
+        {"secret.env", &relay.secret_variable},
+        {"secret.file", &relay.secret_file},
+        {"secret.command", &relay.secret_command},
+        {"url_env", &relay.url_env},
+        {"key_env", &relay.key_env},
+        {"ca_file", &relay.ca_file},
+        {"optional", &relay.optional},
+        {"own_credentials", &relay.keeps_own_credentials},
+        {"unless", &relay.unless}};
+    const auto member = members.find(key);
+    if (member == members.end()) {
+      Strings known;
+      for (const auto& other : members) known.push_back(other.first);
+      refuse_key(node, key, known);
+    }
+    if (const auto* text = std::get_if<std::string*>(&member->second)) **text = text_of(node, key);
+    if (const auto* list = std::get_if<Strings*>(&member->second)) **list = list_of(node, key);
+    if (const auto* truth = std::get_if<bool*>(&member->second)) **truth = truth_of(node, key);
+    if (const auto* table = std::get_if<Table*>(&member->second)) {
+      for (const auto& [name, value] : table_of(node, key)) (*table)->emplace(name.str(), text_of(value, key));
+    }
+  }
+
+  std::string where_;
+  Origin origin_;
+  Profile profile_;
+};
+
+}  // namespace
+
+Profile parse_profile(const ProfileText& source) { return ProfileParser(source).parse(source.text); }
+
+}  // namespace hutch::config

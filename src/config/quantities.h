@@ -1,0 +1,17 @@
+#pragma once
+
+#include "config/profile.h"
+#include "sys/process.h"
+
+// Numbers as people write them. Each throws an error that shows the right form.
+namespace hutch::config {
+
+[[noreturn]] void refuse_value(const Setting& setting, const std::string& expected);
+
+Milliseconds parse_duration(const Setting& setting);
+uint64_t parse_size(const Setting& setting);
+uint64_t parse_count(const Setting& setting);
+double parse_fraction(const Setting& setting);
+uint16_t parse_port(const Setting& setting, std::string_view text);
+
+}  // namespace hutch::config

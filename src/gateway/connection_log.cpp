@@ -1,0 +1,96 @@
+#include "gateway/connection_log.h"
+
+#include <algorithm>
+#include <boost/system/system_error.hpp>
+
+#include "plan/json.h"
+#include "sys/error.h"
+
+
+namespace hutch::gateway {
+
+LoggedConnection::LoggedConnection(ConnectionLog& connections, Via via, std::string host, uint16_t port)
+    : connections_(connections),
+      entry_(
+          connections.open_.insert(connections.open_.end(), {.via = via, .host = std::move(host), .port = port})) {}
+
+LoggedConnection::~LoggedConnection() {
+  connections_.log(*entry_);
+  connections_.open_.erase(entry_);
+}
+
+
+
+void LoggedConnection::aim_at(const std::string& host, uint16_t port) const {
+  if (entry_->host == host && entry_->port == port) return;
+  connections_.log(*entry_);
+  *entry_ = {.via = entry_->via, .host = host, .port = port};
+}
+
+void LoggedConnection::deny(const rules::Refusal& refusal) const {
+  entry_->outcome = Outcome::denied;
+  connections_.supervisor_.send(
+      plan::Denial{.host = entry_->host, .port = entry_->port, .refusal = refusal});
+}
+
+void ConnectionLog::warn(const std::string& text) {
+  constexpr size_t most_warnings = 20;
+  if (warned_.size() == most_warnings || sys::contains(warned_, text)) return;
+  supervisor_.send(ipc::Warning{warned_.emplace_back(text)});
+}
+
+void ConnectionLog::warn_of_shortage() {
+  warn("the network gateway ran out of descriptors, and refused connections; raise `ulimit -Hn`");
+}
+
+void ConnectionLog::note_failure(const std::exception& error, bool unhandled) {
+  const auto* ours = dynamic_cast<const sys::Error*>(&error);
+  const auto* sockets = dynamic_cast<const boost::system::system_error*>(&error);
+  const int code = ours != nullptr ? ours->code() : sockets != nullptr && sockets->code().category() == boost::system::system_category() ? sockets->code().value() : 0;
+  const bool peer_left = (sockets != nullptr && code == 0) || code == ECONNRESET || code == EPIPE || code == ENOTCONN || code == ECANCELED;
+  if (code == EMFILE || code == ENFILE) {
+    warn_of_shortage();
+  } else if (unhandled && !peer_left) {
+    warn(sys::format("the network gateway dropped a connection: {}", error.what()));
+  }
+}
+
+bool ConnectionLog::is_sending() const { return std::ranges::any_of(open_, &Entry::may_send_more); }
+
+void ConnectionLog::log_open_connections() {
+  for (const auto& entry : open_) log(entry);
+}
+
+void ConnectionLog::log(const Entry& entry) {
+  constexpr std::array via_names{"dns", "proxy", "direct", "host-port", "publish", "relay"};
+  constexpr std::array outcome_names{"ok", "denied", "failed", "reset"};
+  if (!log_ || entry.host.empty()) return;
+  const std::string line = plan::json_line(
+      {{"time", plan::timestamp()},
+       {"via", via_names.at(static_cast<size_t>(entry.via))},
+       {"host", plan::json_text(entry.host)},
+       {"port", entry.port == 0 ? boost::json::value() : boost::json::value(entry.port)},
+       {"outcome", outcome_names.at(static_cast<size_t>(entry.outcome))},
+       {"bytes_sent", entry.sent},
+       {"bytes_received", entry.received},
+       {"duration_ms", std::chrono::duration_cast<Milliseconds>(Clock::now() - entry.began).count()}});
+  if (line.size() <= room_) {
+    append_whole(line);
+    return;
+  }
+  log_.reset();
+  warn("the network log reached its cap for one run, so later connections are not in it; the report still counts denials");
+}
+
+void ConnectionLog::append_whole(const std::string& line) {
+  const ssize_t written = sys::attempt(::write, log_.get(), line.data(), line.size());
+  if (written == static_cast<ssize_t>(line.size())) {
+    room_ -= line.size();
+    return;
+  }
+  const int cause = written == -1 ? errno : ENOSPC;
+  if (written > 0) sys::attempt(::ftruncate, log_.get(), ::lseek(log_.get(), 0, SEEK_CUR) - written);
+  warn(sys::format("lines are missing from the network log: {}; make room, or name another --net-log", sys::describe_errno(cause)));
+}
+
+}  // namespace hutch::gateway

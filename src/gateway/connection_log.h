@@ -1,0 +1,84 @@
+#pragma once
+
+#include <list>
+
+#include "ipc/channel.h"
+#include "sys/process.h"
+
+namespace hutch::gateway {
+
+// A connection that the rules refuse.
+struct Refused : std::exception {
+  explicit Refused(rules::Refusal why) : refusal(std::move(why)) {}
+  rules::Refusal refusal;
+};
+
+// How a connection came in, and how it ended.
+enum class Via : uint8_t { dns, proxy, direct, host_port, publish, relay };
+enum class Outcome : uint8_t { ok, denied, failed, reset };
+
+// Where connections are counted and logged, and denials reported.
+class ConnectionLog {
+ public:
+  static constexpr size_t max_connections = 4096;
+
+  // The command decides how many connections there are, so what one run adds to the log has a cap.
+  ConnectionLog(const ipc::Channel& supervisor, sys::Fd log, uint64_t max_log_bytes = uint64_t{64} << 20)
+      : supervisor_(supervisor), log_(std::move(log)), room_(max_log_bytes) {}
+
+  struct Entry {
+    Via via;
+    std::string host;
+    uint16_t port = 0;
+    Outcome outcome = Outcome::ok;
+    uint64_t sent = 0;  // By the sandbox.
+    uint64_t received = 0;
+    bool may_send_more = false;  // What the sandbox wrote may still be on its way out.
+    Clock::time_point began = Clock::now();
+  };
+
+  // One connection, which is logged when this goes away.
+  class LoggedConnection {
+   public:
+    LoggedConnection(ConnectionLog& connections, Via via, std::string host = "", uint16_t port = 0);
+    LoggedConnection(const LoggedConnection&) = delete;
+    LoggedConnection& operator=(const LoggedConnection&) = delete;
+    ~LoggedConnection();
+
+    Entry* operator->() const { return &*entry_; }
+
+    // False if too many are open.
+    [[nodiscard]] bool has_room() const { return connections_.open_.size() <= max_connections; }
+    static rules::Refusal no_room() { return {.reason = sys::format("over {} connections are open", max_connections)}; }
+
+    // Logs what went before, if this connection has turned to another host.
+    void aim_at(const std::string& host, uint16_t port) const;
+    void deny(const rules::Refusal& refusal) const;
+
+   private:
+    ConnectionLog& connections_;
+    std::list<Entry>::iterator entry_;
+  };
+
+  // Each text is passed on once.
+  void warn(const std::string& text);
+  void warn_of_shortage();
+  // Warns of a failure that is the gateway's own: a shortage, or if `unhandled`, all but a peer's going away.
+  void note_failure(const std::exception& error, bool unhandled = false);
+  [[nodiscard]] bool is_sending() const;
+  void log_open_connections();
+
+ private:
+  void log(const Entry& entry);
+  void append_whole(const std::string& line);
+
+  const ipc::Channel& supervisor_;
+  sys::Fd log_;
+  uint64_t room_;
+  std::list<Entry> open_;
+  Strings warned_;
+};
+
+using LoggedConnection = ConnectionLog::LoggedConnection;
+
+}  // namespace hutch::gateway

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+
+#include "http/asio.h"
+#include "sys/address.h"
+
+namespace hutch::gateway {
+
+// Asks the host's own resolver, on a thread for each name, so that a slow answer holds up only those
+// who asked for that name.
+class Resolver {
+ public:
+  explicit Resolver(http::asio::io_context& io) : io_(io) {}
+
+  // Empty if the name does not resolve. An address resolves to itself.
+  http::Task<std::vector<sys::Address>> resolve(std::string host);
+
+ private:
+  struct Lookup;
+
+  std::shared_ptr<Lookup> begin_lookup(const std::string& host);
+
+  http::asio::io_context& io_;
+  std::map<std::string, std::shared_ptr<Lookup>> pending_;
+};
+
+}  // namespace hutch::gateway

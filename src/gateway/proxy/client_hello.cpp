@@ -1,0 +1,87 @@
+#include "gateway/proxy/client_hello.h"
+
+namespace hutch::gateway {
+namespace {
+
+using State = ClientHello::State;
+
+constexpr size_t max_hello_bytes = 65536;
+constexpr char handshake_record = 22;
+
+// Reads TLS's length-prefixed fields. Reading past the end gives nothing, and is remembered.
+class Fields {
+ public:
+  Fields(std::string_view bytes, bool& overrun) : rest_(bytes), overrun_(overrun) {}
+
+  std::string_view take(size_t size) {
+    overrun_ |= size > rest_.size();
+    const std::string_view taken = rest_.substr(0, size);
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+
+  size_t number(size_t size) {
+    size_t value = 0;
+    for (const char byte : take(size)) value = (value << 8) | static_cast<unsigned char>(byte);
+    return value;
+  }
+
+  std::string_view sized(size_t length_bytes) { return take(number(length_bytes)); }
+  Fields nested(size_t length_bytes) { return {sized(length_bytes), overrun_}; }
+  [[nodiscard]] bool empty() const { return rest_.empty(); }
+
+ private:
+  std::string_view rest_;
+  bool& overrun_;
+};
+
+ClientHello read_hello(std::string_view body) {
+  bool broken = false;
+  Fields hello(body, broken);
+  hello.take(2 + 32);  // Version and random.
+  hello.sized(1);      // Session.
+  hello.sized(2);      // Ciphers.
+  hello.sized(1);      // Compression.
+  ClientHello result;
+  for (Fields extensions = hello.empty() ? hello : hello.nested(2); !extensions.empty();) {
+    const size_t type = extensions.number(2);
+    Fields extension = extensions.nested(2);
+    if (type != 0) continue;
+    Fields names = extension.nested(2);
+    names.take(1);
+    // With two names, we and the server might each pick a different one.
+    broken |= !result.server_name.empty();
+    result.server_name = names.sized(2);
+    broken |= result.server_name.empty() || !names.empty() || !extension.empty();
+  }
+  result.state = broken || !hello.empty() ? State::malformed : State::complete;
+  return result;
+}
+
+}  // namespace
+
+ClientHello inspect_client_hello(std::string_view bytes) {
+  if (!bytes.empty() && (bytes[0] < 20 || bytes[0] > 23)) return {.state = State::not_tls};
+  if (bytes.size() < 6) return {};
+  // Some servers ignore the first record's version, and some skip records that come before the hello.
+  const bool starts_hello = bytes[0] == handshake_record && bytes[5] == 1;
+  if (!starts_hello)
+    return {.state = bytes[1] == 3 && bytes[2] >= 1 && bytes[2] <= 4 ? State::malformed : State::not_tls};
+
+  std::string handshake;
+  bool cut_short = false;
+  for (Fields records(bytes, cut_short); !records.empty();) {
+    if (records.take(3)[0] != handshake_record) return {.state = State::malformed};
+    const std::string_view fragment = records.sized(2);
+    if (cut_short) break;
+    handshake += fragment;
+    bool unfinished = false;
+    Fields message(handshake, unfinished);
+    message.take(1);
+    const std::string_view body = message.sized(3);
+    if (!unfinished) return read_hello(body);
+  }
+  return {.state = bytes.size() > max_hello_bytes ? State::malformed : State::incomplete};
+}
+
+}  // namespace hutch::gateway

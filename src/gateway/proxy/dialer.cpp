@@ -1,0 +1,126 @@
+#include "gateway/proxy/dialer.h"
+
+#include <netinet/tcp.h>
+
+#include <algorithm>
+
+#include "sys/error.h"
+
+namespace hutch::gateway {
+namespace {
+
+using sys::Address;
+using Addresses = std::vector<Address>;
+
+// Drops the addresses that may not be dialled, and throws if that was all of them.
+void keep_permitted(const Context& context, const Destination& destination, Addresses& addresses) {
+  std::optional<rules::Refusal> refusal;
+  std::erase_if(addresses, [&](const Address& address) {
+    if (destination.from_profile && rules::scope_of(address) != rules::Scope::unreachable) return false;
+    const auto found = context.plan.rules.check_address(address, destination.port);
+    if (!refusal) refusal = found;
+    return found.has_value();
+  });
+  if (addresses.empty() && refusal) throw Refused(*refusal);
+}
+
+Task<ErrorCode> connect_within(Socket& socket, sys::SocketAddress place, Milliseconds limit) {
+  const http::Deadline deadline(socket, limit);
+  const http::Protocol::endpoint endpoint(place.get(), place.size);
+  ErrorCode error;
+  co_await socket.async_connect(endpoint, into(error));
+  const int on = 1;
+  if (!error) ::setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  if (!error) socket.set_option(Socket::keep_alive(true), error);
+  co_return error == asio::error::operation_aborted ? asio::error::timed_out : error;
+}
+
+Task<Socket> connect_to_any(Context& context, std::string host, Addresses addresses, uint16_t port,
+                            bool inside = false) {
+  int code = 0;
+  for (const auto& address : addresses) {
+    Socket socket(context.io);
+    if (inside) socket.assign(http::protocol_of(address.family()), context.socket_inside(address.family()).release());
+    const Milliseconds limit(&address == &addresses.back() ? 30'000 : 3000);
+    const sys::SocketAddress place(address, port);
+    const ErrorCode error = co_await connect_within(socket, place, limit);
+    if (!error) co_return socket;
+    code = error.value();
+  }
+  throw sys::Error(sys::format("cannot reach {}: {}", rules::host_port_text(host, port), code == 0 ? "the name does not resolve" : sys::describe_errno(code)), code);
+}
+
+Addresses loopback_addresses() { return {Address::v4(plan::loopback_address), Address::parse("::1").value()}; }
+
+bool is_unspecified(const std::string& host) { return host == "0.0.0.0" || host == "::"; }
+
+// Where a host is if it is the sandbox itself, and no rule has made it mean the outside's.
+Addresses own_addresses(const Context& context, const Destination& destination) {
+  const auto& [host, port, from_profile, may_be_inside] = destination;
+  const rules::HostRules& rules = context.plan.rules;
+  if (!may_be_inside || port == plan::proxy_port) return {};
+  if (is_unspecified(host)) return loopback_addresses();
+  const auto address = Address::parse(host);
+  const bool is_open = !rules.check_host(host, port);
+  if (address) {
+    const bool is_own = rules::scope_of(*address) == rules::Scope::loopback || *address == Address::v4(plan::gateway_address);
+    return is_own && (!is_open || rules.check_address(*address, port)) ? Addresses{*address} : Addresses{};
+  }
+  if (is_open && std::ranges::count(rules.allow, host, &rules::HostRule::host) > 0) return {};
+  if (host == context.plan.host_name) return {Address::parse("127.0.1.1").value()};
+  return ("." + host).ends_with(".localhost") ? loopback_addresses() : Addresses{};
+}
+
+std::optional<OuterProxy> proxy_for_tunnel(const Destination& destination) {
+  const auto proxy = outer_proxy_for("HTTPS_PROXY", destination.host, destination.port);
+  return proxy ? proxy : outer_proxy_for("ALL_PROXY", destination.host, destination.port);
+}
+
+Task<Socket> connect_to_proxy(Context& context, OuterProxy proxy) {
+  Addresses addresses = co_await context.resolver.resolve(proxy.host);
+  std::erase_if(addresses, [](const Address& address) { return rules::scope_of(address) == rules::Scope::unreachable; });
+  Socket socket = co_await connect_to_any(context, proxy.host, addresses, proxy.port);
+  if (proxy.kind == OuterProxy::Kind::https) socket = co_await secure_proxy_connection(context, std::move(socket), proxy.host);
+  co_return socket;
+}
+
+}  // namespace
+
+Task<Dialed> dial(Context& context, Destination destination, bool plain_http) {
+  const std::string& host = destination.host;
+  Dialed dialed{.socket = Socket(context.io)};
+  if (const Addresses own = own_addresses(context, destination); !own.empty()) {
+    try {
+      dialed.socket = co_await connect_to_any(context, host, own, destination.port, true);
+      co_return dialed;
+    } catch (const sys::Error&) {
+      // With no server inside, it may have meant the host's, and the refusal names the flag for that.
+      if (is_unspecified(host)) throw;
+    }
+  }
+  if (const auto refusal = destination.from_profile ? std::nullopt : context.plan.rules.check_host(host, destination.port)) throw Refused(*refusal);
+  Addresses addresses = co_await context.resolver.resolve(host);
+  keep_permitted(context, destination, addresses);
+
+  const auto http_proxy = plain_http ? outer_proxy_for("HTTP_PROXY", host, destination.port) : std::nullopt;
+  const auto proxy = http_proxy ? http_proxy : proxy_for_tunnel(destination);
+  if (!proxy) {
+    dialed.socket = co_await connect_to_any(context, host, addresses, destination.port);
+    co_return dialed;
+  }
+  dialed.socket = co_await connect_to_proxy(context, *proxy);
+  if (http_proxy && proxy->speaks_http()) {
+    dialed.speaks_to = proxy;
+    co_return dialed;
+  }
+  // Behind a proxy, outside names often don't resolve here, and the proxy has to be left to it.
+  const std::string onward = proxy->kind == OuterProxy::Kind::socks && !addresses.empty() ? addresses[0].text() : host;
+  dialed.early_bytes = co_await open_tunnel(dialed.socket, *proxy, onward, destination.port);
+  co_return dialed;
+}
+
+Task<Socket> dial_loopback(Context& context, uint16_t port, bool inside) {
+  return connect_to_any(context, "localhost", loopback_addresses(), port, inside);
+}
+
+}  // namespace hutch::gateway

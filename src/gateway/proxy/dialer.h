@@ -1,0 +1,28 @@
+#pragma once
+
+#include "gateway/context.h"
+#include "gateway/proxy/outer_proxy.h"
+
+// Every way out of the sandbox starts here. These throw Refused, or sys::Error if the dial fails.
+namespace hutch::gateway {
+
+struct Destination {
+  std::string host;
+  uint16_t port = 0;
+  bool from_profile = false;  // A relay's upstream: the caller chose it, so only "never" applies.
+  bool may_be_inside = false;  // It was asked of the proxy, which clients also do for their own servers.
+};
+
+struct Dialed {
+  Socket socket;
+  std::string early_bytes;              // What the server sent right behind a proxy's answer.
+  std::optional<OuterProxy> speaks_to;  // Set if this is a proxy that expects absolute URLs.
+};
+
+// Deny, then allow; then resolves the name, checks every address, and dials one that it checked.
+Task<Dialed> dial(Context& context, Destination destination, bool plain_http = false);
+
+// The loopback port of the host, or of the sandbox.
+Task<Socket> dial_loopback(Context& context, uint16_t port, bool inside);
+
+}  // namespace hutch::gateway

@@ -1,0 +1,185 @@
+#include "gateway/proxy/forwarder.h"
+
+#include <algorithm>
+#include <boost/beast/http/rfc7230.hpp>
+
+#include "gateway/proxy/splice.h"
+#include "sys/error.h"
+
+namespace hutch::gateway {
+namespace {
+
+constexpr uint64_t least_spliced_bytes = uint64_t{2} * http::max_header_bytes;
+
+// The fields that pass from one hop to the next. The framing is written anew.
+void copy_end_to_end_fields(const beast::fields& given, beast::fields& passed) {
+  using enum beast::field;
+  constexpr std::array for_one_hop{connection, keep_alive, proxy_connection, proxy_authorization, proxy_authenticate, te, trailer,
+                                   transfer_encoding, content_length, upgrade, expect, host};
+  beast::token_list named(given[connection]);
+  for (const auto& field : given) {
+    if (std::ranges::count(for_one_hop, field.name()) == 0 && !named.exists(field.name_string())) passed.insert(field.name(), field.name_string(), field.value());
+  }
+}
+
+void set_framing(beast::fields& fields, bool chunked, boost::optional<uint64_t> length) {
+  if (chunked) {
+    fields.set(beast::field::transfer_encoding, "chunked");
+  } else if (length) {
+    fields.set(beast::field::content_length, std::to_string(*length));
+  }
+}
+
+// No other upgrade is passed on: after one to HTTP/2, a relay's routes could not be judged.
+bool names_websocket(const beast::fields& fields) { return boost::beast::iequals(fields[beast::field::upgrade], "websocket"); }
+
+void set_upgrade(beast::fields& fields) {
+  fields.set(beast::field::connection, "Upgrade");
+  fields.set(beast::field::upgrade, "websocket");
+}
+
+beast::response_header<> answer_like(const beast::response_header<>& original) {
+  beast::response_header<> head;
+  head.result(original.result_int());
+  head.reason(original.reason());
+  copy_end_to_end_fields(original, head);
+  return head;
+}
+
+}  // namespace
+
+Task<> Forwarder::serve(std::unique_ptr<Forwarder> self) {
+  unsigned status = 502;
+  std::string why;
+  const LoggedConnection& logged = self->logged_;
+  try {
+    co_await self->serve_requests();
+    co_return;
+  } catch (const Refused& refused) {
+    const rules::Refusal& refusal = refused.refusal;
+    status = 403;
+    logged.deny(refusal);
+    why = sys::format("blocked {}: {}{}{}", rules::host_port_text(logged->host, logged->port), refusal.explained(),
+                      refusal.fix.empty() ? "" : "; to permit it: ", refusal.fix);
+  } catch (const http::BadMessage& bad) {
+    status = bad.status;
+    why = bad.what();
+    logged->outcome = Outcome::failed;
+  } catch (const std::exception& error) {
+    why = error.what();
+    logged->outcome = Outcome::failed;
+    self->context_.connections.note_failure(error);
+  }
+  logged->may_send_more = false;
+  if (!self->answering_) co_await self->refuse(status, why);
+}
+
+Task<> Forwarder::serve_requests() {
+  if (!logged_.has_room()) throw http::BadMessage(429, LoggedConnection::no_room().reason);
+  for (bool more = true; more;) {
+    answering_ = false;
+    const auto request = std::make_unique<http::Parser<true>>();
+    more = co_await client_.read_header(*request);
+    if (more) more = co_await handle(*request);
+  }
+}
+
+Task<> Forwarder::refuse(unsigned status, std::string why) {
+  const std::string line = "hutch: " + sys::printable(why);
+  beast::response_header<> head;
+  head.result(status);
+  head.reason(line);  // It is all that most clients show of a failed CONNECT.
+  head.set(beast::field::content_type, "text/plain; charset=utf-8");
+  head.set(beast::field::connection, "close");
+  set_framing(head, false, line.size() + 1);
+  const std::string response = sys::format("{}{}\n", http::head_text(head), line);
+  co_await client_.send(response);
+  co_await client_.linger();
+}
+
+Task<> Forwarder::connect(Destination destination, asio::ssl::context* trust) {
+  const std::string place = rules::host_port_text(destination.host, destination.port);
+  if (server_ && server_->place == place && server_->peer.is_idle()) co_return;
+  server_.reset();
+  Dialed dialed = co_await dial(context_, destination, trust == nullptr);
+  server_ = std::make_unique<Server>(std::move(dialed));
+  server_->place = place;
+  if (trust != nullptr) co_await server_->peer.start_tls(*trust, destination.host);
+}
+
+Task<bool> Forwarder::exchange(http::Parser<true>& request, std::string target, beast::fields extra_fields) {
+  const auto& header = request.get();
+  if (!request.is_done() && header.count(beast::field::expect) > 0)
+    co_await client_.send("HTTP/1.1 100 Continue\r\n\r\n");
+  beast::request_header<> outgoing(std::move(extra_fields));
+  outgoing.method_string(header.method_string());
+  outgoing.target(target);
+  copy_end_to_end_fields(header, outgoing);
+  set_framing(outgoing, request.chunked(), request.content_length());
+  if (names_websocket(header)) set_upgrade(outgoing);
+  const std::string head = http::head_text(outgoing);
+  try {
+    co_await server_->peer.send(head);
+    logged_->sent += head.size();
+    co_await client_.pass_body(request, server_->peer, request.chunked(), logged_->sent);
+  } catch (const boost::system::system_error&) {
+    // The server may have answered early, and closed.
+    ErrorCode ignored;
+    server_->dialed.socket.shutdown(Socket::shutdown_send, ignored);
+  }
+  co_return co_await pass_response(request);
+}
+
+Task<> Forwarder::pass_upgrade(const beast::response_header<>& answer) {
+  auto outgoing = answer_like(answer);
+  set_upgrade(outgoing);
+  const std::string head = http::head_text(outgoing);
+  answering_ = true;
+  co_await client_.send(head);
+  Task<> out = client_.pour_into(server_->peer, logged_->sent);
+  Task<> back = server_->peer.pour_into(client_, logged_->received);
+  co_await http::run_both(socket_, server_->dialed.socket, std::move(out), std::move(back));
+}
+
+Task<bool> Forwarder::pass_response(http::Parser<true>& request) {
+  // If a kept connection turns out closed, so is the client's: it knows whether it may retry.
+  answering_ = std::exchange(server_->was_used, true);
+  std::unique_ptr<http::Parser<false>> response;
+  do {
+    response = std::make_unique<http::Parser<false>>();
+    response->skip(request.get().method() == beast::verb::head);
+    const bool answered = co_await server_->peer.read_header(*response);
+    if (!answered) throw sys::Error(server_->place + " closed the connection without an answer");
+  } while (response->get().result_int() / 100 == 1 && response->get().result() != beast::status::switching_protocols);
+
+  auto& header = response->get();
+  if (drops_cookies_) header.erase(beast::field::set_cookie);
+  if (header.result() == beast::status::switching_protocols) {
+    if (!names_websocket(request.get()) || !names_websocket(header)) throw http::BadMessage(502, "the server switched to a protocol that was not asked for");
+    co_await pass_upgrade(header);
+    co_return false;
+  }
+  const bool unsized = !response->is_done() && !response->content_length();
+  const bool chunked = unsized && request.get().version() >= 11;
+  const bool keep = request.is_done() && request.keep_alive() && chunked == unsized;
+  auto outgoing = answer_like(header);
+  set_framing(outgoing, chunked, response->content_length());
+  outgoing.set(beast::field::connection, keep ? "keep-alive" : "close");
+  const std::string head = http::head_text(outgoing);
+  answering_ = true;
+  co_await client_.send(head);
+  logged_->received += head.size();
+  const uint64_t length = response->is_done() ? 0 : response->content_length().value_or(0);
+  if (length > least_spliced_bytes && !server_->peer.uses_tls()) {
+    const std::string buffered = server_->peer.take_buffered();  // Less than a header's limit.
+    co_await client_.send(buffered);
+    logged_->received += buffered.size();
+    co_await splice_exactly(context_, server_->dialed.socket, socket_, length - buffered.size(), logged_->received);
+  } else {
+    co_await server_->peer.pass_body(*response, client_, chunked, logged_->received);
+  }
+  if (!response->keep_alive()) server_.reset();
+  co_return keep;
+}
+
+}  // namespace hutch::gateway

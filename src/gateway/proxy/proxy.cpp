@@ -1,0 +1,69 @@
+#include "gateway/proxy/proxy.h"
+
+#include <algorithm>
+#include <boost/url/parse.hpp>
+
+#include "gateway/proxy/forwarder.h"
+#include "gateway/proxy/tunnel.h"
+
+namespace hutch::gateway {
+namespace {
+
+class ProxyConnection : public Forwarder {
+ public:
+  using Forwarder::Forwarder;
+
+ private:
+  Destination aim_at(std::string_view authority, uint16_t default_port) {
+    const auto place = rules::split_host_port(authority);
+    const auto host = place ? rules::canonical_host(place->host) : std::nullopt;
+    const uint16_t port = place && place->port != 0 ? place->port : default_port;
+    if (!host || port == 0) throw http::BadMessage(400, "the request's target is not a valid HOST:PORT");
+    logged_.aim_at(*host, port);
+    return {.host = *host, .port = port, .may_be_inside = true};
+  }
+
+  Task<bool> handle(http::Parser<true>& request) override {
+    return request.get().method() == beast::verb::connect ? tunnel(request) : fetch(request);
+  }
+
+  Task<bool> tunnel(http::Parser<true>& request) {
+    const Destination destination = aim_at(request.get().target(), 0);
+    Dialed server = co_await dial(context_, destination);
+    answering_ = true;
+    const std::string answer = "HTTP/1.1 200 Connection established\r\n\r\n" + server.early_bytes;
+    co_await client_.send(answer);
+    const std::string tls_name = sys::Address::parse(destination.host) ? "" : destination.host;
+    co_await run_tunnel(context_, logged_, socket_, server.socket, tls_name, client_.take_buffered());
+    co_return false;
+  }
+
+  Task<bool> fetch(http::Parser<true>& request) {
+    // Clients leave characters in paths and queries that a strict URL can't hold, so only the origin is parsed.
+    const std::string whole(request.get().target());
+    const size_t path_start = std::min(whole.find_first_of("/?", std::string_view("http://").size()), whole.size());
+    const auto origin = boost::urls::parse_absolute_uri(std::string_view(whole).substr(0, path_start));
+    if (!origin || origin->scheme_id() != boost::urls::scheme::http)
+      throw http::BadMessage(400, "this is a proxy: use CONNECT, or an absolute http:// URL");
+    const Destination destination = aim_at(std::string(origin->encoded_host_and_port()), 80);
+    co_await connect(destination, nullptr);
+
+    const std::string host = host_field(destination, 80);
+    std::string target = (whole.substr(path_start).starts_with('/') ? "" : "/") + whole.substr(path_start);
+    beast::fields fields;
+    fields.set(beast::field::host, host);
+    if (const auto& outer = server_->dialed.speaks_to) {
+      target = sys::format("http://{}{}", host, target);
+      if (!outer->authorization().empty()) fields.set(beast::field::proxy_authorization, outer->authorization());
+    }
+    co_return co_await exchange(request, target, std::move(fields));
+  }
+};
+
+}  // namespace
+
+Task<> serve_proxy(Context& context, Socket client) {
+  return Forwarder::serve(std::make_unique<ProxyConnection>(context, std::move(client), Via::proxy));
+}
+
+}  // namespace hutch::gateway

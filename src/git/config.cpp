@@ -1,0 +1,153 @@
+#include "git/config.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "sys/glob.h"
+
+namespace hutch::git {
+namespace {
+
+class ConfigParser {
+ public:
+  explicit ConfigParser(std::string_view text) : rest_(sys::without_byte_order_mark(text)) {}
+
+  std::vector<Config::Item> parse() {
+    std::vector<Config::Item> items;
+    std::string section;
+    while (skip(" \t\r\n"), !rest_.empty()) {
+      if (rest_[0] == '[') {
+        section = read_section();
+      } else if (std::isalpha(static_cast<unsigned char>(rest_[0])) != 0) {
+        std::string key = sys::format("{}.{}", section, sys::lowercase(take_until("= \t\r\n#;")));
+        skip(" \t");
+        items.push_back({.key = std::move(key), .value = rest_.starts_with('=') ? read_value() : "true"});
+      } else {
+        take_until("\n");
+      }
+    }
+    return items;
+  }
+
+ private:
+  char next() {
+    if (rest_.starts_with("\r\n")) rest_.remove_prefix(1);
+    const char c = rest_.empty() ? '\n' : rest_[0];
+    rest_.remove_prefix(rest_.empty() ? 0 : 1);
+    return c;
+  }
+
+  void skip(std::string_view set) { rest_.remove_prefix(std::min(rest_.find_first_not_of(set), rest_.size())); }
+
+  std::string_view take_until(std::string_view set) {
+    const std::string_view taken = rest_.substr(0, rest_.find_first_of(set));
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+
+  std::string read_section() {
+    next();
+    std::string section = sys::lowercase(take_until(" \t]\n"));
+    skip(" \t");
+    if (next() != '"') return section;
+    section += '.';
+    for (char c = next(); c != '"' && c != '\n'; c = next()) section += c == '\\' ? next() : c;
+    next();
+    return section;
+  }
+
+  std::string read_value() {
+    next();
+    skip(" \t");
+    std::string value;
+    size_t significant = 0;  // Trailing space counts only if quoted.
+    bool quoted = false;
+    for (char c = next(); c != '\n'; c = next()) {
+      if (!quoted && (c == '#' || c == ';')) {
+        take_until("\n");
+        continue;
+      }
+      if (c == '"') {
+        quoted = !quoted;
+      } else if (c != '\\') {
+        value += c;
+      } else if (const char escaped = next(); escaped != '\n') {
+        const size_t known = std::string_view("ntb").find(escaped);
+        value += known == std::string_view::npos ? escaped : "\n\t\b"[known];
+      }
+      if (quoted || (c != ' ' && c != '\t')) significant = value.size();
+    }
+    return value.substr(0, significant);
+  }
+
+  std::string_view rest_;
+};
+
+
+
+}  // namespace
+
+std::vector<Config::Item> parse_config(std::string_view text) { return ConfigParser(text).parse(); }
+
+std::string config_text(std::string_view section, std::string_view name, std::string_view value) {
+  std::string quoted;
+  for (const char c : value) {
+    if (c == '"' || c == '\\' || c == '\n') quoted += '\\';
+    quoted += c == '\n' ? 'n' : c;
+  }
+  return sys::format("[{}]\n\t{} = \"{}\"\n", section, name, quoted);
+}
+
+void Config::read_user_files() {
+  for (const auto& file : user_.files) read(file);
+}
+
+void Config::read_repository_files() {
+  read(git_directory_ / "config");
+  read(git_directory_ / "config.worktree");
+}
+
+void Config::read(const std::string& file, int depth) {
+  constexpr int max_depth = 10;  // As in git.
+  constexpr size_t max_includes = 200;
+  for (auto& item : parse_config(files_.read(file, 16 * sys::mebibyte).value_or(""))) {
+    item.file = file;
+    const bool is_include =
+        item.key == "include.path" || (item.key.starts_with("includeif.") && item.key.ends_with(".path"));
+    if (!is_include) {
+      items.push_back(std::move(item));
+    } else if (included.size() < max_includes) {
+      const std::string path = included.emplace_back(path_of(item, sys::parent_path(file)));
+      if (depth < max_depth && applies(item)) read(path, depth + 1);
+    }
+  }
+}
+
+bool Config::applies(const Item& include) const {
+  if (include.key == "include.path") return true;
+  const std::string condition = include.key.substr(10, std::max<size_t>(include.key.size(), 15) - 15);
+  const bool ignore_case = condition.starts_with("gitdir/i:");
+  if (git_directory_.empty() || (!ignore_case && !condition.starts_with("gitdir:"))) return false;
+  std::string pattern = condition.substr(condition.find(':') + 1);
+  if (pattern.ends_with('/')) pattern += "**";
+  if (pattern.starts_with("~/") || pattern.starts_with("./")) {
+    const std::string start = pattern[0] == '~' ? user_.home.text() : sys::parent_path(include.file);
+    pattern = sys::escape_glob(files_.resolve(start).path) + pattern.substr(1);
+  }
+  if (!pattern.starts_with('/')) pattern = "**/" + pattern;
+  return sys::matches_glob(pattern, git_directory_, ignore_case ? FNM_CASEFOLD : 0);
+}
+
+const Config::Item* Config::find(std::string_view key) const {
+  for (auto item = items.rbegin(); item != items.rend(); ++item) {
+    if (item->key == key) return &*item;
+  }
+  return nullptr;
+}
+
+std::string Config::path_of(const Item& item, std::string_view relative_to) const {
+  return item.value.starts_with("~/") ? user_.home.text() + item.value.substr(1) : sys::join_path(relative_to, item.value);
+}
+
+}  // namespace hutch::git

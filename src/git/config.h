@@ -1,0 +1,53 @@
+#pragma once
+
+#include "sys/file_tree.h"
+
+namespace hutch::git {
+
+// Where the user's own configuration is.
+struct UserFiles {
+  sys::Path home;
+  Strings files;  // The system's first.
+};
+
+// Reads git's configuration files without running git, which would run what they say.
+class Config {
+ public:
+  struct Item {
+    std::string key;  // "section.name" or "section.Subsection.name".
+    std::string value;
+    std::string file;
+  };
+
+  // `git_directory` decides includeIf "gitdir:" conditions, and may be empty.
+  Config(const sys::FileTree& files, const UserFiles& user, sys::Path git_directory)
+      : files_(files), user_(user), git_directory_(std::move(git_directory)) {}
+
+  // Each call adds to what was read before, as a later file does in git.
+  void read_user_files();
+  void read_repository_files();
+
+  // The last item for a key, which is the one that git uses.
+  [[nodiscard]] const Item* find(std::string_view key) const;
+  // A path value as git expands it.
+  [[nodiscard]] std::string path_of(const Item& item, std::string_view relative_to) const;
+
+  std::vector<Item> items;
+  Strings included;  // Every file named by an include, whether or not its condition holds today.
+
+ private:
+  void read(const std::string& file, int depth = 0);
+  [[nodiscard]] bool applies(const Item& include) const;
+
+  const sys::FileTree& files_;
+  const UserFiles& user_;
+  sys::Path git_directory_;
+};
+
+// Takes any bytes. What git would refuse is skipped.
+std::vector<Config::Item> parse_config(std::string_view text);
+
+// An item as a section of its own, which reads back the same.
+std::string config_text(std::string_view section, std::string_view name, std::string_view value);
+
+}  // namespace hutch::git

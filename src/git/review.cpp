@@ -1,0 +1,100 @@
+#include "git/review.h"
+
+namespace hutch::git {
+namespace {
+
+constexpr std::string_view gitlink_mode = "160000";
+
+std::string read_line(const std::string& path) {
+  return std::string(sys::trim(sys::try_read_file(path, 4096).value_or("")));
+}
+
+bool is_object_id(const std::string& text) {
+  return text.size() >= 40 && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+
+
+}  // namespace
+
+Review::Review(Repository repository, sys::Path work_tree, ConfinedRunner run)
+    : repository_(std::move(repository)), work_tree_(std::move(work_tree)), run_(std::move(run)) {
+  if (repository_.directory.empty()) return;
+  start_ = position();
+  if (start_.branch_tip.empty())
+    packed_refs_ = sys::try_open(AT_FDCWD, repository_.common / "packed-refs", O_RDONLY | O_NONBLOCK);
+}
+
+Review::Position Review::position() const {
+  Position now{.head = read_line(repository_.directory / "HEAD"),
+               .index = sys::try_lstat(repository_.directory / "index").value_or(sys::Stat{})};
+  now.branch_tip =
+      now.head.starts_with("ref: ") ? read_line(repository_.common / now.head.substr(5)) : now.head;
+  return now;
+}
+
+bool Review::has_changed() const {
+  if (repository_.directory.empty()) return false;
+  const Position now = position();
+  return now.head != start_.head || now.branch_tip != start_.branch_tip ||
+         !sys::is_same_version(now.index, start_.index);
+}
+
+std::string Review::old_commit() const {
+  if (is_object_id(start_.branch_tip)) return start_.branch_tip;
+  if (!packed_refs_ || !start_.head.starts_with("ref: ")) return "";
+  for (const auto& line : sys::split(
+           sys::try_read_file(sys::descriptor_path(packed_refs_.get()), 256 * sys::mebibyte).value_or(""), '\n')) {
+    std::string id = line.substr(0, line.find(' '));
+    if (is_object_id(id) && line.substr(id.size()) == start_.head.substr(4)) return id;
+  }
+  return "";
+}
+
+Strings Review::ask(Strings arguments, const Strings& paths) {
+  arguments.insert(arguments.begin() + 1, "-z");
+  arguments.insert(arguments.begin(), {"git", "--literal-pathspecs", "--no-optional-locks", "--no-replace-objects",
+                                       "-c", "core.fsmonitor=false"});
+  arguments.emplace_back("--");
+  arguments.insert(arguments.end(), paths.begin(), paths.end());
+  if (const auto answer = run_(arguments)) return sys::split(*answer, '\0');
+  failed = true;
+  return {};
+}
+
+Strings Review::tracked_within(const Strings& paths) {
+  Strings tracked = paths.empty() || repository_.directory.empty() ? Strings{} : ask({"ls-files"}, paths);
+  for (auto& path : tracked) path = sys::join_path(work_tree_, path);
+  return tracked;
+}
+
+Strings Review::new_gitlinks() {
+  Strings found;
+  const std::string old = old_commit();
+  if (old.empty()) {
+    for (const auto& entry : ask({"ls-files", "--stage"})) {
+      if (entry.starts_with(gitlink_mode))
+        found.push_back(sys::join_path(work_tree_, entry.substr(entry.find('\t') + 1)));
+    }
+    return found;
+  }
+  // Pairs of ":OLD_MODE NEW_MODE ..." and a path.
+  const Strings fields = ask({"diff-index", "--cached", "--raw", "--no-renames", "--ignore-submodules=none", old});
+  for (size_t i = 0; i + 1 < fields.size(); i += 2) {
+    if (fields[i].find(gitlink_mode) == 8) found.push_back(sys::join_path(work_tree_, fields[i + 1]));
+  }
+  return found;
+}
+
+Strings Review::left_behind(const Strings& paths) {
+  const std::string old = old_commit();
+  const Position now = position();
+  if (paths.empty() || (old.empty() && now.head == start_.head && now.branch_tip == start_.branch_tip)) return {};
+  Strings candidates = old.empty() ? paths : ask({"diff-tree", "-r", "--name-only", old, "HEAD"}, paths);
+  if (candidates.empty()) return {};
+  Strings stale = ask({"diff", "--name-only", "--no-ext-diff", "--no-renames", "HEAD"}, candidates);
+  for (auto& path : stale) path = sys::join_path(work_tree_, path);
+  return stale;
+}
+
+}  // namespace hutch::git

@@ -1,0 +1,175 @@
+#include "http/peer.h"
+
+#include <boost/asio/write.hpp>
+#include <boost/beast/core/buffers_to_string.hpp>
+#include <boost/beast/http/chunk_encode.hpp>
+
+#include "sys/address.h"
+#include "sys/error.h"
+#include "sys/process.h"
+
+namespace hutch::http {
+namespace {
+
+
+
+std::string_view text_of(const Buffer& buffer) {
+  return {static_cast<const char*>(buffer.data().data()), buffer.size()};
+}
+
+}  // namespace
+
+std::string head_text(const beast::request_header<>& head) {
+  return boost::beast::buffers_to_string(beast::fields::writer(head, head.version(), head.method()).get());
+}
+
+std::string head_text(const beast::response_header<>& head) {
+  return boost::beast::buffers_to_string(beast::fields::writer(head, head.version(), head.result_int()).get());
+}
+
+std::string chunk_text(std::string_view data) {
+  return boost::beast::buffers_to_string(beast::make_chunk(asio::buffer(data)));
+}
+
+Task<> Peer::start_tls(asio::ssl::context& trust, std::string host) {
+  tls_ = std::make_unique<asio::ssl::stream<Socket&>>(socket_, trust);
+  SSL* const session = tls_->native_handle();
+  const bool named =
+      sys::Address::parse(host)
+          ? ::X509_VERIFY_PARAM_set1_ip_asc(::SSL_get0_param(session), host.c_str()) == 1
+          : ::SSL_set1_host(session, host.c_str()) == 1 && SSL_set_tlsext_host_name(session, host.c_str()) == 1;
+  if (!named) throw sys::Error("cannot set up TLS for " + host);
+  tls_->set_verify_mode(asio::ssl::verify_peer);
+  ErrorCode error;
+  co_await tls_->async_handshake(asio::ssl::stream_base::client, into(error));
+  if (!error) co_return;
+  const long verdict = ::SSL_get_verify_result(session);
+  throw sys::Error(sys::format("TLS to {} failed: {}", host, verdict != X509_V_OK ? sys::format("{}; for a private CA, set SSL_CERT_FILE or the relay's ca_file", ::X509_verify_cert_error_string(verdict))
+                                         : error.message()));
+}
+
+Task<> Peer::send(std::string_view bytes) {
+  if (tls_) {
+    co_await asio::async_write(*tls_, asio::buffer(bytes), asio::use_awaitable);
+  } else {
+    co_await asio::async_write(socket_, asio::buffer(bytes), asio::use_awaitable);
+  }
+}
+
+Task<bool> Peer::fill(size_t most, bool within_message) {
+  std::optional<Deadline> deadline;
+  if (patience && within_message) deadline.emplace(socket_, *patience);
+  ErrorCode error;
+  const auto room = input_.prepare(most);
+  size_t size = 0;
+  if (tls_) {
+    size = co_await tls_->async_read_some(room, into(error));
+  } else {
+    size = co_await socket_.async_read_some(room, into(error));
+  }
+  input_.commit(size);
+  if (deadline && error == asio::error::operation_aborted) throw BadMessage(408, "the request stopped half-way");
+  if (error && error != asio::error::eof && error != asio::ssl::error::stream_truncated)
+    throw boost::system::system_error(error);
+  co_return !error;
+}
+
+// False if the parser needs more input.
+template <bool is_request>
+bool Peer::parse_buffered(Parser<is_request>& parser) {
+  if (input_.size() == 0) return false;
+  ErrorCode error;
+  input_.consume(parser.put(input_.data(), error));
+  if (!error) return true;
+  const bool too_long =
+      error == beast::error::header_limit || (error == beast::error::need_more && input_.size() > parser.header_bytes);
+  if (too_long) throw BadMessage(is_request ? 431 : 502, sys::format("the header is over the limit of {} bytes", parser.header_bytes));
+  if (error == beast::error::body_limit) throw BadMessage(413, sys::format("the body is over the limit of {} bytes", parser.body_bytes));
+  if (error != beast::error::need_more) throw BadMessage(is_request ? 400 : 502, "this is not valid HTTP: " + error.message());
+  return false;
+}
+
+template <bool is_request>
+Task<bool> Peer::read_header(Parser<is_request>& parser) {
+  while (!parser.is_header_done()) {
+    if (parse_buffered(parser)) continue;
+    const bool more = co_await fill(4096, parser.got_some());
+    if (!more && !parser.got_some()) co_return false;
+    if (!more) throw BadMessage(is_request ? 400 : 502, "the header is cut short");
+  }
+  // Beast accepts other codings, on whose framing two servers may disagree.
+  const auto& header = parser.get();
+  const size_t codings = header.count(beast::field::transfer_encoding);
+  if (codings > 1 || (codings == 1 && !boost::beast::iequals(header[beast::field::transfer_encoding], "chunked"))) {
+    throw BadMessage(is_request ? 400 : 502, "the only Transfer-Encoding supported is chunked");
+  }
+  co_return true;
+}
+
+template <bool is_request>
+Task<> Peer::pass_body(Parser<is_request>& parser, Peer& to, bool chunked, uint64_t& count) {
+  parser.eager(true);
+  Buffer& body = parser.get().body();
+  while (!parser.is_done()) {
+    const bool progressed = parse_buffered(parser);
+    if (body.size() > 0) {
+      const std::string chunk = chunked ? chunk_text(text_of(body)) : "";
+      co_await to.send(chunked ? std::string_view(chunk) : text_of(body));
+      count += body.size();
+      body.clear();
+    }
+    if (progressed) continue;
+    const bool more = co_await fill(65536);
+    ErrorCode error;
+    if (!more) parser.put_eof(error);
+    if (error) throw BadMessage(is_request ? 400 : 502, "the body is cut short");
+  }
+  if (chunked) co_await to.send("0\r\n\r\n");
+  if (input_.size() == 0) input_.shrink_to_fit();
+}
+
+Task<> Peer::read_body(Parser<true>& parser) {
+  parser.eager(true);
+  while (!parser.is_done()) {
+    if (parse_buffered(parser)) continue;
+    const bool more = co_await fill(16384);
+    if (!more) throw BadMessage(400, "the request is cut short");
+  }
+}
+
+Task<> Peer::pour_into(Peer& to, uint64_t& count) {
+  for (bool more = true; more;) {
+    if (input_.size() > 0) co_await to.send(text_of(input_));
+    count += input_.size();
+    input_.clear();
+    more = co_await fill(16384, false);
+  }
+  ErrorCode ignored;
+  to.socket_.shutdown(Socket::shutdown_send, ignored);
+}
+
+Task<> Peer::linger() {
+  ErrorCode error;
+  socket_.shutdown(Socket::shutdown_send, error);
+  for (const auto end = Clock::now() + std::chrono::seconds(1); !error && Clock::now() < end;) {
+    const Deadline deadline(socket_, Milliseconds(200));
+    co_await socket_.async_read_some(input_.prepare(16384), into(error));
+  }
+}
+
+template Task<bool> Peer::read_header(Parser<true>&);
+template Task<bool> Peer::read_header(Parser<false>&);
+template Task<> Peer::pass_body(Parser<true>&, Peer&, bool, uint64_t&);
+template Task<> Peer::pass_body(Parser<false>&, Peer&, bool, uint64_t&);
+
+std::string Peer::take_buffered() {
+  std::string bytes(text_of(input_));
+  input_ = Buffer();
+  return bytes;
+}
+
+bool Peer::is_idle() const {
+  return input_.size() == 0 && !sys::wait_readable(socket_.native_handle(), Milliseconds(0));
+}
+
+}  // namespace hutch::http

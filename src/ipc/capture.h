@@ -1,0 +1,29 @@
+#pragma once
+
+#include "ipc/session.h"
+#include "sys/process.h"
+
+namespace hutch::ipc {
+
+struct CaptureOptions {
+  std::string_view input;
+  Milliseconds deadline{0};  // Zero means none.
+  size_t max_bytes = 0;      // For each stream. The rest is read and dropped.
+};
+
+struct Captured {
+  int wait_status = 0;
+  bool timed_out = false;
+  bool truncated = false;
+  std::string output;
+  std::string errors;
+  std::string start_error;
+  Strings warnings;
+
+  [[nodiscard]] bool succeeded() const { return wait_status == 0 && !timed_out && !truncated; }
+};
+
+// Runs a command to its end, or kills it at the deadline. A child that holds its pipes delays nothing.
+Captured capture(const Channel& spawner, const Spawn& request, const CaptureOptions& options);
+
+}  // namespace hutch::ipc

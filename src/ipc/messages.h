@@ -1,0 +1,139 @@
+#pragma once
+
+#include <sys/ioctl.h>
+#include <termios.h>
+
+#include <variant>
+
+#include "plan/network_plan.h"
+#include "plan/report.h"
+#include "sys/error.h"
+
+// Every message between hutch's processes. "With" lists the descriptors that travel with one.
+namespace hutch::ipc {
+
+// To the supervisor, from init or the gateway; and from the supervisor to whoever started it.
+struct Failure {
+  static Failure of(const sys::Error& error) { return {error.what(), error.code(), error.fault()}; }
+  [[nodiscard]] sys::Error error() const { return sys::Error(message, code, fault); }
+
+  std::string message;
+  int code = 0;
+  sys::Fault fault = sys::Fault::other;
+
+  void fields(auto& each) { each(message, code, fault); }
+};
+struct Warning {
+  std::string text;
+  void fields(auto& each) { each(text); }
+};
+
+// Between supervisor and init, which take turns during set-up. With: the network namespace, once it is made.
+struct Proceed {};
+
+// Init to supervisor. With: the pid namespace, the mount namespace, the mount table, the view's root.
+// The supervisor passes it on to the mount watch, with the second and third.
+struct Ready {};
+
+// Init's last words.
+struct Ended {
+  uint32_t killed = 0;
+  bool timed_out = false;
+  void fields(auto& each) { each(killed, timed_out); }
+};
+
+// To the supervisor, and from it to init.
+struct Stop {
+  uint32_t grace_ms = 0;
+};
+
+// Supervisor to init. With: a channel on which the gateway sends OpenSocket.
+struct ServeSockets {};
+
+// Gateway to init, and back with a TCP socket of the sandbox's network.
+struct OpenSocket {
+  int family = 0;
+};
+
+// The mount watch to the supervisor, once for each hidden path that it had to cover again.
+struct Replaced {
+  std::string path;
+  void fields(auto& each) { each(path); }
+};
+
+// Gateway to the secret fetcher. With: a channel for the answer, which is SecretValue or Failure.
+struct GetSecret {
+  uint32_t relay = 0;
+};
+struct SecretValue {
+  std::string text;
+  void fields(auto& each) { each(text); }
+};
+
+struct TerminalRequest {
+  uint8_t streams = 0;  // Bit N is set if descriptor N is the terminal.
+  termios modes{};
+  winsize size{};
+};
+
+// To the spawn channel; the first is the go-ahead. With: the session's channel, stdin, stdout, stderr, and `inherited`.
+struct Spawn {
+  Strings arguments;
+  Strings environment;
+  std::string directory;
+  std::optional<TerminalRequest> terminal;
+  bool is_main = false;    // The sandbox ends with it.
+  bool contained = false;  // All its descendants end with it.
+  std::vector<int> inherited;  // Further descriptors of the sender's, which keep their numbers.
+
+  void fields(auto& each) { each(arguments, environment, directory, terminal, is_main, contained, inherited); }
+};
+
+// Init to a session. With: the terminal's master, if one was asked for.
+struct Started {
+  int pid = 0;
+};
+struct NotStarted {
+  int status = 0;
+  std::string message;
+  void fields(auto& each) { each(status, message); }
+};
+struct Suspended {};
+struct Exited {
+  int wait_status = 0;
+};
+
+// A session to init.
+struct Signal {
+  int number = 0;
+};
+
+// To the supervisor, which answers with Attached.
+struct Attach {};
+
+// With: the spawn channel.
+struct Attached {
+  std::string name;
+  std::string project;
+
+  void fields(auto& each) { each(name, project); }
+};
+
+// The supervisor's answer to Stop, after teardown.
+struct Finished {
+  plan::Report report;
+  std::string json;
+  void fields(auto& each) { each(report, json); }
+};
+
+// NetworkPlan goes to the gateway, with: init's socket channel, the secret fetcher's channel, the
+// listeners, and the log if there is one.
+// Denial comes back, and goes on to a program that embeds the sandbox.
+using Message =
+    std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted, Suspended,
+                 Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial, GetSecret, SecretValue, Proceed, Replaced>;
+
+std::string encode(const Message& message);
+Message decode(std::string_view bytes);
+
+}  // namespace hutch::ipc

@@ -1,0 +1,96 @@
+#pragma once
+
+#include "plan/origin.h"
+#include "rules/host_rules.h"
+#include "rules/routes.h"
+#include "sys/path.h"
+#include "sys/text.h"
+
+namespace hutch::plan {
+
+// All of 198.18.0.0/15 is local inside. The gateway has its first address; names get the rest.
+constexpr uint32_t gateway_address = 0xC6120001;
+constexpr unsigned stub_range_bits = 15;
+constexpr unsigned named_range_bits = 20;  // Of a range that a profile chooses for names instead.
+constexpr uint32_t loopback_address = 0x7F000001;
+
+// Above the ephemeral range, and far from the ports that programs pick for themselves.
+constexpr uint16_t proxy_port = 61080;
+constexpr uint16_t first_relay_port = 61081;
+
+// What the command holds in place of a relay's secret.
+constexpr std::string_view secret_stand_in = "hutch-relay-placeholder";
+
+struct Secret {
+  std::string variable;  // At most one of these three is set.
+  sys::Path file;
+  Strings command;
+  std::string search_path;  // The command's PATH, free of entries that the sandbox can write.
+  void fields(auto& each) { each(variable, file, command, search_path); }
+  [[nodiscard]] bool exists() const { return !variable.empty() || !file.empty() || !command.empty(); }
+};
+
+struct Relay {
+  // What becomes of a request that brings a credential other than the stand-in.
+  enum class OwnCredential : uint8_t { replaced, passed_on, refused };
+
+  std::string name;
+  bool tls = true;
+  std::string host;
+  uint16_t port = 443;
+  std::string base_path;  // Prepended to each request's path.
+  std::vector<rules::Route> routes;
+  std::string header;
+  std::string header_value;  // Holds "{secret}".
+  Secret secret;
+  OwnCredential own_credential = OwnCredential::replaced;
+  sys::Path ca_file;
+  Origin origin;
+
+  void fields(auto& each) {
+    each(name, tls, host, port, base_path, routes, header, header_value, secret, own_credential, ca_file, origin);
+  }
+};
+
+// A socket that the gateway serves.
+struct Listener {
+  enum class Role : uint8_t { dns_udp, dns_tcp, proxy, direct, host_port, relay, publish };
+  Role role = Role::proxy;
+  sys::Address address;
+  uint16_t port = 0;
+  uint16_t target = 0;  // The port inside for `publish`; the index of the relay for `relay`.
+
+  [[nodiscard]] bool on_host() const { return role == Role::publish; }
+  void fields(auto& each) { each(role, address, port, target); }
+};
+
+// Denials that a profile knows as its agent's own background traffic.
+struct QuietHost {
+  rules::HostRule rule;
+  uint64_t count = 0;  // Only so many of them, where the user's work may need the same host. 0 is all.
+
+  [[nodiscard]] std::string text() const { return count == 0 ? rule.text() : sys::format("{} {}", rule.text(), count); }
+  auto operator<=>(const QuietHost&) const = default;
+  void fields(auto& each) { each(rule, count); }
+};
+
+struct NetworkPlan {
+  bool isolated = true;
+  rules::HostRules rules;
+  std::vector<Relay> relays;
+  std::vector<Listener> listeners;  // Those inside come first.
+  std::vector<uint16_t> callback_ports;  // Published only while something inside listens on them.
+  std::vector<QuietHost> quiet;
+  sys::Address first_name_address = sys::Address::v4(gateway_address + 1);
+  std::string host_name;  // The sandbox's own, which no proxy request leaves for.
+  sys::Path log;
+
+  // False if the gateway would only ever refuse lookups.
+  [[nodiscard]] bool leads_out() const { return !isolated || listeners.size() > 1 || !callback_ports.empty(); }
+
+  void fields(auto& each) {
+    each(isolated, rules, relays, listeners, callback_ports, quiet, first_name_address, host_name, log);
+  }
+};
+
+}  // namespace hutch::plan

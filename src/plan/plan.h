@@ -1,0 +1,267 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include "plan/network_plan.h"
+#include "plan/report.h"
+#include "sys/process.h"
+
+// The Plan is all that the launcher knows, and what `hutch plan` prints.
+namespace hutch::plan {
+
+enum class ProjectMode : uint8_t { rw, ro, draft, none };
+constexpr auto project_mode_names = std::to_array<std::string_view>({"rw", "ro", "draft", "none"});
+
+// Why a step is in the view.
+enum class Purpose : uint8_t {
+  path,      // A grant.
+  system,    // The base's view of the host.
+  hardware,  // The parts of /sys that describe processors and memory.
+  empty,
+  temporary,  // Private, and gone after the run.
+  project,
+  program,
+  state,
+  socket,
+  device,
+  standard_device,
+  helper,
+  images,
+  link,
+  generated,
+  hide,
+  protect,
+  pin,
+};
+
+struct MountStep {
+  enum class Kind : uint8_t {
+    bind,   // The host's `source`.
+    tmpfs,  // If read-only, it becomes so after the last step.
+    proc,
+    devpts,
+    mqueue,
+    sysfs,    // Of a network namespace that has no other use.
+    overlay,  // `layers`, top first; `source` is the upper layer and `work` its work directory.
+    directory,
+    symlink,  // To `content`.
+    file,     // `content`, written in place.
+    data,     // `content`, mounted on the target.
+    hide,     // Covers the target with something that nobody can read or write.
+    rebind,   // Mounts the target on itself, so that it can't be renamed or removed.
+    remount,  // Makes the mount at the target read-only.
+    chmod,
+  };
+
+  Kind kind = Kind::bind;
+  sys::Path target;
+  sys::Path source;
+  bool read_only = false;
+  bool devices = false;
+  bool disowned = false;   // Id-mapped, so that a caller who is root owns nothing in it.
+  bool optional = false;   // Skipped if the target does not exist.
+  bool temporary = false;  // An overlay whose upper layer is in memory.
+  bool unsynced = false;   // An overlay that doesn't sync the whole disk when it is unmounted.
+  mode_t mode = 0755;      // For `hide`, it carries the target's file type.
+  mode_t parent_mode = 0755;
+  uint64_t size = 0;
+  std::optional<std::pair<dev_t, ino_t>> source_identity;  // If set, the source must be this file.
+  std::string content;
+  sys::Paths layers;
+  sys::Path work;
+  Purpose purpose = Purpose::path;
+  Origin origin;
+};
+
+struct View {
+  std::vector<MountStep> steps;
+  std::string file_label;           // For SELinux, on each tmpfs.
+  bool follow_links = false;        // In targets, and never out of the new root.
+  bool follow_host_mounts = false;  // Mounts that the host makes later appear inside.
+};
+
+struct Variable {
+  std::string name;
+  std::string value;
+  bool passed = false;  // From the caller's environment, so the value is never printed.
+  Origin origin;
+};
+
+enum class SyscallFilter : uint8_t { none, standard, nested };
+
+constexpr Milliseconds killer_deadline{2000};
+constexpr Milliseconds timeout_grace{2000};  // Between TERM and KILL, when the time is up.
+
+struct ProcessPlan {
+  unsigned long namespaces = 0;  // CLONE_NEW flags.
+  uid_t uid = 0;
+  gid_t gid = 0;
+  SyscallFilter filter = SyscallFilter::none;
+  bool block_host_sockets = false;
+  bool block_abstract_sockets = false;
+  sys::Paths sockets;  // Host sockets that stay reachable, by their path inside.
+  std::vector<Variable> environment;
+  sys::Path directory;
+  sys::Path wrapper;
+  sys::Path killer;
+};
+
+struct Limits {
+  Milliseconds timeout{0};  // Zero means no limit, here and below.
+  uint64_t memory = 0;
+  uint64_t pids = 0;
+  double cpus = 0;
+  uint64_t tmp_size = 0;
+  sys::Path cgroup_parent;  // If empty, rlimits and CPU affinity stand in.
+};
+
+// Protected paths in writable grants, which are compared before and after the run.
+struct Guard {
+  std::string pattern;
+  bool quarantine = true;  // Or only report one that appears.
+};
+
+// The caller's subordinate ids, which become 1 and up in a namespace where the caller is root.
+struct SubordinateIds {
+  struct Range {
+    std::string mapper;  // newuidmap or newgidmap.
+    uint32_t first = 0;
+    uint32_t count = 0;
+  };
+  Range users;
+  Range groups;
+};
+
+constexpr std::string_view old_podman_warning =
+    "podman 4.3 loses the exit status of `docker run --rm`; leave out --rm, or install podman 5";
+
+struct EnginePlan {
+  SubordinateIds ids;
+  sys::Path podman;
+  Strings environment;
+  sys::Path socket;  // Inside, as is the store.
+  sys::Path store;
+  sys::Path images;  // The host's directory that holds the store.
+};
+
+// A command that is not supervised: it inherits the caller's descriptors, terminal and fate.
+struct DirectCommand {
+  std::string program;
+  Strings arguments;
+  Strings environment;
+  Strings directories;  // The first that exists is the working directory.
+  bool must_enter_first = false;
+  std::optional<std::string> hostname;
+  std::string exec_label;
+  uint64_t capabilities = 0;
+  Strings filters;  // Compiled seccomp programs.
+  Strings lock_files;
+  bool ids_mapped_by_caller = false;
+  bool switches_ids = false;  // To the plan's, within a user namespace that was joined.
+  bool needs_reaper = false;
+  bool new_session = false;
+  bool die_with_parent = false;
+  bool disable_user_namespaces = false;
+  bool expect_no_user_namespaces = false;
+  int final_user_namespace = -1;  // Descriptors of the caller's, or -1.
+  int block_fd = -1;
+  int sync_fd = -1;
+  std::vector<int> close_fds;
+};
+
+// One file of the user's own settings, of which the command gets a private copy.
+struct ImportedFile {
+  sys::Path target;  // Inside.
+  sys::Path source;  // Free of links. Empty if the file holds only a profile's defaults.
+  mode_t mode = 0600;
+  uint64_t size = 0;
+  int64_t changed = 0;
+  std::optional<std::string> content;  // Without its secrets, if planning had to read it.
+  Strings withheld;                    // What was taken out of `content`.
+};
+
+// The files that one import entry brings. With none, it only takes back what it brought before.
+struct Import {
+  sys::Path target;
+  sys::Path store;   // Where the copy is on the host. A command may have planted links in there.
+  sys::Path record;  // The host's directory that remembers what was imported.
+  bool is_mounted = true;  // If not, the one file is copied in before the command, and out after it.
+  std::vector<ImportedFile> files;
+  Strings notices;  // Worth saying when the original has changed.
+  Origin origin;
+};
+
+// A link or mount point that the launch makes in a state directory, and that must not outlive it.
+struct Placeholder {
+  sys::Path path;  // On the host.
+  mode_t type = S_IFDIR;
+  std::string link;
+};
+
+// A private directory in which work would be lost.
+struct Unkept {
+  sys::Path directory;
+  bool only_work_trees = false;  // As in /tmp, where programs leave all sorts of things.
+};
+
+// True for /dev/stderr and the like. They are links, but none that a command could have made.
+inline bool is_stream_path(const sys::Path& path) {
+  return path.is_within(sys::Path("/proc")) || (path.is_within(sys::Path("/dev")) && !path.is_within(sys::Path("/dev/shm")));
+}
+
+// True for a step on a host's file that the host could replace, which takes the mount away.
+inline bool can_be_dropped(const MountStep& step) {
+  using enum MountStep::Kind;
+  const bool is_read_only_grant = step.kind == bind && step.read_only && step.source == step.target && !step.devices &&
+                                  step.purpose != Purpose::system && step.purpose != Purpose::hardware && step.purpose != Purpose::program;
+  return !step.optional && (step.kind == hide || step.kind == rebind || step.kind == data || is_read_only_grant);
+}
+
+struct Skipped {
+  std::string path;
+  std::string reason;
+  Origin origin;
+  auto operator<=>(const Skipped&) const = default;
+};
+
+struct Plan {
+  std::string name;  // Empty if the supervisor is to make one up.
+  sys::Path project;
+  ProjectMode project_mode = ProjectMode::rw;
+  std::string base;
+  Strings profiles;
+  View view;
+  ProcessPlan process;
+  NetworkPlan network;
+  Limits limits;
+  std::optional<EnginePlan> engine;
+  std::optional<DirectCommand> direct;
+
+  std::vector<Guard> guards;
+  Strings unguarded;  // Patterns that were lifted from the guards.
+  bool protects_git = false;
+  sys::Path git_directory;  // Of the repository at the project's root, if the command can write it.
+  sys::Path git_common_directory;
+
+  sys::Path kept_state;  // The host's directory for this project and base, if the run uses it.
+  std::vector<Import> imports;
+  std::vector<Placeholder> placeholders;
+  sys::Path home;  // Inside.
+  std::vector<Unkept> unkept;
+  Strings scratch;  // Patterns for what is not worth a word when it is lost.
+
+  sys::Path runtime_directory;
+  sys::Path state_directory;
+  sys::Paths host_directories;  // Created before the launch.
+  sys::Paths host_files;
+  sys::Paths writable;      // Recorded before the launch, so that later runs distrust what is there.
+  sys::Paths deep_matches;  // Recorded likewise, if `**` found new ones, so that they stay covered.
+  sys::Path report_file;
+
+  std::vector<Skipped> skipped;
+  std::vector<Unenforced> unenforced;
+  Strings warnings;  // Said at every launch.
+  Strings hints;     // Worth saying if the command fails.
+};
+
+}  // namespace hutch::plan

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "sys/path.h"
+
+// The layout of the state directory. Users' data lives at these names, so they never change.
+namespace hutch::plan {
+
+// A reversible spelling of any text as a relative path that shares no prefix with another's.
+std::string encode_as_path(std::string_view text);
+std::string decode_from_path(std::string_view path);
+
+// Holds `state/BASE/PATH`, `images/store/ENGINE` and `deep-matches`.
+sys::Path project_state_directory(const sys::Path& state_directory, const sys::Path& project);
+
+// Holds what is kept at each `--state` or `--import` path, under its encoded name. Beside those are
+// `@imports`, with the record of each import, and the list `@placeholders`.
+sys::Path base_state_directory(const sys::Path& state_directory, const sys::Path& project, const std::string& base);
+
+// Holds a directory for each draft, with `draft.json`, `upper`, `work` and `replaced`.
+sys::Path drafts_directory(const sys::Path& state_directory);
+
+// Holds an empty directory for each path that a run could write, under its encoded name.
+sys::Path writable_records(const sys::Path& state_directory);
+
+}  // namespace hutch::plan

@@ -1,0 +1,62 @@
+#include "planner/facts.h"
+
+#include <linux/magic.h>
+#include <sys/utsname.h>
+#include <sys/vfs.h>
+
+#include <algorithm>
+
+#include "sys/error.h"
+#include "sys/landlock.h"
+#include "sys/mounts.h"
+#include "sys/process.h"
+
+namespace hutch::planner {
+namespace {
+
+sys::Paths probe_id_mapping(const sys::Paths& directories) {
+  sys::Paths failed;
+  sys::Fd mapping;
+  for (const auto& directory : directories) {
+    try {
+      if (!mapping) mapping = sys::make_disowning_namespace();
+      sys::clone_disowned_tree(directory, mapping.get());
+    } catch (const sys::Error&) {
+      failed.push_back(directory);
+    }
+  }
+  return failed;
+}
+
+}  // namespace
+
+Facts Facts::of_host(const sys::FileTree& files, const config::Caller& caller) {
+  utsname system{};
+  sys::must("read the host's name", ::uname, &system);
+  return {.files = files,
+          .caller = caller,
+          .executable = sys::Path(sys::own_executable()),
+          .host_name = system.nodename,
+          .landlock_rights = sys::landlock::supported_rights(),
+          .landlock_scopes = sys::landlock::supported_scopes(),
+          .find_cgroup = find_delegated_cgroup,
+          .find_unmappable = probe_id_mapping};
+}
+
+std::optional<sys::Path> find_delegated_cgroup(const Strings& controllers) {
+  struct statfs system{};
+  const bool unified = ::statfs("/sys/fs/cgroup", &system) == 0 && system.f_type == CGROUP2_SUPER_MAGIC;
+  const sys::Path root(unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/unified");
+  for (const auto& line : sys::split(sys::try_read_file("/proc/self/cgroup").value_or(""), '\n')) {
+    if (!line.starts_with("0::")) continue;
+    // A cgroup that holds processes can't have limited children, so ours usually goes beside the caller's.
+    for (sys::Path at(root.text() + line.substr(3)); at.is_within(root); at = at.parent()) {
+      if (::access(at.c_str(), W_OK) != 0 || ::access((at / "cgroup.procs").c_str(), W_OK) != 0) continue;
+      const Strings enabled = sys::split(sys::trim(sys::try_read_file(at / "cgroup.subtree_control").value_or("")), ' ');
+      if (std::ranges::all_of(controllers, [&](const auto& name) { return sys::contains(enabled, name); })) return at;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace hutch::planner

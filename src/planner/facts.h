@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+
+#include "config/caller.h"
+#include "sys/file_tree.h"
+
+namespace hutch::planner {
+
+// All that the planner may know about the host. It makes no system call of its own, so a test can
+// make these up. What is costly to find out is a function, and is asked only if it matters.
+struct Facts {
+  static Facts of_host(const sys::FileTree& files, const config::Caller& caller);
+
+  const sys::FileTree& files;
+  const config::Caller& caller;
+  sys::Path executable;  // hutch's own.
+  std::string host_name;
+  uint64_t landlock_rights = 0;
+  uint64_t landlock_scopes = 0;
+  std::function<std::optional<sys::Path>(const Strings& controllers)> find_cgroup;
+  // Those of the directories that can't be id-mapped.
+  std::function<sys::Paths(const sys::Paths& directories)> find_unmappable;
+};
+
+constexpr std::string_view delegation_remedy =
+    "run in a systemd user session with Delegate=cpu memory pids on user@.service";
+
+// The nearest cgroup v2 directory in which the caller can make a child with these controllers.
+std::optional<sys::Path> find_delegated_cgroup(const Strings& controllers);
+
+}  // namespace hutch::planner

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "planner/files/layout.h"
+#include "settings/servers.h"
+
+namespace hutch::planner {
+
+// An MCP server from the user's own settings.
+struct ImportedServer {
+  settings::Server server;
+  size_t import = 0;         // The index of the import that defines it.
+  bool is_untouched = true;  // False if a command could have written that file.
+};
+
+struct Imports {
+  std::vector<plan::Import> imports;
+  Steps steps;  // For those that are in no state directory already.
+  std::vector<ImportedServer> servers;
+};
+
+// Decides which of the user's files are copied where. It reads only the files that were named; what
+// is in a named directory is read at launch, and only if it has changed.
+Imports plan_imports(const Policy& policy, const Site& site, const Layout& layout, const std::vector<plan::Variable>& environment, Notes& notes);
+
+// Where the user keeps the original of a path inside, after `files.import_from`.
+std::string original_of(const std::string& spelled, const Policy& policy, const Site& site);
+
+}  // namespace hutch::planner

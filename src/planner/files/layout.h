@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+
+#include "planner/site.h"
+
+namespace hutch::planner {
+
+// What hide and protect entries came to.
+struct Restrictions {
+  struct Target {
+    Path path;
+    mode_t type = 0;
+    Origin origin;
+    bool even_if_absent = false;  // For hiding: also where the view is private.
+    auto operator<=>(const Target&) const = default;
+  };
+
+  std::vector<Target> hidden;
+  std::vector<Target> read_only;
+  std::vector<Target> pinned;  // Links that must not be replaced.
+};
+
+// What is mounted where. The order in which steps are added changes nothing: at one path their
+// purposes decide, and restrictions apply to the whole. Every path here is free of links.
+class Layout {
+ public:
+  Layout() = default;
+  explicit Layout(const Steps& steps) { add(steps); }
+
+  // A link is made only where the view would lack it. A generated file is written where the view is
+  // private, and covers one that exists elsewhere.
+  void add(const Steps& steps);
+  // Nothing but links and generated files may be added to the result.
+  [[nodiscard]] Layout restricted(Restrictions restrictions) const;
+
+  // The innermost mount that holds `path`.
+  [[nodiscard]] const MountStep& cover(const Path& path) const;
+  [[nodiscard]] bool shows_host(const Path& path) const;
+  [[nodiscard]] bool can_write_host(const Path& path) const;
+  [[nodiscard]] bool is_drafted(const Path& path) const;
+  // Where the host keeps a path that is in a state directory.
+  [[nodiscard]] std::optional<Path> store_of(const Path& path) const;
+  // The mounts at and below `path`.
+  [[nodiscard]] std::vector<const MountStep*> mounts_within(const Path& path) const;
+  // For a link of the host's.
+  [[nodiscard]] bool has_link(const Path& path) const { return shows_host(path) || entries_.contains(path); }
+  // True if following the path inside ends at the same file of the host.
+  [[nodiscard]] bool reaches(const Resolved& resolved) const;
+
+  // In the order that the launcher needs.
+  [[nodiscard]] Steps steps() const;
+
+ private:
+  void hide(const Restrictions::Target& target);
+  void protect(const Restrictions::Target& target);
+  void pin(const Path& path, const Origin& origin);
+  [[nodiscard]] bool is_pinned(const Path& path) const;
+
+  std::map<Path, MountStep> mounts_;
+  std::map<Path, Origin> pins_;
+  std::map<Path, MountStep> entries_;  // Links and generated files.
+};
+
+MountStep host_step(const Path& path, bool read_only, Purpose purpose, Origin origin);
+MountStep generated_step(const Path& path, std::string content, Origin origin);
+void add_links(Steps& steps, const std::vector<sys::Link>& links, const Origin& origin);
+
+// The steps that are made in a state directory, as the host must prepare them.
+std::vector<plan::Placeholder> find_placeholders(const Steps& steps, const sys::FileTree& files);
+
+}  // namespace hutch::planner

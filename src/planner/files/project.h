@@ -1,0 +1,20 @@
+#pragma once
+
+#include "planner/site.h"
+
+namespace hutch::planner {
+
+struct Project {
+  Resolved top;
+  Path start;  // Where the caller is, or what -C named: below the top under --repo.
+};
+
+Project find_project(const Policy& policy, const Facts& facts);
+
+// With the project and the writable grants as the places where a command can plant things.
+Site make_site(const Policy& policy, const Facts& facts, const Path& project);
+
+// The project's own mount. A draft is kept under `name`. Throws if the project holds the caller's home.
+Steps plan_project(const Policy& policy, const Site& site, const Project& project, const std::string& name);
+
+}  // namespace hutch::planner

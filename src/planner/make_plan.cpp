@@ -1,0 +1,214 @@
+#include "planner/make_plan.h"
+
+#include <algorithm>
+
+#include "plan/names.h"
+#include "plan/state_paths.h"
+#include "planner/files/base_view.h"
+#include "planner/files/generated.h"
+#include "planner/files/grants.h"
+#include "planner/files/host_side.h"
+#include "planner/files/project.h"
+#include "planner/files/protections.h"
+#include "planner/files/repository.h"
+#include "planner/files/root_caller.h"
+#include "planner/network/certificates.h"
+#include "planner/network/network.h"
+#include "planner/network/relays.h"
+#include "planner/process/confinement.h"
+#include "planner/process/containers.h"
+#include "planner/process/environment.h"
+#include "planner/process/limits.h"
+#include "planner/programs/programs.h"
+#include "sys/glob.h"
+
+// Each step takes what it reads and returns what it decides. Only this file puts them together.
+namespace hutch::planner {
+namespace {
+
+using plan::ProjectMode;
+
+template <class Item, class... More>
+std::vector<Item> joined(std::vector<Item> first, const More&... more) {
+  (first.insert(first.end(), more.begin(), more.end()), ...);
+  return first;
+}
+
+template <class Item>
+std::vector<Item> sorted(std::vector<Item> items) {
+  std::sort(items.begin(), items.end());
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+  return items;
+}
+
+// All that the command is given, before anything is hidden or protected.
+struct Granted {
+  Layout layout;
+  Path home;
+  Path directory;
+  ExecHelpers helpers;
+  plan::NetworkPlan network;
+  std::optional<plan::EnginePlan> engine;
+  std::vector<plan::Import> imports;
+  Variables environment;
+  Strings program_variables;
+  std::vector<Trusted> trusted;
+};
+
+// A step that looks at the layout comes after those whose mounts it must know of.
+Granted plan_granted(const Policy& policy, const Site& site, const Project& project, const Checkout& checkout, const std::string& name, Notes& notes) {
+  const BaseView base = plan_base_view(policy, site.facts);
+  Layout layout(joined(base.steps, plan_project(policy, site, project, name), checkout.steps));
+  layout.add(plan_grants(policy, site, layout, notes));
+  layout.add(plan_state(policy, site, layout, notes));
+
+  plan::NetworkPlan network = plan_network(policy, site.facts, notes);
+  Relays relays = plan_relays(policy, site, network, layout, notes);
+  network.relays = std::move(relays.relays);
+  network.listeners = joined(network.listeners, relays.listeners);
+  std::ranges::stable_partition(network.listeners, [](const auto& listener) { return !listener.on_host(); });
+
+  ExecHelpers helpers = plan_exec_helpers(policy, site);
+  const Containers containers = plan_containers(policy, site, layout, notes);
+  const Certificates certificates = plan_certificates(site, layout, network.leads_out(), notes);
+  layout.add(joined(helpers.steps, containers.steps, certificates.steps));
+
+  const Variables provided = joined(certificates.variables, proxy_variables(network), relays.variables, containers.variables);
+  Variables environment = plan_environment(policy, site, base.home, provided, relays.secret_variables, notes);
+  Imports imports = plan_imports(policy, site, layout, environment, notes);
+  layout.add(imports.steps);
+  Programs programs = plan_programs(policy, site, layout, imports.servers, notes);
+  layout.add(programs.steps);
+  for (auto& [index, notice] : programs.notices) imports.imports.at(index).notices.push_back(std::move(notice));
+
+  std::vector<Trusted> trusted = joined(own_files(policy, site), helpers.trusted, relays.trusted, containers.trusted);
+  return {.layout = std::move(layout),
+          .home = base.home,
+          .directory = policy.files.project_mode.value == ProjectMode::none ? base.home : project.start,
+          .helpers = std::move(helpers),
+          .network = std::move(network),
+          .engine = containers.engine,
+          .imports = std::move(imports.imports),
+          .environment = std::move(environment),
+          .program_variables = std::move(programs.variables),
+          .trusted = std::move(trusted)};
+}
+
+void note_windows(const plan::Plan& plan, const Layout& granted, Notes& notes) {
+  if (!plan.guards.empty() && plan.project_mode != ProjectMode::draft) {
+    notes.unenforced.push_back({"new-protected-paths", "a protected path or nested repository that the command creates can take effect on the host until the run ends", "--draft"});
+  }
+  const auto can_be_replaced = [&](const MountStep& step) {
+    const MountStep& holder = granted.cover(step.target.parent());
+    const bool is_users = granted.shows_host(step.target.parent()) && holder.purpose != Purpose::system && !granted.is_drafted(step.target.parent());
+    return can_be_dropped(step) && step.purpose != Purpose::pin && is_users && (step.purpose == Purpose::hide || !holder.read_only);
+  };
+  if (std::ranges::any_of(plan.view.steps, can_be_replaced)) {
+    notes.unenforced.push_back({"replaced-files",
+        "when the host replaces a hidden or protected file, the new one is open to the command for about a millisecond, and so is the host's temporary file",
+        "--draft, or hide or protect the whole directory"});
+  }
+}
+
+// What the supervisor must create or record on the host before the launch.
+void add_host_preparations(plan::Plan& plan, const Site& site) {
+  for (const auto& step : plan.view.steps) {
+    if (step.purpose == Purpose::state) (S_ISREG(step.mode) ? plan.host_files : plan.host_directories).push_back(step.source);
+    if (step.purpose == Purpose::images) plan.host_directories.push_back(step.source);
+    // What a draft holds can land later.
+    const bool is_writable = !step.read_only && (step.purpose == Purpose::project || step.purpose == Purpose::path);
+    if (is_writable) plan.writable.push_back(step.target);
+  }
+  if (!plan.imports.empty() || std::ranges::count(plan.view.steps, Purpose::state, &MountStep::purpose) > 0)
+    plan.kept_state = plan::base_state_directory(site.state_directory, site.project, plan.base);
+  plan.placeholders = find_placeholders(plan.view.steps, site.files);
+}
+
+Strings scratch_patterns(const Policy& policy, const Site& site, const Path& home) {
+  Strings patterns;
+  for (const auto& spec : policy.files.scratch) {
+    const auto start = spec.anchor == PathSpec::Anchor::home ? home.text() : site.locate({.anchor = spec.anchor, .variable = spec.variable});
+    if (start) patterns.push_back(sys::join_path(sys::escape_glob(*start), spec.rest));
+  }
+  return patterns;
+}
+
+}  // namespace
+
+plan::Plan make_plan(const Policy& policy, const Facts& facts) {
+  Notes notes;
+  const ProjectMode mode = policy.files.project_mode.value;
+  const Project project = find_project(policy, facts);
+  Site site = make_site(policy, facts, project.top.path);
+  const Checkout checkout = find_checkout(policy, site, notes);
+  for (const auto& step : checkout.steps) site.writable.push_back(step.target);
+  const std::string name = policy.name.empty() && mode == ProjectMode::draft ? plan::generate_name(site.project) : policy.name;
+  Granted granted = plan_granted(policy, site, project, checkout, name, notes);
+
+  // Protections come after every grant, because they beat them all.
+  const Trusted report = plan_output(policy.report, site, notes);
+  const Trusted log = plan_output(policy.network.log, site, notes);
+  const GitProtections git = plan_git_protections(policy, site, checkout, granted.layout, notes);
+  AlsoProtected also{git.paths, granted.trusted, {granted.directory, granted.helpers.wrapper, granted.helpers.killer}};
+  for (const auto& output : {report, log}) {
+    if (!output.path.empty() && !plan::is_stream_path(output.path)) also.trusted.push_back(output);
+  }
+  Protections protections = plan_protections(policy, site, granted.layout, granted.imports, also, notes);
+  Layout layout = granted.layout.restricted(protections.restrictions);
+  note_overruled_grants(policy, site, layout, notes);
+
+  // Generated files show nothing of the host's, and describe the view as it has turned out.
+  const Variables environment = complete_environment(granted.environment, granted.program_variables, policy, site, layout, granted.imports, notes);
+  const bool imports_identity = std::ranges::count(granted.imports, granted.home / ".gitconfig", &plan::Import::target) > 0;
+  layout.add(joined(plan_system_files(site, layout, granted.network, granted.home), plan_generated_files(policy, site, layout, environment, notes),
+                    imports_identity ? Steps{} : plan_git_identity(site, checkout, layout, granted.home, sorted(joined(protections.hidden, sys::Paths{report.path, log.path})))));
+
+  const bool reviews_git = policy.files.protects_git && checkout.repository && granted.layout.can_write_host(checkout.repository->directory);
+  plan::Plan plan{.name = name,
+                  .project = site.project,
+                  .project_mode = mode,
+                  .base = policy.base,
+                  .profiles = policy.profiles,
+                  
+                  .network = std::move(granted.network),
+                  .limits = plan_limits(policy, facts, notes),
+                  .engine = granted.engine,
+                  .guards = joined(git.guards, protections.guards),
+                  .unguarded = protections.unguarded,
+                  .protects_git = policy.files.protects_git && mode != ProjectMode::none,
+                  .git_directory = reviews_git ? checkout.repository->directory : Path(),
+                  .git_common_directory = reviews_git ? checkout.repository->common : Path(),
+                  .imports = std::move(granted.imports),
+                  .home = granted.home,
+                  .unkept = find_unkept(site, layout, granted.home),
+                  .scratch = scratch_patterns(policy, site, granted.home),
+                  .runtime_directory = facts.caller.runtime_directory,
+                  .state_directory = site.state_directory,
+                  .host_directories = protections.own_directories,
+                  .deep_matches = protections.deep_matches,
+                  .report_file = report.path};
+  // Not above: g++ 12 frees a nested initializer twice if a later one throws.
+  plan.view.steps = facts.caller.uid == 0 ? steps_for_root(site, layout, notes) : layout.steps();
+  plan.network.log = log.path;
+  note_windows(plan, granted.layout, notes);
+  plan.process = plan_confinement(policy, facts, plan.view.steps, !plan.guards.empty() && mode != ProjectMode::draft, notes);
+  plan.process.environment = environment;
+  plan.process.directory = granted.directory;
+  plan.process.wrapper = granted.helpers.wrapper;
+  plan.process.killer = granted.helpers.killer;
+  if (plan.engine) plan.process.sockets.push_back(plan.engine->socket);
+  add_host_preparations(plan, site);
+
+  plan.skipped = sorted(std::move(notes.skipped));
+  plan.unenforced = std::move(notes.unenforced);
+  plan.warnings = sorted(std::move(notes.warnings));
+  plan.hints = std::move(notes.hints);
+  return plan;
+}
+
+plan::Plan make_plan(const std::vector<config::Setting>& flags, const config::Caller& caller) {
+  const sys::HostFiles files;
+  return make_plan(config::make_policy(flags, caller), Facts::of_host(files, caller));
+}
+
+}  // namespace hutch::planner

@@ -1,0 +1,194 @@
+#include "planner/network/relays.h"
+
+#include <algorithm>
+
+#include "plan/names.h"
+#include "planner/files/imports.h"
+#include "sys/error.h"
+
+namespace hutch::planner {
+namespace {
+
+using plan::Relay;
+
+constexpr size_t max_relays = 32;
+
+class RelayPlanner {
+ public:
+  RelayPlanner(const config::Asked<config::RelaySpec>& asked, const Policy& policy, const Site& site)
+      : spec_(asked.value), origin_(asked.origin), policy_(policy), site_(site),
+        callers_url_(spec_.follows_url_env ? site.caller.environment.get(spec_.url_env) : std::nullopt) {
+    plan::check_name(spec_.name, "relay name");
+    for (const auto* name : {&spec_.url_env, &spec_.key_env}) {
+      if (name->find('=') != std::string::npos || !sys::is_plain_text(*name)) refuse("url_env and key_env must be variables' names");
+    }
+    const int sources = (spec_.secret_variable.empty() ? 0 : 1) + (spec_.secret_file.empty() ? 0 : 1) + (spec_.secret_command.empty() ? 0 : 1);
+    if (sources != 1) refuse("secret needs exactly one of env, file and command");
+    if (!has_secret() && !spec_.optional) refuse(spec_.secret_variable + " is not set; export it");
+  }
+
+  [[nodiscard]] bool has_secret() const { return spec_.secret_variable.empty() || site_.caller.environment.get(spec_.secret_variable); }
+  // Without a secret it is still the way to the caller's own gateway, for an agent that is logged in.
+  [[nodiscard]] bool is_only_a_way() const { return !has_secret() && callers_url_ && spec_.keeps_own_credentials; }
+
+  // The file that shows a login of the agent's own, on the host or in its state.
+  [[nodiscard]] std::optional<std::string> own_login(const Layout& layout) const {
+    for (const auto& [file, sign] : spec_.unless) {
+      const auto spelled = locate(file);
+      if (!spelled) continue;
+      const auto store = layout.store_of(site_.files.resolve(sys::parent_path(*spelled)).path);
+      Strings places{original_of(*spelled, policy_, site_)};
+      if (store && site_.files.resolve(*store / sys::base_name(*spelled)).links.empty()) places.push_back(*store / sys::base_name(*spelled));
+      for (const auto& place : places) {
+        if (site_.files.read(place, sys::mebibyte).value_or("").find(sign) != std::string::npos) return file;
+      }
+    }
+    return std::nullopt;
+  }
+
+  Relay plan(const rules::HostRules& rules, std::vector<Trusted>& trusted) const {
+    Relay relay{.name = spec_.name, .origin = origin_};
+    read_upstream(relay);
+    read_routes(relay);
+    read_header(relay);
+    if (has_secret()) relay.secret = read_secret(trusted);
+    if (!spec_.ca_file.empty()) relay.ca_file = trusted.emplace_back(trusted_file("ca_file", spec_.ca_file)).path;
+    if (spec_.keeps_own_credentials) {
+      // With its own credential a command could send data to its own account, so the host must be open to it anyway.
+      const bool is_open = callers_url_ ? rules.denying_rule(relay.host, relay.port) == nullptr && policy_.forbidder_of(config::Feature::network) == nullptr
+                                        : !rules.check_host(relay.host, relay.port);
+      relay.own_credential = is_open ? Relay::OwnCredential::passed_on : Relay::OwnCredential::refused;
+    }
+    return relay;
+  }
+
+  [[noreturn]] void refuse(std::string_view problem) const {
+    throw sys::Error(sys::format("cannot set up relay {} (from {}): {}", spec_.name, origin_.text, problem));
+  }
+
+ private:
+  [[nodiscard]] std::optional<std::string> locate(const std::string& path) const {
+    return site_.locate(PathSpec::parse({.key = config::Key::ro, .value = path, .origin = origin_}, path));
+  }
+
+  void read_upstream(Relay& relay) const {
+    const std::string url(callers_url_.value_or(spec_.upstream));
+    const std::string source = callers_url_ ? "your " + spec_.url_env : "upstream";
+    relay.tls = url.starts_with("https://");
+    const size_t start = relay.tls ? 8 : 7;
+    if (!relay.tls && !url.starts_with("http://")) refuse(source + " must be a URL such as https://api.example.com");
+    const size_t slash = std::min(url.find('/', start), url.size());
+    const auto place = rules::split_host_port(url.substr(start, slash - start));
+    const auto host = place ? rules::canonical_host(place->host) : std::nullopt;
+    const auto path = rules::normal_request_path("/" + url.substr(slash));
+    if (!place || !host || !path) refuse(source + " must be a URL such as https://api.example.com, without user or query");
+    relay.host = *host;
+    relay.port = place->port != 0 ? place->port : (relay.tls ? 443 : 80);
+    relay.base_path = path->substr(0, path->find_last_not_of('/') + 1);
+    const auto address = sys::Address::parse(*host);
+    const auto scope = address ? rules::scope_of(*address) : rules::Scope::global;
+    if (scope == rules::Scope::unreachable) refuse("link-local, metadata and multicast addresses are never reachable");
+    if (!relay.tls && *host != "localhost" && scope != rules::Scope::loopback)
+      refuse(sys::format("plain http would expose the secret; use https for {}, or a loopback address", source));
+  }
+
+  void read_routes(Relay& relay) const {
+    for (const auto& spelled : spec_.routes) {
+      const auto route = rules::Route::parse(spelled);
+      if (!route) refuse(sys::format(R"('{}' is not a route such as "POST /v1/messages")", spelled));
+      relay.routes.push_back(*route);
+    }
+    if (relay.routes.empty()) refuse(R"(it has no routes; list them, as in routes = ["POST /v1/messages"])");
+  }
+
+  void read_header(Relay& relay) const {
+    const std::string& header = spec_.header;
+    const size_t colon = header.find(':');
+    relay.header = header.substr(0, colon);
+    const bool is_token = !relay.header.empty() && sys::lowercase(relay.header).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") == std::string::npos;
+    if (!is_token || !sys::is_plain_text(header) || header.find("{secret}") == std::string::npos)
+      refuse(R"(header must look like "Authorization: Bearer {secret}")");
+    relay.header_value = sys::trim(std::string_view(header).substr(colon + 1));
+  }
+
+  [[nodiscard]] Trusted trusted_file(std::string_view key, const std::string& path) const {
+    const auto spelled = locate(path);
+    Trusted file = spelled ? site_.trust(*spelled, origin_) : Trusted{};
+    if (!spelled || !S_ISREG(site_.files.inspect(file.path).mode) || site_.files.check_access(file.path, R_OK) != 0)
+      refuse(sys::format("{} {} is not a readable file", key, path));
+    return file;
+  }
+
+  plan::Secret read_secret(std::vector<Trusted>& trusted) const {
+    if (!spec_.secret_variable.empty()) return {.variable = spec_.secret_variable};
+    if (!spec_.secret_file.empty()) {
+      trusted.emplace_back(trusted_file("secret.file", spec_.secret_file)).is_secret = true;
+      return {.file = trusted.back().path};
+    }
+    const Strings directories = site_.trusted_search_path();
+    plan::Secret secret{.command = spec_.secret_command, .search_path = sys::join(directories, ":")};
+    std::string& program = secret.command.front();
+    const auto found = program.find('/') == std::string::npos ? find_on_path(site_.files, directories, program) : locate(program);
+    if (!found || !site_.files.is_executable(site_.files.resolve(*found)))
+      refuse(sys::format("the secret command {} is not an executable on PATH outside what sandboxes can write", program));
+    program = *found;
+    // The program, and any script that it is given.
+    for (const auto& word : secret.command) {
+      if (word.starts_with('/') && site_.files.resolve(word).is_file()) trusted.push_back(site_.trust(word, origin_));
+    }
+    return secret;
+  }
+
+  const config::RelaySpec& spec_;
+  const Origin& origin_;
+  const Policy& policy_;
+  const Site& site_;
+  std::optional<std::string_view> callers_url_;
+};
+
+void add_relay(const config::Asked<config::RelaySpec>& asked, Relay relay, Relays& result) {
+  const auto& [spec, origin] = asked;
+  const auto index = static_cast<uint16_t>(result.relays.size());
+  const auto port = static_cast<uint16_t>(plan::first_relay_port + index);
+  result.listeners.push_back({.role = plan::Listener::Role::relay, .address = sys::Address::v4(plan::loopback_address), .port = port, .target = index});
+  if (!spec.url_env.empty()) result.variables.push_back({.name = spec.url_env, .value = sys::format("http://127.0.0.1:{}", port), .origin = origin});
+  if (!spec.key_env.empty() && relay.secret.exists())
+    result.variables.push_back({.name = spec.key_env, .value = std::string(plan::secret_stand_in), .origin = origin});
+  result.relays.push_back(std::move(relay));
+}
+
+}  // namespace
+
+Relays plan_relays(const Policy& policy, const Site& site, const plan::NetworkPlan& network, const Layout& layout, Notes& notes) {
+  Relays result;
+  // Of relays that share a URL variable, the last by name gets it. One without a secret yields to all.
+  for (const bool with_secret : {true, false}) {
+    for (const auto& asked : policy.network.relays) {
+      const config::RelaySpec& spec = asked.value;
+      const RelayPlanner planner(asked, policy, site);
+      if (planner.has_secret() != with_secret) continue;
+      if (!spec.secret_variable.empty()) result.secret_variables.push_back(spec.secret_variable);
+      const auto skip = [&](const std::string& reason) { notes.skipped.push_back({"relay " + spec.name, reason, asked.origin}); };
+      const bool is_spare = !network.isolated || std::ranges::count(result.variables, spec.url_env, &plan::Variable::name) > 0;
+      if (!with_secret && (!planner.is_only_a_way() || is_spare)) {
+        skip(spec.secret_variable + " is not set");
+        if (planner.is_only_a_way() && !network.isolated)
+          result.variables.push_back({spec.url_env, std::string(site.caller.environment.get(spec.url_env).value()), true, asked.origin});
+      } else if (const auto login = planner.own_login(layout)) {
+        skip(sys::format("the agent has a login of its own, in {}", *login));
+      } else {
+        if (!network.isolated) planner.refuse("it needs network isolation, or every local user could spend the credential; drop --host-network");
+        if (result.relays.size() == max_relays) planner.refuse(sys::format("a run has at most {} relays", max_relays));
+        add_relay(asked, planner.plan(network.rules, result.trusted), result);
+      }
+    }
+  }
+  // These decide which servers the gateway gives a secret to.
+  for (const char* variable : {"SSL_CERT_FILE", "SSL_CERT_DIR"}) {
+    const auto path = result.relays.empty() ? std::nullopt : site.caller.environment.path(variable);
+    if (path && site.files.exists(*path)) result.trusted.push_back(site.trust(*path, Origin::hutch(variable)));
+  }
+  return result;
+}
+
+}  // namespace hutch::planner

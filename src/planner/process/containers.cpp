@@ -1,0 +1,120 @@
+#include "planner/process/containers.h"
+
+#include "plan/state_paths.h"
+#include "planner/files/base_view.h"
+#include "sys/error.h"
+
+namespace hutch::planner {
+namespace {
+
+constexpr std::string_view engine_home = "/run/hutch/engine";
+
+plan::SubordinateIds::Range find_range(const sys::FileTree& files, const config::Caller& caller, const std::string& file, const std::string& mapper) {
+  // It runs on the host, so not from the caller's PATH, which may reach into a project.
+  const auto program = find_on_path(files, {"/run/wrappers/bin", "/usr/bin", "/bin", "/usr/sbin"}, mapper);
+  if (!program) throw sys::Error(sys::format("containers need {}; install the uidmap package", mapper));
+  for (const auto& line : sys::split(files.read(file, 64 * sys::mebibyte).value_or(""), '\n')) {
+    const Strings fields = sys::split(sys::trim(line), ':');
+    if (fields.size() != 3 || (fields[0] != caller.user && fields[0] != std::to_string(caller.uid))) continue;
+    const auto first = sys::parse_number<uint32_t>(fields[1]);
+    const auto count = sys::parse_number<uint32_t>(fields[2]);
+    if (first && count && *count > 0) return {.mapper = *program, .first = *first, .count = *count};
+  }
+  throw sys::Error(sys::format("containers need a range for {} in {}; add one with `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 {}`",
+                               caller.user, file, sys::shell_word(caller.user)));
+}
+
+std::string engine_settings(const Path& prefix) {
+  return sys::format(R"([containers]
+cgroups = 'disabled'
+keyring = false
+log_driver = 'k8s-file'
+http_proxy = false
+netns = 'bridge'
+default_ulimits = []
+default_sysctls = []
+pids_limit = 0
+[network]
+network_backend = 'netavark'
+[engine]
+runtime = 'crun'
+cgroup_manager = 'cgroupfs'
+events_logger = 'file'
+lock_type = 'file'
+conmon_path = ['{0}/bin/conmon', '/usr/bin/conmon', '/usr/libexec/podman/conmon']
+helper_binaries_dir = ['{0}/libexec/podman', '{0}/lib/podman', '{0}/bin', '/usr/libexec/podman', '/usr/lib/podman', '/usr/bin']
+[engine.runtimes]
+crun = ['{0}/bin/crun', '/usr/bin/crun']
+)", prefix);
+}
+
+void check_engine_can_run(const Policy& policy, const Site& site, const Origin& asker) {
+  for (const auto feature : {config::Feature::containers, config::Feature::nested}) policy.check_permitted(feature, asker);
+  if (site.caller.uid == 0)
+    throw sys::Error("containers need an ordinary user: for root, the engine would be the host's root; run hutch as another user");
+  if (policy.network.host) throw sys::Error("containers need a network of their own; drop --host-network, and use --allow or --host-port");
+  if (policy.files.project_mode.value == plan::ProjectMode::draft)
+    throw sys::Error("containers can't be used with a draft, because files of their users could not be landed; drop one of them");
+}
+
+void add_engine_view(const Policy& policy, const Site& site, const Layout& layout, const Origin& origin, Containers& result) {
+  const plan::EnginePlan& engine = result.engine.value();
+  Steps& steps = result.steps;
+  for (const auto& path : {Path("/run"), Path("/var"), Path("/sys")}) {
+    const MountStep& holder = layout.cover(path);
+    if (holder.target == path && holder.purpose != Purpose::empty) throw sys::Error(sys::format("containers need a private {}; grant only paths below it", path));
+    steps.push_back(temporary_step(policy, path, 0755, origin));
+  }
+  steps.back().kind = MountStep::Kind::sysfs;
+  steps.push_back({.target = engine.store, .source = engine.images / "store", .purpose = Purpose::images, .origin = origin});
+  add_links(steps, {{Path("/var/run"), "../run"}}, origin);
+  const Path config = Path(engine_home) / ".config/containers";
+  steps.push_back(generated_step(config / "containers.conf", engine_settings(engine.podman.parent().parent()), origin));
+  // The user's own take the place of those in /etc/containers, as they do on the host.
+  for (const char* name : {"policy.json", "registries.conf"}) {
+    const Path path = site.caller.config_home / "containers" / name;
+    if (!site.files.exists(path)) continue;
+    const auto text = site.files.read(result.trusted.emplace_back(site.trust(path, origin)).path, sys::mebibyte);
+    if (!text) throw sys::Error(sys::format("cannot read {}; make it a readable file of at most 1 MiB", path));
+    steps.push_back(generated_step(config / name, *text, origin));
+  }
+}
+
+}  // namespace
+
+plan::SubordinateIds find_subordinate_ids(const sys::FileTree& files, const config::Caller& caller) {
+  return {.users = find_range(files, caller, "/etc/subuid", "newuidmap"), .groups = find_range(files, caller, "/etc/subgid", "newgidmap")};
+}
+
+Path find_podman(const sys::FileTree& files, const config::Caller& caller) {
+  const auto found = find_on_path(files, sys::split(caller.environment.get("PATH").value_or(""), ':'), "podman");
+  if (!found) throw sys::Error("containers need podman on PATH; install podman, crun, netavark and aardvark-dns");
+  return files.resolve(*found).path;
+}
+
+Containers plan_containers(const Policy& policy, const Site& site, const Layout& layout, Notes& notes) {
+  if (!policy.process.containers) return {};
+  const Origin& asker = *policy.process.containers;
+  check_engine_can_run(policy, site, asker);
+  plan::EnginePlan engine{.ids = find_subordinate_ids(site.files, site.caller),
+                          .podman = find_podman(site.files, site.caller),
+                          .socket = Path("/run/hutch/docker.sock"),
+                          .store = Path("/var/lib/containers"),
+                          .images = plan::project_state_directory(site.state_directory, site.project) / "images"};
+  if (!layout.shows_host(engine.podman)) {
+    throw sys::Error(sys::format("podman is at {}, outside the view; grant its install with --ro {}", engine.podman, sys::shell_word(engine.podman.parent().parent())));
+  }
+  engine.environment = {sys::format("PATH={}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", engine.podman.parent()),
+                        sys::format("HOME={}", engine_home), sys::format("CONTAINERS_CONF={}/.config/containers/containers.conf", engine_home),
+                        sys::format("XDG_RUNTIME_DIR={}", engine_home)};
+  Containers result{.engine = engine,
+                    .variables = {{"DOCKER_HOST", "unix://" + engine.socket.text(), false, asker}, {"DOCKER_BUILDKIT", "0", false, asker}}};
+  add_engine_view(policy, site, layout, asker, result);
+  notes.unenforced.push_back({"engine",
+      "the container engine is the command's own, and neither the seccomp filter nor Landlock binds it: through it the "
+      "command can make user namespaces, dial host sockets under granted paths, and rename protected files away",
+      "drop --containers"});
+  return result;
+}
+
+}  // namespace hutch::planner

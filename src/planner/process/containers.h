@@ -1,0 +1,20 @@
+#pragma once
+
+#include "planner/files/layout.h"
+
+namespace hutch::planner {
+
+struct Containers {
+  std::optional<plan::EnginePlan> engine;
+  Steps steps;
+  std::vector<plan::Variable> variables;
+  std::vector<Trusted> trusted;
+};
+
+Containers plan_containers(const Policy& policy, const Site& site, const Layout& layout, Notes& notes);
+
+// What an engine needs from the host. Each throws, with the remedy, if it is missing.
+plan::SubordinateIds find_subordinate_ids(const sys::FileTree& files, const config::Caller& caller);
+Path find_podman(const sys::FileTree& files, const config::Caller& caller);
+
+}  // namespace hutch::planner

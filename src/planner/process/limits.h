@@ -1,0 +1,10 @@
+#pragma once
+
+#include "planner/site.h"
+
+namespace hutch::planner {
+
+// Finds a cgroup for the limits. Throws if one can't be held without a cgroup, and there is none.
+plan::Limits plan_limits(const Policy& policy, const Facts& facts, Notes& notes);
+
+}  // namespace hutch::planner

@@ -1,0 +1,162 @@
+#include "protect/mount_watch.h"
+
+
+#include <sys/signalfd.h>
+
+#include <algorithm>
+#include <set>
+#include <span>
+
+#include "protect/restorer.h"
+#include "sys/event_loop.h"
+#include "sys/files.h"
+
+namespace hutch::protect {
+namespace {
+
+using plan::MountStep;
+
+// The directories of the host's in which a watched path, or one on the way to it, can be replaced.
+std::set<sys::Path> directories_to_watch(const plan::View& view) {
+  std::map<sys::Path, bool> is_private;
+  for (const auto& step : view.steps)
+    is_private[step.target] = step.purpose == plan::Purpose::empty || step.purpose == plan::Purpose::temporary;
+  std::set<sys::Path> directories;
+  for (const auto& step : view.steps) {
+    if (!can_be_dropped(step)) continue;
+    sys::Paths way{step.target.parent()};
+    while (!is_private.contains(way.back()) && !way.back().is_root()) way.push_back(way.back().parent());
+    if (!is_private[way.back()]) directories.insert(way.begin(), way.end());
+  }
+  return directories;
+}
+
+// The body of the watching process. It hears of new names through dnotify: inotify takes
+// milliseconds to close, and allows a user only 128 instances.
+class Watcher {
+ public:
+  Watcher(const plan::View& view, const ipc::Channel& supervisor, std::vector<sys::Fd> handles)
+      : view_(view), supervisor_(supervisor), mount_table_(std::move(handles.at(1))), restorer_(std::move(handles.at(0))) {
+    for (const auto& path : directories_to_watch(view)) directories_[path];
+  }
+
+  [[noreturn]] void run() {
+    
+    const sys::Watch lifeline = loop_.on(supervisor_.fd(), [] { ::_exit(0); });
+    const sys::Watch names = loop_.on(signals_.get(), [this] { hear_directories(); });
+    // These two cover file systems and kernels that send no such news.
+    const sys::Watch mounts = loop_.on(mount_table_.get(), [this] { check_all(); }, POLLPRI);
+    check_again_later();
+    const sys::Watch warm_up = loop_.after(Milliseconds(20), [this] {
+      if (std::ranges::count(view_.steps, MountStep::Kind::hide, &MountStep::kind) > 0) restorer_.prepare();
+    });
+    for (check_all();;) loop_.run_once();
+  }
+
+ private:
+  void check_again_later() {
+    timer_ = loop_.after(Milliseconds(500), [this] {
+      check_all();
+      check_again_later();
+    });
+  }
+
+  // True if the directory at that path is another than the one that was watched. Holding the old
+  // one open keeps its inode number from being used again.
+  static bool watch(const sys::Path& path, sys::Fd& watched) {
+    const auto now = sys::try_lstat(path);
+    if (!now || !S_ISDIR(now->st_mode)) return false;
+    const sys::Stat old = watched ? sys::stat_of(watched.get()) : sys::Stat{};
+    if (old.st_ino == now->st_ino && old.st_dev == now->st_dev) return false;
+    watched = sys::try_open_exact(path, O_RDONLY | O_DIRECTORY);
+    ::fcntl(watched.get(), F_SETSIG, SIGRTMIN);
+    ::fcntl(watched.get(), F_NOTIFY, DN_CREATE | DN_RENAME | DN_MULTISHOT);
+    return static_cast<bool>(watched);
+  }
+
+  void check(size_t index) {
+    const MountStep& step = view_.steps[index];
+    if (can_be_dropped(step) && restorer_.restore(step, index) && step.kind == MountStep::Kind::hide && told_.insert(index).second)
+      supervisor_.try_send(ipc::Replaced{step.target});
+  }
+
+  // Watches first, so that nothing slips in between a look and the watch.
+  void check_all() {
+    for (auto& [path, watched] : directories_) watch(path, watched);
+    for (size_t i = 0; i < view_.steps.size(); ++i) check(i);
+  }
+
+  void check_directory(const sys::Path& directory) {
+    for (size_t i = 0; i < view_.steps.size(); ++i) {
+      if (view_.steps[i].target.is_within(directory) && view_.steps[i].target.parent() == directory) check(i);
+    }
+    for (auto& [path, watched] : directories_) {
+      if (path.parent() == directory && path != directory && watch(path, watched)) check_all();
+    }
+  }
+
+  void hear_directories() {
+    std::array<signalfd_siginfo, 64> news{};
+    const ssize_t size = sys::attempt(::read, signals_.get(), news.data(), sizeof news);
+    std::set<int> stirred;
+    for (const auto& one : std::span(news).first(std::max<ssize_t>(size, 0) / sizeof news[0])) {
+      // SIGIO says that the queue overflowed.
+      stirred.insert(one.ssi_signo == SIGIO ? -1 : one.ssi_fd);
+    }
+    if (stirred.contains(-1)) check_all();
+    for (const auto& [path, watched] : directories_) {
+      if (watched && stirred.contains(watched.get())) check_directory(path);
+    }
+  }
+
+  const plan::View& view_;
+  const ipc::Channel& supervisor_;
+  sys::EventLoop loop_;
+  sys::Fd signals_ = sys::catch_signals({SIGRTMIN, SIGIO});
+  sys::Fd mount_table_;
+  Restorer restorer_;
+  std::map<sys::Path, sys::Fd> directories_;
+  std::set<size_t> told_;
+  sys::Watch timer_;
+};
+
+int watch_mounts(const plan::View& view, const ipc::Channel& supervisor) try {
+  sys::close_others({supervisor.fd()});
+  sys::must("leave the caller's session", ::setsid);
+  auto start = supervisor.receive();
+  if (!start) return 0;
+  sys::set_descriptor_limit();
+  Watcher(view, supervisor, std::move(start->descriptors)).run();
+} catch (const sys::Error& error) {
+  supervisor.send(ipc::Failure::of(error));
+  return 1;
+}
+
+}  // namespace
+
+MountWatch::MountWatch(const plan::View& view) {
+  ipc::Channel theirs;
+  std::tie(channel_, theirs) = ipc::Channel::pair();
+  process_ = sys::fork_child([&] { return watch_mounts(view, theirs); });
+}
+
+void MountWatch::hear() {
+  auto news = channel_.receive();
+  if (const auto* replaced = news ? news->as<ipc::Replaced>() : nullptr) {
+    replaced_.push_back(replaced->path);
+    return;
+  }
+  const auto* failure = news ? news->as<ipc::Failure>() : nullptr;
+  throw sys::Error("cannot keep files hidden and protected: " + (failure != nullptr ? failure->message : "the process that watches them was killed"));
+}
+
+Strings MountWatch::finish() {
+  stop();
+  process_.wait_for(Milliseconds(5000));
+  while (auto news = channel_.has_input() ? channel_.receive() : std::nullopt) {
+    if (const auto* replaced = news->as<ipc::Replaced>()) replaced_.push_back(replaced->path);
+  }
+  return std::move(replaced_);
+}
+
+}  // namespace hutch::protect

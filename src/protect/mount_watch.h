@@ -1,0 +1,33 @@
+#pragma once
+
+#include "ipc/channel.h"
+#include "plan/plan.h"
+
+namespace hutch::protect {
+
+// Puts a protection back after the kernel has dropped it, which it does when the host replaces or
+// removes the file, or a nested namespace renames it away.
+//
+// It is a process in a session of its own, so that it works on while hutch is suspended or blocked
+// on a terminal, and it forks nothing, so that a command can't starve it of processes.
+class MountWatch {
+ public:
+  explicit MountWatch(const plan::View& view);
+
+  void begin(int mount_namespace, int mount_table) const { channel_.send(ipc::Ready{}, {mount_namespace, mount_table}); }
+  // Readable when `hear` will not block.
+  [[nodiscard]] int fd() const { return channel_.fd(); }
+  // Notes one piece of news. Throws if the watch has failed or died.
+  void hear();
+  // Has it end, without waiting.
+  void stop() const { process_.signal(SIGKILL); }
+  // Waits for that, and returns the hidden paths that it had to cover again.
+  Strings finish();
+
+ private:
+  ipc::Channel channel_;
+  sys::Child process_;
+  Strings replaced_;
+};
+
+}  // namespace hutch::protect

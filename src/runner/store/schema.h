@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runner/store/database.h"
+
+namespace hutch::runner {
+
+// Makes the tables of a new store, and refuses one that a newer hutch wrote.
+void prepare_schema(Database& database, const std::string& path);
+
+}  // namespace hutch::runner

@@ -1,0 +1,80 @@
+#include "sandbox/session_leader.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "sandbox/start_command.h"
+#include "sys/error.h"
+#include "sys/files.h"
+#include "sys/process_table.h"
+
+namespace hutch::sandbox {
+namespace {
+
+struct Pty {
+  sys::Fd master;
+  sys::Fd slave;
+};
+
+Pty take_new_terminal(const ipc::TerminalRequest& request) {
+  constexpr std::string_view action = "create a terminal";
+  Pty pty{.master = sys::open_file("/dev/pts/ptmx", O_RDWR)};
+  sys::must(action, ::unlockpt, pty.master.get());
+  pty.slave = sys::Fd(sys::must(action, ::ioctl, pty.master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
+  sys::must(action, ::tcsetattr, pty.slave.get(), TCSANOW, &request.modes);
+  sys::must(action, ::ioctl, pty.slave.get(), TIOCSWINSZ, &request.size);
+  sys::must(action, ::ioctl, pty.slave.get(), TIOCSCTTY, 0);
+  return pty;
+}
+
+int await_exit(pid_t command, const ipc::Channel& init) {
+  for (;;) {
+    int status = 0;
+    if (sys::must("wait for the command", ::waitpid, -1, &status, WUNTRACED) != command) continue;
+    if (!WIFSTOPPED(status)) return status;
+    init.send(ipc::Suspended{});
+  }
+}
+
+// Each round kills our children, whose own children then become ours.
+void end_descendants() {
+  while (sys::attempt(::waitpid, -1, nullptr, WNOHANG) != -1) {
+    bool killed = false;
+    for (const auto& process : sys::list_processes()) {
+      if (process.parent == ::getpid()) killed |= ::kill(process.pid, SIGKILL) == 0;
+    }
+    if (killed) sys::attempt(::waitpid, -1, nullptr, 0);
+  }
+}
+
+}  // namespace
+
+int lead_session(const plan::ProcessPlan& process, const ipc::Spawn& request, std::vector<int> streams,
+                 const ipc::Channel& init) {
+  std::vector<int> kept = streams;
+  kept.push_back(init.fd());
+  sys::close_others(std::move(kept));
+  sigset_t all;
+  sigfillset(&all);
+  sys::must("block signals", ::sigprocmask, SIG_SETMASK, &all, nullptr);
+  sys::must("start a session", ::setsid);
+  if (request.contained) sys::must("adopt orphans", ::prctl, PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
+  Pty pty;
+  if (request.terminal) {
+    pty = take_new_terminal(*request.terminal);
+    for (int i = 0; i < 3; ++i) {
+      if (((request.terminal->streams >> i) & 1) != 0) streams.at(i) = pty.slave.get();
+    }
+  }
+  const StartResult result = start_command(process, request, streams, pty.slave.get());
+  if (const auto* refused = std::get_if<ipc::NotStarted>(&result)) return init.send(*refused) ? 0 : 1;
+  const auto started = std::get<ipc::Started>(result);
+  init.send(started, pty.master ? std::vector{pty.master.get()} : std::vector<int>{});
+  pty.master.reset();
+  sys::close_others({init.fd(), pty.slave.get()});
+  const int status = await_exit(started.pid, init);
+  if (request.contained) end_descendants();
+  return init.send(ipc::Exited{status}) ? 0 : 1;
+}
+
+}  // namespace hutch::sandbox

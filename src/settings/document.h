@@ -1,0 +1,35 @@
+#pragma once
+
+#include <boost/json/value.hpp>
+#include <optional>
+
+#include "sys/text.h"
+
+// Settings files as trees of values, so that they can be filtered and merged key by key.
+namespace hutch::settings {
+
+using Document = boost::json::value;
+
+enum class Format : uint8_t {
+  json,  // With or without comments.
+  toml,
+  lines,  // Of `key = value` or `key: value`.
+  other,
+};
+
+Format format_of(std::string_view path);
+inline bool is_structured(Format format) { return format == Format::json || format == Format::toml; }
+
+// For the structured formats. Nothing if the text is not valid. An empty text is an empty table.
+std::optional<Document> parse_document(std::string_view text, Format format);
+// Comments are lost, and TOML's dates become strings.
+std::string document_text(const Document& document, Format format);
+
+// Gives `copy` what changed between `before` and `after`. Where both changed a value, `after` wins.
+void carry_changes(const Document& before, const Document& after, Document& copy);
+// Adds the keys that `document` lacks, at any depth.
+void fill_in(Document& document, const Document& defaults);
+// Only the values that these paths of keys lead to.
+Document select_keys(const Document& document, const std::vector<Strings>& paths);
+
+}  // namespace hutch::settings

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <list>
+
+#include "plan/plan.h"
+#include "sys/fd.h"
+
+namespace hutch::settings {
+
+// The host's side of a run's state directories and imports, from before the launch until after the
+// teardown. A run that has none pays nothing.
+class KeptState {
+ public:
+  // Refreshes the imports, adding to `notices`, and makes the placeholders.
+  KeptState(const plan::Plan& plan, Strings& notices);
+  KeptState(const KeptState&) = delete;
+  KeptState& operator=(const KeptState&) = delete;
+  // Removes the placeholders, unless another run has mounted on them.
+  ~KeptState();
+
+  // Puts the imported files that are not mounted into the finished view, whose root is `root`.
+  void copy_in(int root);
+  // Keeps what the command made of them. Returns what went wrong.
+  Strings copy_out();
+
+ private:
+  struct Loose {
+    const plan::Import& import;
+    sys::Fd directory;
+    std::string content;
+  };
+
+  void clear_placeholders() const;
+  void make_placeholders() const;
+
+  const plan::Plan& plan_;
+  sys::Fd lock_;  // Shared by the runs that have placeholders.
+  std::list<Loose> loose_;
+};
+
+}  // namespace hutch::settings

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "settings/document.h"
+
+namespace hutch::settings {
+
+// An MCP server that an agent starts itself.
+struct Server {
+  std::string name;
+  Strings command;  // Not empty.
+};
+
+// The enabled servers in any table called mcpServers, mcp_servers or mcp.
+std::vector<Server> find_servers(const Document& document);
+
+}  // namespace hutch::settings

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+
+namespace hutch::sys {
+
+std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
+
+// fmt::format, compiled once: the static programs can't link Debian's shared libfmt.
+template <class... Arguments>
+std::string format(fmt::format_string<const Arguments&...> pattern, const Arguments&... arguments) {
+  return format_arguments(pattern, fmt::make_format_args(arguments...));
+}
+
+}  // namespace hutch::sys

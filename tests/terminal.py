@@ -1,0 +1,41 @@
+"""A terminal that a test types into."""
+
+import pytest
+
+from harness import wait_until
+
+
+class Terminal:
+    """An interactive bash in tmux."""
+
+    def __init__(self, host, patience=10, size=(100, 40)):
+        self.host, self.patience = host, patience
+        host.env["PS1"] = "outer$ "
+        self.tmux("new-session", "-d", "-x", size[0], "-y", size[1], "env PS1='outer$ ' bash --norc")
+        host.cleanup.callback(self.tmux, "kill-server")
+        self.expect("outer$")
+
+    def tmux(self, *words):
+        return self.host.call(["tmux", "-S", self.host.root / "tmux", "-f", "/dev/null", *words]).stdout
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def enter(self, line):
+        self.press("-l", line)
+        self.press("Enter")
+
+    def screen(self):
+        return self.tmux("capture-pane", "-p", "-J")
+
+    def await_(self, condition, what):
+        try:
+            return wait_until(condition, self.patience)
+        except AssertionError:
+            pytest.fail(f"never saw {what!r} in:\n{self.screen()}")
+
+    def expect(self, text):
+        self.await_(lambda: text in self.screen(), text)
+
+    def at_prompt(self, prompt="outer$"):
+        self.await_(lambda: self.screen().rstrip().endswith(prompt), prompt)
