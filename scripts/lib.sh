@@ -15,6 +15,7 @@ test_packages=(
   bubblewrap git tmux less curl openssl openssh-client openssh-server postgresql-client postgresql iproute2
   strace gdb make ripgrep socat e2fsprogs chromium golang-go cargo nats-server zsh fish man-db dpkg-dev file
   podman crun uidmap netavark aardvark-dns iptables catatonit busybox-static docker-compose
+  ruby rbenv pipx python3-pip default-jdk-headless
 )
 
 as_root() {
@@ -33,8 +34,15 @@ install_packages() {
   done
   ((${#missing[@]} > 0)) || return 0
   echo "Installing ${missing[*]}" >&2
-  as_root apt-get update -qq >&2
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+  # A machine that has just started is often updating itself. Only `install` can wait for its lock.
+  local said deadline=$((SECONDS + 600))
+  until said=$(as_root env LC_ALL=C apt-get update -qq 2>&1); do
+    echo "$said" >&2
+    [[ $said == *"Could not get lock"* ]] && ((SECONDS < deadline)) || return 1
+    sleep 5
+  done
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+    -o DPkg::Lock::Timeout=600 "${missing[@]}" >&2
 }
 
 # The real programs that the tests drive.
@@ -46,8 +54,15 @@ install_test_programs() {
     mkdir -p build/clients
     cp tests/clients/package.json build/clients/
     npm install --prefix build/clients --no-audit --no-fund --no-package-lock --ignore-scripts --loglevel=error
-    (cd build/clients/node_modules/@anthropic-ai/claude-code && node install.cjs)
+    # Each of these only links in the binary that came as a package of its own.
+    for script in @anthropic-ai/claude-code/install.cjs bun/install.js pnpm/install.js opencode-ai/postinstall.mjs; do
+      (cd "build/clients/node_modules/${script%/*}" && node "${script##*/}")
+    done
     cp tests/clients/package.json build/clients/installed.json
+  fi
+  # Debian 12 has neither. Without micromamba, their two tests are counted as skipped.
+  if [[ ! -x build/clients/conda/bin/mise ]] && command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$PWD/build/clients/conda" --channel conda-forge mise uv
   fi
   if ((EUID == 0)) && ! id hutch-test &>/dev/null; then
     useradd --create-home --shell /bin/bash hutch-test

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import socket
 import subprocess
@@ -14,6 +15,15 @@ CLIENTS = Path(os.environ["HUTCH_CLIENTS"])
 SOURCE = Path(__file__).resolve().parent.parent
 HUTCH = str(PREFIX / "bin/hutch")
 BASES = ["workspace", "governed", "strict", "restricted", "maintenance"]
+
+
+# How the kernel and the gateway say no.
+DENIAL = re.compile(
+    "Permission denied|Operation not permitted|Read-only file system|No such file or directory|Directory nonexistent|"
+    "No such file$|Device or resource busy|Invalid cross-device link|Connection refused|Couldn't connect|"
+    "Could not resolve host|Connection reset|returned error: 403|response 403|hutch: blocked",
+    re.M,
+)
 
 
 def wait_until(condition, seconds=20):
@@ -143,11 +153,12 @@ class Host:
     def python(self, code, *flags, **options):
         return self.hutch("run", *flags, "--", "/usr/bin/python3", "-c", code, **options).stdout.strip()
 
-    def can(self, script, *flags, **options):
-        """Whether the script succeeds inside, with proof that the sandbox ran it."""
-        verdict = self.out(f"if sh -ec {shlex.quote(script)} >&2; then echo yes; else echo no; fi", *flags, **options)
-        assert verdict in ("yes", "no")
-        return verdict == "yes"
+    def can(self, script, *flags, denial=DENIAL, **options):
+        """Whether the script succeeds inside. Any failure but one that says `denial` fails the test."""
+        result = self.run(f"sh -ec {shlex.quote(script)} >&2 && echo 0 || echo $?", *flags, **options)
+        status = int(result.stdout)
+        assert status == 0 or (status < 126 or status == 128) and re.search(denial, result.stderr), (status, result.stderr)
+        return status == 0
 
     def start(self, script, *flags, **options):
         """Starts a run, and returns once its script has begun."""

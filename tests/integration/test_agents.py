@@ -1,81 +1,193 @@
-"""Each real agent against a mock API, through its profile's relay and nothing else."""
+"""The real agents against a mock model, as a person who already uses them would run them."""
 
 import json
 import re
+import time
+import urllib.parse
 
 import pytest
 
-from harness import CLIENTS
+from agents import KEY, LOGIN, MCP_SECRET, NOTE, everything_sent, install, move_in
+from harness import wait_until
+from models import ANSWER
 from servers import Web, serve
+from terminal import Terminal
 
-ANSWER = "the mock answers"
+pytestmark = pytest.mark.timeout(300)
 
-
-def claude_events():
-    message = {
-        "id": "m",
-        "type": "message",
-        "role": "assistant",
-        "model": "m",
-        "content": [],
-        "usage": {"input_tokens": 1, "output_tokens": 1},
-    }
-    return [
-        {"type": "message_start", "message": message},
-        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": ANSWER}},
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 1}},
-        {"type": "message_stop"},
-    ]
+# The tool call. It also writes down all that it can find, for the test to search for secrets.
+JOB = """echo edited >> ../file; git commit -qam 'by the agent'
+{ env; cat /proc/*/environ; find ~ /tmp /run /etc/codex -type f -size -2M ! -name seen -exec cat {} +; } > seen 2>&1"""
 
 
-def codex_events():
-    item = {"type": "message", "role": "assistant", "id": "m", "content": [{"type": "output_text", "text": ANSWER}]}
-    return [
-        {"type": "response.created", "response": {"id": "r"}},
-        {"type": "response.output_item.done", "item": item},
-        {"type": "response.completed", "response": {"id": "r"}},
-    ]
+class Screen(Terminal):
+    def __init__(self, host):
+        super().__init__(host, patience=60, size=(200, 60))
+
+    def choose(self, prompt, *keys):
+        """Agents ignore keys for a moment after a dialog opens."""
+        self.expect(prompt)
+        time.sleep(1)
+        for key in keys:
+            self.press(key)
+            time.sleep(0.2)
+
+    def say(self, text):
+        """An Enter right behind the text would count as part of a paste."""
+        self.press("-l", text)
+        self.expect(text)
+        time.sleep(0.7)
+        self.press("Enter")
 
 
-def gemini_events():
-    return [{"candidates": [{"content": {"role": "model", "parts": [{"text": ANSWER}]}, "finishReason": "STOP"}]}]
+class Claude:
+    resume, quit, model, settings = "--continue", "/exit", "claude-haiku-4-5", "~/.claude/settings.json"
+    ready, permission, saved = "? for shortcuts", "Do you want to proceed?", '"theme": "light"'
+
+    def first_start(screen):
+        screen.choose("Yes, I trust", "Down", "Enter")
+        screen.choose("Do you want to use this API key?", "Up", "Enter")
+
+    def save_setting(screen):
+        screen.say("/theme")
+        screen.choose("Light mode", "Down", "Enter")
 
 
-@pytest.mark.parametrize(
-    "agent, variable, header, events, arguments",
-    [
-        ("claude", "ANTHROPIC_API_KEY", "x-api-key", claude_events, ["-p", "hello"]),
-        ("codex", "OPENAI_API_KEY", "Authorization", codex_events, ["exec", "hello"]),
-        (
-            "gemini",
-            "GEMINI_API_KEY",
-            "x-goog-api-key",
-            gemini_events,
-            ["--skip-trust", "-m", "gemini-2.5-flash", "-p", "hello"],
-        ),
-    ],
-    ids=["claude", "codex", "gemini"],
-)
-def test_the_agent_works_through_its_relay(repo, agent, variable, header, events, arguments):
-    class Api(Web):
+class Codex:
+    resume, quit, model, settings = "resume --last", "/quit", "my-model", "~/.codex/config.toml"
+    ready, permission, saved = "my-model default", "Would you like to run", 'trust_level = "trusted"'
+
+    def first_start(screen):
+        screen.choose("Trust and continue", "Enter")
+
+    def save_setting(screen):
+        """Its trust screen has saved one."""
+
+
+class Gemini:
+    resume, quit, model, settings = "--resume latest", "/quit", "gemini-2.5-flash", "~/.gemini/settings.json"
+    ready, permission, saved = "1 MCP server", "Allow once", '"theme": "Default Light"'
+
+    def first_start(screen):
+        screen.choose("Trust parent folder", "Down", "Enter")
+
+    def save_setting(screen):
+        screen.say("/theme")
+        screen.choose("Select Theme", "Down", "Enter")
+
+
+def assert_the_mock_saw_the_user(model):
+    sent = everything_sent(model)
+    assert NOTE in sent and "knot-tying" in sent and "tide_table" in sent
+    assert all(KEY in str(request[2]) for request in model.requests)
+
+
+@pytest.mark.parametrize("name, agent", [("claude", Claude), ("codex", Codex), ("gemini", Gemini)])
+def test_a_session_on_the_agents_own_screen(repo, name, agent):
+    model = move_in(repo, name)
+    original = repo.path(agent.settings).read_text()
+    repo.write("sub/commit.sh", JOB)
+    screen = Screen(repo)
+
+    def leave():
+        screen.choose(agent.ready)
+        screen.say(agent.quit)
+        screen.expect("ended=0")
+
+    screen.enter( f"cd sub; hutch {name}; echo ended=$?")
+    agent.first_start(screen)
+    screen.choose(agent.ready)
+    screen.say("run: sh commit.sh")
+    screen.choose(agent.permission, "Enter")
+    screen.expect(ANSWER)
+    agent.save_setting(screen)
+    leave()
+    assert not re.search("hutch: (?!secrets in)", screen.screen()), screen.screen()
+
+    assert repo.sh("git log -1 --format='%s, %an'; git diff") == "by the agent, Test User\n"
+    assert_the_mock_saw_the_user(model)
+    assert agent.model in everything_sent(model) + str([request[1] for request in model.requests])
+    seen = repo.path("sub/seen").read_text(errors="replace")
+    assert NOTE in seen and not [secret for secret in (KEY, LOGIN, MCP_SECRET) if secret in seen]
+    assert agent.saved in repo.out(f"cat {agent.settings}", "-p", name)
+    assert repo.path(agent.settings).read_text() == original
+
+    # No trust screen this time, and the conversation is back.
+    model.requests.clear()
+    screen.enter(f"clear; hutch {name} {agent.resume}; echo ended=$?")
+    screen.await_(lambda: "ended=0" not in screen.screen(), "a clear screen")
+    screen.choose(ANSWER)
+    screen.choose(agent.ready)
+    screen.say("and once more")
+    screen.await_(lambda: "and once more" in everything_sent(model), "the second prompt")
+    assert "sh commit.sh" in everything_sent(model)
+    screen.await_(lambda: screen.screen().count(ANSWER) >= 2, "the second answer")
+    leave()
+    assert "hutch: " not in screen.screen(), screen.screen()
+
+
+@pytest.mark.parametrize("mode", ["read-only", "workspace-write", "danger-full-access"])
+def test_codex_runs_tools_in_each_of_its_own_sandbox_modes(repo, mode):
+    model = move_in(repo, "codex")
+    config = repo.path("~/.codex/config.toml")
+    config.write_text(f'sandbox_mode = "{mode}"\n' + config.read_text())
+    repo.write("job.sh", "echo the tool said $((6 * 7)); touch made")
+    repo.hutch("codex", "exec", "run: sh job.sh")
+    assert "the tool said 42" in everything_sent(model) and repo.path("made").exists() == (mode != "read-only")
+    assert "nested sandboxes" in str(repo.plan("-p", "codex")["unenforced"])
+
+
+def test_codex_launches_where_nesting_is_forbidden_and_the_advice_works(repo):
+    move_in(repo, "codex")
+    flags = repo.hutch("-p", "maintenance", "codex", "--version").stderr.split("give it ")[1].split("\n")[0]
+    repo.hutch("-p", "maintenance", "codex", "exec", *flags.split(), "run: touch made")
+    assert repo.path("made").exists()
+
+
+def test_codex_saves_an_mcp_server(repo):
+    move_in(repo, "codex")
+    repo.hutch("codex", "mcp", "add", "second", "--", "true")
+    assert {server["name"] for server in json.loads(repo.hutch("codex", "mcp", "list", "--json").stdout)} == {"almanac", "second"}
+
+
+def test_a_browser_finishes_codexs_sign_in(repo):
+    class Issuer(Web):
         def answer(self):
-            stream = "".join(
-                (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
-                for event in events()
-            )
-            self.reply(stream.encode(), Content_Type="text/event-stream")
+            claims = "e30.eyJlbWFpbCI6InVzZXJAZXhhbXBsZS5vcmcifQ.e30"
+            tokens = {"id_token": claims, "access_token": claims, "refresh_token": "fake"}
+            self.reply(json.dumps(tokens).encode(), Content_Type="application/json")
 
-    api = serve(repo, Api, "127.0.0.1")
-    assert not repo.plan("-p", agent)["network"]["relays"]
-    repo.env[variable] = "fake-key"
-    # The built-in profile, with only its upstream changed.
-    text = repo.hutch("profiles", agent).stdout
-    repo.profile("mock", re.sub(r'upstream = "https://[^/"]+', f'upstream = "http://127.0.0.1:{api.port}', text))
-    result = repo.hutch(
-        "run", "-p", "mock", "--deny", "*", "--ro", CLIENTS, "--timeout", "100s", CLIENTS / ".bin" / agent, *arguments
-    )
-    assert ANSWER in result.stdout
-    assert api.requests and all(request[2][header].endswith("fake-key") for request in api.requests)
-    assert repo.out(f"ls -A ~/.{agent}", "-p", agent) and not repo.path(f"~/.{agent}").exists()
+    install(repo, "codex")
+    port = serve(repo, Issuer, "127.0.0.1").port
+    login = repo.spawn(["hutch", "--host-port", port, "codex", "login", "--experimental_issuer", f"http://127.0.0.1:{port}"])
+    url = next(line for line in login.stderr if "state=" in line)
+    query = urllib.parse.parse_qs(urllib.parse.urlparse(url.strip()).query)
+
+    def call_back():
+        callback = f"{query['redirect_uri'][0]}?code=c&state={query['state'][0]}"
+        return repo.call(["curl", "-sL", "--max-redirs", "1", "--connect-to", "::127.0.0.1:1455", callback], check=None).returncode != 7
+
+    wait_until(call_back)
+    assert login.wait(30) == 0
+    assert "ChatGPT" in repo.hutch("codex", "login", "status").stderr
+
+
+def test_geminis_web_fetch_reaches_an_allowed_host(repo):
+    model = move_in(repo, "gemini")
+    site = serve(repo, Web, port=80)
+    settings = {"model": {"name": "gemini-2.5-flash"}, "experimental": {"directWebFetch": True}}
+    repo.write("~/.gemini/settings.json", json.dumps(settings))
+    allow = ("--allow", "allowed.test", "--allow-address", "127.0.0.0/8")
+    repo.hutch(*allow, "gemini", "--skip-trust", "--yolo", "-p", "fetch: http://allowed.test/page")
+    assert [request[1] for request in site.requests] == ["/page"] and "hello" in everything_sent(model)
+
+
+@pytest.mark.parametrize("name, words", [("opencode", ["run"]), ("qwen", ["--yolo", "--auth-type", "openai", "-p"])])
+def test_a_new_agent_is_only_a_profile(repo, name, words):
+    model = move_in(repo, name)
+    repo.write("sub/commit.sh", JOB)
+    result = repo.hutch(name, *words, "run: sh commit.sh", cwd=repo.path("sub"))
+    assert ANSWER in result.stdout and not re.search("hutch: (?!secrets in)", result.stderr), result.stderr
+    assert repo.sh("git log -1 --format=%s") == "by the agent\n"
+    assert_the_mock_saw_the_user(model)
+    assert KEY not in repo.path("sub/seen").read_text(errors="replace")

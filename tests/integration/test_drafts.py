@@ -26,7 +26,7 @@ def tree(root):
     return found
 
 
-def furnish(host):
+def add_files(host):
     for name in ("changed", "deleted", "binary", "mode", "replaced/a", "replaced/b", "was-dir/a", "was-file", "same"):
         host.write(name, name + "\n")
     host.path("link").symlink_to("same")
@@ -38,7 +38,7 @@ def plain_copy(host, script):
 
 
 def test_the_project_is_untouched_until_apply_and_a_draft_continues(host):
-    furnish(host)
+    add_files(host)
     before, expected = tree(host.project), plain_copy(host, EVERY_KIND + "echo again >> changed")
     summary = host.run(EVERY_KIND, "-p", "strict", "--name", "d").stderr
     assert "13 files changed" in summary and "hutch diff d" in summary
@@ -65,7 +65,7 @@ def test_drafts_run_side_by_side_but_each_only_once(host):
 
 
 def test_git_accepts_the_patch(host):
-    furnish(host)
+    add_files(host)
     script = EVERY_KIND + r"printf 'a\033[2Jb\n' > escapes; printf x > $(printf 'na\033me'); rm same; ln -s mode same"
     expected = plain_copy(host, script)
     host.run(script, *DRAFT)
@@ -107,7 +107,7 @@ def test_diff_reads_no_configuration_from_the_draft(repo):
 )
 @pytest.mark.parametrize("during", [True, False])
 def test_a_host_change_is_a_conflict_and_a_refusal_changes_nothing(host, inside, on_host, path, during):
-    furnish(host)
+    add_files(host)
     run = host.start(f"echo harmless >> same; {inside}; echo edited; read end", *DRAFT)
     assert run.stdout.readline() == "edited\n"
     for step in (lambda: host.sh(on_host), lambda: run.communicate("\n"))[:: 1 if during else -1]:
@@ -120,7 +120,7 @@ def test_a_host_change_is_a_conflict_and_a_refusal_changes_nothing(host, inside,
 
 
 def test_an_unrelated_host_change_is_no_conflict(host):
-    furnish(host)
+    add_files(host)
     run = host.start("sleep 0.3; echo draft > added; echo edited; read end", *DRAFT)
     assert run.stdout.readline() == "edited\n"
     host.sh("rm deleted; echo host > other")
@@ -164,7 +164,7 @@ def test_commits_arrive_intact_and_an_outside_git_directory_is_refused(repo):
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
 def test_a_second_apply_finishes_after_a_failure_at_any_step(host, fault):
-    furnish(host)
+    add_files(host)
     expected = plain_copy(host, EVERY_KIND)
     host.sh("cp -a . ../original")
     calls = (
@@ -293,3 +293,22 @@ def test_which_tools_mind_that_an_old_directory_cannot_be_renamed(repo):
     assert works('mv b b2; git add -A b b2; python3 -c \'import shutil; shutil.move("c", "c2")\'')
     assert works(f"{npm}2.tgz; grep 2.0.0 node_modules/dep/package.json")
     assert works(f"echo 'fn main() {{ print!(\"new\") }}' > src/main.rs; {cargo}; target/debug/app | grep new")
+
+
+def test_applies_at_once_take_turns(host):
+    names = "abcd"
+    for name in names:
+        host.run(f"for i in $(seq 150); do yes {name}$i | head -c 20k > {name}$i; done", "--draft", "--name", name)
+    applies = [host.spawn([HUTCH, "apply", name]) for name in names]
+    assert [process.wait() for process in applies] == [0] * 4
+    files = list(host.project.iterdir())
+    assert len(files) == 600 and all(set(path.read_text().split()[:-1]) == {path.name} for path in files)
+
+
+def test_apply_touches_no_file_of_the_projects_and_leaves_none_when_killed(host):
+    mine = host.write(".hutch-apply", "mine")
+    host.run("echo new > file", *DRAFT)
+    host.call(["strace", "-o", "/dev/null", "-e", "inject=renameat:signal=KILL", HUTCH, "apply", "d"], check=-9)
+    wait_until(lambda: list(host.project.iterdir()) == [mine], 5)
+    host.hutch("apply", "d")
+    assert mine.read_text() == "mine" and host.path("file").read_text() == "new\n"

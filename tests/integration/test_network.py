@@ -271,7 +271,7 @@ def test_chaining_through_the_callers_proxy(host, curl):
 def test_the_gateway_starts_late_is_confined_and_its_crash_closes_the_network(host):
     serve(host, Web, port=80)
     process = host.start(f"while read x; do {CURL} allowed.test; echo =$?; done", *ALLOW, bufsize=1)
-    assert len(children(process.pid)) == 1
+    assert not [pid for pid in children(process.pid) if "gateway" in processes()[pid]]
     process.stdin.write("\n")
     assert process.stdout.readline() == "hello=0\n"
     (gateway,) = [pid for pid in children(process.pid) if "gateway" in processes()[pid]]
@@ -286,7 +286,7 @@ def test_the_gateway_dies_with_the_supervisor(host):
     before = set(processes())
     process = host.start("getent hosts allowed.test; read x", *ALLOW)
     process.stdout.readline()
-    assert len(children(process.pid)) == 2
+    assert [pid for pid in children(process.pid) if "gateway" in processes()[pid]]
     process.kill()
     wait_until(lambda: set(processes()) <= before)
 

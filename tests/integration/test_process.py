@@ -121,11 +121,11 @@ def test_exit_statuses(host):
 
 
 def test_a_command_outside_the_view_names_the_flag_or_profile_that_shows_it(host):
-    tool = host.script("~/bin/tool", "echo ran")
+    host.script("~/bin/tool", "echo ran")
     host.script("~/.cargo/bin/crate", "echo ran")
     host.env["PATH"] += f":{host.home}/bin:{host.home}/.cargo/bin"
-    assert f"--ro {tool}" in host.hutch("run", "tool", check=127).stderr
-    assert host.hutch("run", "--ro", tool, "tool").stdout == "ran\n"
+    assert "--program tool" in host.hutch("run", "tool", check=127).stderr
+    assert host.hutch("run", "--program", "tool", "tool").stdout == "ran\n"
     assert "-p rust" in host.hutch("run", "crate", check=127).stderr
     assert host.hutch("run", "-p", "rust", "crate").stdout == "ran\n"
 

@@ -1,8 +1,10 @@
 import json
+import re
 import threading
 
 import pytest
 
+from agents import VARIABLES
 from servers import Web, certificate, serve
 
 SECRET = "fake-secret-1234"
@@ -136,3 +138,52 @@ def test_the_command_cannot_steer_a_secret_command(host):
 def test_plain_http_to_another_host_and_a_missing_secret_are_refused(host):
     assert "https" in host.refusal(*relay(host, "http://allowed.test"))
     assert "UNSET is not set" in host.refusal(*relay(host, "https://allowed.test", '{ env = "UNSET" }'))
+
+
+def test_the_plan_says_where_the_secret_comes_from_in_ordinary_numbers(host):
+    flags = (*relay(host, "https://allowed.test", '{ command = ["echo", "a b"] }'), "--cpus", "128")
+    assert "echo 'a b'" in host.hutch("plan", *flags).stdout and "cpus  128\n" in host.hutch("plan", *flags).stdout
+    assert host.plan(*flags)["network"]["relays"][0]["secret"]["command"][1:] == ["a b"]
+    assert '"cpus":128,' in host.hutch("plan", "--json", *flags).stdout
+    host.report("true")
+    assert re.search(r'"setup_ms":[\d.]+,', (host.root / "report.json").read_text())
+
+
+@pytest.mark.parametrize("agent", VARIABLES)
+def test_an_agents_relay_follows_the_callers_base_url(host, agent):
+    key, url, _ = VARIABLES[agent]
+    host.env.update({key: SECRET, url: "https://gateway.example/llm/"})
+    assert [one["upstream"] for one in host.plan("-p", agent)["network"]["relays"]] == ["https://gateway.example:443/llm"]
+    host.env[url] = "http://gateway.example"
+    assert f"use https for your {url}" in host.refusal("-p", agent)
+
+
+def test_a_subscribers_own_credential_stands(host):
+    server = serve(host, Web, "127.0.0.1")
+    host.env.update(ANTHROPIC_API_KEY=SECRET, ANTHROPIC_BASE_URL=f"http://127.0.0.1:{server.port}")
+    call = 'curl -sSf -d x -H "{}" $ANTHROPIC_BASE_URL/v1/messages'
+    own, stand_in = call.format("Authorization: Bearer own"), call.format("x-api-key: $ANTHROPIC_API_KEY")
+    host.run(f"{own}; {stand_in}", "-p", "claude")
+    del host.env["ANTHROPIC_API_KEY"]
+    host.run(own, "-p", "claude")
+    host.env["ANTHROPIC_AUTH_TOKEN"] = SECRET
+    host.run(call.format("Authorization: Bearer $ANTHROPIC_AUTH_TOKEN"), "-p", "claude")
+    seen = [(request[2]["Authorization"], request[2]["x-api-key"]) for request in server.requests]
+    assert seen == [("Bearer own", None), (None, SECRET), ("Bearer own", None), (f"Bearer {SECRET}", None)]
+
+
+def test_an_own_credential_is_no_way_past_deny(host):
+    server = serve(host, Web, "127.0.0.1")
+    host.env.update(ANTHROPIC_API_KEY=SECRET, ANTHROPIC_BASE_URL=f"http://127.0.0.1:{server.port}")
+    call = 'curl -sSf -d x -H "x-api-key: {}" $ANTHROPIC_BASE_URL/v1/messages'
+    assert not host.can(call.format("own"), "-p", "claude", "--deny", "*") and not server.requests
+    assert host.can(call.format("$ANTHROPIC_API_KEY"), "-p", "claude", "--deny", "*")
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_codex_signed_in_with_chatgpt_gets_no_relay(host, inside):
+    host.env["OPENAI_API_KEY"] = SECRET
+    assert "hutch" in host.out("cat ~/.codex/config.toml", "-p", "codex")
+    sign_in = """mkdir -p ~/.codex; echo '{"tokens": {"refresh_token": "x"}}' > ~/.codex/auth.json"""
+    host.run(sign_in, "-p", "codex") if inside else host.sh(sign_in)
+    assert "hutch" not in host.out("cat ~/.codex/config.toml; echo $OPENAI_API_KEY", "-p", "codex")

@@ -26,7 +26,10 @@ std::vector<Flags> candidates_for(const std::string& program, const std::string&
   std::vector<Flags> candidates;
   for (const auto& built_in : config::built_in_profiles()) {
     const auto profile = config::parse_profile({.name = std::string(built_in.name), .text = std::string(built_in.text)});
-    const auto names_it = [&](const Setting& setting) { return setting.key == Key::program && setting.value == program; };
+    const auto names_it = [&](const Setting& setting) {
+      const bool grants_it = setting.key == Key::ro && setting.value.starts_with("~/") && Path(found).is_within(facts.caller.home / setting.value.substr(2));
+      return grants_it || (setting.key == Key::program && setting.value == program);
+    };
     if (std::ranges::any_of(profile.settings, names_it)) candidates.push_back({Setting::flag(Key::profile, profile.name)});
   }
   candidates.push_back({Setting::flag(Key::program, program)});

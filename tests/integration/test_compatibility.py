@@ -1,0 +1,88 @@
+"""What each release stored and printed, in tests/compatibility, opens and holds in this one."""
+
+import json
+import re
+
+import pytest
+
+from harness import SOURCE, Host, with_mounts
+from runners import Runner
+
+
+@pytest.fixture(params=sorted((SOURCE / "tests/compatibility").glob("*.tar.gz")), ids=lambda path: path.name)
+def old(request, tmp_path_factory):
+    """The machine that the release left. Its commands see it at the path that it had then."""
+    mount = tmp_path_factory.mktemp("c")
+    host = Host(mount / "fixture")
+    host.call(["tar", "xpzf", request.param, "-C", host.root])
+    host.prefix = with_mounts(f"mount --bind {mount} /mnt; cd /mnt/fixture/home/project")
+    host.env.update(HOME="/mnt/fixture/home", MODEL_KEY="fake")
+    yield host
+    host.close()
+
+
+def stored(host, name):
+    return json.loads(host.path(f"~/{name}.json").read_text())
+
+
+def assert_has_fields(new, old, place="."):
+    """Every field is still there, with a value of the same type."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert key in new, place + key
+            assert_has_fields(new[key], value, f"{place}{key}.")
+    elif isinstance(old, list) and old and isinstance(old[0], dict):
+        assert set().union(*old) <= set().union(*new), place
+    else:
+        assert type(new) is type(old) or {type(new), type(old)} == {int, float}, place
+
+
+def test_commands_and_flags_remain(old):
+    for command, text in stored(old, "help").items():
+        assert set(re.findall(r" --?[a-zC][a-z-]*[ ,]", text)) <= set(re.findall(r" --?[a-zC][a-z-]*[ ,]", old.hutch(command, "--help").stdout))
+
+
+def test_profiles_mean_the_same_and_plan_and_report_keep_their_fields(old):
+    then, now = stored(old, "plan"), old.plan("-p", "every-key")
+    assert_has_fields(now, then)
+    assert (now["version"], now["base"], now["limits"]["memory"]) == (then["version"], then["base"], then["limits"]["memory"])
+    assert all(now["network"][key] == then["network"][key] for key in then["network"] if key != "relays")
+    # The rest depends on the machine.
+    assert all(grant in now["grants"] for grant in then["grants"] if grant["path"].startswith("/mnt/"))
+    old.run("getent ahostsv4 c.example || true", "-p", "every-key", "--report", "~/now.json")
+    assert_has_fields(stored(old, "now"), stored(old, "report"))
+    assert stored(old, "now")["denied"] == stored(old, "report")["denied"]
+
+
+def test_copies_of_its_built_in_profiles_still_run(old):
+    old.env.update(OPENAI_API_KEY="fake")
+    for path in old.path("~/built-in").iterdir():
+        assert old.out("echo ran", "-p", f"~/built-in/{path.name}") == "ran"
+
+
+def test_state_opens_whole_and_its_old_mount_points_go(old):
+    assert old.out("cat ~/.cache/tool/file", "-p", "every-key") == "kept"
+    old.write("~/.claude/settings.json", '{"model": "mine"}')
+    assert json.loads(old.out("cat ~/.claude/settings.json", "-p", "claude")) == {"theme": "light", "model": "mine"}
+    for agent in ("claude", "codex", "gemini"):
+        assert old.out(f"cat ~/.{agent}/history; find ~/.{agent} -type f -empty", "-p", agent) == "kept"
+
+
+def test_a_draft_shows_continues_and_lands(old):
+    assert re.findall(r"^ (\w+) +(\w+) ", old.hutch("diff", "--stat", "d").stdout, re.M)[:3] == [
+        ("new", "added"),
+        ("changed", "changed"),
+        ("deleted", "deleted"),
+    ]
+    assert old.out("cat changed; ls deleted || true", "--draft", "--name", "d") == "new"
+    # Unpacking gave the other two new inodes, which is rightly a conflict.
+    old.hutch("apply", "d", "added")
+    assert old.path("added").read_text() == "new\n"
+
+
+def test_the_runners_store_opens_whole(old):
+    old.prefix, old.env["HOME"] = [], str(old.home)
+    runner, events = Runner(old), stored(old, "events")
+    assert runner.events()[: len(events)] == events
+    assert runner.call("GET", "/v1/agents/a")["state"] == "lost"
+    assert runner.open("POST", "/v1/agents/a/messages", {"to": "a"}, key="once").headers["Idempotent-Replayed"]
