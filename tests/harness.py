@@ -157,7 +157,10 @@ class Host:
         """Whether the script succeeds inside. Any failure but one that says `denial` fails the test."""
         result = self.run(f"sh -ec {shlex.quote(script)} >&2 && echo 0 || echo $?", *flags, **options)
         status = int(result.stdout)
-        assert status == 0 or (status < 126 or status == 128) and re.search(denial, result.stderr), (status, result.stderr)
+        assert status == 0 or (status < 126 or status == 128) and re.search(denial, result.stderr), (
+            status,
+            result.stderr,
+        )
         return status == 0
 
     def start(self, script, *flags, **options):

@@ -26,6 +26,8 @@ def certificate(host, name):
             f"/CN={name}",
             "-addext",
             f"subjectAltName=DNS:{name}",
+            "-addext",
+            "basicConstraints=critical,CA:FALSE",
             "-out",
             cert,
             "-keyout",

@@ -41,7 +41,8 @@ void announce(const Invocation& invocation, pid_t child, int network) {
   }
   if (const sys::Fd info(invocation.info_fd); info)
     sys::write_all(info.get(), sys::format("{{\n    {}\n}}\n", sys::join(members, ",\n    ")));
-  if (invocation.status_fd >= 0) sys::write_all(invocation.status_fd, sys::format("{{ {} }}\n", sys::join(members, ", ")));
+  if (invocation.status_fd >= 0)
+    sys::write_all(invocation.status_fd, sys::format("{{ {} }}\n", sys::join(members, ", ")));
   if (const sys::Fd block(invocation.map_block_fd); block) {
     char byte = 0;
     sys::attempt(::read, block.get(), &byte, 1);
@@ -50,8 +51,7 @@ void announce(const Invocation& invocation, pid_t child, int network) {
 
 int await_status(const ipc::Channel& channel, sys::Child first) {
   auto news = channel.receive();
-  if (const auto* failure = news ? news->as<ipc::Failure>() : nullptr)
-    throw failure->error();
+  if (const auto* failure = news ? news->as<ipc::Failure>() : nullptr) throw failure->error();
   if (const auto* exited = news ? news->as<ipc::Exited>() : nullptr) {
     first.abandon();  // The reaper stays for as long as the command's children do.
     return exited->wait_status;
@@ -77,8 +77,7 @@ int launch(Invocation& invocation) {
   sandbox->spawner.close();
   sys::close_others({sandbox->channel.fd(), first.pidfd(), invocation.status_fd});
   const int status = sys::shell_status(await_status(sandbox->channel, std::move(first)));
-  if (invocation.status_fd >= 0)
-    sys::write_all(invocation.status_fd, sys::format("{{ \"exit-code\": {} }}\n", status));
+  if (invocation.status_fd >= 0) sys::write_all(invocation.status_fd, sys::format("{{ \"exit-code\": {} }}\n", status));
   return status;
 }
 
@@ -106,18 +105,22 @@ std::string in_bubblewraps_words(const sys::Error& error, const plan::Plan& plan
   const std::string reason = std::strerror(error.code());
   switch (error.fault()) {
     case sys::Fault::mount_proc:
-      return sys::format("Can't mount proc on /newroot{}: {}", std::ranges::find(plan.view.steps, plan::MountStep::Kind::proc, &plan::MountStep::kind)->target, reason);
+      return sys::format(
+          "Can't mount proc on /newroot{}: {}",
+          std::ranges::find(plan.view.steps, plan::MountStep::Kind::proc, &plan::MountStep::kind)->target, reason);
     case sys::Fault::id_map:
       return "setting up uid map: " + reason;
     case sys::Fault::loopback:
       return "loopback: Failed RTM_NEWADDR: " + reason;
     case sys::Fault::namespaces:
-      return error.code() == EPERM ? "No permissions to create a new namespace; `hutch doctor` says why" : "Creating new namespace failed: " + reason;
+      return error.code() == EPERM ? "No permissions to create a new namespace; `hutch doctor` says why"
+                                   : "Creating new namespace failed: " + reason;
     case sys::Fault::exec:
       return sys::format("execvp {}: {}", plan.direct->program, reason);
     default:
       // The rest differ from ours only in spelling.
-      return replaced(replaced(error.what(), "cannot ", "Can't "), ": " + sys::describe_errno(error.code()), ": " + reason);
+      return replaced(replaced(error.what(), "cannot ", "Can't "), ": " + sys::describe_errno(error.code()),
+                      ": " + reason);
   }
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "bwrap/translate.h"
-
 #include "sys/error.h"
 
 namespace hutch::bwrap {

@@ -67,7 +67,8 @@ void unset_variable(State& state, const std::string& name) {
 
 void add_filter(State& state, const std::string& fd, bool single) {
   if (!state.command.filters.empty() && state.single_filter != single) {
-    throw sys::Error(sys::format("{} cannot be combined with {}", state.option, single ? "--add-seccomp-fd" : "--seccomp"));
+    throw sys::Error(
+        sys::format("{} cannot be combined with {}", state.option, single ? "--add-seccomp-fd" : "--seccomp"));
   }
   if (single && !state.command.filters.empty())
     state.invocation.warnings.emplace_back("Only the last --seccomp option will take effect");
@@ -237,7 +238,8 @@ void read_options(State& state, std::deque<std::string>& words, bool from_file, 
     if (option == options().end()) throw sys::Error("Unknown option " + state.option);
     const long count = option->values.empty() ? 0 : std::ranges::count(option->values, ' ') + 1;
     if (std::ssize(words) < count) {
-      throw sys::Error(sys::format("{} takes {}", state.option, std::array{"an argument", "two arguments", "three arguments"}.at(count - 1)));
+      throw sys::Error(sys::format("{} takes {}", state.option,
+                                   std::array{"an argument", "two arguments", "three arguments"}.at(count - 1)));
     }
     const Strings values(words.begin(), words.begin() + count);
     words.erase(words.begin(), words.begin() + count);

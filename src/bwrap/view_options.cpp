@@ -97,8 +97,7 @@ plan::View ViewOptions::finish(bool own_pids) {
     for (const std::string& name : is_proc ? Strings{"sys", "sysrq-trigger", "irq", "bus"} : Strings{}) {
       // Root could change the kernel through these without any capability.
       const bool exposed = ::access(("/proc/" + name).c_str(), W_OK) == 0 || (name == "sys" && ::geteuid() == 0);
-      if (exposed)
-        view.steps.push_back({.kind = Kind::rebind, .target = target / name, .read_only = true});
+      if (exposed) view.steps.push_back({.kind = Kind::rebind, .target = target / name, .read_only = true});
     }
   }
   return view;

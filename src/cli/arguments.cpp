@@ -18,7 +18,8 @@ constexpr int first_long_code = 256;
   for (const auto& option : options) flags.push_back(sys::format("--{}", option.flag));
   const std::string flag = word.substr(0, word.find('='));
   if (sys::contains(flags, flag)) throw sys::Error(flag + " takes no value; remove it");
-  throw sys::Error(sys::format("unknown option {}; did you mean {}? `hutch {} --help` lists them", flag, sys::nearest(flag, flags), command.name));
+  throw sys::Error(sys::format("unknown option {}; did you mean {}? `hutch {} --help` lists them", flag,
+                               sys::nearest(flag, flags), command.name));
 }
 
 // The option that getopt has just found.
@@ -96,7 +97,8 @@ Arguments parse_arguments(const Command& command, std::span<char*> words) {
 }
 
 std::string usage_of(const Command& command) {
-  std::string text = sys::format("usage: hutch {} [OPTIONS] {}\n\n{}\n\n", command.name, command.operands, command.help);
+  std::string text =
+      sys::format("usage: hutch {} [OPTIONS] {}\n\n{}\n\n", command.name, command.operands, command.help);
   for (const auto& option : options_of(command)) {
     std::string line = option.letter != 0 ? sys::format("{}{}, --", "  -", option.letter) : "      --";
     line += sys::format("{} {}", option.flag, option.value_name);

@@ -45,16 +45,16 @@ void print_stat(const Draft& from, const std::vector<Change>& changes, const std
     added += patch != nullptr ? patch->added : 0;
     removed += patch != nullptr ? patch->removed : 0;
     const std::string size = patch == nullptr ? ""
-                             : patch->binary
-                                 ? "binary"
-                                 : sys::format("+{} -{}", patch->added, patch->removed);
+                             : patch->binary  ? "binary"
+                                              : sys::format("+{} -{}", patch->added, patch->removed);
     rows.push_back({!change.host      ? "new"
                     : !change.drafted ? "deleted"
                                       : "changed",
                     change.path, size, history::objection_to(from, change, {}).value_or("")});
   }
   print_table(rows, " ");
-  print_line(sys::format(" {} changed, {}(+), {}(-)", sys::counted(rows.size(), "file"), sys::counted(added, "insertion"), sys::counted(removed, "deletion")));
+  print_line(sys::format(" {} changed, {}(+), {}(-)", sys::counted(rows.size(), "file"),
+                         sys::counted(added, "insertion"), sys::counted(removed, "deletion")));
 }
 
 }  // namespace
@@ -119,11 +119,13 @@ int apply_command(const Arguments& arguments) {
   }
   for (const auto& refusal : applied.refusals) sys::tell(refusal);
   if (!applied.refusals.empty()) {
-    throw sys::Error(sys::format("nothing was changed; to land only some paths: hutch apply {} PATH...", sys::shell_word(from.name)));
+    throw sys::Error(sys::format("nothing was changed; to land only some paths: hutch apply {} PATH...",
+                                 sys::shell_word(from.name)));
   }
   print_line(sys::format("applied {} to {}", sys::counted(applied.files, "file"), from.project));
   if (!applied.replaced.empty())
-    print_line(sys::format("what they replaced is in {} until: hutch discard {}", applied.replaced, sys::shell_word(from.name)));
+    print_line(sys::format("what they replaced is in {} until: hutch discard {}", applied.replaced,
+                           sys::shell_word(from.name)));
   return 0;
 }
 

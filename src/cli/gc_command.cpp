@@ -6,9 +6,9 @@
 #include "cli/output.h"
 #include "images/id_maps.h"
 #include "images/store.h"
+#include "plan/state_paths.h"
 #include "planner/process/containers.h"
 #include "supervisor/registry/footprints.h"
-#include "plan/state_paths.h"
 #include "supervisor/registry/registry.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -25,7 +25,8 @@ struct ProjectState {
 void forget(const config::Setting& setting, const config::Caller& caller, const std::vector<supervisor::Record>& live) {
   const sys::Path path = sys::HostFiles().resolve(sys::join_path(caller.directory, setting.value)).path;
   if (std::ranges::count(supervisor::writable_before(caller.state_directory), path) == 0)
-    throw sys::Error(sys::format("no run is on record as able to write {}; name the directory as hutch's message did", path));
+    throw sys::Error(
+        sys::format("no run is on record as able to write {}; name the directory as hutch's message did", path));
   if (std::ranges::count(live, path.text(), &supervisor::Record::project) > 0)
     throw sys::Error(sys::format("a sandbox can still write {}; stop it first", path));
   supervisor::forget_writable(caller.state_directory, path);
@@ -48,7 +49,8 @@ void collect_images(const ProjectState& state, bool remove, const config::Caller
   if (!sys::try_lstat(store)) return;
   const sys::Fd lock = remove ? images::lock_store(sys::parent_path(store)) : sys::Fd();
   images::run_fully_mapped(planner::find_subordinate_ids(sys::HostFiles(), caller), [&] {
-    const std::string what = sys::format("the image store of {} ({})", state.project, size_text(sys::disk_usage(store)));
+    const std::string what =
+        sys::format("the image store of {} ({})", state.project, size_text(sys::disk_usage(store)));
     if (remove) sys::remove_tree(store);
     print_line(remove ? "removed " + what : sys::format("kept {}; --images removes it", what));
   });
@@ -65,7 +67,8 @@ int gc_command(const Arguments& arguments) {
   if (arguments.has("forget")) return 0;
   for (const auto& path : supervisor::writable_before(caller.state_directory)) {
     // Its parent must be there, or it may only be on a disk that is not mounted.
-    if (!sys::try_lstat(path) && errno == ENOENT && !sys::try_list_directory(path.parent()).empty()) supervisor::forget_writable(caller.state_directory, path);
+    if (!sys::try_lstat(path) && errno == ENOENT && !sys::try_list_directory(path.parent()).empty())
+      supervisor::forget_writable(caller.state_directory, path);
   }
   const auto swept = registry.sweep(SIZE_MAX);
   for (const auto& name : swept.removed) print_line(sys::format("removed what the crashed run {} left", name));

@@ -3,11 +3,11 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "config/quantities.h"
 #include "inspect/audit.h"
 #include "inspect/features.h"
 #include "inspect/launch_time.h"
 #include "inspect/mount_table.h"
-#include "config/quantities.h"
 #include "plan/json.h"
 #include "sys/files.h"
 
@@ -43,11 +43,15 @@ void add_rows(const inspect::ProfileAudit& audit, std::vector<Strings>& rows) {
     rows.push_back({audit.profile, "skipped", audit.skipped});
     return;
   }
-  rows.push_back({audit.profile, audit.ok() ? "ok" : "FAILED",
-                  sys::format("{} in {}", sys::counted(audit.entries, "entry", "entries"), ms_text(audit.milliseconds))});
+  rows.push_back(
+      {audit.profile, audit.ok() ? "ok" : "FAILED",
+       sys::format("{} in {}", sys::counted(audit.entries, "entry", "entries"), ms_text(audit.milliseconds))});
   for (const auto& found : audit.endpoints) {
-    const std::string verdict = found.granted ? "granted"
-                                              : sys::format("{}{}; to remove it: --hide {}", "not granted, and Landlock ", found.blocked ? "still blocks it" : "does not block it", sys::shell_word(found.path));
+    const std::string verdict =
+        found.granted
+            ? "granted"
+            : sys::format("{}{}; to remove it: --hide {}", "not granted, and Landlock ",
+                          found.blocked ? "still blocks it" : "does not block it", sys::shell_word(found.path));
     rows.push_back({"", found.is_socket ? "socket" : "FIFO", sys::format("{}: {}", found.path, verdict)});
   }
   for (const auto& path : audit.unlisted) rows.push_back({"", "unlisted", path + " can be entered but not listed"});
@@ -76,18 +80,18 @@ int doctor_command(const Arguments& arguments) {
     rows.push_back({check.ok ? "ok" : check.required ? "FAILED" : "missing", check.id, check.detail});
     if (!check.ok) rows.push_back({"", "", "-> " + check.remedy});
   }
-  rows.push_back(
-      {launch.ok ? "ok" : "FAILED", "launch",
-       launch.ok ? sys::format("{} with {}", ms_text(launch.setup_ms), sys::counted(launch.mounts, "mount")) : launch.problem});
+  rows.push_back({launch.ok ? "ok" : "FAILED", "launch",
+                  launch.ok ? sys::format("{} with {}", ms_text(launch.setup_ms), sys::counted(launch.mounts, "mount"))
+                            : launch.problem});
   for (const auto& remedy : launch.remedies) rows.push_back({"", "", "-> " + remedy});
   json::value bubblewrap;
   if (peer) {
     bubblewrap = {{"version", json_text(peer->version)},
                   {"setup_ms", peer->milliseconds ? json::value(*peer->milliseconds) : json::value()},
                   {"advice", json_text(peer->advice)}};
-    rows.push_back(
-        {"", "bubblewrap",
-         sys::format("{}: {}", peer->version, peer->milliseconds ? ms_text(*peer->milliseconds) : "no launch within 5 s")});
+    rows.push_back({"", "bubblewrap",
+                    sys::format("{}: {}", peer->version,
+                                peer->milliseconds ? ms_text(*peer->milliseconds) : "no launch within 5 s")});
     if (!peer->advice.empty()) rows.push_back({"", "", "-> " + peer->advice});
   }
   print_listing(arguments.has("json"),
@@ -115,9 +119,9 @@ int audit_command(const Arguments& arguments) {
   const inspect::Audit audit = inspect::audit(arguments.settings, config::Caller::current(), show_progress);
   show_progress("");
   json::array profiles;
-  std::vector<Strings> rows{
-      {"the host", "",
-       sys::format("{} in {}", sys::counted(audit.baseline_entries, "entry", "entries"), ms_text(audit.baseline_milliseconds))}};
+  std::vector<Strings> rows{{"the host", "",
+                             sys::format("{} in {}", sys::counted(audit.baseline_entries, "entry", "entries"),
+                                         ms_text(audit.baseline_milliseconds))}};
   for (const auto& profile : audit.profiles) {
     profiles.push_back(receipt_of(profile));
     add_rows(profile, rows);

@@ -4,12 +4,12 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "config/quantities.h"
+#include "ipc/streams.h"
 #include "plan/json.h"
 #include "plan/names.h"
-#include "ipc/streams.h"
-#include "supervisor/terminal/foreground.h"
 #include "supervisor/registry/registry.h"
 #include "supervisor/summary.h"
+#include "supervisor/terminal/foreground.h"
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -24,7 +24,8 @@ ipc::Received ask(const std::string& name, const ipc::Message& request) {
   const ipc::Channel supervisor = open_registry().connect(name);
   supervisor.send(request);
   auto answer = supervisor.receive();
-  if (!answer) throw sys::Error(sys::format("the sandbox {} ended, or refused a caller from another user namespace", name));
+  if (!answer)
+    throw sys::Error(sys::format("the sandbox {} ended, or refused a caller from another user namespace", name));
   if (answer->as<Answer>() == nullptr) throw sys::Error(sys::format("the sandbox {} is ending", name));
   return std::move(*answer);
 }
@@ -63,8 +64,7 @@ int exec_command(const Arguments& arguments) {
   if (command.empty()) throw sys::Error("usage: hutch exec NAME [--] COMMAND...");
   ipc::check_streams({0, 1, 2});
   const std::vector<int> inherited = ipc::pipes_named_in(command);
-  const ipc::Channel spawner(
-      std::move(ask<ipc::Attached>(arguments.operands[0], ipc::Attach{}).descriptors.at(0)));
+  const ipc::Channel spawner(std::move(ask<ipc::Attached>(arguments.operands[0], ipc::Attach{}).descriptors.at(0)));
   sys::EventLoop loop;
   supervisor::Foreground foreground(loop);
   foreground.start(spawner, {.arguments = command, .inherited = inherited});
@@ -82,7 +82,8 @@ int logs_command(const Arguments& arguments) {
   const std::string path = registry.log_path(name);
   const sys::Fd older = sys::try_open(AT_FDCWD, path + ".1", O_RDONLY);
   sys::Fd current = sys::try_open(AT_FDCWD, path, O_RDONLY);
-  if (!current) throw sys::Error(sys::format("there is no log for {}; only a sandbox started with --detach has one", name));
+  if (!current)
+    throw sys::Error(sys::format("there is no log for {}; only a sandbox started with --detach has one", name));
   if (older) copy_log(older.get());
   for (;;) {
     const bool more_may_come = arguments.has("follow") && registry.is_live(name);

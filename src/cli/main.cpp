@@ -14,7 +14,8 @@ namespace {
 int print_help(const std::vector<Command>& commands) {
   print(
       "hutch runs a command in a rootless sandbox that has the project, the hosts you allow, and nothing "
-      "else.\n\nusage: hutch [OPTIONS OF run] AGENT [ARGS...]    such as: hutch claude\n       hutch COMMAND [OPTIONS]\n\n");
+      "else.\n\nusage: hutch [OPTIONS OF run] AGENT [ARGS...]    such as: hutch claude\n       hutch COMMAND "
+      "[OPTIONS]\n\n");
   std::vector<Strings> rows;
   for (const auto& command : commands) {
     if (!command.help.empty()) rows.push_back({std::string(command.name), std::string(command.help)});
@@ -33,19 +34,22 @@ int run_short_form(const std::vector<Command>& commands, std::span<char*> words)
   const std::string& name = arguments.operands[0];
   Strings names;
   for (const auto& command : commands) names.emplace_back(command.name);
-  if (sys::contains(names, name)) throw sys::Error(sys::format("the options of a command go after its name: hutch {} OPTIONS", name));
+  if (sys::contains(names, name))
+    throw sys::Error(sys::format("the options of a command go after its name: hutch {} OPTIONS", name));
 
   const auto caller = config::Caller::current();
   const Strings profiles = config::profile_names(caller);
   if (sys::contains(profiles, name)) {
     const Strings command = config::command_of(name, caller);
     if (!command.empty()) return short_command(arguments, command);
-    throw sys::Error(sys::format("the profile {0} has no command; to run one with it: hutch run -p {0} -- COMMAND", sys::shell_word(name)));
+    throw sys::Error(sys::format("the profile {0} has no command; to run one with it: hutch run -p {0} -- COMMAND",
+                                 sys::shell_word(name)));
   }
   for (const auto& built_in : config::built_in_profiles()) {
     if (!config::parse_profile({.text = std::string(built_in.text)}).command.empty()) names.emplace_back(built_in.name);
   }
-  throw sys::Error(sys::format("unknown command '{}'; did you mean {}? To sandbox a program: hutch run -- {}", name, sys::nearest(name, names), sys::shell_word(name)));
+  throw sys::Error(sys::format("unknown command '{}'; did you mean {}? To sandbox a program: hutch run -- {}", name,
+                               sys::nearest(name, names), sys::shell_word(name)));
 }
 
 // `all` starts with hutch's own name.

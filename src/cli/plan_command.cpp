@@ -1,8 +1,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "planner/make_plan.h"
-
 #include "plan/json.h"
+#include "planner/make_plan.h"
 #include "settings/refresh.h"
 
 namespace hutch::cli {
@@ -24,17 +23,19 @@ std::vector<Strings> network_rows(const plan::NetworkPlan& network) {
     rows.push_back({"allow", rule.text() + (rule.port == 0 ? " (80, 443)" : ""), rule.origin});
   for (const auto& range : network.rules.addresses) rows.push_back({"address", range.text()});
   for (const auto& listener : network.listeners) {
-    if (listener.role == Listener::Role::host_port && listener.address.is_v4()) rows.push_back({"host port", std::to_string(listener.port)});
-    if (listener.on_host())
-      rows.push_back({"publish", sys::format("{}:{}", listener.port, listener.target)});
+    if (listener.role == Listener::Role::host_port && listener.address.is_v4())
+      rows.push_back({"host port", std::to_string(listener.port)});
+    if (listener.on_host()) rows.push_back({"publish", sys::format("{}:{}", listener.port, listener.target)});
   }
-  for (const uint16_t port : network.callback_ports) rows.push_back({"publish", sys::format("{}, while something inside listens on it", port)});
+  for (const uint16_t port : network.callback_ports)
+    rows.push_back({"publish", sys::format("{}, while something inside listens on it", port)});
   for (const auto& quiet : network.quiet) rows.push_back({"quiet", quiet.text(), quiet.rule.origin});
   if (!network.log.empty()) rows.push_back({"log", network.log});
   for (const auto& relay : network.relays) {
     rows.push_back({"relay", plan::upstream_url(relay), relay.origin.text});
     rows.push_back({"", sys::format("  {} from {}", relay.header, plan::describe_source(relay.secret))});
-    if (relay.own_credential == plan::Relay::OwnCredential::passed_on) rows.push_back({"", "  or the command's own credential"});
+    if (relay.own_credential == plan::Relay::OwnCredential::passed_on)
+      rows.push_back({"", "  or the command's own credential"});
     if (!relay.ca_file.empty()) rows.push_back({"", "  trusting " + relay.ca_file.text()});
     for (const auto& route : relay.routes) rows.push_back({"", "  " + route.text()});
   }
@@ -69,7 +70,8 @@ std::vector<Strings> import_rows(const plan::Plan& plan, const config::Caller& c
     if (import.files.empty()) continue;
     rows.push_back({caller.shown(import.target), sys::counted(import.files.size(), "file"), import.origin.text});
     for (const auto& file : import.files) {
-      for (const auto& secret : file.withheld) rows.push_back({"  withheld", sys::format("{}: {}", caller.shown(file.target), secret)});
+      for (const auto& secret : file.withheld)
+        rows.push_back({"  withheld", sys::format("{}: {}", caller.shown(file.target), secret)});
     }
   }
   return rows;
@@ -81,12 +83,16 @@ void print_plan(const plan::Plan& plan, const config::Caller& caller) {
   std::vector<Strings> rows;
   for (const auto& step : plan.view.steps) {
     const bool is_moved = step.purpose == plan::Purpose::socket && step.source != step.target;
-    const std::string from = step.kind == plan::MountStep::Kind::symlink ? step.content : is_moved ? step.source.text() : "";
-    rows.push_back({plan::access_of(step), std::string(name_of(step.purpose)), caller.shown(step.target) + (from.empty() ? "" : " -> " + from), step.origin.text});
+    const std::string from = step.kind == plan::MountStep::Kind::symlink ? step.content
+                             : is_moved                                  ? step.source.text()
+                                                                         : "";
+    rows.push_back({plan::access_of(step), std::string(name_of(step.purpose)),
+                    caller.shown(step.target) + (from.empty() ? "" : " -> " + from), step.origin.text});
   }
   print_section("files", std::exchange(rows, {}));
   print_section("imported", import_rows(plan, caller));
-  for (const auto& skipped : plan.skipped) rows.push_back({caller.shown(skipped.path), skipped.reason, skipped.origin.text});
+  for (const auto& skipped : plan.skipped)
+    rows.push_back({caller.shown(skipped.path), skipped.reason, skipped.origin.text});
   print_section("skipped", std::exchange(rows, {}));
   for (const auto& variable : plan.process.environment)
     rows.push_back({variable.name + (variable.passed ? " (passed)" : "=" + variable.value), variable.origin.text});
@@ -127,8 +133,11 @@ int profiles_command(const Arguments& arguments) {
   for (const auto& name : config::profile_names(caller)) {
     try {
       const config::Profile profile = config::parse_profile(config::find_profile(name, caller));
-      rows.push_back({name, profile.is_base ? "base" : profile.command.empty() ? "add-on" : "agent", profile.file.empty() ? "built in" : "yours",
-                      profile.description});
+      rows.push_back({name,
+                      profile.is_base           ? "base"
+                      : profile.command.empty() ? "add-on"
+                                                : "agent",
+                      profile.file.empty() ? "built in" : "yours", profile.description});
     } catch (const std::exception& error) {
       rows.push_back({name, "broken", "yours", error.what()});
     }

@@ -2,10 +2,10 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "ipc/streams.h"
 #include "planner/files/layout.h"
 #include "planner/make_plan.h"
 #include "planner/programs/advice.h"
-#include "ipc/streams.h"
 #include "supervisor/run.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -60,7 +60,9 @@ int detach(const plan::Plan& plan, RunRequest& request) {
 }  // namespace
 
 int run_command(const Arguments& arguments) {
-  RunRequest request{.command = arguments.operands, .inherited = ipc::pipes_named_in(arguments.operands), .quiet = arguments.has("quiet")};
+  RunRequest request{.command = arguments.operands,
+                     .inherited = ipc::pipes_named_in(arguments.operands),
+                     .quiet = arguments.has("quiet")};
   ipc::check_streams({0, 1, 2});
   const auto caller = config::Caller::current();
   const sys::HostFiles files;

@@ -6,9 +6,9 @@
 #include "config/merge.h"
 #include "config/profile.h"
 #include "config/quantities.h"
-#include "plan/installation.h"
 #include "ipc/runner_options.h"
 #include "ipc/wire.h"
+#include "plan/installation.h"
 #include "sys/files.h"
 
 namespace hutch::cli {
@@ -67,13 +67,15 @@ int serve_command(const Arguments& arguments) {
     if (const auto setting = arguments.get(flag)) into = parse(*setting);
   };
   ipc::ServeOptions options{.executable = sys::own_executable(),
-                                 .runtime_directory = directory("runtime-dir", caller.runtime_directory / "runner"),
-                                 .state_directory = directory("state-dir", caller.state_directory / "v1/runner"),
-                                 .broker = broker_options(arguments, std::nullopt)};
+                            .runtime_directory = directory("runtime-dir", caller.runtime_directory / "runner"),
+                            .state_directory = directory("state-dir", caller.state_directory / "v1/runner"),
+                            .broker = broker_options(arguments, std::nullopt)};
   for (const auto& setting : arguments.all("projects")) options.projects.push_back(existing_path(setting, S_IFDIR));
   if (options.projects.empty()) {
     if (sys::is_within(sys::real_path(caller.home).value_or(caller.home), caller.directory)) {
-      throw sys::Error(sys::format("serving from {} would offer all of your home directory to agents; name the projects with --projects DIR", caller.directory));
+      throw sys::Error(sys::format(
+          "serving from {} would offer all of your home directory to agents; name the projects with --projects DIR",
+          caller.directory));
     }
     options.projects = {caller.directory};
   }
@@ -81,7 +83,8 @@ int serve_command(const Arguments& arguments) {
     if (!sys::contains(config::profile_names(caller), setting.value))
       config::refuse_value(setting, "a name that `hutch profiles` lists");
     options.profiles.push_back(setting.value);
-    const config::Merged alone = config::merge_settings({config::Setting::flag(config::Key::profile, setting.value)}, caller);
+    const config::Merged alone =
+        config::merge_settings({config::Setting::flag(config::Key::profile, setting.value)}, caller);
     if (alone.base != "workspace") options.bases.push_back(setting.value);
   }
   if (sys::contains(options.profiles, "workspace")) options.bases.clear();
@@ -98,8 +101,8 @@ int serve_command(const Arguments& arguments) {
 
 int submit_command(const Arguments& arguments) {
   ipc::SubmitOptions options{.broker = broker_options(arguments, sys::get_env("NATS_URL")),
-                                  .project = arguments.get("project").value_or(config::Setting{}).value,
-                                  .command = arguments.operands};
+                             .project = arguments.get("project").value_or(config::Setting{}).value,
+                             .command = arguments.operands};
   if (options.broker.url.empty()) throw sys::Error("no broker is named; give --nats URL, or set NATS_URL");
   for (const auto& setting : arguments.all("profile")) options.profiles.push_back(setting.value);
   become_runner("submit", options);

@@ -17,7 +17,8 @@ Strings supervisor_arguments(const Host& host, const Policy& policy) {
     const std::string path = socket.host_path.starts_with('/')
                                  ? socket.host_path
                                  : sys::join_path(sys::current_directory(), socket.host_path);
-    words.push_back(socket.inside_path.empty() ? "--socket=" + path : sys::format("--socket-at={}={}", socket.inside_path, path));
+    words.push_back(socket.inside_path.empty() ? "--socket=" + path
+                                               : sys::format("--socket-at={}={}", socket.inside_path, path));
   }
   if (host.exec)
     words.insert(words.end(), {"--exec-wrapper=" + host.exec->wrapper, "--exec-killer=" + host.exec->killer});

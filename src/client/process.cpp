@@ -27,10 +27,14 @@ std::optional<Exit> Process::wait_for(Milliseconds limit) {
   const auto deadline = Clock::now() + std::min<Milliseconds>(limit, std::chrono::years(100));
   ipc::Session& session = state_->session;
   // Threads wait unlocked. When one has read the exit, init's hanging up wakes the others.
-  for (bool is_late = false;; is_late = !sys::wait_readable(fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) && Clock::now() >= deadline) {
+  for (bool is_late = false;;
+       is_late = !sys::wait_readable(fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) &&
+                 Clock::now() >= deadline) {
     const std::scoped_lock lock(state_->mutex);
-    while (!session.finished() && sys::wait_readable(fd(), Milliseconds(0))) client::at_edge([&] { return session.advance(); });
-    if (session.finished()) return client::exit_of(session.wait_status.value_or(0), session.start_error, session.warnings);
+    while (!session.finished() && sys::wait_readable(fd(), Milliseconds(0)))
+      client::at_edge([&] { return session.advance(); });
+    if (session.finished())
+      return client::exit_of(session.wait_status.value_or(0), session.start_error, session.warnings);
     if (is_late) return std::nullopt;
   }
 }

@@ -25,7 +25,7 @@ ipc::Spawn request_for(const Command& command, bool contained) {
 Result collect(const ipc::Channel& spawner, const ipc::Spawn& request, const RunOptions& options) {
   auto captured = client::at_edge([&] {
     return ipc::capture(spawner, request,
-                             {.input = options.input, .deadline = options.deadline, .max_bytes = options.max_output});
+                        {.input = options.input, .deadline = options.deadline, .max_bytes = options.max_output});
   });
   return {.exit = client::exit_of(captured.wait_status, std::move(captured.start_error), std::move(captured.warnings)),
           .output = std::move(captured.output),
@@ -35,7 +35,11 @@ Result collect(const ipc::Channel& spawner, const ipc::Spawn& request, const Run
 }
 
 Denial public_denial(const plan::Denial& denial) {
-  return {.host = denial.host, .port = denial.port, .count = denial.count, .reason = denial.refusal.explained(), .fix = denial.refusal.fix};
+  return {.host = denial.host,
+          .port = denial.port,
+          .count = denial.count,
+          .reason = denial.refusal.explained(),
+          .fix = denial.refusal.fix};
 }
 
 Report public_report(const ipc::Finished& finished) {
@@ -99,8 +103,7 @@ Process Sandbox::exec(const Command& command, const Streams& streams) const {
     const sys::Fd null = std::ranges::min(passed) < 0 ? sys::open_file("/dev/null", O_RDWR) : sys::Fd();
     for (int& fd : passed) fd = fd < 0 ? null.get() : fd;
     ipc::check_streams(passed);
-    auto process = std::make_unique<Process::State>(
-        ipc::Session(state_->spawner, request_for(command, false), passed));
+    auto process = std::make_unique<Process::State>(ipc::Session(state_->spawner, request_for(command, false), passed));
     process->session.await_start();
     return Process(std::move(process));
   });

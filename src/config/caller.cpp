@@ -14,8 +14,6 @@
 namespace hutch::config {
 namespace {
 
-
-
 // Reads the file itself, because a static program can't load the name service modules.
 void read_account(Caller& caller) {
   std::string text = sys::try_read_file("/etc/passwd", 64 * sys::mebibyte).value_or("");
@@ -87,7 +85,5 @@ Caller Caller::current() {
 std::string Caller::shown(const std::string& path) const {
   return !home.is_root() && sys::is_within(path, home) ? "~" + path.substr(home.text().size()) : path;
 }
-
-
 
 }  // namespace hutch::config

@@ -26,7 +26,9 @@ class ProfileSet {
     const ProfileText source = find_profile(reference, caller_, asking_file);
     const std::string identity = source.file.empty() ? source.name : source.file.text();
     if (sys::contains(open_, identity) || open_.size() >= max_include_depth) {
-      throw sys::Error(sys::format("profiles include each other in a cycle, or too deeply: {} -> {}; remove one include", sys::join(open_, " -> "), identity));
+      throw sys::Error(
+          sys::format("profiles include each other in a cycle, or too deeply: {} -> {}; remove one include",
+                      sys::join(open_, " -> "), identity));
     }
     if (const auto known = by_identity_.find(identity); known != by_identity_.end()) return *known->second;
     Loaded loaded{.profile = parse_profile(source)};
@@ -48,7 +50,8 @@ class ProfileSet {
       };
       if (!candidate.profile.is_base || std::ranges::any_of(all, extends_it)) continue;
       if (chosen != nullptr) {
-        throw sys::Error(sys::format("a run has one base, but both {} and {} are bases; name only one", chosen->profile.name, candidate.profile.name));
+        throw sys::Error(sys::format("a run has one base, but both {} and {} are bases; name only one",
+                                     chosen->profile.name, candidate.profile.name));
       }
       chosen = &candidate;
     }
@@ -81,8 +84,9 @@ const Claim<Value>& decide(std::string_view key, const std::vector<Claim<Value>>
     };
     if (std::ranges::any_of(claims, beats_it)) continue;
     if (has_winner && !same(winner->value, claim.value)) {
-      throw sys::Error(sys::format("{} and {} disagree about {}; set it once, or decide it in a profile that includes both",
-                                   winner->origin.text, claim.origin.text, key));
+      throw sys::Error(
+          sys::format("{} and {} disagree about {}; set it once, or decide it in a profile that includes both",
+                      winner->origin.text, claim.origin.text, key));
     }
     if (!std::exchange(has_winner, true) || claim.origin < winner->origin) winner = &claim;
   }
@@ -138,7 +142,8 @@ Merged merge_settings(const std::vector<Setting>& flags, const Caller& caller) {
     const Profile& profile = loaded.profile;
     if (!profile.file.empty()) merged.files.push_back(profile.file);
     for (const auto& setting : profile.settings) add(setting, &loaded);
-    for (const auto& relay : profile.relays) relays[relay.name].push_back({relay, Origin::profile(profile.name), &loaded});
+    for (const auto& relay : profile.relays)
+      relays[relay.name].push_back({relay, Origin::profile(profile.name), &loaded});
   }
   for (const auto& flag : flags) add(spelled_out(flag), nullptr);
 

@@ -7,8 +7,8 @@ namespace hutch::config {
 // Flags and profiles as one set of settings: lists added up, and each scalar decided.
 struct Merged {
   std::string base;
-  Strings profiles;  // Those that the caller named, and the base.
-  sys::Paths files;  // Every profile file that was read.
+  Strings profiles;               // Those that the caller named, and the base.
+  sys::Paths files;               // Every profile file that was read.
   std::vector<Setting> settings;  // Sorted, so that the order in which they were given leaves no trace.
   std::vector<std::pair<RelaySpec, Origin>> relays;  // Sorted by name.
 };

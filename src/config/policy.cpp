@@ -11,14 +11,16 @@
 namespace hutch::config {
 namespace {
 
-constexpr auto feature_names = std::to_array<std::string_view>({"network", "nested", "containers", "sockets", "devices"});
+constexpr auto feature_names =
+    std::to_array<std::string_view>({"network", "nested", "containers", "sockets", "devices"});
 constexpr auto view_names = std::to_array<std::string_view>({"system", "host"});
 
 template <class Enum>
 Enum parse_choice(const Setting& setting, std::span<const std::string_view> names) {
   const auto found = std::ranges::find(names, setting.value);
   if (found == names.end())
-    refuse_value(setting, sys::format("{} or {}", sys::join(Strings(names.begin(), names.end() - 1), ", "), names.back()));
+    refuse_value(setting,
+                 sys::format("{} or {}", sys::join(Strings(names.begin(), names.end() - 1), ", "), names.back()));
   return static_cast<Enum>(found - names.begin());
 }
 
@@ -39,7 +41,8 @@ PathSpec output_in(Setting setting, const Caller& caller) {
 Asked<rules::HostRule> host_rule_in(const Setting& setting) {
   auto rule = rules::HostRule::parse(sys::trim(setting.value));
   if (!rule)
-    refuse_value(setting, "HOST[:PORT], where HOST is an ASCII name, *.suffix, * or an address, with no scheme or path");
+    refuse_value(setting,
+                 "HOST[:PORT], where HOST is an ASCII name, *.suffix, * or an address, with no scheme or path");
   rule->origin = setting.origin.text;
   return {*rule, setting.origin};
 }
@@ -183,7 +186,8 @@ PathSpec PathSpec::parse(const Setting& setting, std::string_view text) {
     if (text.size() > 1 && text[1] != '/') refuse_value(setting, "~ or ~/PATH; write another user's home in full");
     spec.anchor = Anchor::home;
     text.remove_prefix(1);
-  } else if (const size_t end = text.find('}'); !setting.origin.is_flag() && text.starts_with("${") && end != std::string_view::npos) {
+  } else if (const size_t end = text.find('}');
+             !setting.origin.is_flag() && text.starts_with("${") && end != std::string_view::npos) {
     spec.anchor = Anchor::variable;
     spec.variable = text.substr(2, end - 2);
     text.remove_prefix(end + 1);
@@ -196,7 +200,9 @@ PathSpec PathSpec::parse(const Setting& setting, std::string_view text) {
 
 std::string PathSpec::text() const {
   if (anchor == Anchor::project) return rest.empty() ? "." : rest;
-  const std::string start = anchor == Anchor::home ? "~" : anchor == Anchor::root ? "/" : sys::format("${{{}}}", variable);
+  const std::string start = anchor == Anchor::home   ? "~"
+                            : anchor == Anchor::root ? "/"
+                                                     : sys::format("${{{}}}", variable);
   return rest.empty() ? start : sys::join_path(start, rest);
 }
 

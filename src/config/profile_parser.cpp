@@ -13,14 +13,16 @@ namespace {
 class ProfileParser {
  public:
   explicit ProfileParser(const ProfileText& source)
-      : where_(source.file.empty() ? "built-in profile " + source.name : source.file.text()), origin_(Origin::profile(source.name)),
+      : where_(source.file.empty() ? "built-in profile " + source.name : source.file.text()),
+        origin_(Origin::profile(source.name)),
         profile_{.name = source.name, .file = source.file} {}
 
   Profile parse(std::string_view text) {
     try {
       for (const auto& [key, node] : parse_toml(text)) read_top_level(std::string(key), node);
     } catch (const toml::parse_error& error) {
-      throw sys::Error(sys::format("{}:{}: not valid TOML in UTF-8: {}", where_, error.source().begin.line, error.description()));
+      throw sys::Error(
+          sys::format("{}:{}: not valid TOML in UTF-8: {}", where_, error.source().begin.line, error.description()));
     }
     return std::move(profile_);
   }
@@ -34,11 +36,13 @@ class ProfileParser {
     // A right key in the wrong table is the likeliest slip.
     const std::string leaf = "." + key.substr(key.rfind('.') + 1);
     const auto moved = std::ranges::find_if(known, [&](const auto& other) { return ("." + other).ends_with(leaf); });
-    refuse(node, sys::format("unknown key '{}'; did you mean '{}'?", key, moved != known.end() ? *moved : sys::nearest(key, known)));
+    refuse(node, sys::format("unknown key '{}'; did you mean '{}'?", key,
+                             moved != known.end() ? *moved : sys::nearest(key, known)));
   }
 
   static Strings known_keys() {
-    Strings keys{"base", "description", "command", "include", "relay", "files", "git", "env", "network", "limits", "process"};
+    Strings keys{"base", "description", "command", "include", "relay",  "files",
+                 "git",  "env",         "network", "limits",  "process"};
     for (const auto& option : policy_options()) {
       if (!option.profile_key.empty()) keys.emplace_back(option.profile_key);
     }
@@ -47,7 +51,7 @@ class ProfileParser {
 
   [[nodiscard]] std::string text_of(const toml::node& node, const std::string& key) const {
     if (node.is_integer()) return std::to_string(node.ref<int64_t>());
-    
+
     if (!node.is_string()) refuse(node, sys::format("'{}' takes text in quotes", key));
     const auto& text = node.ref<std::string>();
     if (text.find('\0') != std::string::npos) refuse(node, sys::format("'{}' holds a NUL character; remove it", key));
@@ -76,7 +80,9 @@ class ProfileParser {
   }
 
   void read_top_level(const std::string& key, const toml::node& node) {
-    const auto in_section = [prefix = key + "."](const Option& option) { return option.profile_key.starts_with(prefix); };
+    const auto in_section = [prefix = key + "."](const Option& option) {
+      return option.profile_key.starts_with(prefix);
+    };
     if (key == "base") {
       profile_.is_base = truth_of(node, key);
     } else if (key == "command") {
@@ -115,7 +121,8 @@ class ProfileParser {
         for (const auto& [name, value] : table_of(node, key)) {
           const std::string entry = sys::format("{}.{}", key, name.str());
           const bool takes_list = option->key == Key::import_keys || (option->key == Key::defaults && value.is_array());
-          add(option->key, takes_list ? sys::join(list_of(value, entry), std::string(1, '\0')) : text_of(value, entry), std::string(name));
+          add(option->key, takes_list ? sys::join(list_of(value, entry), std::string(1, '\0')) : text_of(value, entry),
+              std::string(name));
         }
     }
   }

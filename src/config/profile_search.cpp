@@ -22,7 +22,8 @@ Strings profile_names(const Caller& caller) {
 ProfileText find_profile(const std::string& reference, const Caller& caller, const sys::Path& asking_file) {
   if (reference.find('/') != std::string::npos || reference.ends_with(".toml")) {
     const sys::Path directory = asking_file.empty() ? caller.directory : asking_file.parent();
-    const sys::Path file = reference.starts_with("~/") ? caller.home / ("." + reference.substr(1)) : directory / reference;
+    const sys::Path file =
+        reference.starts_with("~/") ? caller.home / ("." + reference.substr(1)) : directory / reference;
     return {.name = caller.shown(file), .file = file, .text = sys::read_file(file)};
   }
   plan::check_name(reference, "profile name");
@@ -33,7 +34,8 @@ ProfileText find_profile(const std::string& reference, const Caller& caller, con
     return {.name = reference, .file = file, .text = sys::read_file(file)};
   }
   if (built_in != built_ins.end()) return {.name = reference, .text = std::string(built_in->text)};
-  throw sys::Error(sys::format("no profile is named '{}'; the nearest is '{}', and `hutch profiles` lists them all", reference, sys::nearest(reference, profile_names(caller))));
+  throw sys::Error(sys::format("no profile is named '{}'; the nearest is '{}', and `hutch profiles` lists them all",
+                               reference, sys::nearest(reference, profile_names(caller))));
 }
 
 }  // namespace hutch::config

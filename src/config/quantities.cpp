@@ -28,8 +28,9 @@ double parse_scaled(const Setting& setting, Units units, double least, const std
 }  // namespace
 
 void refuse_value(const Setting& setting, const std::string& expected) {
-  const std::string place = setting.origin.is_flag() ? setting.origin.text
-                                                     : sys::format("{} in {}", option_for(setting.key).profile_key, setting.origin.text);
+  const std::string place = setting.origin.is_flag()
+                                ? setting.origin.text
+                                : sys::format("{} in {}", option_for(setting.key).profile_key, setting.origin.text);
   throw sys::Error(sys::format("cannot use '{}' for {}: expected {}", setting.value.substr(0, 200), place, expected));
 }
 

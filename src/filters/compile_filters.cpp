@@ -114,7 +114,8 @@ FilterBuilder gateway_filter() {
               "rt_sigaction", "rt_sigprocmask", "rt_sigreturn",    "sigaltstack",     "restart_syscall",
               "exit",         "exit_group",     "clock_gettime",   "clock_nanosleep", "gettimeofday",
               "getrandom",    "uname",          "sysinfo",         "getpid",          "gettid",
-              "getuid",       "geteuid",        "getgid", "getegid", "socketpair", "ftruncate"});
+              "getuid",       "geteuid",        "getgid",          "getegid",         "socketpair",
+              "ftruncate"});
   filter.add(SCMP_ACT_ALLOW, {"clone"}, {argument(0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD)});
   for (const unsigned request : {FIONBIO, FIONREAD})
     filter.add(SCMP_ACT_ALLOW, {"ioctl"}, {argument(1, SCMP_CMP_MASKED_EQ, 0xFFFFFFFF, request)});

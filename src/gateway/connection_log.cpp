@@ -6,20 +6,16 @@
 #include "plan/json.h"
 #include "sys/error.h"
 
-
 namespace hutch::gateway {
 
 LoggedConnection::LoggedConnection(ConnectionLog& connections, Via via, std::string host, uint16_t port)
     : connections_(connections),
-      entry_(
-          connections.open_.insert(connections.open_.end(), {.via = via, .host = std::move(host), .port = port})) {}
+      entry_(connections.open_.insert(connections.open_.end(), {.via = via, .host = std::move(host), .port = port})) {}
 
 LoggedConnection::~LoggedConnection() {
   connections_.log(*entry_);
   connections_.open_.erase(entry_);
 }
-
-
 
 void LoggedConnection::aim_at(const std::string& host, uint16_t port) const {
   if (entry_->host == host && entry_->port == port) return;
@@ -29,8 +25,7 @@ void LoggedConnection::aim_at(const std::string& host, uint16_t port) const {
 
 void LoggedConnection::deny(const rules::Refusal& refusal) const {
   entry_->outcome = Outcome::denied;
-  connections_.supervisor_.send(
-      plan::Denial{.host = entry_->host, .port = entry_->port, .refusal = refusal});
+  connections_.supervisor_.send(plan::Denial{.host = entry_->host, .port = entry_->port, .refusal = refusal});
 }
 
 void ConnectionLog::warn(const std::string& text) {
@@ -46,8 +41,12 @@ void ConnectionLog::warn_of_shortage() {
 void ConnectionLog::note_failure(const std::exception& error, bool unhandled) {
   const auto* ours = dynamic_cast<const sys::Error*>(&error);
   const auto* sockets = dynamic_cast<const boost::system::system_error*>(&error);
-  const int code = ours != nullptr ? ours->code() : sockets != nullptr && sockets->code().category() == boost::system::system_category() ? sockets->code().value() : 0;
-  const bool peer_left = (sockets != nullptr && code == 0) || code == ECONNRESET || code == EPIPE || code == ENOTCONN || code == ECANCELED;
+  const int code = ours != nullptr ? ours->code()
+                   : sockets != nullptr && sockets->code().category() == boost::system::system_category()
+                       ? sockets->code().value()
+                       : 0;
+  const bool peer_left =
+      (sockets != nullptr && code == 0) || code == ECONNRESET || code == EPIPE || code == ENOTCONN || code == ECANCELED;
   if (code == EMFILE || code == ENFILE) {
     warn_of_shortage();
   } else if (unhandled && !peer_left) {
@@ -65,21 +64,23 @@ void ConnectionLog::log(const Entry& entry) {
   constexpr std::array via_names{"dns", "proxy", "direct", "host-port", "publish", "relay"};
   constexpr std::array outcome_names{"ok", "denied", "failed", "reset"};
   if (!log_ || entry.host.empty()) return;
-  const std::string line = plan::json_line(
-      {{"time", plan::timestamp()},
-       {"via", via_names.at(static_cast<size_t>(entry.via))},
-       {"host", plan::json_text(entry.host)},
-       {"port", entry.port == 0 ? boost::json::value() : boost::json::value(entry.port)},
-       {"outcome", outcome_names.at(static_cast<size_t>(entry.outcome))},
-       {"bytes_sent", entry.sent},
-       {"bytes_received", entry.received},
-       {"duration_ms", std::chrono::duration_cast<Milliseconds>(Clock::now() - entry.began).count()}});
+  const std::string line =
+      plan::json_line({{"time", plan::timestamp()},
+                       {"via", via_names.at(static_cast<size_t>(entry.via))},
+                       {"host", plan::json_text(entry.host)},
+                       {"port", entry.port == 0 ? boost::json::value() : boost::json::value(entry.port)},
+                       {"outcome", outcome_names.at(static_cast<size_t>(entry.outcome))},
+                       {"bytes_sent", entry.sent},
+                       {"bytes_received", entry.received},
+                       {"duration_ms", std::chrono::duration_cast<Milliseconds>(Clock::now() - entry.began).count()}});
   if (line.size() <= room_) {
     append_whole(line);
     return;
   }
   log_.reset();
-  warn("the network log reached its cap for one run, so later connections are not in it; the report still counts denials");
+  warn(
+      "the network log reached its cap for one run, so later connections are not in it; the report still counts "
+      "denials");
 }
 
 void ConnectionLog::append_whole(const std::string& line) {
@@ -90,7 +91,8 @@ void ConnectionLog::append_whole(const std::string& line) {
   }
   const int cause = written == -1 ? errno : ENOSPC;
   if (written > 0) sys::attempt(::ftruncate, log_.get(), ::lseek(log_.get(), 0, SEEK_CUR) - written);
-  warn(sys::format("lines are missing from the network log: {}; make room, or name another --net-log", sys::describe_errno(cause)));
+  warn(sys::format("lines are missing from the network log: {}; make room, or name another --net-log",
+                   sys::describe_errno(cause)));
 }
 
 }  // namespace hutch::gateway

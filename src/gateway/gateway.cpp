@@ -1,10 +1,10 @@
 #include "gateway/gateway.h"
 
 #include "gateway/confine.h"
-#include "gateway/proxy/callback.h"
-#include "gateway/proxy/proxy.h"
 #include "gateway/credentials/relay.h"
 #include "gateway/dns/stub.h"
+#include "gateway/proxy/callback.h"
+#include "gateway/proxy/proxy.h"
 #include "gateway/proxy/tunnel.h"
 // After asio.h.
 #include <boost/asio/posix/stream_descriptor.hpp>

@@ -84,8 +84,6 @@ class ConfigParser {
   std::string_view rest_;
 };
 
-
-
 }  // namespace
 
 std::vector<Config::Item> parse_config(std::string_view text) { return ConfigParser(text).parse(); }
@@ -147,7 +145,8 @@ const Config::Item* Config::find(std::string_view key) const {
 }
 
 std::string Config::path_of(const Item& item, std::string_view relative_to) const {
-  return item.value.starts_with("~/") ? user_.home.text() + item.value.substr(1) : sys::join_path(relative_to, item.value);
+  return item.value.starts_with("~/") ? user_.home.text() + item.value.substr(1)
+                                      : sys::join_path(relative_to, item.value);
 }
 
 }  // namespace hutch::git

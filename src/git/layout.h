@@ -33,7 +33,7 @@ class ProgramFiles {
   // Adds a `.git` that is a file.
   void add_pointer(const std::string& dot_git);
 
-  Strings paths;            // As git would open them, links and all. They need not exist.
+  Strings paths;           // As git would open them, links and all. They need not exist.
   Strings fresh_patterns;  // Those of submodules and worktrees that are made later.
 
  private:

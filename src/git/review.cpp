@@ -13,8 +13,6 @@ bool is_object_id(const std::string& text) {
   return text.size() >= 40 && text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
-
-
 }  // namespace
 
 Review::Review(Repository repository, sys::Path work_tree, ConfinedRunner run)
@@ -28,8 +26,7 @@ Review::Review(Repository repository, sys::Path work_tree, ConfinedRunner run)
 Review::Position Review::position() const {
   Position now{.head = read_line(repository_.directory / "HEAD"),
                .index = sys::try_lstat(repository_.directory / "index").value_or(sys::Stat{})};
-  now.branch_tip =
-      now.head.starts_with("ref: ") ? read_line(repository_.common / now.head.substr(5)) : now.head;
+  now.branch_tip = now.head.starts_with("ref: ") ? read_line(repository_.common / now.head.substr(5)) : now.head;
   return now;
 }
 

@@ -13,14 +13,14 @@
 namespace hutch::history {
 namespace {
 
-
 constexpr size_t most_single_syncs = 200;  // Beyond this, one sync of the file system is faster.
 
 // Every step can be repeated, and none follows a link.
 class Lander {
  public:
   Lander(const Draft& draft, std::vector<Change> changes)
-      : draft_(draft), changes_(std::move(changes)),
+      : draft_(draft),
+        changes_(std::move(changes)),
         sync_each_(changes_.size() <= most_single_syncs),
         project_(sys::open_exact(draft.project, O_RDONLY | O_DIRECTORY)),
         upper_(sys::open_file(draft.upper(), O_RDONLY | O_DIRECTORY)) {}
@@ -149,7 +149,8 @@ void remove_leftovers(const Draft& draft) {
   std::set<std::string> parents;
   for (const auto& path : draft.applying) parents.insert(sys::parent_path(path));
   for (const auto& path : parents) {
-    if (const sys::Fd parent = sys::try_open_exact(path, O_PATH | O_DIRECTORY, project.get())) ::unlinkat(parent.get(), draft.temporary.c_str(), 0);
+    if (const sys::Fd parent = sys::try_open_exact(path, O_PATH | O_DIRECTORY, project.get()))
+      ::unlinkat(parent.get(), draft.temporary.c_str(), 0);
   }
 }
 

@@ -111,12 +111,14 @@ Strings select_paths(const Draft& draft, const Strings& words, const std::vector
   for (const auto& word : words) {
     const std::string absolute =
         sys::normal_path(sys::join_path(sys::is_within(here, draft.project) ? here : draft.project, word));
-    if (!sys::is_within(absolute, draft.project)) throw sys::Error(sys::format("{} is outside the project {}", word, draft.project));
+    if (!sys::is_within(absolute, draft.project))
+      throw sys::Error(sys::format("{} is outside the project {}", word, draft.project));
     const Strings one{sys::relative_path(absolute, draft.project)};
     const bool has_change =
         std::ranges::any_of(changes, [&](const Change& change) { return is_selected(one, change.path); });
     if (!has_change && one[0] != "." && !sys::try_lstat(absolute) && !draft.identities.contains(one[0])) {
-      throw sys::Error(sys::format("the draft has no change at {}; `hutch diff --stat {}` lists them", word, sys::shell_word(draft.name)));
+      throw sys::Error(sys::format("the draft has no change at {}; `hutch diff --stat {}` lists them", word,
+                                   sys::shell_word(draft.name)));
     }
     paths.push_back(one[0]);
   }

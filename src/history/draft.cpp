@@ -66,7 +66,8 @@ Draft::Draft(const sys::Path& state_directory, std::string draft_name, Access ac
   if (!lock_) throw sys::Error(sys::format("no draft is named {}; `hutch drafts` lists them", name));
   if (access != Access::read &&
       (sys::attempt(::flock, lock_.get(), LOCK_EX | LOCK_NB) == -1 || sys::stat_of(lock_.get()).st_nlink == 0)) {
-    throw sys::Error(sys::format("the draft {} is in use; wait for its run to end, or run `hutch stop {}`", name, sys::shell_word(name)));
+    throw sys::Error(sys::format("the draft {} is in use; wait for its run to end, or run `hutch stop {}`", name,
+                                 sys::shell_word(name)));
   }
 }
 
@@ -94,7 +95,8 @@ void Draft::load() {
                                          .in_conflict = row.at(6).as_bool()};
     }
   } catch (const std::exception& error) {
-    throw sys::Error(sys::format("cannot use the record of the draft {} ({}); its changed files are in {}", name, error.what(), upper()));
+    throw sys::Error(sys::format("cannot use the record of the draft {} ({}); its changed files are in {}", name,
+                                 error.what(), upper()));
   }
 }
 
@@ -104,14 +106,15 @@ void Draft::save(bool durable) const {
     rows.push_back({stored(path), was.mode, was.inode, was.size, was.modified, was.changed, was.in_conflict});
   sys::replace_file(directory + "/draft.json",
                     plan::json_line({{"version", draft_version},
-                                         {"project", stored(project)},
-                                         {"created", created},
-                                         {"began", began},
-                                         {"guards", all_stored(guards)},
-                                         {"unguarded", all_stored(unguarded)},
-                                         {"protects_git", protects_git},
-                                         {"applying", all_stored(applying)},
-                                         {"temporary", temporary}, {"identities", rows}}),
+                                     {"project", stored(project)},
+                                     {"created", created},
+                                     {"began", began},
+                                     {"guards", all_stored(guards)},
+                                     {"unguarded", all_stored(unguarded)},
+                                     {"protects_git", protects_git},
+                                     {"applying", all_stored(applying)},
+                                     {"temporary", temporary},
+                                     {"identities", rows}}),
                     durable);
 }
 
@@ -123,8 +126,7 @@ void Draft::discard() const {
 
 Strings draft_names(const sys::Path& state_directory) {
   Strings names;
-  for (const auto& entry : sys::list_directory(plan::drafts_directory(state_directory)))
-    names.push_back(entry.name);
+  for (const auto& entry : sys::list_directory(plan::drafts_directory(state_directory))) names.push_back(entry.name);
   return names;
 }
 

@@ -71,11 +71,12 @@ class Stage {
     if (!git) throw sys::Error("hutch diff needs git; install it");
     const sys::Fd output = sys::open_file(directory_ + "/patch", O_WRONLY | O_CREAT, 0600);
     const int status =
-        sys::spawn({.arguments = {*git, "-c", sys::format("core.attributesFile={}/attributes", directory_), "diff", "--no-index",
-                                  "--no-renames", "--no-prefix", with_binary ? "--binary" : "--patch", "a", "b"},
-                    .environment = {"GIT_DIR=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1"},
-                    .descriptors = {-1, output.get(), STDERR_FILENO},
-                    .directory = directory_})
+        sys::spawn(
+            {.arguments = {*git, "-c", sys::format("core.attributesFile={}/attributes", directory_), "diff",
+                           "--no-index", "--no-renames", "--no-prefix", with_binary ? "--binary" : "--patch", "a", "b"},
+             .environment = {"GIT_DIR=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1"},
+             .descriptors = {-1, output.get(), STDERR_FILENO},
+             .directory = directory_})
             .wait();
     if (sys::shell_status(status) > 1)
       throw sys::Error(sys::format("git diff failed with status {}", sys::shell_status(status)));
@@ -107,7 +108,8 @@ std::vector<FilePatch> split_patches(std::string_view output, const std::vector<
     } else if (in_header) {
       if (line.starts_with("--- a/")) line = sys::format("--- {}\n", named("a/"));
       if (line.starts_with("+++ b/")) line = sys::format("+++ {}\n", named("b/"));
-      if (line.starts_with("Binary files ")) line = sys::format("Binary files {} and {} differ\n", named("a/"), named("b/"));
+      if (line.starts_with("Binary files "))
+        line = sys::format("Binary files {} and {} differ\n", named("a/"), named("b/"));
       patch->binary |= line.starts_with("Binary files ") || line.starts_with("GIT binary patch");
       in_header = !line.starts_with("@@") && !line.starts_with("GIT binary patch");
     } else {

@@ -40,7 +40,8 @@ bool ProjectListing::count(const std::string& directory) try {
   std::vector<size_t> hashes;
   for (const auto& entry : sys::list_directory(".", handle.get())) {
     hashes.push_back(std::hash<std::string>()(entry.name));
-    if (entry.type == DT_DIR) pending_.push_back(directory == "." ? entry.name : sys::format("{}/{}", directory, entry.name));
+    if (entry.type == DT_DIR)
+      pending_.push_back(directory == "." ? entry.name : sys::format("{}/{}", directory, entry.name));
   }
   entries_ += hashes.size();
   std::ranges::sort(hashes);

@@ -19,7 +19,8 @@ RunningDraft::RunningDraft(sys::EventLoop& loop, const plan::Plan& plan, Clock::
   if (worth_keeping_) {
     draft_.load();
     if (draft_.project != plan.project.text()) {
-      throw sys::Error(sys::format("the draft {} belongs to {}; run there, or choose another --name", plan.name, draft_.project));
+      throw sys::Error(
+          sys::format("the draft {} belongs to {}; run there, or choose another --name", plan.name, draft_.project));
     }
     if (!draft_.applying.empty())
       throw sys::Error(sys::format("an apply of the draft {} was interrupted; run it again first", plan.name));
@@ -65,7 +66,8 @@ std::string RunningDraft::record_changes() {
   draft_.save();
   const auto files = std::ranges::count_if(
       changes, [](const Change& change) { return change.involves_a_file() && !change.is_git_data(); });
-  return sys::format("{} changed{}", sys::counted(files, "file"), std::ranges::any_of(changes, &Change::is_git_data) ? ", and git's data" : "");
+  return sys::format("{} changed{}", sys::counted(files, "file"),
+                     std::ranges::any_of(changes, &Change::is_git_data) ? ", and git's data" : "");
 }
 
 Strings RunningDraft::finish() {
@@ -74,14 +76,15 @@ Strings RunningDraft::finish() {
   sys::Child recorder = sys::fork_child([&] { return ends.second.send(ipc::Warning{record_changes()}) ? 0 : 1; });
   auto news = recorder.wait() == 0 ? ends.first.receive() : std::nullopt;
   const std::string name = sys::shell_word(draft_.name);
-  return {
-      sys::format("draft {}: {}", draft_.name, news ? news->as<ipc::Warning>()->text : "its changes could not be counted"),
-      sys::format("next: hutch diff {}, then hutch apply {} or hutch discard {}", name, name, name)};
+  return {sys::format("draft {}: {}", draft_.name,
+                      news ? news->as<ipc::Warning>()->text : "its changes could not be counted"),
+          sys::format("next: hutch diff {}, then hutch apply {} or hutch discard {}", name, name, name)};
 }
 
 void check_no_draft_named(const plan::Plan& plan) {
   if (!plan.name.empty() && sys::try_lstat(plan::drafts_directory(plan.state_directory) / plan.name)) {
-    throw sys::Error(sys::format("a draft is named {}; continue it with --draft, discard it, or choose another --name", plan.name));
+    throw sys::Error(
+        sys::format("a draft is named {}; continue it with --draft, discard it, or choose another --name", plan.name));
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "history/project_listing.h"
 #include "history/draft.h"
+#include "history/project_listing.h"
 #include "plan/plan.h"
 
 namespace hutch::history {

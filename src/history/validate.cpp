@@ -28,7 +28,6 @@ bool is_guarded(const Draft& draft, const std::string& path, bool is_directory) 
     return true;
   // A link in place of a directory would redirect the protected paths below it.
   const auto is_above = [&](const std::string& pattern) {
-    
     for (std::string above = sys::parent_path(pattern); above != "/"; above = sys::parent_path(above)) {
       if (!above.ends_with('*') && sys::matches_glob(above, absolute)) return true;
     }

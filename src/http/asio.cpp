@@ -10,14 +10,16 @@ void abort_connection(Socket& socket) {
   socket.close(ignored);
 }
 
-Deadline::Deadline(Socket& socket, Milliseconds limit) : socket_(std::make_shared<Socket*>(&socket)), timer_(socket.get_executor(), limit) {
+Deadline::Deadline(Socket& socket, Milliseconds limit)
+    : socket_(std::make_shared<Socket*>(&socket)), timer_(socket.get_executor(), limit) {
   timer_.async_wait([watched = socket_](const ErrorCode&) {
     ErrorCode ignored;
     if (*watched != nullptr) (*watched)->cancel(ignored);
   });
 }
 
-Task<> accept_each(Acceptor& acceptor, sys::Fd& spare, std::function<void(Socket)> admit, std::function<void()> on_shortage) {
+Task<> accept_each(Acceptor& acceptor, sys::Fd& spare, std::function<void(Socket)> admit,
+                   std::function<void()> on_shortage) {
   if (acceptor.is_open()) acceptor.non_blocking(true);
   while (acceptor.is_open()) {
     ErrorCode error;

@@ -50,7 +50,8 @@ class Deadline {
 
 // Hands each connection to `admit` until the acceptor is closed. With no descriptor left, it gives
 // up `spare` for long enough to turn the peer away, which would otherwise hang, and calls `on_shortage`.
-Task<> accept_each(Acceptor& acceptor, sys::Fd& spare, std::function<void(Socket)> admit, std::function<void()> on_shortage);
+Task<> accept_each(Acceptor& acceptor, sys::Fd& spare, std::function<void(Socket)> admit,
+                   std::function<void()> on_shortage);
 
 // Runs both directions of a conversation to their ends. The first failure aborts both sockets, and is thrown.
 Task<> run_both(Socket& one, Socket& other, Task<> there, Task<> back);

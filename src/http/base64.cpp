@@ -9,7 +9,8 @@ namespace {
 
 std::string convert(int (*block)(unsigned char*, const unsigned char*, int), std::string_view input) {
   std::string output((input.size() / 3 * 4) + 8, '\0');
-  const int size = block(reinterpret_cast<unsigned char*>(output.data()), reinterpret_cast<const unsigned char*>(input.data()), static_cast<int>(input.size()));
+  const int size = block(reinterpret_cast<unsigned char*>(output.data()),
+                         reinterpret_cast<const unsigned char*>(input.data()), static_cast<int>(input.size()));
   if (size < 0) throw sys::Error("cannot decode base64");
   output.resize(size);
   return output;

@@ -11,8 +11,6 @@
 namespace hutch::http {
 namespace {
 
-
-
 std::string_view text_of(const Buffer& buffer) {
   return {static_cast<const char*>(buffer.data().data()), buffer.size()};
 }
@@ -44,8 +42,11 @@ Task<> Peer::start_tls(asio::ssl::context& trust, std::string host) {
   co_await tls_->async_handshake(asio::ssl::stream_base::client, into(error));
   if (!error) co_return;
   const long verdict = ::SSL_get_verify_result(session);
-  throw sys::Error(sys::format("TLS to {} failed: {}", host, verdict != X509_V_OK ? sys::format("{}; for a private CA, set SSL_CERT_FILE or the relay's ca_file", ::X509_verify_cert_error_string(verdict))
-                                         : error.message()));
+  throw sys::Error(sys::format("TLS to {} failed: {}", host,
+                               verdict != X509_V_OK
+                                   ? sys::format("{}; for a private CA, set SSL_CERT_FILE or the relay's ca_file",
+                                                 ::X509_verify_cert_error_string(verdict))
+                                   : error.message()));
 }
 
 Task<> Peer::send(std::string_view bytes) {
@@ -83,9 +84,13 @@ bool Peer::parse_buffered(Parser<is_request>& parser) {
   if (!error) return true;
   const bool too_long =
       error == beast::error::header_limit || (error == beast::error::need_more && input_.size() > parser.header_bytes);
-  if (too_long) throw BadMessage(is_request ? 431 : 502, sys::format("the header is over the limit of {} bytes", parser.header_bytes));
-  if (error == beast::error::body_limit) throw BadMessage(413, sys::format("the body is over the limit of {} bytes", parser.body_bytes));
-  if (error != beast::error::need_more) throw BadMessage(is_request ? 400 : 502, "this is not valid HTTP: " + error.message());
+  if (too_long)
+    throw BadMessage(is_request ? 431 : 502,
+                     sys::format("the header is over the limit of {} bytes", parser.header_bytes));
+  if (error == beast::error::body_limit)
+    throw BadMessage(413, sys::format("the body is over the limit of {} bytes", parser.body_bytes));
+  if (error != beast::error::need_more)
+    throw BadMessage(is_request ? 400 : 502, "this is not valid HTTP: " + error.message());
   return false;
 }
 

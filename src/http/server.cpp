@@ -23,7 +23,9 @@ constexpr uint32_t max_request_header_bytes = 16 * 1024;
 
 Request request_of(Parser<true>& parser) {
   const auto& message = parser.get();
-  Request request{.method = message.method_string(), .target = message.target(), .body = boost::beast::buffers_to_string(message.body().data())};
+  Request request{.method = message.method_string(),
+                  .target = message.target(),
+                  .body = boost::beast::buffers_to_string(message.body().data())};
   const auto url = boost::urls::parse_origin_form(request.target);
   if (!url) throw BadMessage(400, "the path is not valid in a URL; percent-encode it");
   for (const auto& segment : url->segments()) request.path.push_back(segment);
@@ -88,7 +90,8 @@ class Connection final : public Stream {
     keep_alive_ = co_await peer_.read_header(*parser);
     if (!keep_alive_) co_return;
     const auto& head = parser->get();
-    if (boost::beast::iequals(head[beast::field::expect], "100-continue")) co_await peer_.send("HTTP/1.1 100 Continue\r\n\r\n");
+    if (boost::beast::iequals(head[beast::field::expect], "100-continue"))
+      co_await peer_.send("HTTP/1.1 100 Continue\r\n\r\n");
     co_await peer_.read_body(*parser);
     chunked_ = head.version() >= 11;
     // No handler takes HEAD, and its peer would not read past the header of the refusal.
@@ -118,7 +121,9 @@ class Connection final : public Stream {
     return head_text(head) + reply.body;
   }
 
-  [[nodiscard]] std::string framed(std::string_view bytes) const { return chunked_ ? chunk_text(bytes) : std::string(bytes); }
+  [[nodiscard]] std::string framed(std::string_view bytes) const {
+    return chunked_ ? chunk_text(bytes) : std::string(bytes);
+  }
 
   Task<> transmit(std::string bytes) {
     try {
@@ -128,7 +133,9 @@ class Connection final : public Stream {
     }
   }
 
-  void transmit_from_handler(std::string bytes) { asio::co_spawn(loop_, transmit(std::move(bytes)), asio::use_future).get(); }
+  void transmit_from_handler(std::string bytes) {
+    asio::co_spawn(loop_, transmit(std::move(bytes)), asio::use_future).get();
+  }
 
   Socket socket_;
   const Server::Options& options_;
@@ -170,13 +177,14 @@ struct Server::State : std::enable_shared_from_this<State> {
   void start(Task<> task, std::function<void()> clean_up) {
     const std::scoped_lock lock(mutex);
     ++running;
-    asio::co_spawn(loop.io, std::move(task), [self = shared_from_this(), clean_up = std::move(clean_up)](const std::exception_ptr& failure) {
-      tell_failure(failure);
-      clean_up();
-      const std::scoped_lock done(self->mutex);
-      --self->running;
-      self->task_ended.notify_all();
-    });
+    asio::co_spawn(loop.io, std::move(task),
+                   [self = shared_from_this(), clean_up = std::move(clean_up)](const std::exception_ptr& failure) {
+                     tell_failure(failure);
+                     clean_up();
+                     const std::scoped_lock done(self->mutex);
+                     --self->running;
+                     self->task_ended.notify_all();
+                   });
   }
 
   void admit(Socket socket) {
@@ -184,7 +192,8 @@ struct Server::State : std::enable_shared_from_this<State> {
     if (connections.size() >= 2 * options.max_connections) return;
     std::optional<Reply> refusal = options.check_peer ? options.check_peer(socket.native_handle()) : std::nullopt;
     if (served >= options.max_connections)
-      refusal = options.refusal(429, sys::format("the limit is {} connections at once; close some", options.max_connections));
+      refusal =
+          options.refusal(429, sys::format("the limit is {} connections at once; close some", options.max_connections));
     const size_t counted = refusal ? 0 : 1;
     served += counted;
     const auto connection = connections.emplace(connections.end(), std::move(socket), options);
@@ -213,7 +222,9 @@ Server::Server(const Loop& loop, sys::Fd listener, Options options)
       tell_failure(std::current_exception());
     }
   };
-  state_->start(accept_each(state_->acceptor, loop.state().spare, admit, [] { sys::tell("a connection was refused for want of descriptors; raise `ulimit -n`"); }), [] {});
+  state_->start(accept_each(state_->acceptor, loop.state().spare, admit,
+                            [] { sys::tell("a connection was refused for want of descriptors; raise `ulimit -n`"); }),
+                [] {});
 }
 
 Server::~Server() {

@@ -16,7 +16,9 @@ void map_subordinate_ids(const plan::SubordinateIds& ids, pid_t process) {
   std::array mappers{start(ids.users, ::geteuid()), start(ids.groups, ::getegid())};
   errors.write.reset();
   if ((mappers[0].wait() | mappers[1].wait()) == 0) return;
-  throw sys::Error(sys::format("cannot map the subordinate ids ({}); newuidmap must be setuid, and hutch must not run under no_new_privs", sys::join(sys::split(sys::read_all(errors.read.get(), sys::mebibyte, "the error"), '\n'), "; ")));
+  throw sys::Error(sys::format(
+      "cannot map the subordinate ids ({}); newuidmap must be setuid, and hutch must not run under no_new_privs",
+      sys::join(sys::split(sys::read_all(errors.read.get(), sys::mebibyte, "the error"), '\n'), "; ")));
 }
 
 void run_fully_mapped(const plan::SubordinateIds& ids, const std::function<void()>& body) {

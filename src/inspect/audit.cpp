@@ -4,8 +4,8 @@
 #include <list>
 
 #include "inspect/search.h"
-#include "planner/make_plan.h"
 #include "ipc/wire.h"
+#include "planner/make_plan.h"
 #include "settings/kept_state.h"
 #include "supervisor/launch/probe.h"
 #include "sys/path.h"
@@ -44,10 +44,11 @@ plan::Plan with_audit_tools(plan::Plan plan, const Canary& canary) {
                        sys::try_lstat(step.source) ? step.source : sys::Path(canary.directory.path()) / "empty");
     step.source = {};
   }
-  
+
   const sys::Path inherited = sys::Path(canary.directory.path()) / "inherited";
   plan.view.steps.push_back({.target = inherited, .source = inherited, .read_only = true});
-  plan.view.steps.push_back({.target = sys::Path(worker_path), .source = sys::Path(sys::own_executable()), .read_only = true});
+  plan.view.steps.push_back(
+      {.target = sys::Path(worker_path), .source = sys::Path(sys::own_executable()), .read_only = true});
   return plan;
 }
 
@@ -79,12 +80,17 @@ std::vector<config::Setting> flags_for(const std::string& profile, std::vector<c
 class Subject {
  public:
   Subject(plan::Plan plan, const Canary& canary, size_t index)
-      : index(index), plan_(std::move(plan)), canary_(canary), kept_(plan_, notices_), sandbox_(with_audit_tools(plan_, canary)) {}
+      : index(index),
+        plan_(std::move(plan)),
+        canary_(canary),
+        kept_(plan_, notices_),
+        sandbox_(with_audit_tools(plan_, canary)) {}
 
   [[nodiscard]] std::string ask(const std::string& question, std::string_view input = "") const {
     ipc::Captured answer = sandbox_.run({worker_path, "__audit", question}, Milliseconds(0), input);
     if (!answer.succeeded()) {
-      throw sys::Error(sys::format("the audit failed inside the sandbox: {}{}", answer.start_error, sys::trim(answer.errors)));
+      throw sys::Error(
+          sys::format("the audit failed inside the sandbox: {}{}", answer.start_error, sys::trim(answer.errors)));
     }
     return std::move(answer.output);
   }
@@ -164,8 +170,8 @@ Audit audit(const std::vector<config::Setting>& flags, const config::Caller& cal
     }
   }
   const auto start = Clock::now();
-  const Baseline baseline = walk_baseline(
-      tables, [&](uint64_t entries) { show_progress(sys::format("the host: {} entries", entries)); });
+  const Baseline baseline =
+      walk_baseline(tables, [&](uint64_t entries) { show_progress(sys::format("the host: {} entries", entries)); });
   result.baseline_entries = baseline.walked.entries;
   result.baseline_milliseconds = milliseconds_since(start);
   ipc::WireWriter writer;

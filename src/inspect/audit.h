@@ -1,7 +1,7 @@
 #pragma once
 
-#include "inspect/walk.h"
 #include "config/profile.h"
+#include "inspect/walk.h"
 
 namespace hutch::inspect {
 

@@ -3,8 +3,8 @@
 #include <sys/prctl.h>
 
 #include "images/id_maps.h"
-#include "planner/process/containers.h"
 #include "ipc/channel.h"
+#include "planner/process/containers.h"
 #include "supervisor/launch/cgroup.h"
 #include "supervisor/launch/diagnosis.h"
 #include "sys/landlock.h"

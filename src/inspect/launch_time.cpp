@@ -50,9 +50,14 @@ LaunchVerdict judge_launch(const LaunchTimer& timer, double max_setup_ms, std::s
   verdict.setup_ms = fastest.value_or(launch_deadline_ms);
   verdict.ok = fastest && *fastest < max_setup_ms;
   if (verdict.ok) return verdict;
-  verdict.problem = sys::format("{}{}{} ms to launch, and the limit is {} ms; this host has {}, {} of them under {}", "hutch " HUTCH_VERSION " took ", fastest ? "" : "over ", std::lround(verdict.setup_ms), std::lround(max_setup_ms), sys::counted(verdict.mounts, "mount"), verdict.dominant_count, verdict.dominant_prefix);
-  verdict.remedies = {"if Docker Desktop on WSL 2 has leaked bind mounts, restart it, or run `wsl --shutdown`",
-                      sys::format("otherwise find what keeps mounting under {} and restart that, or raise --max-setup-ms", verdict.dominant_prefix)};
+  verdict.problem = sys::format("{}{}{} ms to launch, and the limit is {} ms; this host has {}, {} of them under {}",
+                                "hutch " HUTCH_VERSION " took ", fastest ? "" : "over ", std::lround(verdict.setup_ms),
+                                std::lround(max_setup_ms), sys::counted(verdict.mounts, "mount"),
+                                verdict.dominant_count, verdict.dominant_prefix);
+  verdict.remedies = {
+      "if Docker Desktop on WSL 2 has leaked bind mounts, restart it, or run `wsl --shutdown`",
+      sys::format("otherwise find what keeps mounting under {} and restart that, or raise --max-setup-ms",
+                  verdict.dominant_prefix)};
   return verdict;
 }
 

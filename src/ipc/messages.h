@@ -82,8 +82,8 @@ struct Spawn {
   Strings environment;
   std::string directory;
   std::optional<TerminalRequest> terminal;
-  bool is_main = false;    // The sandbox ends with it.
-  bool contained = false;  // All its descendants end with it.
+  bool is_main = false;        // The sandbox ends with it.
+  bool contained = false;      // All its descendants end with it.
   std::vector<int> inherited;  // Further descriptors of the sender's, which keep their numbers.
 
   void fields(auto& each) { each(arguments, environment, directory, terminal, is_main, contained, inherited); }
@@ -129,9 +129,9 @@ struct Finished {
 // NetworkPlan goes to the gateway, with: init's socket channel, the secret fetcher's channel, the
 // listeners, and the log if there is one.
 // Denial comes back, and goes on to a program that embeds the sandbox.
-using Message =
-    std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted, Suspended,
-                 Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial, GetSecret, SecretValue, Proceed, Replaced>;
+using Message = std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted,
+                             Suspended, Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial,
+                             GetSecret, SecretValue, Proceed, Replaced>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

@@ -37,13 +37,21 @@ std::string bash_completion(const std::vector<cli::Command>& commands) {
     cases += " ;;\n";
   }
   // Not compgen -W, which would expand a name that holds $(...).
-  return sys::format("_hutch() {{\n  local words word\n  case ${{COMP_WORDS[1]}} in\n{}  esac\n  if ((COMP_CWORD == 1)); then\n    words='{}'\n  elif [[ $3 == -p || $3 == --profile || $3 == --profiles ]]; then\n    words=$({})\n  elif [[ $words == -* && $2 != -* ]]; then\n    return\n  fi\n  while read -r word; do\n    [[ -z $word || $word != \"$2\"* ]] || COMPREPLY+=(\"$(printf %q \"$word\")\")\n  done <<<\"${{words// /$'\\n'}}\"\n}}\ncomplete -o default -F _hutch hutch\n", cases, all, profile_names());
+  return sys::format(
+      "_hutch() {{\n  local words word\n  case ${{COMP_WORDS[1]}} in\n{}  esac\n  if ((COMP_CWORD == 1)); then\n    "
+      "words='{}'\n  elif [[ $3 == -p || $3 == --profile || $3 == --profiles ]]; then\n    words=$({})\n  elif [[ "
+      "$words == -* && $2 != -* ]]; then\n    return\n  fi\n  while read -r word; do\n    [[ -z $word || $word != "
+      "\"$2\"* ]] || COMPREPLY+=(\"$(printf %q \"$word\")\")\n  done <<<\"${{words// /$'\\n'}}\"\n}}\ncomplete -o "
+      "default -F _hutch hutch\n",
+      cases, all, profile_names());
 }
 
 std::string zsh_completion(const std::vector<cli::Command>& commands) {
   std::string all;
   std::string cases;
-  const auto listing = [](const std::string& pipeline) { return sys::format("{{compadd -- ${{(f)\"$({})\"}}}}", pipeline); };
+  const auto listing = [](const std::string& pipeline) {
+    return sys::format("{{compadd -- ${{(f)\"$({})\"}}}}", pipeline);
+  };
   for (const auto& command : commands) {
     all += "\n    " + single_quoted(sys::format("{}:{}", command.name, command.help));
     cases += sys::format("  {}) _arguments -S", command.name);
@@ -57,14 +65,18 @@ std::string zsh_completion(const std::vector<cli::Command>& commands) {
     if (!names_for(command).empty()) cases += " " + single_quoted("1:name:" + listing(names_for(command)));
     cases += command.ends_in_command ? " '*::command:_normal' ;;\n" : " '*:file:_files' ;;\n";
   }
-  return sys::format("#compdef hutch\nif ((CURRENT == 2)); then\n  local -a all=({})\n  _describe command all\n  return\nfi\nshift words\n((CURRENT--))\ncase $words[1] in\n{}esac\n", all, cases);
+  return sys::format(
+      "#compdef hutch\nif ((CURRENT == 2)); then\n  local -a all=({})\n  _describe command all\n  return\nfi\nshift "
+      "words\n((CURRENT--))\ncase $words[1] in\n{}esac\n",
+      all, cases);
 }
 
 std::string fish_completion(const std::vector<cli::Command>& commands) {
   std::string text;
   for (const auto& command : commands) {
     const std::string name(command.name);
-    text += sys::format("complete -c hutch -n __fish_use_subcommand -f -a {} -d {}\n", name, single_quoted(command.help));
+    text +=
+        sys::format("complete -c hutch -n __fish_use_subcommand -f -a {} -d {}\n", name, single_quoted(command.help));
     const std::string within = sys::format("complete -c hutch -n '__fish_seen_subcommand_from {}'", name);
     if (!names_for(command).empty()) text += sys::format("{} -f -a '({})'\n", within, names_for(command));
     for (const auto& option : cli::options_of(command)) {

@@ -21,7 +21,8 @@ std::string option_list(const std::vector<config::Option>& options, const std::s
   std::string text;
   for (const auto& option : options) {
     if (option.flag.empty()) continue;
-    text += sys::format("{}{}*--{}* {}", indent, option.letter != 0 ? sys::format("{}{}*, ", "*-", option.letter) : "", option.flag, escaped(option.value_name));
+    text += sys::format("{}{}*--{}* {}", indent, option.letter != 0 ? sys::format("{}{}*, ", "*-", option.letter) : "",
+                        option.flag, escaped(option.value_name));
     text += sys::format("\n{}\t{}\n\n", indent, escaped(option.help));
   }
   return text;
@@ -30,7 +31,8 @@ std::string option_list(const std::vector<config::Option>& options, const std::s
 std::string command_list(const std::vector<cli::Command>& commands) {
   std::string text;
   for (const auto& command : commands) {
-    text += sys::format("*hutch {}{}{}\n\t{}\n\n", command.name, command.takes_policy ? "* [POLICY OPTIONS] " : "* ", escaped(command.operands), escaped(command.help));
+    text += sys::format("*hutch {}{}{}\n\t{}\n\n", command.name, command.takes_policy ? "* [POLICY OPTIONS] " : "* ",
+                        escaped(command.operands), escaped(command.help));
     text += option_list(command.options, "\t");
   }
   const auto policy = config::policy_options();

@@ -41,9 +41,12 @@ json::value secret_json(const Secret& secret) {
 
 json::object import_json(const Import& import) {
   const auto file_json = [](const ImportedFile& file) {
-    return json::object{{"path", json_text(file.target)}, {"from", text_or_null(file.source)}, {"withheld", json_texts(file.withheld)}};
+    return json::object{
+        {"path", json_text(file.target)}, {"from", text_or_null(file.source)}, {"withheld", json_texts(file.withheld)}};
   };
-  return {{"path", json_text(import.target)}, {"files", each(import.files, file_json)}, {"source", json_text(import.origin.text)}};
+  return {{"path", json_text(import.target)},
+          {"files", each(import.files, file_json)},
+          {"source", json_text(import.origin.text)}};
 }
 
 // Boost 1.81 has only scientific notation, so the containers are walked here and it gets the rest.
@@ -106,11 +109,9 @@ json::object limits_json(const Limits& limits) {
 
 json::object process_json(const Plan& plan) {
   const ProcessPlan& process = plan.process;
-  return {{"directory", json_text(process.directory)},
-          {"nested", process.filter != SyscallFilter::standard},
-          {"blocks_host_sockets", process.block_host_sockets},
-          {"containers", plan.engine.has_value()}, {"exec_wrapper", text_or_null(process.wrapper)},
-          {"exec_killer", text_or_null(process.killer)}};
+  return {{"directory", json_text(process.directory)},         {"nested", process.filter != SyscallFilter::standard},
+          {"blocks_host_sockets", process.block_host_sockets}, {"containers", plan.engine.has_value()},
+          {"exec_wrapper", text_or_null(process.wrapper)},     {"exec_killer", text_or_null(process.killer)}};
 }
 
 }  // namespace
@@ -131,8 +132,9 @@ std::string timestamp() {
   const auto now = floor<seconds>(system_clock::now());
   const year_month_day date(floor<days>(now));
   const hh_mm_ss time(now - floor<days>(now));
-  return sys::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}Z", static_cast<int>(date.year()), static_cast<unsigned>(date.month()),
-                     static_cast<unsigned>(date.day()), time.hours().count(), time.minutes().count(), time.seconds().count());
+  return sys::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}Z", static_cast<int>(date.year()),
+                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()), time.hours().count(),
+                     time.minutes().count(), time.seconds().count());
 }
 
 std::string json_line(const json::value& value) {
@@ -187,8 +189,11 @@ std::string to_json(const Report& report) {
     return json::object{{"pid", one.pid}, {"command", json_text(one.command)}};
   };
   const auto denial_json = [](const Denial& one) {
-    json::object denial{{"host", json_text(one.host)}, {"port", or_null(one.port)}, {"count", one.count},
-                        {"reason", json_text(one.refusal.explained())}, {"fix", text_or_null(one.refusal.fix)}};
+    json::object denial{{"host", json_text(one.host)},
+                        {"port", or_null(one.port)},
+                        {"count", one.count},
+                        {"reason", json_text(one.refusal.explained())},
+                        {"fix", text_or_null(one.refusal.fix)}};
     if (one.expected) denial["expected"] = true;
     return denial;
   };
@@ -207,7 +212,8 @@ std::string to_json(const Report& report) {
                     {"denied", each(report.denied, denial_json)},
                     {"protected_changed", json_texts(report.protected_changed)},
                     {"unenforced", each(report.unenforced, unenforced_json)},
-                    {"warnings", json_texts(report.warnings)}, {"lost", json_texts(report.lost)}});
+                    {"warnings", json_texts(report.warnings)},
+                    {"lost", json_texts(report.lost)}});
 }
 
 std::string to_json(const Plan& plan) {
@@ -222,15 +228,18 @@ std::string to_json(const Plan& plan) {
   };
   return json_line({{"version", 1},
                     {"project", text_or_null(plan.project)},
-                    {"project_mode", name_of(plan.project_mode)}, {"base", json_text(plan.base)},
+                    {"project_mode", name_of(plan.project_mode)},
+                    {"base", json_text(plan.base)},
                     {"profiles", json_texts(plan.profiles)},
                     {"grants", each(plan.view.steps, grant_json)},
-                    {"imports", each(plan.imports, import_json)}, {"skipped", each(plan.skipped, skipped_json)},
+                    {"imports", each(plan.imports, import_json)},
+                    {"skipped", each(plan.skipped, skipped_json)},
                     {"env", each(plan.process.environment, variable_json)},
                     {"process", process_json(plan)},
                     {"network", network_json(plan.network)},
                     {"limits", limits_json(plan.limits)},
-                    {"unenforced", each(plan.unenforced, unenforced_json)}, {"warnings", json_texts(plan.warnings)}});
+                    {"unenforced", each(plan.unenforced, unenforced_json)},
+                    {"warnings", json_texts(plan.warnings)}});
 }
 
 }  // namespace hutch::plan

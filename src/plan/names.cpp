@@ -26,7 +26,8 @@ std::string name_fault(std::string_view name) {
 
 void check_name(std::string_view name, std::string_view what) {
   if (const std::string fault = name_fault(name); !fault.empty()) {
-    throw sys::Error(sys::format("cannot use the {} '{}': {}; choose one like build-1", what, sys::printable(name.substr(0, 80)), fault));
+    throw sys::Error(sys::format("cannot use the {} '{}': {}; choose one like build-1", what,
+                                 sys::printable(name.substr(0, 80)), fault));
   }
 }
 

@@ -78,7 +78,7 @@ struct NetworkPlan {
   bool isolated = true;
   rules::HostRules rules;
   std::vector<Relay> relays;
-  std::vector<Listener> listeners;  // Those inside come first.
+  std::vector<Listener> listeners;       // Those inside come first.
   std::vector<uint16_t> callback_ports;  // Published only while something inside listens on them.
   std::vector<QuietHost> quiet;
   sys::Address first_name_address = sys::Address::v4(gateway_address + 1);

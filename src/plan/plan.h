@@ -183,8 +183,8 @@ struct ImportedFile {
 // The files that one import entry brings. With none, it only takes back what it brought before.
 struct Import {
   sys::Path target;
-  sys::Path store;   // Where the copy is on the host. A command may have planted links in there.
-  sys::Path record;  // The host's directory that remembers what was imported.
+  sys::Path store;         // Where the copy is on the host. A command may have planted links in there.
+  sys::Path record;        // The host's directory that remembers what was imported.
   bool is_mounted = true;  // If not, the one file is copied in before the command, and out after it.
   std::vector<ImportedFile> files;
   Strings notices;  // Worth saying when the original has changed.
@@ -206,14 +206,16 @@ struct Unkept {
 
 // True for /dev/stderr and the like. They are links, but none that a command could have made.
 inline bool is_stream_path(const sys::Path& path) {
-  return path.is_within(sys::Path("/proc")) || (path.is_within(sys::Path("/dev")) && !path.is_within(sys::Path("/dev/shm")));
+  return path.is_within(sys::Path("/proc")) ||
+         (path.is_within(sys::Path("/dev")) && !path.is_within(sys::Path("/dev/shm")));
 }
 
 // True for a step on a host's file that the host could replace, which takes the mount away.
 inline bool can_be_dropped(const MountStep& step) {
   using enum MountStep::Kind;
   const bool is_read_only_grant = step.kind == bind && step.read_only && step.source == step.target && !step.devices &&
-                                  step.purpose != Purpose::system && step.purpose != Purpose::hardware && step.purpose != Purpose::program;
+                                  step.purpose != Purpose::system && step.purpose != Purpose::hardware &&
+                                  step.purpose != Purpose::program;
   return !step.optional && (step.kind == hide || step.kind == rebind || step.kind == data || is_read_only_grant);
 }
 

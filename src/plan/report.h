@@ -47,7 +47,9 @@ struct Teardown {
 enum class Limit : uint8_t { none, timeout, memory, pids };
 
 // As in the report, and as its flag is called. Empty for none.
-inline std::string name_of(Limit limit) { return std::array{"", "timeout", "memory", "pids"}.at(static_cast<size_t>(limit)); }
+inline std::string name_of(Limit limit) {
+  return std::array{"", "timeout", "memory", "pids"}.at(static_cast<size_t>(limit));
+}
 
 struct Report {
   std::string name;
@@ -64,7 +66,8 @@ struct Report {
   Strings lost;  // What the command left where nothing is kept, caches aside.
 
   void fields(auto& each) {
-    each(name, exit_code, signal, timed_out, limit, setup_ms, teardown, denied, protected_changed, unenforced, warnings, lost);
+    each(name, exit_code, signal, timed_out, limit, setup_ms, teardown, denied, protected_changed, unenforced, warnings,
+         lost);
   }
 };
 

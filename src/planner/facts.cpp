@@ -52,7 +52,8 @@ std::optional<sys::Path> find_delegated_cgroup(const Strings& controllers) {
     // A cgroup that holds processes can't have limited children, so ours usually goes beside the caller's.
     for (sys::Path at(root.text() + line.substr(3)); at.is_within(root); at = at.parent()) {
       if (::access(at.c_str(), W_OK) != 0 || ::access((at / "cgroup.procs").c_str(), W_OK) != 0) continue;
-      const Strings enabled = sys::split(sys::trim(sys::try_read_file(at / "cgroup.subtree_control").value_or("")), ' ');
+      const Strings enabled =
+          sys::split(sys::trim(sys::try_read_file(at / "cgroup.subtree_control").value_or("")), ' ');
       if (std::ranges::all_of(controllers, [&](const auto& name) { return sys::contains(enabled, name); })) return at;
     }
   }

@@ -56,7 +56,8 @@ struct Granted {
 };
 
 // A step that looks at the layout comes after those whose mounts it must know of.
-Granted plan_granted(const Policy& policy, const Site& site, const Project& project, const Checkout& checkout, const std::string& name, Notes& notes) {
+Granted plan_granted(const Policy& policy, const Site& site, const Project& project, const Checkout& checkout,
+                     const std::string& name, Notes& notes) {
   const BaseView base = plan_base_view(policy, site.facts);
   Layout layout(joined(base.steps, plan_project(policy, site, project, name), checkout.steps));
   layout.add(plan_grants(policy, site, layout, notes));
@@ -73,7 +74,8 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
   const Certificates certificates = plan_certificates(site, layout, network.leads_out(), notes);
   layout.add(joined(helpers.steps, containers.steps, certificates.steps));
 
-  const Variables provided = joined(certificates.variables, proxy_variables(network), relays.variables, containers.variables);
+  const Variables provided =
+      joined(certificates.variables, proxy_variables(network), relays.variables, containers.variables);
   Variables environment = plan_environment(policy, site, base.home, provided, relays.secret_variables, notes);
   Imports imports = plan_imports(policy, site, layout, environment, notes);
   layout.add(imports.steps);
@@ -96,24 +98,31 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
 
 void note_windows(const plan::Plan& plan, const Layout& granted, Notes& notes) {
   if (!plan.guards.empty() && plan.project_mode != ProjectMode::draft) {
-    notes.unenforced.push_back({"new-protected-paths", "a protected path or nested repository that the command creates can take effect on the host until the run ends", "--draft"});
+    notes.unenforced.push_back({"new-protected-paths",
+                                "a protected path or nested repository that the command creates can take effect on the "
+                                "host until the run ends",
+                                "--draft"});
   }
   const auto can_be_replaced = [&](const MountStep& step) {
     const MountStep& holder = granted.cover(step.target.parent());
-    const bool is_users = granted.shows_host(step.target.parent()) && holder.purpose != Purpose::system && !granted.is_drafted(step.target.parent());
-    return can_be_dropped(step) && step.purpose != Purpose::pin && is_users && (step.purpose == Purpose::hide || !holder.read_only);
+    const bool is_users = granted.shows_host(step.target.parent()) && holder.purpose != Purpose::system &&
+                          !granted.is_drafted(step.target.parent());
+    return can_be_dropped(step) && step.purpose != Purpose::pin && is_users &&
+           (step.purpose == Purpose::hide || !holder.read_only);
   };
   if (std::ranges::any_of(plan.view.steps, can_be_replaced)) {
     notes.unenforced.push_back({"replaced-files",
-        "when the host replaces a hidden or protected file, the new one is open to the command for about a millisecond, and so is the host's temporary file",
-        "--draft, or hide or protect the whole directory"});
+                                "when the host replaces a hidden or protected file, the new one is open to the command "
+                                "for about a millisecond, and so is the host's temporary file",
+                                "--draft, or hide or protect the whole directory"});
   }
 }
 
 // What the supervisor must create or record on the host before the launch.
 void add_host_preparations(plan::Plan& plan, const Site& site) {
   for (const auto& step : plan.view.steps) {
-    if (step.purpose == Purpose::state) (S_ISREG(step.mode) ? plan.host_files : plan.host_directories).push_back(step.source);
+    if (step.purpose == Purpose::state)
+      (S_ISREG(step.mode) ? plan.host_files : plan.host_directories).push_back(step.source);
     if (step.purpose == Purpose::images) plan.host_directories.push_back(step.source);
     // What a draft holds can land later.
     const bool is_writable = !step.read_only && (step.purpose == Purpose::project || step.purpose == Purpose::path);
@@ -127,7 +136,9 @@ void add_host_preparations(plan::Plan& plan, const Site& site) {
 Strings scratch_patterns(const Policy& policy, const Site& site, const Path& home) {
   Strings patterns;
   for (const auto& spec : policy.files.scratch) {
-    const auto start = spec.anchor == PathSpec::Anchor::home ? home.text() : site.locate({.anchor = spec.anchor, .variable = spec.variable});
+    const auto start = spec.anchor == PathSpec::Anchor::home
+                           ? home.text()
+                           : site.locate({.anchor = spec.anchor, .variable = spec.variable});
     if (start) patterns.push_back(sys::join_path(sys::escape_glob(*start), spec.rest));
   }
   return patterns;
@@ -142,7 +153,8 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   Site site = make_site(policy, facts, project.top.path);
   const Checkout checkout = find_checkout(policy, site, notes);
   for (const auto& step : checkout.steps) site.writable.push_back(step.target);
-  const std::string name = policy.name.empty() && mode == ProjectMode::draft ? plan::generate_name(site.project) : policy.name;
+  const std::string name =
+      policy.name.empty() && mode == ProjectMode::draft ? plan::generate_name(site.project) : policy.name;
   Granted granted = plan_granted(policy, site, project, checkout, name, notes);
 
   // Protections come after every grant, because they beat them all.
@@ -158,18 +170,25 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   note_overruled_grants(policy, site, layout, notes);
 
   // Generated files show nothing of the host's, and describe the view as it has turned out.
-  const Variables environment = complete_environment(granted.environment, granted.program_variables, policy, site, layout, granted.imports, notes);
-  const bool imports_identity = std::ranges::count(granted.imports, granted.home / ".gitconfig", &plan::Import::target) > 0;
-  layout.add(joined(plan_system_files(site, layout, granted.network, granted.home), plan_generated_files(policy, site, layout, environment, notes),
-                    imports_identity ? Steps{} : plan_git_identity(site, checkout, layout, granted.home, sorted(joined(protections.hidden, sys::Paths{report.path, log.path})))));
+  const Variables environment = complete_environment(granted.environment, granted.program_variables, policy, site,
+                                                     layout, granted.imports, notes);
+  const bool imports_identity =
+      std::ranges::count(granted.imports, granted.home / ".gitconfig", &plan::Import::target) > 0;
+  layout.add(joined(plan_system_files(site, layout, granted.network, granted.home),
+                    plan_generated_files(policy, site, layout, environment, notes),
+                    imports_identity
+                        ? Steps{}
+                        : plan_git_identity(site, checkout, layout, granted.home,
+                                            sorted(joined(protections.hidden, sys::Paths{report.path, log.path})))));
 
-  const bool reviews_git = policy.files.protects_git && checkout.repository && granted.layout.can_write_host(checkout.repository->directory);
+  const bool reviews_git =
+      policy.files.protects_git && checkout.repository && granted.layout.can_write_host(checkout.repository->directory);
   plan::Plan plan{.name = name,
                   .project = site.project,
                   .project_mode = mode,
                   .base = policy.base,
                   .profiles = policy.profiles,
-                  
+
                   .network = std::move(granted.network),
                   .limits = plan_limits(policy, facts, notes),
                   .engine = granted.engine,
@@ -191,7 +210,8 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.view.steps = facts.caller.uid == 0 ? steps_for_root(site, layout, notes) : layout.steps();
   plan.network.log = log.path;
   note_windows(plan, granted.layout, notes);
-  plan.process = plan_confinement(policy, facts, plan.view.steps, !plan.guards.empty() && mode != ProjectMode::draft, notes);
+  plan.process =
+      plan_confinement(policy, facts, plan.view.steps, !plan.guards.empty() && mode != ProjectMode::draft, notes);
   plan.process.environment = environment;
   plan.process.directory = granted.directory;
   plan.process.wrapper = granted.helpers.wrapper;

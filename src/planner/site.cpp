@@ -54,7 +54,8 @@ std::optional<Path> Site::taint_of(const Path& path) const {
 }
 
 const sys::Link* Site::planted_link(const Resolved& resolved) const {
-  const auto found = std::ranges::find_if(resolved.links, [&](const sys::Link& link) { return taint_of(link.path).has_value(); });
+  const auto found =
+      std::ranges::find_if(resolved.links, [&](const sys::Link& link) { return taint_of(link.path).has_value(); });
   return found == resolved.links.end() ? nullptr : &*found;
 }
 
@@ -66,7 +67,8 @@ std::string Site::doubt(const sys::Link& link, std::string_view verb, const Path
 Trusted Site::trust(const std::string& spelled, const Origin& origin) const {
   const Resolved resolved = files.resolve(spelled);
   if (const sys::Link* link = planted_link(resolved)) {
-    throw sys::Error(sys::format("cannot use {} (from {}): {}", caller.shown(spelled), origin.text, doubt(*link, "name", resolved.path)));
+    throw sys::Error(sys::format("cannot use {} (from {}): {}", caller.shown(spelled), origin.text,
+                                 doubt(*link, "name", resolved.path)));
   }
   return {.path = resolved.path, .origin = origin};
 }
@@ -79,7 +81,8 @@ Strings Site::trusted_search_path() const {
   return directories;
 }
 
-std::optional<std::string> find_on_path(const sys::FileTree& files, const Strings& directories, const std::string& name) {
+std::optional<std::string> find_on_path(const sys::FileTree& files, const Strings& directories,
+                                        const std::string& name) {
   for (const auto& directory : directories) {
     std::string path = sys::join_path(directory, name);
     if (path.starts_with('/') && files.is_executable(files.resolve(path))) return path;

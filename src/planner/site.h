@@ -69,6 +69,7 @@ struct Site {
 };
 
 // The first executable `name` in these directories, as it is spelled there.
-std::optional<std::string> find_on_path(const sys::FileTree& files, const Strings& directories, const std::string& name);
+std::optional<std::string> find_on_path(const sys::FileTree& files, const Strings& directories,
+                                        const std::string& name);
 
 }  // namespace hutch::planner

@@ -25,7 +25,9 @@ sys::Paths find_guarded(const std::string& pattern, const sys::Path& project) {
 }
 
 Guard::Guard(const plan::Plan& plan, git::ConfinedRunner run_git)
-    : plan_(plan), git_({plan.git_directory, plan.git_common_directory}, plan.project, std::move(run_git)), nested_(plan.project) {
+    : plan_(plan),
+      git_({plan.git_directory, plan.git_common_directory}, plan.project, std::move(run_git)),
+      nested_(plan.project) {
   Strings problems;
   before_ = look(problems);
   if (!problems.empty()) throw sys::Error(problems.front() + "; give its directory back its permissions");
@@ -67,8 +69,9 @@ void Guard::review(plan::Report& report) {
   for (const auto& [path, old] : before_) {
     const auto now = sys::try_lstat(path);
     if (now && sys::is_same_version(*now, old.status)) continue;
-    note_change(report, path,
-                sys::format("the protected path {} changed during the run; unless you did that on the host, review it", path));
+    note_change(
+        report, path,
+        sys::format("the protected path {} changed during the run; unless you did that on the host, review it", path));
   }
   Strings in_work_tree;
   for (const auto& [path, found] : after) {
@@ -116,11 +119,11 @@ void Guard::quarantine_untracked(const std::string& path, const Strings& tracked
         quarantine_untracked(sys::join_path(path, entry.name), tracked, report);
       return;
     }
-    if (quarantine_.empty())
-      quarantine_ = plan_.state_directory / "v1/quarantine" / plan::generate_name(plan_.project);
+    if (quarantine_.empty()) quarantine_ = plan_.state_directory / "v1/quarantine" / plan::generate_name(plan_.project);
     const std::string destination = move_to_quarantine(path, quarantine_);
     note_change(report, path,
-                sys::format("{} and was moved to quarantine; to restore it: mv {}", appeared, sys::shell_words({destination, path})));
+                sys::format("{} and was moved to quarantine; to restore it: mv {}", appeared,
+                            sys::shell_words({destination, path})));
   } catch (const sys::Error& error) {
     note_change(report, path, sys::format("{} and is still there ({}); review it", appeared, error.what()));
   }
@@ -136,7 +139,10 @@ void Guard::review_repository(plan::Report& report) {
   Strings files = existing();
   std::erase_if(files, [&](const auto& path) { return !is_in_work_tree(path) || sys::base_name(path) == ".git"; });
   for (const auto& path : git_.left_behind(files)) {
-    report.warnings.push_back(sys::format("HEAD moved, but the protected file {} kept its old content; review the change, then run: git checkout HEAD -- {}", path, sys::shell_word(path)));
+    report.warnings.push_back(
+        sys::format("HEAD moved, but the protected file {} kept its old content; review the change, then run: git "
+                    "checkout HEAD -- {}",
+                    path, sys::shell_word(path)));
   }
   if (git_.failed) {
     report.warnings.emplace_back(

@@ -11,11 +11,48 @@ namespace hutch::protect {
 namespace {
 
 // What programs keep for themselves, relative to the home, and make again when it is gone.
-constexpr auto usual_scratch = std::to_array<std::string_view>(
-    {"**/*[Cc]ache*", ".*history", ".*hst", ".viminfo", ".wget-hsts", ".zcompdump*", ".sudo_as_admin_successful", ".rnd", ".pki", ".dbus",
-     ".ssh/known_hosts*", ".npm", ".node-gyp", ".yarn", ".bun", ".deno", ".cargo", ".rustup", "go/pkg", ".m2", ".gradle", ".java", ".gem",
-     ".bundle", ".nuget", ".dotnet", ".cmake", ".docker", ".gnupg", ".config/go", ".config/chromium", ".config/configstore", ".config/procps", ".config/mimeapps.list", ".local/share/applications",
-     ".local/state", ".local/share/pki", ".local/share/pnpm", ".local/share/containers", ".local/share/fish", ".local/share/mise", ".local/share/virtualenv"});
+constexpr auto usual_scratch = std::to_array<std::string_view>({"**/*[Cc]ache*",
+                                                                ".*history",
+                                                                ".*hst",
+                                                                ".viminfo",
+                                                                ".wget-hsts",
+                                                                ".zcompdump*",
+                                                                ".sudo_as_admin_successful",
+                                                                ".rnd",
+                                                                ".pki",
+                                                                ".dbus",
+                                                                ".ssh/known_hosts*",
+                                                                ".npm",
+                                                                ".node-gyp",
+                                                                ".yarn",
+                                                                ".bun",
+                                                                ".deno",
+                                                                ".cargo",
+                                                                ".rustup",
+                                                                "go/pkg",
+                                                                ".m2",
+                                                                ".gradle",
+                                                                ".java",
+                                                                ".gem",
+                                                                ".bundle",
+                                                                ".nuget",
+                                                                ".dotnet",
+                                                                ".cmake",
+                                                                ".docker",
+                                                                ".gnupg",
+                                                                ".config/go",
+                                                                ".config/chromium",
+                                                                ".config/configstore",
+                                                                ".config/procps",
+                                                                ".config/mimeapps.list",
+                                                                ".local/share/applications",
+                                                                ".local/state",
+                                                                ".local/share/pki",
+                                                                ".local/share/pnpm",
+                                                                ".local/share/containers",
+                                                                ".local/share/fish",
+                                                                ".local/share/mise",
+                                                                ".local/share/virtualenv"});
 
 std::vector<sys::DirectoryEntry> entries_of(int directory) try {
   return sys::list_directory(".", directory);
@@ -31,7 +68,8 @@ LostWork::LostWork(const plan::Plan& plan, int root) : plan_(plan) {
 }
 
 bool LostWork::is_given(const sys::Path& path) const {
-  return std::ranges::count(plan_.view.steps, path, &plan::MountStep::target) > 0 || std::ranges::count(plan_.imports, path, &plan::Import::target) > 0;
+  return std::ranges::count(plan_.view.steps, path, &plan::MountStep::target) > 0 ||
+         std::ranges::count(plan_.imports, path, &plan::Import::target) > 0;
 }
 
 bool LostWork::leads_to_given(const sys::Path& path) const {
@@ -40,8 +78,11 @@ bool LostWork::leads_to_given(const sys::Path& path) const {
 }
 
 bool LostWork::is_scratch(const sys::Path& path) const {
-  const auto matches = [&](std::string_view pattern) { return sys::matches_glob(pattern, sys::relative_path(path, plan_.home)); };
-  return sys::is_within_any_glob(path, plan_.scratch) || (path.is_within(plan_.home) && std::ranges::any_of(usual_scratch, matches));
+  const auto matches = [&](std::string_view pattern) {
+    return sys::matches_glob(pattern, sys::relative_path(path, plan_.home));
+  };
+  return sys::is_within_any_glob(path, plan_.scratch) ||
+         (path.is_within(plan_.home) && std::ranges::any_of(usual_scratch, matches));
 }
 
 bool LostWork::holds_work(int parent, const sys::Path& path, int depth) {
@@ -49,17 +90,22 @@ bool LostWork::holds_work(int parent, const sys::Path& path, int depth) {
   if (entries_left_ == 0 || is_scratch(path)) return false;
   --entries_left_;
   const sys::Stat status = sys::try_lstat(path.name(), parent).value_or(sys::Stat{});
-  if (!S_ISDIR(status.st_mode) || depth == most_levels) return S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && status.st_size > 0);
+  if (!S_ISDIR(status.st_mode) || depth == most_levels)
+    return S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && status.st_size > 0);
   const sys::Fd directory = sys::try_open_exact(path.name(), O_PATH | O_DIRECTORY, parent);
-  return std::ranges::any_of(entries_of(directory.get()), [&](const auto& entry) { return holds_work(directory.get(), path / entry.name, depth + 1); });
+  return std::ranges::any_of(entries_of(directory.get()), [&](const auto& entry) {
+    return holds_work(directory.get(), path / entry.name, depth + 1);
+  });
 }
 
 void LostWork::search(int directory, const sys::Path& path, bool only_work_trees) {
   for (const auto& entry : entries_of(directory)) {
     const sys::Path below = path / entry.name;
-    if (is_given(below) || is_scratch(below) || (only_work_trees && !sys::try_lstat(entry.name + "/.git", directory))) continue;
+    if (is_given(below) || is_scratch(below) || (only_work_trees && !sys::try_lstat(entry.name + "/.git", directory)))
+      continue;
     // These are shared by many programs, and state on one would be too much.
-    const bool is_shared = below == plan_.home / ".config" || below == plan_.home / ".local" || below == plan_.home / ".local/share";
+    const bool is_shared =
+        below == plan_.home / ".config" || below == plan_.home / ".local" || below == plan_.home / ".local/share";
     if (entry.type == DT_DIR && (is_shared || leads_to_given(below))) {
       search(sys::try_open_exact(entry.name, O_PATH | O_DIRECTORY, directory).get(), below, false);
     } else if (holds_work(directory, below, 0)) {
@@ -67,8 +113,6 @@ void LostWork::search(int directory, const sys::Path& path, bool only_work_trees
     }
   }
 }
-
-
 
 std::string LostWork::review(plan::Report& report) {
   constexpr size_t most_named = 5;
@@ -83,13 +127,14 @@ std::string LostWork::review(plan::Report& report) {
     if (report.lost.size() < most_reported) report.lost.push_back(path);
     if (names.size() == most_named) continue;
     names.push_back(sys::shell_path(path, plan_.home));
-    if (const std::string flag = "--state " + sys::shell_path(holder, plan_.home); !sys::contains(flags, flag)) flags.push_back(flag);
+    if (const std::string flag = "--state " + sys::shell_path(holder, plan_.home); !sys::contains(flags, flag))
+      flags.push_back(flag);
   }
   if (names.empty()) return "";
   const bool is_one = lost_.size() == 1;
   if (lost_.size() > names.size()) names.push_back(sys::format("{} more", lost_.size() - names.size()));
-  return sys::format("{} {} outside the project, and went with the sandbox; to keep {} next time: {}", sys::join(names, ", "),
-                     is_one ? "was" : "were", is_one ? "it" : "them", sys::join(flags, " "));
+  return sys::format("{} {} outside the project, and went with the sandbox; to keep {} next time: {}",
+                     sys::join(names, ", "), is_one ? "was" : "were", is_one ? "it" : "them", sys::join(flags, " "));
 }
 
 }  // namespace hutch::protect

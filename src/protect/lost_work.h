@@ -20,7 +20,6 @@ class LostWork {
   [[nodiscard]] bool is_given(const sys::Path& path) const;
   [[nodiscard]] bool leads_to_given(const sys::Path& path) const;
   [[nodiscard]] bool is_scratch(const sys::Path& path) const;
-  
 
   const plan::Plan& plan_;
   std::vector<sys::Fd> directories_;

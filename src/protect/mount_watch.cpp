@@ -1,6 +1,5 @@
 #include "protect/mount_watch.h"
 
-
 #include <sys/signalfd.h>
 
 #include <algorithm>
@@ -36,12 +35,14 @@ std::set<sys::Path> directories_to_watch(const plan::View& view) {
 class Watcher {
  public:
   Watcher(const plan::View& view, const ipc::Channel& supervisor, std::vector<sys::Fd> handles)
-      : view_(view), supervisor_(supervisor), mount_table_(std::move(handles.at(1))), restorer_(std::move(handles.at(0))) {
+      : view_(view),
+        supervisor_(supervisor),
+        mount_table_(std::move(handles.at(1))),
+        restorer_(std::move(handles.at(0))) {
     for (const auto& path : directories_to_watch(view)) directories_[path];
   }
 
   [[noreturn]] void run() {
-    
     const sys::Watch lifeline = loop_.on(supervisor_.fd(), [] { ::_exit(0); });
     const sys::Watch names = loop_.on(signals_.get(), [this] { hear_directories(); });
     // These two cover file systems and kernels that send no such news.
@@ -76,7 +77,8 @@ class Watcher {
 
   void check(size_t index) {
     const MountStep& step = view_.steps[index];
-    if (can_be_dropped(step) && restorer_.restore(step, index) && step.kind == MountStep::Kind::hide && told_.insert(index).second)
+    if (can_be_dropped(step) && restorer_.restore(step, index) && step.kind == MountStep::Kind::hide &&
+        told_.insert(index).second)
       supervisor_.try_send(ipc::Replaced{step.target});
   }
 
@@ -147,7 +149,8 @@ void MountWatch::hear() {
     return;
   }
   const auto* failure = news ? news->as<ipc::Failure>() : nullptr;
-  throw sys::Error("cannot keep files hidden and protected: " + (failure != nullptr ? failure->message : "the process that watches them was killed"));
+  throw sys::Error("cannot keep files hidden and protected: " +
+                   (failure != nullptr ? failure->message : "the process that watches them was killed"));
 }
 
 Strings MountWatch::finish() {

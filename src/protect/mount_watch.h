@@ -14,7 +14,9 @@ class MountWatch {
  public:
   explicit MountWatch(const plan::View& view);
 
-  void begin(int mount_namespace, int mount_table) const { channel_.send(ipc::Ready{}, {mount_namespace, mount_table}); }
+  void begin(int mount_namespace, int mount_table) const {
+    channel_.send(ipc::Ready{}, {mount_namespace, mount_table});
+  }
   // Readable when `hear` will not block.
   [[nodiscard]] int fd() const { return channel_.fd(); }
   // Notes one piece of news. Throws if the watch has failed or died.

@@ -10,11 +10,14 @@
 namespace hutch::protect {
 namespace {
 
-void enter_mounts(const sys::Fd& mount_namespace) { sys::must("enter the sandbox", ::setns, mount_namespace.get(), CLONE_NEWNS); }
+void enter_mounts(const sys::Fd& mount_namespace) {
+  sys::must("enter the sandbox", ::setns, mount_namespace.get(), CLONE_NEWNS);
+}
 
 }  // namespace
 
-Restorer::Restorer(sys::Fd mount_namespace) : sandbox_(std::move(mount_namespace)), self_(sys::open_file("/proc/self", O_PATH)) {
+Restorer::Restorer(sys::Fd mount_namespace)
+    : sandbox_(std::move(mount_namespace)), self_(sys::open_file("/proc/self", O_PATH)) {
   const sys::Fd owner(sys::must("find the sandbox's user namespace", ::ioctl, sandbox_.get(), NS_GET_USERNS));
   sys::must("enter the sandbox", ::setns, owner.get(), CLONE_NEWUSER);
   enter_mounts(sandbox_);
@@ -41,7 +44,9 @@ bool Restorer::restore(plan::MountStep step, size_t index) {
   using Kind = plan::MountStep::Kind;
   const sys::Fd target = sys::try_open_exact(step.target, O_PATH | O_NOFOLLOW);
   struct statx status{};
-  if (!target || ::statx(target.get(), "", AT_EMPTY_PATH, STATX_TYPE, &status) == -1 || (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0) return false;
+  if (!target || ::statx(target.get(), "", AT_EMPTY_PATH, STATX_TYPE, &status) == -1 ||
+      (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0)
+    return false;
   if (step.kind == Kind::data && S_ISDIR(status.stx_mode)) return false;
   if (step.kind == Kind::hide) step.mode = status.stx_mode & S_IFMT;
   try {

@@ -19,7 +19,7 @@ class Restorer {
   sys::Fd make_cover(const plan::MountStep& step, size_t index);
 
   sys::Fd sandbox_;
-  sys::Fd self_;  // In the host's /proc.
+  sys::Fd self_;      // In the host's /proc.
   sys::Fd workshop_;  // A namespace for the scratch space, where the command can't see it.
   sandbox::Scratch scratch_{"/proc"};
 };

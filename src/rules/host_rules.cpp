@@ -39,8 +39,6 @@ bool is_label(std::string_view label) {
          label.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") == std::string_view::npos;
 }
 
-
-
 Refusal denied_by(const HostRule& rule) {
   return {.reason = sys::format("denied by the rule {} (from {})", rule.text(), rule.origin)};
 }
@@ -133,28 +131,26 @@ std::vector<uint16_t> HostRules::ports_of(const std::string& host) const {
   for (const auto& rule : allow) {
     if (!rule.covers(host)) continue;
     for (const uint16_t port : rule.allowed_ports()) {
-      if (denying_rule( host, port) == nullptr && std::ranges::count(ports, port) == 0) ports.push_back(port);
+      if (denying_rule(host, port) == nullptr && std::ranges::count(ports, port) == 0) ports.push_back(port);
     }
   }
   return ports;
 }
 
 std::optional<Refusal> HostRules::check_host(const std::string& host, uint16_t port) const {
-  if (const auto* rule = denying_rule( host, port)) return denied_by(*rule);
+  if (const auto* rule = denying_rule(host, port)) return denied_by(*rule);
   if (const auto address = Address::parse(host); address && scope_of(*address) == Scope::unreachable)
     return never_reachable();
   const auto ports = ports_of(host);
   if (port == 0 ? !ports.empty() : std::ranges::count(ports, port) > 0) return std::nullopt;
-  if (host == "localhost" && port != 0)
-    return Refusal{ .fix = sys::format("--host-port {}", port)};
+  if (host == "localhost" && port != 0) return Refusal{.fix = sys::format("--host-port {}", port)};
   const bool usual_port = port == 80 || port == 443;
-  return Refusal{
-                 .fix = "--allow " + sys::shell_word(host_port_text(host, usual_port ? 0 : port))};
+  return Refusal{.fix = "--allow " + sys::shell_word(host_port_text(host, usual_port ? 0 : port))};
 }
 
 std::optional<Refusal> HostRules::check_address(const Address& address, uint16_t port) const {
   const std::string text = address.text();
-  if (const auto* rule = denying_rule( text, port)) return denied_by(*rule);
+  if (const auto* rule = denying_rule(text, port)) return denied_by(*rule);
   const Scope scope = scope_of(address);
   if (scope == Scope::unreachable) return never_reachable();
   const bool in_range = std::ranges::any_of(addresses, [&](const auto& range) { return range.contains(address); });

@@ -59,7 +59,7 @@ Scope scope_of(const sys::Address& address);
 
 struct Refusal {
   std::string reason;  // Empty if it is only that no rule allows it.
-  std::string fix;  // Flags that are safe to paste, or nothing if no flag helps.
+  std::string fix;     // Flags that are safe to paste, or nothing if no flag helps.
 
   [[nodiscard]] std::string explained() const { return reason.empty() ? "not allowed" : reason; }
 };

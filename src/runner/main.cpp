@@ -1,9 +1,9 @@
 #include <csignal>
 
-#include "plan/report.h"
 #include "ipc/wire.h"
-#include "runner/serve.h"
+#include "plan/report.h"
 #include "runner/fleet/submit.h"
+#include "runner/serve.h"
 #include "sys/files.h"
 
 namespace hutch::runner {

@@ -62,7 +62,7 @@ void serve(const ipc::ServeOptions& options) {
   Service service(options);
   mark_running(service.store, true);
   Agents agents(service);
-  const http::Server api(service.loop,std::move(socket.listener), platform_api(service, agents));
+  const http::Server api(service.loop, std::move(socket.listener), platform_api(service, agents));
   std::jthread forwarder;
   std::jthread queue;
   if (!options.broker.url.empty()) {

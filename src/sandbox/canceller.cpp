@@ -44,7 +44,8 @@ void Canceller::on_child_exit(pid_t pid, int wait_status) {
 
 void Canceller::conclude(std::list<Killer>::iterator killer, const std::string& fault) {
   if (!fault.empty()) {
-    killer->complain(sys::format("the exec killer {} {}, so hutch sent {} to the group itself", process_.killer, fault, ::sigabbrev_np(killer->number)));
+    killer->complain(sys::format("the exec killer {} {}, so hutch sent {} to the group itself", process_.killer, fault,
+                                 ::sigabbrev_np(killer->number)));
   }
   // A KILL is a promise, whatever the killer made of it.
   if (!fault.empty() || killer->number == SIGKILL) signal_group(killer->group, killer->number);

@@ -46,8 +46,7 @@ void Commands::on_news(Handle command, const Received& news) {
     command->client_watch = loop_.on(command->client.fd(), [this, command] { hear_client(command); });
   }
   command->client.try_send(news.message, sys::numbers_of(news.descriptors));
-  if (std::holds_alternative<ipc::Exited>(news.message) ||
-      std::holds_alternative<ipc::NotStarted>(news.message)) {
+  if (std::holds_alternative<ipc::Exited>(news.message) || std::holds_alternative<ipc::NotStarted>(news.message)) {
     main_ended_ |= command->is_main;
     commands_.erase(command);
   }
@@ -58,7 +57,7 @@ void Commands::hear_leader(Handle command) {
     on_news(command, *news);
   } else if (command->pid == 0) {
     on_news(command, Received{ipc::NotStarted{.status = plan::status_refused,
-                                                   .message = "cannot create a terminal or session for the command"}});
+                                              .message = "cannot create a terminal or session for the command"}});
   } else {
     // The leader was killed. Without it the command has no terminal and no container, so it goes too.
     ::kill(-command->pid, SIGKILL);

@@ -40,8 +40,7 @@ void finish_confinement(const plan::DirectCommand& command) {
   sys::fail({"execvp " + command.program, sys::Fault::exec});
 }
 
-int reap_all(const plan::DirectCommand& command, pid_t first, const ipc::Channel& supervisor,
-             std::vector<int> keep) {
+int reap_all(const plan::DirectCommand& command, pid_t first, const ipc::Channel& supervisor, std::vector<int> keep) {
   keep.insert(keep.end(), {supervisor.fd(), command.sync_fd});
   sys::close_others(std::move(keep));
   finish_confinement(command);

@@ -4,7 +4,6 @@
 
 #include "sandbox/commands.h"
 #include "sys/error.h"
-
 #include "sys/process_table.h"
 
 namespace hutch::sandbox {
@@ -12,8 +11,7 @@ namespace {
 
 class Init {
  public:
-  Init(const plan::Plan& plan, const ipc::Channel& supervisor, const ipc::Channel& spawner,
-       const ipc::Channel& engine)
+  Init(const plan::Plan& plan, const ipc::Channel& supervisor, const ipc::Channel& spawner, const ipc::Channel& engine)
       : supervisor_(supervisor),
         spawner_(spawner),
         engine_(engine),
@@ -120,7 +118,7 @@ class Init {
   sys::Watch engine_watch_;
   sys::Watch timeout_;
   sys::Watch grace_;
-  
+
   Clock::time_point kill_time_;
   bool stopping_ = false;
   ipc::Ended ended_;
@@ -129,7 +127,7 @@ class Init {
 }  // namespace
 
 ipc::Ended serve(const plan::Plan& plan, const ipc::Channel& supervisor, const ipc::Channel& spawner,
-                      const ipc::Channel& engine) {
+                 const ipc::Channel& engine) {
   return Init(plan, supervisor, spawner, engine).run();
 }
 

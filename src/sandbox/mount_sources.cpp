@@ -55,7 +55,8 @@ uint64_t mount_attributes(const MountStep& step) {
 
 uint64_t mount_propagation(const plan::View& view) { return view.follow_host_mounts ? MS_SLAVE : MS_PRIVATE; }
 
-MountSources::MountSources(const plan::View& view, std::vector<sys::Fd> given, Scratch& scratch) : view_(view), mounts_(std::move(given)) {
+MountSources::MountSources(const plan::View& view, std::vector<sys::Fd> given, Scratch& scratch)
+    : view_(view), mounts_(std::move(given)) {
   mounts_.resize(view.steps.size());
   if (std::ranges::count(view.steps, Kind::overlay, &MountStep::kind) > 0)
     sys::must("enter /proc/self/fd", ::chdir, "/proc/self/fd");
@@ -69,8 +70,7 @@ MountSources::MountSources(const plan::View& view, std::vector<sys::Fd> given, S
   }
   for (size_t i = 0; i < mounts_.size(); ++i) {
     const MountStep& step = view.steps[i];
-    if (step.kind == Kind::data || step.kind == Kind::hide || step.temporary)
-      mounts_[i] = scratch.make_mount(step, i);
+    if (step.kind == Kind::data || step.kind == Kind::hide || step.temporary) mounts_[i] = scratch.make_mount(step, i);
   }
 }
 
@@ -103,12 +103,14 @@ sys::Fd Scratch::make_mount(const MountStep& step, size_t index) {
   const bool is_directory = step.temporary || (step.kind == Kind::hide && S_ISDIR(step.mode));
   const std::string name = sys::format("{}{}", is_directory ? "d" : "f", index);
   if (step.temporary) {
-    for (const auto& part : {name, name + "-work"}) sys::must("prepare an overlay", ::mkdirat, mount_.get(), part.c_str(), 0755);
+    for (const auto& part : {name, name + "-work"})
+      sys::must("prepare an overlay", ::mkdirat, mount_.get(), part.c_str(), 0755);
     return make_overlay(step, mount_.get(), name, name + "-work");
   }
   sys::Fd source;
   if (is_directory) {
-    if (sys::attempt(::mkdirat, mount_.get(), name.c_str(), 0) == -1 && errno != EEXIST) sys::fail("hide " + step.target.text());
+    if (sys::attempt(::mkdirat, mount_.get(), name.c_str(), 0) == -1 && errno != EEXIST)
+      sys::fail("hide " + step.target.text());
     source = sys::open_file(name, O_PATH, 0, mount_.get());
   } else {
     source = sys::open_file(name, O_WRONLY | O_CREAT, step.kind == Kind::hide ? 0 : step.mode, mount_.get());

@@ -26,21 +26,17 @@ class Scratch {
 // while the host's tree is still in sight and unchanged.
 class MountSources {
  public:
-  // `given` holds, by index of step, the mounts that are already made. 
+  // `given` holds, by index of step, the mounts that are already made.
   MountSources(const plan::View& view, std::vector<sys::Fd> given, Scratch& scratch);
 
   // Empty for a step that mounts nothing, or whose mount can be made at any time.
   sys::Fd take(size_t step) { return std::move(mounts_.at(step)); }
 
-  
-
  private:
   sys::Fd acquire_from_host(const plan::MountStep& step) const;
-  
 
   const plan::View& view_;
   std::vector<sys::Fd> mounts_;
-  
 };
 
 // True if the view starts with the host's whole tree, which is then restricted where it is:

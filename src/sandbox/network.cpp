@@ -46,7 +46,8 @@ void add_local_address(int netlink, const sys::Address& address, unsigned prefix
 
 std::vector<sys::Fd> configure(const plan::NetworkPlan& network, int netlink) {
   add_local_address(netlink, sys::Address::v4(plan::gateway_address), plan::stub_range_bits);
-  if (network.first_name_address != plan::NetworkPlan().first_name_address) add_local_address(netlink, network.first_name_address, plan::named_range_bits);
+  if (network.first_name_address != plan::NetworkPlan().first_name_address)
+    add_local_address(netlink, network.first_name_address, plan::named_range_bits);
   // The gateway will listen on ports 80 and 443 after every capability is gone.
   if (!network.rules.allow.empty()) sys::write_to("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
   std::vector<sys::Fd> sockets;
@@ -58,7 +59,8 @@ std::vector<sys::Fd> configure(const plan::NetworkPlan& network, int netlink) {
     sockets.push_back(sys::open_socket(listener.address.family(),
                                        listener.role == Listener::Role::dns_udp ? SOCK_DGRAM : SOCK_STREAM));
     const int on = 1;  // Where IPv6 is turned off there is no ::1, and nobody will call.
-    if (!listener.address.is_v4()) sys::must("prepare a socket", ::setsockopt, sockets.back().get(), IPPROTO_IP, IP_FREEBIND, &on, sizeof on);
+    if (!listener.address.is_v4())
+      sys::must("prepare a socket", ::setsockopt, sockets.back().get(), IPPROTO_IP, IP_FREEBIND, &on, sizeof on);
     sys::serve_on(sockets.back().get(), listener.address, listener.port);
   }
   return sockets;

@@ -51,16 +51,16 @@ Strings environment_of(const plan::ProcessPlan& process, const Strings& override
   return environment;
 }
 
-StartResult start_command(const plan::ProcessPlan& process, const ipc::Spawn& request,
-                          const std::vector<int>& streams, int terminal) {
-  if (request.arguments.empty())
-    return NotStarted{.status = plan::status_refused, .message = "the command is empty"};
+StartResult start_command(const plan::ProcessPlan& process, const ipc::Spawn& request, const std::vector<int>& streams,
+                          int terminal) {
+  if (request.arguments.empty()) return NotStarted{.status = plan::status_refused, .message = "the command is empty"};
   const std::string& name = request.arguments[0];
   const std::string directory =
       request.directory.empty() ? process.directory.text() : sys::join_path(process.directory, request.directory);
   if (::access((directory + "/.").c_str(), X_OK) != 0) {
-    return NotStarted{.status = plan::status_refused,
-                      .message = sys::format("cannot enter {} in the sandbox: {}", directory, sys::describe_errno(errno))};
+    return NotStarted{
+        .status = plan::status_refused,
+        .message = sys::format("cannot enter {} in the sandbox: {}", directory, sys::describe_errno(errno))};
   }
   const Strings environment = environment_of(process, request.environment);
   const auto program = locate(name, environment, directory);
@@ -71,7 +71,9 @@ StartResult start_command(const plan::ProcessPlan& process, const ipc::Spawn& re
   for (int i = 0; i < 3; ++i) options.redirect(streams.at(i), i);
   std::vector<sys::Fd> moved;  // Out of the way of the numbers that they are to get.
   for (size_t i = 0; i < request.inherited.size(); ++i)
-    options.redirect(moved.emplace_back(sys::duplicate(streams.at(3 + i), std::ranges::max(request.inherited) + 1)).get(), request.inherited[i]);
+    options.redirect(
+        moved.emplace_back(sys::duplicate(streams.at(3 + i), std::ranges::max(request.inherited) + 1)).get(),
+        request.inherited[i]);
   options.change_directory(directory);
   pid_t pid = 0;
   const auto start_through = [&](const std::string& runner) {
@@ -87,8 +89,9 @@ StartResult start_command(const plan::ProcessPlan& process, const ipc::Spawn& re
   } else if (::access(program->c_str(), X_OK) != 0) {
     code = errno;
   } else if (const int wrapper_code = start_through(process.wrapper)) {
-    return NotStarted{.status = plan::status_refused,
-                      .message = failure(sys::format("the exec wrapper {}", process.wrapper), wrapper_code, true).message};
+    return NotStarted{
+        .status = plan::status_refused,
+        .message = failure(sys::format("the exec wrapper {}", process.wrapper), wrapper_code, true).message};
   }
   if (code != 0) return failure(name, code, ::access(program->c_str(), F_OK) == 0);
   return ipc::Started{pid};

@@ -1,8 +1,6 @@
 #include "sandbox/view.h"
 
-
 #include <linux/openat2.h>
-
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -19,8 +17,6 @@ namespace {
 using plan::MountStep;
 using sys::Fd;
 using Kind = MountStep::Kind;
-
-
 
 // Every target is reached from the new root's descriptor, so no link can lead out of it.
 class ViewBuilder {
@@ -86,7 +82,8 @@ class ViewBuilder {
       sys::attach_mount(mount.get(), target.get(), step.target);
     } catch (const sys::Error&) {
       if (S_ISDIR(sys::stat_of(target.get()).st_mode) == is_directory) throw;
-      throw sys::Error(sys::format("cannot mount on {}: it is not a {}, and the source is", step.target, is_directory ? "directory" : "file"));
+      throw sys::Error(sys::format("cannot mount on {}: it is not a {}, and the source is", step.target,
+                                   is_directory ? "directory" : "file"));
     }
     if (step.kind == Kind::tmpfs && step.read_only) to_seal_.emplace_back(sys::duplicate(mount.get()), step.target);
     if (step.target.is_root()) {
@@ -148,7 +145,8 @@ class ViewBuilder {
     const int code = errno;
     const auto present = code == EEXIST ? sys::read_link(name, parent.get()) : std::nullopt;
     if (code != EEXIST) sys::fail(sys::format("make symlink at {}", step.target), code);
-    if (!present) throw sys::Error(sys::format("cannot make symlink at {}: destination exists and is not a symlink", step.target));
+    if (!present)
+      throw sys::Error(sys::format("cannot make symlink at {}: destination exists and is not a symlink", step.target));
     if (present != step.content)
       throw sys::Error(sys::format("cannot make symlink at {}: existing destination is {}", step.target, *present));
   }
@@ -171,7 +169,8 @@ class ViewBuilder {
 
   void change_mode(const MountStep& step) {
     const Fd target = existing(step.target);
-    sys::must(sys::format("change the mode of {}", step.target), ::chmod, sys::descriptor_path(target.get()).c_str(), step.mode);
+    sys::must(sys::format("change the mode of {}", step.target), ::chmod, sys::descriptor_path(target.get()).c_str(),
+              step.mode);
   }
 
   const plan::View& view_;
@@ -187,8 +186,6 @@ bool must_drop_scratch(const plan::View& view) {
   return starts_in_place(view) || std::ranges::count(view.steps, Kind::chmod, &MountStep::kind) > 0;
 }
 
-
-
 }  // namespace
 
 void build_view(const plan::View& view, std::vector<Fd> given_mounts, const char* scratch_point) {
@@ -203,7 +200,5 @@ void build_view(const plan::View& view, std::vector<Fd> given_mounts, const char
   sys::set_descriptor_limit(descriptor_limit);
   ::umask(mask);
 }
-
-
 
 }  // namespace hutch::sandbox

@@ -108,7 +108,8 @@ void carry_changes(const Document& before, const Document& after, Document& copy
   }
   for (const auto& now : after.get_object()) {
     const Document* old = member_of(&before, now.key());
-    if (old == nullptr || *old != now.value()) carry_changes(old != nullptr ? *old : Document(), now.value(), ours[now.key()]);
+    if (old == nullptr || *old != now.value())
+      carry_changes(old != nullptr ? *old : Document(), now.value(), ours[now.key()]);
   }
 }
 

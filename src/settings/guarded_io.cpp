@@ -12,8 +12,10 @@ sys::Fd make_parent_of(const sys::Path& path) {
   if (sys::Fd found = sys::try_open_exact(parent, O_PATH | O_DIRECTORY)) return found;
   const sys::Fd above = make_parent_of(parent);
   const std::string name = parent.name();
-  if (sys::read_link(name, above.get())) sys::must("remove the link " + parent.text(), ::unlinkat, above.get(), name.c_str(), 0);
-  if (sys::attempt(::mkdirat, above.get(), name.c_str(), 0700) == -1 && errno != EEXIST) sys::fail("create " + parent.text());
+  if (sys::read_link(name, above.get()))
+    sys::must("remove the link " + parent.text(), ::unlinkat, above.get(), name.c_str(), 0);
+  if (sys::attempt(::mkdirat, above.get(), name.c_str(), 0700) == -1 && errno != EEXIST)
+    sys::fail("create " + parent.text());
   return sys::open_exact(parent, O_PATH | O_DIRECTORY);
 }
 

@@ -47,7 +47,8 @@ KeptState::~KeptState() {
 void KeptState::clear_placeholders() const {
   // Removing one would unmount it in a run that is still live.
   if (!sys::try_lstat(list_name, lock_.get()) || ::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) return;
-  for (const auto& listed : sys::split(sys::try_read_file(list_name, max_settings_bytes, lock_.get()).value_or(""), '\0')) {
+  for (const auto& listed :
+       sys::split(sys::try_read_file(list_name, max_settings_bytes, lock_.get()).value_or(""), '\0')) {
     const sys::Path path(listed);
     const auto status = inspect_exactly(path);
     if (!status || !(is_mount_point_file(*status) || S_ISLNK(status->st_mode) || S_ISDIR(status->st_mode))) continue;
@@ -78,8 +79,10 @@ void KeptState::copy_in(int root) {
   for (const auto& import : plan_.imports) {
     auto content = import.is_mounted ? std::nullopt : read_exactly(import.store);
     if (!content) continue;
-    const Loose& loose = loose_.emplace_back(Loose{import, make_directory_inside(root, import.target.parent()), std::move(*content)});
-    replace_entry(loose.directory.get(), import.target.name(), loose.content, inspect_exactly(import.store).value().st_mode & 0700);
+    const Loose& loose =
+        loose_.emplace_back(Loose{import, make_directory_inside(root, import.target.parent()), std::move(*content)});
+    replace_entry(loose.directory.get(), import.target.name(), loose.content,
+                  inspect_exactly(import.store).value().st_mode & 0700);
   }
 }
 
@@ -89,7 +92,8 @@ Strings KeptState::copy_out() {
     try {
       const auto saved = read_exactly(import.target.name(), directory.get());
       const mode_t mode = inspect_exactly(import.store).value_or(sys::Stat{}).st_mode;
-      if (saved && saved != given) replace_entry(make_parent_of(import.store).get(), import.store.name(), *saved, (mode & 0700) | 0600);
+      if (saved && saved != given)
+        replace_entry(make_parent_of(import.store).get(), import.store.name(), *saved, (mode & 0700) | 0600);
     } catch (const sys::Error& error) {
       problems.push_back(sys::format("the changes to {} are lost: {}", import.target, error.what()));
     }

@@ -46,7 +46,9 @@ void save_record(const Path& file, const Record& record) {
   sys::replace_file(file, plan::json_line({{"version", record_version}, {"files", rows}}), false);
 }
 
-std::string stamp_of(const sys::Stat& copy) { return sys::format("{} {}", copy.st_size, sys::nanoseconds(copy.st_mtim)); }
+std::string stamp_of(const sys::Stat& copy) {
+  return sys::format("{} {}", copy.st_size, sys::nanoseconds(copy.st_mtim));
+}
 
 // An agent rewrites its own settings all day, so what was read goes by its content.
 std::string stamp_of(const plan::ImportedFile& file) {
@@ -71,7 +73,6 @@ class Refresh {
   }
 
  private:
-
   static void remove_copy(const Path& copy) { sys::remove_tree(copy.name(), make_parent_of(copy).get()); }
 
   // Earlier releases left their mount points behind, and agents choke on them.
@@ -99,13 +100,16 @@ class Refresh {
     const Format format = format_of(file.target);
     if (is_structured(format) && file.content) now.base = *incoming.content;
     const bool is_commands = present && stamp_of(*present) != was.copy;
-    const auto merged = is_commands && is_structured(format) && file.content ? merge(copy, format, was.base, now.base) : std::nullopt;
+    const auto merged =
+        is_commands && is_structured(format) && file.content ? merge(copy, format, was.base, now.base) : std::nullopt;
     if (is_commands && !merged && read_exactly(copy) != incoming.content) set_aside(copy, file.target);
-    replace_entry(make_parent_of(copy).get(), copy.name(), merged.value_or(*incoming.content), (file.mode & 0700) | 0600);
+    replace_entry(make_parent_of(copy).get(), copy.name(), merged.value_or(*incoming.content),
+                  (file.mode & 0700) | 0600);
     now.copy = merged ? "merged" : stamp_of(inspect_exactly(copy).value_or(sys::Stat{}));
   }
 
-  static std::optional<std::string> merge(const Path& copy, Format format, const std::string& before, const std::string& after) {
+  static std::optional<std::string> merge(const Path& copy, Format format, const std::string& before,
+                                          const std::string& after) {
     const auto text = read_exactly(copy);
     auto own = text ? parse_document(*text, format) : std::nullopt;
     const auto old = parse_document(before, format);
@@ -118,8 +122,10 @@ class Refresh {
   void set_aside(const Path& copy, const Path& target) {
     const Path kept = import_.record / plan::generate_name("replaced");
     sys::make_directories(import_.record);
-    sys::must("keep " + copy.text(), ::renameat, make_parent_of(copy).get(), copy.name().c_str(), AT_FDCWD, kept.c_str());
-    notices_.push_back(sys::format("your {} replaced a copy that was changed inside, which is now at {}", target, kept));
+    sys::must("keep " + copy.text(), ::renameat, make_parent_of(copy).get(), copy.name().c_str(), AT_FDCWD,
+              kept.c_str());
+    notices_.push_back(
+        sys::format("your {} replaced a copy that was changed inside, which is now at {}", target, kept));
   }
 
   void take_back(const Path& copy, const Imported& was) {
@@ -131,7 +137,8 @@ class Refresh {
       // A skill's empty directory would still count as a skill.
       for (Path above = copy.parent(); above.is_within(import_.store) && above != import_.store; above = above.parent())
         ::unlinkat(make_parent_of(above).get(), above.name().c_str(), AT_REMOVEDIR);
-    } else if (const auto rest = was.base.empty() ? std::nullopt : merge(copy, format_of(import_.target), was.base, "")) {
+    } else if (const auto rest =
+                   was.base.empty() ? std::nullopt : merge(copy, format_of(import_.target), was.base, "")) {
       replace_entry(make_parent_of(copy).get(), copy.name(), *rest, 0600);
     }
   }
@@ -163,15 +170,17 @@ Strings refresh_imports(const plan::Plan& plan) {
     try {
       Refresh(import, notices, filtered).run();
     } catch (const sys::Error& error) {
-      throw sys::Error(sys::format("cannot import {}: {}; to start afresh: hutch gc --caches -C {}", import.target, error.what(),
-                                   sys::shell_word(plan.project)), error.code());
+      throw sys::Error(sys::format("cannot import {}: {}; to start afresh: hutch gc --caches -C {}", import.target,
+                                   error.what(), sys::shell_word(plan.project)),
+                       error.code());
     }
   }
   if (filtered.empty()) return notices;
   const std::string others = filtered.size() == 1 ? "" : " and " + sys::counted(filtered.size() - 1, "other file");
-  notices.push_back(sys::format(
-      "secrets in {}{} stay outside, and `hutch plan` lists them; to pass one, write it there as ${{NAME}} and add --env NAME",
-      sys::shell_path(Path(filtered[0]), plan.home), others));
+  notices.push_back(
+      sys::format("secrets in {}{} stay outside, and `hutch plan` lists them; to pass one, write it there as ${{NAME}} "
+                  "and add --env NAME",
+                  sys::shell_path(Path(filtered[0]), plan.home), others));
   return notices;
 }
 

@@ -44,7 +44,9 @@ bool names_secret(std::string_view name) {
   }
   const auto ends_it = [&](std::string_view ending) { return last.ends_with(ending); };
   return sys::is_one_of(last, {"auth", "authorization", "bearer", "cookie", "pat", "pass", "pwd", "dsn"}) ||
-         std::ranges::any_of(std::array{"token", "secret", "password", "passwd", "passphrase", "apikey", "credential", "credentials"}, ends_it);
+         std::ranges::any_of(
+             std::array{"token", "secret", "password", "passwd", "passphrase", "apikey", "credential", "credentials"},
+             ends_it);
 }
 
 // "${TOKEN}", "Bearer $TOKEN" and "{env:TOKEN}" only say where a secret is.
@@ -70,8 +72,9 @@ bool looks_random(std::string_view value) {
 
 // The length of the token of a well-known service that starts the text, or 0.
 size_t known_token_length(std::string_view text) {
-  constexpr auto prefixes = std::to_array<std::string_view>({"sk-", "sk_live_", "rk_live_", "ghp_", "gho_", "ghu_", "ghs_",
-      "ghr_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "xapp-", "AKIA", "ASIA", "AIza", "npm_", "pypi-", "hf_", "eyJ"});
+  constexpr auto prefixes = std::to_array<std::string_view>(
+      {"sk-",   "sk_live_", "rk_live_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_",  "github_pat_", "glpat-",
+       "xoxb-", "xoxp-",    "xapp-",    "AKIA", "ASIA", "AIza", "npm_", "pypi-", "hf_",         "eyJ"});
   if (std::ranges::none_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); })) return 0;
   size_t end = end_of_token(text, 0);
   if (text.starts_with("eyJ")) {  // A web token has three parts; other encoded JSON has one.
@@ -79,7 +82,10 @@ size_t known_token_length(std::string_view text) {
     while (end < text.size() && text[end] == '.') end = end_of_token(text, end + 1);
   }
   // Not npm_config_registry, say.
-  return end >= 20 && text.substr(0, end).find_first_of("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") != std::string_view::npos ? end : 0;
+  return end >= 20 &&
+                 text.substr(0, end).find_first_of("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") != std::string_view::npos
+             ? end
+             : 0;
 }
 
 // Calls `secret_at` at the start of each word; it returns the end of a secret there, or 0.
@@ -127,12 +133,13 @@ bool mask_named_values(std::string& text) {
     while (start > 0 && is_token_character(text[start - 1])) --start;
     const std::string name = text.substr(start, gap + 1 - start);
     const std::string_view between = std::string_view(text).substr(gap + 1, at - gap - 1);
-    const bool is_assigned = holds(between, "=") || name.starts_with("--") || name == "Bearer" ||
-                             (holds(between, ":") && holds(name, "-"));
+    const bool is_assigned =
+        holds(between, "=") || name.starts_with("--") || name == "Bearer" || (holds(between, ":") && holds(name, "-"));
     const bool is_query_key = name == "key" && between == "=";
     const bool is_scheme = text.compare(at, 7, "Bearer ") == 0;
     if (!is_assigned || is_scheme || text[at] == '-' || !(names_secret(name) || is_query_key)) return 0;
-    return std::min(text.find_first_of(" &\"'\r\n)", at), text.size());
+    const size_t end = std::min(text.find_first_of(" &\"'\r\n)", at), text.size());
+    return sys::is_one_of(std::string_view(text).substr(at, end - at), {"true", "false"}) ? 0 : end;
   });
 }
 
@@ -146,7 +153,8 @@ bool mask_within(std::string& text) {
 bool holds_private_key(std::string_view text) { return holds(text, "-----BEGIN ") && holds(text, " PRIVATE KEY"); }
 
 bool is_secret_member(std::string_view table, std::string_view key, const Document& value) {
-  if (value.is_object()) return sys::is_one_of(key, {"tokens", "credentials", "oauthAccount", "claudeAiOauth", "mcpOAuth"});
+  if (value.is_object())
+    return sys::is_one_of(key, {"tokens", "credentials", "oauthAccount", "claudeAiOauth", "mcpOAuth"});
   if (!value.is_string() || is_reference(value.get_string()) || table == "env_http_headers") return false;
   if (names_secret(key) || holds_private_key(value.get_string())) return true;
   // What a server is given is there to be secret, under any name.
@@ -207,14 +215,16 @@ Filtered filter_lines(std::string_view text) {
 bool is_credential_store(std::string_view name) {
   const std::string lower = sys::lowercase(name);
   const auto ends_it = [&](std::string_view ending) { return lower.ends_with(ending); };
-  if (std::ranges::any_of(std::array{".example", ".sample", ".template", ".dist", ".pub", ".md", ".js", ".ts", ".py"}, ends_it))
+  if (std::ranges::any_of(std::array{".example", ".sample", ".template", ".dist", ".pub", ".md", ".js", ".ts", ".py"},
+                          ends_it))
     return false;
   const std::string_view stem = std::string_view(lower).substr(0, lower.find('.', 1));
   return std::ranges::any_of(std::array{".key", ".p12", ".pfx", ".keystore", "tokens.json"}, ends_it) ||
-         sys::is_one_of(stem, {".env", "credentials", ".credentials", "secrets", ".secrets", "oauth_creds", "id_rsa", "id_ecdsa", "id_ed25519"}) ||
-         sys::is_one_of(lower, {".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store", "keyrings", "gcloud", ".netrc",
-                                ".git-credentials", ".pgpass", ".pypirc", "auth.json", "mcp-auth.json", "token", "token.json",
-                                "google_accounts.json", "hosts.yml"});
+         sys::is_one_of(stem, {".env", "credentials", ".credentials", "secrets", ".secrets", "oauth_creds", "id_rsa",
+                               "id_ecdsa", "id_ed25519"}) ||
+         sys::is_one_of(lower, {".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store", "keyrings",
+                                "gcloud", ".netrc", ".git-credentials", ".pgpass", ".pypirc", "auth.json",
+                                "mcp-auth.json", "token", "token.json", "google_accounts.json", "hosts.yml"});
 }
 
 Strings withhold_secrets(Document& document) {

@@ -6,20 +6,20 @@
 #include "images/store.h"
 #include "plan/json.h"
 #include "plan/names.h"
-#include "supervisor/launch/cgroup.h"
-#include "supervisor/registry/control.h"
-#include "supervisor/terminal/foreground.h"
-#include "supervisor/launch/gateway_host.h"
 #include "protect/guard.h"
+#include "protect/lost_work.h"
 #include "protect/mount_watch.h"
-#include "supervisor/terminal/output_log.h"
+#include "settings/kept_state.h"
+#include "supervisor/launch/cgroup.h"
+#include "supervisor/launch/gateway_host.h"
+#include "supervisor/launch/probe.h"
+#include "supervisor/registry/control.h"
+#include "supervisor/registry/footprints.h"
 #include "supervisor/registry/registry.h"
 #include "supervisor/summary.h"
+#include "supervisor/terminal/foreground.h"
+#include "supervisor/terminal/output_log.h"
 #include "sys/error.h"
-#include "protect/lost_work.h"
-#include "settings/kept_state.h"
-#include "supervisor/launch/probe.h"
-#include "supervisor/registry/footprints.h"
 #include "sys/process_table.h"
 
 namespace hutch::supervisor {
@@ -29,13 +29,12 @@ using Mode = RunRequest::Mode;
 
 sys::Fd open_output(const sys::Path& path, int flags) {
   if (path.empty()) return {};
-  if (plan::is_stream_path(path))
-    return sys::open_file(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
+  if (plan::is_stream_path(path)) return sys::open_file(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
   return sys::open_exact(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | flags, 0666);
 }
 
 std::unique_ptr<history::RunningDraft> open_draft(sys::EventLoop& loop, const plan::Plan& plan,
-                                                Clock::time_point began) {
+                                                  Clock::time_point began) {
   if (plan.project_mode == plan::ProjectMode::draft) return std::make_unique<history::RunningDraft>(loop, plan, began);
   history::check_no_draft_named(plan);
   return nullptr;
@@ -54,7 +53,8 @@ class Run {
         registration_(std::in_place, registry_, report_.name, report_.warnings),
         draft_(open_draft(loop_, plan, request.began)),
         store_lock_(plan.engine ? images::lock_store(plan.engine->images) : sys::Fd()),
-        kept_(plan, notices_), report_file_(open_output(plan.report_file, O_TRUNC)),
+        kept_(plan, notices_),
+        report_file_(open_output(plan.report_file, O_TRUNC)),
         net_log_(open_output(plan.network.log, O_APPEND)),
         cgroup_(plan.limits.cgroup_parent.empty() ? nullptr : std::make_unique<Cgroup>(plan.limits)),
         sandbox_(plan),
@@ -133,7 +133,7 @@ class Run {
     } else {
       foreground_.start(sandbox_.spawner, main);
     }
-    
+
     gateway_.on_denial = [this](const plan::Denial& denial) { control_.tell_owner(denial); };
     gateway_.stand_by(std::move(sandbox_.listeners), std::move(net_log_), sandbox_.channel);
     if (mounts_) mounts_watch_ = loop_.on(mounts_->fd(), [this] { mounts_->hear(); });
@@ -178,7 +178,10 @@ class Run {
     report_.teardown = sandbox_.tear_down();
     for (const auto& path : mounts_ ? mounts_->finish() : Strings{}) {
       report_.protected_changed.push_back(path);
-      report_.warnings.push_back(sys::format("the hidden path {} was replaced during the run, so the command could read it for an instant; --draft prevents that", path));
+      report_.warnings.push_back(
+          sys::format("the hidden path {} was replaced during the run, so the command could read it for an instant; "
+                      "--draft prevents that",
+                      path));
     }
     report_.timed_out |= sandbox_.ended && sandbox_.ended->timed_out;
     if (log_) log_->drain();
@@ -278,7 +281,7 @@ class Run {
   sys::Fd owner_;
   sys::Watch owner_watch_;
   sys::Watch init_watch_;
-  
+
   std::vector<sys::Watch> backstops_;
   size_t warnings_said_ = 0;
   bool init_ended_ = false;

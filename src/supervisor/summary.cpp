@@ -27,9 +27,11 @@ Strings summarize(const plan::Report& report, bool quiet) {
     std::erase_if(denied, [](const plan::Denial& denial) { return denial.expected; });
     for (size_t i = 0; i < std::min(denied.size(), most_denials); ++i) lines.push_back(describe(denied[i]));
     if (denied.size() > most_denials) {
-      lines.push_back(sys::format("blocked {}; --report lists them", sys::counted(denied.size() - most_denials, "more host")));
+      lines.push_back(
+          sys::format("blocked {}; --report lists them", sys::counted(denied.size() - most_denials, "more host")));
     }
-    if (report.limit != plan::Limit::none) lines.push_back("the run reached its limit; to raise it: --" + name_of(report.limit));
+    if (report.limit != plan::Limit::none)
+      lines.push_back("the run reached its limit; to raise it: --" + name_of(report.limit));
   }
   if (!report.teardown.verified) lines.emplace_back("warning: teardown could not be verified");
   for (const auto& survivor : report.teardown.survivors)

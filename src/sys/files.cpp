@@ -95,15 +95,15 @@ std::string read_all(int fd, size_t limit, const std::string& name) {
     if (size == 0) return data;
     data.append(block.data(), size);
     if (data.size() > limit) {
-      throw Error(sys::format("cannot read {}: it is over the limit of {} bytes; shorten it", name, limit),
-                  EFBIG);
+      throw Error(sys::format("cannot read {}: it is over the limit of {} bytes; shorten it", name, limit), EFBIG);
     }
   }
 }
 
 std::string read_file(const std::string& path, size_t limit, int at) {
   const Fd file = open_file(path, O_RDONLY | O_NONBLOCK, 0, at);
-  if (!S_ISREG(stat_of(file.get()).st_mode)) throw Error(sys::format("cannot read {}: not a regular file", path), EINVAL);
+  if (!S_ISREG(stat_of(file.get()).st_mode))
+    throw Error(sys::format("cannot read {}: not a regular file", path), EINVAL);
   return read_all(file.get(), limit, path);
 }
 
@@ -192,7 +192,9 @@ Fd open_private_directory(const std::string& path, bool create, std::string_view
   }
   const Stat status = stat_of(directory.get());
   if (status.st_uid != ::geteuid() || (status.st_mode & (S_IFMT | 0777)) != (S_IFDIR | 0700)) {
-    throw Error(sys::format("cannot use {}: it must be a directory of yours with mode 0700, not a link; run chmod 700 on it, or {}", path, other_fix));
+    throw Error(sys::format(
+        "cannot use {}: it must be a directory of yours with mode 0700, not a link; run chmod 700 on it, or {}", path,
+        other_fix));
   }
   return directory;
 }

@@ -10,7 +10,9 @@ namespace hutch::sys {
 
 Fd new_mount(const std::string& type, const MountOptions& options, unsigned attributes) {
   const std::string words = "mount " + type;
-  const Action action(words, type == "proc" ? Fault::mount_proc : type == "overlay" ? Fault::mount_overlay : Fault::mount);
+  const Action action(words, type == "proc"      ? Fault::mount_proc
+                             : type == "overlay" ? Fault::mount_overlay
+                                                 : Fault::mount);
   const Fd context(must(action, ::fsopen, type.c_str(), FSOPEN_CLOEXEC));
   must(action, ::fsconfig, context.get(), FSCONFIG_SET_STRING, "source", type.c_str(), 0);
   for (const auto& [key, value] : options) {
@@ -33,7 +35,8 @@ void restrict_mount(int mount, uint64_t attributes, bool recursive, const std::s
 }
 
 void attach_mount(int mount, int target, const std::string& name) {
-  must({"mount on " + name, Fault::mount}, ::move_mount, mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+  must({"mount on " + name, Fault::mount}, ::move_mount, mount, "", target, "",
+       MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
 Fd make_disowning_namespace() {

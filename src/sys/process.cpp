@@ -49,8 +49,8 @@ void Child::end() noexcept {
 
 Child fork_child(const std::function<int()>& body, unsigned long namespaces) {
   int pidfd = -1;
-  const long pid = must(namespaces != 0 ? Action("create namespaces", Fault::namespaces) : Action("start a process"), ::syscall, SYS_clone,
-                        namespaces | CLONE_PIDFD | SIGCHLD, nullptr, &pidfd, nullptr, nullptr);
+  const long pid = must(namespaces != 0 ? Action("create namespaces", Fault::namespaces) : Action("start a process"),
+                        ::syscall, SYS_clone, namespaces | CLONE_PIDFD | SIGCHLD, nullptr, &pidfd, nullptr, nullptr);
   if (pid != 0) return {static_cast<pid_t>(pid), Fd(pidfd)};
   // The child must never unwind into the parent's frames, whose destructors act on the host.
   try {

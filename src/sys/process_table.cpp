@@ -4,9 +4,7 @@
 
 namespace hutch::sys {
 
-std::string process_file(pid_t pid, std::string_view name) {
-  return sys::format("/proc/{}/{}", pid, name);
-}
+std::string process_file(pid_t pid, std::string_view name) { return sys::format("/proc/{}/{}", pid, name); }
 
 std::optional<ProcessEntry> read_process(pid_t pid) {
   const std::string text = try_read_file(process_file(pid, "stat")).value_or("");

@@ -72,10 +72,18 @@ def write(host):
     host.env.update(MODEL_KEY="fake", GEMINI_API_KEY="fake", OPENAI_API_KEY="fake")
     for line in host.hutch("profiles").stdout.splitlines()[1:]:
         host.write(f"~/built-in/{line.split()[0]}.toml", host.hutch("profiles", line.split()[0]).stdout)
-    commands = [line.split()[0] for line in host.hutch("--help").stdout.splitlines() if line[:2] == "  " and line[2] != " "]
+    commands = [
+        line.split()[0] for line in host.hutch("--help").stdout.splitlines() if line[:2] == "  " and line[2] != " "
+    ]
     host.write("~/help.json", json.dumps({name: host.hutch(name, "--help").stdout for name in commands}))
     host.write("~/plan.json", json.dumps(host.plan("-p", "every-key")))
-    host.run("echo kept > ~/.cache/tool/file; getent ahostsv4 c.example || true", "-p", "every-key", "--report", "~/report.json")
+    host.run(
+        "echo kept > ~/.cache/tool/file; getent ahostsv4 c.example || true",
+        "-p",
+        "every-key",
+        "--report",
+        "~/report.json",
+    )
     for agent in ("claude", "codex", "gemini"):
         host.run(f"echo kept > ~/.{agent}/history", "-p", agent)
     host.run("""echo '{"theme": "light"}' > ~/.claude/settings.json""", "-p", "claude")

@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "bwrap/translate.h"
-#include "gateway/proxy/client_hello.h"
 #include "gateway/dns/packets.h"
+#include "gateway/proxy/client_hello.h"
+#include "git/config.h"
 #include "inspect/mount_table.h"
 #include "ipc/messages.h"
-#include "git/config.h"
 #include "settings/secrets.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -96,7 +96,8 @@ void messages(const std::string& input) {
 void git_config(const std::string& input) {
   for (const auto& item : git::parse_config(input)) {
     const auto again = git::parse_config(git::config_text("a", "b", item.value));
-    require(again.size() == 1 && again[0].key == "a.b" && again[0].value == item.value, "a value that is written reads back the same, and adds no key");
+    require(again.size() == 1 && again[0].key == "a.b" && again[0].value == item.value,
+            "a value that is written reads back the same, and adds no key");
   }
 }
 
@@ -105,7 +106,8 @@ void settings_files(const std::string& input) {
   for (const Format format : {Format::json, Format::toml, Format::lines, Format::other}) {
     const auto filtered = settings::without_secrets(input, format);
     require(filtered.content || !filtered.withheld.empty(), "what stays out is named");
-    require(!filtered.content || !is_structured(format) || parse_document(*filtered.content, format), "a filtered document is still valid");
+    require(!filtered.content || !is_structured(format) || parse_document(*filtered.content, format),
+            "a filtered document is still valid");
   }
 }
 
@@ -117,7 +119,9 @@ std::map<std::string, void (*)(const std::string&)> targets() {
           {"host_rules", host_rules},
           {"mountinfo", mountinfo},
           {"bwrap_arguments", bwrap_arguments},
-          {"messages", messages}, {"git_config", git_config}, {"settings_files", settings_files}};
+          {"messages", messages},
+          {"git_config", git_config},
+          {"settings_files", settings_files}};
 }
 
 }  // namespace hutch::fuzz

@@ -10,7 +10,7 @@ import pytest
 from agents import KEY, LOGIN, MCP_SECRET, NOTE, everything_sent, install, move_in
 from harness import wait_until
 from models import ANSWER
-from servers import Web, serve
+from servers import Web, certificate, serve
 from terminal import Terminal
 
 pytestmark = pytest.mark.timeout(300)
@@ -94,7 +94,7 @@ def test_a_session_on_the_agents_own_screen(repo, name, agent):
         screen.say(agent.quit)
         screen.expect("ended=0")
 
-    screen.enter( f"cd sub; hutch {name}; echo ended=$?")
+    screen.enter(f"cd sub; hutch {name}; echo ended=$?")
     agent.first_start(screen)
     screen.choose(agent.ready)
     screen.say("run: sh commit.sh")
@@ -147,7 +147,10 @@ def test_codex_launches_where_nesting_is_forbidden_and_the_advice_works(repo):
 def test_codex_saves_an_mcp_server(repo):
     move_in(repo, "codex")
     repo.hutch("codex", "mcp", "add", "second", "--", "true")
-    assert {server["name"] for server in json.loads(repo.hutch("codex", "mcp", "list", "--json").stdout)} == {"almanac", "second"}
+    assert {server["name"] for server in json.loads(repo.hutch("codex", "mcp", "list", "--json").stdout)} == {
+        "almanac",
+        "second",
+    }
 
 
 def test_a_browser_finishes_codexs_sign_in(repo):
@@ -158,17 +161,25 @@ def test_a_browser_finishes_codexs_sign_in(repo):
             self.reply(json.dumps(tokens).encode(), Content_Type="application/json")
 
     install(repo, "codex")
-    port = serve(repo, Issuer, "127.0.0.1").port
-    login = repo.spawn(["hutch", "--host-port", port, "codex", "login", "--experimental_issuer", f"http://127.0.0.1:{port}"])
+    # tests/integration/hosts gives this name to the mock.
+    tls = certificate(repo, "auth.openai.com")
+    serve(repo, Issuer, port=443, tls=tls)
+    repo.env["SSL_CERT_FILE"] = str(tls[0])
+    login = repo.spawn(["hutch", "--allow-address", "127.0.0.2", "codex", "login"])
     url = next(line for line in login.stderr if "state=" in line)
     query = urllib.parse.parse_qs(urllib.parse.urlparse(url.strip()).query)
 
     def call_back():
         callback = f"{query['redirect_uri'][0]}?code=c&state={query['state'][0]}"
-        return repo.call(["curl", "-sL", "--max-redirs", "1", "--connect-to", "::127.0.0.1:1455", callback], check=None).returncode != 7
+        return (
+            repo.call(
+                ["curl", "-sL", "--max-redirs", "1", "--connect-to", "::127.0.0.1:1455", callback], check=None
+            ).returncode
+            != 7
+        )
 
     wait_until(call_back)
-    assert login.wait(30) == 0
+    assert login.wait(30) == 0, login.stderr.read()
     assert "ChatGPT" in repo.hutch("codex", "login", "status").stderr
 
 
@@ -187,7 +198,9 @@ def test_a_new_agent_is_only_a_profile(repo, name, words):
     model = move_in(repo, name)
     repo.write("sub/commit.sh", JOB)
     result = repo.hutch(name, *words, "run: sh commit.sh", cwd=repo.path("sub"))
-    assert ANSWER in result.stdout and not re.search("hutch: (?!secrets in)", result.stderr), result.stderr
+    # opencode tries to install its plugin kit, which the profile does not allow.
+    expected = "secrets in|blocked 1 connection" if name == "opencode" else "secrets in"
+    assert ANSWER in result.stdout and not re.search(f"hutch: (?!{expected})", result.stderr), result.stderr
     assert repo.sh("git log -1 --format=%s") == "by the agent\n"
     assert_the_mock_saw_the_user(model)
     assert KEY not in repo.path("sub/seen").read_text(errors="replace")

@@ -39,13 +39,19 @@ def assert_has_fields(new, old, place="."):
 
 def test_commands_and_flags_remain(old):
     for command, text in stored(old, "help").items():
-        assert set(re.findall(r" --?[a-zC][a-z-]*[ ,]", text)) <= set(re.findall(r" --?[a-zC][a-z-]*[ ,]", old.hutch(command, "--help").stdout))
+        assert set(re.findall(r" --?[a-zC][a-z-]*[ ,]", text)) <= set(
+            re.findall(r" --?[a-zC][a-z-]*[ ,]", old.hutch(command, "--help").stdout)
+        )
 
 
 def test_profiles_mean_the_same_and_plan_and_report_keep_their_fields(old):
     then, now = stored(old, "plan"), old.plan("-p", "every-key")
     assert_has_fields(now, then)
-    assert (now["version"], now["base"], now["limits"]["memory"]) == (then["version"], then["base"], then["limits"]["memory"])
+    assert (now["version"], now["base"], now["limits"]["memory"]) == (
+        then["version"],
+        then["base"],
+        then["limits"]["memory"],
+    )
     assert all(now["network"][key] == then["network"][key] for key in then["network"] if key != "relays")
     # The rest depends on the machine.
     assert all(grant in now["grants"] for grant in then["grants"] if grant["path"].startswith("/mnt/"))

@@ -19,7 +19,12 @@ def test_the_short_form_runs_a_profiles_command_from_any_folder(repo):
 
 @pytest.mark.parametrize(
     "words, expected",
-    [(["cluade"], "did you mean claude"), (["node"], "hutch run -p node"), (["--draft", "ps"], "after"), (["-q"], "agent")],
+    [
+        (["cluade"], "did you mean claude"),
+        (["node"], "hutch run -p node"),
+        (["--draft", "ps"], "after"),
+        (["-q"], "agent"),
+    ],
 )
 def test_a_wrong_short_form_names_the_right_one(host, words, expected):
     assert expected in host.hutch(*words, check=125).stderr
@@ -42,6 +47,7 @@ def test_work_that_vanishes_is_named_with_a_flag_that_keeps_it(repo, script, los
     report, result = repo.report(script)
     assert report["lost"] == [str(repo.path(lost))] and result.stderr.startswith(f"hutch: {lost} was outside")
     flags = result.stderr.split("next time: ")[1].strip()
+    repo.sh("git worktree prune")
     assert repo.call(["sh", "-c", f"hutch run {flags} -- sh -ec '{script}'"]).stderr == ""
     assert "text" in repo.sh(f"hutch run {flags} -- sh -c 'grep -r text {lost}'")
 

@@ -51,13 +51,15 @@ def test_the_sandboxs_own_addresses_and_names_stay_inside(host, name, options):
 
 def test_localhost_is_ipv6_too_also_for_a_host_port(host):
     port = serve(host, Web, "127.0.0.1").port
-    assert host.out(f"{CURL} -6 localhost:{port}; getent ahostsv6 localhost", "--host-port", port).startswith("hello::1")
+    assert host.out(f"{CURL} -6 localhost:{port}; getent hosts localhost", "--host-port", port).startswith("hello::1")
 
 
 class WebSocket(Web):
     def answer(self):
         assert (self.headers["Upgrade"], self.headers["Connection"]) == ("websocket", "Upgrade")
-        self.wfile.write(b"HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-X: y\r\n\r\nfirst\n")
+        self.wfile.write(
+            b"HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-X: y\r\n\r\nfirst\n"
+        )
         self.wfile.write(self.rfile.readline().upper())
         self.close_connection = True
 

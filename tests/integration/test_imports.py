@@ -94,7 +94,9 @@ def test_links_that_the_command_plants_in_its_copy_redirect_nothing(host):
     host.write("~/.claude/skills/file", "old")
     host.write("~/.claude/settings.json", "{}")
     host.write("~/other.json", '{"private": 1}')
-    host.run("cd ~/.claude; rm -r skills settings.json; ln -s ~/precious skills; ln -s ~/other.json settings.json", *CLAUDE)
+    host.run(
+        "cd ~/.claude; rm -r skills settings.json; ln -s ~/precious skills; ln -s ~/other.json settings.json", *CLAUDE
+    )
     host.write("~/.claude/skills/file", "new")
     host.write("~/.claude/settings.json", '{"a": 1}')
     assert host.out("cat ~/.claude/skills/file ~/.claude/settings.json", *CLAUDE) == 'new{"a": 1}'

@@ -56,5 +56,5 @@ def test_a_probe_finds_what_the_plan_says(host, seed):
         launches += 1
         for path, (content, written) in zip(paths, json.loads(result.stdout)):
             found = (content == "host", written == 1, path.read_text() != "host")
-            assert found == predicted(json.loads(planned.stdout), path), (path, flags)
+            assert found == predicted(json.loads(planned.stdout), path), f"{path}: {flags}"
     assert launches > 15

@@ -175,15 +175,25 @@ def test_codex_from_its_own_installer_runs_beside_its_state(host):
 def test_advice_works_when_pasted(host, seed):
     """A random chain of links, wrappers and interpreters, through folders of every kind."""
     chance = random.Random(seed)
-    folders = ["~/bin", "~/.local/bin", "~/it's here", "~/kit-1.2/bin", "~/lib/node_modules/x", "venv/bin", "~/earlier/bin"]
+    folders = [
+        "~/bin",
+        "~/.local/bin",
+        "~/it's here",
+        "~/kit-1.2/bin",
+        "~/lib/node_modules/x",
+        "venv/bin",
+        "~/earlier/bin",
+    ]
     host.run("true", "-C", host.write("~/earlier/file").parent)
     program = host.script(f"{chance.choice(folders)}/step", "echo ran")
     for step in [*range(chance.randrange(3)), "tool"]:
-        path = host.path(f"{chance.choice(folders)}/{step}")
-        path.parent.mkdir(parents=True, exist_ok=True)
         way = chance.choice(["link", "relative link", "wrapper", "interpreter"])
-        if way == "wrapper" or (way == "interpreter" and " " in str(program)):
-            # The shell's own 127 is not hutch's to explain, so the chain starts outside the view.
+        is_wrapper = way == "wrapper" or (way == "interpreter" and " " in str(program))
+        # A wrapper in the project would start, and its shell's own 127 is not hutch's to explain.
+        folder = chance.choice([name for name in folders if name[0] == "~" or not is_wrapper])
+        path = host.path(f"{folder}/{step}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if is_wrapper:
             host.script(path, f'exec {shlex.quote(str(program))} "$@"')
         elif way == "interpreter":
             host.write(path, f"#!{program}\n", 0o755)

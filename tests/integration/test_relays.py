@@ -153,7 +153,9 @@ def test_the_plan_says_where_the_secret_comes_from_in_ordinary_numbers(host):
 def test_an_agents_relay_follows_the_callers_base_url(host, agent):
     key, url, _ = VARIABLES[agent]
     host.env.update({key: SECRET, url: "https://gateway.example/llm/"})
-    assert [one["upstream"] for one in host.plan("-p", agent)["network"]["relays"]] == ["https://gateway.example:443/llm"]
+    assert [one["upstream"] for one in host.plan("-p", agent)["network"]["relays"]] == [
+        "https://gateway.example:443/llm"
+    ]
     host.env[url] = "http://gateway.example"
     assert f"use https for your {url}" in host.refusal("-p", agent)
 

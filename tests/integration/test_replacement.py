@@ -22,7 +22,9 @@ WAYS = {
 def test_a_replaced_file_is_covered_again(repo, flag, test, way, suspended):
     path = "conf/deep/file"
     repo.write(path, "old")
-    repo.sh(f"git add -A; git commit -qm a; git switch -qc other; git rm -q {path}; git commit -qm b; git switch -q main")
+    repo.sh(
+        f"git add -A; git commit -qm a; git switch -qc other; git rm -q {path}; git commit -qm b; git switch -q main"
+    )
     script = f"while read x; do test {test} file && echo open || echo covered; done"
     process = repo.start(script.replace("file", path), flag, path, "--report", repo.root / "report.json", bufsize=1)
 

@@ -1,5 +1,7 @@
 """Hide, protect and drafts hold whatever else is granted, and however a path is spelled."""
 
+import time
+
 import pytest
 
 
@@ -84,6 +86,7 @@ def test_a_new_nested_protected_file_is_caught_at_exit_and_in_a_draft(repo):
     repo.profile("deep", 'files.protect = ["**/.envrc"]')
     repo.write("old/.envrc")
     repo.write(".gitignore", "old\n")
+    time.sleep(0.02)  # File times come from a coarse clock.
     plant = "mkdir -p a/b; echo x > a/b/.envrc; : > .gitignore"
     assert repo.report(plant, "-p", "deep")[0]["protected_changed"] == [str(repo.path("a/b/.envrc"))]
     assert not repo.path("a/b/.envrc").exists() and repo.path("old/.envrc").exists()

@@ -4,9 +4,6 @@ from harness import wait_until
 from terminal import Terminal
 
 
-
-
-
 @pytest.fixture
 def terminal(host):
     return Terminal(host)

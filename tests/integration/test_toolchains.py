@@ -57,7 +57,7 @@ def test_chromium_starts_with_its_own_sandbox_only_under_nested(host, nested):
         "chromium --headless --disable-gpu --no-first-run --disable-background-networking "
         "--dump-dom page.html | grep '42 rendered'"
     )
-    assert host.can(browse, *["--nested"] * nested) == nested
+    assert host.can(browse, *["--nested"] * nested, denial="No usable sandbox") == nested
 
 
 def test_java_runs_from_a_jdk_in_the_home(host):
@@ -65,7 +65,10 @@ def test_java_runs_from_a_jdk_in_the_home(host):
     host.sh(f"mkdir ~/jdks; cp -a {jdk} ~/jdks/mine")
     host.env.update(JAVA_HOME=str(host.home / "jdks/mine"), PATH=f"{host.home}/jdks/mine/bin:{host.env['PATH']}")
     host.write("~/.gradle/gradle.properties", "org.gradle.parallel=true\nmirrorPassword=fake\n")
-    host.write("A.java", 'class A { public static void main(String[] a) { System.out.println(System.getProperty("java.home")); } }')
+    host.write(
+        "A.java",
+        'class A { public static void main(String[] a) { System.out.println(System.getProperty("java.home")); } }',
+    )
     assert host.out("javac A.java; java A; cat ~/.gradle/*; echo kept > ~/.m2/x", "-p", "java").split() == [
         host.env["JAVA_HOME"],
         "org.gradle.parallel=true",
@@ -76,7 +79,12 @@ def test_java_runs_from_a_jdk_in_the_home(host):
 def test_ruby_installs_a_gem_and_keeps_it_without_its_credentials(host):
     host.write("~/.gem/credentials", ":rubygems_api_key: fake")
     host.write("lib/x.rb", "puts 'from the gem'")
-    host.write("x.gemspec", "Gem::Specification.new('x', '1') { |s| s.summary = s.author = 'x'; s.files = ['lib/x.rb'] }")
-    assert "hutch" not in host.run("gem build -q x.gemspec 2>&1; gem install --local x-1.gem; rm -r lib", "-p", "ruby").stderr
+    host.write(
+        "x.gemspec", "Gem::Specification.new('x', '1') { |s| s.summary = s.author = 'x'; s.files = ['lib/x.rb'] }"
+    )
+    assert (
+        "hutch"
+        not in host.run("gem build -q x.gemspec 2>&1; gem install --local x-1.gem; rm -r lib", "-p", "ruby").stderr
+    )
     assert host.out("ruby -rx -e ''", "-p", "ruby") == "from the gem"
     assert not host.can("cat ~/.gem/credentials", "-p", "ruby")

@@ -13,8 +13,13 @@ for line in sys.stdin:
             "serverInfo": {"name": "almanac", "version": "1"},
         },
         "tools/list": {
-            "tools": [{"name": "tide_table", "description": "Tides", "inputSchema": {"type": "object", "properties": {}}}]
+            "tools": [
+                {"name": "tide_table", "description": "Tides", "inputSchema": {"type": "object", "properties": {}}}
+            ]
         },
     }
     if "id" in request:
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results.get(request["method"], {})}), flush=True)
+        print(
+            json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results.get(request["method"], {})}),
+            flush=True,
+        )

@@ -20,7 +20,9 @@ class MadeUpHost final : public sys::FileTree {
   }
 
   void add_directory(const std::string& path) { add(sys::Path(path), {.mode = S_IFDIR | 0755}); }
-  void add_link(const std::string& path, const std::string& target) { add(sys::Path(path), {.mode = S_IFLNK | 0777, .target = target}); }
+  void add_link(const std::string& path, const std::string& target) {
+    add(sys::Path(path), {.mode = S_IFLNK | 0777, .target = target});
+  }
   void add_file(const std::string& path, const std::string& content = "", mode_t mode = 0644) {
     add(sys::Path(path), {.mode = S_IFREG | mode, .size = content.size()});
     contents_[sys::Path(path)] = content;
@@ -59,7 +61,8 @@ class MadeUpHost final : public sys::FileTree {
     const sys::Path real = resolve(directory).path;
     std::vector<sys::DirectoryEntry> entries;
     for (const auto& [path, node] : nodes_) {
-      if (!path.is_root() && path.parent() == real) entries.push_back({path.name(), static_cast<unsigned char>(IFTODT(node.mode))});
+      if (!path.is_root() && path.parent() == real)
+        entries.push_back({path.name(), static_cast<unsigned char>(IFTODT(node.mode))});
     }
     return entries;
   }

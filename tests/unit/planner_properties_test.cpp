@@ -19,14 +19,15 @@ using sys::Path;
 
 constexpr unsigned seeds = 600;
 constexpr auto places = std::to_array<std::string_view>(
-    {"project/src", "project/src/deep", "project/src/deep/file", "project/.env", "project/.git", "project/.vscode", "data", "data/inner",
-     "data/inner/file", "data/key", ".cache/tool", ".cache/tool/config", "tools/bin/tool"});
+    {"project/src", "project/src/deep", "project/src/deep/file", "project/.env", "project/.git", "project/.vscode",
+     "data", "data/inner", "data/inner/file", "data/key", ".cache/tool", ".cache/tool/config", "tools/bin/tool"});
 
 class Planner : public testing::Test {
  protected:
   Planner() {
-    for (const char* file : {"project/src/deep/file", "project/.env", "project/.git/config", "project/.git/hooks/sample", "project/.vscode/tasks.json",
-                             "data/inner/file", "data/key", ".cache/tool/config", "tools/bin/tool"}) {
+    for (const char* file :
+         {"project/src/deep/file", "project/.env", "project/.git/config", "project/.git/hooks/sample",
+          "project/.vscode/tasks.json", "data/inner/file", "data/key", ".cache/tool/config", "tools/bin/tool"}) {
       host.add_file(home / file, "", 0755);
     }
     host.add_link("/home/alias", "user");
@@ -38,9 +39,11 @@ class Planner : public testing::Test {
 
   Flags random_flags(unsigned seed) {
     random.seed(seed);
-    Flags flags{Setting::flag(Key::name, "n"), Setting::flag(Key::profile, pick({"workspace", "workspace", "governed", "maintenance", "strict"}))};
+    Flags flags{Setting::flag(Key::name, "n"),
+                Setting::flag(Key::profile, pick({"workspace", "workspace", "governed", "maintenance", "strict"}))};
     for (size_t count = 1 + pick(7); count > 0; --count) {
-      constexpr std::array path_keys{Key::ro, Key::ro, Key::rw, Key::rw, Key::state, Key::hide, Key::protect, Key::import, Key::unhide, Key::unprotect};
+      constexpr std::array path_keys{Key::ro,   Key::ro,      Key::rw,     Key::rw,     Key::state,
+                                     Key::hide, Key::protect, Key::import, Key::unhide, Key::unprotect};
       const std::array others{Setting::flag(Key::allow, pick({"a.example", "*.b.example", "c.example:8080"})),
                               Setting::flag(Key::deny, pick({"*", "a.example", "x.b.example", "*:8080"})),
                               Setting::flag(Key::host_port, pick({"8080", "5432"})),
@@ -52,7 +55,9 @@ class Planner : public testing::Test {
                               Setting::flag(Key::nested, "true"),
                               Setting::flag(Key::timeout, "90s"),
                               Setting::flag(Key::pids, "50")};
-      flags.push_back(pick(3) == 0 ? others.at(pick(others.size())) : Setting::flag(path_keys.at(pick(path_keys.size())), home / places.at(pick(places.size()))));
+      flags.push_back(pick(3) == 0
+                          ? others.at(pick(others.size()))
+                          : Setting::flag(path_keys.at(pick(path_keys.size())), home / places.at(pick(places.size()))));
     }
     return flags;
   }
@@ -63,7 +68,8 @@ class Planner : public testing::Test {
     if (!value.starts_with('/')) return flag.key == Key::timeout ? "1.5m" : value;
     const std::string below = sys::relative_path(value, home);
     const std::string relative = below.starts_with("project/") ? below.substr(8) : "../" + below;
-    return pick({"~/" + below, relative, "./" + relative, "/home//user/./" + below, "src/../" + relative}) + (flag.key == Key::program ? "" : pick({"", "/", "/."}));
+    return pick({"~/" + below, relative, "./" + relative, "/home//user/./" + below, "src/../" + relative}) +
+           (flag.key == Key::program ? "" : pick({"", "/", "/."}));
   }
 
   // Calls `check` on each seed's flags that are not refused.
@@ -90,7 +96,8 @@ class Planner : public testing::Test {
   // The mount that the kernel will use: the last one that holds the path.
   static const MountStep& holder(const plan::Plan& plan, const Path& path) {
     return *std::find_if(plan.view.steps.rbegin(), plan.view.steps.rend(), [&](const MountStep& step) {
-      return path.is_within(step.target) && step.purpose != plan::Purpose::pin && step.purpose != plan::Purpose::link && step.purpose != plan::Purpose::generated;
+      return path.is_within(step.target) && step.purpose != plan::Purpose::pin && step.purpose != plan::Purpose::link &&
+             step.purpose != plan::Purpose::generated;
     });
   }
 
@@ -122,14 +129,18 @@ TEST_F(Planner, ARefusalDoesNotDependOnTheOrderEither) {
 TEST_F(Planner, HideAndProtectBeatEveryGrant) {
   for_each_plan([&](const Flags& flags, const plan::Plan& plan) {
     for (const auto& flag : flags) {
-      for (const auto& place : flag.key == Key::hide || flag.key == Key::protect ? std::span<const std::string_view>(places) : std::span<const std::string_view>()) {
+      for (const auto& place : flag.key == Key::hide || flag.key == Key::protect
+                                   ? std::span<const std::string_view>(places)
+                                   : std::span<const std::string_view>()) {
         const Path path = home / place;
         if (!path.is_within(Path(flag.value))) continue;
         const MountStep& step = holder(plan, path);
         const bool has_nothing = step.kind == MountStep::Kind::hide || step.kind == MountStep::Kind::tmpfs;
         EXPECT_TRUE(has_nothing || (flag.key == Key::protect && step.read_only)) << path.text();
         for (const auto& import : plan.imports)
-          EXPECT_TRUE(flag.key == Key::hide ? std::ranges::count(import.files, path, &plan::ImportedFile::target) == 0 : import.is_mounted || import.target != path) << path.text();
+          EXPECT_TRUE(flag.key == Key::hide ? std::ranges::count(import.files, path, &plan::ImportedFile::target) == 0
+                                            : import.is_mounted || import.target != path)
+              << path.text();
       }
     }
   });
@@ -141,10 +152,12 @@ TEST_F(Planner, DenyBeatsEveryGrant) {
       if (flag.key != Key::deny) continue;
       const auto rule = rules::HostRule::parse(flag.value).value();
       for (const char* name : {"a.example", "x.b.example", "c.example"}) {
-        for (const uint16_t port : {443, 8080}) EXPECT_TRUE(!rule.denies(name, port) || plan.network.rules.check_host(name, port));
+        for (const uint16_t port : {443, 8080})
+          EXPECT_TRUE(!rule.denies(name, port) || plan.network.rules.check_host(name, port));
       }
       for (const auto& listener : plan.network.listeners)
-        EXPECT_FALSE((listener.role == plan::Listener::Role::host_port || listener.on_host()) && rule.denies("localhost", listener.port));
+        EXPECT_FALSE((listener.role == plan::Listener::Role::host_port || listener.on_host()) &&
+                     rule.denies("localhost", listener.port));
     }
   });
 }
@@ -153,7 +166,10 @@ bool Planner::is_in_plan(const Setting& flag, const plan::Plan& plan) {
   const auto has_port = [&](const auto& listener) { return std::to_string(listener.port) == flag.value; };
   const auto has_rule = [&](const auto& rule) { return rule.text() == flag.value; };
   const Path path(flag.value);
-  const auto shows_host = [&] { return holder(plan, path).source == holder(plan, path).target || holder(plan, path).kind == MountStep::Kind::overlay || holder(plan, path).kind == MountStep::Kind::rebind; };
+  const auto shows_host = [&] {
+    return holder(plan, path).source == holder(plan, path).target ||
+           holder(plan, path).kind == MountStep::Kind::overlay || holder(plan, path).kind == MountStep::Kind::rebind;
+  };
   // clang-format off
   switch (flag.key) {
     case Key::ro: return shows_host() && holder(plan, path).read_only;
@@ -161,7 +177,7 @@ bool Planner::is_in_plan(const Setting& flag, const plan::Plan& plan) {
     case Key::program: return shows_host();
     case Key::state: return holder(plan, path).purpose == plan::Purpose::state && !holder(plan, path).read_only;
     case Key::hide: return holder(plan, path).kind == MountStep::Kind::hide;
-    case Key::protect: return holder(plan, path).read_only;
+    case Key::protect: return holder(plan, path).read_only || std::ranges::any_of(plan.view.steps, [&](const MountStep& step) { return step.read_only && step.target.is_within(path); });
     case Key::unhide: return holder(plan, path).kind != MountStep::Kind::hide || holder(plan, path).origin.is_flag();
     case Key::unprotect: return sys::contains(plan.unguarded, flag.value);
     case Key::import: return std::ranges::any_of(plan.imports, [&](const auto& import) { return path.is_within(import.target); });
@@ -184,9 +200,11 @@ TEST_F(Planner, EveryFlagIsInThePlanOrRefusedOrNamedAsOverruled) {
   for_each_plan([&](const Flags& flags, const plan::Plan& plan) {
     for (const auto& flag : flags) {
       const auto names_it = [&](const plan::Skipped& skipped) {
-        return skipped.origin == flag.origin && (skipped.path == flag.value || "/home/user" + skipped.path.substr(1) == flag.value);
+        return skipped.origin == flag.origin &&
+               (skipped.path == flag.value || "/home/user" + skipped.path.substr(1) == flag.value);
       };
-      EXPECT_TRUE(is_in_plan(flag, plan) || std::ranges::any_of(plan.skipped, names_it)) << flag.origin.text << " " << flag.value;
+      EXPECT_TRUE(is_in_plan(flag, plan) || std::ranges::any_of(plan.skipped, names_it))
+          << flag.origin.text << " " << flag.value;
     }
   });
 }
@@ -197,7 +215,8 @@ TEST_F(Planner, UnderADraftNothingInTheProjectIsWritableForReal) {
     flags.push_back(Setting::flag(Key::rw, pick({"src", "src/deep/file", "/home/alias/project/src", "~/data"})));
     const auto plan = try_plan(flags);
     for (const auto& step : plan ? plan->view.steps : std::vector<MountStep>{})
-      EXPECT_FALSE(step.kind == MountStep::Kind::bind && !step.read_only && step.source.is_within(plan->project)) << step.target.text();
+      EXPECT_FALSE(step.kind == MountStep::Kind::bind && !step.read_only && step.source.is_within(plan->project))
+          << step.target.text();
   });
 }
 

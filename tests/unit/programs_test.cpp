@@ -15,7 +15,9 @@ class Programs : public testing::Test {
     host.add_file("/usr/bin/sh", "", 0755);
   }
 
-  void add_program(const std::string& path, const std::string& content = "") { host.add_file("/home/user/" + path, content, 0755); }
+  void add_program(const std::string& path, const std::string& content = "") {
+    host.add_file("/home/user/" + path, content, 0755);
+  }
 
   // Relative to the home.
   [[nodiscard]] Strings granted(const std::string& name) const {
@@ -40,13 +42,16 @@ TEST_F(Programs, ALinkAnInterpreterAndTheirPackagesAreFollowed) {
 TEST_F(Programs, NeitherAHomeNorASharedPrefixIsGranted) {
   add_program("bin/one", "#!/usr/bin/sh\n");
   add_program(".local/bin/two", "#!/usr/bin/sh\n");
-  for (const char* marker : {"package.json", ".local/package.json", "lib/x", ".local/lib/x", ".local/share/x"}) add_program(marker);
+  for (const char* marker : {"package.json", ".local/package.json", "lib/x", ".local/lib/x", ".local/share/x"})
+    add_program(marker);
   EXPECT_EQ(granted("one"), Strings{"bin/one"});
   EXPECT_EQ(granted("two"), (Strings{".local/bin/two", ".local/lib"}));
 }
 
 TEST_F(Programs, AFolderWithCredentialsIsGrantedOnlyInParts) {
-  for (const char* file : {"bin/tool", "lib/code", "package.json", ".env", "credentials.toml", "etc/npmrc", ".git/config"}) add_program(sys::format("kit/{}", file));
+  for (const char* file :
+       {"bin/tool", "lib/code", "package.json", ".env", "credentials.toml", "etc/npmrc", ".git/config"})
+    add_program(sys::format("kit/{}", file));
   host.add_link("/home/user/bin/tool", "../kit/bin/tool");
   EXPECT_EQ(granted("tool"), (Strings{"kit/bin", "kit/lib", "kit/package.json"}));
 }

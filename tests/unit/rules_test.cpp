@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include "rules/host_rules.h"
 #include "plan/names.h"
+#include "rules/host_rules.h"
 #include "rules/routes.h"
 #include "sys/error.h"
 #include "sys/text.h"

@@ -40,14 +40,18 @@ TEST(Secrets, StayOutWhereverTheyStand) {
 }
 
 TEST(Secrets, SettingsThatOnlyLookLikeThemStayByteForByte) {
-  for (const auto& [format, text] : std::vector<std::pair<Format, std::string>>{
-           {Format::json, R"({"env": {"MAX_THINKING_TOKENS": "8000", "ANTHROPIC_MODEL": "claude-sonnet-4-5-20250929", "TOKEN": "${TOKEN}"}})"},
-           {Format::json, R"({"headers": {"Authorization": "Bearer ${TOKEN}"}, "key": "ctrl+k", "apiKeyHelper": "~/bin/key"})"},
-           {Format::json, "\xEF\xBB\xBF// Mine.\r\n{\"security\": {\"auth\": {\"selectedType\": \"oauth-personal\"}},}"},
-           {Format::json, R"({"allow": ["Bash(git push:*)"], "url": "ssh://git@host.example/x"})"},
-           {Format::toml, "# Mine.\nenv_key = 'KEY'\nbearer_token_env_var = 'TOKEN'\nmodel_max_output_tokens = 5\n"},
-           {Format::lines, "always-auth=true\n//mirror.example/:_authToken=${NPM_TOKEN}\nnpm_config_registry_mirror=x\n"},
-           {Format::other, "Never print a token=value pair, or a task-list-of-more-than-20-letters."}}) {
+  for (
+      const auto& [format, text] : std::vector<std::pair<Format, std::string>>{
+          {Format::json,
+           R"({"env": {"MAX_THINKING_TOKENS": "8000", "ANTHROPIC_MODEL": "claude-sonnet-4-5-20250929", "TOKEN": "${TOKEN}"}})"},
+          {Format::json,
+           R"({"headers": {"Authorization": "Bearer ${TOKEN}"}, "key": "ctrl+k", "apiKeyHelper": "~/bin/key"})"},
+          {Format::json, "\xEF\xBB\xBF// Mine.\r\n{\"security\": {\"auth\": {\"selectedType\": \"oauth-personal\"}},}"},
+          {Format::json, R"j({"allow": ["Bash(git push:*)"], "url": "ssh://git@host.example/x"})j"},
+          {Format::toml, "# Mine.\nenv_key = 'KEY'\nbearer_token_env_var = 'TOKEN'\nmodel_max_output_tokens = 5\n"},
+          {Format::lines,
+           "always-auth=true\n//mirror.example/:_authToken=${NPM_TOKEN}\nnpm_config_registry_mirror=x\n"},
+          {Format::other, "Never print a token=value pair, or a task-list-of-more-than-20-letters."}}) {
     const Filtered filtered = without_secrets(text, format);
     EXPECT_EQ(filtered.content, text);
     EXPECT_EQ(filtered.withheld, Strings{}) << text;
@@ -56,23 +60,28 @@ TEST(Secrets, SettingsThatOnlyLookLikeThemStayByteForByte) {
 
 TEST(Documents, AChangeOnTheHostMeetsOneInside) {
   Document copy = json(R"({"theme": "inside", "model": "inside", "gone": 1, "servers": {"old": 1, "inside": 1}})");
-  carry_changes(json(R"({"theme": "a", "model": "a", "gone": 1, "servers": {"old": 1}})"), json(R"({"theme": "a", "model": "b", "new": [1]})"), copy);
+  carry_changes(json(R"({"theme": "a", "model": "a", "gone": 1, "servers": {"old": 1}})"),
+                json(R"({"theme": "a", "model": "b", "new": [1]})"), copy);
   EXPECT_EQ(copy, json(R"({"theme": "inside", "model": "b", "new": [1], "servers": {"inside": 1}})"));
 }
 
 TEST(Documents, TomlSurvivesARoundTrip) {
-  const Document document = parse_document("a = 1.5\n\"b.c\" = ['é', 2, true]\n[[d]]\ne = \"\"\"x\ny\"\"\"\n[p.\"/a b\"]\n", Format::toml).value();
+  const Document document =
+      parse_document("a = 1.5\n\"b.c\" = ['é', 2, true]\n[[d]]\ne = \"\"\"x\ny\"\"\"\n[p.\"/a b\"]\n", Format::toml)
+          .value();
   EXPECT_EQ(parse_document(document_text(document, Format::toml), Format::toml), document);
 }
 
 TEST(Globs, TwoStarsCrossDirectoriesAndSkipIgnoredOnes) {
   planner::MadeUpHost host;
-  for (const char* folder : {"", "a", "a/b", "node_modules/x", "a/out", "out", "kept", "a/dist", ".git"}) host.add_file(sys::format("/p/{}/.env", folder));
+  for (const char* folder : {"", "a", "a/b", "node_modules/x", "a/out", "out", "kept", "a/dist", ".git"})
+    host.add_file(sys::format("/p/{}/.env", folder));
   host.add_file("/p/.gitignore", "node_modules/\r\n/out\nk*\n!kept\n");
   host.add_file("/p/a/.gitignore", "dist");
   host.add_link("/p/link", "a");
   const sys::Paths found = sys::expand_glob(host, "/p/**/.env", git::IgnoredDirectories(host, sys::Path("/p")));
-  EXPECT_EQ(Strings(found.begin(), found.end()), (Strings{"/p/.env", "/p/a/.env", "/p/a/b/.env", "/p/a/out/.env", "/p/kept/.env"}));
+  EXPECT_EQ(Strings(found.begin(), found.end()),
+            (Strings{"/p/.env", "/p/a/.env", "/p/a/b/.env", "/p/a/out/.env", "/p/kept/.env"}));
   EXPECT_TRUE(sys::is_within_any_glob("/p/a/keys/x", {"/p/**/keys"}));
   EXPECT_FALSE(sys::matches_glob("/p/*/.env", "/p/a/b/.env"));
 }

@@ -8,10 +8,12 @@
 namespace hutch::gateway {
 namespace {
 
-constexpr std::array credential_fields{"authorization", "x-api-key", "api-key", "x-goog-api-key", "x-auth-token", "private-token"};
+constexpr std::array credential_fields{"authorization",  "x-api-key",    "api-key",
+                                       "x-goog-api-key", "x-auth-token", "private-token"};
 // Cookies, and fields that make some servers act on another route.
-constexpr std::array stripped_fields{"cookie", "x-http-method-override", "x-http-method", "x-method-override", "x-original-url",
-                                     "x-rewrite-url", "x-forwarded-host", "forwarded"};
+constexpr std::array stripped_fields{
+    "cookie",         "x-http-method-override", "x-http-method",    "x-method-override",
+    "x-original-url", "x-rewrite-url",          "x-forwarded-host", "forwarded"};
 
 // True if the request has a credential, and no stand-in.
 bool brings_own_credential(const beast::fields& fields, const plan::Relay& relay) {
@@ -44,7 +46,8 @@ class RelayConnection : public Forwarder {
     if (!path)
       throw http::BadMessage(400, "the request's path is ambiguous; remove escaped slashes, semicolons and the like");
     if (std::ranges::none_of(relay_.routes, [&](const auto& route) { return route.matches(method, *path); })) {
-      throw Refused({.reason = sys::format("{} {} is not among the routes of relay {}", method.substr(0, 20), path->substr(0, 200), relay_.name)});
+      throw Refused({.reason = sys::format("{} {} is not among the routes of relay {}", method.substr(0, 20),
+                                           path->substr(0, 200), relay_.name)});
     }
     return relay_.base_path + *path + std::string(target.substr(query));
   }
@@ -55,10 +58,12 @@ class RelayConnection : public Forwarder {
     const std::string target = permitted_target(header.method_string(), header.target());
     for (const char* name : stripped_fields) header.erase(name);
     const Destination upstream{.host = relay_.host, .port = relay_.port, .from_profile = true};
-    const bool keeps_own = relay_.own_credential != plan::Relay::OwnCredential::replaced && brings_own_credential(header, relay_);
+    const bool keeps_own =
+        relay_.own_credential != plan::Relay::OwnCredential::replaced && brings_own_credential(header, relay_);
     if (keeps_own && relay_.own_credential == plan::Relay::OwnCredential::refused) {
       rules::Refusal refusal = context_.plan.rules.check_host(relay_.host, relay_.port).value_or(rules::Refusal{});
-      refusal.reason = sys::format("the command brought its own credential to relay {}, and the host is {}", relay_.name, refusal.explained());
+      refusal.reason = sys::format("the command brought its own credential to relay {}, and the host is {}",
+                                   relay_.name, refusal.explained());
       throw Refused(refusal);
     }
     beast::fields fields;
@@ -103,7 +108,8 @@ Relays::Relays(Context& context, ipc::Channel secret_fetcher)
     }
     // With nothing to trust, each request fails verification.
     if (error) {
-      context.connections.warn(sys::format("relay {}: cannot load the certificates {}: {}", relay.name, relay.ca_file, error.message()));
+      context.connections.warn(
+          sys::format("relay {}: cannot load the certificates {}: {}", relay.name, relay.ca_file, error.message()));
     }
   }
 }

@@ -4,7 +4,6 @@
 // After asio.h.
 #include <boost/asio/ssl/context.hpp>
 
-
 namespace hutch::gateway {
 
 // Passes listed requests on to their upstream, with a credential that the command never holds.
@@ -17,12 +16,9 @@ class Relays {
   Task<std::string> secret(uint32_t relay);
 
  private:
-  
-
   Context& context_;
   ipc::Channel secret_fetcher_;
   std::vector<asio::ssl::context> trust_;
-  
 };
 
 }  // namespace hutch::gateway

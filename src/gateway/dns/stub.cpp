@@ -19,9 +19,13 @@ std::optional<sys::Address> Stub::address_for(const std::string& name) {
     try {
       sys::Fd listener = context_.socket_inside(AF_INET);
       sys::serve_on(listener.get(), address, port);
-      context_.listen(std::move(listener), AF_INET, [this, name, port](Socket client) { return serve_direct(context_, std::move(client), name, port); });
+      context_.listen(std::move(listener), AF_INET, [this, name, port](Socket client) {
+        return serve_direct(context_, std::move(client), name, port);
+      });
     } catch (const sys::Error& error) {
-      context_.connections.warn(sys::format("{} is reachable only by proxy ({}); a server inside should bind 127.0.0.1, not every address", rules::host_port_text(name, port), error.what()));
+      context_.connections.warn(
+          sys::format("{} is reachable only by proxy ({}); a server inside should bind 127.0.0.1, not every address",
+                      rules::host_port_text(name, port), error.what()));
     }
   }
   return address;
@@ -37,8 +41,7 @@ std::optional<std::string> Stub::answer(std::string_view packet) {
   if (const auto address = refusal ? std::nullopt : address_for(name.value_or("")))
     return dns_answer(*query, DnsCode::ok, address);
   const LoggedConnection logged(context_.connections, Via::dns, name.value_or(query->name));
-  logged.deny(
-      refusal.value_or(rules::Refusal{.reason = sys::format("over {} names were looked up", max_names)}));
+  logged.deny(refusal.value_or(rules::Refusal{.reason = sys::format("over {} names were looked up", max_names)}));
   return dns_answer(*query, refusal ? DnsCode::no_such_name : DnsCode::server_failure);
 }
 

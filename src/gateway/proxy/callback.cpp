@@ -21,12 +21,15 @@ void follow_server(Context& context, uint16_t port, std::shared_ptr<http::Accept
   } else if (!published) {
     sys::Fd listener = sys::open_socket(AF_INET, SOCK_STREAM);
     sys::serve_on(listener.get(), loopback, port);
-    published = context.listen(std::move(listener), AF_INET, [&context, port](Socket client) { return serve_published(context, std::move(client), port); });
+    published = context.listen(std::move(listener), AF_INET, [&context, port](Socket client) {
+      return serve_published(context, std::move(client), port);
+    });
   }
 } catch (const sys::Error& error) {
   // Any other failure is that of a sandbox that has ended, or is tried again soon.
   if (error.code() == EADDRINUSE)
-    context.connections.warn(sys::format("a login can't call back to port {}, which is taken on the host; end what listens there", port));
+    context.connections.warn(
+        sys::format("a login can't call back to port {}, which is taken on the host; end what listens there", port));
 }
 
 }  // namespace

@@ -47,7 +47,9 @@ Task<Socket> connect_to_any(Context& context, std::string host, Addresses addres
     if (!error) co_return socket;
     code = error.value();
   }
-  throw sys::Error(sys::format("cannot reach {}: {}", rules::host_port_text(host, port), code == 0 ? "the name does not resolve" : sys::describe_errno(code)), code);
+  throw sys::Error(sys::format("cannot reach {}: {}", rules::host_port_text(host, port),
+                               code == 0 ? "the name does not resolve" : sys::describe_errno(code)),
+                   code);
 }
 
 Addresses loopback_addresses() { return {Address::v4(plan::loopback_address), Address::parse("::1").value()}; }
@@ -63,7 +65,8 @@ Addresses own_addresses(const Context& context, const Destination& destination) 
   const auto address = Address::parse(host);
   const bool is_open = !rules.check_host(host, port);
   if (address) {
-    const bool is_own = rules::scope_of(*address) == rules::Scope::loopback || *address == Address::v4(plan::gateway_address);
+    const bool is_own =
+        rules::scope_of(*address) == rules::Scope::loopback || *address == Address::v4(plan::gateway_address);
     return is_own && (!is_open || rules.check_address(*address, port)) ? Addresses{*address} : Addresses{};
   }
   if (is_open && std::ranges::count(rules.allow, host, &rules::HostRule::host) > 0) return {};
@@ -78,9 +81,11 @@ std::optional<OuterProxy> proxy_for_tunnel(const Destination& destination) {
 
 Task<Socket> connect_to_proxy(Context& context, OuterProxy proxy) {
   Addresses addresses = co_await context.resolver.resolve(proxy.host);
-  std::erase_if(addresses, [](const Address& address) { return rules::scope_of(address) == rules::Scope::unreachable; });
+  std::erase_if(addresses,
+                [](const Address& address) { return rules::scope_of(address) == rules::Scope::unreachable; });
   Socket socket = co_await connect_to_any(context, proxy.host, addresses, proxy.port);
-  if (proxy.kind == OuterProxy::Kind::https) socket = co_await secure_proxy_connection(context, std::move(socket), proxy.host);
+  if (proxy.kind == OuterProxy::Kind::https)
+    socket = co_await secure_proxy_connection(context, std::move(socket), proxy.host);
   co_return socket;
 }
 
@@ -98,7 +103,9 @@ Task<Dialed> dial(Context& context, Destination destination, bool plain_http) {
       if (is_unspecified(host)) throw;
     }
   }
-  if (const auto refusal = destination.from_profile ? std::nullopt : context.plan.rules.check_host(host, destination.port)) throw Refused(*refusal);
+  if (const auto refusal =
+          destination.from_profile ? std::nullopt : context.plan.rules.check_host(host, destination.port))
+    throw Refused(*refusal);
   Addresses addresses = co_await context.resolver.resolve(host);
   keep_permitted(context, destination, addresses);
 

@@ -14,11 +14,13 @@ constexpr uint64_t least_spliced_bytes = uint64_t{2} * http::max_header_bytes;
 // The fields that pass from one hop to the next. The framing is written anew.
 void copy_end_to_end_fields(const beast::fields& given, beast::fields& passed) {
   using enum beast::field;
-  constexpr std::array for_one_hop{connection, keep_alive, proxy_connection, proxy_authorization, proxy_authenticate, te, trailer,
-                                   transfer_encoding, content_length, upgrade, expect, host};
+  constexpr std::array for_one_hop{connection,         keep_alive, proxy_connection, proxy_authorization,
+                                   proxy_authenticate, te,         trailer,          transfer_encoding,
+                                   content_length,     upgrade,    expect,           host};
   beast::token_list named(given[connection]);
   for (const auto& field : given) {
-    if (std::ranges::count(for_one_hop, field.name()) == 0 && !named.exists(field.name_string())) passed.insert(field.name(), field.name_string(), field.value());
+    if (std::ranges::count(for_one_hop, field.name()) == 0 && !named.exists(field.name_string()))
+      passed.insert(field.name(), field.name_string(), field.value());
   }
 }
 
@@ -31,7 +33,9 @@ void set_framing(beast::fields& fields, bool chunked, boost::optional<uint64_t> 
 }
 
 // No other upgrade is passed on: after one to HTTP/2, a relay's routes could not be judged.
-bool names_websocket(const beast::fields& fields) { return boost::beast::iequals(fields[beast::field::upgrade], "websocket"); }
+bool names_websocket(const beast::fields& fields) {
+  return boost::beast::iequals(fields[beast::field::upgrade], "websocket");
+}
 
 void set_upgrade(beast::fields& fields) {
   fields.set(beast::field::connection, "Upgrade");
@@ -155,7 +159,8 @@ Task<bool> Forwarder::pass_response(http::Parser<true>& request) {
   auto& header = response->get();
   if (drops_cookies_) header.erase(beast::field::set_cookie);
   if (header.result() == beast::status::switching_protocols) {
-    if (!names_websocket(request.get()) || !names_websocket(header)) throw http::BadMessage(502, "the server switched to a protocol that was not asked for");
+    if (!names_websocket(request.get()) || !names_websocket(header))
+      throw http::BadMessage(502, "the server switched to a protocol that was not asked for");
     co_await pass_upgrade(header);
     co_return false;
   }

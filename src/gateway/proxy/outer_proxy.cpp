@@ -42,7 +42,8 @@ std::string with_length(std::string_view text) { return static_cast<char>(text.s
 std::string socks_request(const std::string& host, uint16_t port) {
   std::string place = "\3" + with_length(host);
   if (const auto address = sys::Address::parse(host))
-    place = (address->is_v4() ? "\1" : "\4") + std::string(address->bytes.begin() + (address->is_v4() ? 12 : 0), address->bytes.end());
+    place = (address->is_v4() ? "\1" : "\4") +
+            std::string(address->bytes.begin() + (address->is_v4() ? 12 : 0), address->bytes.end());
   return "\5\1\0"s.append(place).append({static_cast<char>(port >> 8), static_cast<char>(port)});
 }
 
@@ -52,9 +53,12 @@ Task<> open_socks_tunnel(Socket& socket, const OuterProxy& proxy, const std::str
   std::string answer = co_await socks_exchange(socket, greeting, 2);
   const std::string login = "\1"s.append(with_length(proxy.user)).append(with_length(proxy.password));
   if (answer[1] == 2) answer = co_await socks_exchange(socket, login, 2);
-  if (answer[1] != 0) throw sys::Error("the host's SOCKS proxy refused the login; check the user and password in its URL");
+  if (answer[1] != 0)
+    throw sys::Error("the host's SOCKS proxy refused the login; check the user and password in its URL");
   answer = co_await socks_exchange(socket, socks_request(host, port), 5);
-  if (answer[1] != 0) throw sys::Error(sys::format("the host's SOCKS proxy refused {} with code {}", rules::host_port_text(host, port), int{answer[1]}));
+  if (answer[1] != 0)
+    throw sys::Error(sys::format("the host's SOCKS proxy refused {} with code {}", rules::host_port_text(host, port),
+                                 int{answer[1]}));
   // The rest of the address that it bound, of which one byte has been read, and the port.
   const size_t rest = answer[3] == 1 ? 3 : answer[3] == 4 ? 15 : static_cast<unsigned char>(answer[4]);
   co_await socks_exchange(socket, "", rest + 2);
@@ -73,11 +77,17 @@ OuterProxy OuterProxy::parse(const std::string& url) {
   constexpr auto schemes = std::to_array<std::string_view>({"http", "https", "socks5", "socks5h"});
   const auto* scheme = std::ranges::find(schemes, parsed ? sys::lowercase(parsed->scheme()) : "");
   if (scheme == schemes.end() || parsed->host_address().empty() || parsed->user().size() > 255) {
-    throw sys::Error("cannot use the host's proxy setting: it must be an http, https, socks5 or socks5h URL such as http://proxy.example:3128");
+    throw sys::Error(
+        "cannot use the host's proxy setting: it must be an http, https, socks5 or socks5h URL such as "
+        "http://proxy.example:3128");
   }
   const auto kind = static_cast<Kind>(scheme - schemes.begin());
   const uint16_t usual_port = kind == Kind::http ? 80 : kind == Kind::https ? 443 : 1080;
-  return {.kind = kind, .host = parsed->host_address(), .port = parsed->has_port() ? parsed->port_number() : usual_port, .user = parsed->user(), .password = parsed->password()};
+  return {.kind = kind,
+          .host = parsed->host_address(),
+          .port = parsed->has_port() ? parsed->port_number() : usual_port,
+          .user = parsed->user(),
+          .password = parsed->password()};
 }
 
 std::string OuterProxy::authorization() const {
@@ -120,7 +130,8 @@ Task<std::string> open_tunnel(Socket& connection, OuterProxy proxy, std::string 
   answer.skip(true);
   const bool answered = co_await peer.read_header(answer);
   if (!answered) throw sys::Error("the host's proxy refused " + authority);
-  if (answer.get().result_int() / 100 != 2) throw sys::Error(sys::format("the host's proxy refused {} with status {}", authority, answer.get().result_int()));
+  if (answer.get().result_int() / 100 != 2)
+    throw sys::Error(sys::format("the host's proxy refused {} with status {}", authority, answer.get().result_int()));
   co_return peer.take_buffered();
 }
 

@@ -10,8 +10,6 @@
 namespace hutch::gateway {
 namespace {
 
-
-
 Task<> pump(Context& context, Socket& from, Socket& to, uint64_t& count) {
   std::array<char, 2048> block;
   ErrorCode error;
@@ -87,8 +85,8 @@ Task<> tunnel_loopback(Context& context, const LoggedConnection& logged, Socket&
 
 }  // namespace
 
-Task<> run_tunnel(Context& context, const LoggedConnection& logged, Socket& inside, Socket& outside, std::string tls_name,
-                  std::string early_bytes) {
+Task<> run_tunnel(Context& context, const LoggedConnection& logged, Socket& inside, Socket& outside,
+                  std::string tls_name, std::string early_bytes) {
   inside.non_blocking(true);
   outside.non_blocking(true);
   logged->may_send_more = true;

@@ -60,7 +60,8 @@ class BaseViewBuilder {
   void add_hardware() {
     if (policy_.process.containers) return;  // It has a sysfs of its own.
     // Root could read kernel addresses beside the counts, and sysfs can't be id-mapped.
-    const Strings paths = caller_.uid == 0 ? Strings{"devices/system/cpu/online", "devices/system/cpu/possible", "devices/system/cpu/present"}
+    const Strings paths = caller_.uid == 0 ? Strings{"devices/system/cpu/online", "devices/system/cpu/possible",
+                                                     "devices/system/cpu/present"}
                                            : Strings{"devices/system/cpu", "devices/system/node", "kernel/mm"};
     for (const auto& below : paths) {
       const Path path = Path("/sys") / below;
@@ -130,7 +131,12 @@ class BaseViewBuilder {
 }  // namespace
 
 MountStep temporary_step(const Policy& policy, const Path& path, mode_t mode, Origin origin) {
-  return {.kind = Kind::tmpfs, .target = path, .mode = mode, .size = policy.limits.tmp_size, .purpose = Purpose::temporary, .origin = std::move(origin)};
+  return {.kind = Kind::tmpfs,
+          .target = path,
+          .mode = mode,
+          .size = policy.limits.tmp_size,
+          .purpose = Purpose::temporary,
+          .origin = std::move(origin)};
 }
 
 BaseView plan_base_view(const Policy& policy, const Facts& facts) {

@@ -16,7 +16,8 @@ Replacements name_service_files(const Site& site, const Layout& layout, const pl
   }
   // The host's own entries would send clients to addresses that don't exist inside.
   return {{resolv_conf, sys::format("nameserver {}\nsearch .\n", sys::Address::v4(plan::gateway_address).text())},
-          {Path("/etc/hosts"), sys::format("127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 {}\n", site.facts.host_name)}};
+          {Path("/etc/hosts"),
+           sys::format("127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 {}\n", site.facts.host_name)}};
 }
 
 // ssh refuses an included file unless it belongs to root or the user, and root is "nobody" inside.
@@ -64,7 +65,8 @@ std::optional<std::string> with_variables(std::string text, const std::vector<pl
   return text;
 }
 
-Steps plan_generated_files(const Policy& policy, const Site& site, const Layout& layout, const std::vector<plan::Variable>& environment, Notes& notes) {
+Steps plan_generated_files(const Policy& policy, const Site& site, const Layout& layout,
+                           const std::vector<plan::Variable>& environment, Notes& notes) {
   Steps steps;
   for (const auto& [spec, pattern] : policy.files.generated) {
     const auto spelled = site.locate(spec, notes);
@@ -72,7 +74,9 @@ Steps plan_generated_files(const Policy& policy, const Site& site, const Layout&
     const Path path = site.files.resolve(*spelled).path;
     auto text = with_variables(pattern, environment);
     if (layout.shows_host(path) || !text) {
-      notes.skipped.push_back({path, layout.shows_host(path) ? "the directory is the host's" : "it uses a variable that is not set", spec.origin});
+      notes.skipped.push_back(
+          {path, layout.shows_host(path) ? "the directory is the host's" : "it uses a variable that is not set",
+           spec.origin});
     } else {
       steps.push_back(generated_step(path, std::move(*text), spec.origin));
     }

@@ -38,7 +38,8 @@ std::optional<Wanted> look_up(const PathSpec& spec, Access access, const Site& s
     return std::nullopt;
   }
   if (const std::string fault = type_fault(wanted); !fault.empty())
-    throw sys::Error(sys::format("cannot grant {}: {} (from {})", site.caller.shown(wanted.spelled), fault, spec.origin.text));
+    throw sys::Error(
+        sys::format("cannot grant {}: {} (from {})", site.caller.shown(wanted.spelled), fault, spec.origin.text));
   return wanted;
 }
 
@@ -47,7 +48,9 @@ bool passes_link_check(const Wanted& wanted, const Site& site, const Layout& und
   const sys::Link* link = site.planted_link(wanted.resolved);
   const Path& path = wanted.resolved.path;
   if (link == nullptr) return true;
-  if (wanted.access == Access::read ? undoubted.shows_host(path) : undoubted.can_write_host(path) || undoubted.is_drafted(path)) return true;
+  if (wanted.access == Access::read ? undoubted.shows_host(path)
+                                    : undoubted.can_write_host(path) || undoubted.is_drafted(path))
+    return true;
   notes.skip_or_refuse(wanted.origin, "grant", site.caller, wanted.spelled, site.doubt(*link, "grant", path));
   return false;
 }
@@ -56,17 +59,22 @@ bool passes_link_check(const Wanted& wanted, const Site& site, const Layout& und
 Steps grant_in_draft(const Wanted& wanted, const std::vector<Wanted>& all, const Site& site) {
   const Path& path = wanted.resolved.path;
   const auto has_grant = [&](Access access, auto is_placed) {
-    return std::ranges::any_of(all, [&](const Wanted& other) { return other.access == access && is_placed(other.resolved.path); });
+    return std::ranges::any_of(
+        all, [&](const Wanted& other) { return other.access == access && is_placed(other.resolved.path); });
   };
   if (wanted.access == Access::read) {
     if (path == site.project || has_grant(Access::write, [&](const Path& other) { return other == path; })) return {};
     return {host_step(path, true, Purpose::path, wanted.origin)};
   }
   if (path == site.project)
-    throw sys::Error(wanted.origin.text + " makes the project writable, which would bypass the draft; drop one of them");
-  if (has_grant(Access::read, [&](const Path& other) { return path.is_within(other) && other != path && other != site.project && other.is_within(site.project); })) {
-    throw sys::Error(sys::format("cannot grant {} (from {}): in a draft, nothing below a read-only grant can be written; drop one of them",
-                                 site.caller.shown(path), wanted.origin.text));
+    throw sys::Error(wanted.origin.text +
+                     " makes the project writable, which would bypass the draft; drop one of them");
+  if (has_grant(Access::read, [&](const Path& other) {
+        return path.is_within(other) && other != path && other != site.project && other.is_within(site.project);
+      })) {
+    throw sys::Error(sys::format(
+        "cannot grant {} (from {}): in a draft, nothing below a read-only grant can be written; drop one of them",
+        site.caller.shown(path), wanted.origin.text));
   }
   return {};  // It is writable already, in the draft.
 }
@@ -77,7 +85,8 @@ Steps grant(const Wanted& wanted, const std::vector<Wanted>& all, const Policy& 
   if (wanted.access == Access::socket || wanted.access == Access::device) {
     const bool is_socket = wanted.access == Access::socket;
     policy.check_permitted(is_socket ? Feature::sockets : Feature::devices, wanted.origin);
-    steps.emplace_back(host_step(path, true, is_socket ? Purpose::socket : Purpose::device, wanted.origin)).devices = !is_socket;
+    steps.emplace_back(host_step(path, true, is_socket ? Purpose::socket : Purpose::device, wanted.origin)).devices =
+        !is_socket;
   } else if (policy.files.project_mode.value == plan::ProjectMode::draft && path.is_within(site.project)) {
     steps = grant_in_draft(wanted, all, site);
   } else {
@@ -89,10 +98,15 @@ Steps grant(const Wanted& wanted, const std::vector<Wanted>& all, const Policy& 
 
 MountStep moved_socket(const Wanted& socket, const Path& inside, const Layout& layout) {
   if (layout.cover(inside).kind != MountStep::Kind::tmpfs || layout.cover(inside).target == inside) {
-    throw sys::Error(sys::format("cannot use {} for {}: expected a new path inside that is not the host's, such as one under /run",
-                                 inside, socket.origin.text));
+    throw sys::Error(
+        sys::format("cannot use {} for {}: expected a new path inside that is not the host's, such as one under /run",
+                    inside, socket.origin.text));
   }
-  return {.target = inside, .source = socket.resolved.path, .read_only = true, .purpose = Purpose::socket, .origin = socket.origin};
+  return {.target = inside,
+          .source = socket.resolved.path,
+          .read_only = true,
+          .purpose = Purpose::socket,
+          .origin = socket.origin};
 }
 
 Path plan_helper(const std::optional<config::Asked<std::string>>& asked, const Site& site, ExecHelpers& helpers) {
@@ -105,7 +119,8 @@ Path plan_helper(const std::optional<config::Asked<std::string>>& asked, const S
   const Resolved helper = site.files.resolve(spelled);
   if (!site.files.is_executable(helper)) throw refusal("an executable regular file");
   if (const sys::Link* link = site.planted_link(helper); link != nullptr && !site.is_writable_now(helper.path))
-    throw sys::Error(sys::format("cannot use {} (from {}): {}", spelled, origin.text, site.doubt(*link, "name", helper.path)));
+    throw sys::Error(
+        sys::format("cannot use {} (from {}): {}", spelled, origin.text, site.doubt(*link, "name", helper.path)));
   add_links(helpers.steps, helper.links, origin);
   helpers.steps.push_back(host_step(helper.path, true, Purpose::helper, origin));
   helpers.trusted.push_back({helper.path, origin});
@@ -119,7 +134,8 @@ std::string overruled_by(const MountStep& holder, bool wants_write, const Site& 
   if (!is_hidden && !(wants_write && holder.read_only)) return "";
   if (!is_hidden && !is_protected) return "it is protected; drop that entry, or lift a profile's with --unprotect";
   const std::string path = site.caller.pasted(holder.target);
-  const std::string fix = holder.origin.is_flag() ? "drop one of them" : sys::format("add --un{} {}", is_hidden ? "hide" : "protect", path);
+  const std::string fix =
+      holder.origin.is_flag() ? "drop one of them" : sys::format("add --un{} {}", is_hidden ? "hide" : "protect", path);
   if (is_hidden && holder.origin.kind == Origin::Kind::hutch) return "it is hidden by " + holder.origin.text;
   return sys::format("it is {} by {}; {}", is_hidden ? "hidden" : "protected", holder.origin.text, fix);
 }
@@ -129,7 +145,10 @@ std::string overruled_by(const MountStep& holder, bool wants_write, const Site& 
 Steps plan_grants(const Policy& policy, const Site& site, const Layout& given, Notes& notes) {
   const Policy::Files& files = policy.files;
   std::vector<Wanted> all;
-  for (const auto& [specs, access] : {std::pair{&files.rw, Access::write}, {&files.ro, Access::read}, {&files.sockets, Access::socket}, {&files.devices, Access::device}}) {
+  for (const auto& [specs, access] : {std::pair{&files.rw, Access::write},
+                                      {&files.ro, Access::read},
+                                      {&files.sockets, Access::socket},
+                                      {&files.devices, Access::device}}) {
     for (const auto& spec : *specs) {
       if (auto wanted = look_up(spec, access, site, notes)) all.push_back(std::move(*wanted));
     }
@@ -141,18 +160,21 @@ Steps plan_grants(const Policy& policy, const Site& site, const Layout& given, N
   }
   Steps steps;
   for (const auto& wanted : all) {
-    if (passes_link_check(wanted, site, undoubted, notes)) std::ranges::move(grant(wanted, all, policy, site), std::back_inserter(steps));
+    if (passes_link_check(wanted, site, undoubted, notes))
+      std::ranges::move(grant(wanted, all, policy, site), std::back_inserter(steps));
   }
   for (const auto& [spec, inside] : files.sockets_at) {
     policy.check_permitted(Feature::sockets, spec.origin);
     const auto socket = look_up(spec, Access::socket, site, notes);
-    if (socket && passes_link_check(*socket, site, undoubted, notes)) steps.push_back(moved_socket(*socket, inside, undoubted));
+    if (socket && passes_link_check(*socket, site, undoubted, notes))
+      steps.push_back(moved_socket(*socket, inside, undoubted));
   }
   return steps;
 }
 
 MountStep state_step(const Policy& policy, const Site& site, const Path& target, mode_t type, const Origin& origin) {
-  const Path store = plan::base_state_directory(site.state_directory, site.project, policy.base) / plan::encode_as_path(target);
+  const Path store =
+      plan::base_state_directory(site.state_directory, site.project, policy.base) / plan::encode_as_path(target);
   const sys::Node& kept = site.files.inspect(store);
   const mode_t mode = S_ISREG(kept.error == 0 ? kept.mode : type) ? S_IFREG : S_IFDIR;
   return {.target = target, .source = store, .mode = mode, .purpose = Purpose::state, .origin = origin};
@@ -165,15 +187,19 @@ Steps plan_state(const Policy& policy, const Site& site, const Layout& granted, 
     if (!spelled) continue;
     const Resolved target = site.files.resolve(*spelled);
     const MountStep& holder = granted.cover(target.path);
-    const auto skip = [&](const std::string& reason) { notes.skip_or_refuse(spec.origin, "keep state at", site.caller, Path(*spelled), reason); };
+    const auto skip = [&](const std::string& reason) {
+      notes.skip_or_refuse(spec.origin, "keep state at", site.caller, Path(*spelled), reason);
+    };
     if (target.path == site.project || target.path.is_root()) {
-      throw sys::Error(sys::format("cannot use '{}' for state (from {}): expected a path other than the project or /", spec.text(), spec.origin.text));
+      throw sys::Error(sys::format("cannot use '{}' for state (from {}): expected a path other than the project or /",
+                                   spec.text(), spec.origin.text));
     }
     if (site.planted_link(target) != nullptr) {
       skip("it leads through a link that a sandboxed command could have made; name its target");
     } else if (!target.exists() && granted.shows_host(target.path)) {
       skip("it does not exist, and hutch makes no placeholder on the host; create it first");
-    } else if (holder.target == target.path && holder.purpose == Purpose::path && holder.origin.is_flag() && !spec.origin.is_flag()) {
+    } else if (holder.target == target.path && holder.purpose == Purpose::path && holder.origin.is_flag() &&
+               !spec.origin.is_flag()) {
       skip(holder.origin.text + " grants the host's own instead");
     } else {
       add_links(steps, target.links, spec.origin);
@@ -189,7 +215,8 @@ ExecHelpers plan_exec_helpers(const Policy& policy, const Site& site) {
     return config::Asked<std::string>{std::string(site.caller.environment.get(name).value_or("")), Origin::flag(name)};
   };
   ExecHelpers helpers;
-  helpers.wrapper = plan_helper(is_explicit ? policy.process.wrapper : from_variable("HUTCH_EXEC_WRAPPER"), site, helpers);
+  helpers.wrapper =
+      plan_helper(is_explicit ? policy.process.wrapper : from_variable("HUTCH_EXEC_WRAPPER"), site, helpers);
   helpers.killer = plan_helper(is_explicit ? policy.process.killer : from_variable("HUTCH_EXEC_KILLER"), site, helpers);
   return helpers;
 }

@@ -12,11 +12,14 @@ Trusted plan_output(const std::optional<PathSpec>& asked, const Site& site, Note
   Trusted file = site.trust(*spelled, asked->origin);
   // No record tells where older releases let commands write, and nobody needs a link here.
   const Path entry = site.files.resolve(sys::parent_path(*spelled)).path / sys::base_name(*spelled);
-  if (const sys::Node& last = site.files.inspect(entry); S_ISLNK(last.mode) && last.owner == site.caller.uid && !plan::is_stream_path(file.path)) {
-    throw sys::Error(sys::format("cannot use {} (from {}): {}", site.caller.shown(entry), asked->origin.text, site.doubt({entry, last.target}, "name", file.path)));
+  if (const sys::Node& last = site.files.inspect(entry);
+      S_ISLNK(last.mode) && last.owner == site.caller.uid && !plan::is_stream_path(file.path)) {
+    throw sys::Error(sys::format("cannot use {} (from {}): {}", site.caller.shown(entry), asked->origin.text,
+                                 site.doubt({entry, last.target}, "name", file.path)));
   }
   const sys::Node& node = site.files.inspect(file.path);
-  const int error = S_ISDIR(node.mode) ? EISDIR : site.files.check_access(node.error == 0 ? file.path : file.path.parent(), W_OK);
+  const int error =
+      S_ISDIR(node.mode) ? EISDIR : site.files.check_access(node.error == 0 ? file.path : file.path.parent(), W_OK);
   if (error != 0) sys::fail(sys::format("write {} (from {})", file.path, asked->origin.text), error);
   return file;
 }

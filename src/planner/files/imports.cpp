@@ -24,7 +24,8 @@ Resolved place_inside(const std::string& spelled, const Site& site, const Layout
   for (const auto& part : parts) {
     const bool is_copy = layout.store_of(place.path) || (&part == &parts.back() && !layout.shows_host(place.path));
     Resolved next = site.files.resolve(sys::join_path(place.path, part));
-    const bool leads_to_state = !layout.store_of(place.path) && layout.cover(next.path).purpose == Purpose::state && layout.cover(next.path).target == next.path;
+    const bool leads_to_state = !layout.store_of(place.path) && layout.cover(next.path).purpose == Purpose::state &&
+                                layout.cover(next.path).target == next.path;
     if (is_copy && !leads_to_state) next = {.path = place.path / part};
     place.links.insert(place.links.end(), next.links.begin(), next.links.end());
     place.path = next.path;
@@ -34,14 +35,16 @@ Resolved place_inside(const std::string& spelled, const Site& site, const Layout
 
 template <class Value>
 const Value* entry_for(const config::ByPath<Value>& table, const std::string& spelled, const Site& site) {
-  const auto found = std::ranges::find_if(table, [&](const auto& entry) { return site.locate(entry.first) == spelled; });
+  const auto found =
+      std::ranges::find_if(table, [&](const auto& entry) { return site.locate(entry.first) == spelled; });
   return found == table.end() ? nullptr : &found->second;
 }
 
 // Lists the files below an imported directory. Links are followed, since people keep settings in a dotfiles repository.
 class TreeImport {
  public:
-  TreeImport(const Site& site, const Selection& hidden, plan::Import& import) : site_(site), hidden_(hidden), import_(import) {}
+  TreeImport(const Site& site, const Layout& layout, const Selection& hidden, plan::Import& import)
+      : site_(site), layout_(layout), hidden_(hidden), import_(import) {}
 
   void add(const Resolved& source, const Path& target) {
     if (const std::string fault = fault_of(source, target); !fault.empty()) {
@@ -50,12 +53,14 @@ class TreeImport {
       add_directory(source.path, target);
     } else if (source.is_file()) {
       const sys::Node& node = site_.files.inspect(source.path);
-      import_.files.push_back({.target = target, .source = source.path, .mode = node.mode, .size = node.size, .changed = node.changed});
+      import_.files.push_back(
+          {.target = target, .source = source.path, .mode = node.mode, .size = node.size, .changed = node.changed});
       bytes_ += node.size;
     }
     if (import_.files.size() > max_files || bytes_ > max_bytes) {
-      throw sys::Error(sys::format("cannot import {0} (from {1}): it is over the limit of {2} files or {3} MiB; grant it with --ro {0}",
-                                   site_.caller.pasted(import_.target), import_.origin.text, max_files, max_bytes / sys::mebibyte));
+      throw sys::Error(sys::format(
+          "cannot import {0} (from {1}): it is over the limit of {2} files or {3} MiB; grant it with --ro {0}",
+          site_.caller.pasted(import_.target), import_.origin.text, max_files, max_bytes / sys::mebibyte));
     }
   }
 
@@ -63,30 +68,37 @@ class TreeImport {
   [[nodiscard]] std::string fault_of(const Resolved& source, const Path& target) const {
     if (site_.planted_link(source) != nullptr) return "it is a link that a sandboxed command could have made";
     const Strings way = source.links.empty() ? Strings{} : sys::split(source.path, '/');
-    if (settings::is_credential_store(target.name()) || std::ranges::any_of(way, settings::is_credential_store)) return "it holds credentials";
-    if (site_.home.is_within(source.path) || site_.state_directory.is_within(source.path) || source.path.is_within(site_.state_directory) ||
-        source.path.is_within(Path("/proc"))) {
+    if (settings::is_credential_store(target.name()) || std::ranges::any_of(way, settings::is_credential_store))
+      return "it holds credentials";
+    if (site_.home.is_within(source.path) || site_.state_directory.is_within(source.path) ||
+        source.path.is_within(site_.state_directory) || source.path.is_within(Path("/proc"))) {
       return "it leads to more than settings";
     }
-    if (source.is_file() && site_.files.inspect(source.path).size > settings::max_settings_bytes) return "it is over 16 MiB";
+    if (source.is_file() && site_.files.inspect(source.path).size > settings::max_settings_bytes)
+      return "it is over 16 MiB";
     return source.is_directory() && site_.files.check_access(source.path, R_OK | X_OK) != 0 ? "it can't be read" : "";
   }
 
   void add_directory(const Path& source, const Path& target) {
-    if (std::ranges::any_of(open_, [&](const Path& above) { return above.is_within(source); })) return;  // A loop of links.
+    if (std::ranges::any_of(open_, [&](const Path& above) { return above.is_within(source); }))
+      return;  // A loop of links.
     open_.push_back(source);
     for (const auto& entry : site_.files.list(source)) {
       // A clone's config may hold a token, and its history anything.
       if (entry.name == ".git" || !sys::is_plain_text(entry.name)) continue;
       const Path path = source / entry.name;
       const sys::Node& node = site_.files.inspect(path);
-      const Resolved below = S_ISLNK(node.mode) ? site_.files.resolve(path) : Resolved{.path = path, .mode = node.mode, .error = node.error};
-      if (below.exists() && !hidden_.covers(below.path) && !hidden_.covers(target / entry.name)) add(below, target / entry.name);
+      const Resolved below = S_ISLNK(node.mode) ? site_.files.resolve(path)
+                                                : Resolved{.path = path, .mode = node.mode, .error = node.error};
+      const bool is_granted_apart = layout_.cover(target / entry.name).target == target / entry.name;
+      if (below.exists() && !is_granted_apart && !hidden_.covers(below.path) && !hidden_.covers(target / entry.name))
+        add(below, target / entry.name);
     }
     open_.pop_back();
   }
 
   const Site& site_;
+  const Layout& layout_;
   const Selection& hidden_;
   plan::Import& import_;
   sys::Paths open_;
@@ -95,20 +107,27 @@ class TreeImport {
 
 class ImportPlanner {
  public:
-  ImportPlanner(const Policy& policy, const Site& site, const Layout& layout, const std::vector<plan::Variable>& environment, Notes& notes)
-      : policy_(policy), site_(site), layout_(layout), environment_(environment), notes_(notes),
+  ImportPlanner(const Policy& policy, const Site& site, const Layout& layout,
+                const std::vector<plan::Variable>& environment, Notes& notes)
+      : policy_(policy),
+        site_(site),
+        layout_(layout),
+        environment_(environment),
+        notes_(notes),
         hidden_(policy.files.hide, policy.files.unhide, site, site.files, repeated_),
         protected_(policy.files.protect, policy.files.unprotect, site, site.files, repeated_) {}
 
   void add(const std::string& spelled, const Origin& origin, bool is_asked_for) {
     const Resolved place = place_inside(spelled, site_, layout_);
     const Path& target = place.path;
-    Resolved source = is_asked_for ? site_.files.resolve(original_of(spelled, policy_, site_)) : Resolved{.error = ENOENT};
+    Resolved source =
+        is_asked_for ? site_.files.resolve(original_of(spelled, policy_, site_)) : Resolved{.error = ENOENT};
     const auto* patterns = entry_for(policy_.files.defaults, spelled, site_);
     Strings defaults;
     bool carries_variables = false;
     for (const auto& pattern : patterns != nullptr ? *patterns : Strings{}) {
-      if (const auto text = with_variables(pattern, environment_)) carries_variables |= defaults.emplace_back(*text) != pattern;
+      if (const auto text = with_variables(pattern, environment_))
+        carries_variables |= defaults.emplace_back(*text) != pattern;
     }
     if (!has_room(place, origin, carries_variables)) return;
     if (const sys::Link* link = site_.planted_link(source)) {
@@ -125,13 +144,15 @@ class ImportPlanner {
     if (!source.exists() && defaults.empty() && !layout_.store_of(target)) return;
 
     plan::Import import{.target = target, .origin = origin};
-    if (source.exists()) TreeImport(site_, hidden_, import).add(source, target);
-    const bool is_withheld = import.files.size() == 1 && import.files[0].target == target && !import.files[0].withheld.empty();
+    if (source.exists()) TreeImport(site_, layout_, hidden_, import).add(source, target);
+    const bool is_withheld =
+        import.files.size() == 1 && import.files[0].target == target && !import.files[0].withheld.empty();
     if (is_withheld && origin.is_flag()) {
       throw sys::Error(sys::format("cannot import {0}: hutch would withhold {1}; to hand it over as it is: --ro {0}",
                                    site_.caller.pasted(Path(spelled)), import.files[0].withheld[0]));
     }
-    if (source.exists() ? source.is_file() && !is_withheld : !defaults.empty()) read_settings(spelled, source, defaults, import);
+    if (source.exists() ? source.is_file() && !is_withheld : !defaults.empty())
+      read_settings(spelled, source, defaults, import);
     keep(std::move(import), place, source.exists() && source.is_directory());
   }
 
@@ -143,31 +164,41 @@ class ImportPlanner {
     const std::string shown = site_.caller.shown(target);
     const MountStep& holder = layout_.cover(target);
     if (site_.project.is_within(target) || site_.home.is_within(target)) {
-      notes_.skip_or_refuse(origin, "import", site_.caller, target, "it holds the project or your home; name the settings in it");
+      notes_.skip_or_refuse(origin, "import", site_.caller, target,
+                            "it holds the project or your home; name the settings in it");
     } else if (const sys::Link* link = site_.planted_link(place)) {
       notes_.skip_or_refuse(origin, "import", site_.caller, target, site_.doubt(*link, "name", target));
     } else if (hidden_.covers(target)) {
       notes_.no_effect(origin, shown, "it is hidden; drop one of them");
-    } else if (layout_.shows_host(target) && (!origin.is_flag() || holder.target == target || !site_.files.exists(target))) {
-      if (origin.is_flag() && !site_.files.exists(target)) notes_.skip_or_refuse(origin, "import", site_.caller, target, sys::describe_errno(ENOENT));
+    } else if (layout_.shows_host(target) &&
+               (!origin.is_flag() || holder.target == target || !site_.files.exists(target))) {
+      if (origin.is_flag() && !site_.files.exists(target))
+        notes_.skip_or_refuse(origin, "import", site_.caller, target, sys::describe_errno(ENOENT));
       notes_.no_effect(origin, shown, holder.origin.text + " grants the host's own; drop one of them");
-      if (carries_variables) notes_.warnings.push_back(sys::format("{} is the host's own, so it lacks what {} needs for its relay; drop {}", shown, origin.text, holder.origin.text));
+      if (carries_variables)
+        notes_.warnings.push_back(sys::format("{} is the host's own, so it lacks what {} needs for its relay; drop {}",
+                                              shown, origin.text, holder.origin.text));
     } else {
-      // What is in an imported directory comes with it.
-      return std::ranges::none_of(result.imports, [&](const plan::Import& other) { return target.is_within(other.target); });
+      // What is in an imported directory comes with it, unless another mount lies between.
+      return std::ranges::none_of(result.imports, [&](const plan::Import& other) {
+        return target.is_within(other.target) && other.target.is_within(holder.target);
+      });
     }
     return false;
   }
 
   // One named file: only its listed keys, without its secrets, over the profile's defaults.
-  void read_settings(const std::string& spelled, const Resolved& source, const Strings& defaults, plan::Import& import) {
+  void read_settings(const std::string& spelled, const Resolved& source, const Strings& defaults,
+                     plan::Import& import) {
     if (import.files.empty()) import.files.push_back({.target = import.target});
     plan::ImportedFile& file = import.files[0];
     const settings::Format format = settings::format_of(import.target);
-    std::optional<std::string> text = source.exists() ? site_.files.read(source.path, settings::max_settings_bytes) : "";
+    std::optional<std::string> text =
+        source.exists() ? site_.files.read(source.path, settings::max_settings_bytes) : "";
     if (!text) return;  // The launch will say so.
     const auto* keys = entry_for(policy_.files.import_keys, spelled, site_);
-    if (const auto whole = keys != nullptr && is_structured(format) ? settings::parse_document(*text, format) : std::nullopt)
+    if (const auto whole =
+            keys != nullptr && is_structured(format) ? settings::parse_document(*text, format) : std::nullopt)
       text = document_text(settings::select_keys(*whole, key_paths(*keys)), format);
     settings::Filtered filtered = without_secrets(std::move(*text), format);
     file.content = std::move(filtered.content);
@@ -176,13 +207,17 @@ class ImportPlanner {
       if (!source.exists()) file.content = sys::join(defaults, "");
       return;
     }
-    if (!file.content) import.notices.push_back(sys::format("{} is not valid, so it was not imported; mend it", site_.caller.shown(source.path)));
+    if (!file.content)
+      import.notices.push_back(
+          sys::format("{} is not valid, so it was not imported; mend it", site_.caller.shown(source.path)));
     settings::Document document = settings::parse_document(file.content.value_or(""), format).value();
     for (auto& server : settings::find_servers(document))
       result.servers.push_back({std::move(server), result.imports.size(), site_.is_untouched(source)});
     for (const auto& piece : defaults) {
       const auto added = settings::parse_document(piece, format);
-      if (!added) throw sys::Error(sys::format("the defaults for {} (from {}) are not valid in that file's format", spelled, import.origin.text));
+      if (!added)
+        throw sys::Error(sys::format("the defaults for {} (from {}) are not valid in that file's format", spelled,
+                                     import.origin.text));
       settings::fill_in(document, *added);
     }
     if (!defaults.empty()) file.content = document_text(document, format);
@@ -190,13 +225,15 @@ class ImportPlanner {
 
   [[nodiscard]] std::vector<Strings> key_paths(const Strings& keys) const {
     std::vector<Strings> paths;
-    for (const auto& key : keys) std::ranges::replace(paths.emplace_back(sys::split(key, '/')), std::string("${PROJECT}"), site_.project.text());
+    for (const auto& key : keys)
+      std::ranges::replace(paths.emplace_back(sys::split(key, '/')), std::string("${PROJECT}"), site_.project.text());
     return paths;
   }
 
   void keep(plan::Import import, const Resolved& place, bool is_directory) {
     const Path& target = place.path;
-    import.record = plan::base_state_directory(site_.state_directory, site_.project, policy_.base) / "@imports" / plan::encode_as_path(target);
+    import.record = plan::base_state_directory(site_.state_directory, site_.project, policy_.base) / "@imports" /
+                    plan::encode_as_path(target);
     add_links(result.steps, place.links, import.origin);
     if (const auto store = layout_.store_of(target)) {
       import.store = *store;
@@ -204,7 +241,8 @@ class ImportPlanner {
       const MountStep step = state_step(policy_, site_, target, is_directory ? S_IFDIR : S_IFREG, import.origin);
       import.store = step.source;
       // Programs save a file by renaming another over it, which a mount on the file would refuse.
-      import.is_mounted = is_directory || layout_.cover(target).purpose != Purpose::temporary || protected_.covers(target);
+      import.is_mounted =
+          is_directory || layout_.cover(target).purpose != Purpose::temporary || protected_.covers(target);
       if (import.is_mounted) result.steps.push_back(step);
     }
     result.imports.push_back(std::move(import));
@@ -238,26 +276,37 @@ std::string original_of(const std::string& spelled, const Policy& policy, const 
   for (const auto& [inside, outside] : policy.files.import_sources) {
     const auto from = site.locate(inside);
     const auto to = site.locate(outside);
-    if (from && to && sys::is_within(spelled, *from) && (!outermost || from->size() < outermost->first.size())) outermost = {*from, *to};
+    if (from && to && sys::is_within(spelled, *from) && (!outermost || from->size() < outermost->first.size()))
+      outermost = {*from, *to};
   }
   return outermost ? outermost->second + spelled.substr(outermost->first.size()) : spelled;
 }
 
-Imports plan_imports(const Policy& policy, const Site& site, const Layout& layout, const std::vector<plan::Variable>& environment, Notes& notes) {
+Imports plan_imports(const Policy& policy, const Site& site, const Layout& layout,
+                     const std::vector<plan::Variable>& environment, Notes& notes) {
   if (policy.files.imports.empty() && policy.files.defaults.empty()) return {};
-  std::map<std::string, std::pair<Origin, bool>> wanted;  // Sorted, so that a directory comes before what is in it.
+  struct Wanted {
+    std::string spelled;
+    Origin origin;
+    bool is_asked_for = false;
+  };
+  std::map<Path, Wanted> wanted;  // By place, so that a directory comes before what is in it.
   for (const auto& spec : policy.files.imports) {
     const auto spelled = site.locate(spec, notes);
     for (const auto& one : spelled ? expand_import(spec, *spelled, policy, site) : Strings{}) {
-      Origin& origin = wanted.try_emplace(one, spec.origin, true).first->second.first;
-      origin = std::min(origin, spec.origin);
+      Wanted& known =
+          wanted.try_emplace(place_inside(one, site, layout).path, Wanted{one, spec.origin, true}).first->second;
+      known.origin = std::min(known.origin, spec.origin);
+      // A profile's keys and defaults go by its own spelling.
+      if (!spec.origin.is_flag()) known.spelled = one;
     }
   }
   for (const auto& [spec, text] : policy.files.defaults) {
-    if (const auto spelled = site.locate(spec, notes)) wanted.try_emplace(*spelled, spec.origin, false);
+    if (const auto spelled = site.locate(spec, notes))
+      wanted.try_emplace(place_inside(*spelled, site, layout).path, Wanted{*spelled, spec.origin});
   }
   ImportPlanner planner(policy, site, layout, environment, notes);
-  for (const auto& [spelled, asker] : wanted) planner.add(spelled, asker.first, asker.second);
+  for (const auto& [place, one] : wanted) planner.add(one.spelled, one.origin, one.is_asked_for);
   return std::move(planner.result);
 }
 

@@ -8,7 +8,9 @@ namespace {
 using Kind = MountStep::Kind;
 
 // A protection inside a state directory has the stored path as its source.
-bool is_stored(const MountStep& step) { return step.purpose == Purpose::state || (step.kind == Kind::rebind && !step.source.empty()); }
+bool is_stored(const MountStep& step) {
+  return step.purpose == Purpose::state || (step.kind == Kind::rebind && !step.source.empty());
+}
 
 bool is_host(const MountStep& step) {
   return (step.kind == Kind::bind && step.source == step.target) || (step.kind == Kind::rebind && !is_stored(step)) ||
@@ -40,12 +42,21 @@ MountStep host_step(const Path& path, bool read_only, Purpose purpose, Origin or
 }
 
 MountStep generated_step(const Path& path, std::string content, Origin origin) {
-  return {.kind = Kind::file, .target = path, .mode = 0644, .content = std::move(content), .purpose = Purpose::generated, .origin = std::move(origin)};
+  return {.kind = Kind::file,
+          .target = path,
+          .mode = 0644,
+          .content = std::move(content),
+          .purpose = Purpose::generated,
+          .origin = std::move(origin)};
 }
 
 void add_links(Steps& steps, const std::vector<sys::Link>& links, const Origin& origin) {
   for (const auto& link : links)
-    steps.push_back({.kind = Kind::symlink, .target = link.path, .content = link.target, .purpose = Purpose::link, .origin = origin});
+    steps.push_back({.kind = Kind::symlink,
+                     .target = link.path,
+                     .content = link.target,
+                     .purpose = Purpose::link,
+                     .origin = origin});
 }
 
 void Layout::add(const Steps& steps) {
@@ -59,7 +70,8 @@ void Layout::add(const Steps& steps) {
 }
 
 Layout Layout::restricted(Restrictions restrictions) const {
-  for (auto* list : {&restrictions.hidden, &restrictions.read_only, &restrictions.pinned}) std::sort(list->begin(), list->end());
+  for (auto* list : {&restrictions.hidden, &restrictions.read_only, &restrictions.pinned})
+    std::sort(list->begin(), list->end());
   Layout result = *this;
   for (const auto& target : restrictions.hidden) result.hide(target);
   for (const auto& target : restrictions.read_only) result.protect(target);
@@ -72,14 +84,22 @@ void Layout::hide(const Restrictions::Target& target) {
   if (cover(path).kind == Kind::hide) return;
   // A socket that was granted at another path shows nothing of what the host has there.
   const auto dropped = std::erase_if(mounts_, [&](const auto& entry) {
-    return entry.first.is_within(path) && (entry.second.purpose != Purpose::socket || is_host(entry.second) || entry.first == path);
+    return entry.first.is_within(path) &&
+           (entry.second.purpose != Purpose::socket || is_host(entry.second) || entry.first == path);
   });
   std::erase_if(entries_, [&](const auto& entry) { return entry.first.is_within(path); });
   const MountStep& holder = cover(path);
   const bool could_be_written = holder.kind == Kind::tmpfs && !holder.read_only;
   const bool leads_to_socket = !mounts_within(path).empty();
-  if (!is_host(holder) && !is_stored(holder) && !(target.even_if_absent && could_be_written) && (dropped == 0 || leads_to_socket)) return;
-  mounts_[path] = {.kind = Kind::hide, .target = path, .read_only = true, .mode = target.type & S_IFMT, .purpose = Purpose::hide, .origin = target.origin};
+  if (!is_host(holder) && !is_stored(holder) && !(target.even_if_absent && could_be_written) &&
+      (dropped == 0 || leads_to_socket))
+    return;
+  mounts_[path] = {.kind = Kind::hide,
+                   .target = path,
+                   .read_only = true,
+                   .mode = target.type & S_IFMT,
+                   .purpose = Purpose::hide,
+                   .origin = target.origin};
   pin(path.parent(), target.origin);
 }
 
@@ -88,8 +108,13 @@ void Layout::protect(const Restrictions::Target& target) {
   const MountStep& holder = cover(path);
   if (is_host(holder) || is_stored(holder)) {
     if (!holder.read_only && holder.target != path) {
-      mounts_[path] = {.kind = Kind::rebind, .target = path, .source = store_of(path).value_or(Path()), .read_only = true,
-                       .mode = target.type & S_IFMT, .purpose = Purpose::protect, .origin = target.origin};
+      mounts_[path] = {.kind = Kind::rebind,
+                       .target = path,
+                       .source = store_of(path).value_or(Path()),
+                       .read_only = true,
+                       .mode = target.type & S_IFMT,
+                       .purpose = Purpose::protect,
+                       .origin = target.origin};
     }
     pin(path.parent(), target.origin);
   }
@@ -153,7 +178,8 @@ Steps Layout::steps() const {
       all.back().kind = Kind::directory;
   }
   for (const auto& [path, origin] : pins_) {
-    if (is_pinned(path)) all.push_back({.kind = Kind::rebind, .target = path, .mode = S_IFDIR, .purpose = Purpose::pin, .origin = origin});
+    if (is_pinned(path))
+      all.push_back({.kind = Kind::rebind, .target = path, .mode = S_IFDIR, .purpose = Purpose::pin, .origin = origin});
   }
   for (const auto& [path, step] : entries_) {
     const MountStep& holder = cover(path);

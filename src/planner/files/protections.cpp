@@ -16,8 +16,14 @@ namespace {
 
 class ProtectionPlanner {
  public:
-  ProtectionPlanner(const Site& site, const Layout& layout, const std::vector<plan::Import>& imports, const AlsoProtected& also, Notes& notes)
-      : site_(site), layout_(layout), files_(site.files, layout, imports), also_(also), notes_(notes), ignored_(site.files, site.project) {}
+  ProtectionPlanner(const Site& site, const Layout& layout, const std::vector<plan::Import>& imports,
+                    const AlsoProtected& also, Notes& notes)
+      : site_(site),
+        layout_(layout),
+        files_(site.files, layout, imports),
+        also_(also),
+        notes_(notes),
+        ignored_(site.files, site.project) {}
 
   void hide_own_files() {
     const config::Caller& caller = site_.caller;
@@ -31,7 +37,8 @@ class ProtectionPlanner {
         result.own_directories.push_back(directory.path);
         directory.mode = S_IFDIR;
       }
-      if (!layout_.store_of(directory.path) || !layout_.mounts_within(directory.path).empty()) hide(directory, Origin::hutch(), false);
+      if (!layout_.store_of(directory.path) || !layout_.mounts_within(directory.path).empty())
+        hide(directory, Origin::hutch(), false);
     }
   }
 
@@ -50,11 +57,13 @@ class ProtectionPlanner {
     const Selection selection(policy.files.protect, policy.files.unprotect, site_, files_, notes_);
     result.unguarded = selection.lifted_patterns;
     std::vector<Entry> entries = selection.entries;
-    for (const auto& path : also_.git_paths) entries.push_back(Entry::literal(path, Origin::hutch("git protection"), files_));
+    for (const auto& path : also_.git_paths)
+      entries.push_back(Entry::literal(path, Origin::hutch("git protection"), files_));
     for (const auto& entry : entries) {
       const bool is_deep = entry.is_glob && entry.rest.find('/') != std::string::npos;
       const Path place = is_deep ? entry.directory.path : entry.path();
-      if (is_guarded(place) && !selection.is_lifted(entry.origin, place)) result.guards.push_back({.pattern = entry.pattern()});
+      if (is_guarded(place) && !selection.is_lifted(entry.origin, place))
+        result.guards.push_back({.pattern = entry.pattern()});
       for (const auto& target : targets_of(entry, selection, "protect")) protect(target, entry);
     }
     note_idle_lifts(selection, entries, "no profile protects it");
@@ -79,12 +88,15 @@ class ProtectionPlanner {
   Protections result;
 
  private:
-  [[nodiscard]] bool is_guarded(const Path& path) const { return layout_.can_write_host(path) || layout_.is_drafted(path); }
+  [[nodiscard]] bool is_guarded(const Path& path) const {
+    return layout_.can_write_host(path) || layout_.is_drafted(path);
+  }
   [[nodiscard]] bool has_files(const Path& path) const { return layout_.shows_host(path) || layout_.store_of(path); }
 
   // True if anything of the host's, or of a state directory, is in view at or below `directory`.
   [[nodiscard]] bool matters(const Path& directory) const {
-    return has_files(directory) || std::ranges::any_of(layout_.mounts_within(directory), [&](const MountStep* step) { return has_files(step->target); });
+    return has_files(directory) || std::ranges::any_of(layout_.mounts_within(directory),
+                                                       [&](const MountStep* step) { return has_files(step->target); });
   }
 
   // Behind a directory that the caller, and so the command, could unlock.
@@ -101,11 +113,14 @@ class ProtectionPlanner {
     if (!remembered_) {
       const Path list = plan::project_state_directory(site_.state_directory, site_.project) / "deep-matches";
       remembered_.emplace();
-      for (const auto& path : sys::split(site_.files.read(list, 64 * sys::mebibyte).value_or(""), '\0')) remembered_->emplace(path);
-      notes_.unenforced.push_back({"ignored-folders", "`**` skips the folders that .gitignore names, and the command can edit that file; what it found in an earlier run stays covered",
+      for (const auto& path : sys::split(site_.files.read(list, 64 * sys::mebibyte).value_or(""), '\0'))
+        remembered_->emplace(path);
+      notes_.unenforced.push_back({"ignored-folders",
+                                   "`**` skips the folders that .gitignore names, and the command can edit that file; "
+                                   "what it found in an earlier run stays covered",
                                    "name the folder, as in 'FOLDER/**/.env'"});
     }
-    
+
     const auto prune = [&](const Path& directory) { return !matters(directory) || ignored_(directory); };
     for (const auto& path : sys::expand_glob(files_, pattern, prune)) {
       if (remembered_->insert(path).second) result.deep_matches.push_back(path);
@@ -119,21 +134,27 @@ class ProtectionPlanner {
 
   // What an entry names. The links on the way there are pinned.
   std::vector<Resolved> targets_of(const Entry& entry, const Selection& selection, std::string_view verb) {
-    const sys::Paths paths = !entry.is_glob ? sys::Paths{entry.path()} : matters(entry.directory.path) ? walk(entry) : sys::Paths{};
+    const sys::Paths paths = !entry.is_glob                  ? sys::Paths{entry.path()}
+                             : matters(entry.directory.path) ? walk(entry)
+                                                             : sys::Paths{};
     if (paths.empty() && entry.origin.is_flag())
-      notes_.no_effect(entry.origin, site_.caller.shown(entry.path()), "nothing in view matches it now; check the pattern");
+      notes_.no_effect(entry.origin, site_.caller.shown(entry.path()),
+                       "nothing in view matches it now; check the pattern");
     std::vector<Resolved> targets;
     for (const auto& path : paths) {
       if (selection.is_lifted(entry.origin, path)) continue;
       Resolved target = files_.resolve(path);
       if (is_locked_out(target) && has_files(target.path)) {
-        throw sys::Error(sys::format("cannot {} {}: one of your directories on the way can't be searched; give it back its x permission", verb, path));
+        throw sys::Error(sys::format(
+            "cannot {} {}: one of your directories on the way can't be searched; give it back its x permission", verb,
+            path));
       }
       if (!target.links.empty() && target.exists()) note_if_dangling(path, target);
       target.links.insert(target.links.end(), entry.directory.links.begin(), entry.directory.links.end());
       pin_links(target, entry.origin);
       if (target.exists()) {
-        if (entry.origin.is_flag() && !matters(target.path)) notes_.skipped.push_back({target.path, "the host's is not in view anyway", entry.origin});
+        if (entry.origin.is_flag() && !matters(target.path))
+          notes_.skipped.push_back({target.path, "the host's is not in view anyway", entry.origin});
         targets.push_back(std::move(target));
       } else if (entry.origin.kind != Origin::Kind::hutch) {
         notes_.skip_or_refuse(entry.origin, verb, site_.caller, path, sys::describe_errno(target.error));
@@ -143,22 +164,28 @@ class ProtectionPlanner {
   }
 
   void note_if_dangling(const Path& link, const Resolved& target) {
-    const bool is_private = site_.home.is_within(target.path) || std::ranges::any_of(sys::split(target.path, '/'), settings::is_credential_store);
+    const bool is_private = site_.home.is_within(target.path) ||
+                            std::ranges::any_of(sys::split(target.path, '/'), settings::is_credential_store);
     if (is_private || link.parent() != site_.project || !has_files(link) || has_files(target.path)) return;
     notes_.warnings.push_back(sys::format("{} leads to {}, which is not inside; if you made that link, add --ro {}",
-                                          link.name(), site_.caller.shown(target.path), site_.caller.pasted(target.path)));
+                                          link.name(), site_.caller.shown(target.path),
+                                          site_.caller.pasted(target.path)));
   }
 
   void note_idle_lifts(const Selection& selection, const std::vector<Entry>& entries, const std::string& reason) {
     for (const auto& lift : selection.lifts) {
       const auto is_met = [&](const Entry& entry) {
-        return !entry.origin.is_flag() && (sys::is_within_any_glob(entry.path(), {lift.pattern()}) || sys::matches_glob(entry.pattern(), lift.path()) ||
-                                           (entry.is_glob && (lift.is_glob || lift.path().is_within(entry.directory.path)) && sys::has_deep_glob(entry.pattern())));
+        return !entry.origin.is_flag() &&
+               (sys::is_within_any_glob(entry.path(), {lift.pattern()}) ||
+                sys::matches_glob(entry.pattern(), lift.path()) ||
+                (entry.is_glob && (lift.is_glob || lift.path().is_within(entry.directory.path)) &&
+                 sys::has_deep_glob(entry.pattern())));
       };
       // It also quiets the exit's report of a new repository there.
       const bool is_for_git = sys::contains(sys::split(lift.path(), '/'), ".git");
       if (lift.origin.is_flag() && !is_for_git && std::ranges::none_of(entries, is_met))
-        notes_.no_effect(lift.origin, site_.caller.shown(lift.path()), reason + " by that name; `hutch plan` shows the entries");
+        notes_.no_effect(lift.origin, site_.caller.shown(lift.path()),
+                         reason + " by that name; `hutch plan` shows the entries");
     }
   }
 
@@ -169,14 +196,16 @@ class ProtectionPlanner {
   void hide(const Resolved& target, const Origin& origin, bool even_if_absent) {
     for (const auto& needed : also_.needed) {
       if (needed.empty() || !site_.files.resolve(needed).path.is_within(target.path)) continue;
-      throw sys::Error(sys::format("cannot hide {} (from {}): the run needs {}, which is in it; move that, or hide less",
-                                   site_.caller.shown(target.path), origin.text, needed));
+      throw sys::Error(
+          sys::format("cannot hide {} (from {}): the run needs {}, which is in it; move that, or hide less",
+                      site_.caller.shown(target.path), origin.text, needed));
     }
     result.restrictions.hidden.push_back({target.path, target.mode, origin, even_if_absent});
   }
 
   void protect(const Resolved& target, const Entry& entry) {
-    if (!target.links.empty() && is_guarded(target.path)) result.guards.push_back({.pattern = sys::escape_glob(target.path)});
+    if (!target.links.empty() && is_guarded(target.path))
+      result.guards.push_back({.pattern = sys::escape_glob(target.path)});
     // In a draft, a profile's protections are enforced by `hutch apply`.
     if (entry.origin.is_flag() || !layout_.is_drafted(target.path))
       result.restrictions.read_only.push_back({target.path, target.mode, entry.origin});

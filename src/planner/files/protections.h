@@ -15,7 +15,7 @@ struct Protections {
   Restrictions restrictions;
   std::vector<plan::Guard> guards;
   Strings unguarded;
-  sys::Paths hidden;            // By the policy, or as a secret.
+  sys::Paths hidden;           // By the policy, or as a secret.
   sys::Paths own_directories;  // hutch's, which must exist to be hidden.
   sys::Paths deep_matches;     // What `**` has found here for the first time.
 };

@@ -10,20 +10,22 @@ git::UserFiles git_user_files(const config::Caller& caller);
 
 struct Checkout {
   std::optional<git::Repository> repository;  // Whose work tree the project is.
-  Path enclosing;                              // Or else the top of the work tree that the project is in.
-  Steps steps;                                 // The grant of a git directory that is outside the project.
+  Path enclosing;                             // Or else the top of the work tree that the project is in.
+  Steps steps;                                // The grant of a git directory that is outside the project.
 };
 
 Checkout find_checkout(const Policy& policy, const Site& site, Notes& notes);
 
 struct GitProtections {
-  Strings paths;                   // The files that make git run code.
+  Strings paths;                    // The files that make git run code.
   std::vector<plan::Guard> guards;  // Those of repositories that don't exist yet.
 };
 
-GitProtections plan_git_protections(const Policy& policy, const Site& site, const Checkout& checkout, const Layout& layout, Notes& notes);
+GitProtections plan_git_protections(const Policy& policy, const Site& site, const Checkout& checkout,
+                                    const Layout& layout, Notes& notes);
 
 // A ~/.gitconfig with the user's identity. `unwanted` files in the project are excluded from `git add`.
-Steps plan_git_identity(const Site& site, const Checkout& checkout, const Layout& layout, const Path& home, const sys::Paths& unwanted);
+Steps plan_git_identity(const Site& site, const Checkout& checkout, const Layout& layout, const Path& home,
+                        const sys::Paths& unwanted);
 
 }  // namespace hutch::planner

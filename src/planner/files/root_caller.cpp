@@ -54,12 +54,14 @@ Steps steps_for_root(const Site& site, const Layout& layout, Notes& notes) {
   const sys::Paths root_owned = site.facts.find_unmappable(system);
   if (!root_owned.empty()) {
     notes.unenforced.push_back({"root-files",
-        sys::format("root's private files in {} are readable, because these can't be id-mapped here; only well-known secrets are hidden",
-                    sys::join(Strings(root_owned.begin(), root_owned.end()), ", ")),
-        "run hutch as an ordinary user"});
+                                sys::format("root's private files in {} are readable, because these can't be id-mapped "
+                                            "here; only well-known secrets are hidden",
+                                            sys::join(Strings(root_owned.begin(), root_owned.end()), ", ")),
+                                "run hutch as an ordinary user"});
   }
   Steps steps = layout.restricted(well_known_secrets(site, layout, root_owned)).steps();
-  for (auto& step : steps) step.disowned = step.purpose == Purpose::system && std::ranges::count(root_owned, step.target) == 0;
+  for (auto& step : steps)
+    step.disowned = step.purpose == Purpose::system && std::ranges::count(root_owned, step.target) == 0;
   lock_proc(site, steps);
   return steps;
 }

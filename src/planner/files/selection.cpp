@@ -8,7 +8,9 @@ namespace hutch::planner {
 
 Entry Entry::literal(const std::string& spelled, const Origin& origin, const sys::FileTree& files) {
   const std::string trimmed = spelled.substr(0, spelled.find_last_not_of('/') + 1);
-  return {.origin = origin, .directory = files.resolve(trimmed.empty() ? "/" : sys::parent_path(trimmed)), .rest = sys::base_name(trimmed)};
+  return {.origin = origin,
+          .directory = files.resolve(trimmed.empty() ? "/" : sys::parent_path(trimmed)),
+          .rest = sys::base_name(trimmed)};
 }
 
 Entry Entry::of(const std::string& start, const std::string& rest, const Origin& origin, const sys::FileTree& files) {
@@ -18,9 +20,13 @@ Entry Entry::of(const std::string& start, const std::string& rest, const Origin&
     if (!sys::has_glob(*part)) continue;
     // A name such as [id].tsx may be meant as it is. But a profile's last component stays a pattern,
     // whatever files a command has made.
-    const bool may_be_literal = part->find_first_of("*?") == std::string::npos && (origin.is_flag() || part + 1 != parts.end());
+    const bool may_be_literal =
+        part->find_first_of("*?") == std::string::npos && (origin.is_flag() || part + 1 != parts.end());
     if (may_be_literal && files.exists(sys::join_path(before, *part))) continue;
-    return {.origin = origin, .directory = files.resolve(before), .rest = sys::join(Strings(part, parts.end()), "/"), .is_glob = true};
+    return {.origin = origin,
+            .directory = files.resolve(before),
+            .rest = sys::join(Strings(part, parts.end()), "/"),
+            .is_glob = true};
   }
   return literal(before, origin, files);
 }
@@ -29,7 +35,8 @@ std::string Entry::pattern() const {
   return is_glob ? sys::join_path(sys::escape_glob(directory.path), rest) : sys::escape_glob(path());
 }
 
-Selection::Selection(const config::PathSpecs& chosen, const config::PathSpecs& lifting, const Site& site, const sys::FileTree& files, Notes& notes) {
+Selection::Selection(const config::PathSpecs& chosen, const config::PathSpecs& lifting, const Site& site,
+                     const sys::FileTree& files, Notes& notes) {
   for (const auto& [specs, into] : {std::pair{&chosen, &entries}, {&lifting, &lifts}}) {
     for (const auto& spec : *specs) {
       if (!site.locate(spec, notes)) continue;
@@ -42,7 +49,8 @@ Selection::Selection(const config::PathSpecs& chosen, const config::PathSpecs& l
   lifted_patterns.erase(std::unique(lifted_patterns.begin(), lifted_patterns.end()), lifted_patterns.end());
   for (const auto& entry : entries) {
     patterns_.emplace_back(entry.pattern(), entry.origin);
-    if (!entry.is_glob && entry.directory.exists() && S_ISLNK(files.inspect(entry.path()).mode) && !is_lifted(entry.origin, entry.path()))
+    if (!entry.is_glob && entry.directory.exists() && S_ISLNK(files.inspect(entry.path()).mode) &&
+        !is_lifted(entry.origin, entry.path()))
       patterns_.emplace_back(sys::escape_glob(files.resolve(entry.path()).path), entry.origin);
   }
 }

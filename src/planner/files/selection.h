@@ -23,7 +23,8 @@ struct Entry {
 
 // What a policy hides, or what it protects: its entries, less what is lifted from those of profiles.
 struct Selection {
-  Selection(const config::PathSpecs& chosen, const config::PathSpecs& lifting, const Site& site, const sys::FileTree& files, Notes& notes);
+  Selection(const config::PathSpecs& chosen, const config::PathSpecs& lifting, const Site& site,
+            const sys::FileTree& files, Notes& notes);
 
   [[nodiscard]] bool is_lifted(const Origin& origin, const Path& path) const;
   // True if an entry names `path` or a directory above it, however either was spelled.

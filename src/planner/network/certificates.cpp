@@ -17,19 +17,22 @@ std::vector<Resolved> bundles_at(const Resolved& place, const Site& site) {
   if (!place.is_directory()) return {place};
   std::vector<Resolved> bundles;
   for (const auto& entry : site.files.list(place.path)) {
-    if (entry.name.find_first_not_of("0123456789abcdef") == 8 && entry.name[8] == '.') bundles.push_back(site.files.resolve(place.path / entry.name));
+    if (entry.name.find_first_not_of("0123456789abcdef") == 8 && entry.name[8] == '.')
+      bundles.push_back(site.files.resolve(place.path / entry.name));
   }
   return bundles;
 }
 
 // Returns why it can't be granted, or nothing.
-std::string grant_bundles(const Resolved& place, const Origin& origin, const Site& site, const Layout& layout, Steps& steps) {
+std::string grant_bundles(const Resolved& place, const Origin& origin, const Site& site, const Layout& layout,
+                          Steps& steps) {
   if (layout.reaches(place)) return "";
   if (!place.exists()) return sys::describe_errno(place.error);
   Steps granted;
   add_links(granted, place.links, origin);
   for (const auto& bundle : bundles_at(place, site)) {
-    if (site.planted_link(place) != nullptr || site.planted_link(bundle) != nullptr) return "a sandboxed command could have made a link on the way";
+    if (site.planted_link(place) != nullptr || site.planted_link(bundle) != nullptr)
+      return "a sandboxed command could have made a link on the way";
     if (!bundle.is_file()) continue;
     if (!layout.shows_host(bundle.path) && holds_key(site, bundle.path)) return "it holds more than certificates";
     add_links(granted, bundle.links, origin);
@@ -43,7 +46,8 @@ std::string grant_bundles(const Resolved& place, const Origin& origin, const Sit
 
 Certificates plan_certificates(const Site& site, const Layout& layout, bool with_network, Notes& notes) {
   Certificates result;
-  for (const char* name : {"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NIX_SSL_CERT_FILE"}) {
+  for (const char* name : {"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
+                           "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NIX_SSL_CERT_FILE"}) {
     const auto path = site.caller.environment.path(name);
     if (!path) continue;
     const Origin origin = Origin::hutch(name);
@@ -55,12 +59,17 @@ Certificates plan_certificates(const Site& site, const Layout& layout, bool with
     }
     notes.skipped.push_back({*path, fault, origin});
     if (place.exists() && with_network)
-      notes.warnings.push_back(sys::format("{0} was not passed: {1}; to pass it anyway: --env {0} --ro {2}", name, fault, site.caller.pasted(place.path)));
+      notes.warnings.push_back(sys::format("{0} was not passed: {1}; to pass it anyway: --env {0} --ro {2}", name,
+                                           fault, site.caller.pasted(place.path)));
   }
   // Some distributions keep theirs under /var/lib, and link to them.
-  for (const auto& path : with_network ? Strings{"/etc/ssl/certs", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem", "/etc/ssl/certs/ca-certificates.crt"} : Strings{}) {
+  for (const auto& path : with_network ? Strings{"/etc/ssl/certs", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
+                                                 "/etc/ssl/certs/ca-certificates.crt"}
+                                       : Strings{}) {
     const Resolved place = site.files.resolve(path);
-    if (!place.exists() || layout.reaches(place) || !place.path.is_within(Path("/var/lib")) || site.planted_link(place) != nullptr) continue;
+    if (!place.exists() || layout.reaches(place) || !place.path.is_within(Path("/var/lib")) ||
+        site.planted_link(place) != nullptr)
+      continue;
     const Origin origin = Origin::hutch("the system's certificates");
     add_links(result.steps, place.links, origin);
     result.steps.push_back(host_step(place.path, true, Purpose::system, origin));

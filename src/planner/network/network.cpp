@@ -19,18 +19,24 @@ constexpr size_t max_listeners = 200;
   throw sys::Error(sys::format("cannot use '{}' for {}: expected {}", value, origin.text, expected));
 }
 
-std::string denied_by(const HostRule& deny) { return sys::format("the rule {} (from {}) denies it; drop one of them", deny.text(), deny.origin); }
+std::string denied_by(const HostRule& deny) {
+  return sys::format("the rule {} (from {}) denies it; drop one of them", deny.text(), deny.origin);
+}
 
 void check_allow_rule(const HostRule& rule, const Origin& origin, const Policy& policy) {
   policy.check_permitted(Feature::network, origin, ", or add --deny '*' to keep only relays");
-  if (rule.host == "localhost") refuse(rule.text(), origin, "another host; reach the host's localhost with --host-port PORT");
+  if (rule.host == "localhost")
+    refuse(rule.text(), origin, "another host; reach the host's localhost with --host-port PORT");
   const auto address = Address::parse(rule.host);
   if (!address) return;
-  if (rules::scope_of(*address) == rules::Scope::unreachable) refuse(rule.text(), origin, "an address that is not link-local, metadata or multicast");
+  if (rules::scope_of(*address) == rules::Scope::unreachable)
+    refuse(rule.text(), origin, "an address that is not link-local, metadata or multicast");
   const rules::AddressRange own{Address::v4(plan::gateway_address - 1), 96 + plan::stub_range_bits};
   for (const auto& range : {own, policy.network.stub_range.value_or(own)}) {
     if (range.contains(*address))
-      refuse(rule.text(), origin, sys::format("an address outside {}, which stands for names inside; allow a name, with --allow-address", range.text()));
+      refuse(rule.text(), origin,
+             sys::format("an address outside {}, which stands for names inside; allow a name, with --allow-address",
+                         range.text()));
   }
 }
 
@@ -54,13 +60,16 @@ rules::HostRules plan_rules(const Policy& policy, Notes& notes) {
 
 void add_listener(std::vector<Listener>& listeners, const Listener& listener) {
   const auto taken = std::ranges::find_if(listeners, [&](const Listener& other) {
-    return other.on_host() == listener.on_host() && other.address == listener.address && other.port == listener.port && other.role != Role::dns_udp;
+    return other.on_host() == listener.on_host() && other.address == listener.address && other.port == listener.port &&
+           other.role != Role::dns_udp;
   });
   if (taken != listeners.end() && listener.on_host() && taken->target != listener.target)
-    throw sys::Error(sys::format("host port {} is published twice; give each its own with HOST_PORT:PORT", listener.port));
+    throw sys::Error(
+        sys::format("host port {} is published twice; give each its own with HOST_PORT:PORT", listener.port));
   if (taken == listeners.end()) listeners.push_back(listener);
   if (listeners.size() > max_listeners)
-    throw sys::Error(sys::format("over {} ports and literal addresses are granted; allow names instead", max_listeners));
+    throw sys::Error(
+        sys::format("over {} ports and literal addresses are granted; allow names instead", max_listeners));
 }
 
 // A port of the host's loopback goes by any of its names, so a rule against one of them closes it.
@@ -77,7 +86,9 @@ bool is_open(uint16_t host_port, const Origin& origin, const rules::HostRules& r
 void add_ports(const Policy& policy, plan::NetworkPlan& network, Notes& notes) {
   const Address loopback = Address::v4(plan::loopback_address);
   const auto& host_ports = policy.network.host_ports;
-  const auto is_host_port = [&](uint16_t port) { return std::ranges::count(host_ports, port, &config::Asked<uint16_t>::value) > 0; };
+  const auto is_host_port = [&](uint16_t port) {
+    return std::ranges::count(host_ports, port, &config::Asked<uint16_t>::value) > 0;
+  };
   for (const auto& [port, origin] : host_ports) {
     if (!is_open(port, origin, network.rules, notes)) continue;
     policy.check_permitted(Feature::network, origin);
@@ -88,22 +99,26 @@ void add_ports(const Policy& policy, plan::NetworkPlan& network, Notes& notes) {
   for (const auto& [ports, origin] : policy.network.publish) {
     if (!is_open(ports.host_port, origin, network.rules, notes)) continue;
     policy.check_permitted(Feature::network, origin);
-    if (is_host_port(ports.port)) refuse(std::to_string(ports.port), origin, "a port that --host-port does not take inside");
-    add_listener(network.listeners, {.role = Role::publish, .address = loopback, .port = ports.host_port, .target = ports.port});
+    if (is_host_port(ports.port))
+      refuse(std::to_string(ports.port), origin, "a port that --host-port does not take inside");
+    add_listener(network.listeners,
+                 {.role = Role::publish, .address = loopback, .port = ports.host_port, .target = ports.port});
   }
   for (const auto& [port, origin] : policy.network.callback_ports) {
     const uint16_t wanted = port;
     const auto has_it = [&](const Listener& listener) { return listener.port == wanted; };
     if (const Origin* forbidder = policy.forbidder_of(Feature::network)) {
       notes.no_effect(origin, std::to_string(port), forbidder->text + " forbids network");
-    } else if (is_open(port, origin, network.rules, notes) && std::ranges::none_of(network.listeners, has_it) && std::ranges::count(network.callback_ports, port) == 0) {
+    } else if (is_open(port, origin, network.rules, notes) && std::ranges::none_of(network.listeners, has_it) &&
+               std::ranges::count(network.callback_ports, port) == 0) {
       network.callback_ports.push_back(port);
     }
   }
 }
 
 void add_proxy(plan::NetworkPlan& network) {
-  add_listener(network.listeners, {.role = Role::proxy, .address = Address::v4(plan::gateway_address), .port = plan::proxy_port});
+  add_listener(network.listeners,
+               {.role = Role::proxy, .address = Address::v4(plan::gateway_address), .port = plan::proxy_port});
   for (const auto& rule : network.rules.allow) {
     const auto address = Address::parse(rule.host);
     for (const uint16_t port : address ? network.rules.ports_of(rule.host) : std::vector<uint16_t>{})
@@ -114,8 +129,10 @@ void add_proxy(plan::NetworkPlan& network) {
 // `localhost` is ::1 too, and some clients try only the first address.
 void add_ipv6_twins(std::vector<Listener>& listeners, const Facts& facts) {
   for (size_t i = 0; i < listeners.size() && listeners.size() < max_listeners; ++i) {
-    if (listeners[i].role == Role::host_port && listeners[i].address.is_v4() && facts.files.exists("/proc/sys/net/ipv6"))
-      add_listener(listeners, {.role = Role::host_port, .address = Address::parse("::1").value(), .port = listeners[i].port});
+    if (listeners[i].role == Role::host_port && listeners[i].address.is_v4() &&
+        facts.files.exists("/proc/sys/net/ipv6"))
+      add_listener(listeners,
+                   {.role = Role::host_port, .address = Address::parse("::1").value(), .port = listeners[i].port});
   }
 }
 
@@ -123,7 +140,8 @@ void check_host_network(const Policy& policy, const Origin& asker, Notes& notes)
   policy.check_permitted(Feature::network, asker);
   const Policy::Network& asked = policy.network;
   const auto conflict = [&](const Origin& origin, std::string_view key) {
-    return sys::Error(sys::format("{} sets {}, which needs the network isolation that {} turns off; drop one of them", origin.text, key, asker.text));
+    return sys::Error(sys::format("{} sets {}, which needs the network isolation that {} turns off; drop one of them",
+                                  origin.text, key, asker.text));
   };
   if (!asked.deny.empty()) throw conflict(asked.deny[0].origin, "network.deny");
   if (asked.log) throw conflict(asked.log->origin, "network.log");
@@ -148,7 +166,8 @@ plan::NetworkPlan plan_network(const Policy& policy, const Facts& facts, Notes& 
   const bool has_resolv_conf = facts.files.inspect(facts.files.resolve("/etc").path / "resolv.conf").error == 0;
   const Address resolver = Address::v4(has_resolv_conf ? plan::gateway_address : plan::loopback_address);
   network.listeners = {{.role = Role::dns_udp, .address = resolver, .port = 53}};
-  if (!network.rules.allow.empty()) add_listener(network.listeners, {.role = Role::dns_tcp, .address = resolver, .port = 53});
+  if (!network.rules.allow.empty())
+    add_listener(network.listeners, {.role = Role::dns_tcp, .address = resolver, .port = 53});
   add_ports(policy, network, notes);
   if (!network.rules.allow.empty()) add_proxy(network);
   add_ipv6_twins(network.listeners, facts);
@@ -159,11 +178,13 @@ std::vector<plan::Variable> proxy_variables(const plan::NetworkPlan& network) {
   if (network.rules.allow.empty()) return {};
   const Origin origin = Origin::hutch("the network grants");
   const std::string gateway = Address::v4(plan::gateway_address).text();
-  // Clients read a name here as a whole domain, so the proxy itself turns back the host's name, and the other addresses.
+  // Clients read a name here as a whole domain, so the proxy itself turns back the host's name, and the other
+  // addresses.
   const std::string own = "localhost,127.0.0.1,::1,0.0.0.0";
   std::vector<plan::Variable> variables;
   for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"})
-    variables.push_back({.name = name, .value = sys::format("http://{}:{}", gateway, plan::proxy_port), .origin = origin});
+    variables.push_back(
+        {.name = name, .value = sys::format("http://{}:{}", gateway, plan::proxy_port), .origin = origin});
   for (const char* name : {"NO_PROXY", "no_proxy"}) variables.push_back({.name = name, .value = own, .origin = origin});
   return variables;
 }

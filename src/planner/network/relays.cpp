@@ -16,18 +16,25 @@ constexpr size_t max_relays = 32;
 class RelayPlanner {
  public:
   RelayPlanner(const config::Asked<config::RelaySpec>& asked, const Policy& policy, const Site& site)
-      : spec_(asked.value), origin_(asked.origin), policy_(policy), site_(site),
+      : spec_(asked.value),
+        origin_(asked.origin),
+        policy_(policy),
+        site_(site),
         callers_url_(spec_.follows_url_env ? site.caller.environment.get(spec_.url_env) : std::nullopt) {
     plan::check_name(spec_.name, "relay name");
     for (const auto* name : {&spec_.url_env, &spec_.key_env}) {
-      if (name->find('=') != std::string::npos || !sys::is_plain_text(*name)) refuse("url_env and key_env must be variables' names");
+      if (name->find('=') != std::string::npos || !sys::is_plain_text(*name))
+        refuse("url_env and key_env must be variables' names");
     }
-    const int sources = (spec_.secret_variable.empty() ? 0 : 1) + (spec_.secret_file.empty() ? 0 : 1) + (spec_.secret_command.empty() ? 0 : 1);
+    const int sources = (spec_.secret_variable.empty() ? 0 : 1) + (spec_.secret_file.empty() ? 0 : 1) +
+                        (spec_.secret_command.empty() ? 0 : 1);
     if (sources != 1) refuse("secret needs exactly one of env, file and command");
     if (!has_secret() && !spec_.optional) refuse(spec_.secret_variable + " is not set; export it");
   }
 
-  [[nodiscard]] bool has_secret() const { return spec_.secret_variable.empty() || site_.caller.environment.get(spec_.secret_variable); }
+  [[nodiscard]] bool has_secret() const {
+    return spec_.secret_variable.empty() || site_.caller.environment.get(spec_.secret_variable);
+  }
   // Without a secret it is still the way to the caller's own gateway, for an agent that is logged in.
   [[nodiscard]] bool is_only_a_way() const { return !has_secret() && callers_url_ && spec_.keeps_own_credentials; }
 
@@ -38,7 +45,8 @@ class RelayPlanner {
       if (!spelled) continue;
       const auto store = layout.store_of(site_.files.resolve(sys::parent_path(*spelled)).path);
       Strings places{original_of(*spelled, policy_, site_)};
-      if (store && site_.files.resolve(*store / sys::base_name(*spelled)).links.empty()) places.push_back(*store / sys::base_name(*spelled));
+      if (store && site_.files.resolve(*store / sys::base_name(*spelled)).links.empty())
+        places.push_back(*store / sys::base_name(*spelled));
       for (const auto& place : places) {
         if (site_.files.read(place, sys::mebibyte).value_or("").find(sign) != std::string::npos) return file;
       }
@@ -55,7 +63,8 @@ class RelayPlanner {
     if (!spec_.ca_file.empty()) relay.ca_file = trusted.emplace_back(trusted_file("ca_file", spec_.ca_file)).path;
     if (spec_.keeps_own_credentials) {
       // With its own credential a command could send data to its own account, so the host must be open to it anyway.
-      const bool is_open = callers_url_ ? rules.denying_rule(relay.host, relay.port) == nullptr && policy_.forbidder_of(config::Feature::network) == nullptr
+      const bool is_open = callers_url_ ? rules.denying_rule(relay.host, relay.port) == nullptr &&
+                                              policy_.forbidder_of(config::Feature::network) == nullptr
                                         : !rules.check_host(relay.host, relay.port);
       relay.own_credential = is_open ? Relay::OwnCredential::passed_on : Relay::OwnCredential::refused;
     }
@@ -81,7 +90,8 @@ class RelayPlanner {
     const auto place = rules::split_host_port(url.substr(start, slash - start));
     const auto host = place ? rules::canonical_host(place->host) : std::nullopt;
     const auto path = rules::normal_request_path("/" + url.substr(slash));
-    if (!place || !host || !path) refuse(source + " must be a URL such as https://api.example.com, without user or query");
+    if (!place || !host || !path)
+      refuse(source + " must be a URL such as https://api.example.com, without user or query");
     relay.host = *host;
     relay.port = place->port != 0 ? place->port : (relay.tls ? 443 : 80);
     relay.base_path = path->substr(0, path->find_last_not_of('/') + 1);
@@ -105,7 +115,9 @@ class RelayPlanner {
     const std::string& header = spec_.header;
     const size_t colon = header.find(':');
     relay.header = header.substr(0, colon);
-    const bool is_token = !relay.header.empty() && sys::lowercase(relay.header).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") == std::string::npos;
+    const bool is_token =
+        !relay.header.empty() &&
+        sys::lowercase(relay.header).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") == std::string::npos;
     if (!is_token || !sys::is_plain_text(header) || header.find("{secret}") == std::string::npos)
       refuse(R"(header must look like "Authorization: Bearer {secret}")");
     relay.header_value = sys::trim(std::string_view(header).substr(colon + 1));
@@ -128,9 +140,11 @@ class RelayPlanner {
     const Strings directories = site_.trusted_search_path();
     plan::Secret secret{.command = spec_.secret_command, .search_path = sys::join(directories, ":")};
     std::string& program = secret.command.front();
-    const auto found = program.find('/') == std::string::npos ? find_on_path(site_.files, directories, program) : locate(program);
+    const auto found =
+        program.find('/') == std::string::npos ? find_on_path(site_.files, directories, program) : locate(program);
     if (!found || !site_.files.is_executable(site_.files.resolve(*found)))
-      refuse(sys::format("the secret command {} is not an executable on PATH outside what sandboxes can write", program));
+      refuse(
+          sys::format("the secret command {} is not an executable on PATH outside what sandboxes can write", program));
     program = *found;
     // The program, and any script that it is given.
     for (const auto& word : secret.command) {
@@ -150,8 +164,13 @@ void add_relay(const config::Asked<config::RelaySpec>& asked, Relay relay, Relay
   const auto& [spec, origin] = asked;
   const auto index = static_cast<uint16_t>(result.relays.size());
   const auto port = static_cast<uint16_t>(plan::first_relay_port + index);
-  result.listeners.push_back({.role = plan::Listener::Role::relay, .address = sys::Address::v4(plan::loopback_address), .port = port, .target = index});
-  if (!spec.url_env.empty()) result.variables.push_back({.name = spec.url_env, .value = sys::format("http://127.0.0.1:{}", port), .origin = origin});
+  result.listeners.push_back({.role = plan::Listener::Role::relay,
+                              .address = sys::Address::v4(plan::loopback_address),
+                              .port = port,
+                              .target = index});
+  if (!spec.url_env.empty())
+    result.variables.push_back(
+        {.name = spec.url_env, .value = sys::format("http://127.0.0.1:{}", port), .origin = origin});
   if (!spec.key_env.empty() && relay.secret.exists())
     result.variables.push_back({.name = spec.key_env, .value = std::string(plan::secret_stand_in), .origin = origin});
   result.relays.push_back(std::move(relay));
@@ -159,7 +178,8 @@ void add_relay(const config::Asked<config::RelaySpec>& asked, Relay relay, Relay
 
 }  // namespace
 
-Relays plan_relays(const Policy& policy, const Site& site, const plan::NetworkPlan& network, const Layout& layout, Notes& notes) {
+Relays plan_relays(const Policy& policy, const Site& site, const plan::NetworkPlan& network, const Layout& layout,
+                   Notes& notes) {
   Relays result;
   // Of relays that share a URL variable, the last by name gets it. One without a secret yields to all.
   for (const bool with_secret : {true, false}) {
@@ -168,16 +188,22 @@ Relays plan_relays(const Policy& policy, const Site& site, const plan::NetworkPl
       const RelayPlanner planner(asked, policy, site);
       if (planner.has_secret() != with_secret) continue;
       if (!spec.secret_variable.empty()) result.secret_variables.push_back(spec.secret_variable);
-      const auto skip = [&](const std::string& reason) { notes.skipped.push_back({"relay " + spec.name, reason, asked.origin}); };
-      const bool is_spare = !network.isolated || std::ranges::count(result.variables, spec.url_env, &plan::Variable::name) > 0;
+      const auto skip = [&](const std::string& reason) {
+        notes.skipped.push_back({"relay " + spec.name, reason, asked.origin});
+      };
+      const bool is_spare =
+          !network.isolated || std::ranges::count(result.variables, spec.url_env, &plan::Variable::name) > 0;
       if (!with_secret && (!planner.is_only_a_way() || is_spare)) {
         skip(spec.secret_variable + " is not set");
         if (planner.is_only_a_way() && !network.isolated)
-          result.variables.push_back({spec.url_env, std::string(site.caller.environment.get(spec.url_env).value()), true, asked.origin});
+          result.variables.push_back(
+              {spec.url_env, std::string(site.caller.environment.get(spec.url_env).value()), true, asked.origin});
       } else if (const auto login = planner.own_login(layout)) {
         skip(sys::format("the agent has a login of its own, in {}", *login));
       } else {
-        if (!network.isolated) planner.refuse("it needs network isolation, or every local user could spend the credential; drop --host-network");
+        if (!network.isolated)
+          planner.refuse(
+              "it needs network isolation, or every local user could spend the credential; drop --host-network");
         if (result.relays.size() == max_relays) planner.refuse(sys::format("a run has at most {} relays", max_relays));
         add_relay(asked, planner.plan(network.rules, result.trusted), result);
       }

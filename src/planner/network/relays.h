@@ -12,6 +12,7 @@ struct Relays {
   std::vector<Trusted> trusted;
 };
 
-Relays plan_relays(const Policy& policy, const Site& site, const plan::NetworkPlan& network, const Layout& layout, Notes& notes);
+Relays plan_relays(const Policy& policy, const Site& site, const plan::NetworkPlan& network, const Layout& layout,
+                   Notes& notes);
 
 }  // namespace hutch::planner

@@ -9,7 +9,8 @@ namespace {
 
 constexpr std::string_view engine_home = "/run/hutch/engine";
 
-plan::SubordinateIds::Range find_range(const sys::FileTree& files, const config::Caller& caller, const std::string& file, const std::string& mapper) {
+plan::SubordinateIds::Range find_range(const sys::FileTree& files, const config::Caller& caller,
+                                       const std::string& file, const std::string& mapper) {
   // It runs on the host, so not from the caller's PATH, which may reach into a project.
   const auto program = find_on_path(files, {"/run/wrappers/bin", "/usr/bin", "/bin", "/usr/sbin"}, mapper);
   if (!program) throw sys::Error(sys::format("containers need {}; install the uidmap package", mapper));
@@ -20,8 +21,10 @@ plan::SubordinateIds::Range find_range(const sys::FileTree& files, const config:
     const auto count = sys::parse_number<uint32_t>(fields[2]);
     if (first && count && *count > 0) return {.mapper = *program, .first = *first, .count = *count};
   }
-  throw sys::Error(sys::format("containers need a range for {} in {}; add one with `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 {}`",
-                               caller.user, file, sys::shell_word(caller.user)));
+  throw sys::Error(
+      sys::format("containers need a range for {} in {}; add one with `sudo usermod --add-subuids 100000-165535 "
+                  "--add-subgids 100000-165535 {}`",
+                  caller.user, file, sys::shell_word(caller.user)));
 }
 
 std::string engine_settings(const Path& prefix) {
@@ -45,28 +48,36 @@ conmon_path = ['{0}/bin/conmon', '/usr/bin/conmon', '/usr/libexec/podman/conmon'
 helper_binaries_dir = ['{0}/libexec/podman', '{0}/lib/podman', '{0}/bin', '/usr/libexec/podman', '/usr/lib/podman', '/usr/bin']
 [engine.runtimes]
 crun = ['{0}/bin/crun', '/usr/bin/crun']
-)", prefix);
+)",
+                     prefix);
 }
 
 void check_engine_can_run(const Policy& policy, const Site& site, const Origin& asker) {
-  for (const auto feature : {config::Feature::containers, config::Feature::nested}) policy.check_permitted(feature, asker);
+  for (const auto feature : {config::Feature::containers, config::Feature::nested})
+    policy.check_permitted(feature, asker);
   if (site.caller.uid == 0)
-    throw sys::Error("containers need an ordinary user: for root, the engine would be the host's root; run hutch as another user");
-  if (policy.network.host) throw sys::Error("containers need a network of their own; drop --host-network, and use --allow or --host-port");
+    throw sys::Error(
+        "containers need an ordinary user: for root, the engine would be the host's root; run hutch as another user");
+  if (policy.network.host)
+    throw sys::Error("containers need a network of their own; drop --host-network, and use --allow or --host-port");
   if (policy.files.project_mode.value == plan::ProjectMode::draft)
-    throw sys::Error("containers can't be used with a draft, because files of their users could not be landed; drop one of them");
+    throw sys::Error(
+        "containers can't be used with a draft, because files of their users could not be landed; drop one of them");
 }
 
-void add_engine_view(const Policy& policy, const Site& site, const Layout& layout, const Origin& origin, Containers& result) {
+void add_engine_view(const Policy& policy, const Site& site, const Layout& layout, const Origin& origin,
+                     Containers& result) {
   const plan::EnginePlan& engine = result.engine.value();
   Steps& steps = result.steps;
   for (const auto& path : {Path("/run"), Path("/var"), Path("/sys")}) {
     const MountStep& holder = layout.cover(path);
-    if (holder.target == path && holder.purpose != Purpose::empty) throw sys::Error(sys::format("containers need a private {}; grant only paths below it", path));
+    if (holder.target == path && holder.purpose != Purpose::empty)
+      throw sys::Error(sys::format("containers need a private {}; grant only paths below it", path));
     steps.push_back(temporary_step(policy, path, 0755, origin));
   }
   steps.back().kind = MountStep::Kind::sysfs;
-  steps.push_back({.target = engine.store, .source = engine.images / "store", .purpose = Purpose::images, .origin = origin});
+  steps.push_back(
+      {.target = engine.store, .source = engine.images / "store", .purpose = Purpose::images, .origin = origin});
   add_links(steps, {{Path("/var/run"), "../run"}}, origin);
   const Path config = Path(engine_home) / ".config/containers";
   steps.push_back(generated_step(config / "containers.conf", engine_settings(engine.podman.parent().parent()), origin));
@@ -83,7 +94,8 @@ void add_engine_view(const Policy& policy, const Site& site, const Layout& layou
 }  // namespace
 
 plan::SubordinateIds find_subordinate_ids(const sys::FileTree& files, const config::Caller& caller) {
-  return {.users = find_range(files, caller, "/etc/subuid", "newuidmap"), .groups = find_range(files, caller, "/etc/subgid", "newgidmap")};
+  return {.users = find_range(files, caller, "/etc/subuid", "newuidmap"),
+          .groups = find_range(files, caller, "/etc/subgid", "newgidmap")};
 }
 
 Path find_podman(const sys::FileTree& files, const config::Caller& caller) {
@@ -102,18 +114,24 @@ Containers plan_containers(const Policy& policy, const Site& site, const Layout&
                           .store = Path("/var/lib/containers"),
                           .images = plan::project_state_directory(site.state_directory, site.project) / "images"};
   if (!layout.shows_host(engine.podman)) {
-    throw sys::Error(sys::format("podman is at {}, outside the view; grant its install with --ro {}", engine.podman, sys::shell_word(engine.podman.parent().parent())));
+    throw sys::Error(sys::format("podman is at {}, outside the view; grant its install with --ro {}", engine.podman,
+                                 sys::shell_word(engine.podman.parent().parent())));
   }
-  engine.environment = {sys::format("PATH={}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", engine.podman.parent()),
-                        sys::format("HOME={}", engine_home), sys::format("CONTAINERS_CONF={}/.config/containers/containers.conf", engine_home),
-                        sys::format("XDG_RUNTIME_DIR={}", engine_home)};
+  engine.environment = {
+      sys::format("PATH={}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", engine.podman.parent()),
+      sys::format("HOME={}", engine_home),
+      sys::format("CONTAINERS_CONF={}/.config/containers/containers.conf", engine_home),
+      sys::format("XDG_RUNTIME_DIR={}", engine_home)};
   Containers result{.engine = engine,
-                    .variables = {{"DOCKER_HOST", "unix://" + engine.socket.text(), false, asker}, {"DOCKER_BUILDKIT", "0", false, asker}}};
+                    .variables = {{"DOCKER_HOST", "unix://" + engine.socket.text(), false, asker},
+                                  {"DOCKER_BUILDKIT", "0", false, asker}}};
   add_engine_view(policy, site, layout, asker, result);
-  notes.unenforced.push_back({"engine",
-      "the container engine is the command's own, and neither the seccomp filter nor Landlock binds it: through it the "
-      "command can make user namespaces, dial host sockets under granted paths, and rename protected files away",
-      "drop --containers"});
+  notes.unenforced.push_back(
+      {"engine",
+       "the container engine is the command's own, and neither the seccomp filter nor Landlock binds it: through it "
+       "the "
+       "command can make user namespaces, dial host sockets under granted paths, and rename protected files away",
+       "drop --containers"});
   return result;
 }
 

@@ -4,7 +4,6 @@
 
 #include "sys/error.h"
 
-
 namespace hutch::planner {
 namespace {
 
@@ -13,27 +12,35 @@ void set(Variables& environment, plan::Variable variable) {
   environment.push_back(std::move(variable));
 }
 
-bool has(const Variables& environment, const std::string& name) { return std::ranges::count(environment, name, &plan::Variable::name) > 0; }
+bool has(const Variables& environment, const std::string& name) {
+  return std::ranges::count(environment, name, &plan::Variable::name) > 0;
+}
 
-void note_if_outside(const plan::Variable& variable, const Site& site, const Layout& layout, const std::vector<plan::Import>& imports, Notes& notes) {
-  if (!variable.value.starts_with('/') || sys::is_one_of(variable.name, {"PATH", "HOME", "SHELL", "PWD", "OLDPWD", "_"})) return;
+void note_if_outside(const plan::Variable& variable, const Site& site, const Layout& layout,
+                     const std::vector<plan::Import>& imports, Notes& notes) {
+  if (!variable.value.starts_with('/') ||
+      sys::is_one_of(variable.name, {"PATH", "HOME", "SHELL", "PWD", "OLDPWD", "_"}))
+    return;
   for (const auto& spelled : sys::split(variable.value, ':')) {
     const Resolved named = spelled.starts_with('/') ? site.files.resolve(spelled) : Resolved{.error = ENOENT};
     const auto brings_it = [&](const plan::Import& import) { return Path(spelled).is_within(import.target); };
-    if (!named.exists() || layout.reaches(named) || layout.store_of(named.path) || !layout.mounts_within(named.path).empty() ||
-        layout.cover(named.path).purpose == Purpose::hide || std::ranges::any_of(imports, brings_it)) {
+    if (!named.exists() || layout.reaches(named) || layout.store_of(named.path) ||
+        !layout.mounts_within(named.path).empty() || layout.cover(named.path).purpose == Purpose::hide ||
+        std::ranges::any_of(imports, brings_it)) {
       continue;
     }
-    
+
     const bool is_temporary = sys::is_one_of(variable.name, {"TMPDIR", "XDG_RUNTIME_DIR"});
     const char* flag = S_ISSOCK(named.mode) ? "--socket" : is_temporary ? "--state" : "--ro";
-    notes.warnings.push_back(sys::format("{} names {}, which is not inside; to grant it: {} {}", variable.name, site.caller.shown(spelled), flag,
-                                         site.caller.pasted(site.planted_link(named) != nullptr ? named.path : Path(spelled))));
+    notes.warnings.push_back(
+        sys::format("{} names {}, which is not inside; to grant it: {} {}", variable.name, site.caller.shown(spelled),
+                    flag, site.caller.pasted(site.planted_link(named) != nullptr ? named.path : Path(spelled))));
   }
 }
 
 // An editor that isn't there would make `git commit` fail, where with none it falls back.
-void pass_if_inside(const char* name, Variables& environment, const Policy& policy, const Site& site, const Layout& layout, Notes& notes) {
+void pass_if_inside(const char* name, Variables& environment, const Policy& policy, const Site& site,
+                    const Layout& layout, Notes& notes) {
   const auto value = site.caller.environment.get(name);
   const Strings words = sys::split(value.value_or(""), ' ');
   if (words.empty() || has(environment, name)) return;
@@ -44,13 +51,15 @@ void pass_if_inside(const char* name, Variables& environment, const Policy& poli
     environment.push_back({.name = name, .value = std::string(*value), .passed = true, .origin = origin});
   } else {
     notes.skipped.push_back({name, "its program is not inside; add --program " + sys::shell_word(words[0]), origin});
-    notes.hints.push_back(sys::format("{} was not passed, since its program is not inside; to grant it: --program {}", name, sys::shell_word(words[0])));
+    notes.hints.push_back(sys::format("{} was not passed, since its program is not inside; to grant it: --program {}",
+                                      name, sys::shell_word(words[0])));
   }
 }
 
 }  // namespace
 
-Variables plan_environment(const Policy& policy, const Site& site, const Path& home, const Variables& provided, const Strings& withheld, Notes& notes) {
+Variables plan_environment(const Policy& policy, const Site& site, const Path& home, const Variables& provided,
+                           const Strings& withheld, Notes& notes) {
   Variables environment;
   const auto pass = [&](const std::string& pattern, const Origin& origin) {
     const auto matches = site.caller.environment.matching(pattern);
@@ -62,11 +71,13 @@ Variables plan_environment(const Policy& policy, const Site& site, const Path& h
   const Origin base = Origin::profile(policy.base);
   set(environment, {"PATH", "/usr/local/bin:/usr/bin:/bin", false, base});
   set(environment, {"USER", site.caller.user, false, base});
-  for (const char* name : {"PATH", "USER", "SHELL", "TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_*", "TZ"}) pass(name, base);
+  for (const char* name : {"PATH", "USER", "SHELL", "TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_*", "TZ"})
+    pass(name, base);
   set(environment, {"HOME", site.home == home ? site.caller.home : home, false, base});
   for (const auto& [pattern, origin] : policy.process.passed) {
     if (origin.is_flag() && sys::contains(withheld, pattern)) {
-      throw sys::Error(sys::format("cannot pass {0}: it holds a relay's secret, which must stay outside; drop {1} {0}", pattern, origin.text));
+      throw sys::Error(sys::format("cannot pass {0}: it holds a relay's secret, which must stay outside; drop {1} {0}",
+                                   pattern, origin.text));
     }
     const auto provider = std::ranges::find(provided, pattern, &plan::Variable::name);
     if (!pass(pattern, origin)) {
@@ -84,14 +95,15 @@ Variables plan_environment(const Policy& policy, const Site& site, const Path& h
   return environment;
 }
 
-Variables complete_environment(Variables environment, const Strings& patterns, const Policy& policy, const Site& site, const Layout& layout,
-                               const std::vector<plan::Import>& imports, Notes& notes) {
+Variables complete_environment(Variables environment, const Strings& patterns, const Policy& policy, const Site& site,
+                               const Layout& layout, const std::vector<plan::Import>& imports, Notes& notes) {
   for (const auto& variable : environment) {
     if (variable.passed) note_if_outside(variable, site, layout, imports, notes);
   }
   for (const auto& pattern : patterns) {
     for (const auto& [name, value] : site.caller.environment.matching(pattern)) {
-      if (!has(environment, name)) environment.push_back({name, std::string(value), true, Origin::hutch("a version manager")});
+      if (!has(environment, name))
+        environment.push_back({name, std::string(value), true, Origin::hutch("a version manager")});
     }
   }
   for (const char* name : {"EDITOR", "VISUAL", "PAGER"}) pass_if_inside(name, environment, policy, site, layout, notes);

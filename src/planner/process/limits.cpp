@@ -10,18 +10,28 @@ namespace {
 void check_without_cgroup(const plan::Limits& limits, const Facts& facts, Notes& notes) {
   const std::string fix(delegation_remedy);
   if (limits.pids != 0 && facts.caller.uid == 0) {
-    throw sys::Error("cannot limit processes: there is no delegated cgroup, and root ignores the rlimit; run as an ordinary user, or " + fix);
+    throw sys::Error(
+        "cannot limit processes: there is no delegated cgroup, and root ignores the rlimit; run as an ordinary user, "
+        "or " +
+        fix);
   }
   if (limits.cpus != std::floor(limits.cpus))
-    throw sys::Error("cannot limit the run to part of a processor without a delegated cgroup; use a whole number, or " + fix);
+    throw sys::Error("cannot limit the run to part of a processor without a delegated cgroup; use a whole number, or " +
+                     fix);
   if (limits.memory != 0) {
-    notes.unenforced.push_back({"memory-total", "with no delegated cgroup, the memory limit holds for each process's private data, not for the sum, shared memory or files in /tmp", fix});
+    notes.unenforced.push_back({"memory-total",
+                                "with no delegated cgroup, the memory limit holds for each process's private data, not "
+                                "for the sum, shared memory or files in /tmp",
+                                fix});
   }
   if (limits.pids != 0) {
-    notes.unenforced.push_back({"pids-report", "with no delegated cgroup, the process limit holds, but the report can't say that it was reached", fix});
+    notes.unenforced.push_back(
+        {"pids-report",
+         "with no delegated cgroup, the process limit holds, but the report can't say that it was reached", fix});
   }
   if (limits.cpus != 0) {
-    notes.unenforced.push_back({"cpu-share", "with no delegated cgroup, the run is pinned to that many processors and has no quota", fix});
+    notes.unenforced.push_back(
+        {"cpu-share", "with no delegated cgroup, the run is pinned to that many processors and has no quota", fix});
   }
 }
 

@@ -17,20 +17,23 @@ using Flags = std::vector<Setting>;
 
 bool has_step(const Layout& layout, const MountStep& step, const sys::FileTree& files) {
   if (step.kind == MountStep::Kind::bind) return layout.shows_host(step.target);
-  return step.kind != MountStep::Kind::symlink || layout.has_link(step.target) ||
-         !files.exists(step.target);
+  return step.kind != MountStep::Kind::symlink || layout.has_link(step.target) || !files.exists(step.target);
 }
 
 // The built-in profiles that name the program come first: they know its caches and variables too.
-std::vector<Flags> candidates_for(const std::string& program, const std::string& found, const Steps& needed, const Layout& layout, const Facts& facts) {
+std::vector<Flags> candidates_for(const std::string& program, const std::string& found, const Steps& needed,
+                                  const Layout& layout, const Facts& facts) {
   std::vector<Flags> candidates;
   for (const auto& built_in : config::built_in_profiles()) {
-    const auto profile = config::parse_profile({.name = std::string(built_in.name), .text = std::string(built_in.text)});
+    const auto profile =
+        config::parse_profile({.name = std::string(built_in.name), .text = std::string(built_in.text)});
     const auto names_it = [&](const Setting& setting) {
-      const bool grants_it = setting.key == Key::ro && setting.value.starts_with("~/") && Path(found).is_within(facts.caller.home / setting.value.substr(2));
+      const bool grants_it = setting.key == Key::ro && setting.value.starts_with("~/") &&
+                             Path(found).is_within(facts.caller.home / setting.value.substr(2));
       return grants_it || (setting.key == Key::program && setting.value == program);
     };
-    if (std::ranges::any_of(profile.settings, names_it)) candidates.push_back({Setting::flag(Key::profile, profile.name)});
+    if (std::ranges::any_of(profile.settings, names_it))
+      candidates.push_back({Setting::flag(Key::profile, profile.name)});
   }
   candidates.push_back({Setting::flag(Key::program, program)});
   // Through a link that a command could have made, only the user can vouch for each target.
@@ -61,10 +64,13 @@ std::string pasted(const Flags& flags, const config::Caller& caller) {
 
 }  // namespace
 
-std::optional<std::string> explain_missing_command(const std::string& command, const Flags& flags, const plan::Plan& plan, const Facts& facts) {
+std::optional<std::string> explain_missing_command(const std::string& command, const Flags& flags,
+                                                   const plan::Plan& plan, const Facts& facts) {
   const bool is_path = command.find('/') != std::string::npos;
   const std::string program = is_path ? (plan.process.directory / command).text() : command;
-  const auto found = is_path ? program : find_on_path(facts.files, sys::split(facts.caller.environment.get("PATH").value_or(""), ':'), command);
+  const auto found =
+      is_path ? program
+              : find_on_path(facts.files, sys::split(facts.caller.environment.get("PATH").value_or(""), ':'), command);
   if (!found || !facts.files.exists(*found)) return std::nullopt;
 
   const Policy policy = config::make_policy(flags, facts.caller);
@@ -75,7 +81,8 @@ std::optional<std::string> explain_missing_command(const std::string& command, c
   const std::string place = "on the host it is " + facts.caller.shown(*found);
   if (!fault.empty()) return sys::format("{}, but {}", place, fault);
   const auto has_all = [&](const Layout& layout) {
-    return std::ranges::all_of(finder.steps, [&](const MountStep& step) { return has_step(layout, step, facts.files); });
+    return std::ranges::all_of(finder.steps,
+                               [&](const MountStep& step) { return has_step(layout, step, facts.files); });
   };
   const Layout present(plan.view.steps);
   if (has_all(present)) return place;
@@ -88,7 +95,9 @@ std::optional<std::string> explain_missing_command(const std::string& command, c
       continue;  // It is refused beside the other flags.
     }
     const bool is_doubted = std::ranges::count(candidate, Key::ro, &Setting::key) > 0;
-    return sys::format("{}{}; to show it inside: {}", place, is_doubted ? ", by a way that a sandboxed command could have changed" : "", pasted(candidate, facts.caller));
+    return sys::format("{}{}; to show it inside: {}", place,
+                       is_doubted ? ", by a way that a sandboxed command could have changed" : "",
+                       pasted(candidate, facts.caller));
   }
   return place + ", and what it needs is hidden; `hutch plan` shows by what";
 }

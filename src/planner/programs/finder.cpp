@@ -18,12 +18,17 @@ bool names_a_version(std::string_view name) {
   return false;
 }
 
-Strings whole_search_path(const Site& site) { return sys::split(site.caller.environment.get("PATH").value_or(""), ':'); }
+Strings whole_search_path(const Site& site) {
+  return sys::split(site.caller.environment.get("PATH").value_or(""), ':');
+}
 
 }  // namespace
 
 ProgramFinder::ProgramFinder(const Site& site, const Layout& layout, bool doubting)
-    : site_(site), layout_(layout), doubting_(doubting), search_path_(doubting ? site.trusted_search_path() : whole_search_path(site)) {}
+    : site_(site),
+      layout_(layout),
+      doubting_(doubting),
+      search_path_(doubting ? site.trusted_search_path() : whole_search_path(site)) {}
 
 std::string ProgramFinder::add(const std::string& program, const Origin& origin) {
   origin_ = origin;
@@ -38,20 +43,27 @@ std::string ProgramFinder::add_name(const std::string& name) {
   const Resolved directory = site_.files.resolve(sys::parent_path(*doubted));
   const sys::Link* link = site_.planted_link(directory);
   const Path root = site_.taint_of(link != nullptr ? link->path : directory.path).value_or(directory.path);
-  const std::string fix = site_.is_writable_now(root) ? "if you trust it, name its real path, " + sys::shell_word(site_.files.resolve(*doubted).path)
-                                                      : "if you have checked it, run: hutch gc --forget " + site_.caller.pasted(root);
-  return sys::format("it is in {}, where a sandboxed command could have put it; {}", site_.caller.shown(directory.path), fix);
+  const std::string fix =
+      site_.is_writable_now(root)
+          ? "if you trust it, name its real path, " + sys::shell_word(site_.files.resolve(*doubted).path)
+          : "if you have checked it, run: hutch gc --forget " + site_.caller.pasted(root);
+  return sys::format("it is in {}, where a sandboxed command could have put it; {}", site_.caller.shown(directory.path),
+                     fix);
 }
 
 std::string ProgramFinder::add_file(const std::string& spelled) {
-  constexpr size_t most_files = 500;
-  if (seen_.size() == most_files || !seen_.insert(spelled).second) return "";
+  constexpr size_t most_files = 5000;
+  if (seen_.size() >= most_files || !seen_.insert(spelled).second) return "";
   const Resolved file = site_.files.resolve(spelled);
   if (!file.exists()) return sys::describe_errno(file.error);
-  if (!file.is_file() || !(site_.files.is_executable(file) || is_script_name(file.path.name()))) return "it is not a program";
-  if (std::ranges::any_of(sys::split(file.path, '/'), [](const std::string& name) { return name.starts_with('.') && settings::is_credential_store(name); }))
+  if (!file.is_file() || !(site_.files.is_executable(file) || is_script_name(file.path.name())))
+    return "it is not a program";
+  if (std::ranges::any_of(sys::split(file.path, '/'), [](const std::string& name) {
+        return name.starts_with('.') && settings::is_credential_store(name);
+      }))
     return "it is among credentials; move it, or grant it with --ro";
-  if (const sys::Link* link = doubting_ ? site_.planted_link(file) : nullptr; link != nullptr && !layout_.reaches(file) && !is_granted(file.path))
+  if (const sys::Link* link = doubting_ ? site_.planted_link(file) : nullptr;
+      link != nullptr && !layout_.reaches(file) && !is_granted(file.path))
     return site_.doubt(*link, "name", file.path);
   add_links(steps, file.links, origin_);
 
@@ -61,6 +73,7 @@ std::string ProgramFinder::add_file(const std::string& spelled) {
   const bool is_systems = layout_.cover(file.path).purpose == Purpose::system;
   const Path install = layout_.shows_host(file.path) ? Path() : install_of(file.path);
   if (!install.empty()) grant_directory(install);
+  if (install.name() == "node_modules") add_linked_packages(install);
   grant(file.path);
 
   const References references = find_references(site_.files, file.path, spelled, site_.caller.home);
@@ -73,7 +86,8 @@ std::string ProgramFinder::add_file(const std::string& spelled) {
   for (const auto& directory : is_doubted ? Strings{} : references.libraries) add_libraries(directory);
   // A prefix such as ~/.local is shared with other things, but its scripts load from its lib.
   const Path prefix = file.path.parent().parent();
-  if (references.is_script && install.empty() && !layout_.shows_host(file.path) && file.path.parent().name() == "bin" && prefix != site_.home) {
+  if (references.is_script && install.empty() && !layout_.shows_host(file.path) && file.path.parent().name() == "bin" &&
+      prefix != site_.home) {
     for (const char* name : {"lib", "libexec"}) add_libraries(prefix / name);
   }
   return "";
@@ -86,21 +100,27 @@ void ProgramFinder::add_version_manager(const Path& root) {
   for (const char c : root.name()) {
     if (std::isalpha(static_cast<unsigned char>(c)) != 0) name += static_cast<char>(std::toupper(c));
   }
-  for (const char* ending : {"_ROOT", "_HOME", "_DIR", "_DATA_DIR", "_VERSION", "_*_VERSION"}) variables.push_back(name + ending);
+  for (const char* ending : {"_ROOT", "_HOME", "_DIR", "_DATA_DIR", "_VERSION", "_*_VERSION"})
+    variables.push_back(name + ending);
   // These choose the versions. mise's may set secrets too.
   const config::Caller& caller = site_.caller;
   for (const auto& path : {caller.home / ".tool-versions", caller.config_home / "mise/config.toml"}) {
     const Resolved file = site_.files.resolve(path);
     const auto text = site_.planted_link(file) == nullptr ? site_.files.read(file.path, sys::mebibyte) : std::nullopt;
-    const Path inside = path.is_within(caller.config_home) ? path.moved(caller.config_home, site_.home / ".config") : path.moved(caller.home, site_.home);
-    if (const auto content = text && !layout_.shows_host(inside) ? without_secrets(*text, settings::format_of(path)).content : std::nullopt)
+    const Path inside = path.is_within(caller.config_home) ? path.moved(caller.config_home, site_.home / ".config")
+                                                           : path.moved(caller.home, site_.home);
+    if (const auto content = text && !layout_.shows_host(inside)
+                                 ? without_secrets(*text, settings::format_of(path)).content
+                                 : std::nullopt)
       steps.push_back(generated_step(inside, *content, origin_));
   }
 }
 
 void ProgramFinder::add_libraries(const std::string& spelled) {
   const Resolved directory = site_.files.resolve(spelled);
-  if (!directory.is_directory() || (doubting_ && site_.planted_link(directory) != nullptr) || !seen_.insert(spelled).second) return;
+  if (!directory.is_directory() || (doubting_ && site_.planted_link(directory) != nullptr) ||
+      !seen_.insert(spelled).second)
+    return;
   add_links(steps, directory.links, origin_);
   if (layout_.shows_host(directory.path) || is_granted(directory.path)) return;
   const Path install = install_of(directory.path / "library");
@@ -108,6 +128,24 @@ void ProgramFinder::add_libraries(const std::string& spelled) {
   // Homebrew's lib holds only links into the Cellar beside it, by way of opt.
   for (const char* name : {"Cellar", "opt"}) {
     if (site_.files.exists(directory.path.parent() / "Cellar")) grant_directory(directory.path.parent() / name);
+  }
+}
+
+// pnpm links each dependency from a store, where it has a node_modules of its own.
+void ProgramFinder::add_linked_packages(const Path& packages) {
+  if (!seen_.insert(packages).second) return;
+  for (const auto& entry : site_.files.list(packages)) {
+    const Path path = packages / entry.name;
+    const mode_t type = site_.files.inspect(path).mode;
+    if (S_ISDIR(type) && entry.name.starts_with('@')) add_linked_packages(path);
+    if (!S_ISLNK(type)) continue;
+    const Resolved package = site_.files.resolve(path);
+    if (!package.is_directory() || (doubting_ && site_.planted_link(package) != nullptr)) continue;
+    const Path& above = package.path.parent();
+    const Path siblings = above.name().starts_with('@') ? above.parent() : above;
+    if (siblings.name() != "node_modules") continue;
+    grant_directory(siblings);
+    add_linked_packages(siblings);
   }
 }
 
@@ -123,7 +161,8 @@ Path ProgramFinder::install_of(const Path& file) const {
   Path at = file.parent();
   for (int level = 0; level < most_levels && !is_shared(at); ++level, at = at.parent()) {
     const auto is_there = [&](const char* marker) { return site_.files.inspect(at / marker).error == 0; };
-    const bool is_marked = std::ranges::any_of(std::array{"package.json", "pyvenv.cfg", "pyproject.toml", "conda-meta"}, is_there);
+    const bool is_marked =
+        std::ranges::any_of(std::array{"package.json", "pyvenv.cfg", "pyproject.toml", "conda-meta"}, is_there);
     const bool is_toolchain = is_there("lib") && (is_there("release") || is_there("VERSION"));
     if (is_marked || is_toolchain || names_a_version(at.name())) return at;
   }
@@ -137,24 +176,33 @@ bool ProgramFinder::is_shared(const Path& directory) const {
     return step->purpose == Purpose::state && step->target == directory;
   });
   return directory.parent().is_root() || holds_state || directory.parent() == Path("/home") ||
-         std::ranges::any_of(std::array{site_.home / ".local/share", site_.home / ".config", site_.home / ".cache", site_.caller.config_home,
-                                        site_.state_directory, site_.project}, holds);
+         std::ranges::any_of(std::array{site_.home / ".local/share", site_.home / ".config", site_.home / ".cache",
+                                        site_.caller.config_home, site_.state_directory, site_.project},
+                             holds);
 }
 
 bool ProgramFinder::holds_private_data(const Path& entry, int depth) const {
   const std::string name = entry.name();
   if (settings::is_credential_store(name) || sys::is_one_of(name, {".git", ".npmrc", "npmrc", ".envrc"})) return true;
-  if (depth == 0 || !sys::is_one_of(name, {"etc", "conf", "config", ".config"}) || !S_ISDIR(site_.files.inspect(entry).mode)) return false;
-  return site_.files.check_access(entry, R_OK) != 0 || std::ranges::any_of(site_.files.list(entry), [&](const auto& below) { return holds_private_data(entry / below.name, depth - 1); });
+  if (depth == 0 || !sys::is_one_of(name, {"etc", "conf", "config", ".config"}) ||
+      !S_ISDIR(site_.files.inspect(entry).mode))
+    return false;
+  return site_.files.check_access(entry, R_OK) != 0 ||
+         std::ranges::any_of(site_.files.list(entry),
+                             [&](const auto& below) { return holds_private_data(entry / below.name, depth - 1); });
 }
 
 // All of it, or each of its entries but those that are private.
 void ProgramFinder::grant_directory(const Path& directory) {
-  if (is_shared(directory) || is_granted(directory) || !S_ISDIR(site_.files.inspect(directory).mode) || site_.files.check_access(directory, R_OK) != 0) return;
+  if (is_shared(directory) || is_granted(directory) || !S_ISDIR(site_.files.inspect(directory).mode) ||
+      site_.files.check_access(directory, R_OK) != 0)
+    return;
   auto entries = site_.files.list(directory);
   // A package may well be called "credentials".
   const bool is_packages = directory.name() == "node_modules";
-  const auto is_private = [&](const auto& entry) { return (!is_packages || entry.name.starts_with('.')) && holds_private_data(directory / entry.name, 2); };
+  const auto is_private = [&](const auto& entry) {
+    return (!is_packages || entry.name.starts_with('.')) && holds_private_data(directory / entry.name, 2);
+  };
   if (std::erase_if(entries, is_private) == 0) {
     grant(directory);
     return;

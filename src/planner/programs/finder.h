@@ -24,6 +24,7 @@ class ProgramFinder {
   std::string add_name(const std::string& name);
   std::string add_file(const std::string& spelled);
   void add_version_manager(const Path& root);
+  void add_linked_packages(const Path& packages);
   void add_libraries(const std::string& spelled);
   [[nodiscard]] Path install_of(const Path& file) const;
   [[nodiscard]] bool is_shared(const Path& directory) const;

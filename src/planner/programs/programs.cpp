@@ -18,19 +18,27 @@ std::string add_server(const ImportedServer& imported, const Site& site, const L
     const std::string path = word.starts_with("~/") ? site.caller.home.text() + word.substr(1) : word;
     if (!path.starts_with('/') && (!is_first || path.find('/') != std::string::npos)) continue;
     const Resolved named = path.starts_with('/') ? site.files.resolve(path) : Resolved{};
-    if (path.starts_with('/') && (layout.store_of(named.path) || (!is_first && (!named.exists() || layout.reaches(named))))) continue;
+    if (path.starts_with('/') &&
+        (layout.store_of(named.path) || (!is_first && (!named.exists() || layout.reaches(named)))))
+      continue;
     const std::string shown = path.starts_with('/') ? site.caller.pasted(Path(path)) : sys::shell_word(path);
     // An argument may be a script to run, or data that only the user can grant.
-    if (!is_first && !(named.is_file() && is_script_name(path))) return sys::format("names {0}, which is not inside; to grant it: --ro {0}", shown);
-    if (!imported.is_untouched) return sys::format("is defined in a file that a sandboxed command could have written; to grant its program: --program {}", shown);
-    if (const std::string fault = finder.add(path, origin); !fault.empty()) return sys::format("needs {}: {}", shown, fault);
+    if (!is_first && !(named.is_file() && is_script_name(path)))
+      return sys::format("names {0}, which is not inside; to grant it: --ro {0}", shown);
+    if (!imported.is_untouched)
+      return sys::format(
+          "is defined in a file that a sandboxed command could have written; to grant its program: --program {}",
+          shown);
+    if (const std::string fault = finder.add(path, origin); !fault.empty())
+      return sys::format("needs {}: {}", shown, fault);
   }
   return "";
 }
 
 }  // namespace
 
-Programs plan_programs(const Policy& policy, const Site& site, const Layout& layout, const std::vector<ImportedServer>& servers, Notes& notes) {
+Programs plan_programs(const Policy& policy, const Site& site, const Layout& layout,
+                       const std::vector<ImportedServer>& servers, Notes& notes) {
   std::vector<config::Asked<std::string>> wanted = policy.files.program_names;
   for (const auto& spec : policy.files.program_paths) {
     if (auto path = site.locate(spec, notes)) wanted.push_back({std::move(*path), spec.origin});
@@ -41,7 +49,9 @@ Programs plan_programs(const Policy& policy, const Site& site, const Layout& lay
   for (const auto& [program, origin] : wanted) {
     const std::string fault = finder.add(program, origin);
     if (fault.empty()) continue;
-    if (origin.is_flag()) throw sys::Error(sys::format("cannot grant the program {}: {} (from {})", site.caller.shown(program), fault, origin.text));
+    if (origin.is_flag())
+      throw sys::Error(
+          sys::format("cannot grant the program {}: {} (from {})", site.caller.shown(program), fault, origin.text));
     notes.skipped.push_back({program, fault, origin});
   }
   Programs result;

@@ -6,11 +6,12 @@ namespace hutch::planner {
 
 struct Programs {
   Steps steps;
-  Strings variables;                                  // Patterns for the caller's variables that they need.
+  Strings variables;                                    // Patterns for the caller's variables that they need.
   std::vector<std::pair<size_t, std::string>> notices;  // About MCP servers, by the index of their import.
 };
 
 // Grants the programs that the policy names, and those of the user's MCP servers.
-Programs plan_programs(const Policy& policy, const Site& site, const Layout& layout, const std::vector<ImportedServer>& servers, Notes& notes);
+Programs plan_programs(const Policy& policy, const Site& site, const Layout& layout,
+                       const std::vector<ImportedServer>& servers, Notes& notes);
 
 }  // namespace hutch::planner

@@ -18,14 +18,18 @@ std::vector<Record> records_in(const std::string& bytes) {
 
 References elf_references(const sys::FileTree& files, const Path& file, const Elf64_Ehdr& header) {
   constexpr size_t most_bytes = 8192;
-  const auto text_at = [&](uint64_t offset) { return std::string(files.read_part(file, offset, most_bytes).c_str()); };  // NOLINT(readability-redundant-string-cstr): it ends at the NUL.
-  const auto segments = records_in<Elf64_Phdr>(files.read_part(file, header.e_phoff, std::min(header.e_phnum * sizeof(Elf64_Phdr), most_bytes)));
+  const auto text_at = [&](uint64_t offset) {
+    return std::string(files.read_part(file, offset, most_bytes).c_str());
+  };  // NOLINT(readability-redundant-string-cstr): it ends at the NUL.
+  const auto segments = records_in<Elf64_Phdr>(
+      files.read_part(file, header.e_phoff, std::min(header.e_phnum * sizeof(Elf64_Phdr), most_bytes)));
   References found;
   std::map<int64_t, uint64_t> dynamic;
   for (const auto& segment : segments) {
     if (segment.p_type == PT_INTERP) found.programs.push_back(text_at(segment.p_offset));
     if (segment.p_type != PT_DYNAMIC) continue;
-    for (const auto& entry : records_in<Elf64_Dyn>(files.read_part(file, segment.p_offset, std::min<uint64_t>(segment.p_filesz, most_bytes))))
+    for (const auto& entry : records_in<Elf64_Dyn>(
+             files.read_part(file, segment.p_offset, std::min<uint64_t>(segment.p_filesz, most_bytes))))
       dynamic.emplace(entry.d_tag, entry.d_un.d_val);
   }
   const auto run_path = dynamic.contains(DT_RUNPATH) ? dynamic.find(DT_RUNPATH) : dynamic.find(DT_RPATH);
@@ -61,7 +65,8 @@ Strings shell_words_of(std::string_view line) {
 }
 
 // A variable that starts a path and has no plain value is taken for the script's own directory.
-std::string expand_start(const std::string& word, const std::map<std::string, std::string>& variables, const std::string& here) {
+std::string expand_start(const std::string& word, const std::map<std::string, std::string>& variables,
+                         const std::string& here) {
   if (word.starts_with("~/")) return variables.at("HOME") + word.substr(1);
   if (!word.starts_with('$')) return word;
   const size_t closed = word.starts_with("$(") ? word.rfind(')') : word.starts_with("${") ? word.find('}') : 0;
@@ -80,10 +85,12 @@ Strings handed_over_to(const std::string& script, const std::string& here, const
     for (auto word = words.begin(); word != words.end(); ++word) {
       const size_t equals = word->find('=');
       const std::string value = expand_start(word->substr(equals + 1), variables, here);
-      if (word < exec && equals != std::string::npos && value.starts_with('/')) variables[word->substr(0, equals)] = value;
+      if (word < exec && equals != std::string::npos && value.starts_with('/'))
+        variables[word->substr(0, equals)] = value;
       const bool is_name = word - exec == 1 && value.find_first_of("/$<>") == std::string::npos;
       // A line that passes the script's arguments on hands over too.
-      if (equals == std::string::npos && (word > exec || words.back() == "$@") && (value.starts_with('/') || is_name)) programs.push_back(value);
+      if (equals == std::string::npos && (word > exec || words.back() == "$@") && (value.starts_with('/') || is_name))
+        programs.push_back(value);
     }
   }
   return programs;
@@ -99,7 +106,9 @@ References find_references(const sys::FileTree& files, const Path& file, const s
   if (words.empty()) return {};
   References found{.is_script = true, .programs = {words[0]}};
   if (sys::base_name(words[0]) == "env") {
-    const auto named = std::find_if(words.begin() + 1, words.end(), [](const std::string& word) { return word[0] != '-' && word.find('=') == std::string::npos; });
+    const auto named = std::find_if(words.begin() + 1, words.end(), [](const std::string& word) {
+      return word[0] != '-' && word.find('=') == std::string::npos;
+    });
     if (named != words.end()) found.programs.push_back(*named);
   }
   if (!sys::is_one_of(sys::base_name(found.programs.back()), {"sh", "bash", "dash", "zsh"})) return found;
@@ -111,7 +120,8 @@ References find_references(const sys::FileTree& files, const Path& file, const s
 }
 
 bool is_script_name(std::string_view name) {
-  return sys::is_one_of(name.substr(name.rfind('.') + 1), {"js", "mjs", "cjs", "ts", "py", "rb", "sh", "jar"}) && name.find('.') != std::string_view::npos;
+  return sys::is_one_of(name.substr(name.rfind('.') + 1), {"js", "mjs", "cjs", "ts", "py", "rb", "sh", "jar"}) &&
+         name.find('.') != std::string_view::npos;
 }
 
 }  // namespace hutch::planner

@@ -36,7 +36,7 @@ Agent::Agent(Service& service, AgentSpec spec, const Policy& policy)
       sandbox_(create_sandbox(service.options, policy)),
       denial_rate_(service.options.agent_rate) {
   spec_.profiles = policy.profiles;
-  server_.emplace(service_.loop,std::move(socket_->listener), agent_api(service_, spec_));
+  server_.emplace(service_.loop, std::move(socket_->listener), agent_api(service_, spec_));
   const std::scoped_lock lock(mutex_);
   record("hutch.provisioned", describe());
   watcher_ = start_thread([this](const std::stop_token& stop, int stop_fd) { watch_sandbox(stop, stop_fd); });

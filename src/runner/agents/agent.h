@@ -1,8 +1,8 @@
 #pragma once
 
-#include "runner/api/agent_api.h"
 #include "runner/agents/agent_state.h"
 #include "runner/agents/main_command.h"
+#include "runner/api/agent_api.h"
 #include "runner/api/socket_file.h"
 
 namespace hutch::runner {

@@ -1,15 +1,12 @@
 #include "runner/agents/output_text.h"
 
 #include <bit>
-
 #include <boost/json/value.hpp>
 
 #include "http/base64.h"
 #include "sys/text.h"
 
 namespace hutch::runner {
-
-
 
 void put_bytes(boost::json::object& into, const std::string& name, std::string_view bytes) {
   const std::string text = sys::as_utf8(bytes);

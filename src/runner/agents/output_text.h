@@ -6,8 +6,6 @@
 // A command's output is bytes, and JSON holds only text.
 namespace hutch::runner {
 
-
-
 // Sets `name` to the bytes as text. If they are not UTF-8, `name`_base64 holds them exactly too.
 void put_bytes(boost::json::object& into, const std::string& name, std::string_view bytes);
 std::string get_bytes(const boost::json::object& from, const std::string& name);

@@ -17,8 +17,11 @@ std::string permitted_project(const ipc::ServeOptions& options, const std::strin
   if (path && std::ranges::any_of(options.projects, [&](const auto& root) { return sys::is_within(*path, root); }))
     return *path;
   // One answer for both faults, so that it tells nothing about the rest of the host.
-  throw ApiError(403, "project_not_offered",
-                 sys::format("the project '{}' is not a directory under {}; name one that is, or add it with `hutch serve --projects`", wanted.substr(0, 200), sys::join(options.projects, " or ")));
+  throw ApiError(
+      403, "project_not_offered",
+      sys::format(
+          "the project '{}' is not a directory under {}; name one that is, or add it with `hutch serve --projects`",
+          wanted.substr(0, 200), sys::join(options.projects, " or ")));
 }
 
 void check_profile(const ipc::ServeOptions& options, const std::string& name) {
@@ -27,9 +30,9 @@ void check_profile(const ipc::ServeOptions& options, const std::string& name) {
                    sys::format("'{}' is a file; a request can name only installed profiles", name.substr(0, 200)));
   }
   if (!options.profiles.empty() && !sys::contains(options.profiles, name)) {
-    throw ApiError(
-        403, "profile_not_offered",
-        sys::format("the profile '{}' is not offered; name one of: {}", name.substr(0, 200), sys::join(options.profiles, ", ")));
+    throw ApiError(403, "profile_not_offered",
+                   sys::format("the profile '{}' is not offered; name one of: {}", name.substr(0, 200),
+                               sys::join(options.profiles, ", ")));
   }
 }
 

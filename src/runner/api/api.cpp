@@ -1,10 +1,9 @@
 #include "runner/api/api.h"
 
+#include "runner/agents/output_text.h"
 #include "runner/api/feeds.h"
 #include "runner/api/fields.h"
 #include "runner/api/monitoring.h"
-#include "runner/agents/output_text.h"
-
 #include "sys/unix_socket.h"
 
 namespace hutch::runner {
@@ -47,7 +46,8 @@ class PlatformRoutes {
     if (route == "POST /v1/agents/{id}/stop") return once(&PlatformRoutes::stop);
     if (route == "DELETE /v1/agents/{id}") return once(&PlatformRoutes::remove);
     throw ApiError(404, "not_found",
-                   sys::format("no route takes {} {}; share/hutch/openapi.yaml lists them", request.method, request.target.substr(0, 200)));
+                   sys::format("no route takes {} {}; share/hutch/openapi.yaml lists them", request.method,
+                               request.target.substr(0, 200)));
   }
 
  private:
@@ -92,8 +92,7 @@ class PlatformRoutes {
 
   [[nodiscard]] Reply send_message(const std::string& id, const Request& request) const {
     if (request.body.size() > max_message_bytes) {
-      throw ApiError(413, "too_large",
-                     sys::format("a message is over the limit of {} bytes", max_message_bytes));
+      throw ApiError(413, "too_large", sys::format("a message is over the limit of {} bytes", max_message_bytes));
     }
     // Held until it is stored, or the next agent of this id could get it.
     std::unique_ptr<KeyedLocks::Hold> held;

@@ -18,8 +18,9 @@ Position position_of(const Request& request) {
     } else if (name == "follow" && sys::contains({"0", "1", "false", "true"}, value)) {
       position.follow = value == "1" || value == "true";
     } else {
-      throw ApiError(400, "bad_request",
-                     sys::format("cannot use the parameter {}={}; this route takes after=SEQ and follow=1", name, value));
+      throw ApiError(
+          400, "bad_request",
+          sys::format("cannot use the parameter {}={}; this route takes after=SEQ and follow=1", name, value));
     }
   }
   return position;

@@ -32,8 +32,9 @@ Fields::Fields(const std::string& body, const Strings& known) {
   members_ = std::move(value.get_object());
   for (const auto& member : members_) {
     if (sys::contains(known, member.key())) continue;
-    throw ApiError(400, "bad_request",
-                   sys::format("unknown member \"{}\"; this route takes {}", member.key().substr(0, 80), sys::join(known, ", ")));
+    throw ApiError(
+        400, "bad_request",
+        sys::format("unknown member \"{}\"; this route takes {}", member.key().substr(0, 80), sys::join(known, ", ")));
   }
 }
 

@@ -7,10 +7,10 @@ Reply health(const Service& service) {
     throw ApiError(503, "store_unavailable", "the last write to the store failed; the runner's log says why");
   const char* link = service.broker_connected ? "connected" : "disconnected";
   return json_reply(200, {{"ok", true},
-                           {"version", HUTCH_VERSION},
-                           {"runner", service.name},
-                           {"last_seq", service.store.last_seq()},
-                           {"broker", service.options.broker.url.empty() ? "none" : link}});
+                          {"version", HUTCH_VERSION},
+                          {"runner", service.name},
+                          {"last_seq", service.store.last_seq()},
+                          {"broker", service.options.broker.url.empty() ? "none" : link}});
 }
 
 Reply metrics(const Service& service, const Agents& agents) {
@@ -18,9 +18,11 @@ Reply metrics(const Service& service, const Agents& agents) {
   const boost::json::array statuses = agents.statuses();
   std::array<size_t, agent_state_names.size()> counts{};
   for (const auto& status : statuses) ++counts.at(static_cast<size_t>(state_of(status.as_object())));
-  for (size_t i = 0; i < counts.size(); ++i) text += sys::format("hutch_agents{{state=\"{}\"}} {}\n", agent_state_names.at(i), counts.at(i));
+  for (size_t i = 0; i < counts.size(); ++i)
+    text += sys::format("hutch_agents{{state=\"{}\"}} {}\n", agent_state_names.at(i), counts.at(i));
   const auto add = [&](const std::string& name, const std::string& help, uint64_t value) {
-    text += sys::format("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help, name.ends_with("_total") ? "counter" : "gauge", value);
+    text += sys::format("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help,
+                        name.ends_with("_total") ? "counter" : "gauge", value);
   };
   add("hutch_events_total", "Events stored, ever.", service.store.last_seq());
   add("hutch_store_commits_total", "Transactions committed.", service.store.commits());

@@ -37,7 +37,9 @@ Reply Replays::once(const std::string& agent, const Request& request,
                      throw ApiError(422, "key_reused",
                                     "this Idempotency-Key came with another request before; use a new key for each");
                    }
-                   first = {.status = static_cast<unsigned>(row.number(1)), .body = row.text(2), .fields = {{"Idempotent-Replayed", "true"}}};
+                   first = {.status = static_cast<unsigned>(row.number(1)),
+                            .body = row.text(2),
+                            .fields = {{"Idempotent-Replayed", "true"}}};
                    return false;
                  });
   });

@@ -6,13 +6,16 @@ namespace hutch::runner {
 namespace {
 
 Reply refusal_of(unsigned status, const std::string& why) {
-  const std::map<unsigned, const char*> codes{{408, "timeout"}, {413, "too_large"}, {429, "too_many_connections"}, {431, "header_too_large"}};
+  const std::map<unsigned, const char*> codes{
+      {408, "timeout"}, {413, "too_large"}, {429, "too_many_connections"}, {431, "header_too_large"}};
   return error_reply({status, codes.contains(status) ? codes.at(status) : "bad_request", why});
 }
 
 }  // namespace
 
-Reply json_reply(unsigned status, const boost::json::value& value) { return {.status = status, .body = plan::json_line(value)}; }
+Reply json_reply(unsigned status, const boost::json::value& value) {
+  return {.status = status, .body = plan::json_line(value)};
+}
 
 Reply error_reply(const ApiError& error) {
   const boost::json::object details{{"code", error.code}, {"message", plan::json_text(error.what())}};
@@ -32,7 +35,10 @@ http::Server::Options api_options(size_t max_connections, size_t max_body_bytes,
       return error_reply({500, "internal", error.what()});
     }
   };
-  return {.max_connections = max_connections, .max_body_bytes = max_body_bytes, .handle = std::move(handle), .refusal = refusal_of};
+  return {.max_connections = max_connections,
+          .max_body_bytes = max_body_bytes,
+          .handle = std::move(handle),
+          .refusal = refusal_of};
 }
 
 }  // namespace hutch::runner

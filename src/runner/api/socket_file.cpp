@@ -20,8 +20,11 @@ void check_socket_length(const std::string& runtime_directory, const std::string
   constexpr size_t limit = sizeof(sockaddr_un::sun_path) - 1;  // Most clients need room for a NUL.
   const std::string path = agent_socket_path(runtime_directory, id.empty() ? "x" : id);
   if (path.size() <= limit) return;
-  throw ApiError(400, "socket_path_too_long",
-                 sys::format("the socket path {} has {} bytes, and the limit is {}; shorten {} by {}", path, path.size(), limit, id.empty() ? "--runtime-dir" : "the id, or the runner's --runtime-dir,", sys::counted(path.size() - limit, "byte")));
+  throw ApiError(
+      400, "socket_path_too_long",
+      sys::format("the socket path {} has {} bytes, and the limit is {}; shorten {} by {}", path, path.size(), limit,
+                  id.empty() ? "--runtime-dir" : "the id, or the runner's --runtime-dir,",
+                  sys::counted(path.size() - limit, "byte")));
 }
 
 void remove_stale_socket(const std::string& path) {

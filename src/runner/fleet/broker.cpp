@@ -16,7 +16,8 @@ void check_nats(natsStatus status, const std::string& action) {
   const char* last = ::nats_GetLastError(nullptr);
   const std::string detail = last != nullptr ? last : "";
   const size_t start = detail.find("): ");
-  throw sys::Error(sys::format("cannot {}: {}", action, start == std::string::npos ? ::natsStatus_GetText(status) : detail.substr(start + 3)));
+  throw sys::Error(sys::format("cannot {}: {}", action,
+                               start == std::string::npos ? ::natsStatus_GetText(status) : detail.substr(start + 3)));
 }
 
 template <class T, class... Args, class... Given>

@@ -30,9 +30,9 @@ std::optional<Exit> attempt_job(Service& service, Agents& agents, const std::str
                    "a job must be a JSON object with an \"id\" of up to 32 lower-case letters, digits and dashes");
   }
   if (delivery.attempt > service.options.job_attempts) {
-    throw ApiError(
-        500, "gave_up",
-        sys::format("the job was handed out {}, and no runner finished it", sys::counted(delivery.attempt - 1, "time")));
+    throw ApiError(500, "gave_up",
+                   sys::format("the job was handed out {}, and no runner finished it",
+                               sys::counted(delivery.attempt - 1, "time")));
   }
   const Fields fields(delivery.data, {"id", "project", "profiles", "command", "env", "cwd"});
   const Command command = fields.command();

@@ -5,8 +5,8 @@
 
 #include "plan/names.h"
 #include "plan/report.h"
-#include "runner/fleet/broker.h"
 #include "runner/agents/output_text.h"
+#include "runner/fleet/broker.h"
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -43,9 +43,11 @@ std::optional<int> show_event(const std::string& line) {
   const boost::json::object& data = event.at("data").get_object();
   const auto text = [](const boost::json::value& value) { return std::string(value.as_string()); };
   if (type == "hutch.output") print_output(data);
-  if (type == "hutch.denied") sys::tell(sys::format("the job was denied {}: {}", text(data.at("host")), text(data.at("reason"))));
+  if (type == "hutch.denied")
+    sys::tell(sys::format("the job was denied {}: {}", text(data.at("host")), text(data.at("reason"))));
   if (type == "hutch.job_started" && data.at("attempt") != 1) {
-    sys::tell(sys::format("the job's runner fell silent, so it starts again on {}; its output may repeat", text(event.at("runner"))));
+    sys::tell(sys::format("the job's runner fell silent, so it starts again on {}; its output may repeat",
+                          text(event.at("runner"))));
   }
   if (type != "hutch.job_finished") return std::nullopt;
   if (data.at("error").is_string()) sys::tell(text(data.at("error")));

@@ -154,8 +154,10 @@ std::vector<StoredEvent> Store::events_after(int64_t cursor) {
   auto events = select_events(reader_, "SELECT * FROM events WHERE seq > ? ORDER BY seq", {cursor});
   const int64_t pruned = events.empty() ? reader_.number("SELECT pruned FROM runner") : events.front().seq - 1;
   if (cursor != 0 && cursor < pruned) {
-    throw ApiError(410, "cursor_expired",
-                   sys::format("retention has removed the events up to {}; resume with after=0, and raise the --retain limits", pruned));
+    throw ApiError(
+        410, "cursor_expired",
+        sys::format("retention has removed the events up to {}; resume with after=0, and raise the --retain limits",
+                    pruned));
   }
   return events;
 }

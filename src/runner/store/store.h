@@ -1,8 +1,7 @@
 #pragma once
 
-#include <boost/json/object.hpp>
-
 #include <atomic>
+#include <boost/json/object.hpp>
 #include <condition_variable>
 #include <future>
 #include <thread>

@@ -33,8 +33,7 @@ void Cgroup::set_limits(const plan::Limits& limits) const {
   if (limits.pids != 0) sys::write_to(path_ + "/pids.max", std::to_string(limits.pids + 1));  // Init counts too.
   constexpr int period = 100'000;
   if (limits.cpus != 0) {
-    sys::write_to(path_ + "/cpu.max",
-                  sys::format("{} {}", std::llround(limits.cpus * period), period));
+    sys::write_to(path_ + "/cpu.max", sys::format("{} {}", std::llround(limits.cpus * period), period));
   }
 }
 

@@ -55,8 +55,7 @@ std::optional<Diagnosis> diagnose(const sys::Error& error, const HostReader& rea
                      "load a profile for hutch (see share/hutch/apparmor in its install), or run `sudo sysctl -w "
                      "kernel.apparmor_restrict_unprivileged_userns=0`"};
   }
-  if (fault == sys::Fault::namespaces)
-    return diagnose_namespaces(error.code(), read);
+  if (fault == sys::Fault::namespaces) return diagnose_namespaces(error.code(), read);
   if (refused && fault == sys::Fault::mount_proc) {
     return Diagnosis{"parts of /proc are covered, as in a Docker container, so the kernel refuses a fresh one",
                      "start the container with `--security-opt systempaths=unconfined`"};
@@ -76,7 +75,8 @@ std::optional<Diagnosis> diagnose(const sys::Error& error, const HostReader& rea
 
 sys::Error with_diagnosis(const sys::Error& error) {
   const auto found = diagnose(error);
-  return found ? sys::Error(sys::format("{}: {}; {}", error.what(), found->cause, found->remedy), error.code(), error.fault())
+  return found ? sys::Error(sys::format("{}: {}; {}", error.what(), found->cause, found->remedy), error.code(),
+                            error.fault())
                : error;
 }
 

@@ -35,9 +35,8 @@ GatewayHost::GatewayHost(sys::EventLoop& loop, const plan::NetworkPlan& network)
       sys::serve_on(listeners_.emplace_back(sys::open_socket(AF_INET, SOCK_STREAM)).get(), listener.address,
                     listener.port);
     } catch (const sys::Error& error) {
-      throw sys::Error(
-          sys::format("{}; choose another with --publish HOST_PORT:{}", error.what(), listener.target),
-          error.code());
+      throw sys::Error(sys::format("{}; choose another with --publish HOST_PORT:{}", error.what(), listener.target),
+                       error.code());
     }
   }
 }
@@ -95,7 +94,8 @@ bool GatewayHost::is_expected(const plan::Denial& denial) {
   for (size_t i = 0; i < network_.quiet.size(); ++i) {
     const auto& [rule, count] = network_.quiet[i];
     // A lookup names no port.
-    if (rule.denies(denial.host, denial.port == 0 ? rule.port : denial.port) && (count == 0 || ++quieted_[i] <= count)) return true;
+    if (rule.denies(denial.host, denial.port == 0 ? rule.port : denial.port) && (count == 0 || ++quieted_[i] <= count))
+      return true;
   }
   return false;
 }
@@ -103,7 +103,8 @@ bool GatewayHost::is_expected(const plan::Denial& denial) {
 void GatewayHost::record(plan::Denial denial) {
   denial.expected = is_expected(denial);
   const auto same = std::ranges::find_if(denied_, [&](const auto& known) {
-    return known.host == denial.host && known.port == denial.port && known.refusal.reason == denial.refusal.reason && known.expected == denial.expected;
+    return known.host == denial.host && known.port == denial.port && known.refusal.reason == denial.refusal.reason &&
+           known.expected == denial.expected;
   });
   if (same != denied_.end()) {
     ++same->count;

@@ -12,14 +12,15 @@ plan::Plan unattended(plan::Plan plan) {
   plan.limits = {};
   if (plan.engine) std::erase(plan.process.sockets, plan.engine->socket);
   plan.engine.reset();
-  
+
   return plan;
 }
 
 plan::Plan read_only_copy(plan::Plan plan) {
   using Kind = plan::MountStep::Kind;
   std::erase_if(plan.view.steps, [](const auto& step) {
-    return step.purpose == plan::Purpose::socket || step.purpose == plan::Purpose::device || (step.kind == Kind::bind && !sys::try_lstat(step.source));
+    return step.purpose == plan::Purpose::socket || step.purpose == plan::Purpose::device ||
+           (step.kind == Kind::bind && !sys::try_lstat(step.source));
   });
   for (auto& step : plan.view.steps) {
     step.read_only |= step.kind == Kind::bind;
@@ -43,20 +44,21 @@ ProbeSandbox::ProbeSandbox(plan::Plan plan) : plan_(unattended(std::move(plan)))
 
 ipc::Captured ProbeSandbox::run(const Strings& command, Milliseconds limit, std::string_view input) const {
   return ipc::capture(sandbox_.spawner, {.arguments = command, .contained = true},
-                           {.input = input, .deadline = limit, .max_bytes = size_t{256} << 20});
+                      {.input = input, .deadline = limit, .max_bytes = size_t{256} << 20});
 }
 
 git::ConfinedRunner read_only_runner(const plan::Plan& plan) {
-  return [&plan, sandbox = std::shared_ptr<ProbeSandbox>()](const Strings& command) mutable -> std::optional<std::string> {
-    try {
-      if (!sandbox) sandbox = std::make_shared<ProbeSandbox>(read_only_copy(plan));
-      ipc::Captured answer = sandbox->run(command, std::chrono::seconds(10));
-      if (answer.succeeded()) return std::move(answer.output);
-    } catch (const sys::Error&) {
-      sandbox.reset();
-    }
-    return std::nullopt;
-  };
+  return
+      [&plan, sandbox = std::shared_ptr<ProbeSandbox>()](const Strings& command) mutable -> std::optional<std::string> {
+        try {
+          if (!sandbox) sandbox = std::make_shared<ProbeSandbox>(read_only_copy(plan));
+          ipc::Captured answer = sandbox->run(command, std::chrono::seconds(10));
+          if (answer.succeeded()) return std::move(answer.output);
+        } catch (const sys::Error&) {
+          sandbox.reset();
+        }
+        return std::nullopt;
+      };
 }
 
 }  // namespace hutch::supervisor

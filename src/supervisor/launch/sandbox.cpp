@@ -8,7 +8,6 @@
 #include "supervisor/launch/teardown.h"
 #include "sys/error.h"
 #include "sys/files.h"
-
 #include "sys/mounts.h"
 #include "sys/path.h"
 
@@ -48,7 +47,7 @@ Sandbox::Sandbox(const plan::Plan& plan) : plan_(plan) {
       channel.close();
       return sandbox::become_sandbox(plan, inheritance);
     };
-    
+
     init_ = sys::fork_child(become_init, sandbox::clone_flags(plan, inheritance));
   } catch (const sys::Error& error) {
     throw with_diagnosis(error);
@@ -59,8 +58,7 @@ Sandbox::Sandbox(const plan::Plan& plan) : plan_(plan) {
 ipc::Received Sandbox::expect_from_init() const {
   auto news = channel.receive();
   if (!news) throw sys::Error("the sandbox's first process died during set-up; `hutch doctor` may say why");
-  if (const auto* failure = news->as<ipc::Failure>())
-    throw with_diagnosis(failure->error());
+  if (const auto* failure = news->as<ipc::Failure>()) throw with_diagnosis(failure->error());
   return std::move(*news);
 }
 

@@ -54,7 +54,8 @@ int answer(const plan::Secret& secret, const ipc::Channel& asker) {
 void answer_apart(const plan::Secret& secret, const ipc::Channel& asker, std::list<sys::Child>& running) try {
   constexpr size_t most_commands = 64;
   running.remove_if([](sys::Child& child) { return child.wait_for(Milliseconds(0)).has_value(); });
-  if (running.size() == most_commands) throw sys::Error(sys::format("over {} secret commands are running; make it quicker", most_commands));
+  if (running.size() == most_commands)
+    throw sys::Error(sys::format("over {} secret commands are running; make it quicker", most_commands));
   running.push_back(sys::fork_child([&] {
     sys::close_others({asker.fd()});
     return answer(secret, asker);

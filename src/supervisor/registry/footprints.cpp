@@ -21,21 +21,24 @@ void collect_names(const sys::Path& root, const std::string& prefix, Strings& fo
 }  // namespace
 
 Strings record_footprints(const plan::Plan& plan) try {
-  for (const auto& path : plan.writable) sys::make_directories(plan::writable_records(plan.state_directory) / plan::encode_as_path(path));
+  for (const auto& path : plan.writable)
+    sys::make_directories(plan::writable_records(plan.state_directory) / plan::encode_as_path(path));
   if (plan.deep_matches.empty()) return {};
   const sys::Path directory = plan::project_state_directory(plan.state_directory, plan.project);
   sys::make_directories(directory);
-  
+
   const sys::Fd list = sys::open_file(directory / "deep-matches", O_WRONLY | O_CREAT | O_APPEND, 0600);
   std::string text;
-  for (const auto& path : plan.deep_matches) text += '\0' + path.text();  // In front, in case the last write was cut short.
+  for (const auto& path : plan.deep_matches)
+    text += '\0' + path.text();  // In front, in case the last write was cut short.
   sys::write_all(list.get(), text);
   return {};
 } catch (const sys::Error& error) {
   // An account with no home keeps nothing between runs, and has been able to run so far.
   const bool has_no_home = error.code() == EACCES || error.code() == EROFS || error.code() == ENOTDIR;
   if (has_no_home && plan.deep_matches.empty()) return {};
-  return {sys::format("{}, so later runs won't know what this one could change; make room there, or set XDG_STATE_HOME", error.what())};
+  return {sys::format("{}, so later runs won't know what this one could change; make room there, or set XDG_STATE_HOME",
+                      error.what())};
 }
 
 Strings encoded_names_in(const sys::Path& directory) {

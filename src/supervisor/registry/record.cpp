@@ -21,17 +21,17 @@ std::string serialize(const Record& record) {
         {{"pid", process.pid}, {"start_time", process.start_time}, {"pid_namespace", process.pid_namespace}});
   }
   return plan::json_line({{"version", record_version},
-                              {"name", record.name},
-                              {"pid", record.pid},
-                              {"project", json_text(record.project)},
-                              {"profiles", json_texts(record.profiles)},
-                              {"command", json_texts(record.command)},
-                              {"started", record.started},
-                              {"pid_space", record.pid_space},
-                              {"processes", processes},
-                              {"cgroup", json_text(record.cgroup)},
-                              {"guards", json_texts(record.guards)},
-                              {"guarded_paths", json_texts(record.guarded_paths)}});
+                          {"name", record.name},
+                          {"pid", record.pid},
+                          {"project", json_text(record.project)},
+                          {"profiles", json_texts(record.profiles)},
+                          {"command", json_texts(record.command)},
+                          {"started", record.started},
+                          {"pid_space", record.pid_space},
+                          {"processes", processes},
+                          {"cgroup", json_text(record.cgroup)},
+                          {"guards", json_texts(record.guards)},
+                          {"guarded_paths", json_texts(record.guarded_paths)}});
 }
 
 std::optional<Record> parse_record(std::string_view text) try {
@@ -60,7 +60,8 @@ std::optional<Record> parse_record(std::string_view text) try {
 }
 
 std::string current_pid_space() {
-  return sys::format("{} {}", sys::trim(sys::try_read_file("/proc/sys/kernel/random/boot_id").value_or("")), sys::read_link("/proc/self/ns/pid").value_or(""));
+  return sys::format("{} {}", sys::trim(sys::try_read_file("/proc/sys/kernel/random/boot_id").value_or("")),
+                     sys::read_link("/proc/self/ns/pid").value_or(""));
 }
 
 }  // namespace hutch::supervisor

@@ -1,9 +1,9 @@
 #include "supervisor/registry/recovery.h"
 
+#include "protect/guard.h"
 #include "supervisor/launch/cgroup.h"
 #include "sys/error.h"
 #include "sys/files.h"
-#include "protect/guard.h"
 #include "sys/process.h"
 #include "sys/process_table.h"
 
@@ -30,8 +30,7 @@ Strings clean_up_after(const Record& record) {
   const std::string run = "the crashed run " + record.name;
   if (record.pid_space == current_pid_space()) {
     for (const auto& process : record.processes) {
-      if (!end_process(process))
-        warnings.push_back(sys::format("process {} of {} is still there", process.pid, run));
+      if (!end_process(process)) warnings.push_back(sys::format("process {} of {} is still there", process.pid, run));
     }
     if (!record.cgroup.empty()) remove_cgroup(record.cgroup);
   }
@@ -39,7 +38,8 @@ Strings clean_up_after(const Record& record) {
     try {
       for (const auto& path : protect::find_guarded(pattern, sys::Path(record.project))) {
         if (!sys::contains(record.guarded_paths, path)) {
-          warnings.push_back(sys::format("the protected path {} appeared during or after {}; it was left in place, so review it", path, run));
+          warnings.push_back(sys::format(
+              "the protected path {} appeared during or after {}; it was left in place, so review it", path, run));
         }
       }
     } catch (const sys::Error& error) {

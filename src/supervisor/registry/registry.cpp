@@ -113,12 +113,14 @@ Registration::Registration(const Registry& registry, std::string name, Strings& 
   for (int tries = 1;; ++tries) {
     file_ = sys::open_file(name_ + ".json", O_RDWR | O_CREAT | O_NOFOLLOW, 0600, registry.directory_.get());
     if (try_lock(file_.get())) break;
-    if (tries == 20) throw sys::Error(sys::format("a sandbox named {} is running; stop it, or choose another --name", name_));
+    if (tries == 20)
+      throw sys::Error(sys::format("a sandbox named {} is running; stop it, or choose another --name", name_));
     std::this_thread::sleep_for(Milliseconds(5));
   }
   if (sys::stat_of(file_.get()).st_size == 0) return;
   if (!Registry::recover(name_, file_.get(), warnings)) {
-    throw sys::Error(sys::format("cannot read the old record {}/{}.json; remove it, or choose another --name", registry.path_, name_));
+    throw sys::Error(sys::format("cannot read the old record {}/{}.json; remove it, or choose another --name",
+                                 registry.path_, name_));
   }
   sys::must("reset the record", ::ftruncate, file_.get(), 0);
   sys::must("reset the record", ::lseek, file_.get(), 0, SEEK_SET);
