@@ -6,12 +6,18 @@ hutch - run a command in a rootless sandbox
 
 # SYNOPSIS
 
+*hutch* [OPTIONS] AGENT [ARGS...]
+
 *hutch run* [OPTIONS] [--] [COMMAND...]
 
 # DESCRIPTION
 
 The command gets the project, the system directories read-only, the hosts that
 were allowed, and nothing else. When it ends, so does everything that it started.
+
+AGENT is *claude*, *codex*, *gemini*, *opencode*, *qwen*, or a profile of yours
+with a *command*. It runs with that profile and *--repo*, and takes the options
+of *run* before its name.
 
 # COMMANDS
 

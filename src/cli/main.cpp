@@ -45,9 +45,7 @@ int run_short_form(const std::vector<Command>& commands, std::span<char*> words)
     throw sys::Error(sys::format("the profile {0} has no command; to run one with it: hutch run -p {0} -- COMMAND",
                                  sys::shell_word(name)));
   }
-  for (const auto& built_in : config::built_in_profiles()) {
-    if (!config::parse_profile({.text = std::string(built_in.text)}).command.empty()) names.emplace_back(built_in.name);
-  }
+  std::ranges::copy(config::built_in_agents(), std::back_inserter(names));
   throw sys::Error(sys::format("unknown command '{}'; did you mean {}? To sandbox a program: hutch run -- {}", name,
                                sys::nearest(name, names), sys::shell_word(name)));
 }

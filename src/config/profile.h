@@ -69,6 +69,9 @@ struct BuiltInProfile {
 
 std::span<const BuiltInProfile> built_in_profiles();
 
+// The names of those that have a command.
+Strings built_in_agents();
+
 // The names of the built-in profiles and the caller's, sorted.
 Strings profile_names(const Caller& caller);
 

@@ -8,6 +8,14 @@
 
 namespace hutch::config {
 
+Strings built_in_agents() {
+  Strings names;
+  for (const auto& built_in : built_in_profiles()) {
+    if (!parse_profile({.text = std::string(built_in.text)}).command.empty()) names.emplace_back(built_in.name);
+  }
+  return names;
+}
+
 Strings profile_names(const Caller& caller) {
   Strings names;
   for (const auto& profile : built_in_profiles()) names.emplace_back(profile.name);

@@ -1,5 +1,7 @@
 #include "completions.h"
 
+#include "config/profile.h"
+
 namespace hutch::manuals {
 namespace {
 
@@ -36,6 +38,7 @@ std::string bash_completion(const std::vector<cli::Command>& commands) {
       cases += sys::format("; [[ $2 == -* ]] || ((COMP_CWORD > 2)) || words=$({})", names_for(command));
     cases += " ;;\n";
   }
+  all += sys::join(config::built_in_agents(), " ");
   // Not compgen -W, which would expand a name that holds $(...).
   return sys::format(
       "_hutch() {{\n  local words word\n  case ${{COMP_WORDS[1]}} in\n{}  esac\n  if ((COMP_CWORD == 1)); then\n    "
@@ -65,6 +68,7 @@ std::string zsh_completion(const std::vector<cli::Command>& commands) {
     if (!names_for(command).empty()) cases += " " + single_quoted("1:name:" + listing(names_for(command)));
     cases += command.ends_in_command ? " '*::command:_normal' ;;\n" : " '*:file:_files' ;;\n";
   }
+  for (const auto& agent : config::built_in_agents()) all += sys::format("\n    '{}:run this agent'", agent);
   return sys::format(
       "#compdef hutch\nif ((CURRENT == 2)); then\n  local -a all=({})\n  _describe command all\n  return\nfi\nshift "
       "words\n((CURRENT--))\ncase $words[1] in\n{}esac\n",
@@ -87,6 +91,8 @@ std::string fish_completion(const std::vector<cli::Command>& commands) {
       text += "\n";
     }
   }
+  for (const auto& agent : config::built_in_agents())
+    text += sys::format("complete -c hutch -n __fish_use_subcommand -f -a {} -d 'run this agent'\n", agent);
   return text;
 }
 

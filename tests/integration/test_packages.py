@@ -49,6 +49,7 @@ def test_the_manual_and_the_docs_have_every_option(host):
     "line, expected",
     [
         ("hutch do", "doctor"),
+        ("hutch cla", "claude"),
         ("hutch run --host-n", "--host-network"),
         ("hutch run -p gov", "governed"),
         ("hutch stop li", "live-one"),
