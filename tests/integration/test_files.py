@@ -156,7 +156,7 @@ def test_a_program_serves_and_dials_its_own_socket_and_renames_across_directorie
 def test_a_device_is_absent_until_granted(host):
     if not os.path.exists("/dev/kmsg"):
         pytest.skip("there is no /dev/kmsg to grant")
-    assert not host.can("test -c /dev/kmsg")
+    assert not host.can("stat /dev/kmsg")
     assert host.can("test -c /dev/kmsg", "--device", "/dev/kmsg")
 
 

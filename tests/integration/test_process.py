@@ -139,10 +139,11 @@ def test_a_user_of_a_directory_service_has_a_name(host):
 def test_memory_limit(host):
     allocate = "/usr/bin/python3 -c 'bytearray(b\"x\") * (200 << 20)'"
     assert host.can(allocate, "--memory", "1G")
-    assert not host.can(allocate, "--memory", "64M")
-    report, _ = host.report("exec " + allocate, "--memory", "64M", check=None)
+    report, result = host.report("exec " + allocate, "--memory", "64M", check=None)
     if host.plan("--memory", "64M")["limits"]["cgroup"]:
         assert report["limit"] == "memory"
+    else:
+        assert result.returncode == 1 and "MemoryError" in result.stderr
     else:
         assert "memory-total" in [gap["id"] for gap in report["unenforced"]]
 
@@ -167,4 +168,4 @@ def test_processor_limit(host):
 
 def test_tmp_size_limit(host):
     assert host.can("head -c 3M /dev/zero > /tmp/big")
-    assert not host.can("head -c 3M /dev/zero > /tmp/big", "--tmp-size", "1M")
+    assert not host.can("head -c 3M /dev/zero > /tmp/big", "--tmp-size", "1M", denial="No space left")

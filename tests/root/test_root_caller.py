@@ -18,7 +18,7 @@ def test_root_cannot_change_kernel_settings(host):
     # The host name belongs to the sandbox's own namespace, so even a failure here would be harmless.
     assert host.can("cat /proc/sys/kernel/hostname")
     assert not host.can("echo x > /proc/sys/kernel/hostname")
-    assert not host.can("test -w /proc/sys/kernel/core_pattern")
+    assert host.out("test -w /proc/sys/kernel/core_pattern || echo closed") == "closed"
     assert host.can("echo 500 > /proc/self/oom_score_adj && touch file && echo > /dev/null")
 
 
