@@ -93,14 +93,15 @@ int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
   for (const char* name : {"ns/pid", "ns/mnt", "mounts"})
     handles.push_back(sys::open_file(name, O_RDONLY, 0, self.get()));
   handles.push_back(sys::open_file("/", O_PATH));
-  self.reset();  // It leads to the host's /proc.
+  self.reset();                                                         // It leads to the host's /proc.
+  inherited.supervisor.send(ipc::Proceed{}, sys::numbers_of(handles));  // Its part goes on beside the rest of ours.
+  handles.clear();
 
   drop_privileges();  // After the view: mounting needs the capabilities.
   sys::must("hide init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);  // After the drop, which could reset it.
   restrict_sockets(plan.process);          // Needs no_new_privs from the drop. Landlock forbids mounts from here on.
   restrict_syscalls(plan.process.filter);  // Last, since it refuses calls that the steps above make.
-  inherited.supervisor.send(ipc::Ready{}, sys::numbers_of(handles));
-  handles.clear();
+  inherited.supervisor.send(ipc::Ready{});
   inherited.supervisor.send(serve(plan, inherited.supervisor, inherited.spawner, engine));
   return 0;
 }

@@ -90,11 +90,13 @@ class Run {
     sandbox_.provide_network([this](int) { registration_->write(make_record()); });
     // Now, since later the command could have used up the caller's processes.
     if (std::ranges::any_of(plan_.view.steps, plan::can_be_dropped)) mounts_.emplace(plan_.view);
-    sandbox_.await_ready();
+    sandbox_.await_view();
     if (mounts_) mounts_->begin(sandbox_.mount_namespace.get(), sandbox_.mount_table.get());
     kept_.copy_in(sandbox_.root.get());
     lost_work_.emplace(plan_, sandbox_.root.get());
     if (draft_) draft_->await_clock();
+    // Whoever is told of a background sandbox must find it confined. In the foreground, see `go_ahead`.
+    if (request_.mode != Mode::foreground) sandbox_.await_ready();
     say_warnings();
     notices_.insert(notices_.begin(), plan_.warnings.begin(), plan_.warnings.end());
     for (const auto& notice : notices_) advise(notice);
@@ -131,7 +133,8 @@ class Run {
       foreground_.on_start = [this] { std::exchange(request_.parent, {}).send(ipc::Attached{report_.name}); };
       foreground_.start(sandbox_.spawner, main, std::array{STDIN_FILENO, log_->inlet(), log_->inlet()});
     } else {
-      foreground_.start(sandbox_.spawner, main);
+      foreground_.start(sandbox_.spawner, main);  // It waits in the channel: init reads that only once it is confined.
+      sandbox_.await_ready();
     }
 
     gateway_.on_denial = [this](const plan::Denial& denial) { control_.tell_owner(denial); };
@@ -176,13 +179,7 @@ class Run {
     sandbox_.kill();
     if (mounts_) mounts_->stop();  // Not before init: its mounts must hold for as long as anything runs.
     report_.teardown = sandbox_.tear_down();
-    for (const auto& path : mounts_ ? mounts_->finish() : Strings{}) {
-      report_.protected_changed.push_back(path);
-      report_.warnings.push_back(
-          sys::format("the hidden path {} was replaced during the run, so the command could read it for an instant; "
-                      "--draft prevents that",
-                      path));
-    }
+
     report_.timed_out |= sandbox_.ended && sandbox_.ended->timed_out;
     if (log_) log_->drain();
     if (foreground_.was_started()) take_status(foreground_.finish());
@@ -210,12 +207,26 @@ class Run {
     never_started_ = true;
   }
 
+  // The watch holds the view last, so the kernel takes the mounts down while it exits.
+  void finish_mount_watch() {
+    for (const auto& path : mounts_ ? mounts_->finish() : Strings{}) {
+      report_.protected_changed.push_back(path);
+      report_.warnings.push_back(
+          sys::format("the hidden path {} was replaced during the run, so the command could read it for an instant; "
+                      "--draft prevents that",
+                      path));
+    }
+  }
+
   void conclude() {
     guard_.review(report_);
     registration_->leaves_record = false;
     std::ranges::move(kept_.copy_out(), std::back_inserter(report_.warnings));
+    const std::string lost = lost_work_->review(report_);
+    lost_work_.reset();
+    finish_mount_watch();
     say_warnings();
-    if (const std::string lost = lost_work_->review(report_); !lost.empty()) advise(lost);
+    if (!lost.empty()) advise(lost);
     for (const auto& line : summarize(report_, request_.quiet)) say(line);
     for (const auto& line : draft_ ? draft_->finish() : Strings{}) advise(line);
     draft_.reset();

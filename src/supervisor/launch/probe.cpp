@@ -39,6 +39,7 @@ plan::Plan read_only_copy(plan::Plan plan) {
 
 ProbeSandbox::ProbeSandbox(plan::Plan plan) : plan_(unattended(std::move(plan))), sandbox_(plan_) {
   sandbox_.provide_network();
+  sandbox_.await_view();
   sandbox_.await_ready();
 }
 

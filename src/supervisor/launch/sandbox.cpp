@@ -83,7 +83,7 @@ void Sandbox::provide_network(const std::function<void(int)>& before_proceeding)
   channel.send(ipc::Proceed{}, network.handle ? std::vector{network.handle.get()} : std::vector<int>{});
 }
 
-void Sandbox::await_ready() {
+void Sandbox::await_view() {
   auto handles = expect_from_init().descriptors;
   pid_namespace = std::move(handles.at(0));
   mount_namespace = std::move(handles.at(1));

@@ -14,7 +14,9 @@ class Sandbox {
   // Our part of the set-up. `before_proceeding` gets the network namespace, or -1, while init still waits.
   void provide_network(const std::function<void(int)>& before_proceeding = {});
   // Waits for init's part. Both throw with cause and remedy.
-  void await_ready();
+  void await_view();
+  // Then until init is confined, and takes commands.
+  void await_ready() const { static_cast<void>(expect_from_init()); }
 
   // Reads one message from init. Returns false once init has ended.
   bool hear_init();
