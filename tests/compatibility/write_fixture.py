@@ -1,6 +1,6 @@
 """Writes what one release stores and prints, for test_compatibility.py to open with every later one.
 
-usage: scripts/isolated env HUTCH_PREFIX=THAT_INSTALL PYTHONPATH=tests python3 THIS_FILE > tests/compatibility/RELEASE.tar.gz
+usage: scripts/isolated env HUTCH_PREFIX=THAT_INSTALL PYTHONPATH=tests python3 THIS_FILE > RELEASE.tar.gz
 """
 
 import json

@@ -53,7 +53,8 @@ def test_work_that_vanishes_is_named_with_a_flag_that_keeps_it(repo, script, los
 
 
 def test_caches_and_temporary_files_vanish_quietly(host):
-    script = "mkdir -p ~/.cache/a ~/.npm ~/empty; for f in ~/.cache/a/f ~/.npm/f ~/.bash_history /tmp/f; do echo x > $f; done"
+    script = "mkdir -p ~/.cache/a ~/.npm ~/empty; "
+    script += "for f in ~/.cache/a/f ~/.npm/f ~/.bash_history /tmp/f; do echo x > $f; done"
     assert host.run(script).stderr == ""
 
 

@@ -144,7 +144,6 @@ def test_memory_limit(host):
         assert report["limit"] == "memory"
     else:
         assert result.returncode == 1 and "MemoryError" in result.stderr
-    else:
         assert "memory-total" in [gap["id"] for gap in report["unenforced"]]
 
 
