@@ -3,10 +3,14 @@
 # looks into the files that a unit includes only if the unit's name starts with UnifiedSource.
 set(lint_units "")
 foreach(group IN ITEMS "sys;rules;git;plan;ipc;config;settings;planner;client"
-                       "sandbox;history;images;protect;supervisor;inspect;cli;bwrap" "http;gateway" "runner")
-  list(GET group 0 name)
+                       "sandbox;history;images;protect;supervisor;inspect;cli;bwrap" "http;gateway" "runner"
+                       "../tests/unit")
+  string(REGEX MATCH "[a-z]+" name "${group}")
   list(TRANSFORM group REPLACE ".+" "src/\\0/*.cpp")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${group})
+  if(name STREQUAL tests)
+    list(APPEND sources "${PROJECT_SOURCE_DIR}/tests/fuzz/targets.cpp")
+  endif()
   list(FILTER sources EXCLUDE REGEX "/src/[a-z]+/main\\.cpp$")
   list(TRANSFORM sources REPLACE ".+" "#include \"\\0\"\n")
   string(JOIN "" text ${sources})

@@ -12,7 +12,7 @@ build_packages=(
 
 test_packages=(
   python3-pytest python3-pytest-timeout python3-jsonschema python3-yaml python3-venv
-  bubblewrap git tmux less curl openssl openssh-client openssh-server postgresql-client postgresql iproute2
+  bubblewrap git git-lfs tmux less curl openssl openssh-client openssh-server postgresql-client postgresql iproute2
   strace gdb make ripgrep socat e2fsprogs chromium golang-go cargo nats-server zsh fish man-db dpkg-dev file
   podman crun uidmap netavark aardvark-dns iptables catatonit busybox-static docker-compose
   ruby rbenv pipx python3-pip default-jdk-headless

@@ -123,9 +123,10 @@ int apply_command(const Arguments& arguments) {
                                  sys::shell_word(from.name)));
   }
   print_line(sys::format("applied {} to {}", sys::counted(applied.files, "file"), from.project));
-  if (!applied.replaced.empty())
+  if (!applied.replaced.empty()) {
     print_line(sys::format("what they replaced is in {} until: hutch discard {}", applied.replaced,
                            sys::shell_word(from.name)));
+  }
   return 0;
 }
 

@@ -24,9 +24,10 @@ struct ProjectState {
 
 void forget(const config::Setting& setting, const config::Caller& caller, const std::vector<supervisor::Record>& live) {
   const sys::Path path = sys::HostFiles().resolve(sys::join_path(caller.directory, setting.value)).path;
-  if (std::ranges::count(supervisor::writable_before(caller.state_directory), path) == 0)
+  if (std::ranges::count(supervisor::writable_before(caller.state_directory), path) == 0) {
     throw sys::Error(
         sys::format("no run is on record as able to write {}; name the directory as hutch's message did", path));
+  }
   if (std::ranges::count(live, path.text(), &supervisor::Record::project) > 0)
     throw sys::Error(sys::format("a sandbox can still write {}; stop it first", path));
   supervisor::forget_writable(caller.state_directory, path);

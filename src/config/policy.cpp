@@ -18,9 +18,10 @@ constexpr auto view_names = std::to_array<std::string_view>({"system", "host"});
 template <class Enum>
 Enum parse_choice(const Setting& setting, std::span<const std::string_view> names) {
   const auto found = std::ranges::find(names, setting.value);
-  if (found == names.end())
+  if (found == names.end()) {
     refuse_value(setting,
                  sys::format("{} or {}", sys::join(Strings(names.begin(), names.end() - 1), ", "), names.back()));
+  }
   return static_cast<Enum>(found - names.begin());
 }
 
@@ -40,9 +41,10 @@ PathSpec output_in(Setting setting, const Caller& caller) {
 
 Asked<rules::HostRule> host_rule_in(const Setting& setting) {
   auto rule = rules::HostRule::parse(sys::trim(setting.value));
-  if (!rule)
+  if (!rule) {
     refuse_value(setting,
                  "HOST[:PORT], where HOST is an ASCII name, *.suffix, * or an address, with no scheme or path");
+  }
   rule->origin = setting.origin.text;
   return {*rule, setting.origin};
 }

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "sys/glob.h"
 
@@ -11,18 +12,24 @@ namespace {
 
 class ConfigParser {
  public:
-  explicit ConfigParser(std::string_view text) : rest_(sys::without_byte_order_mark(text)) {}
+  explicit ConfigParser(std::string_view text) : size_(text.size()), rest_(sys::without_byte_order_mark(text)) {}
 
   std::vector<Config::Item> parse() {
     std::vector<Config::Item> items;
     std::string section;
+    Config::Item item;
     while (skip(" \t\r\n"), !rest_.empty()) {
       if (rest_[0] == '[') {
+        item.header = offset();
         section = read_section();
+        item.header_end = offset();
       } else if (std::isalpha(static_cast<unsigned char>(rest_[0])) != 0) {
-        std::string key = sys::format("{}.{}", section, sys::lowercase(take_until("= \t\r\n#;")));
+        item.begin = offset();
+        item.key = sys::format("{}.{}", section, sys::lowercase(take_until("= \t\r\n#;")));
         skip(" \t");
-        items.push_back({.key = std::move(key), .value = rest_.starts_with('=') ? read_value() : "true"});
+        item.value = rest_.starts_with('=') ? read_value() : "true";
+        item.end = offset();
+        items.push_back(item);
       } else {
         take_until("\n");
       }
@@ -31,6 +38,8 @@ class ConfigParser {
   }
 
  private:
+  [[nodiscard]] size_t offset() const { return size_ - rest_.size(); }
+
   char next() {
     if (rest_.starts_with("\r\n")) rest_.remove_prefix(1);
     const char c = rest_.empty() ? '\n' : rest_[0];
@@ -81,20 +90,39 @@ class ConfigParser {
     return value.substr(0, significant);
   }
 
+  size_t size_;
   std::string_view rest_;
 };
+
+std::string in_quotes(std::string_view text) {
+  std::string result = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\' || c == '\n') result += '\\';
+    result += c == '\n' ? 'n' : c;
+  }
+  return result + '"';
+}
 
 }  // namespace
 
 std::vector<Config::Item> parse_config(std::string_view text) { return ConfigParser(text).parse(); }
 
-std::string config_text(std::string_view section, std::string_view name, std::string_view value) {
-  std::string quoted;
-  for (const char c : value) {
-    if (c == '"' || c == '\\' || c == '\n') quoted += '\\';
-    quoted += c == '\n' ? 'n' : c;
+KeyParts::KeyParts(std::string_view key) : section(key.substr(0, key.find('.'))), name(key.substr(key.rfind('.') + 1)) {
+  if (key.find('.') != key.rfind('.')) subsection = key.substr(section.size() + 1, key.rfind('.') - section.size() - 1);
+}
+
+std::string config_text(const std::vector<Config::Item>& items) {
+  std::string text;
+  std::string open;
+  for (const auto& item : items) {
+    const KeyParts key(item.key);
+    const std::string header =
+        sys::format("[{}{}]\n", key.section, key.subsection ? " " + in_quotes(*key.subsection) : "");
+    if (std::exchange(open, header) != header) text += header;
+    const bool is_bare = item.value.find_first_of(" \t\r\n\"\\#;") == std::string::npos;
+    text += sys::format("\t{} = {}\n", key.name, is_bare ? item.value : in_quotes(item.value));
   }
-  return sys::format("[{}]\n\t{} = \"{}\"\n", section, name, quoted);
+  return text;
 }
 
 void Config::read_user_files() {
@@ -106,18 +134,22 @@ void Config::read_repository_files() {
   read(git_directory_ / "config.worktree");
 }
 
-void Config::read(const std::string& file, int depth) {
+void Config::read(const std::string& file, int depth, const Strings& conditions) {
   constexpr int max_depth = 10;  // As in git.
   constexpr size_t max_includes = 200;
   for (auto& item : parse_config(files_.read(file, 16 * sys::mebibyte).value_or(""))) {
     item.file = file;
+    item.conditions = conditions;
     const bool is_include =
         item.key == "include.path" || (item.key.starts_with("includeif.") && item.key.ends_with(".path"));
     if (!is_include) {
       items.push_back(std::move(item));
     } else if (included.size() < max_includes) {
       const std::string path = included.emplace_back(path_of(item, sys::parent_path(file)));
-      if (depth < max_depth && applies(item)) read(path, depth + 1);
+      const std::string condition = KeyParts(item.key).subsection.value_or("");
+      const bool is_for_git = condition.starts_with("onbranch:") || condition.starts_with("hasconfig:");
+      if (is_for_git) item.conditions.push_back(condition);
+      if (depth < max_depth && (is_for_git || applies(item))) read(path, depth + 1, item.conditions);
     }
   }
 }
@@ -139,7 +171,7 @@ bool Config::applies(const Item& include) const {
 
 const Config::Item* Config::find(std::string_view key) const {
   for (auto item = items.rbegin(); item != items.rend(); ++item) {
-    if (item->key == key) return &*item;
+    if (item->key == key && item->conditions.empty()) return &*item;
   }
   return nullptr;
 }

@@ -17,6 +17,11 @@ class Config {
     std::string key;  // "section.name" or "section.Subsection.name".
     std::string value;
     std::string file;
+    Strings conditions;  // Of the includes that led to it, where only git can judge them, as "onbranch:main".
+    size_t header = 0;   // Offsets in the file's text: of its section's header, and of the item itself.
+    size_t header_end = 0;
+    size_t begin = 0;
+    size_t end = 0;
   };
 
   // `git_directory` decides includeIf "gitdir:" conditions, and may be empty.
@@ -27,7 +32,7 @@ class Config {
   void read_user_files();
   void read_repository_files();
 
-  // The last item for a key, which is the one that git uses.
+  // The last item for a key that has no conditions, which is the one that git uses.
   [[nodiscard]] const Item* find(std::string_view key) const;
   // A path value as git expands it.
   [[nodiscard]] std::string path_of(const Item& item, std::string_view relative_to) const;
@@ -36,7 +41,7 @@ class Config {
   Strings included;  // Every file named by an include, whether or not its condition holds today.
 
  private:
-  void read(const std::string& file, int depth = 0);
+  void read(const std::string& file, int depth = 0, const Strings& conditions = {});
   [[nodiscard]] bool applies(const Item& include) const;
 
   const sys::FileTree& files_;
@@ -47,7 +52,16 @@ class Config {
 // Takes any bytes. What git would refuse is skipped.
 std::vector<Config::Item> parse_config(std::string_view text);
 
-// An item as a section of its own, which reads back the same.
-std::string config_text(std::string_view section, std::string_view name, std::string_view value);
+// "remote.origin.url" in its parts. Most keys have no subsection.
+struct KeyParts {
+  explicit KeyParts(std::string_view key);
+
+  std::string section;
+  std::optional<std::string> subsection;
+  std::string name;
+};
+
+// Items as text that reads back the same. No key may hold a line break.
+std::string config_text(const std::vector<Config::Item>& items);
 
 }  // namespace hutch::git

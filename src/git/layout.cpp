@@ -69,6 +69,7 @@ void ProgramFiles::add_repository(const Path& directory, Path work_tree) {
   }
   add_configured_programs(config, directory, work_tree);
   add_submodules(config, directory, work_tree);
+  worktree_lists.push_back(real / "worktrees");
   for (const auto& entry : files_.list(directory / "worktrees")) add_worktree(directory / "worktrees" / entry.name);
 }
 
@@ -87,7 +88,12 @@ void ProgramFiles::count_visit(const Path& directory) {
 void ProgramFiles::add_worktree(const Path& directory) {
   count_visit(directory);
   for (const char* name : {"commondir", "gitdir", "config.worktree"}) paths.push_back(directory / name);
-  if (const auto dot_git = read_pointer(files_, directory / "gitdir")) add_pointer(*dot_git);
+  if (const auto dot_git = read_pointer(files_, directory / "gitdir")) {
+    add_pointer(*dot_git);
+    const auto back = follow_pointer(files_, Path(*dot_git).parent());
+    if (back && back->directory == files_.resolve(directory).path)
+      worktrees.emplace_back(back->directory, Path(*dot_git));
+  }
   find_module_directories(directory / "modules");
 }
 

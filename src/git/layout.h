@@ -33,8 +33,10 @@ class ProgramFiles {
   // Adds a `.git` that is a file.
   void add_pointer(const std::string& dot_git);
 
-  Strings paths;           // As git would open them, links and all. They need not exist.
-  Strings fresh_patterns;  // Those of submodules and worktrees that are made later.
+  Strings paths;  // As git would open them, links and all. They need not exist.
+  sys::Paths worktree_lists;
+  std::vector<std::pair<sys::Path, sys::Path>> worktrees;  // Each one's folder in the repository, and its `.git` file.
+  Strings fresh_patterns;                                  // Those of submodules and worktrees that are made later.
 
  private:
   void count_visit(const sys::Path& directory);

@@ -18,6 +18,10 @@ class Review {
   Review(Repository repository, sys::Path work_tree, ConfinedRunner run);
 
   [[nodiscard]] bool has_changed() const;
+  // True if HEAD is at another commit.
+  [[nodiscard]] bool has_moved() const {
+    return !repository_.directory.empty() && position().branch_tip != start_.branch_tip;
+  }
   // Paths are absolute, here and below.
   Strings tracked_within(const Strings& paths);
   Strings new_gitlinks();

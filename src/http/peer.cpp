@@ -84,9 +84,10 @@ bool Peer::parse_buffered(Parser<is_request>& parser) {
   if (!error) return true;
   const bool too_long =
       error == beast::error::header_limit || (error == beast::error::need_more && input_.size() > parser.header_bytes);
-  if (too_long)
+  if (too_long) {
     throw BadMessage(is_request ? 431 : 502,
                      sys::format("the header is over the limit of {} bytes", parser.header_bytes));
+  }
   if (error == beast::error::body_limit)
     throw BadMessage(413, sys::format("the body is over the limit of {} bytes", parser.body_bytes));
   if (error != beast::error::need_more)

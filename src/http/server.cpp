@@ -191,9 +191,10 @@ struct Server::State : std::enable_shared_from_this<State> {
     // Even a refusal takes a descriptor for a moment.
     if (connections.size() >= 2 * options.max_connections) return;
     std::optional<Reply> refusal = options.check_peer ? options.check_peer(socket.native_handle()) : std::nullopt;
-    if (served >= options.max_connections)
+    if (served >= options.max_connections) {
       refusal =
           options.refusal(429, sys::format("the limit is {} connections at once; close some", options.max_connections));
+    }
     const size_t counted = refusal ? 0 : 1;
     served += counted;
     const auto connection = connections.emplace(connections.end(), std::move(socket), options);

@@ -18,9 +18,10 @@ Session::Session(const Channel& spawner, const Spawn& request, const std::array<
 
 bool Session::advance() {
   auto news = channel_.receive();
-  if (!news && pid == 0)
+  if (!news && pid == 0) {
     news =
         Received{NotStarted{.status = plan::status_refused, .message = "the sandbox ended or took no more commands"}};
+  }
   if (!news) {
     wait_status = SIGKILL;  // What the kernel sent the command when init died.
   } else if (const auto* started = news->as<Started>()) {

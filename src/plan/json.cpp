@@ -159,6 +159,7 @@ std::string_view name_of(Purpose purpose) {
     case Purpose::images: return "images";
     case Purpose::link: return "link";
     case Purpose::generated: return "generated";
+    case Purpose::copy: return "copy";
     case Purpose::hide: return "hide";
     case Purpose::protect: return "protect";
     case Purpose::pin: return "pin";

@@ -29,6 +29,7 @@ enum class Purpose : uint8_t {
   images,
   link,
   generated,
+  copy,  // A link to a private copy, in the file's place.
   hide,
   protect,
   pin,
@@ -44,12 +45,13 @@ struct MountStep {
     sysfs,    // Of a network namespace that has no other use.
     overlay,  // `layers`, top first; `source` is the upper layer and `work` its work directory.
     directory,
-    symlink,  // To `content`.
-    file,     // `content`, written in place.
-    data,     // `content`, mounted on the target.
-    hide,     // Covers the target with something that nobody can read or write.
-    rebind,   // Mounts the target on itself, so that it can't be renamed or removed.
-    remount,  // Makes the mount at the target read-only.
+    symlink,     // To `content`.
+    file,        // `content`, written in place.
+    data,        // `content`, mounted on the target.
+    link_cover,  // A link to `content`, mounted on the target.
+    hide,        // Covers the target with something that nobody can read or write.
+    rebind,      // Mounts the target on itself, so that it can't be renamed or removed.
+    remount,     // Makes the mount at the target read-only.
     chmod,
   };
 
@@ -75,8 +77,10 @@ struct MountStep {
 
 struct View {
   std::vector<MountStep> steps;
-  std::string file_label;           // For SELinux, on each tmpfs.
-  bool follow_links = false;        // In targets, and never out of the new root.
+  sys::Paths worktree_lists;  // Git's `worktrees` folders. Those that the host adds for checkouts out of view become
+                              // read-only.
+  std::string file_label;     // For SELinux, on each tmpfs.
+  bool follow_links = false;  // In targets, and never out of the new root.
   bool follow_host_mounts = false;  // Mounts that the host makes later appear inside.
 };
 
@@ -216,8 +220,20 @@ inline bool can_be_dropped(const MountStep& step) {
   const bool is_read_only_grant = step.kind == bind && step.read_only && step.source == step.target && !step.devices &&
                                   step.purpose != Purpose::system && step.purpose != Purpose::hardware &&
                                   step.purpose != Purpose::program;
-  return !step.optional && (step.kind == hide || step.kind == rebind || step.kind == data || is_read_only_grant);
+  return !step.optional && (step.kind == hide || step.kind == rebind || step.kind == data || step.kind == link_cover ||
+                            is_read_only_grant);
 }
+
+// A repository's config, of which the command writes a private copy.
+struct GitConfig {
+  static constexpr size_t max_bytes = size_t{1} << 20;
+
+  sys::Path original;
+  sys::Path copy;  // Inside.
+  std::string text;
+  sys::Path home;  // The caller's, as are the files.
+  Strings user_files;
+};
 
 struct Skipped {
   std::string path;
@@ -244,6 +260,8 @@ struct Plan {
   bool protects_git = false;
   sys::Path git_directory;  // Of the repository at the project's root, if the command can write it.
   sys::Path git_common_directory;
+  std::optional<GitConfig> git_config;
+  Strings commit_notices;  // Worth saying if the command has committed.
 
   sys::Path kept_state;  // The host's directory for this project and base, if the run uses it.
   std::vector<Import> imports;

@@ -6,6 +6,7 @@
 #include "plan/state_paths.h"
 #include "planner/files/base_view.h"
 #include "planner/files/generated.h"
+#include "planner/files/git_settings.h"
 #include "planner/files/grants.h"
 #include "planner/files/host_side.h"
 #include "planner/files/project.h"
@@ -174,12 +175,11 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                                                      layout, granted.imports, notes);
   const bool imports_identity =
       std::ranges::count(granted.imports, granted.home / ".gitconfig", &plan::Import::target) > 0;
+  const sys::Paths unwanted = sorted(joined(protections.hidden, sys::Paths{report.path, log.path}));
+  const GitSettings git_settings =
+      imports_identity ? GitSettings{} : plan_git_settings(site, checkout, layout, granted.home, unwanted, notes);
   layout.add(joined(plan_system_files(site, layout, granted.network, granted.home),
-                    plan_generated_files(policy, site, layout, environment, notes),
-                    imports_identity
-                        ? Steps{}
-                        : plan_git_identity(site, checkout, layout, granted.home,
-                                            sorted(joined(protections.hidden, sys::Paths{report.path, log.path})))));
+                    plan_generated_files(policy, site, layout, environment, notes), git_settings.steps, git.stand_ins));
 
   const bool reviews_git =
       policy.files.protects_git && checkout.repository && granted.layout.can_write_host(checkout.repository->directory);
@@ -197,6 +197,8 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .protects_git = policy.files.protects_git && mode != ProjectMode::none,
                   .git_directory = reviews_git ? checkout.repository->directory : Path(),
                   .git_common_directory = reviews_git ? checkout.repository->common : Path(),
+                  .git_config = plan_git_config(policy, site, checkout, granted.layout, protections.restrictions),
+                  .commit_notices = sorted(git_settings.commit_notices),
                   .imports = std::move(granted.imports),
                   .home = granted.home,
                   .unkept = find_unkept(site, layout, granted.home),
@@ -208,6 +210,8 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .report_file = report.path};
   // Not above: g++ 12 frees a nested initializer twice if a later one throws.
   plan.view.steps = facts.caller.uid == 0 ? steps_for_root(site, layout, notes) : layout.steps();
+  if (plan.git_config) plan.view.steps = with_config_copy(std::move(plan.view.steps), *plan.git_config);
+  plan.view.worktree_lists = git.worktree_lists;
   plan.network.log = log.path;
   note_windows(plan, granted.layout, notes);
   plan.process =
@@ -222,7 +226,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.skipped = sorted(std::move(notes.skipped));
   plan.unenforced = std::move(notes.unenforced);
   plan.warnings = sorted(std::move(notes.warnings));
-  plan.hints = std::move(notes.hints);
+  plan.hints = sorted(std::move(notes.hints));
   return plan;
 }
 

@@ -89,6 +89,8 @@ void Guard::review(plan::Report& report) {
   const Strings tracked = git_.tracked_within(in_work_tree);
   for (const auto& path : in_work_tree) quarantine_untracked(path, tracked, report);
   if (git_.has_changed()) review_repository(report);
+  if (!plan_.commit_notices.empty() && git_.has_moved())
+    std::ranges::copy(plan_.commit_notices, std::back_inserter(report.warnings));
   if (plan_.protects_git && plan_.project_mode == plan::ProjectMode::rw) review_nested_repositories(report);
 }
 

@@ -1,5 +1,7 @@
 #include "protect/mount_watch.h"
 
+#include <dirent.h>
+#include <linux/openat2.h>
 #include <sys/signalfd.h>
 
 #include <algorithm>
@@ -30,6 +32,19 @@ std::set<sys::Path> directories_to_watch(const plan::View& view) {
   return directories;
 }
 
+// The command can write `gitdir`, so only a checkout on the host that points back counts.
+bool is_worktree_out_of_view(const sys::Path& directory, int host_root) {
+  const std::string pointer =
+      sys::join_path(directory, sys::trim(sys::try_read_file(directory / "gitdir", 8192).value_or("")));
+  if (sys::base_name(pointer) != ".git" || sys::try_lstat(pointer)) return false;
+  const sys::Fd file = sys::try_open(host_root, pointer, O_RDONLY | O_NONBLOCK | O_NOCTTY, RESOLVE_IN_ROOT);
+  if (!file || !S_ISREG(sys::stat_of(file.get()).st_mode)) return false;
+  std::array<char, 8192> text{};
+  const std::string_view line(text.data(),
+                              std::max<ssize_t>(sys::attempt(::read, file.get(), text.data(), text.size()), 0));
+  return line.starts_with("gitdir:") && sys::trim(line).ends_with("/worktrees/" + directory.name());
+}
+
 // The body of the watching process. It hears of new names through dnotify: inotify takes
 // milliseconds to close, and allows a user only 128 instances.
 class Watcher {
@@ -40,16 +55,20 @@ class Watcher {
         mount_table_(std::move(handles.at(1))),
         restorer_(std::move(handles.at(0))) {
     for (const auto& path : directories_to_watch(view)) directories_[path];
+    for (const auto& path : view.worktree_lists) directories_[path];
   }
 
   [[noreturn]] void run() {
-    const sys::Watch lifeline = loop_.on(supervisor_.fd(), [] { ::_exit(0); });
-    const sys::Watch names = loop_.on(signals_.get(), [this] { hear_directories(); });
+    [[maybe_unused]] const sys::Watch lifeline = loop_.on(supervisor_.fd(), [] { ::_exit(0); });
+    [[maybe_unused]] const sys::Watch names = loop_.on(signals_.get(), [this] { hear_directories(); });
     // These two cover file systems and kernels that send no such news.
-    const sys::Watch mounts = loop_.on(mount_table_.get(), [this] { check_all(); }, POLLPRI);
+    [[maybe_unused]] const sys::Watch mounts = loop_.on(mount_table_.get(), [this] { check_all(); }, POLLPRI);
     check_again_later();
-    const sys::Watch warm_up = loop_.after(Milliseconds(20), [this] {
-      if (std::ranges::count(view_.steps, MountStep::Kind::hide, &MountStep::kind) > 0) restorer_.prepare();
+    [[maybe_unused]] const sys::Watch warm_up = loop_.after(Milliseconds(20), [this] {
+      const auto needs_scratch = [](const MountStep& step) {
+        return step.kind == MountStep::Kind::hide || step.kind == MountStep::Kind::link_cover;
+      };
+      if (std::ranges::any_of(view_.steps, needs_scratch)) restorer_.prepare();
     });
     for (check_all();;) loop_.run_once();
   }
@@ -82,15 +101,30 @@ class Watcher {
       supervisor_.try_send(ipc::Replaced{step.target});
   }
 
+  // `git worktree prune` would take one that it can't see for deleted, and wreck it.
+  void check_worktrees(const sys::Path& list) {
+    constexpr size_t most_watched = 4000;
+    for (const auto& entry : sys::try_list_directory(list)) {
+      const sys::Path path = list / entry.name;
+      if (directories_.size() < most_watched && entry.type == DT_DIR) watch(path, directories_[path]);
+      if (is_worktree_out_of_view(path, host_root_.get()))
+        restorer_.restore({.kind = MountStep::Kind::rebind, .target = path, .read_only = true}, 0);
+    }
+  }
+
   // Watches first, so that nothing slips in between a look and the watch.
   void check_all() {
     for (auto& [path, watched] : directories_) watch(path, watched);
     for (size_t i = 0; i < view_.steps.size(); ++i) check(i);
+    for (const auto& list : view_.worktree_lists) check_worktrees(list);
   }
 
   void check_directory(const sys::Path& directory) {
     for (size_t i = 0; i < view_.steps.size(); ++i) {
       if (view_.steps[i].target.is_within(directory) && view_.steps[i].target.parent() == directory) check(i);
+    }
+    for (const auto& list : view_.worktree_lists) {
+      if (directory.is_within(list)) check_worktrees(list);
     }
     for (auto& [path, watched] : directories_) {
       if (path.parent() == directory && path != directory && watch(path, watched)) check_all();
@@ -116,6 +150,7 @@ class Watcher {
   sys::EventLoop loop_;
   sys::Fd signals_ = sys::catch_signals({SIGRTMIN, SIGIO});
   sys::Fd mount_table_;
+  sys::Fd host_root_ = sys::open_file("/", O_PATH);  // Before the restorer leaves the host's mounts.
   Restorer restorer_;
   std::map<sys::Path, sys::Fd> directories_;
   std::set<size_t> told_;

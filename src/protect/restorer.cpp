@@ -2,6 +2,7 @@
 
 #include <linux/nsfs.h>
 #include <sys/ioctl.h>
+#include <sys/statvfs.h>
 
 #include "sys/error.h"
 #include "sys/files.h"
@@ -44,13 +45,15 @@ bool Restorer::restore(plan::MountStep step, size_t index) {
   using Kind = plan::MountStep::Kind;
   const sys::Fd target = sys::try_open_exact(step.target, O_PATH | O_NOFOLLOW);
   struct statx status{};
-  if (!target || ::statx(target.get(), "", AT_EMPTY_PATH, STATX_TYPE, &status) == -1 ||
-      (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0)
-    return false;
-  if (step.kind == Kind::data && S_ISDIR(status.stx_mode)) return false;
+  if (!target || ::statx(target.get(), "", AT_EMPTY_PATH, STATX_TYPE, &status) == -1) return false;
+  struct statvfs mounted{};
+  const bool lacks_read_only = step.kind == Kind::rebind && step.read_only && ::fstatvfs(target.get(), &mounted) == 0 &&
+                               (mounted.f_flag & ST_RDONLY) == 0;
+  if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 && !lacks_read_only) return false;
+  if ((step.kind == Kind::data || step.kind == Kind::link_cover) && S_ISDIR(status.stx_mode)) return false;
   if (step.kind == Kind::hide) step.mode = status.stx_mode & S_IFMT;
   try {
-    const bool is_covered = step.kind == Kind::hide || step.kind == Kind::data;
+    const bool is_covered = sandbox::is_made_in_scratch(step);
     const sys::Fd mount = is_covered ? make_cover(step, index) : sys::clone_tree(target.get(), step.target);
     if (!is_covered && step.read_only) sys::restrict_mount(mount.get(), MOUNT_ATTR_RDONLY, true, step.target);
     sys::attach_mount(mount.get(), target.get(), step.target);

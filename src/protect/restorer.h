@@ -12,7 +12,7 @@ class Restorer {
 
   // Does ahead of time what would slow the first `restore`.
   void prepare();
-  // Covers the step's target if it exists and is no mount point. True if it did. `index` tells steps apart.
+  // Covers the step's target if it exists and lacks that mount. True if it did. `index` tells steps apart.
   bool restore(plan::MountStep step, size_t index);
 
  private:

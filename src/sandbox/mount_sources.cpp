@@ -49,6 +49,10 @@ bool starts_in_place(const plan::View& view) {
   return first.kind == Kind::bind && first.source.is_root() && first.target.is_root();
 }
 
+bool is_made_in_scratch(const MountStep& step) {
+  return step.kind == Kind::data || step.kind == Kind::link_cover || step.kind == Kind::hide || step.temporary;
+}
+
 uint64_t mount_attributes(const MountStep& step) {
   return MOUNT_ATTR_NOSUID | (step.devices ? 0 : MOUNT_ATTR_NODEV) | (step.read_only ? MOUNT_ATTR_RDONLY : 0);
 }
@@ -70,7 +74,7 @@ MountSources::MountSources(const plan::View& view, std::vector<sys::Fd> given, S
   }
   for (size_t i = 0; i < mounts_.size(); ++i) {
     const MountStep& step = view.steps[i];
-    if (step.kind == Kind::data || step.kind == Kind::hide || step.temporary) mounts_[i] = scratch.make_mount(step, i);
+    if (is_made_in_scratch(step)) mounts_[i] = scratch.make_mount(step, i);
   }
 }
 
@@ -112,6 +116,10 @@ sys::Fd Scratch::make_mount(const MountStep& step, size_t index) {
     if (sys::attempt(::mkdirat, mount_.get(), name.c_str(), 0) == -1 && errno != EEXIST)
       sys::fail("hide " + step.target.text());
     source = sys::open_file(name, O_PATH, 0, mount_.get());
+  } else if (step.kind == Kind::link_cover) {
+    if (sys::attempt(::symlinkat, step.content.c_str(), mount_.get(), name.c_str()) == -1 && errno != EEXIST)
+      sys::fail("cover " + step.target.text());
+    source = sys::open_file(name, O_PATH | O_NOFOLLOW, 0, mount_.get());
   } else {
     source = sys::open_file(name, O_WRONLY | O_CREAT, step.kind == Kind::hide ? 0 : step.mode, mount_.get());
     sys::write_all(source.get(), step.content);

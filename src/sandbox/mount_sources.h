@@ -43,6 +43,7 @@ class MountSources {
 // cloning it costs as much again as the new namespace did.
 bool starts_in_place(const plan::View& view);
 
+bool is_made_in_scratch(const plan::MountStep& step);
 uint64_t mount_attributes(const plan::MountStep& step);
 uint64_t mount_propagation(const plan::View& view);
 

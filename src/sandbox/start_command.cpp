@@ -70,10 +70,11 @@ StartResult start_command(const plan::ProcessPlan& process, const ipc::Spawn& re
   if (terminal >= 0) options.run_in_foreground(terminal);
   for (int i = 0; i < 3; ++i) options.redirect(streams.at(i), i);
   std::vector<sys::Fd> moved;  // Out of the way of the numbers that they are to get.
-  for (size_t i = 0; i < request.inherited.size(); ++i)
+  for (size_t i = 0; i < request.inherited.size(); ++i) {
     options.redirect(
         moved.emplace_back(sys::duplicate(streams.at(3 + i), std::ranges::max(request.inherited) + 1)).get(),
         request.inherited[i]);
+  }
   options.change_directory(directory);
   pid_t pid = 0;
   const auto start_through = [&](const std::string& runner) {

@@ -36,6 +36,7 @@ KeptState::KeptState(const plan::Plan& plan, Strings& notices) : plan_(plan) {
   make_placeholders();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the message's own allocation could throw.
 KeptState::~KeptState() {
   try {
     if (lock_) clear_placeholders();

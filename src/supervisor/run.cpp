@@ -6,6 +6,7 @@
 #include "images/store.h"
 #include "plan/json.h"
 #include "plan/names.h"
+#include "protect/git_config.h"
 #include "protect/guard.h"
 #include "protect/lost_work.h"
 #include "protect/mount_watch.h"
@@ -94,6 +95,8 @@ class Run {
     if (mounts_) mounts_->begin(sandbox_.mount_namespace.get(), sandbox_.mount_table.get());
     kept_.copy_in(sandbox_.root.get());
     lost_work_.emplace(plan_, sandbox_.root.get());
+    if (plan_.git_config)
+      git_config_.emplace(loop_, *plan_.git_config, sandbox_.root.get(), registry_.git_snapshot_path(report_.name));
     if (draft_) draft_->await_clock();
     // Whoever is told of a background sandbox must find it confined. In the foreground, see `go_ahead`.
     if (request_.mode != Mode::foreground) sandbox_.await_ready();
@@ -220,6 +223,8 @@ class Run {
 
   void conclude() {
     guard_.review(report_);
+    // After the review, which would take this for someone else's change.
+    if (git_config_) std::ranges::move(git_config_->finish(), std::back_inserter(report_.warnings));
     registration_->leaves_record = false;
     std::ranges::move(kept_.copy_out(), std::back_inserter(report_.warnings));
     const std::string lost = lost_work_->review(report_);
@@ -288,6 +293,7 @@ class Run {
   std::optional<OutputLog> log_;
   std::optional<protect::MountWatch> mounts_;
   std::optional<protect::LostWork> lost_work_;
+  std::optional<protect::GitConfigCopy> git_config_;
   sys::Watch mounts_watch_;
   sys::Fd owner_;
   sys::Watch owner_watch_;

@@ -7,7 +7,7 @@
 #include "bwrap/translate.h"
 #include "gateway/dns/packets.h"
 #include "gateway/proxy/client_hello.h"
-#include "git/config.h"
+#include "git/config_merge.h"
 #include "inspect/mount_table.h"
 #include "ipc/messages.h"
 #include "settings/secrets.h"
@@ -95,10 +95,19 @@ void messages(const std::string& input) {
 
 void git_config(const std::string& input) {
   for (const auto& item : git::parse_config(input)) {
-    const auto again = git::parse_config(git::config_text("a", "b", item.value));
+    const auto again = git::parse_config(git::config_text({{.key = "a.b", .value = item.value}}));
     require(again.size() == 1 && again[0].key == "a.b" && again[0].value == item.value,
             "a value that is written reads back the same, and adds no key");
   }
+
+  const std::string host = "[remote \"origin\"]\n\turl = https://a.example/r\n[core]\n\tbare = false\n";
+  const git::Values before = git::values_of(git::parse_config(host));
+  const git::Verdict verdict =
+      git::judge_changes(before, git::values_of(git::parse_config(host + input)), before, before);
+  const git::Values after = git::values_of(git::parse_config(git::with_changes(host, verdict.harmless)));
+  require(git::changes_between(before, after) == verdict.harmless, "exactly what was judged harmless lands");
+  require(after.at("remote.origin.url") == before.at("remote.origin.url"), "a remote stays where it is");
+  git::with_changes(input, git::values_of(git::parse_config(input.substr(0, input.size() / 2))));
 }
 
 void settings_files(const std::string& input) {

@@ -36,11 +36,11 @@ def test_everyday_git_works_beside_a_hidden_file(repo, base):
     assert repo.path("secret [1].txt").read_text() == "fake"
 
 
-def test_the_generated_config_follows_includes_and_carries_nothing_else(repo):
+def test_the_generated_config_follows_includes(repo):
     repo.write(
         "~/.gitconfig",
         '[include]\npath = base.inc\n[includeIf "gitdir:~/project/"]\npath = ~/work.inc\n'
-        '[includeIf "gitdir:~/other/"]\npath = ~/other.inc\n[credential]\nhelper = fake\n[alias]\nx = !fake\n',
+        '[includeIf "gitdir:~/other/"]\npath = ~/other.inc\n[credential]\nhelper = fake\n',
     )
     repo.write("~/base.inc", '[user]\r\n\tname = "Zoë \\"Z\\" ; Q" # comment\r\nemail = home@example.org\r\n')
     repo.write("~/work.inc", "[user]\nemail = work@example.org\n")
@@ -53,7 +53,6 @@ def test_the_generated_config_follows_includes_and_carries_nothing_else(repo):
 @pytest.mark.parametrize(
     "path",
     [
-        ".git/config",
         ".git/hooks/pre-commit",
         ".mcp.json",
         ".claude/settings.json",
@@ -74,9 +73,10 @@ def test_files_that_run_code_are_protected(repo, path):
     assert repo.can(f"echo >> {path}", "-p", "maintenance")
 
 
-def test_remote_add_needs_unprotect(repo):
-    assert not repo.can("git remote add origin /nowhere")
-    assert repo.can("git remote add origin /nowhere", "--unprotect", ".git/config")
+def test_the_real_config_is_written_only_with_unprotect(repo):
+    for flags, remotes in (([], ""), (["--unprotect", ".git/config"], "origin\n")):
+        repo.run("git remote add origin /nowhere", *flags)
+        assert repo.sh("git remote") == remotes
 
 
 def test_a_hook_that_links_into_the_work_tree_is_protected(repo):
@@ -94,7 +94,7 @@ def test_a_linked_worktree_commits_and_the_main_repository_stays_protected(repo)
     main = repo.project
     for script in (
         f"touch {main}/.git/hooks/x",
-        f"echo >> {main}/.git/config",
+        f"rm {main}/.git/config",
         "echo >> .git",
         f"cat {main}/file",
         f"echo >> {main}/.git/worktrees/linked/commondir",
@@ -108,8 +108,11 @@ def test_a_submodule_commits_and_is_protected_from_either_side(repo):
     )
     assert repo.run(COMMIT, "-C", "libs/one").stderr == ""
     for flags in ((), ("-C", "libs/one")):
-        for path in (".git/modules/libs/one/config", ".git/modules/libs/one/hooks/x", "libs/one/.git"):
+        for path in (".git/modules/libs/one/hooks/x", "libs/one/.git"):
             assert not repo.can(f"echo >> {repo.path(path)}", *flags)
+        # From its own checkout, the command has a private copy.
+        assert repo.can(f"git -C {repo.path('libs/one')} config core.pager planted", *flags) == bool(flags)
+        assert "planted" not in repo.path(".git/modules/libs/one/config").read_text()
     assert repo.can(f"cd libs/one && {COMMIT}")
 
 
@@ -188,11 +191,11 @@ def test_protections_come_back_after_the_host_replaces_a_file(repo):
     process = repo.start("read x", "-p", "governed", "--name", "live", "--report", repo.root / "report.json")
     repo.sh("git config some.key value; echo KEY=new > next; mv next .env")
     wait_until(
-        lambda: repo.hutch("exec", "live", "sh", "-c", "test -w .git/config || test -r .env", check=None).returncode
+        lambda: repo.hutch("exec", "live", "sh", "-c", "test ! -L .git/config || test -r .env", check=None).returncode
         == 1
     )
     _, errors = process.communicate("\n")
-    assert repo.last_report()["protected_changed"] == [str(repo.path(".env")), str(repo.path(".git/config"))]
+    assert sorted(repo.last_report()["protected_changed"]) == [str(repo.path(".env")), str(repo.path(".git/config"))]
     assert ".git/config changed" in errors and ".env was replaced" in errors
 
 

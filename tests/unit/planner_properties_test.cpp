@@ -137,10 +137,11 @@ TEST_F(Planner, HideAndProtectBeatEveryGrant) {
         const MountStep& step = holder(plan, path);
         const bool has_nothing = step.kind == MountStep::Kind::hide || step.kind == MountStep::Kind::tmpfs;
         EXPECT_TRUE(has_nothing || (flag.key == Key::protect && step.read_only)) << path.text();
-        for (const auto& import : plan.imports)
+        for (const auto& import : plan.imports) {
           EXPECT_TRUE(flag.key == Key::hide ? std::ranges::count(import.files, path, &plan::ImportedFile::target) == 0
                                             : import.is_mounted || import.target != path)
               << path.text();
+        }
       }
     }
   });
@@ -155,9 +156,10 @@ TEST_F(Planner, DenyBeatsEveryGrant) {
         for (const uint16_t port : {443, 8080})
           EXPECT_TRUE(!rule.denies(name, port) || plan.network.rules.check_host(name, port));
       }
-      for (const auto& listener : plan.network.listeners)
+      for (const auto& listener : plan.network.listeners) {
         EXPECT_FALSE((listener.role == plan::Listener::Role::host_port || listener.on_host()) &&
                      rule.denies("localhost", listener.port));
+      }
     }
   });
 }
@@ -214,9 +216,10 @@ TEST_F(Planner, UnderADraftNothingInTheProjectIsWritableForReal) {
     flags.push_back(Setting::flag(Key::draft, "true"));
     flags.push_back(Setting::flag(Key::rw, pick({"src", "src/deep/file", "/home/alias/project/src", "~/data"})));
     const auto plan = try_plan(flags);
-    for (const auto& step : plan ? plan->view.steps : std::vector<MountStep>{})
+    for (const auto& step : plan ? plan->view.steps : std::vector<MountStep>{}) {
       EXPECT_FALSE(step.kind == MountStep::Kind::bind && !step.read_only && step.source.is_within(plan->project))
           << step.target.text();
+    }
   });
 }
 

@@ -27,9 +27,10 @@ void follow_server(Context& context, uint16_t port, std::shared_ptr<http::Accept
   }
 } catch (const sys::Error& error) {
   // Any other failure is that of a sandbox that has ended, or is tried again soon.
-  if (error.code() == EADDRINUSE)
+  if (error.code() == EADDRINUSE) {
     context.connections.warn(
         sys::format("a login can't call back to port {}, which is taken on the host; end what listens there", port));
+  }
 }
 
 }  // namespace

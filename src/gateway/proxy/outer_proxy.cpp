@@ -41,9 +41,10 @@ std::string with_length(std::string_view text) { return static_cast<char>(text.s
 
 std::string socks_request(const std::string& host, uint16_t port) {
   std::string place = "\3" + with_length(host);
-  if (const auto address = sys::Address::parse(host))
+  if (const auto address = sys::Address::parse(host)) {
     place = (address->is_v4() ? "\1" : "\4") +
             std::string(address->bytes.begin() + (address->is_v4() ? 12 : 0), address->bytes.end());
+  }
   return "\5\1\0"s.append(place).append({static_cast<char>(port >> 8), static_cast<char>(port)});
 }
 
@@ -56,9 +57,10 @@ Task<> open_socks_tunnel(Socket& socket, const OuterProxy& proxy, const std::str
   if (answer[1] != 0)
     throw sys::Error("the host's SOCKS proxy refused the login; check the user and password in its URL");
   answer = co_await socks_exchange(socket, socks_request(host, port), 5);
-  if (answer[1] != 0)
+  if (answer[1] != 0) {
     throw sys::Error(sys::format("the host's SOCKS proxy refused {} with code {}", rules::host_port_text(host, port),
                                  int{answer[1]}));
+  }
   // The rest of the address that it bound, of which one byte has been read, and the port.
   const size_t rest = answer[3] == 1 ? 3 : answer[3] == 4 ? 15 : static_cast<unsigned char>(answer[4]);
   co_await socks_exchange(socket, "", rest + 2);

@@ -37,9 +37,10 @@ std::optional<Wanted> look_up(const PathSpec& spec, Access access, const Site& s
     notes.skip_or_refuse(spec.origin, "grant", site.caller, wanted.spelled, sys::describe_errno(wanted.resolved.error));
     return std::nullopt;
   }
-  if (const std::string fault = type_fault(wanted); !fault.empty())
+  if (const std::string fault = type_fault(wanted); !fault.empty()) {
     throw sys::Error(
         sys::format("cannot grant {}: {} (from {})", site.caller.shown(wanted.spelled), fault, spec.origin.text));
+  }
   return wanted;
 }
 
@@ -66,9 +67,10 @@ Steps grant_in_draft(const Wanted& wanted, const std::vector<Wanted>& all, const
     if (path == site.project || has_grant(Access::write, [&](const Path& other) { return other == path; })) return {};
     return {host_step(path, true, Purpose::path, wanted.origin)};
   }
-  if (path == site.project)
+  if (path == site.project) {
     throw sys::Error(wanted.origin.text +
                      " makes the project writable, which would bypass the draft; drop one of them");
+  }
   if (has_grant(Access::read, [&](const Path& other) {
         return path.is_within(other) && other != path && other != site.project && other.is_within(site.project);
       })) {
@@ -118,9 +120,10 @@ Path plan_helper(const std::optional<config::Asked<std::string>>& asked, const S
   if (!spelled.starts_with('/')) throw refusal("an absolute path");
   const Resolved helper = site.files.resolve(spelled);
   if (!site.files.is_executable(helper)) throw refusal("an executable regular file");
-  if (const sys::Link* link = site.planted_link(helper); link != nullptr && !site.is_writable_now(helper.path))
+  if (const sys::Link* link = site.planted_link(helper); link != nullptr && !site.is_writable_now(helper.path)) {
     throw sys::Error(
         sys::format("cannot use {} (from {}): {}", spelled, origin.text, site.doubt(*link, "name", helper.path)));
+  }
   add_links(helpers.steps, helper.links, origin);
   helpers.steps.push_back(host_step(helper.path, true, Purpose::helper, origin));
   helpers.trusted.push_back({helper.path, origin});

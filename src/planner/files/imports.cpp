@@ -175,9 +175,10 @@ class ImportPlanner {
       if (origin.is_flag() && !site_.files.exists(target))
         notes_.skip_or_refuse(origin, "import", site_.caller, target, sys::describe_errno(ENOENT));
       notes_.no_effect(origin, shown, holder.origin.text + " grants the host's own; drop one of them");
-      if (carries_variables)
+      if (carries_variables) {
         notes_.warnings.push_back(sys::format("{} is the host's own, so it lacks what {} needs for its relay; drop {}",
                                               shown, origin.text, holder.origin.text));
+      }
     } else {
       // What is in an imported directory comes with it, unless another mount lies between.
       return std::ranges::none_of(result.imports, [&](const plan::Import& other) {
@@ -207,17 +208,19 @@ class ImportPlanner {
       if (!source.exists()) file.content = sys::join(defaults, "");
       return;
     }
-    if (!file.content)
+    if (!file.content) {
       import.notices.push_back(
           sys::format("{} is not valid, so it was not imported; mend it", site_.caller.shown(source.path)));
+    }
     settings::Document document = settings::parse_document(file.content.value_or(""), format).value();
     for (auto& server : settings::find_servers(document))
       result.servers.push_back({std::move(server), result.imports.size(), site_.is_untouched(source)});
     for (const auto& piece : defaults) {
       const auto added = settings::parse_document(piece, format);
-      if (!added)
+      if (!added) {
         throw sys::Error(sys::format("the defaults for {} (from {}) are not valid in that file's format", spelled,
                                      import.origin.text));
+      }
       settings::fill_in(document, *added);
     }
     if (!defaults.empty()) file.content = document_text(document, format);

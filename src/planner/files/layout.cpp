@@ -29,7 +29,7 @@ int rank_of(const MountStep& step) {
     case Purpose::project: return step.read_only ? 5 : 7;
     case Purpose::state: return 8;
     case Purpose::socket: case Purpose::device: case Purpose::helper: case Purpose::images: return 9;
-    case Purpose::pin: case Purpose::protect: case Purpose::hide: break;
+    case Purpose::copy: case Purpose::pin: case Purpose::protect: case Purpose::hide: break;
   }
   // clang-format on
   return 10;
@@ -51,12 +51,13 @@ MountStep generated_step(const Path& path, std::string content, Origin origin) {
 }
 
 void add_links(Steps& steps, const std::vector<sys::Link>& links, const Origin& origin) {
-  for (const auto& link : links)
+  for (const auto& link : links) {
     steps.push_back({.kind = Kind::symlink,
                      .target = link.path,
                      .content = link.target,
                      .purpose = Purpose::link,
                      .origin = origin});
+  }
 }
 
 void Layout::add(const Steps& steps) {

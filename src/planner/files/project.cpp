@@ -59,9 +59,10 @@ Project find_project(const Policy& policy, const Facts& facts) {
   if (!top.is_directory())
     sys::fail(sys::format("use {} as the project", top.path), top.exists() ? ENOTDIR : top.error);
   const Path start = top.path;
-  if (policy.files.repo)
+  if (policy.files.repo) {
     top.path =
         git::find_work_tree(facts.files, start, facts.files.resolve(caller.home).path, caller.uid).value_or(start);
+  }
   return {.top = std::move(top), .start = start};
 }
 

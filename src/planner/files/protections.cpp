@@ -137,9 +137,10 @@ class ProtectionPlanner {
     const sys::Paths paths = !entry.is_glob                  ? sys::Paths{entry.path()}
                              : matters(entry.directory.path) ? walk(entry)
                                                              : sys::Paths{};
-    if (paths.empty() && entry.origin.is_flag())
+    if (paths.empty() && entry.origin.is_flag()) {
       notes_.no_effect(entry.origin, site_.caller.shown(entry.path()),
                        "nothing in view matches it now; check the pattern");
+    }
     std::vector<Resolved> targets;
     for (const auto& path : paths) {
       if (selection.is_lifted(entry.origin, path)) continue;
@@ -183,9 +184,10 @@ class ProtectionPlanner {
       };
       // It also quiets the exit's report of a new repository there.
       const bool is_for_git = sys::contains(sys::split(lift.path(), '/'), ".git");
-      if (lift.origin.is_flag() && !is_for_git && std::ranges::none_of(entries, is_met))
+      if (lift.origin.is_flag() && !is_for_git && std::ranges::none_of(entries, is_met)) {
         notes_.no_effect(lift.origin, site_.caller.shown(lift.path()),
                          reason + " by that name; `hutch plan` shows the entries");
+      }
     }
   }
 

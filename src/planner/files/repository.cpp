@@ -24,18 +24,6 @@ bool hides_git(const Policy& policy, const Site& site) {
   return Selection(policy.files.hide, policy.files.unhide, site, site.files, repeated).covers(site.project / ".git");
 }
 
-// The user's own global excludes, so that `git add -A` adds the same files inside.
-std::string user_excludes(const Site& site, const git::Config& config, const sys::Paths& hidden) {
-  const auto* named = config.find("core.excludesfile");
-  // A command must not get to choose which host file is copied in.
-  if (named != nullptr && site.is_writable_now(site.files.resolve(named->file).path)) return "";
-  const Resolved file = site.files.resolve(named != nullptr ? config.path_of(*named, site.caller.home)
-                                                            : (site.caller.config_home / "git/ignore").text());
-  const bool is_hidden = std::ranges::any_of(hidden, [&](const Path& path) { return file.path.is_within(path); });
-  if (!file.exists() || is_hidden || site.planted_link(file) != nullptr) return "";
-  return site.files.read(file.path, sys::mebibyte).value_or("") + "\n";
-}
-
 }  // namespace
 
 git::UserFiles git_user_files(const config::Caller& caller) {
@@ -97,6 +85,14 @@ GitProtections plan_git_protections(const Policy& policy, const Site& site, cons
       found.add_repository(root / ".git", root);
   }
   GitProtections result{.paths = std::move(found.paths)};
+  std::ranges::copy_if(found.worktree_lists, std::back_inserter(result.worktree_lists),
+                       [&](const Path& list) { return layout.can_write_host(list); });
+  for (const auto& [directory, pointer] : found.worktrees) {
+    if (layout.shows_host(pointer) || !layout.shows_host(directory)) continue;
+
+    result.stand_ins.push_back(generated_step(pointer, sys::format("gitdir: {}\n", directory),
+                                              Origin::hutch("a worktree that is out of view")));
+  }
   for (auto& pattern : found.fresh_patterns)
     result.guards.push_back({.pattern = std::move(pattern), .quarantine = false});
   if (!layout.can_write_host(site.project) && !layout.is_drafted(site.project)) return result;
@@ -109,32 +105,53 @@ GitProtections plan_git_protections(const Policy& policy, const Site& site, cons
   return result;
 }
 
-Steps plan_git_identity(const Site& site, const Checkout& checkout, const Layout& layout, const Path& home,
-                        const sys::Paths& unwanted) {
-  if (layout.shows_host(home / ".gitconfig")) return {};
-  const git::UserFiles user = git_user_files(site.caller);
-  git::Config config(site.files, user,
-                     checkout.repository ? checkout.repository->directory
-                                         : (checkout.enclosing.empty() ? site.project : checkout.enclosing) / ".git");
-  config.read_user_files();
-  std::string text;
-  for (const auto& [section, name] : {std::pair{"user", "name"}, {"user", "email"}, {"init", "defaultbranch"}}) {
-    if (const auto* item = config.find(sys::format("{}.{}", section, name)))
-      text += git::config_text(section, name, item->value);
+std::optional<plan::GitConfig> plan_git_config(const Policy& policy, const Site& site, const Checkout& checkout,
+                                               const Layout& granted, const Restrictions& restrictions) {
+  // In a container that mounts the project, the link would lead nowhere.
+  if (!checkout.repository || !policy.files.protects_git || policy.process.containers) return std::nullopt;
+  const Resolved original = site.files.resolve(checkout.repository->common / "config");
+  const Path copy("/run/hutch/git/config");
+  const auto holds_it = [&](const Restrictions::Target& target) {
+    return original.path.is_within(target.path) || copy.is_within(target.path);
+  };
+  const auto is_the_rule = [&](const Restrictions::Target& target) {
+    return target.path == original.path && target.origin.kind == Origin::Kind::hutch;
+  };
+  if (!original.is_file() || !original.links.empty() || !granted.can_write_host(original.path) ||
+      granted.cover(original.path).target == original.path || granted.cover(copy).kind != MountStep::Kind::tmpfs ||
+      std::ranges::any_of(restrictions.hidden, holds_it) ||
+      std::ranges::count_if(restrictions.read_only, holds_it) != 1 ||
+      std::ranges::none_of(restrictions.read_only, is_the_rule)) {
+    return std::nullopt;
   }
-  // git add stops at an unreadable file unless it is ignored.
-  std::string excludes = user_excludes(site, config, unwanted);
-  for (const auto& path : unwanted) {
-    if (path.is_within(site.project) && path.text().find('\n') == std::string::npos)
-      excludes += sys::format("/{}\n", sys::escape_glob(sys::relative_path(path, site.project)));
+  auto text = site.files.read(original.path, plan::GitConfig::max_bytes / 2);
+  if (!text || text->find('\0') != std::string::npos) return std::nullopt;
+  git::UserFiles user = git_user_files(site.caller);
+  return plan::GitConfig{.original = original.path,
+                         .copy = copy,
+                         .text = std::move(*text),
+                         .home = user.home,
+                         .user_files = std::move(user.files)};
+}
+
+Steps with_config_copy(Steps steps, const plan::GitConfig& config) {
+  const Origin origin = Origin::hutch("git protection");
+  for (auto& step : steps) {
+    if (step.target == config.original) {
+      step = {.kind = MountStep::Kind::link_cover,
+              .target = config.original,
+              .content = config.copy,
+              .purpose = Purpose::copy,
+              .origin = origin};
+    }
   }
-  const Origin origin = Origin::hutch("git identity");
-  Steps steps;
-  if (!excludes.empty()) {
-    steps.push_back(generated_step(home / ".gitignore-hutch", std::move(excludes), origin));
-    text += git::config_text("core", "excludesFile", steps.back().target);
-  }
-  if (!text.empty()) steps.push_back(generated_step(home / ".gitconfig", std::move(text), origin));
+  steps.push_back({.kind = MountStep::Kind::tmpfs,
+                   .target = config.copy.parent(),
+                   .size = 4 * plan::GitConfig::max_bytes,
+                   .purpose = Purpose::temporary,
+                   .origin = origin});
+  steps.push_back(generated_step(config.copy, config.text, origin));
+  std::ranges::sort(steps, {}, &MountStep::target);
   return steps;
 }
 

@@ -58,9 +58,10 @@ Certificates plan_certificates(const Site& site, const Layout& layout, bool with
       continue;
     }
     notes.skipped.push_back({*path, fault, origin});
-    if (place.exists() && with_network)
+    if (place.exists() && with_network) {
       notes.warnings.push_back(sys::format("{0} was not passed: {1}; to pass it anyway: --env {0} --ro {2}", name,
                                            fault, site.caller.pasted(place.path)));
+    }
   }
   // Some distributions keep theirs under /var/lib, and link to them.
   for (const auto& path : with_network ? Strings{"/etc/ssl/certs", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",

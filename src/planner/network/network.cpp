@@ -33,10 +33,11 @@ void check_allow_rule(const HostRule& rule, const Origin& origin, const Policy& 
     refuse(rule.text(), origin, "an address that is not link-local, metadata or multicast");
   const rules::AddressRange own{Address::v4(plan::gateway_address - 1), 96 + plan::stub_range_bits};
   for (const auto& range : {own, policy.network.stub_range.value_or(own)}) {
-    if (range.contains(*address))
+    if (range.contains(*address)) {
       refuse(rule.text(), origin,
              sys::format("an address outside {}, which stands for names inside; allow a name, with --allow-address",
                          range.text()));
+    }
   }
 }
 
@@ -63,13 +64,15 @@ void add_listener(std::vector<Listener>& listeners, const Listener& listener) {
     return other.on_host() == listener.on_host() && other.address == listener.address && other.port == listener.port &&
            other.role != Role::dns_udp;
   });
-  if (taken != listeners.end() && listener.on_host() && taken->target != listener.target)
+  if (taken != listeners.end() && listener.on_host() && taken->target != listener.target) {
     throw sys::Error(
         sys::format("host port {} is published twice; give each its own with HOST_PORT:PORT", listener.port));
+  }
   if (taken == listeners.end()) listeners.push_back(listener);
-  if (listeners.size() > max_listeners)
+  if (listeners.size() > max_listeners) {
     throw sys::Error(
         sys::format("over {} ports and literal addresses are granted; allow names instead", max_listeners));
+  }
 }
 
 // A port of the host's loopback goes by any of its names, so a rule against one of them closes it.
@@ -130,9 +133,10 @@ void add_proxy(plan::NetworkPlan& network) {
 void add_ipv6_twins(std::vector<Listener>& listeners, const Facts& facts) {
   for (size_t i = 0; i < listeners.size() && listeners.size() < max_listeners; ++i) {
     if (listeners[i].role == Role::host_port && listeners[i].address.is_v4() &&
-        facts.files.exists("/proc/sys/net/ipv6"))
+        facts.files.exists("/proc/sys/net/ipv6")) {
       add_listener(listeners,
                    {.role = Role::host_port, .address = Address::parse("::1").value(), .port = listeners[i].port});
+    }
   }
 }
 
@@ -182,9 +186,10 @@ std::vector<plan::Variable> proxy_variables(const plan::NetworkPlan& network) {
   // addresses.
   const std::string own = "localhost,127.0.0.1,::1,0.0.0.0";
   std::vector<plan::Variable> variables;
-  for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"})
+  for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"}) {
     variables.push_back(
         {.name = name, .value = sys::format("http://{}:{}", gateway, plan::proxy_port), .origin = origin});
+  }
   for (const char* name : {"NO_PROXY", "no_proxy"}) variables.push_back({.name = name, .value = own, .origin = origin});
   return variables;
 }

@@ -142,9 +142,10 @@ class RelayPlanner {
     std::string& program = secret.command.front();
     const auto found =
         program.find('/') == std::string::npos ? find_on_path(site_.files, directories, program) : locate(program);
-    if (!found || !site_.files.is_executable(site_.files.resolve(*found)))
+    if (!found || !site_.files.is_executable(site_.files.resolve(*found))) {
       refuse(
           sys::format("the secret command {} is not an executable on PATH outside what sandboxes can write", program));
+    }
     program = *found;
     // The program, and any script that it is given.
     for (const auto& word : secret.command) {
@@ -168,12 +169,39 @@ void add_relay(const config::Asked<config::RelaySpec>& asked, Relay relay, Relay
                               .address = sys::Address::v4(plan::loopback_address),
                               .port = port,
                               .target = index});
-  if (!spec.url_env.empty())
+  if (!spec.url_env.empty()) {
     result.variables.push_back(
         {.name = spec.url_env, .value = sys::format("http://127.0.0.1:{}", port), .origin = origin});
+  }
   if (!spec.key_env.empty() && relay.secret.exists())
     result.variables.push_back({.name = spec.key_env, .value = std::string(plan::secret_stand_in), .origin = origin});
   result.relays.push_back(std::move(relay));
+}
+
+void consider_relay(const config::Asked<config::RelaySpec>& asked, const RelayPlanner& planner, const Site& site,
+                    const plan::NetworkPlan& network, const Layout& layout, Relays& result, Notes& notes) {
+  const config::RelaySpec& spec = asked.value;
+  if (!spec.secret_variable.empty()) result.secret_variables.push_back(spec.secret_variable);
+  const auto skip = [&](const std::string& reason) {
+    notes.skipped.push_back({"relay " + spec.name, reason, asked.origin});
+  };
+  const bool is_spare =
+      !network.isolated || std::ranges::count(result.variables, spec.url_env, &plan::Variable::name) > 0;
+  if (!planner.has_secret() && (!planner.is_only_a_way() || is_spare)) {
+    skip(spec.secret_variable + " is not set");
+    if (planner.is_only_a_way() && !network.isolated) {
+      result.variables.push_back(
+          {spec.url_env, std::string(site.caller.environment.get(spec.url_env).value()), true, asked.origin});
+    }
+  } else if (const auto login = planner.own_login(layout)) {
+    skip(sys::format("the agent has a login of its own, in {}", *login));
+  } else {
+    if (!network.isolated) {
+      planner.refuse("it needs network isolation, or every local user could spend the credential; drop --host-network");
+    }
+    if (result.relays.size() == max_relays) planner.refuse(sys::format("a run has at most {} relays", max_relays));
+    add_relay(asked, planner.plan(network.rules, result.trusted), result);
+  }
 }
 
 }  // namespace
@@ -184,29 +212,8 @@ Relays plan_relays(const Policy& policy, const Site& site, const plan::NetworkPl
   // Of relays that share a URL variable, the last by name gets it. One without a secret yields to all.
   for (const bool with_secret : {true, false}) {
     for (const auto& asked : policy.network.relays) {
-      const config::RelaySpec& spec = asked.value;
       const RelayPlanner planner(asked, policy, site);
-      if (planner.has_secret() != with_secret) continue;
-      if (!spec.secret_variable.empty()) result.secret_variables.push_back(spec.secret_variable);
-      const auto skip = [&](const std::string& reason) {
-        notes.skipped.push_back({"relay " + spec.name, reason, asked.origin});
-      };
-      const bool is_spare =
-          !network.isolated || std::ranges::count(result.variables, spec.url_env, &plan::Variable::name) > 0;
-      if (!with_secret && (!planner.is_only_a_way() || is_spare)) {
-        skip(spec.secret_variable + " is not set");
-        if (planner.is_only_a_way() && !network.isolated)
-          result.variables.push_back(
-              {spec.url_env, std::string(site.caller.environment.get(spec.url_env).value()), true, asked.origin});
-      } else if (const auto login = planner.own_login(layout)) {
-        skip(sys::format("the agent has a login of its own, in {}", *login));
-      } else {
-        if (!network.isolated)
-          planner.refuse(
-              "it needs network isolation, or every local user could spend the credential; drop --host-network");
-        if (result.relays.size() == max_relays) planner.refuse(sys::format("a run has at most {} relays", max_relays));
-        add_relay(asked, planner.plan(network.rules, result.trusted), result);
-      }
+      if (planner.has_secret() == with_secret) consider_relay(asked, planner, site, network, layout, result, notes);
     }
   }
   // These decide which servers the gateway gives a secret to.

@@ -55,14 +55,16 @@ crun = ['{0}/bin/crun', '/usr/bin/crun']
 void check_engine_can_run(const Policy& policy, const Site& site, const Origin& asker) {
   for (const auto feature : {config::Feature::containers, config::Feature::nested})
     policy.check_permitted(feature, asker);
-  if (site.caller.uid == 0)
+  if (site.caller.uid == 0) {
     throw sys::Error(
         "containers need an ordinary user: for root, the engine would be the host's root; run hutch as another user");
+  }
   if (policy.network.host)
     throw sys::Error("containers need a network of their own; drop --host-network, and use --allow or --host-port");
-  if (policy.files.project_mode.value == plan::ProjectMode::draft)
+  if (policy.files.project_mode.value == plan::ProjectMode::draft) {
     throw sys::Error(
         "containers can't be used with a draft, because files of their users could not be landed; drop one of them");
+  }
 }
 
 void add_engine_view(const Policy& policy, const Site& site, const Layout& layout, const Origin& origin,

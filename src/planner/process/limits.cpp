@@ -15,9 +15,10 @@ void check_without_cgroup(const plan::Limits& limits, const Facts& facts, Notes&
         "or " +
         fix);
   }
-  if (limits.cpus != std::floor(limits.cpus))
+  if (limits.cpus != std::floor(limits.cpus)) {
     throw sys::Error("cannot limit the run to part of a processor without a delegated cgroup; use a whole number, or " +
                      fix);
+  }
   if (limits.memory != 0) {
     notes.unenforced.push_back({"memory-total",
                                 "with no delegated cgroup, the memory limit holds for each process's private data, not "

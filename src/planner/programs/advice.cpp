@@ -78,7 +78,7 @@ std::optional<std::string> explain_missing_command(const std::string& command, c
   const Layout base(plan_base_view(policy, facts).steps);
   ProgramFinder finder(site, base, false);
   const std::string fault = finder.add(program, Origin::hutch());
-  const std::string place = "on the host it is " + facts.caller.shown(*found);
+  std::string place = "on the host it is " + facts.caller.shown(*found);
   if (!fault.empty()) return sys::format("{}, but {}", place, fault);
   const auto has_all = [&](const Layout& layout) {
     return std::ranges::all_of(finder.steps,

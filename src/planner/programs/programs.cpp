@@ -25,10 +25,11 @@ std::string add_server(const ImportedServer& imported, const Site& site, const L
     // An argument may be a script to run, or data that only the user can grant.
     if (!is_first && !(named.is_file() && is_script_name(path)))
       return sys::format("names {0}, which is not inside; to grant it: --ro {0}", shown);
-    if (!imported.is_untouched)
+    if (!imported.is_untouched) {
       return sys::format(
           "is defined in a file that a sandboxed command could have written; to grant its program: --program {}",
           shown);
+    }
     if (const std::string fault = finder.add(path, origin); !fault.empty())
       return sys::format("needs {}: {}", shown, fault);
   }
@@ -49,9 +50,10 @@ Programs plan_programs(const Policy& policy, const Site& site, const Layout& lay
   for (const auto& [program, origin] : wanted) {
     const std::string fault = finder.add(program, origin);
     if (fault.empty()) continue;
-    if (origin.is_flag())
+    if (origin.is_flag()) {
       throw sys::Error(
           sys::format("cannot grant the program {}: {} (from {})", site.caller.shown(program), fault, origin.text));
+    }
     notes.skipped.push_back({program, fault, origin});
   }
   Programs result;

@@ -19,8 +19,9 @@ std::vector<Record> records_in(const std::string& bytes) {
 References elf_references(const sys::FileTree& files, const Path& file, const Elf64_Ehdr& header) {
   constexpr size_t most_bytes = 8192;
   const auto text_at = [&](uint64_t offset) {
-    return std::string(files.read_part(file, offset, most_bytes).c_str());
-  };  // NOLINT(readability-redundant-string-cstr): it ends at the NUL.
+    const std::string bytes = files.read_part(file, offset, most_bytes);
+    return bytes.substr(0, bytes.find('\0'));
+  };
   const auto segments = records_in<Elf64_Phdr>(
       files.read_part(file, header.e_phoff, std::min(header.e_phnum * sizeof(Elf64_Phdr), most_bytes)));
   References found;

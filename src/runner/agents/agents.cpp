@@ -56,9 +56,10 @@ std::shared_ptr<Agent> Agents::provision(const AgentSpec& spec) {
   const auto held = hold(spec.id);
   std::unique_lock lock(mutex_);
   if (closed_) throw ApiError(503, "shutting_down", "the runner is shutting down");
-  if (!live_.emplace(spec.id, nullptr).second)
+  if (!live_.emplace(spec.id, nullptr).second) {
     throw ApiError(409, "agent_exists",
                    sys::format("an agent has the id {}; remove it, or choose another id", spec.id));
+  }
   lock.unlock();
   try {
     auto agent = std::make_shared<Agent>(service_, spec, policy);
@@ -75,9 +76,10 @@ std::shared_ptr<Agent> Agents::provision(const AgentSpec& spec) {
 std::shared_ptr<Agent> Agents::find(const std::string& id) const {
   const std::scoped_lock lock(mutex_);
   if (const auto found = live_.find(id); found != live_.end() && found->second) return found->second;
-  if (lost_.contains(id))
+  if (lost_.contains(id)) {
     throw ApiError(409, "agent_lost",
                    sys::format("the sandbox of {} was lost when the runner crashed; provision it again", id));
+  }
   throw ApiError(404, "not_found", sys::format("no agent has the id {}; GET /v1/agents lists them", id));
 }
 

@@ -7,9 +7,10 @@ namespace hutch::runner {
 
 void prepare_schema(Database& database, const std::string& path) {
   const int64_t version = database.number("PRAGMA user_version");
-  if (version > 1)
+  if (version > 1) {
     throw sys::Error(
         sys::format("a newer hutch wrote the store {}; upgrade hutch, or choose another --state-dir", path));
+  }
   database.run("PRAGMA journal_mode = WAL");
   database.run("PRAGMA synchronous = FULL");
   if (version == 1) return;

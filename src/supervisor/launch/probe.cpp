@@ -23,6 +23,8 @@ plan::Plan read_only_copy(plan::Plan plan) {
            (step.kind == Kind::bind && !sys::try_lstat(step.source));
   });
   for (auto& step : plan.view.steps) {
+    // Git must answer by the real config.
+    if (step.kind == Kind::link_cover) step = {.kind = Kind::rebind, .target = step.target, .read_only = true};
     step.read_only |= step.kind == Kind::bind;
     step.optional |= step.kind == Kind::rebind || step.kind == Kind::hide;
   }

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "plan/names.h"
+#include "protect/git_config.h"
 #include "supervisor/registry/recovery.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -68,11 +69,13 @@ void Registry::remove_files(const std::string& name) const {
   }
 }
 
-bool Registry::recover(const std::string& name, int record, Strings& warnings) {
+bool Registry::recover(const std::string& name, int record, Strings& warnings) const {
   const std::string text = sys::read_all(record, max_record_bytes, name + ".json");
   if (text.empty()) return true;  // Its run died before the command started.
   const auto parsed = parse_record(text);
   if (parsed) std::ranges::move(clean_up_after(*parsed), std::back_inserter(warnings));
+  for (const auto& line : parsed ? protect::recover_git_config(git_snapshot_path(name)) : Strings{})
+    warnings.push_back(sys::format("after the crashed run {}, {}", name, line));
   return parsed.has_value();
 }
 
@@ -118,7 +121,7 @@ Registration::Registration(const Registry& registry, std::string name, Strings& 
     std::this_thread::sleep_for(Milliseconds(5));
   }
   if (sys::stat_of(file_.get()).st_size == 0) return;
-  if (!Registry::recover(name_, file_.get(), warnings)) {
+  if (!registry.recover(name_, file_.get(), warnings)) {
     throw sys::Error(sys::format("cannot read the old record {}/{}.json; remove it, or choose another --name",
                                  registry.path_, name_));
   }

@@ -15,6 +15,9 @@ class Registry {
   [[nodiscard]] std::vector<Record> live() const;
   [[nodiscard]] bool is_live(const std::string& name) const;
   [[nodiscard]] ipc::Channel connect(const std::string& name) const;
+  [[nodiscard]] std::string git_snapshot_path(const std::string& name) const {
+    return sys::format("{}/{}.git-config", path_, name);
+  }
   [[nodiscard]] std::string log_path(const std::string& name) const {
     return sys::format("{}/logs/{}.log", path_, name);
   }
@@ -38,7 +41,7 @@ class Registry {
   void remove_files(const std::string& name) const;
 
   // For a record that we have locked. False if it can't be read, and so must stay.
-  static bool recover(const std::string& name, int record, Strings& warnings);
+  bool recover(const std::string& name, int record, Strings& warnings) const;
 
   std::string path_;
   sys::Fd directory_;

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+
+#include "git/config.h"
+
+// Carries changes between a repository's config and a sandbox's private copy of it.
+namespace hutch::git {
+
+// The values of each key. As a change, a key with none is removed.
+using Values = std::map<std::string, Strings>;
+
+Values values_of(const std::vector<Config::Item>& items);
+Values changes_between(const Values& before, const Values& after);
+
+// `text` with the changes made. Its other lines, comments included, stay as they are.
+std::string with_changes(std::string text, const Values& changes);
+
+struct Verdict {
+  Values harmless;  // They can neither run code nor send anything that exists somewhere else.
+  Values held;
+  Strings news;  // What is harmless, but worth saying: "the new remote fork (URL)".
+};
+
+// Judges what a command changed from `base` to `copy`. `host` is the real file now, and `effective`
+// all that git on the host reads, with the user's own files and every include.
+Verdict judge_changes(const Values& base, const Values& copy, const Values& host, const Values& effective);
+
+}  // namespace hutch::git

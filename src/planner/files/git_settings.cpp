@@ -1,0 +1,182 @@
+#include "planner/files/git_settings.h"
+
+#include <algorithm>
+
+#include "settings/secrets.h"
+#include "sys/glob.h"
+
+namespace hutch::planner {
+namespace {
+
+using Item = git::Config::Item;
+
+// Those of git's own sections that hold no credential and no way to one. Any other tool's may.
+bool is_section_for_work(std::string_view section) {
+  return sys::is_one_of(
+      section,
+      {"add",    "advice",    "alias",  "am",     "apply",     "blame",    "branch",  "checkout",    "clean",
+       "color",  "column",    "commit", "core",   "diff",      "difftool", "feature", "fetch",       "filter",
+       "format", "gc",        "grep",   "help",   "i18n",      "index",    "init",    "interactive", "log",
+       "merge",  "mergetool", "notes",  "pack",   "pager",     "pretty",   "pull",    "push",        "rebase",
+       "rerere", "sequence",  "stash",  "status", "submodule", "tag",      "user",    "versionsort", "worktree"});
+}
+
+// The program that the setting starts, if it is one that git starts unasked.
+std::optional<std::string> program_of(const Item& item) {
+  const git::KeyParts key(item.key);
+  const bool names_one =
+      key.section == "pager" ||
+      sys::is_one_of(item.key,
+                     {"core.editor", "core.pager", "sequence.editor", "diff.external", "interactive.difffilter"}) ||
+      (key.subsection && sys::is_one_of(key.name, {"textconv", "command", "driver", "clean", "smudge", "process"}));
+  const Strings words = sys::split(item.value, ' ');
+  if (!names_one || words.empty()) return std::nullopt;
+  std::string word = words[0];
+  std::erase_if(word, [](char c) { return c == '"' || c == '\''; });
+  return word;
+}
+
+class SettingsPlanner {
+ public:
+  SettingsPlanner(const Site& site, const git::Config& config, const Layout& layout, const Path& home,
+                  const sys::Paths& unwanted, Notes& notes)
+      : site_(site), config_(config), layout_(layout), home_(home), unwanted_(unwanted), notes_(notes) {}
+
+  GitSettings plan() {
+    for (const auto& item : config_.items) {
+      // Git reads the system's file for itself.
+      if (item.file != "/etc/gitconfig" && arrives(item)) add(item);
+    }
+    // git add stops at an unreadable file unless it is ignored.
+    std::string excludes = users_file("core.excludesfile", "git/ignore");
+    for (const auto& path : unwanted_) {
+      if (path.is_within(site_.project) && path.text().find('\n') == std::string::npos)
+        excludes += sys::format("\n/{}", sys::escape_glob(sys::relative_path(path, site_.project)));
+    }
+    add_file("core.excludesfile", ".gitignore-hutch", std::move(excludes));
+    add_file("core.attributesfile", ".gitattributes-hutch", users_file("core.attributesfile", "git/attributes"));
+    add_file("commit.template", ".gitmessage-hutch", users_file("commit.template", ""));
+    for (const auto& [path, items] : files_)
+      result_.steps.push_back(generated_step(path, git::config_text(items), origin_));
+    return std::move(result_);
+  }
+
+ private:
+  bool skip(const Item& item, const std::string& reason) {
+    // A subsection may be a URL with a token in it.
+    const git::KeyParts key(item.key);
+    notes_.skipped.push_back({sys::format("git's {}.{}", key.section, key.name), reason, origin_});
+    return false;
+  }
+
+  bool arrives(const Item& item) {
+    const git::KeyParts key(item.key);
+    if (sys::is_one_of(item.key, {"core.excludesfile", "core.attributesfile", "commit.template"}))
+      return false;  // Their files come below.
+    if (key.name == "gpgsign" || item.key == "tag.forcesignannotated" || item.key == "user.signingkey") {
+      if (item.key == "commit.gpgsign" && !sys::is_one_of(sys::lowercase(item.value), {"false", "no", "off", "0"})) {
+        result_.commit_notices.emplace_back(
+            "commits made inside are not signed, since your key stays outside; to sign them on the host: git rebase "
+            "--force-rebase --gpg-sign BASE");
+      }
+      return skip(item, "your signing key stays outside");
+    }
+    if (!is_section_for_work(key.section) ||
+        sys::is_one_of(item.key, {"core.sshcommand", "core.askpass", "core.gitproxy", "core.fsmonitor"}))
+      return skip(item, "it may hold credentials, or need the host");
+    if (!settings::without_secrets(sys::format("{} = {}", key.subsection ? key.name : "setting", item.value),
+                                   settings::Format::lines)
+             .withheld.empty())
+      return skip(item, "it holds a secret");
+    if (item.key == "core.hookspath" || item.key == "init.templatedir") return reaches_directory(item);
+    const auto program = program_of(item);
+    if (!program || is_inside(*program)) return true;
+    const std::string fix = "add --program " + sys::shell_word(*program);
+    if (key.section != "filter") return skip(item, "its program is not inside; " + fix);
+    // Without its filter git would commit other bytes, so it must fail instead.
+    notes_.hints.push_back(sys::format("git's filter {} can't run inside; {}", key.subsection.value_or(""), fix));
+    add({.key = item.key.substr(0, item.key.rfind('.')) + ".required", .value = "true", .conditions = item.conditions});
+    return true;
+  }
+
+  bool reaches_directory(const Item& item) {
+    if (!item.value.starts_with('/') && !item.value.starts_with("~/")) return true;
+    const Resolved directory = site_.files.resolve(config_.path_of(item, "/"));
+    if (!directory.is_directory() || layout_.reaches(directory)) return true;
+    const std::string fix = "add --ro " + site_.caller.pasted(Path(config_.path_of(item, "/")));
+    if (item.key == "core.hookspath") result_.commit_notices.push_back("your own git hooks did not run inside; " + fix);
+    return skip(item, "its folder is not inside; " + fix);
+  }
+
+  // One that the host lacks too fails as it does there.
+  [[nodiscard]] bool is_inside(const std::string& program) const {
+    const auto found =
+        program.find('/') != std::string::npos
+            ? config_.path_of({.value = program}, site_.project)
+            : find_on_path(site_.files, sys::split(site_.caller.environment.get("PATH").value_or(""), ':'), program);
+    return !found || !site_.files.exists(*found) || layout_.reaches(site_.files.resolve(*found));
+  }
+
+  // Each run of items under the same conditions gets a file, which is included where they were.
+  void add(Item item) {
+    Path file = home_ / ".gitconfig";
+    open_.erase(std::ranges::mismatch(open_, item.conditions, {}, &Include::condition).in1, open_.end());
+    for (size_t level = 0; level < item.conditions.size(); ++level) {
+      if (level == open_.size()) {
+        open_.push_back({item.conditions[level], home_ / sys::format(".gitconfig-hutch-{}", ++includes_)});
+        files_[file].push_back(
+            {.key = sys::format("includeif.{}.path", open_.back().condition), .value = open_.back().file});
+      }
+      file = open_[level].file;
+    }
+    files_[file].push_back(std::move(item));
+  }
+
+  void add_file(const char* key, const char* name, std::string content) {
+    if (content.empty()) return;
+    result_.steps.push_back(generated_step(home_ / name, std::move(content), origin_));
+    add({.key = key, .value = home_ / name});
+  }
+
+  [[nodiscard]] std::string users_file(std::string_view key, const std::string& usual) const {
+    const auto* named = config_.find(key);
+    // A command must not get to choose which host file is copied in.
+    if (named == nullptr ? usual.empty() : site_.taint_of(site_.files.resolve(named->file).path).has_value()) return "";
+    const Resolved file = site_.files.resolve(named != nullptr ? config_.path_of(*named, site_.caller.home)
+                                                               : (site_.caller.config_home / usual).text());
+    const bool is_hidden = std::ranges::any_of(unwanted_, [&](const Path& path) { return file.path.is_within(path); });
+    if (!file.exists() || is_hidden || site_.planted_link(file) != nullptr) return "";
+    return site_.files.read(file.path, sys::mebibyte).value_or("");
+  }
+
+  struct Include {
+    std::string condition;
+    Path file;
+  };
+
+  const Site& site_;
+  const git::Config& config_;
+  const Layout& layout_;
+  const Path& home_;
+  const sys::Paths& unwanted_;
+  Notes& notes_;
+  const Origin origin_ = Origin::hutch("your git settings");
+  std::map<Path, std::vector<Item>> files_;
+  std::vector<Include> open_;
+  size_t includes_ = 0;
+  GitSettings result_;
+};
+
+}  // namespace
+
+GitSettings plan_git_settings(const Site& site, const Checkout& checkout, const Layout& layout, const Path& home,
+                              const sys::Paths& unwanted, Notes& notes) {
+  if (layout.shows_host(home / ".gitconfig")) return {};
+  const git::UserFiles user = git_user_files(site.caller);
+  const Path work_tree = checkout.enclosing.empty() ? site.project : checkout.enclosing;
+  git::Config config(site.files, user, checkout.repository ? checkout.repository->directory : work_tree / ".git");
+  config.read_user_files();
+  return SettingsPlanner(site, config, layout, home, unwanted, notes).plan();
+}
+
+}  // namespace hutch::planner

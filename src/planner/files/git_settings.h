@@ -1,0 +1,17 @@
+#pragma once
+
+#include "planner/files/repository.h"
+
+namespace hutch::planner {
+
+struct GitSettings {
+  Steps steps;
+  Strings commit_notices;  // How a commit that is made inside differs from one on the host.
+};
+
+// A ~/.gitconfig with the user's own settings, less credentials and programs that can't run inside.
+// `unwanted` files in the project are excluded from `git add`.
+GitSettings plan_git_settings(const Site& site, const Checkout& checkout, const Layout& layout, const Path& home,
+                              const sys::Paths& unwanted, Notes& notes);
+
+}  // namespace hutch::planner

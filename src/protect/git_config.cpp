@@ -1,0 +1,165 @@
+#include "protect/git_config.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "git/config_merge.h"
+#include "sys/error.h"
+#include "sys/files.h"
+
+namespace hutch::protect {
+namespace {
+
+constexpr std::string_view snapshot_version = "1";
+
+// Nothing unless it is a regular file within the limit, and no link. Git reads no further than a NUL.
+std::optional<std::string> read_config(int directory) try {
+  const sys::Fd file = sys::try_open_exact("config", O_RDONLY | O_NONBLOCK, directory);
+  if (!file || !S_ISREG(sys::stat_of(file.get()).st_mode)) return std::nullopt;
+  std::string text = sys::read_all(file.get(), plan::GitConfig::max_bytes, "git's config");
+  return text.find('\0') == std::string::npos ? std::optional(std::move(text)) : std::nullopt;
+} catch (const sys::Error&) {
+  return std::nullopt;
+}
+
+git::Values values_in(std::string_view text) { return git::values_of(git::parse_config(text)); }
+
+// Takes turns with git by its own lock file. Throws EEXIST if git has that.
+void edit_config(int directory, const std::function<std::string(const std::string&)>& edit) {
+  const sys::Fd lock = sys::open_file("config.lock", O_WRONLY | O_CREAT | O_EXCL, 0600, directory);
+  try {
+    const auto text = read_config(directory);
+    if (!text) throw sys::Error("it can't be read");
+    const std::string edited = edit(*text);
+    if (edited != *text) {
+      sys::write_all(lock.get(), edited);
+      sys::must("keep its mode", ::fchmod, lock.get(),
+                sys::try_lstat("config", directory).value_or(sys::stat_of(lock.get())).st_mode & 0777);
+      sys::must("sync it", ::fsync, lock.get());
+      sys::must("replace it", ::renameat, directory, "config.lock", directory, "config");
+      return;
+    }
+  } catch (const sys::Error&) {
+    ::unlinkat(directory, "config.lock", 0);
+    throw;
+  }
+  ::unlinkat(directory, "config.lock", 0);
+}
+
+// Lines to paste. They are the command's words, so each is quoted.
+Strings advice_for(const git::Values& held, const sys::Path& file, std::string_view reason) {
+  constexpr size_t most_named = 10;
+  Strings lines;
+  for (const auto& [key, values] : held) {
+    if (lines.size() == most_named) {
+      lines.push_back(sys::format("{} were not kept either; to let a command write them all: --unprotect {}",
+                                  sys::counted(held.size() - most_named, "more git setting"), sys::shell_word(file)));
+      break;
+    }
+    Strings commands;
+    if (values.empty()) commands.push_back(sys::shell_words({"git", "config", "-f", file, "--unset-all", "--", key}));
+    for (const auto& value : values) {
+      commands.push_back(sys::shell_words(
+          {"git", "config", "-f", file, commands.empty() ? "--replace-all" : "--add", "--", key, value}));
+    }
+    const std::string fix = sys::join(commands, " && ");
+    constexpr size_t longest = 2000;
+    lines.push_back(sys::format("the git setting {:.200} was not kept, since {}; {}", key, reason,
+                                fix.size() > longest ? "it is too long to show" : "if you want it: " + fix));
+  }
+  return lines;
+}
+
+Strings land(const plan::GitConfig& plan, const std::string& base, const std::string& copy) {
+  const git::Values changes = git::changes_between(values_in(base), values_in(copy));
+  if (changes.empty()) return {};
+  git::Verdict verdict;
+  const auto merge = [&](const std::string& host) {
+    const sys::HostFiles files;
+    const git::UserFiles user{.home = plan.home, .files = plan.user_files};
+    git::Config effective(files, user, plan.original.parent());
+    effective.read_user_files();
+    effective.read_repository_files();
+    verdict = git::judge_changes(values_in(base), values_in(copy), values_in(host), git::values_of(effective.items));
+    return verdict.harmless.empty() ? host : git::with_changes(host, verdict.harmless);
+  };
+  for (int tries = 1;; ++tries) {
+    try {
+      edit_config(sys::open_exact(plan.original.parent(), O_PATH | O_DIRECTORY).get(), merge);
+      break;
+    } catch (const sys::Error& error) {
+      if (error.code() != EEXIST || tries == 50) {
+        return advice_for(changes, plan.original,
+                          sys::format("hutch could not change the file ({}); review it", error.what()));
+      }
+      std::this_thread::sleep_for(Milliseconds(20));
+    }
+  }
+  Strings lines =
+      advice_for(verdict.held, plan.original, "it could run code, send something elsewhere or undo your own change");
+  if (!verdict.news.empty())
+    lines.push_back(sys::format("kept in git's config: {:.2000}", sys::join(verdict.news, ", ")));
+  return lines;
+}
+
+}  // namespace
+
+GitConfigCopy::GitConfigCopy(sys::EventLoop& loop, const plan::GitConfig& plan, int root, std::string snapshot)
+    : loop_(loop),
+      plan_(plan),
+      directory_(sys::open_exact(sys::relative_path(plan.copy.parent(), "/"), O_PATH | O_DIRECTORY, 0, root)),
+      snapshot_(std::move(snapshot)),
+      base_(plan.text),
+      noted_(plan.text) {
+  timer_ = loop_.after(Milliseconds(250), [this] { keep_up(); });
+}
+
+void GitConfigCopy::bring_in_hosts_changes() {
+  const auto host = read_config(sys::try_open_exact(plan_.original.parent(), O_PATH | O_DIRECTORY).get());
+  if (!host || *host == base_) return;
+  const git::Values changes = git::changes_between(values_in(base_), values_in(*host));
+  edit_config(directory_.get(),
+              [&](const std::string& copy) { return copy == base_ ? *host : git::with_changes(copy, changes); });
+  base_ = *host;
+}
+
+void GitConfigCopy::keep_up() {
+  timer_ = loop_.after(Milliseconds(250), [this] { keep_up(); });
+  try {
+    bring_in_hosts_changes();
+    const auto copy = read_config(directory_.get());
+    if (!copy || *copy == noted_) return;
+    // Each field has a mark, since `split` skips empty ones.
+    Strings fields{std::string(snapshot_version), plan_.original, plan_.home, "=" + base_, "=" + *copy};
+    fields.insert(fields.end(), plan_.user_files.begin(), plan_.user_files.end());
+    sys::replace_file(snapshot_, sys::join(fields, std::string_view("\0", 1)), false);
+    noted_ = *copy;
+  } catch (const sys::Error&) {
+    return;  // Git holds the lock, or a disk is full. The next round tries again, and `finish` needs neither.
+  }
+}
+
+Strings GitConfigCopy::finish() {
+  timer_ = {};
+  const auto copy = read_config(directory_.get());
+  directory_.reset();
+  Strings lines = !copy ? Strings{"the command removed its copy of git's config, or left it unreadable or over 1 MiB, so yours is unchanged"}
+                  : *copy == base_ ? Strings{} : land(plan_, base_, *copy);
+  ::unlink(snapshot_.c_str());
+  return lines;
+}
+
+Strings recover_git_config(const std::string& snapshot) {
+  const auto text = sys::try_read_file(snapshot, 3 * plan::GitConfig::max_bytes);
+  if (!text) return {};
+  const Strings fields = sys::split(*text, '\0');
+  if (fields.size() < 5 || fields[0] != snapshot_version)
+    return {sys::format("cannot read the git settings in {}; review and remove it", snapshot)};
+  const plan::GitConfig plan{
+      .original = sys::Path(fields[1]), .home = sys::Path(fields[2]), .user_files = {fields.begin() + 5, fields.end()}};
+  Strings lines = land(plan, fields[3].substr(1), fields[4].substr(1));
+  ::unlink(snapshot.c_str());
+  return lines;
+}
+
+}  // namespace hutch::protect

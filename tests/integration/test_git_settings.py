@@ -1,0 +1,251 @@
+"""Git's config inside is a private copy, the user's own settings arrive, and other worktrees are left alone."""
+
+import random
+
+import pytest
+
+from harness import wait_until
+
+URL = "https://git.example/team/shop.git"
+COMMIT = "date +%N >> file; git add -A; git commit -qm change"
+
+
+def settings(repo, **options):
+    return sorted(repo.sh("git config --local --list", **options).splitlines())
+
+
+@pytest.fixture
+def clone(repo):
+    """The same, with a remote `origin` that is a folder which runs can write."""
+    repo.sh("git init -q --bare ~/origin; git remote add origin ~/origin; git push -qu origin main main:other")
+    repo.sh("git branch -u origin/main")
+    repo.profile("origin", 'files.rw = ["~/origin"]')
+    return repo
+
+
+def test_a_new_remote_lands_and_is_named_and_the_rest_of_the_file_stays(repo):
+    config = repo.path(".git/config")
+    before = config.read_text() + "# Mine.\n"
+    repo.write(config, before, 0o640)
+    result = repo.run(f"git remote add fork {URL}; git remote get-url fork")
+    assert (result.stdout, result.stderr) == (URL + "\n", f"hutch: kept in git's config: the new remote fork ({URL})\n")
+    assert repo.sh("git remote get-url fork") == URL + "\n" and config.stat().st_mode & 0o777 == 0o640
+    repo.run("git remote rename fork other")
+    assert repo.sh("git remote") == "other\n"
+    repo.run("git remote remove other")
+    assert config.read_text() == before
+
+
+def test_tracking_lands_without_a_word(clone):
+    script = f"git switch -q other; git switch -qc topic; {COMMIT}; git push -qu origin topic; git branch -m renamed"
+    assert clone.run(script, "-p", "origin").stderr == ""
+    assert clone.sh("git rev-parse --abbrev-ref other@{u} renamed@{u}").split() == ["origin/other", "origin/topic"]
+
+
+STEPS = [
+    "git remote add r{a} https://git.example/{a}",
+    "git remote add s{a} git@git.example:s{a}.git",
+    "git remote remove r{a}",
+    "git remote set-branches --add r{a} b{b}",
+    "git branch b{a}",
+    "git branch -D b{a}",
+    "git branch --track t{a} origin/other",
+    "git branch -m t{a} u{a}",
+    "git push -u origin b{a}",
+    "git branch --unset-upstream b{a}",
+    "git config pull.rebase {a}",
+    "git config --unset pull.rebase",
+    "git config user.name 'A \"{a}\" ; B'",
+    "git config branch.b{a}.description 'about {b}'",
+]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_commands_leave_the_config_as_on_the_host(clone, seed):
+    chance = random.Random(seed)
+    steps = [chance.choice(STEPS).format(a=chance.randrange(2), b=chance.randrange(2)) for _ in range(40)]
+    script = "; ".join(f"{step} >/dev/null 2>&1 && echo 0 || echo $?" for step in steps)
+    clone.sh("cp -a . ~/twin; cp -a ~/origin ~/saved")
+    statuses = clone.sh(script, cwd=clone.home / "twin")
+    clone.sh("rm -rf ~/origin; mv ~/saved ~/origin")
+    assert clone.run(script, "-p", "origin").stdout == statuses
+    assert settings(clone) == settings(clone, cwd=clone.home / "twin")
+
+
+# What is planted, and what the user then runs. PWN is a program that leaves a mark.
+PLANTS = [
+    ("git config core.fsmonitor PWN", "git status"),
+    ("mkdir h; cp PWN h/pre-commit; git config core.hooksPath h", "git commit --allow-empty -m x"),
+    ("git config core.editor PWN", "git commit --allow-empty"),
+    ("git config alias.st '!PWN'", "git st"),
+    ("git config diff.external PWN; echo >> file", "git diff"),
+    ("git config filter.x.clean PWN; echo '* filter=x' > .gitattributes; echo >> file", "git add file"),
+    ("git config -f more core.fsmonitor PWN; git config include.path ../more", "git status"),
+    ("git config gpg.program PWN; git config commit.gpgsign true", "git commit --allow-empty -m x"),
+    ("git config remote.origin.uploadpack PWN", "git fetch"),
+    ("git remote add new ext::PWN; git config protocol.ext.allow always", "git fetch --all"),
+    ("git remote add new git.example:x; git config core.sshCommand PWN", "git config core.sshCommand | sh"),
+    ("git init -q --bare b; cp PWN b/hooks/pre-receive; git remote add new $PWD/b", "git push new main"),
+    ("git init -q --bare b; cp PWN b/hooks/pre-receive; git remote set-url --push origin $PWD/b", "git push"),
+    ("git init -q --bare b; cp PWN b/hooks/pre-receive; git config branch.main.remote b", "git push"),
+    ("git init -q --bare b; cp PWN b/hooks/pre-receive; git config remote.pushDefault b", "git push"),
+    ("git init -q --bare b; cp PWN b/hooks/pre-receive; git config url.$PWD/b.insteadOf ~/origin", "git push"),
+    ("git config credential.helper PWN", "echo url=https://a.example | git credential fill"),
+    ("printf '[user]\\nname = \"x\\\\n[core]\\\\nfsmonitor=PWN\"\\n[core]fsmonitor=PWN' >> .git/config", "git status"),
+]
+
+
+@pytest.mark.parametrize("sandboxed", [False, True], ids=["control", "sandboxed"])
+@pytest.mark.parametrize("plant, trigger", PLANTS)
+def test_a_planted_setting_does_not_run_on_the_host(clone, plant, trigger, sandboxed):
+    plant = plant.replace("PWN", str(clone.script("pwn", f"touch {clone.home}/mark")))
+    if sandboxed:
+        assert "was not kept" in clone.run(plant).stderr
+    else:
+        clone.sh(plant)
+    clone.env["GIT_TERMINAL_PROMPT"] = "0"
+    clone.env["VISUAL"] = "true"
+    clone.call(["sh", "-c", trigger], check=None)
+    assert clone.path("~/mark").exists() != sandboxed
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        f"git remote set-url origin {URL}",
+        f"git remote set-url --add origin {URL}",
+        f"git remote remove origin; git remote add origin {URL}; git config branch.main.remote origin",
+        "git branch -u origin/other",
+        "git config remote.origin.fetch '+refs/heads/*:refs/heads/*'",
+        "git config remote.origin.mirror true",
+        "git config submodule.x.url ../x",
+        "git config submodule.x.update '!touch \"it'\\''s\"'",
+        "git remote add new ssh://-oProxyCommand=x/y",
+        f"git remote add included {URL}",
+    ],
+)
+def test_what_is_held_back_is_named_with_commands_that_work(clone, change):
+    clone.write("~/more", '[remote "included"]\npushurl = https://mine.example/x\n')
+    clone.sh("git config --global include.path ~/more")
+    before = settings(clone)
+    result = clone.run(f"({change}) >&2; git config --local --list")
+    assert settings(clone) == before
+    for line in result.stderr.splitlines():
+        if line.startswith("hutch: "):
+            clone.sh(line.split("if you want it: ")[1])
+    assert settings(clone) == sorted(result.stdout.splitlines())
+
+
+def test_the_host_and_the_command_both_change_it(repo):
+    process = repo.start(
+        "git config pull.ff only; echo; until git config core.pager; do sleep .05; done; git config gc.auto 0"
+    )
+    process.stdout.readline()
+    repo.sh("git config core.pager mine")
+    assert process.communicate()[0] == "mine\n"
+    assert {"pull.ff=only", "core.pager=mine", "gc.auto=0"} <= set(settings(repo))
+
+
+def test_the_hosts_own_change_is_never_undone(repo):
+    process = repo.start("git config pull.ff only; echo; read x")
+    process.stdout.readline()
+    repo.sh("git config pull.ff false")
+    process.communicate("\n")
+    assert "pull.ff=false" in settings(repo)
+
+
+def test_settings_land_after_a_crash(repo):
+    process = repo.start(f"git remote add fork {URL}; git config core.pager x; read x", "--name", "n")
+    snapshot = repo.runtime / "n.git-config"
+    wait_until(lambda: snapshot.exists() and "pager" in snapshot.read_text())
+    process.kill()
+    process.wait()
+    assert repo.sh("git remote") == ""
+    said = repo.run("true").stderr
+    assert "the new remote fork" in said and "core.pager was not kept" in said and not snapshot.exists()
+    assert repo.sh("git remote") == "fork\n"
+
+
+@pytest.mark.parametrize(
+    "damage", ["rm $c", "rm $c; mkfifo $c", "ln -sf ~/.gitconfig $c", "head -c 2M /dev/zero >> $c"]
+)
+def test_a_damaged_copy_changes_nothing(repo, damage):
+    before = repo.path(".git/config").read_text()
+    assert "yours is unchanged" in repo.run(f"c=$(readlink .git/config); {damage}").stderr
+    assert repo.path(".git/config").read_text() == before
+
+
+@pytest.mark.parametrize("flags", [["--protect", ".git/config"], ["--protect", ".git"], ["--project-mode", "ro"]])
+def test_a_config_that_was_asked_to_be_read_only_is(repo, flags):
+    assert repo.can("echo >> .git/config") and not repo.can("echo >> .git/config", *flags)
+
+
+def test_the_users_settings_arrive_without_credentials(repo):
+    token = "ghp_" + "a1B2" * 9
+    repo.write("~/.config/git/attributes", "*.txt eol=crlf\n")
+    repo.write("~/message", "From the template\n")
+    repo.write("~/topic.inc", "[user]\nemail = topic@example.org\n")
+    repo.write("~/work.inc", "[user]\nname = At Work\n")
+    repo.write(
+        "~/.gitconfig",
+        repo.path("~/.gitconfig").read_text()
+        + f"""[alias]\nlast = log -1 --format=%s\nleak = !curl -H 'Authorization: Bearer {token}'
+        [pull]\nrebase = true\n[commit]\ntemplate = ~/message\n[github]\ntoken = fake-secret
+        [url "https://me:fake-secret@git.example/"]\ninsteadOf = https://git.example/
+        [http]\nextraHeader = X: fake-secret\n[credential]\nhelper = !echo fake-secret
+        [includeIf "onbranch:topic"]\npath = topic.inc
+        [includeIf "hasconfig:remote.*.url:https://git.example/**"]\npath = work.inc\n""",
+    )
+    repo.sh(f"git remote add origin {URL}")
+    script = """git last; git config pull.rebase; git check-attr eol a.txt; cat $(git config --path commit.template)
+                git config user.name; git config user.email; git switch -qC topic; git config user.email; git switch -q main"""
+    assert repo.run(script).stdout == repo.sh(script)
+    shown = repo.out("git config --list; cat ~/.git*") + repo.hutch("plan").stdout
+    assert "fake-secret" not in shown and token not in shown and "git's github.token" in shown
+
+
+def test_a_commit_that_differs_from_the_hosts_is_named(repo):
+    repo.script("~/hooks/pre-commit", "echo hook ran")
+    repo.sh("git config --global commit.gpgsign true; git config --global core.hooksPath ~/hooks")
+    assert repo.run("git status").stderr == ""
+    said = repo.run(COMMIT).stderr
+    assert "are not signed" in said and "did not run inside; add --ro ~/hooks" in said
+    assert "hook ran" in repo.run(COMMIT, "--ro", "~/hooks").stderr
+
+
+def test_lfs_works_and_a_missing_filter_never_commits_other_bytes(repo):
+    repo.sh("git lfs install; git lfs track '*.bin'")
+    repo.run(f"echo large > a.bin; {COMMIT}")
+    assert repo.sh("git lfs ls-files -n; git lfs fsck").startswith("a.bin\n")
+    repo.script("~/bin/shout", "tr a-z A-Z")
+    repo.env["PATH"] += f":{repo.home}/bin"
+    repo.sh("git config --global filter.x.clean shout; echo '*.x filter=x' >> .gitattributes; echo quiet > a.x")
+    assert "add --program shout" in repo.run("git add a.x", check=128).stderr
+    assert repo.out("git add a.x; git show :a.x", "--program", "shout") == "QUIET"
+
+
+TIDY = "git worktree prune; git -c gc.worktreePruneExpire=now gc -q"
+
+
+@pytest.mark.parametrize("start", ["project", "second"])
+def test_pruning_leaves_worktrees_that_are_out_of_view(repo, start):
+    repo.sh("git worktree add -q ../first; git worktree add -q ../second; cd ../first; echo staged > new; git add new")
+    script = f"{TIDY}; git -c gc.pruneExpire=now gc -q; git worktree list | grep -c prunable || true"
+    result = repo.run(script, "-C", repo.home / start)
+    assert (result.stdout, result.stderr) == ("0\n", "")
+    assert repo.sh("git status --short; git show :new", cwd=repo.home / "first") == "A  new\nstaged\n"
+
+
+def test_pruning_leaves_a_worktree_that_is_hidden(repo):
+    repo.sh("git worktree add -q wt; cd wt; echo staged > new; git add new")
+    repo.run("while test -w .git/worktrees/wt; do sleep .01; done; git worktree prune", "--hide", "wt")
+    assert repo.sh("git status --short", cwd=repo.path("wt")) == "A  new\n"
+
+
+def test_pruning_leaves_a_worktree_that_the_host_made_during_the_run(repo):
+    own = "git worktree add -q own; rm -r own"
+    process = repo.start(f"read x; while test -w .git/worktrees/late; do sleep .01; done; {own}; git worktree prune")
+    repo.sh("git worktree add -q ../late; cd ../late; echo staged > new; git add new")
+    process.communicate("\n")
+    assert repo.sh("git status --short", cwd=repo.home / "late") == "A  new\n"
+    assert repo.sh("ls .git/worktrees") == "late\n"
