@@ -154,7 +154,7 @@ Merged merge_settings(const std::vector<Setting>& flags, const Caller& caller) {
     const auto& winner = decide("relay." + name, claims, std::equal_to<>());
     merged.relays.emplace_back(winner.value, winner.origin);
   }
-  std::sort(merged.settings.begin(), merged.settings.end());
+  std::ranges::sort(merged.settings);
   return merged;
 }
 

@@ -109,7 +109,8 @@ class Judge {
     const std::string& name = *parts.subsection;
     if (parts.section == "remote") return is_name(name) && accepts_for_remote(name, parts.name, values, together);
     if (parts.section == "submodule" && is_name(name, "._-/")) {
-      if (parts.name == "url") return values.empty() || (!before_.contains(key) && all(is_network_url));
+      // Nor may one go: later runs find the submodules to protect by these.
+      if (parts.name == "url") return !before_.contains(key) && all(is_network_url);
       return parts.name == "active" && all(is_word);
     }
     if (parts.section != "branch") return false;

@@ -228,6 +228,7 @@ Server::Server(const Loop& loop, sys::Fd listener, Options options)
                 [] {});
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): with its tasks still running, it could only end the process.
 Server::~Server() {
   const auto wind_down = [this](Socket::shutdown_type how) {
     asio::post(state_->loop.io, [state = state_, how] {

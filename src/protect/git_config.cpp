@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view snapshot_version = "1";
 
-// Nothing unless it is a regular file within the limit, and no link. Git reads no further than a NUL.
+// Nothing unless it is a regular file of text within the limit, and no link.
 std::optional<std::string> read_config(int directory) try {
   const sys::Fd file = sys::try_open_exact("config", O_RDONLY | O_NONBLOCK, directory);
   if (!file || !S_ISREG(sys::stat_of(file.get()).st_mode)) return std::nullopt;
@@ -24,21 +24,26 @@ std::optional<std::string> read_config(int directory) try {
 
 git::Values values_in(std::string_view text) { return git::values_of(git::parse_config(text)); }
 
+// In place, because a rename would take the cover off it in the project's other sandboxes. Blank lines
+// claim the room first and fill what is spare, so that the file is valid after each step.
+void overwrite_config(int directory, size_t old_size, std::string text) {
+  const sys::Fd file = sys::open_exact("config", O_WRONLY | O_NONBLOCK, 0, directory);
+  const size_t size = text.size();
+  sys::must("reach its end", ::lseek, file.get(), 0, SEEK_END);
+  sys::write_all(file.get(), std::string(size - std::min(size, old_size), '\n'));
+  text.resize(std::max(size, old_size), '\n');
+  sys::must("reach its start", ::lseek, file.get(), 0, SEEK_SET);
+  sys::write_all(file.get(), text);
+  sys::must("shorten it", ::ftruncate, file.get(), size);
+}
+
 // Takes turns with git by its own lock file. Throws EEXIST if git has that.
 void edit_config(int directory, const std::function<std::string(const std::string&)>& edit) {
-  const sys::Fd lock = sys::open_file("config.lock", O_WRONLY | O_CREAT | O_EXCL, 0600, directory);
+  sys::open_file("config.lock", O_WRONLY | O_CREAT | O_EXCL, 0600, directory);
   try {
     const auto text = read_config(directory);
     if (!text) throw sys::Error("it can't be read");
-    const std::string edited = edit(*text);
-    if (edited != *text) {
-      sys::write_all(lock.get(), edited);
-      sys::must("keep its mode", ::fchmod, lock.get(),
-                sys::try_lstat("config", directory).value_or(sys::stat_of(lock.get())).st_mode & 0777);
-      sys::must("sync it", ::fsync, lock.get());
-      sys::must("replace it", ::renameat, directory, "config.lock", directory, "config");
-      return;
-    }
+    if (std::string edited = edit(*text); edited != *text) overwrite_config(directory, text->size(), std::move(edited));
   } catch (const sys::Error&) {
     ::unlinkat(directory, "config.lock", 0);
     throw;

@@ -55,6 +55,7 @@ inline void refuse_to_guess(const std::string& path, int code = errno) {
 template <class Call, class... Args>
 auto attempt(Call call, Args... args) {
   for (;;) {
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): it cannot tell which descriptors never block.
     const auto result = call(args...);
     if (result != -1 || errno != EINTR) return result;
   }

@@ -93,6 +93,7 @@ Paths expand_glob(const FileTree& files, const std::string& pattern, const Prune
     return error != 0;
   });
   std::ranges::sort(found);
+  // NOLINTNEXTLINE(modernize-use-ranges): clang fails on the subrange of libstdc++ 12.
   found.erase(std::unique(found.begin(), found.end()), found.end());
   return found;
 }

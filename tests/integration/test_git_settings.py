@@ -198,7 +198,8 @@ def test_the_users_settings_arrive_without_credentials(repo):
     )
     repo.sh(f"git remote add origin {URL}")
     script = """git last; git config pull.rebase; git check-attr eol a.txt; cat $(git config --path commit.template)
-                git config user.name; git config user.email; git switch -qC topic; git config user.email; git switch -q main"""
+                git config user.name; git config user.email
+                git switch -qC topic; git config user.email; git switch -q main"""
     assert repo.run(script).stdout == repo.sh(script)
     shown = repo.out("git config --list; cat ~/.git*") + repo.hutch("plan").stdout
     assert "fake-secret" not in shown and token not in shown and "git's github.token" in shown
@@ -249,3 +250,18 @@ def test_pruning_leaves_a_worktree_that_the_host_made_during_the_run(repo):
     process.communicate("\n")
     assert repo.sh("git status --short", cwd=repo.home / "late") == "A  new\n"
     assert repo.sh("ls .git/worktrees") == "late\n"
+
+
+def test_a_worktree_under_a_state_path_is_left_too(repo):
+    repo.sh("git worktree add -q ~/.tool/trees/one")
+    assert repo.run(TIDY, "--state", "~/.tool").stderr == ""
+    assert repo.sh("git status --short --branch", cwd=repo.home / ".tool/trees/one") == "## one\n"
+
+
+def test_landing_opens_no_window_for_another_sandbox(repo):
+    watcher = repo.start("while test -L .git/config && test ! -e stop; do :; done; test -e stop && echo covered")
+    inode = repo.path(".git/config").stat().st_ino
+    repo.run(f"git remote add fork {URL}")
+    repo.write("stop")
+    assert watcher.communicate()[0] == "covered\n" and repo.path(".git/config").stat().st_ino == inode
+    assert repo.sh("git remote") == "fork\n"

@@ -95,6 +95,7 @@ class Planner : public testing::Test {
 
   // The mount that the kernel will use: the last one that holds the path.
   static const MountStep& holder(const plan::Plan& plan, const Path& path) {
+    // NOLINTNEXTLINE(modernize-use-ranges): clang fails on the views of libstdc++ 12.
     return *std::find_if(plan.view.steps.rbegin(), plan.view.steps.rend(), [&](const MountStep& step) {
       return path.is_within(step.target) && step.purpose != plan::Purpose::pin && step.purpose != plan::Purpose::link &&
              step.purpose != plan::Purpose::generated;

@@ -71,8 +71,7 @@ void Layout::add(const Steps& steps) {
 }
 
 Layout Layout::restricted(Restrictions restrictions) const {
-  for (auto* list : {&restrictions.hidden, &restrictions.read_only, &restrictions.pinned})
-    std::sort(list->begin(), list->end());
+  for (auto* list : {&restrictions.hidden, &restrictions.read_only, &restrictions.pinned}) std::ranges::sort(*list);
   Layout result = *this;
   for (const auto& target : restrictions.hidden) result.hide(target);
   for (const auto& target : restrictions.read_only) result.protect(target);

@@ -88,7 +88,8 @@ GitProtections plan_git_protections(const Policy& policy, const Site& site, cons
   std::ranges::copy_if(found.worktree_lists, std::back_inserter(result.worktree_lists),
                        [&](const Path& list) { return layout.can_write_host(list); });
   for (const auto& [directory, pointer] : found.worktrees) {
-    if (layout.shows_host(pointer) || !layout.shows_host(directory)) continue;
+    if (layout.shows_host(pointer) || !layout.shows_host(directory) || !site.files.resolve(pointer).links.empty())
+      continue;
 
     result.stand_ins.push_back(generated_step(pointer, sys::format("gitdir: {}\n", directory),
                                               Origin::hutch("a worktree that is out of view")));

@@ -46,6 +46,7 @@ Selection::Selection(const config::PathSpecs& chosen, const config::PathSpecs& l
   }
   for (const auto& lift : lifts) lifted_patterns.push_back(lift.pattern());
   std::ranges::sort(lifted_patterns);
+  // NOLINTNEXTLINE(modernize-use-ranges): clang fails on the subrange of libstdc++ 12.
   lifted_patterns.erase(std::unique(lifted_patterns.begin(), lifted_patterns.end()), lifted_patterns.end());
   for (const auto& entry : entries) {
     patterns_.emplace_back(entry.pattern(), entry.origin);

@@ -45,7 +45,7 @@ Programs plan_programs(const Policy& policy, const Site& site, const Layout& lay
     if (auto path = site.locate(spec, notes)) wanted.push_back({std::move(*path), spec.origin});
   }
   if (wanted.empty() && servers.empty()) return {};
-  std::sort(wanted.begin(), wanted.end());
+  std::ranges::sort(wanted);
   ProgramFinder finder(site, layout);
   for (const auto& [program, origin] : wanted) {
     const std::string fault = finder.add(program, origin);

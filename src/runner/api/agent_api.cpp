@@ -44,6 +44,7 @@ http::Server::Options agent_api(Service& service, const AgentSpec& agent) {
     stream_messages(service.store, agent.id, request, connection);
     return std::nullopt;
   };
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): std::function owns it.
   return api_options(max_agent_connections, max_message_bytes, handle);
 }
 
