@@ -169,6 +169,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   Protections protections = plan_protections(policy, site, granted.layout, granted.imports, also, notes);
   Layout layout = granted.layout.restricted(protections.restrictions);
   note_overruled_grants(policy, site, layout, notes);
+  note_hidden_programs(granted.layout, layout, site, notes);
 
   // Generated files show nothing of the host's, and describe the view as it has turned out.
   const Variables environment = complete_environment(granted.environment, granted.program_variables, policy, site,

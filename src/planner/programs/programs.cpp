@@ -38,6 +38,14 @@ std::string add_server(const ImportedServer& imported, const Site& site, const L
 
 }  // namespace
 
+void note_hidden_programs(const Layout& granted, const Layout& restricted, const Site& site, Notes& notes) {
+  for (const MountStep* step : granted.mounts_within(Path("/"))) {
+    if (step->purpose == Purpose::program && !restricted.shows_host(step->target)) {
+      notes.no_effect(step->origin, site.caller.shown(step->target), "it is hidden; drop one of them");
+    }
+  }
+}
+
 Programs plan_programs(const Policy& policy, const Site& site, const Layout& layout,
                        const std::vector<ImportedServer>& servers, Notes& notes) {
   std::vector<config::Asked<std::string>> wanted = policy.files.program_names;
@@ -62,6 +70,13 @@ Programs plan_programs(const Policy& policy, const Site& site, const Layout& lay
     if (fault.empty()) continue;
     result.notices.emplace_back(server.import, sys::format("the MCP server {} {}", server.server.name, fault));
     notes.skipped.push_back({"MCP server " + server.server.name, "it " + fault, Origin::hutch("your settings")});
+  }
+  for (const auto& step : finder.steps) {
+    const MountStep& holder = layout.cover(step.target);
+    if (holder.purpose == Purpose::state && holder.target == step.target) {
+      notes.no_effect(step.origin, site.caller.shown(step.target),
+                      holder.origin.text + " makes it private state; drop one of them");
+    }
   }
   result.steps = std::move(finder.steps);
   result.variables = std::move(finder.variables);

@@ -14,4 +14,6 @@ struct Programs {
 Programs plan_programs(const Policy& policy, const Site& site, const Layout& layout,
                        const std::vector<ImportedServer>& servers, Notes& notes);
 
+void note_hidden_programs(const Layout& granted, const Layout& restricted, const Site& site, Notes& notes);
+
 }  // namespace hutch::planner
