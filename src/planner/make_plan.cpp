@@ -198,7 +198,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .protects_git = policy.files.protects_git && mode != ProjectMode::none,
                   .git_directory = reviews_git ? checkout.repository->directory : Path(),
                   .git_common_directory = reviews_git ? checkout.repository->common : Path(),
-                  .git_config = plan_git_config(policy, site, checkout, granted.layout, protections.restrictions),
+
                   .commit_notices = sorted(git_settings.commit_notices),
                   .imports = std::move(granted.imports),
                   .home = granted.home,
@@ -211,12 +211,17 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .report_file = report.path};
   // Not above: g++ 12 frees a nested initializer twice if a later one throws.
   plan.view.steps = facts.caller.uid == 0 ? steps_for_root(site, layout, notes) : layout.steps();
-  if (plan.git_config) plan.view.steps = with_config_copy(std::move(plan.view.steps), *plan.git_config);
+
   plan.view.worktree_lists = git.worktree_lists;
   plan.network.log = log.path;
   note_windows(plan, granted.layout, notes);
   plan.process =
       plan_confinement(policy, facts, plan.view.steps, !plan.guards.empty() && mode != ProjectMode::draft, notes);
+  // bubblewrap, inside, fails on a mount that is a link.
+  if (plan.process.filter != plan::SyscallFilter::nested) {
+    plan.git_config = plan_git_config(policy, site, checkout, granted.layout, protections.restrictions);
+  }
+  if (plan.git_config) plan.view.steps = with_config_copy(std::move(plan.view.steps), *plan.git_config);
   plan.process.environment = environment;
   plan.process.directory = granted.directory;
   plan.process.wrapper = granted.helpers.wrapper;

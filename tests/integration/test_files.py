@@ -103,7 +103,7 @@ def test_locking_a_directory_does_not_shed_its_protections(repo):
     repo.run("chmod 000 .git")
     assert repo.hutch("run", "true", check=125).stderr
     repo.path(".git").chmod(0o755)
-    assert not repo.can("echo >> .git/config")
+    assert not repo.can("echo >> .git/hooks/pre-commit")
 
 
 def test_state_is_kept_for_each_project_and_base(host):

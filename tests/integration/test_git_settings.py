@@ -175,8 +175,10 @@ def test_a_damaged_copy_changes_nothing(repo, damage):
     assert repo.path(".git/config").read_text() == before
 
 
-@pytest.mark.parametrize("flags", [["--protect", ".git/config"], ["--protect", ".git"], ["--project-mode", "ro"]])
-def test_a_config_that_was_asked_to_be_read_only_is(repo, flags):
+@pytest.mark.parametrize(
+    "flags", [["--protect", ".git/config"], ["--protect", ".git"], ["--project-mode", "ro"], ["--nested"]]
+)
+def test_without_a_copy_the_config_is_read_only(repo, flags):
     assert repo.can("echo >> .git/config") and not repo.can("echo >> .git/config", *flags)
 
 
