@@ -53,8 +53,7 @@ def test_profiles_mean_the_same_and_plan_and_report_keep_their_fields(old):
         then["limits"]["memory"],
     )
     assert all(now["network"][key] == then["network"][key] for key in then["network"] if key != "relays")
-    # The rest depends on the machine.
-    # Git's config has become a private copy.
+    # The rest depends on the machine, and git's config has become a private copy.
     same = [
         grant
         for grant in then["grants"]

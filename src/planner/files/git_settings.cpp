@@ -160,7 +160,7 @@ class SettingsPlanner {
   const Path& home_;
   const sys::Paths& unwanted_;
   Notes& notes_;
-  const Origin origin_ = Origin::hutch("your git settings");
+  const Origin origin_ = Origin::hutch("git identity");
   std::map<Path, std::vector<Item>> files_;
   std::vector<Include> open_;
   size_t includes_ = 0;
