@@ -64,6 +64,10 @@ install_test_programs() {
   if [[ ! -x build/clients/conda/bin/mise ]] && command -v micromamba >/dev/null; then
     micromamba create --yes --quiet --prefix "$PWD/build/clients/conda" --channel conda-forge mise uv
   fi
+  # A current git, apart from those so that it is on no other test's PATH.
+  if [[ ! -x build/clients/git/bin/git ]] && command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$PWD/build/clients/git" --channel conda-forge git
+  fi
   if ((EUID == 0)) && ! id hutch-test &>/dev/null; then
     useradd --create-home --shell /bin/bash hutch-test
   fi

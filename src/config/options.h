@@ -25,6 +25,7 @@ enum class Key : uint8_t {
   defaults,
   hide,
   protect,
+  hold,
   unhide,
   unprotect,
   socket,

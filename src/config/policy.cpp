@@ -135,6 +135,7 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
     case Key::defaults: files.defaults.emplace_back(entry_of(setting), sys::split(setting.value, '\0')); break;
     case Key::hide: files.hide.push_back(path_in(setting)); break;
     case Key::protect: files.protect.push_back(path_in(setting)); break;
+    case Key::hold: files.hold.push_back(path_in(setting)); break;
     case Key::unhide: files.unhide.push_back(path_in(setting)); break;
     case Key::unprotect: files.unprotect.push_back(path_in(setting)); break;
     case Key::socket: files.sockets.push_back(path_in(setting)); break;

@@ -45,7 +45,7 @@ struct Policy {
     bool repo = false;
     Asked<plan::ProjectMode> project_mode{};
     ViewKind view = ViewKind::system;
-    PathSpecs ro, rw, state, sockets, devices, imports, hide, protect, unhide, unprotect, scratch;
+    PathSpecs ro, rw, state, sockets, devices, imports, hide, protect, hold, unhide, unprotect, scratch;
     ByPath<sys::Path> sockets_at;
     ByPath<std::string> generated;
     ByPath<Strings> defaults;

@@ -1,4 +1,5 @@
 // Runs at build time: writes the seccomp filters as C++ source, so that no launch compiles one.
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -63,12 +64,36 @@ class FilterBuilder {
   std::unique_ptr<void, void (*)(void*)> context_;
 };
 
+// The levels are those of sys::Traps. A trapped call costs two context switches, so opens are
+// trapped only with the flags that git and shells use: most runtimes add O_CLOEXEC.
+constexpr int trap_levels = 5;
+
+void add_traps(FilterBuilder& filter, int level) {
+  constexpr uint32_t trap = SCMP_ACT_NOTIFY;
+  const auto flags_are = [](uint64_t mask, uint64_t value) {
+    return std::vector{argument(2, SCMP_CMP_MASKED_EQ, mask, value)};
+  };
+  // Where these three exist, git uses them, and `rm` and `cp` are left at full speed.
+  const bool has_old_calls = seccomp_syscall_resolve_name("unlink") >= 0;
+  if (level >= 1) {
+    filter.add(trap, {"rename", "renameat", "renameat2", "rmdir"});
+    filter.add(trap, {"unlinkat"}, flags_are(AT_REMOVEDIR, AT_REMOVEDIR));
+  }
+  if (level >= 2) {
+    filter.add(trap, {"openat"}, flags_are(O_CREAT | O_ACCMODE | O_CLOEXEC, O_CREAT | O_WRONLY));
+    has_old_calls ? filter.add(trap, {"unlink"}) : filter.add(trap, {"unlinkat"}, flags_are(AT_REMOVEDIR, 0));
+  }
+  if (level >= 3) filter.add(trap, {has_old_calls ? "mkdir" : "mkdirat"});
+  if (level >= 4) filter.add(trap, {"openat"}, flags_are(0xFFFFFFFF, O_RDONLY));
+}
+
 // Only what an unprivileged process could otherwise reach is listed: the rest needs capabilities
 // on the host, and each rule lengthens every launch.
-FilterBuilder command_filter(bool nested) {
+FilterBuilder command_filter(bool nested, int trap_level) {
   constexpr uint32_t refused = SCMP_ACT_ERRNO(EPERM);
   constexpr uint32_t absent = SCMP_ACT_ERRNO(ENOSYS);  // Makes libraries fall back to an older call.
   FilterBuilder filter(SCMP_ACT_ALLOW);
+  add_traps(filter, trap_level);  // First, so that they are for the native ABI alone.
   filter.cover_32_bit_programs();
   filter.add(refused, {"add_key", "keyctl", "request_key", "bpf", "userfaultfd", "perf_event_open", "open_by_handle_at",
                        "syslog", "modify_ldt", "fanotify_init"});
@@ -130,8 +155,14 @@ int main(int argc, char** argv) try {
   if (argc != 2) throw std::runtime_error("usage: compile_filters OUTPUT");
   std::ofstream out(argv[1]);
   out << "#include \"sys/seccomp.h\"\nnamespace hutch::sys {\n";
-  command_filter(false).write(out, "standard_filter");
-  command_filter(true).write(out, "nested_filter");
+  std::string table;
+  for (int i = 0; i < 2 * trap_levels; ++i) {
+    const std::string name = "command_filter_" + std::to_string(i);
+    command_filter(i % 2 == 1, i / 2).write(out << "static ", name);
+    table += name + ", ";
+  }
+  out << "Filter command_filter(bool nested, Traps traps) {\n  return std::array{" << table
+      << "}.at(2 * static_cast<size_t>(traps) + (nested ? 1 : 0))();\n}\n";
   fixed_affinity_filter().write(out, "fixed_affinity_filter");
   gateway_filter().write(out, "gateway_filter");
   out << "}\n";

@@ -144,8 +144,8 @@ void Config::read(const std::string& file, int depth, const Strings& conditions)
         item.key == "include.path" || (item.key.starts_with("includeif.") && item.key.ends_with(".path"));
     if (!is_include) {
       items.push_back(std::move(item));
-    } else if (included.size() < max_includes) {
-      const std::string path = included.emplace_back(path_of(item, sys::parent_path(file)));
+    } else if (includes.size() < max_includes) {
+      const std::string path = includes.emplace_back(item).value = path_of(item, sys::parent_path(file));
       const std::string condition = KeyParts(item.key).subsection.value_or("");
       const bool is_for_git = condition.starts_with("onbranch:") || condition.starts_with("hasconfig:");
       if (is_for_git) item.conditions.push_back(condition);

@@ -38,7 +38,7 @@ class Config {
   [[nodiscard]] std::string path_of(const Item& item, std::string_view relative_to) const;
 
   std::vector<Item> items;
-  Strings included;  // Every file named by an include, whether or not its condition holds today.
+  std::vector<Item> includes;  // Each with its path expanded, whether or not its condition holds today.
 
  private:
   void read(const std::string& file, int depth = 0, const Strings& conditions = {});

@@ -38,6 +38,11 @@ bool is_network_url(std::string_view url) {
          is_made_of(path, "._-/~+@");
 }
 
+bool is_safe_url(const std::string& url, const PathTest& is_trusted) {
+  const std::string path = url.substr(url.starts_with("file:///") ? 7 : 0);
+  return is_network_url(url) || (path.starts_with('/') && is_made_of(path, "._-/+@ ") && is_trusted(path));
+}
+
 // Keys that only choose among git's own ways, by git-config(1).
 bool is_preference(const std::string& key) {
   return key.starts_with("color.") || key.starts_with("advice.") ||
@@ -47,7 +52,7 @@ bool is_preference(const std::string& key) {
                               "core.quotepath",
                               "core.safecrlf",
                               "core.abbrev",
-                              "core.longpaths",
+                              "core.longpaths", "core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse", "extensions.worktreeconfig", "core.repositoryformatversion",
                               "commit.verbose",
                               "diff.algorithm",
                               "diff.renames",
@@ -76,7 +81,8 @@ bool is_preference(const std::string& key) {
 // Judges the changes to one remote, branch or submodule together, and any other key by itself.
 class Judge {
  public:
-  Judge(const Values& effective, Verdict& verdict) : before_(effective), verdict_(verdict) {}
+  Judge(const Values& effective, const PathTest& is_trusted, Verdict& verdict)
+      : before_(effective), is_url_([&](const std::string& url) { return is_safe_url(url, is_trusted); }), verdict_(verdict) {}
 
   void judge(const Values& changes) {
     const bool is_harmless =
@@ -110,7 +116,7 @@ class Judge {
     if (parts.section == "remote") return is_name(name) && accepts_for_remote(name, parts.name, values, together);
     if (parts.section == "submodule" && is_name(name, "._-/")) {
       // Nor may one go: later runs find the submodules to protect by these.
-      if (parts.name == "url") return !before_.contains(key) && all(is_network_url);
+      if (parts.name == "url") return !before_.contains(key) && all(is_url_);
       return parts.name == "active" && all(is_word);
     }
     if (parts.section != "branch") return false;
@@ -123,7 +129,7 @@ class Judge {
     const std::string url = sys::format("remote.{}.url", remote);
     const auto all = [&](auto&& test) { return std::ranges::all_of(values, test); };
     if (together.contains(url) && together.at(url).empty()) return values.empty();  // It is being removed.
-    if (name == "url") return values.size() == 1 && all(is_network_url) && !is_in_use(remote);
+    if (name == "url") return values.size() == 1 && all(is_url_) && !is_in_use(remote);
     if (sys::is_one_of(name, {"prune", "tagopt", "gh-resolved"}))
       return all([](const std::string& value) { return is_made_of(value, "-/._"); });
     // Anywhere else, a fetch would overwrite the user's branches or another remote's.
@@ -163,6 +169,7 @@ class Judge {
   }
 
   const Values& before_;
+  PathTest is_url_;
   Verdict& verdict_;
 };
 
@@ -215,7 +222,7 @@ std::string with_changes(std::string text, const Values& changes) {
   return text + config_text(added);
 }
 
-Verdict judge_changes(const Values& base, const Values& copy, const Values& host, const Values& effective) {
+Verdict judge_changes(const Values& base, const Values& copy, const Values& host, const Values& effective, const PathTest& is_trusted) {
   // Remotes first, since an upstream needs its remote.
   std::map<std::pair<bool, std::string>, Values> groups;
   for (auto& [key, values] : changes_between(base, copy)) {
@@ -225,7 +232,7 @@ Verdict judge_changes(const Values& base, const Values& copy, const Values& host
       groups[{parts.section != "remote", is_grouped ? key.substr(0, key.rfind('.')) : key}][key] = std::move(values);
   }
   Verdict verdict;
-  Judge judge(effective, verdict);
+  Judge judge(effective, is_trusted, verdict);
   for (const auto& [group, changes] : groups) {
     if (std::ranges::all_of(changes, [&](const auto& change) {
           return values_at(host, change.first) == values_at(base, change.first);
@@ -236,6 +243,35 @@ Verdict judge_changes(const Values& base, const Values& copy, const Values& host
     }
   }
   return verdict;
+}
+
+Strings find_live_keys(const Values& values, const PathTest& is_trusted) {
+  const auto is_inert = [&](const std::string& key, const std::string& value) {
+    const KeyParts parts(key);
+    // What `git init` and `git clone` write.
+    if (!parts.subsection) {
+      return is_preference(key) || parts.section == "user" ||
+             sys::is_one_of(key, {"core.bare", "core.logallrefupdates", "core.symlinks", "core.ignorecase",
+                                  "core.precomposeunicode", "core.sharedrepository", "core.worktree", "submodule.active",
+                                  "extensions.objectformat", "extensions.refstorage", "extensions.relativeworktrees",
+                                  "extensions.submodulepathconfig", "receive.denynonfastforwards"});
+    }
+    if (parts.name == "url") return sys::is_one_of(parts.section, {"remote", "submodule"}) && is_safe_url(value, is_trusted);
+    if (parts.section == "branch" && parts.name == "remote")
+      return value == "." || values.contains(sys::format("remote.{}.url", value));
+    if (parts.section == "remote" && !values.contains(sys::format("remote.{}.url", *parts.subsection))) return false;
+    return is_preference(key) ||
+           sys::is_one_of(sys::format("{}.{}", parts.section, parts.name),
+                          {"remote.fetch", "remote.tagopt", "remote.prune", "remote.mirror", "remote.promisor",
+                           "remote.partialclonefilter", "remote.gh-resolved", "branch.merge", "branch.rebase",
+                           "branch.description", "branch.vscode-merge-base", "submodule.active", "lfs.access"});
+  };
+  Strings live;
+  for (const auto& entry : values) {
+    if (!std::ranges::all_of(entry.second, [&](const auto& value) { return is_inert(entry.first, value); }))
+      live.push_back(entry.first);
+  }
+  return live;
 }
 
 }  // namespace hutch::git

@@ -12,6 +12,17 @@ namespace {
 
 using sys::Path;
 
+// An installed hook runs what these say: lefthook's, overcommit's, pre-commit's and its kin's, and the tools of husky's.
+constexpr std::array hook_manager_files{
+    "lefthook.yml", "lefthook.yaml", "lefthook.toml", "lefthook.json", "lefthook.jsonc",
+    ".lefthook.yml", ".lefthook.yaml", ".lefthook.toml", ".lefthook.json", ".lefthook.jsonc",
+    "lefthook-local.yml", "lefthook-local.yaml", "lefthook-local.toml", "lefthook-local.json",
+    ".lefthook-local.yml", ".lefthook-local.yaml", ".lefthook-local.toml", ".lefthook-local.json",
+    ".config/lefthook.yml", ".config/lefthook-local.yml", ".lefthook", ".lefthook-local",
+    ".overcommit.yml", ".git-hooks", ".pre-commit-config.yaml", "prek.toml", "hk.pkl",
+    ".huskyrc", ".huskyrc.json", ".huskyrc.js", "husky.config.js",
+    ".lintstagedrc", ".lintstagedrc.json", ".lintstagedrc.js", "lint-staged.config.js", "lint-staged.config.mjs"};
+
 // Where a one-line file such as `.git`, `gitdir` or `commondir` points.
 std::optional<std::string> read_pointer(const sys::FileTree& files, const Path& file, std::string_view prefix = "") {
   const auto text = files.read(file, 8192);
@@ -29,12 +40,16 @@ std::optional<Path> find_work_tree(const sys::FileTree& files, const Path& start
   return std::nullopt;
 }
 
+Path common_directory_of(const sys::FileTree& files, const Path& directory) {
+  const auto common = read_pointer(files, directory / "commondir");
+  return common ? files.resolve(*common).path : directory;
+}
+
 std::optional<Repository> follow_pointer(const sys::FileTree& files, const Path& work_tree) {
   const auto named = read_pointer(files, work_tree / ".git", "gitdir:");
   if (!named) return std::nullopt;
   const Path directory = files.resolve(*named).path;
-  const auto common = read_pointer(files, directory / "commondir");
-  return Repository{directory, common ? files.resolve(*common).path : directory};
+  return Repository{directory, common_directory_of(files, directory)};
 }
 
 bool points_back(const sys::FileTree& files, const UserFiles& user, const Repository& repository,
@@ -53,12 +68,12 @@ bool points_back(const sys::FileTree& files, const UserFiles& user, const Reposi
 
 void ProgramFiles::add_repository(const Path& directory, Path work_tree) {
   const Path real = files_.resolve(directory).path;
-  if (std::ranges::count(seen_, real) > 0) return;
-  seen_.push_back(real);
+  if (std::ranges::count(repositories, real) > 0) return;
+  repositories.push_back(real);
   count_visit(directory);
-  for (const char* name : {"config", "hooks", "commondir", "config.worktree"}) paths.push_back(directory / name);
-  for (const char* fresh : {"/modules/*/config", "/modules/*/hooks", "/worktrees/*/config.worktree"})
-    fresh_patterns.push_back(sys::escape_glob(directory) + fresh);
+  configs.insert(configs.end(), {directory / "config", directory / "config.worktree"});
+  programs.push_back(directory / "hooks");
+  pointers.push_back(directory / "commondir");
   Config config(files_, user_, directory);
   config.read_user_files();
   config.read_repository_files();
@@ -68,13 +83,14 @@ void ProgramFiles::add_repository(const Path& directory, Path work_tree) {
     add_pointer(spelled + "/.git");
   }
   add_configured_programs(config, directory, work_tree);
+  add_references(config, directory, work_tree);
   add_submodules(config, directory, work_tree);
   worktree_lists.push_back(real / "worktrees");
   for (const auto& entry : files_.list(directory / "worktrees")) add_worktree(directory / "worktrees" / entry.name);
 }
 
 void ProgramFiles::add_pointer(const std::string& dot_git) {
-  if (files_.resolve(dot_git).is_file()) paths.push_back(dot_git);
+  if (files_.resolve(dot_git).is_file()) pointers.push_back(dot_git);
 }
 
 void ProgramFiles::count_visit(const Path& directory) {
@@ -87,7 +103,8 @@ void ProgramFiles::count_visit(const Path& directory) {
 
 void ProgramFiles::add_worktree(const Path& directory) {
   count_visit(directory);
-  for (const char* name : {"commondir", "gitdir", "config.worktree"}) paths.push_back(directory / name);
+  pointers.insert(pointers.end(), {directory / "commondir", directory / "gitdir"});
+  configs.push_back(directory / "config.worktree");
   if (const auto dot_git = read_pointer(files_, directory / "gitdir")) {
     add_pointer(*dot_git);
     const auto back = follow_pointer(files_, Path(*dot_git).parent());
@@ -99,18 +116,43 @@ void ProgramFiles::add_worktree(const Path& directory) {
 
 void ProgramFiles::add_configured_programs(const Config& config, const Path& directory, const Path& work_tree) {
   const Path& start = work_tree.empty() ? directory : work_tree;
-  paths.insert(paths.end(), config.included.begin(), config.included.end());
+  for (const auto& include : config.includes) programs.push_back(include.value);
   std::string hooks = directory / "hooks";
   if (const auto* moved = config.find("core.hookspath"); moved != nullptr && !moved->value.empty()) {
     hooks = config.path_of(*moved, start);
-    if (Path(hooks) != work_tree) paths.push_back(hooks);
+    if (Path(hooks) != work_tree) programs.push_back(hooks);
   }
+  bool has_hooks = false;
   for (const auto& hook : files_.list(hooks)) {
-    if (hook.type == DT_LNK) paths.push_back(sys::join_path(hooks, hook.name));
+    if (hook.type == DT_LNK) programs.push_back(sys::join_path(hooks, hook.name));
+    has_hooks |= !hook.name.ends_with(".sample");
+  }
+  if (has_hooks && !work_tree.empty()) {
+    for (const char* name : hook_manager_files) programs.push_back(work_tree / name);
   }
   const auto* monitor = config.find("core.fsmonitor");
   if (monitor != nullptr && monitor->value.find('/') != std::string::npos)
-    paths.push_back(config.path_of(*monitor, start));
+    programs.push_back(config.path_of(*monitor, start));
+}
+
+void ProgramFiles::add_references(const Config& config, const Path& directory, const Path& work_tree) {
+  using enum Reference::Kind;
+  const Path& start = work_tree.empty() ? directory : work_tree;
+  for (const auto& line : sys::split(files_.read(directory / "objects/info/alternates", 65536).value_or(""), '\n')) {
+    if (!line.starts_with('#')) references.push_back({objects, sys::join_path(directory / "objects", line)});
+  }
+  for (const auto& item : config.items) {
+    if (!Path(item.file).is_within(directory)) continue;
+    const KeyParts key(item.key);
+    const std::string_view url = std::string_view(item.value).substr(item.value.starts_with("file://") ? 7 : 0);
+    if (item.key == "core.hookspath") references.push_back({hooks, config.path_of(item, start)});
+    if (sys::is_one_of(key.section, {"remote", "submodule"}) && key.name.ends_with("url") &&
+        url.find(':') == std::string_view::npos)
+      references.push_back({remote, config.path_of({.value = std::string(url)}, start)});
+  }
+  for (const auto& item : config.includes) {
+    if (Path(item.file).is_within(directory)) references.push_back({include, item.value});
+  }
 }
 
 void ProgramFiles::add_submodules(const Config& config, const Path& directory, const Path& work_tree) {
@@ -125,6 +167,7 @@ void ProgramFiles::add_submodules(const Config& config, const Path& directory, c
   for (const auto& item : parse_config(files_.read(work_tree / ".gitmodules", sys::mebibyte).value_or(""))) {
     const Path checkout = work_tree / item.value;
     if (!item.key.ends_with(".path") || !checkout.is_within(work_tree)) continue;
+    submodule_checkouts.push_back(checkout);
     add_pointer(checkout / ".git");
     if (files_.resolve(checkout / ".git").is_directory()) add_repository(checkout / ".git", checkout);
   }

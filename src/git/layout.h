@@ -19,6 +19,9 @@ std::optional<sys::Path> find_work_tree(const sys::FileTree& files, const sys::P
 // write that file, so it is no evidence by itself.
 std::optional<Repository> follow_pointer(const sys::FileTree& files, const sys::Path& work_tree);
 
+// Where a git directory keeps what its worktrees share: itself, unless it has a `commondir`.
+sys::Path common_directory_of(const sys::FileTree& files, const sys::Path& directory);
+
 // True if the repository says, from its own side, that `work_tree` is one of its work trees.
 bool points_back(const sys::FileTree& files, const UserFiles& user, const Repository& repository,
                  const sys::Path& work_tree);
@@ -33,21 +36,35 @@ class ProgramFiles {
   // Adds a `.git` that is a file.
   void add_pointer(const std::string& dot_git);
 
-  Strings paths;  // As git would open them, links and all. They need not exist.
+  // Something that a repository's own files name, wherever it is.
+  struct Reference {
+    enum class Kind : uint8_t { objects, remote, hooks, include };
+
+    Kind kind;
+    std::string path;
+  };
+
+  // These three are as git would open them, links and all. They need not exist.
+  Strings pointers;  // `.git`, `commondir` and `gitdir`.
+  Strings configs;
+  Strings programs;  // Hooks, the files that those read, and included configs.
+
+  sys::Paths repositories;
   sys::Paths worktree_lists;
   std::vector<std::pair<sys::Path, sys::Path>> worktrees;  // Each one's folder in the repository, and its `.git` file.
-  Strings fresh_patterns;                                  // Those of submodules and worktrees that are made later.
+  sys::Paths submodule_checkouts;
+  std::vector<Reference> references;
 
  private:
   void count_visit(const sys::Path& directory);
   void add_worktree(const sys::Path& directory);
   void add_configured_programs(const Config& config, const sys::Path& directory, const sys::Path& work_tree);
+  void add_references(const Config& config, const sys::Path& directory, const sys::Path& work_tree);
   void add_submodules(const Config& config, const sys::Path& directory, const sys::Path& work_tree);
   void find_module_directories(const sys::Path& parent);
 
   const sys::FileTree& files_;
   const UserFiles& user_;
-  sys::Paths seen_;
   size_t visits_ = 0;
 };
 

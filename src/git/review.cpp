@@ -10,7 +10,7 @@ std::string read_line(const std::string& path) {
 }
 
 bool is_object_id(const std::string& text) {
-  return text.size() >= 40 && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+  return (text.size() == 40 || text.size() == 64) && text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
 }  // namespace
@@ -27,6 +27,8 @@ Review::Position Review::position() const {
   Position now{.head = read_line(repository_.directory / "HEAD"),
                .index = sys::try_lstat(repository_.directory / "index").value_or(sys::Stat{})};
   now.branch_tip = now.head.starts_with("ref: ") ? read_line(repository_.common / now.head.substr(5)) : now.head;
+  // With reftable, HEAD names no branch. The list of tables changes with every ref instead.
+  if (now.head == "ref: refs/heads/.invalid") now.branch_tip = read_line(repository_.common / "reftable/tables.list");
   return now;
 }
 
@@ -63,6 +65,10 @@ Strings Review::tracked_within(const Strings& paths) {
   Strings tracked = paths.empty() || repository_.directory.empty() ? Strings{} : ask({"ls-files"}, paths);
   for (auto& path : tracked) path = sys::join_path(work_tree_, path);
   return tracked;
+}
+
+Strings Review::differing(const Strings& paths) {
+  return paths.empty() ? Strings{} : ask({"diff", "--name-only", "--no-ext-diff", "--no-renames"}, paths);
 }
 
 Strings Review::new_gitlinks() {

@@ -25,6 +25,8 @@ class Review {
   // Paths are absolute, here and below.
   Strings tracked_within(const Strings& paths);
   Strings new_gitlinks();
+  // The files within `paths` that are not as the index has them.
+  Strings differing(const Strings& paths);
   // Those of `paths` that a move of HEAD should have changed, but couldn't.
   Strings left_behind(const Strings& paths);
 

@@ -176,7 +176,7 @@ Applied apply(Draft& draft, const Strings& words) {
     } else {
       chosen.push_back(change);
       validated.insert(change.path);
-      result.files += change.involves_a_file() && !change.is_git_data() ? 1 : 0;
+      result.files += change.involves_a_file() && (draft.holds() || !change.is_git_data()) ? 1 : 0;
     }
   }
   if (!result.refusals.empty()) return result;

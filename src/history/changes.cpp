@@ -1,5 +1,7 @@
 #include "history/changes.h"
 
+#include "plan/plan.h"
+
 #include <linux/openat2.h>
 #include <sys/xattr.h>
 
@@ -11,23 +13,20 @@
 namespace hutch::history {
 namespace {
 
-bool is_whiteout(const sys::Stat& status) { return S_ISCHR(status.st_mode) && status.st_rdev == 0; }
+// hutch writes a draft of held changes itself, and not every file system lets it make a device.
+bool is_whiteout(const Draft& draft, const sys::Stat& status) {
+  return draft.holds() ? S_ISFIFO(status.st_mode) : S_ISCHR(status.st_mode) && status.st_rdev == 0;
+}
+
+bool is_placeholder(const Draft& draft, const sys::Stat& status) {
+  return draft.holds() && S_ISREG(status.st_mode) && plan::marks_absence(status.st_mode) && status.st_size == 0;
+}
 
 bool is_opaque(int directory) {
   char value = 0;
   return ::fgetxattr(directory, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
 }
 
-bool same_bytes(int one, int other) {
-  std::string a(65536, '\0');
-  std::string b(65536, '\0');
-  for (;;) {
-    const ssize_t size = sys::must("compare files", ::read, one, a.data(), a.size());
-    if (size != sys::must("compare files", ::read, other, b.data(), b.size()) || a.compare(0, size, b, 0, size) != 0)
-      return false;
-    if (size == 0) return true;
-  }
-}
 
 std::optional<sys::Stat> inspect(const sys::Fd& directory, const std::string& name) {
   const auto status = directory ? sys::try_lstat(name, directory.get()) : std::nullopt;
@@ -48,12 +47,12 @@ bool is_unchanged(const Sides& in, const std::string& name, const Change& change
   if (S_ISLNK(change.host->st_mode)) return sys::read_link(name, in.host.get()) == sys::read_link(name, in.upper.get());
   if (!S_ISREG(change.host->st_mode) || change.host->st_size != change.drafted->st_size) return false;
   constexpr int flags = O_RDONLY | O_NONBLOCK;
-  return same_bytes(sys::open_exact(name, flags, 0, in.host.get()).get(),
+  return sys::same_bytes(sys::open_exact(name, flags, 0, in.host.get()).get(),
                     sys::open_exact(name, flags, 0, in.upper.get()).get());
 }
 
 // With `covered`, the host's entries don't show through, so those that the upper layer lacks are deleted.
-void compare(const Sides& in, const std::string& prefix, bool covered, std::vector<Change>& changes) {
+void compare(const Draft& draft, const Sides& in, const std::string& prefix, bool covered, std::vector<Change>& changes) {
   if (prefix.size() > PATH_MAX) sys::fail(sys::format("read {}... in the draft", prefix.substr(0, 100)), ENAMETOOLONG);
   std::set<std::string> names;
   for (const sys::Fd* side : {&in.upper, covered ? &in.host : nullptr}) {
@@ -62,14 +61,16 @@ void compare(const Sides& in, const std::string& prefix, bool covered, std::vect
   }
   for (const auto& name : names) {
     Change change{.path = prefix + name, .host = inspect(in.host, name), .drafted = inspect(in.upper, name)};
-    if (change.drafted && is_whiteout(*change.drafted)) change.drafted.reset();
+    if (change.drafted && is_whiteout(draft, *change.drafted)) change.drafted.reset();
+    if (change.host && is_placeholder(draft, *change.host)) change.host.reset();
     Sides below;
     if (change.host_is_directory()) below.host = sys::open_exact(name, O_PATH | O_DIRECTORY, 0, in.host.get());
     if (change.draft_is_directory()) below.upper = sys::open_exact(name, O_RDONLY | O_DIRECTORY, 0, in.upper.get());
     const bool covers = covered || !below.upper || is_opaque(below.upper.get());
     change.replaces_directory = covers && below.host && below.upper;
-    if (!is_unchanged(in, name, change)) changes.push_back(change);
-    if (below.host || below.upper) compare(below, change.path + "/", covers, changes);
+    const bool only_leads_on = draft.holds() && below.host && below.upper;
+    if (!only_leads_on && !is_unchanged(in, name, change)) changes.push_back(change);
+    if (below.host || below.upper) compare(draft, below, change.path + "/", covers, changes);
   }
 }
 
@@ -89,7 +90,7 @@ std::vector<Change> find_changes(const Draft& draft) {
   const Sides top{.host = sys::open_exact(draft.project, O_PATH | O_DIRECTORY),
                   .upper = sys::try_open(AT_FDCWD, draft.upper(), O_RDONLY | O_DIRECTORY)};
   std::vector<Change> changes;
-  compare(top, "", false, changes);
+  compare(draft, top, "", false, changes);
   return changes;
 }
 

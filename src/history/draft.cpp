@@ -67,7 +67,7 @@ Draft::Draft(const sys::Path& state_directory, std::string draft_name, Access ac
   if (access != Access::read &&
       (sys::attempt(::flock, lock_.get(), LOCK_EX | LOCK_NB) == -1 || sys::stat_of(lock_.get()).st_nlink == 0)) {
     throw sys::Error(sys::format("the draft {} is in use; wait for its run to end, or run `hutch stop {}`", name,
-                                 sys::shell_word(name)));
+ sys::shell_word(name)), EAGAIN);
   }
 }
 
@@ -86,6 +86,7 @@ void Draft::load() {
     protects_git = record.at("protects_git").as_bool();
     applying = all_restored<std::set<std::string>>(record.at("applying"));
     if (const auto* named = record.as_object().if_contains("temporary")) temporary = named->as_string();
+    if (const auto* named = record.as_object().if_contains("held_for")) held_for = restored(*named);
     for (const auto& row : record.at("identities").as_array()) {
       identities[restored(row.at(0))] = {.mode = row.at(1).to_number<mode_t>(),
                                          .inode = row.at(2).to_number<uint64_t>(),
@@ -107,7 +108,8 @@ void Draft::save(bool durable) const {
   sys::replace_file(directory + "/draft.json",
                     plan::json_line({{"version", draft_version},
                                      {"project", stored(project)},
-                                     {"created", created},
+                                     {"held_for", stored(held_for)},
+{"created", created},
                                      {"began", began},
                                      {"guards", all_stored(guards)},
                                      {"unguarded", all_stored(unguarded)},

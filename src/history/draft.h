@@ -35,11 +35,14 @@ class Draft {
   void discard() const;
 
   [[nodiscard]] bool has_record() const;
+  [[nodiscard]] bool holds() const { return !held_for.empty(); }
   [[nodiscard]] std::string upper() const { return directory + "/upper"; }
 
   std::string name;
   std::string directory;
   std::string project;
+  // Set if the draft holds a run's changes to protected files. It is that run's project, and `project` may be above it.
+  std::string held_for;
   std::string created;
   int64_t began = 0;
   Strings guards;  // Absolute patterns, as in the plan.

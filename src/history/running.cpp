@@ -18,6 +18,9 @@ RunningDraft::RunningDraft(sys::EventLoop& loop, const plan::Plan& plan, Clock::
       listing_(loop, plan.project, run_began_) {
   if (worth_keeping_) {
     draft_.load();
+    if (draft_.holds()) {
+      throw sys::Error(sys::format("the draft {} holds protected files for review; discard it, or choose another --name", plan.name));
+    }
     if (draft_.project != plan.project.text()) {
       throw sys::Error(
           sys::format("the draft {} belongs to {}; run there, or choose another --name", plan.name, draft_.project));
@@ -82,7 +85,10 @@ Strings RunningDraft::finish() {
 }
 
 void check_no_draft_named(const plan::Plan& plan) {
-  if (!plan.name.empty() && sys::try_lstat(plan::drafts_directory(plan.state_directory) / plan.name)) {
+  if (plan.name.empty() || !sys::try_lstat(plan::drafts_directory(plan.state_directory) / plan.name)) return;
+  Draft draft(plan.state_directory, plan.name, Draft::Access::read);
+  if (draft.has_record()) draft.load();
+  if (!draft.holds()) {
     throw sys::Error(
         sys::format("a draft is named {}; continue it with --draft, discard it, or choose another --name", plan.name));
   }

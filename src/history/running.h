@@ -31,7 +31,7 @@ class RunningDraft {
   ProjectListing listing_;
 };
 
-// Names are shared between sandboxes and drafts.
+// Names are shared between sandboxes and drafts, but a draft of held changes doesn't use up its run's name.
 void check_no_draft_named(const plan::Plan& plan);
 
 }  // namespace hutch::history

@@ -21,10 +21,24 @@ bool configures_git(const std::string& path, bool is_directory) {
   return nested ? std::any_of(at, parts.end(), runs_code) : runs_code(*at);
 }
 
+// The same files of a bare repository, which git obeys in a folder of any name.
+bool configures_bare_repository(const Draft& draft, const std::string& path) {
+  const auto has = [&](const std::string& file) {
+    return sys::try_lstat(sys::join_path(draft.upper(), file)) || sys::try_lstat(sys::join_path(draft.project, file));
+  };
+  for (std::string at = path; at != "."; at = sys::parent_path(at)) {
+    const std::string top = sys::parent_path(at);
+    if (sys::is_one_of(sys::lowercase(sys::base_name(at)), {"config", "hooks", "commondir", "config.worktree"}) &&
+        has(top + "/HEAD") && (has(top + "/objects") || has(top + "/commondir")))
+      return true;
+  }
+  return false;
+}
+
 bool is_guarded(const Draft& draft, const std::string& path, bool is_directory) {
   const std::string absolute = sys::format("{}/{}", draft.project, path);
   if (sys::is_within_any_glob(absolute, draft.unguarded)) return false;
-  if (sys::is_within_any_glob(absolute, draft.guards) || (draft.protects_git && configures_git(path, is_directory)))
+  if (sys::is_within_any_glob(absolute, draft.guards) || (draft.protects_git && (configures_git(path, is_directory) || configures_bare_repository(draft, path))))
     return true;
   // A link in place of a directory would redirect the protected paths below it.
   const auto is_above = [&](const std::string& pattern) {

@@ -28,11 +28,12 @@ struct Warning {
   void fields(auto& each) { each(text); }
 };
 
-// Between supervisor and init, which take turns during set-up. With: the network namespace, once it is made.
+// Between supervisor and init, which take turns during set-up. With: the network namespace, once it is made;
+// and from init, the pid namespace, the mount namespace, the mount table, the view's root, and the folder of its copies.
 struct Proceed {};
 
-// Init to supervisor. With: the pid namespace, the mount namespace, the mount table, the view's root.
-// The supervisor passes it on to the mount watch, with the second and third.
+// Init to supervisor, once it is confined. With: the listener of its traps, if it has one.
+// Also from the supervisor to the mount watch, with the handles that it needs; and back from the file helper.
 struct Ready {};
 
 // Init's last words.

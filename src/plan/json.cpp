@@ -160,6 +160,7 @@ std::string_view name_of(Purpose purpose) {
     case Purpose::link: return "link";
     case Purpose::generated: return "generated";
     case Purpose::copy: return "copy";
+    case Purpose::hold: return "hold";
     case Purpose::hide: return "hide";
     case Purpose::protect: return "protect";
     case Purpose::pin: return "pin";
@@ -176,7 +177,7 @@ std::string describe_source(const Secret& secret) {
 
 std::string access_of(const MountStep& step) {
   if (step.kind == MountStep::Kind::hide) return "none";
-  if (step.kind == MountStep::Kind::overlay) return "draft";
+  if (step.kind == MountStep::Kind::overlay || step.purpose == Purpose::hold) return "draft";
   if (step.devices || step.purpose == Purpose::socket) return "rw";  // Their mounts are read-only; their use is not.
   return step.read_only || step.kind == MountStep::Kind::symlink ? "ro" : "rw";
 }

@@ -5,6 +5,7 @@
 #include "plan/network_plan.h"
 #include "plan/report.h"
 #include "sys/process.h"
+#include "sys/seccomp.h"
 
 // The Plan is all that the launcher knows, and what `hutch plan` prints.
 namespace hutch::plan {
@@ -29,7 +30,8 @@ enum class Purpose : uint8_t {
   images,
   link,
   generated,
-  copy,  // A link to a private copy, in the file's place.
+  copy,  // A private copy of git's config, or a link to one, in the file's place.
+  hold,  // A private copy whose changes wait in a draft.
   hide,
   protect,
   pin,
@@ -49,6 +51,7 @@ struct MountStep {
     file,        // `content`, written in place.
     data,        // `content`, mounted on the target.
     link_cover,  // A link to `content`, mounted on the target.
+    copy,        // A private folder, or file with `content`, mounted on the target.
     hide,        // Covers the target with something that nobody can read or write.
     rebind,      // Mounts the target on itself, so that it can't be renamed or removed.
     remount,     // Makes the mount at the target read-only.
@@ -66,7 +69,7 @@ struct MountStep {
   bool unsynced = false;   // An overlay that doesn't sync the whole disk when it is unmounted.
   mode_t mode = 0755;      // For `hide`, it carries the target's file type.
   mode_t parent_mode = 0755;
-  uint64_t size = 0;
+  uint64_t size = 0;  // A tmpfs's limit, or what a hidden file seems to hold.
   std::optional<std::pair<dev_t, ino_t>> source_identity;  // If set, the source must be this file.
   std::string content;
   sys::Paths layers;
@@ -77,8 +80,9 @@ struct MountStep {
 
 struct View {
   std::vector<MountStep> steps;
-  sys::Paths worktree_lists;  // Git's `worktrees` folders. Those that the host adds for checkouts out of view become
-                              // read-only.
+  // Git's `worktrees` folders. Those that the host adds for checkouts out of view become read-only.
+  sys::Paths worktree_lists;
+  uint64_t copies_size = 0;  // If not 0, the most that all `copy` steps may hold.
   std::string file_label;     // For SELinux, on each tmpfs.
   bool follow_links = false;  // In targets, and never out of the new root.
   bool follow_host_mounts = false;  // Mounts that the host makes later appear inside.
@@ -101,6 +105,7 @@ struct ProcessPlan {
   uid_t uid = 0;
   gid_t gid = 0;
   SyscallFilter filter = SyscallFilter::none;
+  sys::Traps traps = sys::Traps::none;
   bool block_host_sockets = false;
   bool block_abstract_sockets = false;
   sys::Paths sockets;  // Host sockets that stay reachable, by their path inside.
@@ -121,8 +126,11 @@ struct Limits {
 
 // Protected paths in writable grants, which are compared before and after the run.
 struct Guard {
+  // For a path that appears.
+  enum class Remedy : uint8_t { quarantine, hold, review_repository };
+
   std::string pattern;
-  bool quarantine = true;  // Or only report one that appears.
+  Remedy remedy = Remedy::quarantine;
 };
 
 // The caller's subordinate ids, which become 1 and up in a namespace where the caller is root.
@@ -220,7 +228,7 @@ inline bool can_be_dropped(const MountStep& step) {
   const bool is_read_only_grant = step.kind == bind && step.read_only && step.source == step.target && !step.devices &&
                                   step.purpose != Purpose::system && step.purpose != Purpose::hardware &&
                                   step.purpose != Purpose::program;
-  return !step.optional && (step.kind == hide || step.kind == rebind || step.kind == data || step.kind == link_cover ||
+  return !step.optional && (step.kind == hide || step.kind == rebind || step.kind == data || step.kind == link_cover || step.kind == copy ||
                             is_read_only_grant);
 }
 
@@ -229,10 +237,38 @@ struct GitConfig {
   static constexpr size_t max_bytes = size_t{1} << 20;
 
   sys::Path original;
-  sys::Path copy;  // Inside.
+  sys::Path copy;  // Inside. If it is the original's own path, it is a `copy` step.
   std::string text;
   sys::Path home;  // The caller's, as are the files.
   Strings user_files;
+};
+
+// An empty file or folder with this mode stands for nothing. On the host it is a mount point that
+// lasts as long as a run; as a held file's copy, it says that the file was removed.
+constexpr mode_t absent_mode = S_ISVTX | 0700;
+inline bool marks_absence(mode_t mode) { return (mode & 01777) == absent_mode; }
+
+// Changes to the `hold` steps wait in a draft.
+struct Holding {
+  static constexpr uint64_t max_bytes = uint64_t{256} << 20;
+  static constexpr size_t max_entries = 50'000;
+
+  sys::Path root;                         // Of that draft. Empty if nothing can be held.
+  std::vector<Placeholder> placeholders;  // For steps whose paths the host lacks. Parents come first.
+};
+
+// What git must be able to do though a mount is in its way.
+struct GitHelp {
+  // A folder whose `.git` file or the like is protected, and that may still be removed whole.
+  struct Removable {
+    sys::Path directory;
+    sys::Path once_gone;  // If set, only after this file.
+  };
+
+  std::vector<Removable> removable;
+  sys::Paths read_only;  // In the work tree. Git may change what the command sees of them.
+  sys::Paths hidden;     // Files that git tracks. It alone reads them, as they are in its index.
+  sys::Path excludes;    // Git's file of ignored paths, inside.
 };
 
 struct Skipped {
@@ -260,7 +296,10 @@ struct Plan {
   bool protects_git = false;
   sys::Path git_directory;  // Of the repository at the project's root, if the command can write it.
   sys::Path git_common_directory;
-  std::optional<GitConfig> git_config;
+  sys::Paths git_repositories;  // The git directories that are protected, submodules' too.
+  std::vector<GitConfig> git_configs;
+  Holding holding;
+  GitHelp git_help;
   Strings commit_notices;  // Worth saying if the command has committed.
 
   sys::Path kept_state;  // The host's directory for this project and base, if the run uses it.

@@ -9,7 +9,8 @@ namespace hutch::plan {
 std::string encode_as_path(std::string_view text);
 std::string decode_from_path(std::string_view path);
 
-// Holds `state/BASE/PATH`, `images/store/ENGINE` and `deep-matches`.
+// Holds `state/BASE/PATH`, `images/store/ENGINE`, `deep-matches`, and `held`: a link named after each draft
+// of held changes, whose text is that draft's root.
 sys::Path project_state_directory(const sys::Path& state_directory, const sys::Path& project);
 
 // Holds what is kept at each `--state` or `--import` path, under its encoded name. Beside those are

@@ -6,7 +6,9 @@
 #include "plan/state_paths.h"
 #include "planner/files/base_view.h"
 #include "planner/files/generated.h"
+#include "planner/files/git_mounts.h"
 #include "planner/files/git_settings.h"
+#include "planner/files/holding.h"
 #include "planner/files/grants.h"
 #include "planner/files/host_side.h"
 #include "planner/files/project.h"
@@ -127,7 +129,9 @@ void add_host_preparations(plan::Plan& plan, const Site& site) {
     if (step.purpose == Purpose::images) plan.host_directories.push_back(step.source);
     // What a draft holds can land later.
     const bool is_writable = !step.read_only && (step.purpose == Purpose::project || step.purpose == Purpose::path);
-    if (is_writable) plan.writable.push_back(step.target);
+    const auto holds_it = [&](const Path& known) { return step.target.is_within(known); };
+    if (is_writable && (step.origin.kind != Origin::Kind::hutch || std::ranges::none_of(plan.writable, holds_it)))
+      plan.writable.push_back(step.target);
   }
   if (!plan.imports.empty() || std::ranges::count(plan.view.steps, Purpose::state, &MountStep::purpose) > 0)
     plan.kept_state = plan::base_state_directory(site.state_directory, site.project, plan.base);
@@ -162,7 +166,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   const Trusted report = plan_output(policy.report, site, notes);
   const Trusted log = plan_output(policy.network.log, site, notes);
   const GitProtections git = plan_git_protections(policy, site, checkout, granted.layout, notes);
-  AlsoProtected also{git.paths, granted.trusted, {granted.directory, granted.helpers.wrapper, granted.helpers.killer}};
+  AlsoProtected also{git.paths, git.programs, checkout.repository ? checkout.repository->common : Path(), granted.trusted, {granted.directory, granted.helpers.wrapper, granted.helpers.killer}};
   for (const auto& output : {report, log}) {
     if (!output.path.empty() && !plan::is_stream_path(output.path)) also.trusted.push_back(output);
   }
@@ -199,7 +203,9 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .git_directory = reviews_git ? checkout.repository->directory : Path(),
                   .git_common_directory = reviews_git ? checkout.repository->common : Path(),
 
-                  .commit_notices = sorted(git_settings.commit_notices),
+                  .git_repositories = git.repositories,
+.holding = HoldPlanner::finish(protections.holding, layout),
+.commit_notices = sorted(joined(git_settings.commit_notices, git.commit_notices)),
                   .imports = std::move(granted.imports),
                   .home = granted.home,
                   .unkept = find_unkept(site, layout, granted.home),
@@ -217,11 +223,13 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   note_windows(plan, granted.layout, notes);
   plan.process =
       plan_confinement(policy, facts, plan.view.steps, !plan.guards.empty() && mode != ProjectMode::draft, notes);
-  // bubblewrap, inside, fails on a mount that is a link.
-  if (plan.process.filter != plan::SyscallFilter::nested) {
-    plan.git_config = plan_git_config(policy, site, checkout, granted.layout, protections.restrictions);
-  }
-  if (plan.git_config) plan.view.steps = with_config_copy(std::move(plan.view.steps), *plan.git_config);
+  plan.git_configs = add_config_copies(plan.view.steps, git.configs, site, granted.layout, protections.restrictions,
+                                       plan.process.filter != plan::SyscallFilter::nested && !plan.engine);
+  plan.git_help = plan_git_help(plan.view.steps, site, checkout, git, granted.layout);
+  plan.git_help.excludes = git_settings.excludes;
+  plan.process.traps = traps_for(plan.view.steps, plan.git_help);
+  if (std::ranges::count(plan.view.steps, MountStep::Kind::copy, &MountStep::kind) > 0)
+    plan.view.copies_size = plan::Holding::max_bytes;
   plan.process.environment = environment;
   plan.process.directory = granted.directory;
   plan.process.wrapper = granted.helpers.wrapper;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "git/config_merge.h"
+#include "sandbox/mount_sources.h"
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -13,8 +13,8 @@ namespace {
 constexpr std::string_view snapshot_version = "1";
 
 // Nothing unless it is a regular file of text within the limit, and no link.
-std::optional<std::string> read_config(int directory) try {
-  const sys::Fd file = sys::try_open_exact("config", O_RDONLY | O_NONBLOCK, directory);
+std::optional<std::string> read_config(int directory, const std::string& name) try {
+  const sys::Fd file = sys::try_open_exact(name, O_RDONLY | O_NONBLOCK, directory);
   if (!file || !S_ISREG(sys::stat_of(file.get()).st_mode)) return std::nullopt;
   std::string text = sys::read_all(file.get(), plan::GitConfig::max_bytes, "git's config");
   return text.find('\0') == std::string::npos ? std::optional(std::move(text)) : std::nullopt;
@@ -26,8 +26,8 @@ git::Values values_in(std::string_view text) { return git::values_of(git::parse_
 
 // In place, because a rename would take the cover off it in the project's other sandboxes. Blank lines
 // claim the room first and fill what is spare, so that the file is valid after each step.
-void overwrite_config(int directory, size_t old_size, std::string text) {
-  const sys::Fd file = sys::open_exact("config", O_WRONLY | O_NONBLOCK, 0, directory);
+void overwrite_config(int directory, const std::string& name, size_t old_size, std::string text) {
+  const sys::Fd file = sys::open_exact(name, O_WRONLY | O_NONBLOCK, 0, directory);
   const size_t size = text.size();
   sys::must("reach its end", ::lseek, file.get(), 0, SEEK_END);
   sys::write_all(file.get(), std::string(size - std::min(size, old_size), '\n'));
@@ -37,18 +37,25 @@ void overwrite_config(int directory, size_t old_size, std::string text) {
   sys::must("shorten it", ::ftruncate, file.get(), size);
 }
 
-// Takes turns with git by its own lock file. Throws EEXIST if git has that.
-void edit_config(int directory, const std::function<std::string(const std::string&)>& edit) {
-  sys::open_file("config.lock", O_WRONLY | O_CREAT | O_EXCL, 0600, directory);
+// A file, as git reaches it.
+struct ConfigPlace {
+  int directory;
+  std::string name;
+};
+
+// Takes turns with git by its own lock file, which is beside `locked`. Throws EEXIST if git has that.
+void edit_config(const ConfigPlace& file, const ConfigPlace& locked, const std::function<std::string(const std::string&)>& edit) {
+  const std::string lock = locked.name + ".lock";
+  sys::open_file(lock, O_WRONLY | O_CREAT | O_EXCL, 0600, locked.directory);
   try {
-    const auto text = read_config(directory);
+    const auto text = read_config(file.directory, file.name);
     if (!text) throw sys::Error("it can't be read");
-    if (std::string edited = edit(*text); edited != *text) overwrite_config(directory, text->size(), std::move(edited));
+    if (std::string edited = edit(*text); edited != *text) overwrite_config(file.directory, file.name, text->size(), std::move(edited));
   } catch (const sys::Error&) {
-    ::unlinkat(directory, "config.lock", 0);
+    ::unlinkat(locked.directory, lock.c_str(), 0);
     throw;
   }
-  ::unlinkat(directory, "config.lock", 0);
+  ::unlinkat(locked.directory, lock.c_str(), 0);
 }
 
 // Lines to paste. They are the command's words, so each is quoted.
@@ -75,7 +82,7 @@ Strings advice_for(const git::Values& held, const sys::Path& file, std::string_v
   return lines;
 }
 
-Strings land(const plan::GitConfig& plan, const std::string& base, const std::string& copy) {
+Strings land(const plan::GitConfig& plan, const std::string& base, const std::string& copy, const git::PathTest& is_trusted) {
   const git::Values changes = git::changes_between(values_in(base), values_in(copy));
   if (changes.empty()) return {};
   git::Verdict verdict;
@@ -85,12 +92,14 @@ Strings land(const plan::GitConfig& plan, const std::string& base, const std::st
     git::Config effective(files, user, plan.original.parent());
     effective.read_user_files();
     effective.read_repository_files();
-    verdict = git::judge_changes(values_in(base), values_in(copy), values_in(host), git::values_of(effective.items));
+    verdict = git::judge_changes(values_in(base), values_in(copy), values_in(host), git::values_of(effective.items), is_trusted);
     return verdict.harmless.empty() ? host : git::with_changes(host, verdict.harmless);
   };
   for (int tries = 1;; ++tries) {
     try {
-      edit_config(sys::open_exact(plan.original.parent(), O_PATH | O_DIRECTORY).get(), merge);
+      const sys::Fd directory = sys::open_exact(plan.original.parent(), O_PATH | O_DIRECTORY);
+      const ConfigPlace original{directory.get(), plan.original.name()};
+      edit_config(original, original, merge);
       break;
     } catch (const sys::Error& error) {
       if (error.code() != EEXIST || tries == 50) {
@@ -109,47 +118,47 @@ Strings land(const plan::GitConfig& plan, const std::string& base, const std::st
 
 }  // namespace
 
-GitConfigCopy::GitConfigCopy(sys::EventLoop& loop, const plan::GitConfig& plan, int root, std::string snapshot)
-    : loop_(loop),
-      plan_(plan),
-      directory_(sys::open_exact(sys::relative_path(plan.copy.parent(), "/"), O_PATH | O_DIRECTORY, 0, root)),
-      snapshot_(std::move(snapshot)),
-      base_(plan.text),
-      noted_(plan.text) {
-  timer_ = loop_.after(Milliseconds(250), [this] { keep_up(); });
-}
-
-void GitConfigCopy::bring_in_hosts_changes() {
-  const auto host = read_config(sys::try_open_exact(plan_.original.parent(), O_PATH | O_DIRECTORY).get());
-  if (!host || *host == base_) return;
-  const git::Values changes = git::changes_between(values_in(base_), values_in(*host));
-  edit_config(directory_.get(),
-              [&](const std::string& copy) { return copy == base_ ? *host : git::with_changes(copy, changes); });
-  base_ = *host;
-}
-
-void GitConfigCopy::keep_up() {
-  timer_ = loop_.after(Milliseconds(250), [this] { keep_up(); });
-  try {
-    bring_in_hosts_changes();
-    const auto copy = read_config(directory_.get());
-    if (!copy || *copy == noted_) return;
-    // Each field has a mark, since `split` skips empty ones.
-    Strings fields{std::string(snapshot_version), plan_.original, plan_.home, "=" + base_, "=" + *copy};
-    fields.insert(fields.end(), plan_.user_files.begin(), plan_.user_files.end());
-    sys::replace_file(snapshot_, sys::join(fields, std::string_view("\0", 1)), false);
-    noted_ = *copy;
-  } catch (const sys::Error&) {
-    return;  // Git holds the lock, or a disk is full. The next round tries again, and `finish` needs neither.
+GitConfigCopy::GitConfigCopy(const plan::Plan& plan, const plan::GitConfig& config, int root, int copies, std::string snapshot)
+    : config_(config), name_(config.copy.name()), snapshot_(std::move(snapshot)), base_(config.text), noted_(config.text) {
+  if (config.copy == config.original) {
+    const auto step = std::ranges::find(plan.view.steps, config.original, &plan::MountStep::target);
+    directory_ = sys::duplicate(copies);
+    name_ = sandbox::Scratch::name_of(*step, step - plan.view.steps.begin());
+  } else {
+    directory_ = sys::open_exact(sys::relative_path(config.copy.parent(), "/"), O_PATH | O_DIRECTORY, 0, root);
   }
 }
 
-Strings GitConfigCopy::finish() {
-  timer_ = {};
-  const auto copy = read_config(directory_.get());
+void GitConfigCopy::keep_up(Rounds& rounds) try {
+  const sys::Fd host_directory = sys::open_exact(config_.original.parent(), O_PATH | O_DIRECTORY);
+  rounds.watch(host_directory.get());
+  rounds.watch(directory_.get());
+  const ConfigPlace original{host_directory.get(), config_.original.name()};
+  const ConfigPlace own{directory_.get(), name_};
+  if (const auto host = read_config(original.directory, original.name); host && *host != base_) {
+    const git::Values changes = git::changes_between(values_in(base_), values_in(*host));
+    edit_config(own, config_.copy == config_.original ? original : own,
+                [&](const std::string& copy) { return copy == base_ ? *host : git::with_changes(copy, changes); });
+    base_ = *host;
+  }
+  const auto copy = read_config(own.directory, own.name);
+  if (!copy || *copy == noted_) return;
+  // Each field has a mark, since `split` skips empty ones.
+  Strings fields{std::string(snapshot_version), config_.original, config_.home, "=" + base_, "=" + *copy};
+  fields.insert(fields.end(), config_.user_files.begin(), config_.user_files.end());
+  sys::replace_file(snapshot_, sys::join(fields, std::string_view("\0", 1)), false);
+  noted_ = *copy;
+} catch (const sys::Error&) {
+  return;  // Git holds the lock, or a disk is full. The next round tries again, and `finish` needs neither.
+}
+
+Strings GitConfigCopy::finish(const git::PathTest& is_trusted) {
+  const auto copy = read_config(directory_.get(), name_);
   directory_.reset();
-  Strings lines = !copy ? Strings{"the command removed its copy of git's config, or left it unreadable or over 1 MiB, so yours is unchanged"}
-                  : *copy == base_ ? Strings{} : land(plan_, base_, *copy);
+  Strings lines;
+  if (!copy) lines.emplace_back("the command removed its copy of git's config, or left it unreadable or over 1 MiB, so yours is unchanged");
+  // A worktree's config goes with the worktree.
+  if (copy && *copy != base_ && sys::try_lstat(config_.original.parent())) lines = land(config_, base_, *copy, is_trusted);
   ::unlink(snapshot_.c_str());
   return lines;
 }
@@ -162,7 +171,7 @@ Strings recover_git_config(const std::string& snapshot) {
     return {sys::format("cannot read the git settings in {}; review and remove it", snapshot)};
   const plan::GitConfig plan{
       .original = sys::Path(fields[1]), .home = sys::Path(fields[2]), .user_files = {fields.begin() + 5, fields.end()}};
-  Strings lines = land(plan, fields[3].substr(1), fields[4].substr(1));
+  Strings lines = land(plan, fields[3].substr(1), fields[4].substr(1), [](const std::string&) { return false; });
   ::unlink(snapshot.c_str());
   return lines;
 }

@@ -53,7 +53,7 @@ class Watcher {
       : view_(view),
         supervisor_(supervisor),
         mount_table_(std::move(handles.at(1))),
-        restorer_(std::move(handles.at(0))) {
+        restorer_(view, std::move(handles.at(0)), handles.back()) {
     for (const auto& path : directories_to_watch(view)) directories_[path];
     for (const auto& path : view.worktree_lists) directories_[path];
   }
@@ -66,7 +66,7 @@ class Watcher {
     check_again_later();
     [[maybe_unused]] const sys::Watch warm_up = loop_.after(Milliseconds(20), [this] {
       const auto needs_scratch = [](const MountStep& step) {
-        return step.kind == MountStep::Kind::hide || step.kind == MountStep::Kind::link_cover;
+        return step.kind == MountStep::Kind::hide || step.kind == MountStep::Kind::link_cover || step.kind == MountStep::Kind::copy;
       };
       if (std::ranges::any_of(view_.steps, needs_scratch)) restorer_.prepare();
     });

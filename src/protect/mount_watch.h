@@ -14,8 +14,10 @@ class MountWatch {
  public:
   explicit MountWatch(const plan::View& view);
 
-  void begin(int mount_namespace, int mount_table) const {
-    channel_.send(ipc::Ready{}, {mount_namespace, mount_table});
+  void begin(int mount_namespace, int mount_table, const sys::Fd& copies) const {
+    std::vector handles{mount_namespace, mount_table};
+    if (copies) handles.push_back(copies.get());
+    channel_.send(ipc::Ready{}, handles);
   }
   // Readable when `hear` will not block.
   [[nodiscard]] int fd() const { return channel_.fd(); }

@@ -9,10 +9,14 @@ namespace hutch::protect {
 namespace {
 
 constexpr std::chrono::seconds longest_search{1};
-constexpr size_t most_reported = 20;
+constexpr size_t most_reported = 1000;
 
 int64_t change_time(const std::string& path) {
   return sys::nanoseconds(sys::try_lstat(path).value_or(sys::Stat{}).st_ctim);
+}
+
+bool is_git_directory(const std::string& path) {
+  return sys::try_lstat(path + "/commondir") || (sys::try_lstat(path + "/objects") && sys::try_lstat(path + "/refs"));
 }
 
 }  // namespace
@@ -24,7 +28,13 @@ bool NestedRepositories::was_configured(const std::string& dot_git) const {
     for (const auto& hook : sys::try_list_directory(dot_git + "/hooks"))
       paths.push_back(sys::format("{}/hooks/{}", dot_git, hook.name));
   }
-  return std::ranges::any_of(paths, [this](const auto& path) { return change_time(path) > began_at_; });
+  return std::ranges::any_of(paths, [this](const auto& path) { return change_time(path) > began_at_; }) || is_new(dot_git);
+}
+
+bool NestedRepositories::is_new(const std::string& path) const {
+  struct statx status{};
+  return ::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) == 0 && (status.stx_mask & STATX_BTIME) != 0 &&
+         sys::nanoseconds({status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) >= earliest_stamp_;
 }
 
 Strings NestedRepositories::find_changed() const {
@@ -45,7 +55,9 @@ Strings NestedRepositories::find_changed() const {
     queue.pop_front();
     for (const auto& entry : sys::try_list_directory(directory)) {
       std::string path = sys::join_path(directory, entry.name);
-      if (entry.name != ".git") {
+      if (entry.name == "HEAD" && directory != project_ && is_git_directory(directory)) {
+        if (was_configured(directory)) found.push_back(directory);
+      } else if (entry.name != ".git") {
         if (entry.type == DT_DIR) note(std::move(path));
       } else if (directory != project_ && was_configured(path)) {
         found.push_back(std::move(path));

@@ -14,8 +14,10 @@ class NestedRepositories {
  public:
   explicit NestedRepositories(std::string project) : project_(std::move(project)) {}
 
-  // Their `.git` entries.
+  // Their `.git` entries, or the folders of bare ones.
   [[nodiscard]] Strings find_changed() const;
+  // True if the run made it. If the file system can't tell, false.
+  [[nodiscard]] bool is_new(const std::string& path) const;
 
  private:
   [[nodiscard]] bool was_configured(const std::string& dot_git) const;

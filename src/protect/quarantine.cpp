@@ -52,6 +52,11 @@ void move_entry(int parent, const std::string& name, const std::string& destinat
 std::string move_to_quarantine(const std::string& path, const std::string& quarantine) {
   std::string destination = quarantine + path;
   sys::make_directories(sys::parent_path(destination));
+  move_away(path, destination);
+  return destination;
+}
+
+void move_away(const std::string& path, const std::string& destination) {
   const sys::Fd parent = sys::open_exact(sys::parent_path(path), O_PATH | O_DIRECTORY);
   const Unlocked unlocked_parent(parent.get());
   const sys::Fd entry = sys::open_exact(sys::base_name(path), O_PATH | O_NOFOLLOW, 0, parent.get());
@@ -59,7 +64,6 @@ std::string move_to_quarantine(const std::string& path, const std::string& quara
   const mode_t mode = sys::stat_of(entry.get()).st_mode;
   if (S_ISDIR(mode)) ::chmod(sys::descriptor_path(entry.get()).c_str(), mode | S_IRWXU);
   move_entry(parent.get(), sys::base_name(path), destination);
-  return destination;
 }
 
 }  // namespace hutch::protect

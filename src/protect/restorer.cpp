@@ -1,7 +1,6 @@
 #include "protect/restorer.h"
 
-#include <linux/nsfs.h>
-#include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/statvfs.h>
 
 #include "sys/error.h"
@@ -9,36 +8,27 @@
 #include "sys/mounts.h"
 
 namespace hutch::protect {
-namespace {
 
-void enter_mounts(const sys::Fd& mount_namespace) {
-  sys::must("enter the sandbox", ::setns, mount_namespace.get(), CLONE_NEWNS);
-}
-
-}  // namespace
-
-Restorer::Restorer(sys::Fd mount_namespace)
-    : sandbox_(std::move(mount_namespace)), self_(sys::open_file("/proc/self", O_PATH)) {
-  const sys::Fd owner(sys::must("find the sandbox's user namespace", ::ioctl, sandbox_.get(), NS_GET_USERNS));
-  sys::must("enter the sandbox", ::setns, owner.get(), CLONE_NEWUSER);
-  enter_mounts(sandbox_);
-  ::umask(0);
-}
-
-void Restorer::prepare() {
-  if (workshop_) return;
-  sys::must("make a mount namespace", ::unshare, CLONE_NEWNS);
-  workshop_ = sys::open_file("ns/mnt", O_RDONLY, 0, self_.get());
-  scratch_.prepare();
-  enter_mounts(sandbox_);
+Restorer::Restorer(const plan::View& view, sys::Fd mount_namespace, const sys::Fd& copies)
+    : workshop_(std::move(mount_namespace)) {
+  for (size_t i = 0; i < view.steps.size(); ++i) {
+    const plan::MountStep& step = view.steps[i];
+    if (step.kind != plan::MountStep::Kind::copy) continue;
+    // The host may have replaced it already, and then this is the host's own.
+    const sys::Fd mounted = sys::try_open_exact(step.target, O_PATH | O_NOFOLLOW);
+    sys::Stat status{};
+    if (!mounted || ::fstat(mounted.get(), &status) != 0 || status.st_dev != sys::stat_of(copies.get()).st_dev) continue;
+    spares_[i].mount = sys::Fd(::open_tree(mounted.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH));
+  }
 }
 
 sys::Fd Restorer::make_cover(const plan::MountStep& step, size_t index) {
-  prepare();
-  enter_mounts(workshop_);
-  sys::Fd cover = scratch_.make_mount(step, index);
-  enter_mounts(sandbox_);
-  return cover;
+  return workshop_.work([&](sandbox::Scratch& scratch) {
+    if (step.kind != plan::MountStep::Kind::copy) return scratch.make_mount(step, index);
+    Spare& spare = spares_.at(index);
+    if (!std::exchange(spare.is_parked, true)) scratch.park(spare.mount);
+    return sys::clone_tree(spare.mount.get(), step.target);
+  });
 }
 
 bool Restorer::restore(plan::MountStep step, size_t index) {
@@ -51,7 +41,9 @@ bool Restorer::restore(plan::MountStep step, size_t index) {
                                (mounted.f_flag & ST_RDONLY) == 0;
   if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 && !lacks_read_only) return false;
   if ((step.kind == Kind::data || step.kind == Kind::link_cover) && S_ISDIR(status.stx_mode)) return false;
-  if (step.kind == Kind::hide) step.mode = status.stx_mode & S_IFMT;
+  if (step.kind == Kind::hide) step.mode = (status.stx_mode & S_IFMT) | (step.mode & S_IXUSR);
+  if (step.kind == Kind::copy && (!spares_[index].mount || S_ISDIR(step.mode) != S_ISDIR(status.stx_mode)))
+    step = {.kind = Kind::rebind, .target = step.target, .read_only = true};
   try {
     const bool is_covered = sandbox::is_made_in_scratch(step);
     const sys::Fd mount = is_covered ? make_cover(step, index) : sys::clone_tree(target.get(), step.target);

@@ -1,27 +1,32 @@
 #pragma once
 
-#include "sandbox/mount_sources.h"
+#include <map>
+
+#include "protect/workshop.h"
 
 namespace hutch::protect {
 
-// Puts dropped mounts back in a running sandbox. Making one moves this process into the sandbox's
-// user and mount namespaces for good, so it must have no other job.
+// Puts dropped mounts back in a running sandbox, which this process joins.
 class Restorer {
  public:
-  explicit Restorer(sys::Fd mount_namespace);
+  // `copies` is the folder that has the view's copies, if it has any.
+  Restorer(const plan::View& view, sys::Fd mount_namespace, const sys::Fd& copies);
 
   // Does ahead of time what would slow the first `restore`.
-  void prepare();
+  void prepare() { workshop_.prepare(); }
   // Covers the step's target if it exists and lacks that mount. True if it did. `index` tells steps apart.
   bool restore(plan::MountStep step, size_t index);
 
  private:
+  struct Spare {
+    sys::Fd mount;
+    bool is_parked = false;
+  };
+
   sys::Fd make_cover(const plan::MountStep& step, size_t index);
 
-  sys::Fd sandbox_;
-  sys::Fd self_;      // In the host's /proc.
-  sys::Fd workshop_;  // A namespace for the scratch space, where the command can't see it.
-  sandbox::Scratch scratch_{"/proc"};
+  Workshop workshop_;
+  std::map<size_t, Spare> spares_;  // Of the copies, by index of step.
 };
 
 }  // namespace hutch::protect

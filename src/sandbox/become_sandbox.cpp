@@ -46,8 +46,8 @@ void proceed_with(const ipc::Channel& supervisor) {
     sys::must("enter the network namespace", ::setns, network.get(), CLONE_NEWNET);
 }
 
-// Takes our ids, builds the view and joins the network.
-void set_up_namespaces(const plan::Plan& plan, Inheritance& inherited, sys::Fd& self) {
+// Takes our ids, builds the view and joins the network. Returns the folder that has the view's copies, if any.
+sys::Fd set_up_namespaces(const plan::Plan& plan, Inheritance& inherited, sys::Fd& self) {
   const bool mapped_from_outside = plan.engine || (plan.direct && plan.direct->ids_mapped_by_caller);
   if (mapped_from_outside) {
     proceed_with(inherited.supervisor);
@@ -65,12 +65,13 @@ void set_up_namespaces(const plan::Plan& plan, Inheritance& inherited, sys::Fd& 
   }
   const bool is_sparse = inherited.skips_host_mounts && enter_sparse_namespace(plan.view, inherited.mounts);
   // Nothing needs the host's /proc any more, so the scratch space can cover it, or a part of it.
-  build_view(plan.view, std::move(inherited.mounts), is_sparse ? "/sys" : "/proc");
+  sys::Fd copies = build_view(plan.view, std::move(inherited.mounts), is_sparse ? "/sys" : "/proc");
   if (plan.engine) {
     lock_view(plan.engine->ids, self.get());
     inherited.supervisor.send(ipc::Proceed{});  // The network must belong to this namespace.
   }
   if (plan.engine || !mapped_from_outside) proceed_with(inherited.supervisor);
+  return copies;
 }
 
 // The engine stays behind as root; init and its commands become the caller again, one level down.
@@ -84,7 +85,7 @@ ipc::Channel leave_engine_behind(const plan::Plan& plan, const plan::EnginePlan&
 int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
   part_from_caller(inherited);  // First, so that no later failure leaves a process that outlives hutch.
   sys::Fd self = sys::open_file("/proc/self", O_PATH);  // Before the view covers the host's /proc.
-  set_up_namespaces(plan, inherited, self);
+  sys::Fd copies = set_up_namespaces(plan, inherited, self);
   restrict_resources(plan.limits);  // Before the engine starts, so that the limits bind it too.
   const ipc::Channel engine = plan.engine ? leave_engine_behind(plan, *plan.engine, self.get()) : ipc::Channel();
 
@@ -93,6 +94,7 @@ int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
   for (const char* name : {"ns/pid", "ns/mnt", "mounts"})
     handles.push_back(sys::open_file(name, O_RDONLY, 0, self.get()));
   handles.push_back(sys::open_file("/", O_PATH));
+  if (copies) handles.push_back(std::move(copies));
   self.reset();                                                         // It leads to the host's /proc.
   inherited.supervisor.send(ipc::Proceed{}, sys::numbers_of(handles));  // Its part goes on beside the rest of ours.
   handles.clear();
@@ -100,8 +102,9 @@ int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
   drop_privileges();  // After the view: mounting needs the capabilities.
   sys::must("hide init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);  // After the drop, which could reset it.
   restrict_sockets(plan.process);          // Needs no_new_privs from the drop. Landlock forbids mounts from here on.
-  restrict_syscalls(plan.process.filter);  // Last, since it refuses calls that the steps above make.
-  inherited.supervisor.send(ipc::Ready{});
+  sys::Fd traps = restrict_syscalls(plan.process);  // Last, since it refuses calls that the steps above make.
+  inherited.supervisor.send(ipc::Ready{}, traps ? std::vector{traps.get()} : std::vector<int>{});
+  traps.reset();
   inherited.supervisor.send(serve(plan, inherited.supervisor, inherited.spawner, engine));
   return 0;
 }

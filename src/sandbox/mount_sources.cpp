@@ -50,7 +50,7 @@ bool starts_in_place(const plan::View& view) {
 }
 
 bool is_made_in_scratch(const MountStep& step) {
-  return step.kind == Kind::data || step.kind == Kind::link_cover || step.kind == Kind::hide || step.temporary;
+  return step.kind == Kind::data || step.kind == Kind::link_cover || step.kind == Kind::copy || step.kind == Kind::hide || step.temporary;
 }
 
 uint64_t mount_attributes(const MountStep& step) {
@@ -98,31 +98,49 @@ sys::Fd MountSources::acquire_from_host(const MountStep& step) const {
 
 void Scratch::prepare() {
   if (mount_) return;
-  mount_ = sys::new_mount("tmpfs", {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+  sys::MountOptions limits;
+  if (size_ != 0) limits = {{"size", std::to_string(size_)}, {"nr_inodes", std::to_string(plan::Holding::max_entries)}};
+  mount_ = sys::new_mount("tmpfs", limits, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
   sys::attach_mount(mount_.get(), sys::open_file(point_, O_PATH).get(), point_);
+}
+
+std::string Scratch::name_of(const MountStep& step, size_t index) {
+  return sys::format("{}{}", step.temporary || S_ISDIR(step.mode) ? "d" : "f", index);
+}
+
+void Scratch::park(const sys::Fd& mount) {
+  prepare();
+  const std::string name = sys::format("p{}", ++parked_);
+  // Not fstat, which fails on a stale file.
+  if (sys::try_open(mount.get(), ".", O_PATH)) {
+    sys::must("make a mount point", ::mkdirat, mount_.get(), name.c_str(), 0);
+  } else {
+    sys::must("make a mount point", ::mknodat, mount_.get(), name.c_str(), S_IFREG, 0);
+  }
+  sys::attach_mount(mount.get(), sys::open_file(name, O_PATH, 0, mount_.get()).get(), name);
 }
 
 sys::Fd Scratch::make_mount(const MountStep& step, size_t index) {
   prepare();
-  const bool is_directory = step.temporary || (step.kind == Kind::hide && S_ISDIR(step.mode));
-  const std::string name = sys::format("{}{}", is_directory ? "d" : "f", index);
+  const std::string name = name_of(step, index);
   if (step.temporary) {
     for (const auto& part : {name, name + "-work"})
       sys::must("prepare an overlay", ::mkdirat, mount_.get(), part.c_str(), 0755);
     return make_overlay(step, mount_.get(), name, name + "-work");
   }
   sys::Fd source;
-  if (is_directory) {
-    if (sys::attempt(::mkdirat, mount_.get(), name.c_str(), 0) == -1 && errno != EEXIST)
-      sys::fail("hide " + step.target.text());
+  if (S_ISDIR(step.mode)) {
+    if (sys::attempt(::mkdirat, mount_.get(), name.c_str(), step.kind == Kind::hide ? 0 : 0755) == -1 && errno != EEXIST)
+      sys::fail("cover " + step.target.text());
     source = sys::open_file(name, O_PATH, 0, mount_.get());
   } else if (step.kind == Kind::link_cover) {
     if (sys::attempt(::symlinkat, step.content.c_str(), mount_.get(), name.c_str()) == -1 && errno != EEXIST)
       sys::fail("cover " + step.target.text());
     source = sys::open_file(name, O_PATH | O_NOFOLLOW, 0, mount_.get());
   } else {
-    source = sys::open_file(name, O_WRONLY | O_CREAT, step.kind == Kind::hide ? 0 : step.mode, mount_.get());
+    source = sys::open_file(name, O_WRONLY | O_CREAT, step.mode & (step.kind == Kind::hide ? S_IXUSR : 07777), mount_.get());
     sys::write_all(source.get(), step.content);
+    if (step.size != 0) sys::must("cover " + step.target.text(), ::ftruncate, source.get(), step.size);
   }
   sys::Fd mount = sys::clone_tree(source.get(), step.target);
   if (step.read_only) sys::restrict_mount(mount.get(), MOUNT_ATTR_RDONLY, false, step.target);
@@ -131,7 +149,6 @@ sys::Fd Scratch::make_mount(const MountStep& step, size_t index) {
 
 void Scratch::drop() {
   if (mount_) sys::must("unmount the scratch space", ::umount2, point_, MNT_DETACH);
-  mount_.reset();
 }
 
 }  // namespace hutch::sandbox

@@ -9,17 +9,27 @@ namespace hutch::sandbox {
 // `point` at first need: before Linux 6.15 only an attached mount can be cloned.
 class Scratch {
  public:
-  explicit Scratch(const char* point) : point_(point) {}
+  // `size` is a limit, unless it is 0.
+  explicit Scratch(const char* point, uint64_t size = 0) : point_(point), size_(size) {}
 
-  // The detached mount for a hide, data or temporary overlay step. `index` tells steps apart.
+  // The name that a step's file or folder has in here.
+  static std::string name_of(const plan::MountStep& step, size_t index);
+
+  // The detached mount for a hide, data, copy or temporary overlay step. `index` tells steps apart.
   sys::Fd make_mount(const plan::MountStep& step, size_t index);
+  // Attaches a mount in here, so that it can be cloned.
+  void park(const sys::Fd& mount);
+  // The root, which is of use after it has been unmounted too. Empty if nothing has needed it.
+  [[nodiscard]] const sys::Fd& root() const { return mount_; }
   void prepare();
   // Unmounts it, which leaving the old root would do too.
   void drop();
 
  private:
   const char* point_;
+  uint64_t size_;
   sys::Fd mount_;
+  size_t parked_ = 0;
 };
 
 // The detached mounts that a view's steps will attach. They are all taken before the first step,

@@ -99,9 +99,13 @@ void restrict_sockets(const plan::ProcessPlan& process) {
   rules.enforce();
 }
 
-void restrict_syscalls(plan::SyscallFilter filter) {
-  if (filter == plan::SyscallFilter::standard) sys::load_filter(sys::standard_filter());
-  if (filter == plan::SyscallFilter::nested) sys::load_filter(sys::nested_filter());
+sys::Fd restrict_syscalls(const plan::ProcessPlan& process) {
+  if (process.filter == plan::SyscallFilter::none) return {};
+  const bool nested = process.filter == plan::SyscallFilter::nested;
+  sys::Fd listener;
+  if (process.traps != sys::Traps::none) listener = sys::load_listening_filter(sys::command_filter(nested, process.traps));
+  if (!listener) sys::load_filter(sys::command_filter(nested, sys::Traps::none));
+  return listener;
 }
 
 }  // namespace hutch::sandbox

@@ -12,6 +12,7 @@ void forget_host_strings();
 
 void restrict_resources(const plan::Limits& limits);
 void restrict_sockets(const plan::ProcessPlan& process);
-void restrict_syscalls(plan::SyscallFilter filter);
+// Returns the listener for the plan's traps, if it has any and the kernel can give one.
+sys::Fd restrict_syscalls(const plan::ProcessPlan& process);
 
 }  // namespace hutch::sandbox

@@ -188,10 +188,10 @@ bool must_drop_scratch(const plan::View& view) {
 
 }  // namespace
 
-void build_view(const plan::View& view, std::vector<Fd> given_mounts, const char* scratch_point) {
+Fd build_view(const plan::View& view, std::vector<Fd> given_mounts, const char* scratch_point) {
   const mode_t mask = ::umask(0);
   const uint64_t descriptor_limit = sys::set_descriptor_limit();
-  Scratch scratch(scratch_point);
+  Scratch scratch(scratch_point, view.copies_size);
   MountSources sources(view, std::move(given_mounts), scratch);
   if (must_drop_scratch(view)) scratch.drop();
   ViewBuilder builder(view, sources);
@@ -199,6 +199,7 @@ void build_view(const plan::View& view, std::vector<Fd> given_mounts, const char
   builder.enter();
   sys::set_descriptor_limit(descriptor_limit);
   ::umask(mask);
+  return view.copies_size != 0 && scratch.root() ? sys::duplicate(scratch.root().get()) : Fd();
 }
 
 }  // namespace hutch::sandbox

@@ -6,10 +6,10 @@
 #include "images/store.h"
 #include "plan/json.h"
 #include "plan/names.h"
-#include "protect/git_config.h"
-#include "protect/guard.h"
+#include "plan/state_paths.h"
 #include "protect/lost_work.h"
-#include "protect/mount_watch.h"
+#include "protect/placeholders.h"
+#include "protect/protections.h"
 #include "settings/kept_state.h"
 #include "supervisor/launch/cgroup.h"
 #include "supervisor/launch/gateway_host.h"
@@ -58,9 +58,11 @@ class Run {
         report_file_(open_output(plan.report_file, O_TRUNC)),
         net_log_(open_output(plan.network.log, O_APPEND)),
         cgroup_(plan.limits.cgroup_parent.empty() ? nullptr : std::make_unique<Cgroup>(plan.limits)),
+        placeholders_(plan.holding.placeholders),
         sandbox_(plan),
         // From here on, init is setting up on another processor.
-        guard_(plan, read_only_runner(plan)),
+        protections_(loop_, plan, {sandbox_.root, sandbox_.mount_namespace, sandbox_.mount_table, sandbox_.copies, sandbox_.spawner},
+ read_only_runner(plan), registry_.git_snapshot_path(report_.name), report_),
         control_(loop_, registration_->listen(), report_.name, sandbox_.spawner,
                  [this](Milliseconds grace) { stop(grace); }),
         foreground_(loop_) {}
@@ -89,22 +91,24 @@ class Run {
     if (cgroup_) cgroup_->admit(sandbox_.init_pid());
     // Init is still building the view, and can't hide its namespaces before it has the network.
     sandbox_.provide_network([this](int) { registration_->write(make_record()); });
-    // Now, since later the command could have used up the caller's processes.
-    if (std::ranges::any_of(plan_.view.steps, plan::can_be_dropped)) mounts_.emplace(plan_.view);
+    protections_.start_watch();
     sandbox_.await_view();
-    if (mounts_) mounts_->begin(sandbox_.mount_namespace.get(), sandbox_.mount_table.get());
+    protections_.fill();
     kept_.copy_in(sandbox_.root.get());
     lost_work_.emplace(plan_, sandbox_.root.get());
-    if (plan_.git_config)
-      git_config_.emplace(loop_, *plan_.git_config, sandbox_.root.get(), registry_.git_snapshot_path(report_.name));
     if (draft_) draft_->await_clock();
     // Whoever is told of a background sandbox must find it confined. In the foreground, see `go_ahead`.
-    if (request_.mode != Mode::foreground) sandbox_.await_ready();
+    if (request_.mode != Mode::foreground || protections_.needs_helper_first()) await_ready();
     say_warnings();
     notices_.insert(notices_.begin(), plan_.warnings.begin(), plan_.warnings.end());
     for (const auto& notice : notices_) advise(notice);
     report_.warnings.insert(report_.warnings.end(), notices_.begin(), notices_.end());
     warnings_said_ = report_.warnings.size();
+  }
+
+  void await_ready() {
+    if (std::exchange(is_ready_, true)) return;
+    protections_.serve(sandbox_.await_ready());
   }
 
   [[nodiscard]] Record make_record() const {
@@ -120,7 +124,9 @@ class Run {
                                  .start_time = sys::read_process(init).value_or(sys::ProcessEntry{}).start_time,
                                  .pid_namespace = sys::read_link(sys::process_file(init, "ns/pid")).value_or("")}},
                   .cgroup = cgroup_ ? cgroup_->path() : "",
-                  .guarded_paths = guard_.existing()};
+                  .guarded_paths = protections_.existing()};
+    for (const auto& placeholder : plan_.holding.placeholders) record.placeholders.push_back(placeholder.path);
+    if (!plan_.holding.root.empty()) record.held_draft = plan::drafts_directory(plan_.state_directory) / report_.name;
     if (plan_.project_mode == plan::ProjectMode::draft) return record;
     for (const auto& guard : plan_.guards) record.guards.push_back(guard.pattern);
     return record;
@@ -137,12 +143,11 @@ class Run {
       foreground_.start(sandbox_.spawner, main, std::array{STDIN_FILENO, log_->inlet(), log_->inlet()});
     } else {
       foreground_.start(sandbox_.spawner, main);  // It waits in the channel: init reads that only once it is confined.
-      sandbox_.await_ready();
+      await_ready();
     }
 
     gateway_.on_denial = [this](const plan::Denial& denial) { control_.tell_owner(denial); };
     gateway_.stand_by(std::move(sandbox_.listeners), std::move(net_log_), sandbox_.channel);
-    if (mounts_) mounts_watch_ = loop_.on(mounts_->fd(), [this] { mounts_->hear(); });
     init_watch_ = loop_.on(sandbox_.channel.fd(), [this] {
       init_ended_ = !sandbox_.hear_init();
       for (const auto& text : std::exchange(sandbox_.warnings, {})) warn(text);
@@ -180,7 +185,7 @@ class Run {
 
   void end_sandbox() {
     sandbox_.kill();
-    if (mounts_) mounts_->stop();  // Not before init: its mounts must hold for as long as anything runs.
+    protections_.stop();
     report_.teardown = sandbox_.tear_down();
 
     report_.timed_out |= sandbox_.ended && sandbox_.ended->timed_out;
@@ -210,26 +215,14 @@ class Run {
     never_started_ = true;
   }
 
-  // The watch holds the view last, so the kernel takes the mounts down while it exits.
-  void finish_mount_watch() {
-    for (const auto& path : mounts_ ? mounts_->finish() : Strings{}) {
-      report_.protected_changed.push_back(path);
-      report_.warnings.push_back(
-          sys::format("the hidden path {} was replaced during the run, so the command could read it for an instant; "
-                      "--draft prevents that",
-                      path));
-    }
-  }
-
   void conclude() {
-    guard_.review(report_);
-    // After the review, which would take this for someone else's change.
-    if (git_config_) std::ranges::move(git_config_->finish(), std::back_inserter(report_.warnings));
+    protections_.review();
+    placeholders_.release();
     registration_->leaves_record = false;
     std::ranges::move(kept_.copy_out(), std::back_inserter(report_.warnings));
     const std::string lost = lost_work_->review(report_);
     lost_work_.reset();
-    finish_mount_watch();
+    protections_.finish();  // The mount watch holds the view last, so the kernel has been taking it down meanwhile.
     say_warnings();
     if (!lost.empty()) advise(lost);
     for (const auto& line : summarize(report_, request_.quiet)) say(line);
@@ -286,21 +279,20 @@ class Run {
   sys::Fd report_file_;
   sys::Fd net_log_;
   std::unique_ptr<Cgroup> cgroup_;
+  protect::Placeholders placeholders_;
   Sandbox sandbox_;
-  protect::Guard guard_;
+  protect::Protections protections_;
   ControlServer control_;
   Foreground foreground_;
   std::optional<OutputLog> log_;
-  std::optional<protect::MountWatch> mounts_;
   std::optional<protect::LostWork> lost_work_;
-  std::optional<protect::GitConfigCopy> git_config_;
-  sys::Watch mounts_watch_;
   sys::Fd owner_;
   sys::Watch owner_watch_;
   sys::Watch init_watch_;
 
   std::vector<sys::Watch> backstops_;
   size_t warnings_said_ = 0;
+  bool is_ready_ = false;
   bool init_ended_ = false;
   bool failed_ = false;
   bool never_started_ = false;

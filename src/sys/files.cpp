@@ -134,6 +134,17 @@ Fd lock_directory(const std::string& path) {
   return directory;
 }
 
+bool same_bytes(int one, int other) {
+  std::string a(65536, '\0');
+  std::string b(65536, '\0');
+  for (;;) {
+    const ssize_t size = must("compare files", ::read, one, a.data(), a.size());
+    if (size != must("compare files", ::read, other, b.data(), b.size()) || a.compare(0, size, b, 0, size) != 0)
+      return false;
+    if (size == 0) return true;
+  }
+}
+
 void copy_content(int from, int to, const std::string& name) {
   while (must("copy " + name, ::sendfile, to, from, nullptr, 64 * mebibyte) > 0) {
   }

@@ -58,6 +58,8 @@ void replace_file(const std::string& path, std::string_view data, bool durable =
 // Where writers in other processes take turns: the lock lasts as long as the descriptor.
 Fd lock_directory(const std::string& path);
 
+// Compares the rest of two regular files.
+bool same_bytes(int one, int other);
 // Copies the rest of a file.
 void copy_content(int from, int to, const std::string& name);
 

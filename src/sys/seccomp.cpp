@@ -2,6 +2,7 @@
 
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "sys/error.h"
@@ -13,6 +14,17 @@ void load_filter(Filter filter) {
                            .filter = const_cast<sock_filter*>(filter.data())};
   // Not seccomp(2): filters that callers stack for bubblewrap leave only prctl open.
   must("load the seccomp filter", ::prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0);
+}
+
+Fd load_listening_filter(Filter filter) {
+  const sock_fprog program{.len = static_cast<unsigned short>(filter.size()),
+                           .filter = const_cast<sock_filter*>(filter.data())};
+  const auto load = [&](unsigned long flags) {
+    return Fd(attempt(::syscall, SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER | flags, &program));
+  };
+  // From Linux 5.19, a signal can't restart a call that the listener has begun to carry out.
+  Fd listener = load(SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+  return listener || errno != EINVAL ? std::move(listener) : load(0);
 }
 
 }  // namespace hutch::sys

@@ -2,18 +2,31 @@
 
 #include <linux/filter.h>
 
+#include <cstdint>
 #include <span>
+
+#include "sys/fd.h"
 
 namespace hutch::sys {
 
 using Filter = std::span<const sock_filter>;
 
+// The calls that a command's filter hands to a listener. Each level adds to the one before.
+enum class Traps : uint8_t {
+  none,
+  folders,    // rename and rmdir.
+  files,      // unlink, and creating a file as git and shells do.
+  read_only,  // mkdir.
+  hidden,     // Opening a file to read it, as git does.
+};
+
 // Compiled at build time from src/filters.
-Filter standard_filter();
-Filter nested_filter();
+Filter command_filter(bool nested, Traps traps);
 Filter fixed_affinity_filter();
 Filter gateway_filter();
 
 void load_filter(Filter filter);
+// Returns the listener. Empty, with nothing loaded, if an outer filter has one already or the kernel has none.
+Fd load_listening_filter(Filter filter);
 
 }  // namespace hutch::sys

@@ -53,7 +53,11 @@ class SettingsPlanner {
       if (path.is_within(site_.project) && path.text().find('\n') == std::string::npos)
         excludes += sys::format("\n/{}", sys::escape_glob(sys::relative_path(path, site_.project)));
     }
-    add_file("core.excludesfile", ".gitignore-hutch", std::move(excludes));
+    // More can come during the run: the protected files that git has removed.
+    if (!excludes.empty() || has_covered_files()) {
+      result_.excludes = home_ / ".gitignore-hutch";
+      add_file("core.excludesfile", ".gitignore-hutch", excludes + "\n");
+    }
     add_file("core.attributesfile", ".gitattributes-hutch", users_file("core.attributesfile", "git/attributes"));
     add_file("commit.template", ".gitmessage-hutch", users_file("commit.template", ""));
     for (const auto& [path, items] : files_)
@@ -62,6 +66,12 @@ class SettingsPlanner {
   }
 
  private:
+  [[nodiscard]] bool has_covered_files() const {
+    return std::ranges::any_of(layout_.mounts_within(site_.project), [&](const MountStep* step) {
+      return !S_ISDIR(step->mode) && step->target != site_.project && !step->target.is_within(site_.project / ".git");
+    });
+  }
+
   bool skip(const Item& item, const std::string& reason) {
     // A subsection may be a URL with a token in it.
     const git::KeyParts key(item.key);

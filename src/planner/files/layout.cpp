@@ -29,7 +29,7 @@ int rank_of(const MountStep& step) {
     case Purpose::project: return step.read_only ? 5 : 7;
     case Purpose::state: return 8;
     case Purpose::socket: case Purpose::device: case Purpose::helper: case Purpose::images: return 9;
-    case Purpose::copy: case Purpose::pin: case Purpose::protect: case Purpose::hide: break;
+    case Purpose::copy: case Purpose::hold: case Purpose::pin: case Purpose::protect: case Purpose::hide: break;
   }
   // clang-format on
   return 10;
@@ -71,10 +71,11 @@ void Layout::add(const Steps& steps) {
 }
 
 Layout Layout::restricted(Restrictions restrictions) const {
-  for (auto* list : {&restrictions.hidden, &restrictions.read_only, &restrictions.pinned}) std::ranges::sort(*list);
+  for (auto* list : {&restrictions.hidden, &restrictions.read_only, &restrictions.pinned, &restrictions.held, &restrictions.excepted}) std::ranges::sort(*list);
   Layout result = *this;
   for (const auto& target : restrictions.hidden) result.hide(target);
   for (const auto& target : restrictions.read_only) result.protect(target);
+  for (const auto& target : restrictions.held) result.hold(target, restrictions.excepted);
   for (const auto& target : restrictions.pinned) result.pin(target.path, target.origin);
   return result;
 }
@@ -123,6 +124,32 @@ void Layout::protect(const Restrictions::Target& target) {
   }
 }
 
+void Layout::hold(const Restrictions::Target& target, const std::vector<Restrictions::Target>& excepted) {
+  const Path& path = target.path;
+  if (!can_write_host(path)) return;  // It is hidden, read-only or held already.
+  Steps through;
+  for (const auto& other : excepted) {
+    if (other.path.is_within(path) && can_write_host(other.path))
+      through.push_back(host_step(other.path, false, Purpose::path, other.origin));
+  }
+  for (const MountStep* inner : mounts_within(path)) {
+    const Path at = inner->target;
+    if (std::ranges::any_of(through, [&](const MountStep& step) { return at.is_within(step.target); })) continue;
+    if (can_write_host(at)) {
+      mounts_.erase(at);
+    } else if (inner->kind == Kind::rebind && is_host(*inner)) {
+      mounts_.at(at) = host_step(at, true, inner->purpose, inner->origin);  // What is below it is no longer the host's.
+    }
+  }
+  for (const auto& step : through) mounts_.try_emplace(step.target, step);
+  mounts_[path] = {.kind = Kind::copy,
+                   .target = path,
+                   .mode = target.type & S_IFMT,
+                   .purpose = Purpose::hold,
+                   .origin = target.origin};
+  pin(path.parent(), target.origin);
+}
+
 // Ancestors become mount points too: otherwise renaming one would carry the path away.
 void Layout::pin(const Path& path, const Origin& origin) {
   if (!path.is_root() && pins_.try_emplace(path, origin).second) pin(path.parent(), origin);
@@ -136,6 +163,8 @@ const MountStep& Layout::cover(const Path& path) const {
 }
 
 bool Layout::shows_host(const Path& path) const { return is_host(cover(path)); }
+
+bool Layout::shows_content(const Path& path) const { return shows_host(path) || cover(path).purpose == Purpose::hold; }
 
 bool Layout::can_write_host(const Path& path) const {
   const MountStep& holder = cover(path);
@@ -159,7 +188,7 @@ std::vector<const MountStep*> Layout::mounts_within(const Path& path) const {
 
 bool Layout::reaches(const Resolved& resolved) const {
   const auto is_there = [&](const sys::Link& link) { return has_link(link.path); };
-  return resolved.exists() && shows_host(resolved.path) && std::ranges::all_of(resolved.links, is_there);
+  return resolved.exists() && shows_content(resolved.path) && std::ranges::all_of(resolved.links, is_there);
 }
 
 bool Layout::is_pinned(const Path& path) const {

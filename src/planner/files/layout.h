@@ -19,6 +19,8 @@ struct Restrictions {
   std::vector<Target> hidden;
   std::vector<Target> read_only;
   std::vector<Target> pinned;  // Links that must not be replaced.
+  std::vector<Target> held;
+  std::vector<Target> excepted;  // In held folders, and written straight through.
 };
 
 // What is mounted where. The order in which steps are added changes nothing: at one path their
@@ -37,6 +39,8 @@ class Layout {
   // The innermost mount that holds `path`.
   [[nodiscard]] const MountStep& cover(const Path& path) const;
   [[nodiscard]] bool shows_host(const Path& path) const;
+  // The same, or a held copy of it.
+  [[nodiscard]] bool shows_content(const Path& path) const;
   [[nodiscard]] bool can_write_host(const Path& path) const;
   [[nodiscard]] bool is_drafted(const Path& path) const;
   // Where the host keeps a path that is in a state directory.
@@ -44,7 +48,7 @@ class Layout {
   // The mounts at and below `path`.
   [[nodiscard]] std::vector<const MountStep*> mounts_within(const Path& path) const;
   // For a link of the host's.
-  [[nodiscard]] bool has_link(const Path& path) const { return shows_host(path) || entries_.contains(path); }
+  [[nodiscard]] bool has_link(const Path& path) const { return shows_content(path) || entries_.contains(path); }
   // True if following the path inside ends at the same file of the host.
   [[nodiscard]] bool reaches(const Resolved& resolved) const;
 
@@ -54,6 +58,7 @@ class Layout {
  private:
   void hide(const Restrictions::Target& target);
   void protect(const Restrictions::Target& target);
+  void hold(const Restrictions::Target& target, const std::vector<Restrictions::Target>& excepted);
   void pin(const Path& path, const Origin& origin);
   [[nodiscard]] bool is_pinned(const Path& path) const;
 

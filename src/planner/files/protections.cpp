@@ -5,6 +5,7 @@
 
 #include "git/ignore.h"
 #include "plan/state_paths.h"
+#include "planner/files/holding.h"
 #include "planner/files/selection.h"
 #include "planner/files/stored_files.h"
 #include "settings/secrets.h"
@@ -23,7 +24,8 @@ class ProtectionPlanner {
         files_(site.files, layout, imports),
         also_(also),
         notes_(notes),
-        ignored_(site.files, site.project) {}
+        ignored_(site.files, site.project),
+        holds_(site, layout, also.git_directory, notes) {}
 
   void hide_own_files() {
     const config::Caller& caller = site_.caller;
@@ -56,16 +58,27 @@ class ProtectionPlanner {
   void protect_entries(const Policy& policy) {
     const Selection selection(policy.files.protect, policy.files.unprotect, site_, files_, notes_);
     result.unguarded = selection.lifted_patterns;
+    const Origin git = Origin::hutch("git protection");
     std::vector<Entry> entries = selection.entries;
-    for (const auto& path : also_.git_paths)
-      entries.push_back(Entry::literal(path, Origin::hutch("git protection"), files_));
+    for (const auto& path : also_.git_paths) entries.push_back(Entry::literal(path, git, files_));
     for (const auto& entry : entries) {
-      const bool is_deep = entry.is_glob && entry.rest.find('/') != std::string::npos;
-      const Path place = is_deep ? entry.directory.path : entry.path();
-      if (is_guarded(place) && !selection.is_lifted(entry.origin, place))
-        result.guards.push_back({.pattern = entry.pattern()});
+      guard(entry, selection, plan::Guard::Remedy::quarantine);
       for (const auto& target : targets_of(entry, selection, "protect")) protect(target, entry);
     }
+
+    std::vector<Entry> to_hold = Selection(policy.files.hold, {}, site_, files_, notes_).entries;
+    for (const auto& path : also_.git_programs) to_hold.push_back(Entry::literal(path, git, files_));
+    sys::Paths lifted;
+    for (const auto& lift : selection.lifts) {
+      // A flag doesn't say whether a path that is still to come will be a folder.
+      if (!lift.is_glob && (!lift.origin.is_flag() || files_.exists(lift.path()))) lifted.push_back(lift.path());
+    }
+    for (const auto& entry : to_hold) hold(entry, selection, entry.origin.is_flag() ? sys::Paths{} : lifted);
+    result.restrictions.held = std::move(holds_.held);
+    result.restrictions.excepted = std::move(holds_.excepted);
+    result.holding = std::move(holds_.holding);
+
+    entries.insert(entries.end(), to_hold.begin(), to_hold.end());
     note_idle_lifts(selection, entries, "no profile protects it");
   }
 
@@ -91,6 +104,25 @@ class ProtectionPlanner {
   [[nodiscard]] bool is_guarded(const Path& path) const {
     return layout_.can_write_host(path) || layout_.is_drafted(path);
   }
+  void guard(const Entry& entry, const Selection& selection, plan::Guard::Remedy remedy) {
+    const bool is_deep = entry.is_glob && entry.rest.find('/') != std::string::npos;
+    const Path place = is_deep ? entry.directory.path : entry.path();
+    if (is_guarded(place) && !selection.is_lifted(entry.origin, place)) result.guards.push_back({entry.pattern(), remedy});
+  }
+
+  void hold(const Entry& entry, const Selection& selection, const sys::Paths& lifted) {
+    guard(entry, selection, plan::Guard::Remedy::hold);
+    if (!entry.is_glob && files_.inspect(entry.path()).error == ENOENT && !selection.is_lifted(entry.origin, entry.path()) &&
+        holds_.hold_if_waiting(entry.path(), entry.origin, lifted))
+      return pin_links(entry.directory, entry.origin);
+    for (const auto& target : targets_of(entry, selection, "hold")) {
+      if (!target.links.empty() && is_guarded(target.path))
+        result.guards.push_back({sys::escape_glob(target.path), plan::Guard::Remedy::hold});
+      if (!layout_.is_drafted(target.path) && !holds_.hold(target, entry.origin, lifted))
+        result.restrictions.read_only.push_back({target.path, target.mode, entry.origin});
+    }
+  }
+
   [[nodiscard]] bool has_files(const Path& path) const { return layout_.shows_host(path) || layout_.store_of(path); }
 
   // True if anything of the host's, or of a state directory, is in view at or below `directory`.
@@ -179,6 +211,7 @@ class ProtectionPlanner {
         return !entry.origin.is_flag() &&
                (sys::is_within_any_glob(entry.path(), {lift.pattern()}) ||
                 sys::matches_glob(entry.pattern(), lift.path()) ||
+                std::ranges::count(result.restrictions.excepted, lift.path(), &Restrictions::Target::path) > 0 ||
                 (entry.is_glob && (lift.is_glob || lift.path().is_within(entry.directory.path)) &&
                  sys::has_deep_glob(entry.pattern())));
       };
@@ -219,6 +252,7 @@ class ProtectionPlanner {
   const AlsoProtected& also_;
   Notes& notes_;
   git::IgnoredDirectories ignored_;
+  HoldPlanner holds_;
   std::optional<std::set<Path>> remembered_;
 };
 

@@ -6,7 +6,9 @@ namespace hutch::planner {
 
 // What must be protected besides the policy's own entries.
 struct AlsoProtected {
-  Strings git_paths;  // As git would open them.
+  Strings git_paths;     // As git would open them. These are read-only,
+  Strings git_programs;  // and these are held.
+  Path git_directory;
   std::vector<Trusted> trusted;
   sys::Paths needed;  // What the run can't start without, and so may not hide.
 };
@@ -15,6 +17,7 @@ struct Protections {
   Restrictions restrictions;
   std::vector<plan::Guard> guards;
   Strings unguarded;
+  plan::Holding holding;
   sys::Paths hidden;           // By the policy, or as a secret.
   sys::Paths own_directories;  // hutch's, which must exist to be hidden.
   sys::Paths deep_matches;     // What `**` has found here for the first time.

@@ -19,6 +19,22 @@ Path enclosing_work_tree(const Site& site) {
   return {};
 }
 
+// A command can have written the files that name these, so hutch only suggests the grant.
+void note_references(const git::ProgramFiles& found, const Site& site, const Layout& layout, GitProtections& result,
+                     Notes& notes) {
+  using enum git::ProgramFiles::Reference::Kind;
+  for (const auto& [kind, path] : found.references) {
+    const Resolved target = site.files.resolve(path);
+    if (!target.exists() || layout.reaches(target)) continue;
+    const std::string fix = sys::format("{}, which is not inside; if you set that up, add --{} {}", site.caller.shown(Path(path)),
+                                        kind == remote ? "rw" : "ro", site.caller.pasted(Path(path)));
+    if (kind == objects) notes.warnings.push_back("the repository borrows objects from " + fix);
+    if (kind == include) notes.warnings.push_back("the repository's config includes " + fix);
+    if (kind == remote) notes.hints.push_back("the repository has a remote at " + fix);
+    if (kind == hooks) result.commit_notices.push_back("the repository's hooks did not run: they are in " + fix);
+  }
+}
+
 bool hides_git(const Policy& policy, const Site& site) {
   Notes repeated;  // The protections will make the same.
   return Selection(policy.files.hide, policy.files.unhide, site, site.files, repeated).covers(site.project / ".git");
@@ -84,76 +100,37 @@ GitProtections plan_git_protections(const Policy& policy, const Site& site, cons
     if ((root != site.project || !has_project) && site.files.resolve(root / ".git").is_directory())
       found.add_repository(root / ".git", root);
   }
-  GitProtections result{.paths = std::move(found.paths)};
+  GitProtections result{.paths = found.pointers, .programs = found.programs, .configs = found.configs, .repositories = found.repositories};
+  result.paths.insert(result.paths.end(), found.configs.begin(), found.configs.end());
+  note_references(found, site, layout, result, notes);
+  const auto can_remove = [&](const Path& directory) {
+    return layout.can_write_host(directory) && layout.cover(directory).target != directory;
+  };
+  for (const auto& directory : found.submodule_checkouts) {
+    if (can_remove(directory) && site.files.resolve(directory / ".git").is_file()) result.removable.push_back({directory});
+  }
   std::ranges::copy_if(found.worktree_lists, std::back_inserter(result.worktree_lists),
                        [&](const Path& list) { return layout.can_write_host(list); });
   for (const auto& [directory, pointer] : found.worktrees) {
+    if (can_remove(pointer.parent()))
+      result.removable.insert(result.removable.end(), {{pointer.parent()}, {directory, pointer}});
     if (layout.shows_host(pointer) || !layout.shows_host(directory) || !site.files.resolve(pointer).links.empty())
       continue;
 
     result.stand_ins.push_back(generated_step(pointer, sys::format("gitdir: {}\n", directory),
                                               Origin::hutch("a worktree that is out of view")));
   }
-  for (auto& pattern : found.fresh_patterns)
-    result.guards.push_back({.pattern = std::move(pattern), .quarantine = false});
   if (!layout.can_write_host(site.project) && !layout.is_drafted(site.project)) return result;
-  // A new repository, with a .git or bare, is the user's to judge.
-  for (const auto& name :
-       checkout.repository ? Strings{"HEAD"} : Strings{".git", ".git/config", ".git/hooks", "HEAD"}) {
-    if (!site.files.exists(site.project / name))
-      result.guards.push_back({.pattern = sys::escape_glob(site.project / name), .quarantine = false});
+  // The places where a new repository would be obeyed by git at the project's top.
+  sys::Paths places{site.project / "HEAD"};
+  for (const auto& name : checkout.repository ? Strings{} : Strings{".git", ".git/config", ".git/hooks"})
+    places.push_back(site.project / name);
+  for (const auto& directory : found.submodule_checkouts) places.push_back(directory / ".git");
+  for (const auto& place : places) {
+    if (site.files.resolve(place.parent()).links.empty() && !site.files.exists(place))
+      result.guards.push_back({sys::escape_glob(place), plan::Guard::Remedy::review_repository});
   }
   return result;
-}
-
-std::optional<plan::GitConfig> plan_git_config(const Policy& policy, const Site& site, const Checkout& checkout,
-                                               const Layout& granted, const Restrictions& restrictions) {
-  // In a container that mounts the project, the link would lead nowhere.
-  if (!checkout.repository || !policy.files.protects_git || policy.process.containers) return std::nullopt;
-  const Resolved original = site.files.resolve(checkout.repository->common / "config");
-  const Path copy("/run/hutch/git/config");
-  const auto holds_it = [&](const Restrictions::Target& target) {
-    return original.path.is_within(target.path) || copy.is_within(target.path);
-  };
-  const auto is_the_rule = [&](const Restrictions::Target& target) {
-    return target.path == original.path && target.origin.kind == Origin::Kind::hutch;
-  };
-  if (!original.is_file() || !original.links.empty() || !granted.can_write_host(original.path) ||
-      granted.cover(original.path).target == original.path || granted.cover(copy).kind != MountStep::Kind::tmpfs ||
-      std::ranges::any_of(restrictions.hidden, holds_it) ||
-      std::ranges::count_if(restrictions.read_only, holds_it) != 1 ||
-      std::ranges::none_of(restrictions.read_only, is_the_rule)) {
-    return std::nullopt;
-  }
-  auto text = site.files.read(original.path, plan::GitConfig::max_bytes / 2);
-  if (!text || text->find('\0') != std::string::npos) return std::nullopt;
-  git::UserFiles user = git_user_files(site.caller);
-  return plan::GitConfig{.original = original.path,
-                         .copy = copy,
-                         .text = std::move(*text),
-                         .home = user.home,
-                         .user_files = std::move(user.files)};
-}
-
-Steps with_config_copy(Steps steps, const plan::GitConfig& config) {
-  const Origin origin = Origin::hutch("git protection");
-  for (auto& step : steps) {
-    if (step.target == config.original) {
-      step = {.kind = MountStep::Kind::link_cover,
-              .target = config.original,
-              .content = config.copy,
-              .purpose = Purpose::copy,
-              .origin = origin};
-    }
-  }
-  steps.push_back({.kind = MountStep::Kind::tmpfs,
-                   .target = config.copy.parent(),
-                   .size = 4 * plan::GitConfig::max_bytes,
-                   .purpose = Purpose::temporary,
-                   .origin = origin});
-  steps.push_back(generated_step(config.copy, config.text, origin));
-  std::ranges::sort(steps, {}, &MountStep::target);
-  return steps;
 }
 
 }  // namespace hutch::planner

@@ -17,19 +17,19 @@ struct Checkout {
 Checkout find_checkout(const Policy& policy, const Site& site, Notes& notes);
 
 struct GitProtections {
-  Strings paths;                    // The files that make git run code.
+  Strings paths;  // The files that make git run code, and stay read-only.
+  Strings programs;  // Those whose changes are held.
+  Strings configs;   // Among `paths`.
+  sys::Paths repositories;
   std::vector<plan::Guard> guards;  // Those of repositories that don't exist yet.
   sys::Paths worktree_lists;
+  std::vector<plan::GitHelp::Removable> removable;
   Steps stand_ins;  // The `.git` files of the worktrees that are out of view, so that git doesn't prune them.
+  Strings commit_notices;
 };
 
 GitProtections plan_git_protections(const Policy& policy, const Site& site, const Checkout& checkout,
                                     const Layout& layout, Notes& notes);
 
-// The repository's config, if hutch's own rule alone protects it, and a private copy can stand in.
-std::optional<plan::GitConfig> plan_git_config(const Policy& policy, const Site& site, const Checkout& checkout,
-                                               const Layout& granted, const Restrictions& restrictions);
-// The finished steps, with a link to the copy in place of the read-only original.
-Steps with_config_copy(Steps steps, const plan::GitConfig& config);
 
 }  // namespace hutch::planner

@@ -10,6 +10,15 @@ namespace {
 plan::Plan unattended(plan::Plan plan) {
   plan.network.listeners.clear();
   plan.limits = {};
+  plan.process.traps = sys::Traps::none;
+  // Nothing fills a copy here or makes a placeholder, so the host's own files are in view, read-only.
+  std::erase_if(plan.view.steps, [&](const auto& step) {
+    return std::ranges::count(plan.holding.placeholders, step.target, &plan::Placeholder::path) > 0;
+  });
+  for (auto& step : plan.view.steps) {
+    if (step.kind == plan::MountStep::Kind::copy)
+      step = {.kind = plan::MountStep::Kind::rebind, .target = step.target, .read_only = true, .optional = true};
+  }
   if (plan.engine) std::erase(plan.process.sockets, plan.engine->socket);
   plan.engine.reset();
 

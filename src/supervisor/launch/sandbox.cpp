@@ -89,6 +89,12 @@ void Sandbox::await_view() {
   mount_namespace = std::move(handles.at(1));
   mount_table = std::move(handles.at(2));
   root = std::move(handles.at(3));
+  if (handles.size() > 4) copies = std::move(handles[4]);
+}
+
+sys::Fd Sandbox::await_ready() {
+  auto handles = expect_from_init().descriptors;
+  return handles.empty() ? sys::Fd() : std::move(handles[0]);
 }
 
 bool Sandbox::hear_init() {

@@ -15,8 +15,8 @@ class Sandbox {
   void provide_network(const std::function<void(int)>& before_proceeding = {});
   // Waits for init's part. Both throw with cause and remedy.
   void await_view();
-  // Then until init is confined, and takes commands.
-  void await_ready() const { static_cast<void>(expect_from_init()); }
+  // Then until init is confined, and takes commands. Returns the listener of its traps, if it has one.
+  sys::Fd await_ready();
 
   // Reads one message from init. Returns false once init has ended.
   bool hear_init();
@@ -34,6 +34,7 @@ class Sandbox {
   sys::Fd mount_namespace;
   sys::Fd mount_table;
   sys::Fd root;  // Of the view.
+  sys::Fd copies;  // The folder that has what the `copy` steps mount.
   std::vector<sys::Fd> listeners;
   std::optional<ipc::Ended> ended;
   Strings warnings;

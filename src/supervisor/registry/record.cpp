@@ -31,7 +31,9 @@ std::string serialize(const Record& record) {
                           {"processes", processes},
                           {"cgroup", json_text(record.cgroup)},
                           {"guards", json_texts(record.guards)},
-                          {"guarded_paths", json_texts(record.guarded_paths)}});
+                          {"guarded_paths", json_texts(record.guarded_paths)},
+{"placeholders", json_texts(record.placeholders)},
+{"held_draft", json_text(record.held_draft)}});
 }
 
 std::optional<Record> parse_record(std::string_view text) try {
@@ -49,6 +51,10 @@ std::optional<Record> parse_record(std::string_view text) try {
                 .cgroup = string("cgroup"),
                 .guards = strings("guards"),
                 .guarded_paths = strings("guarded_paths")};
+  if (json.as_object().contains("placeholders")) {
+    record.placeholders = strings("placeholders");
+    record.held_draft = string("held_draft");
+  }
   for (const auto& process : json.at("processes").as_array()) {
     record.processes.push_back({.pid = process.at("pid").to_number<pid_t>(),
                                 .start_time = process.at("start_time").to_number<uint64_t>(),

@@ -27,6 +27,8 @@ struct Record {
   std::string cgroup;
   Strings guards;
   Strings guarded_paths;  // What matched the guards at the start.
+  Strings placeholders;
+  std::string held_draft;  // The directory that it has if the run has changed a held file.
 };
 
 std::string serialize(const Record& record);

@@ -74,8 +74,12 @@ bool Registry::recover(const std::string& name, int record, Strings& warnings) c
   if (text.empty()) return true;  // Its run died before the command started.
   const auto parsed = parse_record(text);
   if (parsed) std::ranges::move(clean_up_after(*parsed), std::back_inserter(warnings));
-  for (const auto& line : parsed ? protect::recover_git_config(git_snapshot_path(name)) : Strings{})
-    warnings.push_back(sys::format("after the crashed run {}, {}", name, line));
+  for (const auto& entry : sys::list_directory(".", directory_.get())) {
+    // A run's further configs have a number after that name.
+    const std::string snapshot = sys::format("{}/{}", path_, entry.name);
+    if (!parsed || snapshot.substr(0, snapshot.find_last_not_of("0123456789") + 1) != git_snapshot_path(name)) continue;
+    for (const auto& line : protect::recover_git_config(snapshot)) warnings.push_back(sys::format("after the crashed run {}, {}", name, line));
+  }
   return parsed.has_value();
 }
 

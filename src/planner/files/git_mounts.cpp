@@ -1,0 +1,96 @@
+#include "planner/files/git_mounts.h"
+
+#include <algorithm>
+
+#include "git/index.h"
+
+namespace hutch::planner {
+namespace {
+
+bool is_for_git_alone(const Path& config, const Restrictions& restrictions) {
+  const auto is_another_rule = [&](const Restrictions::Target& target) {
+    return config.is_within(target.path) && (target.path != config || target.origin.kind != Origin::Kind::hutch);
+  };
+  return std::ranges::none_of(restrictions.read_only, is_another_rule);
+}
+
+}  // namespace
+
+std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& configs, const Site& site,
+                                               const Layout& granted, const Restrictions& restrictions, bool by_link) {
+  const Origin origin = Origin::hutch("git protection");
+  const Path folder("/run/hutch/git");
+  const auto hides_folder = [&](const Restrictions::Target& target) { return folder.is_within(target.path); };
+  by_link &= granted.cover(folder).kind == MountStep::Kind::tmpfs && std::ranges::none_of(restrictions.hidden, hides_folder);
+  const git::UserFiles user = git_user_files(site.caller);
+  std::vector<plan::GitConfig> copies;
+  for (const auto& spelled : configs) {
+    const Resolved original = site.files.resolve(spelled);
+    const auto step = std::ranges::find(steps, original.path, &MountStep::target);
+    if (!original.is_file() || !original.links.empty() || step == steps.end() || step->kind != MountStep::Kind::rebind ||
+        !step->source.empty() || !granted.can_write_host(original.path) || !is_for_git_alone(original.path, restrictions))
+      continue;
+    auto text = site.files.read(original.path, plan::GitConfig::max_bytes / 2);
+    if (!text || text->find('\0') != std::string::npos) continue;
+    const Path copy = by_link ? folder / sys::format("config{}", copies.size()) : original.path;
+    *step = {.kind = by_link ? MountStep::Kind::link_cover : MountStep::Kind::copy,
+             .target = original.path,
+             .mode = S_IFREG | 0644,
+             .content = by_link ? copy.text() : *text,
+             .purpose = Purpose::copy,
+             .origin = origin};
+    if (by_link) steps.push_back(generated_step(copy, *text, origin));
+    copies.push_back({original.path, copy, std::move(*text), user.home, user.files});
+  }
+  if (!by_link || copies.empty()) return copies;
+  steps.push_back({.kind = MountStep::Kind::tmpfs,
+                   .target = folder,
+                   .size = (3 + copies.size()) * plan::GitConfig::max_bytes,
+                   .purpose = Purpose::temporary,
+                   .origin = origin});
+  std::ranges::sort(steps, {}, &MountStep::target);
+  return copies;
+}
+
+plan::GitHelp plan_git_help(Steps& steps, const Site& site, const Checkout& checkout, const GitProtections& git,
+                            const Layout& granted) {
+  if (!checkout.repository || !(granted.can_write_host(site.project) || granted.is_drafted(site.project))) return {};
+  plan::GitHelp help;
+  // Only one that hutch's own rule has pinned.
+  std::ranges::copy_if(git.removable, std::back_inserter(help.removable), [&](const auto& removable) {
+    const auto step = std::ranges::find(steps, removable.directory, &MountStep::target);
+    return step != steps.end() && step->purpose == Purpose::pin && std::ranges::all_of(steps, [&](const auto& inner) {
+             return !inner.target.is_within(removable.directory) || inner.origin.kind == Origin::Kind::hutch;
+           });
+  });
+  for (auto& step : steps) {
+    if (!step.target.is_within(site.project) || step.target == site.project || !step.read_only ||
+        step.origin.kind == Origin::Kind::hutch)
+      continue;
+    const std::string relative = sys::relative_path(step.target, site.project);
+    if (sys::contains(sys::split(relative, '/'), ".git")) continue;
+    if (step.purpose == Purpose::protect || step.purpose == Purpose::path) help.read_only.push_back(step.target);
+    if (step.kind != MountStep::Kind::hide || !S_ISREG(step.mode)) continue;
+    const auto entry = git::find_in_index(site.files, checkout.repository->directory / "index", relative);
+    if (!entry || !S_ISREG(entry->mode)) continue;
+    step.size = entry->size;
+    step.mode |= entry->mode & S_IXUSR;
+    help.hidden.push_back(step.target);
+  }
+  return help;
+}
+
+sys::Traps traps_for(const Steps& steps, const plan::GitHelp& help) {
+  using enum sys::Traps;
+  sys::Traps level = !help.hidden.empty() ? hidden : !help.read_only.empty() ? read_only : !help.removable.empty() ? files : none;
+  for (const auto& step : steps) {
+    // Git neither tracks nor removes its own folder of hooks.
+    const bool is_own_hooks = step.target.name() == "hooks" && step.origin.kind == Origin::Kind::hutch &&
+                              step.target.text().find(".git/") != std::string::npos;
+    if (step.kind != MountStep::Kind::copy || is_own_hooks) continue;
+    level = std::max(level, step.purpose == Purpose::hold && S_ISREG(step.mode) ? files : folders);
+  }
+  return level;
+}
+
+}  // namespace hutch::planner

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "ipc/channel.h"
+#include "plan/plan.h"
+#include "sys/call_trap.h"
+#include "sys/event_loop.h"
+
+namespace hutch::protect {
+
+// The process that answers a sandbox's trapped calls. It starts at the first one. It is not the
+// mount watch, which a command must not be able to keep busy.
+class FileHelper {
+ public:
+  // All but the listener must last until `stop`.
+  FileHelper(sys::EventLoop& loop, const plan::Plan& plan, sys::Fd listener, const ipc::Channel& spawner,
+             const sys::Fd& mount_namespace, const sys::Fd& copies);
+
+  // Returns once the files look as they should at the start.
+  void start();
+  void stop();
+
+ private:
+  int serve(const ipc::Channel& supervisor) const;
+  void hear_first_call();
+
+  sys::EventLoop& loop_;
+  const plan::Plan& plan_;
+  sys::CallTrap trap_;
+  const ipc::Channel& spawner_;
+  const sys::Fd& mount_namespace_;
+  const sys::Fd& copies_;
+  ipc::Channel channel_;
+  sys::Child process_;
+  sys::Watch watch_;
+};
+
+}  // namespace hutch::protect

@@ -1,0 +1,85 @@
+#include "protect/protections.h"
+
+#include <algorithm>
+
+#include "sys/error.h"
+
+namespace hutch::protect {
+
+Protections::Protections(sys::EventLoop& loop, const plan::Plan& plan, Handles sandbox, git::ConfinedRunner run_git,
+                         std::string snapshots, plan::Report& report)
+    : loop_(loop), plan_(plan), sandbox_(sandbox), snapshots_(std::move(snapshots)), report_(report), draft_(plan, report.name),
+      guard_(plan, std::move(run_git), draft_, report) {}
+
+void Protections::start_watch() {
+  if (std::ranges::any_of(plan_.view.steps, plan::can_be_dropped)) mounts_.emplace(plan_.view);
+}
+
+void Protections::fill() {
+  if (mounts_) {
+    mounts_->begin(sandbox_.mount_namespace.get(), sandbox_.mount_table.get(), sandbox_.copies);
+    mounts_watch_ = loop_.on(mounts_->fd(), [this] { mounts_->hear(); });
+  }
+  const bool holds = std::ranges::count(plan_.view.steps, plan::Purpose::hold, &plan::MountStep::purpose) > 0;
+  if (!holds && plan_.git_configs.empty()) return;
+  Rounds& rounds = rounds_.emplace(loop_, [this] {
+    if (held_files_) held_files_->keep_up();
+    for (auto& config : git_configs_) config.keep_up(*rounds_);
+  });
+  if (holds) held_files_.emplace(plan_, sandbox_.copies.get(), draft_, rounds);
+  for (const auto& config : plan_.git_configs) {
+    git_configs_.emplace_back(plan_, config, sandbox_.root.get(), sandbox_.copies.get(),
+                              snapshots_ + (git_configs_.empty() ? "" : std::to_string(git_configs_.size())));
+  }
+}
+
+bool Protections::needs_helper_first() const {
+  // The index has no size for a file that git wrote in the same moment as the index.
+  const auto lacks_size = [&](const plan::MountStep& step) {
+    return step.size == 0 && std::ranges::count(plan_.git_help.hidden, step.target) > 0;
+  };
+  return (held_files_ && held_files_->has_removed_file()) || std::ranges::any_of(plan_.view.steps, lacks_size);
+}
+
+void Protections::serve(sys::Fd traps) {
+  if (traps) {
+    FileHelper& helper = helper_.emplace(loop_, plan_, std::move(traps), sandbox_.spawner, sandbox_.mount_namespace, sandbox_.copies);
+    if (needs_helper_first()) helper.start();
+  } else if (plan_.process.traps != sys::Traps::none) {
+    report_.warnings.emplace_back(
+        "git can't replace or remove protected files here, since an outer sandbox has the one seccomp listener; check "
+        "`git status` after it switches branches, or use --draft");
+  }
+}
+
+void Protections::stop() {
+  if (mounts_) mounts_->stop();
+  if (helper_) helper_->stop();
+  if (rounds_) rounds_->stop();
+}
+
+void Protections::review() {
+  try {
+    if (held_files_) held_files_->finish();
+  } catch (const sys::Error& error) {
+    report_.warnings.push_back(sys::format("the last changes to protected files were not kept: {}", error.what()));
+  }
+  guard_.review();
+  // After the review, which would take these for someone else's changes.
+  for (auto& config : git_configs_) {
+    const auto is_trusted = [&](const std::string& path) { return is_trusted_repository(plan_, path); };
+    std::ranges::move(config.finish(is_trusted), std::back_inserter(report_.warnings));
+  }
+}
+
+void Protections::finish() {
+  for (const auto& path : mounts_ ? mounts_->finish() : Strings{}) {
+    report_.protected_changed.push_back(path);
+    report_.warnings.push_back(
+        sys::format("the hidden path {} was replaced during the run, so the command could read it for an instant; "
+                    "--draft prevents that",
+                    path));
+  }
+}
+
+}  // namespace hutch::protect

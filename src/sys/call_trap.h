@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "sys/fd.h"
+
+namespace hutch::sys {
+
+// A call on a path, in which a process waits for the listener's answer.
+struct TrappedCall {
+  enum class Kind : uint8_t { other, unlink, rmdir, mkdir, create, read, rename };
+
+  struct Operand {
+    int directory = 0;  // The caller's descriptor, or AT_FDCWD.
+    std::string path;
+  };
+
+  uint64_t id = 0;
+  pid_t pid = 0;  // As the listener's pid namespace has it.
+  Kind kind = Kind::other;
+  Operand first;
+  Operand second;  // Of a rename.
+  int flags = 0;
+  mode_t mode = 0;
+};
+
+// The listener of a seccomp filter. It is no boundary: a caller can change its arguments after they were read.
+class CallTrap {
+ public:
+  explicit CallTrap(Fd listener);
+
+  [[nodiscard]] int fd() const { return listener_.get(); }
+  // Call it when `fd` is readable. Nothing if the caller has gone meanwhile.
+  [[nodiscard]] std::optional<TrappedCall> receive() const;
+  // True once no process has the filter.
+  [[nodiscard]] bool has_ended() const;
+
+  // The answers: let the kernel make the call, end it with an errno or 0, or have it return a descriptor.
+  void proceed(const TrappedCall& call) const;
+  void finish(const TrappedCall& call, int error) const;
+  void finish_with(const TrappedCall& call, const Fd& file) const;
+
+ private:
+  Fd listener_;
+};
+
+}  // namespace hutch::sys
