@@ -10,8 +10,11 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 PREFIX = Path(os.environ["HUTCH_PREFIX"])
 CLIENTS = Path(os.environ["HUTCH_CLIENTS"])
+CURRENT_GIT = CLIENTS.parent / "git"
 SOURCE = Path(__file__).resolve().parent.parent
 HUTCH = str(PREFIX / "bin/hutch")
 BASES = ["workspace", "governed", "strict", "restricted", "maintenance"]
@@ -65,6 +68,14 @@ def with_mounts(script):
         script + '\nexec setpriv --inh-caps=-all --ambient-caps=-all "$@"',
         "sh",
     ]
+
+
+def use_current_git(host):
+    if not (CURRENT_GIT / "bin/git").exists():
+        pytest.skip("needs micromamba, for a current git")
+    host.env["PATH"] = f"{CURRENT_GIT}/bin:{host.env['PATH']}"
+    host.env["GIT_EXEC_PATH"] = str(CURRENT_GIT / "libexec/git-core")
+    host.env["GIT_TEMPLATE_DIR"] = str(CURRENT_GIT / "share/git-core/templates")
 
 
 class Host:

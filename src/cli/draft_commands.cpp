@@ -50,7 +50,8 @@ void print_stat(const Draft& from, const std::vector<Change>& changes, const std
     rows.push_back({!change.host      ? "new"
                     : !change.drafted ? "deleted"
                                       : "changed",
-                    change.path, size, history::objection_to(from, change, from.holds() ? Strings{change.path} : Strings{}).value_or("")});
+                    change.path, size,
+                    history::objection_to(from, change, from.holds() ? Strings{change.path} : Strings{}).value_or("")});
   }
   print_table(rows, " ");
   print_line(sys::format(" {} changed, {}(+), {}(-)", sys::counted(rows.size(), "file"),
@@ -68,7 +69,8 @@ int drafts_command(const Arguments& arguments) {
       Draft one(state, name, Draft::Access::read);
       one.load();
       const std::string& project = one.holds() ? one.held_for : one.project;
-      list.push_back({{"name", name}, {"created", one.created}, {"project", plan::json_text(project)}, {"held", one.holds()}});
+      list.push_back(
+          {{"name", name}, {"created", one.created}, {"project", plan::json_text(project)}, {"held", one.holds()}});
       rows.push_back({name, one.created, project, one.holds() ? "protected files" : ""});
     } catch (const sys::Error& error) {
       sys::tell(error.what());
@@ -87,7 +89,8 @@ int diff_command(const Arguments& arguments) {
   const Strings named =
       history::select_paths(from, Strings(arguments.operands.begin() + 1, arguments.operands.end()), changes);
   // git apply refuses paths in .git, so they appear only when named.
-  const bool with_git = from.holds() || std::ranges::any_of(named, [](const auto& path) { return Change{.path = path}.is_git_data(); });
+  const bool with_git =
+      from.holds() || std::ranges::any_of(named, [](const auto& path) { return Change{.path = path}.is_git_data(); });
   std::erase_if(changes, [&](const Change& change) {
     if (!history::is_selected(named, change.path)) return true;
     const bool left_out = change.is_git_data() && !with_git;

@@ -52,7 +52,12 @@ bool is_preference(const std::string& key) {
                               "core.quotepath",
                               "core.safecrlf",
                               "core.abbrev",
-                              "core.longpaths", "core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse", "extensions.worktreeconfig", "core.repositoryformatversion",
+                              "core.longpaths",
+                              "core.sparsecheckout",
+                              "core.sparsecheckoutcone",
+                              "index.sparse",
+                              "extensions.worktreeconfig",
+                              "core.repositoryformatversion",
                               "commit.verbose",
                               "diff.algorithm",
                               "diff.renames",
@@ -82,7 +87,9 @@ bool is_preference(const std::string& key) {
 class Judge {
  public:
   Judge(const Values& effective, const PathTest& is_trusted, Verdict& verdict)
-      : before_(effective), is_url_([&](const std::string& url) { return is_safe_url(url, is_trusted); }), verdict_(verdict) {}
+      : before_(effective),
+        is_url_([&](const std::string& url) { return is_safe_url(url, is_trusted); }),
+        verdict_(verdict) {}
 
   void judge(const Values& changes) {
     const bool is_harmless =
@@ -222,7 +229,8 @@ std::string with_changes(std::string text, const Values& changes) {
   return text + config_text(added);
 }
 
-Verdict judge_changes(const Values& base, const Values& copy, const Values& host, const Values& effective, const PathTest& is_trusted) {
+Verdict judge_changes(const Values& base, const Values& copy, const Values& host, const Values& effective,
+                      const PathTest& is_trusted) {
   // Remotes first, since an upstream needs its remote.
   std::map<std::pair<bool, std::string>, Values> groups;
   for (auto& [key, values] : changes_between(base, copy)) {
@@ -251,12 +259,14 @@ Strings find_live_keys(const Values& values, const PathTest& is_trusted) {
     // What `git init` and `git clone` write.
     if (!parts.subsection) {
       return is_preference(key) || parts.section == "user" ||
-             sys::is_one_of(key, {"core.bare", "core.logallrefupdates", "core.symlinks", "core.ignorecase",
-                                  "core.precomposeunicode", "core.sharedrepository", "core.worktree", "submodule.active",
-                                  "extensions.objectformat", "extensions.refstorage", "extensions.relativeworktrees",
-                                  "extensions.submodulepathconfig", "receive.denynonfastforwards"});
+             sys::is_one_of(key,
+                            {"core.bare", "core.logallrefupdates", "core.symlinks", "core.ignorecase",
+                             "core.precomposeunicode", "core.sharedrepository", "core.worktree", "submodule.active",
+                             "extensions.objectformat", "extensions.refstorage", "extensions.relativeworktrees",
+                             "extensions.submodulepathconfig", "receive.denynonfastforwards"});
     }
-    if (parts.name == "url") return sys::is_one_of(parts.section, {"remote", "submodule"}) && is_safe_url(value, is_trusted);
+    if (parts.name == "url")
+      return sys::is_one_of(parts.section, {"remote", "submodule"}) && is_safe_url(value, is_trusted);
     if (parts.section == "branch" && parts.name == "remote")
       return value == "." || values.contains(sys::format("remote.{}.url", value));
     if (parts.section == "remote" && !values.contains(sys::format("remote.{}.url", *parts.subsection))) return false;

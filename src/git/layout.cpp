@@ -12,16 +12,44 @@ namespace {
 
 using sys::Path;
 
-// An installed hook runs what these say: lefthook's, overcommit's, pre-commit's and its kin's, and the tools of husky's.
-constexpr std::array hook_manager_files{
-    "lefthook.yml", "lefthook.yaml", "lefthook.toml", "lefthook.json", "lefthook.jsonc",
-    ".lefthook.yml", ".lefthook.yaml", ".lefthook.toml", ".lefthook.json", ".lefthook.jsonc",
-    "lefthook-local.yml", "lefthook-local.yaml", "lefthook-local.toml", "lefthook-local.json",
-    ".lefthook-local.yml", ".lefthook-local.yaml", ".lefthook-local.toml", ".lefthook-local.json",
-    ".config/lefthook.yml", ".config/lefthook-local.yml", ".lefthook", ".lefthook-local",
-    ".overcommit.yml", ".git-hooks", ".pre-commit-config.yaml", "prek.toml", "hk.pkl",
-    ".huskyrc", ".huskyrc.json", ".huskyrc.js", "husky.config.js",
-    ".lintstagedrc", ".lintstagedrc.json", ".lintstagedrc.js", "lint-staged.config.js", "lint-staged.config.mjs"};
+// An installed hook runs what these say: lefthook's, overcommit's, pre-commit's and its kin's, and the tools of
+// husky's.
+constexpr std::array hook_manager_files{"lefthook.yml",
+                                        "lefthook.yaml",
+                                        "lefthook.toml",
+                                        "lefthook.json",
+                                        "lefthook.jsonc",
+                                        ".lefthook.yml",
+                                        ".lefthook.yaml",
+                                        ".lefthook.toml",
+                                        ".lefthook.json",
+                                        ".lefthook.jsonc",
+                                        "lefthook-local.yml",
+                                        "lefthook-local.yaml",
+                                        "lefthook-local.toml",
+                                        "lefthook-local.json",
+                                        ".lefthook-local.yml",
+                                        ".lefthook-local.yaml",
+                                        ".lefthook-local.toml",
+                                        ".lefthook-local.json",
+                                        ".config/lefthook.yml",
+                                        ".config/lefthook-local.yml",
+                                        ".lefthook",
+                                        ".lefthook-local",
+                                        ".overcommit.yml",
+                                        ".git-hooks",
+                                        ".pre-commit-config.yaml",
+                                        "prek.toml",
+                                        "hk.pkl",
+                                        ".huskyrc",
+                                        ".huskyrc.json",
+                                        ".huskyrc.js",
+                                        "husky.config.js",
+                                        ".lintstagedrc",
+                                        ".lintstagedrc.json",
+                                        ".lintstagedrc.js",
+                                        "lint-staged.config.js",
+                                        "lint-staged.config.mjs"};
 
 // Where a one-line file such as `.git`, `gitdir` or `commondir` points.
 std::optional<std::string> read_pointer(const sys::FileTree& files, const Path& file, std::string_view prefix = "") {

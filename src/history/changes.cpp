@@ -1,12 +1,11 @@
 #include "history/changes.h"
 
-#include "plan/plan.h"
-
 #include <linux/openat2.h>
 #include <sys/xattr.h>
 
 #include <algorithm>
 
+#include "plan/plan.h"
 #include "sys/error.h"
 #include "sys/path.h"
 
@@ -26,7 +25,6 @@ bool is_opaque(int directory) {
   char value = 0;
   return ::fgetxattr(directory, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
 }
-
 
 std::optional<sys::Stat> inspect(const sys::Fd& directory, const std::string& name) {
   const auto status = directory ? sys::try_lstat(name, directory.get()) : std::nullopt;
@@ -48,11 +46,12 @@ bool is_unchanged(const Sides& in, const std::string& name, const Change& change
   if (!S_ISREG(change.host->st_mode) || change.host->st_size != change.drafted->st_size) return false;
   constexpr int flags = O_RDONLY | O_NONBLOCK;
   return sys::same_bytes(sys::open_exact(name, flags, 0, in.host.get()).get(),
-                    sys::open_exact(name, flags, 0, in.upper.get()).get());
+                         sys::open_exact(name, flags, 0, in.upper.get()).get());
 }
 
 // With `covered`, the host's entries don't show through, so those that the upper layer lacks are deleted.
-void compare(const Draft& draft, const Sides& in, const std::string& prefix, bool covered, std::vector<Change>& changes) {
+void compare(const Draft& draft, const Sides& in, const std::string& prefix, bool covered,
+             std::vector<Change>& changes) {
   if (prefix.size() > PATH_MAX) sys::fail(sys::format("read {}... in the draft", prefix.substr(0, 100)), ENAMETOOLONG);
   std::set<std::string> names;
   for (const sys::Fd* side : {&in.upper, covered ? &in.host : nullptr}) {

@@ -67,7 +67,8 @@ Draft::Draft(const sys::Path& state_directory, std::string draft_name, Access ac
   if (access != Access::read &&
       (sys::attempt(::flock, lock_.get(), LOCK_EX | LOCK_NB) == -1 || sys::stat_of(lock_.get()).st_nlink == 0)) {
     throw sys::Error(sys::format("the draft {} is in use; wait for its run to end, or run `hutch stop {}`", name,
- sys::shell_word(name)), EAGAIN);
+                                 sys::shell_word(name)),
+                     EAGAIN);
   }
 }
 
@@ -109,7 +110,7 @@ void Draft::save(bool durable) const {
                     plan::json_line({{"version", draft_version},
                                      {"project", stored(project)},
                                      {"held_for", stored(held_for)},
-{"created", created},
+                                     {"created", created},
                                      {"began", began},
                                      {"guards", all_stored(guards)},
                                      {"unguarded", all_stored(unguarded)},

@@ -19,7 +19,8 @@ RunningDraft::RunningDraft(sys::EventLoop& loop, const plan::Plan& plan, Clock::
   if (worth_keeping_) {
     draft_.load();
     if (draft_.holds()) {
-      throw sys::Error(sys::format("the draft {} holds protected files for review; discard it, or choose another --name", plan.name));
+      throw sys::Error(sys::format(
+          "the draft {} holds protected files for review; discard it, or choose another --name", plan.name));
     }
     if (draft_.project != plan.project.text()) {
       throw sys::Error(

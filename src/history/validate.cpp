@@ -38,7 +38,8 @@ bool configures_bare_repository(const Draft& draft, const std::string& path) {
 bool is_guarded(const Draft& draft, const std::string& path, bool is_directory) {
   const std::string absolute = sys::format("{}/{}", draft.project, path);
   if (sys::is_within_any_glob(absolute, draft.unguarded)) return false;
-  if (sys::is_within_any_glob(absolute, draft.guards) || (draft.protects_git && (configures_git(path, is_directory) || configures_bare_repository(draft, path))))
+  if (sys::is_within_any_glob(absolute, draft.guards) ||
+      (draft.protects_git && (configures_git(path, is_directory) || configures_bare_repository(draft, path))))
     return true;
   // A link in place of a directory would redirect the protected paths below it.
   const auto is_above = [&](const std::string& pattern) {

@@ -29,7 +29,8 @@ struct Warning {
 };
 
 // Between supervisor and init, which take turns during set-up. With: the network namespace, once it is made;
-// and from init, the pid namespace, the mount namespace, the mount table, the view's root, and the folder of its copies.
+// and from init, the pid namespace, the mount namespace, the mount table, the view's root, and the folder of its
+// copies.
 struct Proceed {};
 
 // Init to supervisor, once it is confined. With: the listener of its traps, if it has one.

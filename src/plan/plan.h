@@ -69,7 +69,7 @@ struct MountStep {
   bool unsynced = false;   // An overlay that doesn't sync the whole disk when it is unmounted.
   mode_t mode = 0755;      // For `hide`, it carries the target's file type.
   mode_t parent_mode = 0755;
-  uint64_t size = 0;  // A tmpfs's limit, or what a hidden file seems to hold.
+  uint64_t size = 0;                                       // A tmpfs's limit, or what a hidden file seems to hold.
   std::optional<std::pair<dev_t, ino_t>> source_identity;  // If set, the source must be this file.
   std::string content;
   sys::Paths layers;
@@ -82,9 +82,9 @@ struct View {
   std::vector<MountStep> steps;
   // Git's `worktrees` folders. Those that the host adds for checkouts out of view become read-only.
   sys::Paths worktree_lists;
-  uint64_t copies_size = 0;  // If not 0, the most that all `copy` steps may hold.
-  std::string file_label;     // For SELinux, on each tmpfs.
-  bool follow_links = false;  // In targets, and never out of the new root.
+  uint64_t copies_size = 0;         // If not 0, the most that all `copy` steps may hold.
+  std::string file_label;           // For SELinux, on each tmpfs.
+  bool follow_links = false;        // In targets, and never out of the new root.
   bool follow_host_mounts = false;  // Mounts that the host makes later appear inside.
 };
 
@@ -228,8 +228,8 @@ inline bool can_be_dropped(const MountStep& step) {
   const bool is_read_only_grant = step.kind == bind && step.read_only && step.source == step.target && !step.devices &&
                                   step.purpose != Purpose::system && step.purpose != Purpose::hardware &&
                                   step.purpose != Purpose::program;
-  return !step.optional && (step.kind == hide || step.kind == rebind || step.kind == data || step.kind == link_cover || step.kind == copy ||
-                            is_read_only_grant);
+  return !step.optional && (step.kind == hide || step.kind == rebind || step.kind == data || step.kind == link_cover ||
+                            step.kind == copy || is_read_only_grant);
 }
 
 // A repository's config, of which the command writes a private copy.

@@ -8,8 +8,8 @@
 #include "planner/files/generated.h"
 #include "planner/files/git_mounts.h"
 #include "planner/files/git_settings.h"
-#include "planner/files/holding.h"
 #include "planner/files/grants.h"
+#include "planner/files/holding.h"
 #include "planner/files/host_side.h"
 #include "planner/files/project.h"
 #include "planner/files/protections.h"
@@ -166,7 +166,11 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   const Trusted report = plan_output(policy.report, site, notes);
   const Trusted log = plan_output(policy.network.log, site, notes);
   const GitProtections git = plan_git_protections(policy, site, checkout, granted.layout, notes);
-  AlsoProtected also{git.paths, git.programs, checkout.repository ? checkout.repository->common : Path(), granted.trusted, {granted.directory, granted.helpers.wrapper, granted.helpers.killer}};
+  AlsoProtected also{git.paths,
+                     git.programs,
+                     checkout.repository ? checkout.repository->common : Path(),
+                     granted.trusted,
+                     {granted.directory, granted.helpers.wrapper, granted.helpers.killer}};
   for (const auto& output : {report, log}) {
     if (!output.path.empty() && !plan::is_stream_path(output.path)) also.trusted.push_back(output);
   }
@@ -204,8 +208,8 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .git_common_directory = reviews_git ? checkout.repository->common : Path(),
 
                   .git_repositories = git.repositories,
-.holding = HoldPlanner::finish(protections.holding, layout),
-.commit_notices = sorted(joined(git_settings.commit_notices, git.commit_notices)),
+                  .holding = HoldPlanner::finish(protections.holding, layout),
+                  .commit_notices = sorted(joined(git_settings.commit_notices, git.commit_notices)),
                   .imports = std::move(granted.imports),
                   .home = granted.home,
                   .unkept = find_unkept(site, layout, granted.home),

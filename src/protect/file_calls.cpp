@@ -34,16 +34,23 @@ bool is_mount_point(const sys::Fd& directory, const std::string& name) {
 
 }  // namespace
 
-FileCalls::FileCalls(sys::EventLoop& loop, const plan::Plan& plan, const sys::CallTrap& trap, const ipc::Channel& spawner,
-                     sys::Fd mount_namespace, sys::Fd copies)
-    : loop_(loop), plan_(plan), trap_(trap), spawner_(spawner), copies_(std::move(copies)), workshop_(std::move(mount_namespace)) {
+FileCalls::FileCalls(sys::EventLoop& loop, const plan::Plan& plan, const sys::CallTrap& trap,
+                     const ipc::Channel& spawner, sys::Fd mount_namespace, sys::Fd copies)
+    : loop_(loop),
+      plan_(plan),
+      trap_(trap),
+      spawner_(spawner),
+      copies_(std::move(copies)),
+      workshop_(std::move(mount_namespace)) {
   for (size_t i = 0; i < plan.view.steps.size(); ++i) {
     const plan::MountStep& step = plan.view.steps[i];
-    const bool is_in_repository = step.target.is_within(plan.project) || step.target.is_within(plan.git_common_directory);
+    const bool is_in_repository =
+        step.target.is_within(plan.project) || step.target.is_within(plan.git_common_directory);
     if (!is_in_repository && step.kind != plan::MountStep::Kind::copy) continue;
     mounts_[step.target] = &step;
     if (step.target != plan.project) names_.insert(step.target.name());
-    if (step.kind == plan::MountStep::Kind::copy && S_ISREG(step.mode)) file_copies_[step.target] = sandbox::Scratch::name_of(step, i);
+    if (step.kind == plan::MountStep::Kind::copy && S_ISREG(step.mode))
+      file_copies_[step.target] = sandbox::Scratch::name_of(step, i);
   }
   follow_copies();
   for (const auto& path : plan.git_help.hidden) {
@@ -60,21 +67,24 @@ void FileCalls::follow_copies() {
     if (is_removed && sys::try_lstat(path).value_or(sys::Stat{}).st_dev == copy.st_dev) stand_ins_.make_absent(path);
   }
   const sys::Paths absent = stand_ins_.absent();
-  if (!absent.empty()) timer_ = loop_.after(Milliseconds(100), [this] {
-    try {
-      follow_copies();
-    } catch (const sys::Error&) {
-      return;  // The next call tries again.
-    }
-  });
+  if (!absent.empty())
+    timer_ = loop_.after(Milliseconds(100), [this] {
+      try {
+        follow_copies();
+      } catch (const sys::Error&) {
+        return;  // The next call tries again.
+      }
+    });
   // Its folder still lists it, and `git add -A` would fail on it.
   const auto excludes = std::ranges::find(plan_.view.steps, plan_.git_help.excludes, &plan::MountStep::target);
   if (absent == std::exchange(excluded_, absent) || excludes == plan_.view.steps.end()) return;
   std::string text = excludes->content;
   for (const auto& path : absent) {
-    if (path.is_within(plan_.project)) text += sys::format("/{}\n", sys::escape_glob(sys::relative_path(path, plan_.project)));
+    if (path.is_within(plan_.project))
+      text += sys::format("/{}\n", sys::escape_glob(sys::relative_path(path, plan_.project)));
   }
-  if (const sys::Fd file = sys::try_open_exact(excludes->target, O_WRONLY | O_NONBLOCK); file && S_ISREG(sys::stat_of(file.get()).st_mode)) {
+  if (const sys::Fd file = sys::try_open_exact(excludes->target, O_WRONLY | O_NONBLOCK);
+      file && S_ISREG(sys::stat_of(file.get()).st_mode)) {
     sys::write_all(file.get(), text);
     sys::must("list ignored files", ::ftruncate, file.get(), text.size());
   }
@@ -83,7 +93,9 @@ void FileCalls::follow_copies() {
 std::optional<FileCalls::Place> FileCalls::locate(pid_t pid, const sys::TrappedCall::Operand& operand) const {
   const std::string text = operand.path.substr(0, operand.path.find_last_not_of('/') + 1);
   const bool is_absolute = text.starts_with('/');
-  const std::string start = is_absolute ? "root" : operand.directory == AT_FDCWD ? "cwd" : sys::format("fd/{}", operand.directory);
+  const std::string start = is_absolute                     ? "root"
+                            : operand.directory == AT_FDCWD ? "cwd"
+                                                            : sys::format("fd/{}", operand.directory);
   const sys::Fd from = sys::try_open(workshop_.proc(), sys::format("{}/{}", pid, start), O_PATH | O_DIRECTORY);
   sys::Fd directory = sys::try_open(from.get(), sys::parent_path(text), O_PATH | O_DIRECTORY,
                                     RESOLVE_NO_MAGICLINKS | (is_absolute ? RESOLVE_IN_ROOT : 0));
@@ -101,9 +113,11 @@ bool FileCalls::is_git(pid_t pid) const {
 }
 
 mode_t FileCalls::mode_for(const sys::TrappedCall& call) const {
-  const std::string status = sys::try_read_file(sys::format("{}/status", call.pid), 65536, workshop_.proc()).value_or("");
+  const std::string status =
+      sys::try_read_file(sys::format("{}/status", call.pid), 65536, workshop_.proc()).value_or("");
   const size_t at = status.find("\nUmask:\t");
-  return call.mode & ~(at == std::string::npos ? 022 : sys::parse_number<mode_t>(status.substr(at + 8, 4), 8).value_or(022));
+  return call.mode &
+         ~(at == std::string::npos ? 022 : sys::parse_number<mode_t>(status.substr(at + 8, 4), 8).value_or(022));
 }
 
 // True if a file's private copy is in its place, and the caller may write it.
@@ -124,7 +138,9 @@ bool FileCalls::is_frozen_file(const Place& place) const {
 bool FileCalls::looks_empty(const sys::Path& directory) const {
   return std::ranges::all_of(sys::list_directory(directory), [&](const sys::DirectoryEntry& entry) {
     const sys::Path path = directory / entry.name;
-    return mounts_.contains(path) && (entry.type == DT_DIR ? mounts_.at(path)->purpose != Purpose::hide && looks_empty(path) : stand_ins_.is_absent(path));
+    return mounts_.contains(path) &&
+           (entry.type == DT_DIR ? mounts_.at(path)->purpose != Purpose::hide && looks_empty(path)
+                                 : stand_ins_.is_absent(path));
   });
 }
 
@@ -155,7 +171,8 @@ bool FileCalls::carry_out(const sys::TrappedCall& call, const Place& place) {
   if (call.kind == CallKind::create) return create(call, place);
   const bool is_done = call.kind == CallKind::rename  ? rename(call, place)
                        : call.kind == CallKind::rmdir ? remove_folder(place)
-                                                      : call.kind == CallKind::unlink && mounts_.contains(place.path) && is_git(call.pid) && remove_file(place);
+                                                      : call.kind == CallKind::unlink && mounts_.contains(place.path) &&
+                                                            is_git(call.pid) && remove_file(place);
   if (!is_done) return false;
   follow_copies();
   trap_.finish(call, 0);
@@ -165,16 +182,21 @@ bool FileCalls::carry_out(const sys::TrappedCall& call, const Place& place) {
 bool FileCalls::in_read_only_folder(const sys::TrappedCall& call, const Place& place) {
   const auto& tops = plan_.git_help.read_only;
   const auto top = std::ranges::find_if(tops, [&](const sys::Path& one) { return place.path.parent().is_within(one); });
-  if (top == tops.end() || !is_git(call.pid) || (call.kind == CallKind::create && (call.flags & O_EXCL) == 0)) return false;
+  if (top == tops.end() || !is_git(call.pid) || (call.kind == CallKind::create && (call.flags & O_EXCL) == 0))
+    return false;
   // A layer would show what the mounts in there cover.
-  if (std::ranges::any_of(mounts_, [&](const auto& mount) { return mount.first != *top && mount.first.is_within(*top); })) return false;
-  const sys::Fd parent = sys::open_exact(sys::relative_path(place.path.parent(), *top), O_PATH | O_DIRECTORY, 0, stand_ins_.open_layer(*top));
+  if (std::ranges::any_of(mounts_,
+                          [&](const auto& mount) { return mount.first != *top && mount.first.is_within(*top); }))
+    return false;
+  const sys::Fd parent = sys::open_exact(sys::relative_path(place.path.parent(), *top), O_PATH | O_DIRECTORY, 0,
+                                         stand_ins_.open_layer(*top));
   if (call.kind == CallKind::create) {
     trap_.finish_with(call, sys::open_exact(place.name, O_WRONLY | O_CREAT | O_EXCL, mode_for(call), parent.get()));
     return true;
   }
   const int result = call.kind == CallKind::mkdir ? ::mkdirat(parent.get(), place.name.c_str(), mode_for(call))
-                                                  : ::unlinkat(parent.get(), place.name.c_str(), call.kind == CallKind::rmdir ? AT_REMOVEDIR : 0);
+                                                  : ::unlinkat(parent.get(), place.name.c_str(),
+                                                               call.kind == CallKind::rmdir ? AT_REMOVEDIR : 0);
   trap_.finish(call, result == 0 ? 0 : errno);
   return true;
 }
@@ -196,7 +218,9 @@ bool FileCalls::remove_file(const Place& place) {
 }
 
 bool FileCalls::remove_folder(const Place& place) {
-  if (!mounts_.contains(place.path) || !is_on_writable_mount(place.directory) || !is_mount_point(place.directory, place.name)) return false;
+  if (!mounts_.contains(place.path) || !is_on_writable_mount(place.directory) ||
+      !is_mount_point(place.directory, place.name))
+    return false;
   const auto& all = plan_.git_help.removable;
   const auto removable = std::ranges::find(all, place.path, &plan::GitHelp::Removable::directory);
   if (removable != all.end()) {
@@ -235,10 +259,12 @@ bool FileCalls::create(const sys::TrappedCall& call, const Place& place) {
 bool FileCalls::rename(const sys::TrappedCall& call, const Place& from) {
   constexpr off_t most_bytes = 64 * sys::mebibyte;
   const auto to = call.flags == 0 ? locate(call.pid, call.second) : std::nullopt;
-  if (!to || to->path == from.path || !is_on_writable_mount(from.directory) || !is_on_writable_mount(to->directory)) return false;
+  if (!to || to->path == from.path || !is_on_writable_mount(from.directory) || !is_on_writable_mount(to->directory))
+    return false;
   const bool from_copy = is_copy(from) && mounts_.at(from.path)->purpose == Purpose::hold;
   const bool to_copy = is_copy(*to);
-  const bool crosses = from_copy || mount_status(from.directory, "").stx_mnt_id != mount_status(to->directory, "").stx_mnt_id;
+  const bool crosses =
+      from_copy || mount_status(from.directory, "").stx_mnt_id != mount_status(to->directory, "").stx_mnt_id;
   if (!to_copy && !(crosses && is_git(call.pid))) return false;
   // This process may read more than the caller, so it takes only what the caller owns and may read.
   const sys::Stat source = sys::try_lstat(from.name, from.directory.get()).value_or(sys::Stat{});
@@ -256,7 +282,8 @@ bool FileCalls::rename(const sys::TrappedCall& call, const Place& from) {
     if (::unlinkat(to->directory.get(), to->name.c_str(), 0) == -1 && errno != ENOENT) sys::fail("move a file");
     history::copy_entry(from.directory.get(), from.name, to->directory.get(), to->name, false);
   }
-  return from_copy ? remove_file(from) : sys::must("move a file", ::unlinkat, from.directory.get(), from.name.c_str(), 0) == 0;
+  return from_copy ? remove_file(from)
+                   : sys::must("move a file", ::unlinkat, from.directory.get(), from.name.c_str(), 0) == 0;
 }
 
 // The command could get the same bytes by running the same git.
@@ -271,8 +298,9 @@ bool FileCalls::read_from_index(const sys::TrappedCall& call, const Place& place
 
 void FileCalls::start_reading(const std::optional<sys::TrappedCall>& call, const sys::Path& path) {
   sys::Fd content(sys::must("create a memory file", ::memfd_create, "tracked", MFD_CLOEXEC));
-  const ipc::Spawn request{.arguments = {"git", "cat-file", "--filters", ":0:" + sys::relative_path(path, plan_.project)},
-                           .directory = plan_.project};
+  const ipc::Spawn request{
+      .arguments = {"git", "cat-file", "--filters", ":0:" + sys::relative_path(path, plan_.project)},
+      .directory = plan_.project};
   ipc::Session session(spawner_, request, {null_.get(), content.get(), null_.get()});
   const auto reading = readings_.insert(readings_.end(), {call, path, std::move(content), std::move(session)});
   reading->watch = loop_.on(reading->session.fd(), [this, reading] {

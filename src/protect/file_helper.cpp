@@ -9,7 +9,12 @@ namespace hutch::protect {
 
 FileHelper::FileHelper(sys::EventLoop& loop, const plan::Plan& plan, sys::Fd listener, const ipc::Channel& spawner,
                        const sys::Fd& mount_namespace, const sys::Fd& copies)
-    : loop_(loop), plan_(plan), trap_(std::move(listener)), spawner_(spawner), mount_namespace_(mount_namespace), copies_(copies) {
+    : loop_(loop),
+      plan_(plan),
+      trap_(std::move(listener)),
+      spawner_(spawner),
+      mount_namespace_(mount_namespace),
+      copies_(copies) {
   watch_ = loop_.on(trap_.fd(), [this] { hear_first_call(); });
 }
 
@@ -31,7 +36,8 @@ void FileHelper::start() {
     auto news = channel_.receive();
     if (news && news->as<ipc::Ready>() != nullptr) return;
     const auto* failure = news ? news->as<ipc::Failure>() : nullptr;
-    throw sys::Error("cannot let git change protected files: " + (failure != nullptr ? failure->message : "the helper was killed"));
+    throw sys::Error("cannot let git change protected files: " +
+                     (failure != nullptr ? failure->message : "the helper was killed"));
   };
   hear();
   watch_ = loop_.on(channel_.fd(), hear);

@@ -44,13 +44,15 @@ struct ConfigPlace {
 };
 
 // Takes turns with git by its own lock file, which is beside `locked`. Throws EEXIST if git has that.
-void edit_config(const ConfigPlace& file, const ConfigPlace& locked, const std::function<std::string(const std::string&)>& edit) {
+void edit_config(const ConfigPlace& file, const ConfigPlace& locked,
+                 const std::function<std::string(const std::string&)>& edit) {
   const std::string lock = locked.name + ".lock";
   sys::open_file(lock, O_WRONLY | O_CREAT | O_EXCL, 0600, locked.directory);
   try {
     const auto text = read_config(file.directory, file.name);
     if (!text) throw sys::Error("it can't be read");
-    if (std::string edited = edit(*text); edited != *text) overwrite_config(file.directory, file.name, text->size(), std::move(edited));
+    if (std::string edited = edit(*text); edited != *text)
+      overwrite_config(file.directory, file.name, text->size(), std::move(edited));
   } catch (const sys::Error&) {
     ::unlinkat(locked.directory, lock.c_str(), 0);
     throw;
@@ -82,7 +84,8 @@ Strings advice_for(const git::Values& held, const sys::Path& file, std::string_v
   return lines;
 }
 
-Strings land(const plan::GitConfig& plan, const std::string& base, const std::string& copy, const git::PathTest& is_trusted) {
+Strings land(const plan::GitConfig& plan, const std::string& base, const std::string& copy,
+             const git::PathTest& is_trusted) {
   const git::Values changes = git::changes_between(values_in(base), values_in(copy));
   if (changes.empty()) return {};
   git::Verdict verdict;
@@ -92,7 +95,8 @@ Strings land(const plan::GitConfig& plan, const std::string& base, const std::st
     git::Config effective(files, user, plan.original.parent());
     effective.read_user_files();
     effective.read_repository_files();
-    verdict = git::judge_changes(values_in(base), values_in(copy), values_in(host), git::values_of(effective.items), is_trusted);
+    verdict = git::judge_changes(values_in(base), values_in(copy), values_in(host), git::values_of(effective.items),
+                                 is_trusted);
     return verdict.harmless.empty() ? host : git::with_changes(host, verdict.harmless);
   };
   for (int tries = 1;; ++tries) {
@@ -118,8 +122,13 @@ Strings land(const plan::GitConfig& plan, const std::string& base, const std::st
 
 }  // namespace
 
-GitConfigCopy::GitConfigCopy(const plan::Plan& plan, const plan::GitConfig& config, int root, int copies, std::string snapshot)
-    : config_(config), name_(config.copy.name()), snapshot_(std::move(snapshot)), base_(config.text), noted_(config.text) {
+GitConfigCopy::GitConfigCopy(const plan::Plan& plan, const plan::GitConfig& config, int root, int copies,
+                             std::string snapshot)
+    : config_(config),
+      name_(config.copy.name()),
+      snapshot_(std::move(snapshot)),
+      base_(config.text),
+      noted_(config.text) {
   if (config.copy == config.original) {
     const auto step = std::ranges::find(plan.view.steps, config.original, &plan::MountStep::target);
     directory_ = sys::duplicate(copies);
@@ -156,9 +165,12 @@ Strings GitConfigCopy::finish(const git::PathTest& is_trusted) {
   const auto copy = read_config(directory_.get(), name_);
   directory_.reset();
   Strings lines;
-  if (!copy) lines.emplace_back("the command removed its copy of git's config, or left it unreadable or over 1 MiB, so yours is unchanged");
+  if (!copy)
+    lines.emplace_back(
+        "the command removed its copy of git's config, or left it unreadable or over 1 MiB, so yours is unchanged");
   // A worktree's config goes with the worktree.
-  if (copy && *copy != base_ && sys::try_lstat(config_.original.parent())) lines = land(config_, base_, *copy, is_trusted);
+  if (copy && *copy != base_ && sys::try_lstat(config_.original.parent()))
+    lines = land(config_, base_, *copy, is_trusted);
   ::unlink(snapshot_.c_str());
   return lines;
 }

@@ -28,7 +28,8 @@ Guard::Guard(const plan::Plan& plan, git::ConfinedRunner run_git, HeldDraft& hel
           plan, [this](const sys::Path& path) { return is_exempt(path); },
           [this](const auto& path, const auto& what, const auto& rest) { set_aside(path, what, rest, true); }) {
   for (const auto& step : plan.view.steps) {
-    if (step.purpose == plan::Purpose::hold && S_ISDIR(step.mode)) held_folders_.push_back(sys::try_open_exact(step.target, O_PATH));
+    if (step.purpose == plan::Purpose::hold && S_ISDIR(step.mode))
+      held_folders_.push_back(sys::try_open_exact(step.target, O_PATH));
   }
   Strings problems;
   before_ = look(problems);
@@ -64,7 +65,8 @@ const plan::MountStep& Guard::holder_of(const sys::Path& path) const {
 
 bool Guard::is_exempt(const sys::Path& path) const {
   const plan::MountStep& holder = holder_of(path);
-  const bool was_writable = holder.kind == plan::MountStep::Kind::bind && holder.source == holder.target && !holder.read_only;
+  const bool was_writable =
+      holder.kind == plan::MountStep::Kind::bind && holder.source == holder.target && !holder.read_only;
   // A lifted folder for work, such as .claude/worktrees, doesn't lift the repositories that are made in it.
   const auto lifts_git = [&](const std::string& pattern) {
     return pattern.find(".git") != std::string::npos && sys::is_within_any_glob(path, {pattern});
@@ -90,16 +92,19 @@ void Guard::note(const std::string& path, std::string warning) {
 void Guard::review() {
   Strings problems;
   const Snapshot after = look(problems);
-  if (!problems.empty()) report_.warnings.push_back(problems.front() + ", so not every protected path could be checked");
+  if (!problems.empty())
+    report_.warnings.push_back(problems.front() + ", so not every protected path could be checked");
   review_existing();
   review_appeared(after);
   try {
     if (git_.has_changed()) review_repository();
     if (plan_.protects_git && plan_.project_mode == plan::ProjectMode::rw) review_other_repositories();
   } catch (const sys::Error& error) {
-    report_.warnings.push_back(sys::format("{}, so the search for new repositories ended early; review them before you run git", error.what()));
+    report_.warnings.push_back(sys::format(
+        "{}, so the search for new repositories ended early; review them before you run git", error.what()));
   }
-  if (!plan_.commit_notices.empty() && git_.has_moved()) std::ranges::copy(plan_.commit_notices, std::back_inserter(report_.warnings));
+  if (!plan_.commit_notices.empty() && git_.has_moved())
+    std::ranges::copy(plan_.commit_notices, std::back_inserter(report_.warnings));
   review_held();
 }
 
@@ -108,12 +113,16 @@ void Guard::review_existing() {
     const auto now = sys::try_lstat(path);
     if (now && sys::is_same_version(*now, old.status)) continue;
     // Only the host can write in a held folder.
-    if (now && S_ISDIR(now->st_mode) && now->st_ino == old.status.st_ino && holder_of(sys::Path(path)).purpose == plan::Purpose::hold) continue;
-    if (std::ranges::count(plan_.git_help.removable, sys::Path(path).parent(), &plan::GitHelp::Removable::directory) > 0) {
+    if (now && S_ISDIR(now->st_mode) && now->st_ino == old.status.st_ino &&
+        holder_of(sys::Path(path)).purpose == plan::Purpose::hold)
+      continue;
+    if (std::ranges::count(plan_.git_help.removable, sys::Path(path).parent(), &plan::GitHelp::Removable::directory) >
+        0) {
       if (now) remade_.emplace_back(path);
       continue;
     }
-    note(path, sys::format("the protected path {} changed during the run; unless you did that on the host, review it", path));
+    note(path,
+         sys::format("the protected path {} changed during the run; unless you did that on the host, review it", path));
   }
 }
 
@@ -141,7 +150,9 @@ void Guard::review_appeared(const Snapshot& after) {
 void Guard::hold_appeared(const sys::Path& path) {
   const auto status = sys::try_lstat(path);
   if (!status || (is_lifted(path) && !S_ISLNK(status->st_mode))) return;
-  const auto leads_to_lifted = [&](const std::string& pattern) { return sys::is_within(pattern, sys::escape_glob(path)) && sys::try_lstat(pattern); };
+  const auto leads_to_lifted = [&](const std::string& pattern) {
+    return sys::is_within(pattern, sys::escape_glob(path)) && sys::try_lstat(pattern);
+  };
   // One that can't be listed goes whole.
   const bool goes_in = S_ISDIR(status->st_mode) && ::access(path.c_str(), R_OK | X_OK) == 0;
   if (goes_in && sys::list_directory(path).empty()) return;
@@ -156,12 +167,14 @@ void Guard::quarantine_untracked(const std::string& path, const Strings& tracked
   const std::string appeared = sys::format("the protected path {} appeared during the run", path);
   if (sys::contains(tracked, path)) return note(path, appeared + "; git tracks it, so it was left in place: review it");
   const auto is_inside = [&](const auto& file) { return sys::is_within(file, path); };
-  const auto entries = std::ranges::any_of(tracked, is_inside) ? sys::try_list_directory(path) : std::vector<sys::DirectoryEntry>{};
+  const auto entries =
+      std::ranges::any_of(tracked, is_inside) ? sys::try_list_directory(path) : std::vector<sys::DirectoryEntry>{};
   for (const auto& entry : entries) quarantine_untracked(sys::join_path(path, entry.name), tracked);
   if (entries.empty()) set_aside(sys::Path(path), appeared, std::nullopt, false);
 }
 
-void Guard::set_aside(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest, bool in_draft) {
+void Guard::set_aside(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest,
+                      bool in_draft) {
   bool has_moved = false;
   const auto refill = [&] {
     has_moved = true;
@@ -174,13 +187,14 @@ void Guard::set_aside(const sys::Path& path, const std::string& what, const std:
     if (has_moved) report_.warnings.emplace_back(error.what());  // Or else the quarantine may do.
   }
   if (has_moved) {
-    return note(path, sys::format("{}{} moved to a draft; if you made it, or once you have read `hutch diff {}`: {}", what, what_was,
-                                  sys::shell_word(held_.name()), held_.landing({path})));
+    return note(path, sys::format("{}{} moved to a draft; if you made it, or once you have read `hutch diff {}`: {}",
+                                  what, what_was, sys::shell_word(held_.name()), held_.landing({path})));
   }
   try {
     if (quarantine_.empty()) quarantine_ = plan_.state_directory / "v1/quarantine" / plan::generate_name(plan_.project);
     const std::string destination = move_to_quarantine(path, quarantine_);
-    note(path, sys::format("{}{} moved to quarantine; if you made it, or after a review, to restore it: mv {}", what, what_was, sys::shell_words({destination, path})));
+    note(path, sys::format("{}{} moved to quarantine; if you made it, or after a review, to restore it: mv {}", what,
+                           what_was, sys::shell_words({destination, path})));
     refill();
   } catch (const sys::Error& error) {
     note(path, sys::format("{} and is still there ({}); review it", what, error.what()));
@@ -192,14 +206,17 @@ void Guard::review_new_repository(const sys::Path& path, const std::string& name
   const auto covers = [&](const std::string& known) { return known == named || known == sys::parent_path(named); };
   const bool was_named = std::ranges::any_of(report_.protected_changed, covers);
   if (!repositories_.belongs_to_known(repositories_.disarm(path)) && !was_named && sys::try_lstat(path))
-    note(named, report_.warnings.size() < 30 ? sys::format("{} is {}; hutch has left in it only what runs no code", named, what) : "");
+    note(named, report_.warnings.size() < 30
+                    ? sys::format("{} is {}; hutch has left in it only what runs no code", named, what)
+                    : "");
 }
 
 void Guard::review_repository() {
   for (const auto& path : git_.new_gitlinks()) review_new_repository(sys::Path(path) / ".git", path, "a new gitlink");
   Strings files = existing();
   std::erase_if(files, [&](const auto& path) {
-    return !is_in_work_tree(path) || sys::base_name(path) == ".git" || holder_of(sys::Path(path)).purpose == plan::Purpose::hold;
+    return !is_in_work_tree(path) || sys::base_name(path) == ".git" ||
+           holder_of(sys::Path(path)).purpose == plan::Purpose::hold;
   });
   files.insert(files.end(), plan_.git_help.hidden.begin(), plan_.git_help.hidden.end());
   for (const auto& path : git_.left_behind(files)) {
@@ -229,12 +246,16 @@ void Guard::review_other_repositories() {
   }
   for (const auto& found : nested_.find_changed()) {
     const sys::Path path(found);
-    const auto covers = [&](const std::string& known) { return sys::is_within(known, path) || known == path.parent().text(); };
+    const auto covers = [&](const std::string& known) {
+      return sys::is_within(known, path) || known == path.parent().text();
+    };
     if (is_exempt(path) || std::ranges::any_of(report_.protected_changed, covers)) continue;
     if (nested_.is_new(path)) {
       review_new_repository(path, path, "a new nested repository");
     } else {
-      note(path, found + " is a nested repository with a new config or hooks, which can make git run code; review them before you run git there");
+      note(path, found +
+                     " is a nested repository with a new config or hooks, which can make git run code; review them "
+                     "before you run git there");
     }
   }
 }
@@ -248,13 +269,15 @@ void Guard::review_held() {
     if (report_.protected_changed.size() < 1000) note(path, "");
     if (std::ranges::count(tops, holder_of(path).target) == 0) tops.push_back(holder_of(path).target);
   }
-  report_.warnings.push_back(sys::format("{} changed inside, and {} for review: hutch diff {}; to land {}: {}",
-                                         sys::counted(paths.size(), "protected file"), paths.size() == 1 ? "waits" : "wait", sys::shell_word(held_.name()),
-                                         paths.size() == 1 ? "it" : "them", held_.landing(paths.size() > most_named ? tops : paths)));
+  report_.warnings.push_back(sys::format(
+      "{} changed inside, and {} for review: hutch diff {}; to land {}: {}",
+      sys::counted(paths.size(), "protected file"), paths.size() == 1 ? "waits" : "wait", sys::shell_word(held_.name()),
+      paths.size() == 1 ? "it" : "them", held_.landing(paths.size() > most_named ? tops : paths)));
   Strings in_work_tree(tops.begin(), tops.end());
   std::erase_if(in_work_tree, [&](const auto& path) { return !is_in_work_tree(path); });
   if (git_.has_changed() && !git_.differing(in_work_tree).empty())
-    report_.warnings.emplace_back("until then, git on the host shows the old versions as changes, and `git commit -a` there would commit them");
+    report_.warnings.emplace_back(
+        "until then, git on the host shows the old versions as changes, and `git commit -a` there would commit them");
 }
 
 }  // namespace hutch::protect

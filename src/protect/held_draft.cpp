@@ -37,11 +37,14 @@ void note_tree(Draft& draft, const std::string& path) {
 
 }  // namespace
 
-sys::Path HeldDraft::list() const { return plan::project_state_directory(plan_.state_directory, plan_.project) / "held"; }
+sys::Path HeldDraft::list() const {
+  return plan::project_state_directory(plan_.state_directory, plan_.project) / "held";
+}
 
 std::vector<HeldDraft::Waiting> HeldDraft::find_waiting() const {
   std::multimap<int64_t, Waiting> by_age;
-  for (const auto& entry : ::access(list().c_str(), R_OK) == 0 ? sys::list_directory(list()) : std::vector<sys::DirectoryEntry>{}) {
+  for (const auto& entry :
+       ::access(list().c_str(), R_OK) == 0 ? sys::list_directory(list()) : std::vector<sys::DirectoryEntry>{}) {
     if (!sys::try_lstat(plan::drafts_directory(plan_.state_directory) / entry.name)) {
       ::unlink((list() / entry.name).c_str());
       continue;
@@ -56,7 +59,8 @@ std::vector<HeldDraft::Waiting> HeldDraft::find_waiting() const {
         if (!change.involves_a_file() || history::is_in_conflict(draft, change)) continue;
         const std::string file = sys::join_path(draft.upper(), change.path);
         by_age.emplace(sys::nanoseconds(sys::try_lstat(file).value_or(sys::Stat{}).st_ctim),
-                       Waiting{sys::Path(draft.project) / change.path, draft.name, file, !change.drafted || change.draft_is_directory()});
+                       Waiting{sys::Path(draft.project) / change.path, draft.name, file,
+                               !change.drafted || change.draft_is_directory()});
       }
     } catch (const sys::Error&) {
       continue;  // `hutch drafts` says what is wrong with it.

@@ -24,7 +24,9 @@ bool is_untouched(const sys::Stat* now, const sys::Stat* before) {
 }
 
 // Git never runs these, and a new repository has over a dozen.
-bool is_sample_hook(const sys::Path& path) { return path.text().ends_with(".sample") && path.parent().name() == "hooks"; }
+bool is_sample_hook(const sys::Path& path) {
+  return path.text().ends_with(".sample") && path.parent().name() == "hooks";
+}
 
 // A held file's copy is mounted, so it must stay the same inode.
 void overwrite_copy(int directory, const std::string& name, const std::string& source) {
@@ -40,7 +42,8 @@ void overwrite_copy(int directory, const std::string& name, const std::string& s
 
 void unlock(int parent, const std::string& name, const sys::Stat& status) {
   const mode_t needed = S_ISDIR(status.st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
-  if ((status.st_mode & needed) != needed) sys::attempt(::fchmodat, parent, name.c_str(), (status.st_mode & 0777) | needed, 0);
+  if ((status.st_mode & needed) != needed)
+    sys::attempt(::fchmodat, parent, name.c_str(), (status.st_mode & 0777) | needed, 0);
 }
 
 }  // namespace
@@ -56,7 +59,8 @@ HeldFiles::HeldFiles(const plan::Plan& plan, int copies, HeldDraft& draft, Round
   for (size_t i = 0; i < plan.view.steps.size(); ++i) {
     const plan::MountStep& step = plan.view.steps[i];
     if (top_of(step.target) != nullptr) mounted_.insert(step.target);
-    if (step.purpose == plan::Purpose::hold) tops_.push_back({step.target, sandbox::Scratch::name_of(step, i), S_ISDIR(step.mode)});
+    if (step.purpose == plan::Purpose::hold)
+      tops_.push_back({step.target, sandbox::Scratch::name_of(step, i), S_ISDIR(step.mode)});
   }
   host_ = list(true);
   for (const auto& [path, status] : host_) S_ISDIR(status.st_mode) ? put_directory(path) : put(path, path);
@@ -106,7 +110,8 @@ void HeldFiles::pin_hidden() {
 
 void HeldFiles::walk(Walk& state, int parent, const std::string& name, const sys::Path& path, int depth) {
   constexpr int most_levels = 64;
-  if ((depth > 0 && mounted_.contains(path)) || (is_sample_hook(path) && (!is_filled_ || has_ended_ || !state.of_host))) return;
+  if ((depth > 0 && mounted_.contains(path)) || (is_sample_hook(path) && (!is_filled_ || has_ended_ || !state.of_host)))
+    return;
   const auto status = sys::try_lstat(name, parent);
   if (!status && errno != ENOENT) sys::fail("inspect " + path.text());
   if (!status || hidden_.contains({status->st_dev, status->st_ino})) return;
@@ -115,13 +120,15 @@ void HeldFiles::walk(Walk& state, int parent, const std::string& name, const sys
   if (is_absent || !(S_ISDIR(mode) || S_ISREG(mode) || S_ISLNK(mode))) return;
   state.bytes += status->st_size;
   if (state.bytes > plan::Holding::max_bytes || state.found.size() > plan::Holding::max_entries || depth > most_levels)
-    throw sys::Error(sys::format("{} is past the limit of {} MiB, {} files or {} levels", path, plan::Holding::max_bytes >> 20, plan::Holding::max_entries, most_levels));
+    throw sys::Error(sys::format("{} is past the limit of {} MiB, {} files or {} levels", path,
+                                 plan::Holding::max_bytes >> 20, plan::Holding::max_entries, most_levels));
   state.found.emplace(path, *status);
   if (has_ended_ && !state.of_host) unlock(parent, name, *status);
   if (!S_ISDIR(mode)) return;
   const sys::Fd directory = sys::open_exact(name, O_PATH | O_DIRECTORY, 0, parent);
   rounds_.watch(directory.get());
-  for (const auto& entry : sys::list_directory(".", directory.get())) walk(state, directory.get(), entry.name, path / entry.name, depth + 1);
+  for (const auto& entry : sys::list_directory(".", directory.get()))
+    walk(state, directory.get(), entry.name, path / entry.name, depth + 1);
 }
 
 HeldFiles::Listing HeldFiles::list(bool of_host) {
@@ -134,14 +141,17 @@ HeldFiles::Listing HeldFiles::list(bool of_host) {
       parent = sys::try_open_exact(open, O_PATH | O_DIRECTORY);
       if (parent) rounds_.watch(parent.get());
     }
-    if (!of_host || parent) walk(state, of_host ? parent.get() : copies_, of_host ? top.path.name() : top.copy, top.path, 0);
+    if (!of_host || parent)
+      walk(state, of_host ? parent.get() : copies_, of_host ? top.path.name() : top.copy, top.path, 0);
   }
   return std::move(state.found);
 }
 
 void HeldFiles::put_directory(const sys::Path& path) {
   const Top* top = top_of(path);
-  if (top == nullptr || path == top->path || !top->is_directory || (copy_.contains(path) && file_in(copy_, path) == nullptr)) return;
+  if (top == nullptr || path == top->path || !top->is_directory ||
+      (copy_.contains(path) && file_in(copy_, path) == nullptr))
+    return;
   put_directory(path.parent());
   const sys::Fd parent = sys::try_open_exact(sys::parent_path(copy_of(path)), O_PATH | O_DIRECTORY, copies_);
   ::unlinkat(parent.get(), path.name().c_str(), 0);
@@ -180,7 +190,8 @@ bool HeldFiles::are_equal(const sys::Path& path, const sys::Stat* host, const sy
   const sys::Fd one = sys::try_open_exact(path, flags);
   const sys::Fd other = sys::try_open_exact(copy_of(path), flags, copies_);
   if (!one || !other) return false;
-  return S_ISLNK(host->st_mode) ? sys::read_link("", one.get()) == sys::read_link("", other.get()) : sys::same_bytes(one.get(), other.get());
+  return S_ISLNK(host->st_mode) ? sys::read_link("", one.get()) == sys::read_link("", other.get())
+                                : sys::same_bytes(one.get(), other.get());
 }
 
 void HeldFiles::compare() {
@@ -190,7 +201,9 @@ void HeldFiles::compare() {
   };
   const auto files_of = [](const Listing& listing) {
     std::vector<std::pair<sys::Path, sys::Stat>> files;
-    std::ranges::copy_if(listing, std::back_inserter(files), [](const auto& entry) { return !S_ISDIR(entry.second.st_mode) && !is_sample_hook(entry.first); });
+    std::ranges::copy_if(listing, std::back_inserter(files), [](const auto& entry) {
+      return !S_ISDIR(entry.second.st_mode) && !is_sample_hook(entry.first);
+    });
     return files;
   };
   if (has_ended_ && draft_.saved().empty() && std::ranges::equal(files_of(copy), files_of(copy_), is_the_same)) return;
@@ -230,7 +243,8 @@ void HeldFiles::bring_in(const Listing& host, const sys::Paths& changed) {
     if (S_ISDIR(status.st_mode) && !host_.contains(path)) put_directory(path);
   }
   for (auto gone = host_.rbegin(); gone != host_.rend(); ++gone) {
-    if (!S_ISDIR(gone->second.st_mode) || host.contains(gone->first) || top_of(gone->first)->path == gone->first) continue;
+    if (!S_ISDIR(gone->second.st_mode) || host.contains(gone->first) || top_of(gone->first)->path == gone->first)
+      continue;
     const sys::Fd parent = sys::try_open_exact(sys::parent_path(copy_of(gone->first)), O_PATH | O_DIRECTORY, copies_);
     if (::unlinkat(parent.get(), gone->first.name().c_str(), AT_REMOVEDIR) == 0) copy_.erase(gone->first);
   }

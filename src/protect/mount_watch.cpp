@@ -66,7 +66,8 @@ class Watcher {
     check_again_later();
     [[maybe_unused]] const sys::Watch warm_up = loop_.after(Milliseconds(20), [this] {
       const auto needs_scratch = [](const MountStep& step) {
-        return step.kind == MountStep::Kind::hide || step.kind == MountStep::Kind::link_cover || step.kind == MountStep::Kind::copy;
+        return step.kind == MountStep::Kind::hide || step.kind == MountStep::Kind::link_cover ||
+               step.kind == MountStep::Kind::copy;
       };
       if (std::ranges::any_of(view_.steps, needs_scratch)) restorer_.prepare();
     });

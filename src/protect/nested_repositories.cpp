@@ -28,12 +28,14 @@ bool NestedRepositories::was_configured(const std::string& dot_git) const {
     for (const auto& hook : sys::try_list_directory(dot_git + "/hooks"))
       paths.push_back(sys::format("{}/hooks/{}", dot_git, hook.name));
   }
-  return std::ranges::any_of(paths, [this](const auto& path) { return change_time(path) > began_at_; }) || is_new(dot_git);
+  return std::ranges::any_of(paths, [this](const auto& path) { return change_time(path) > began_at_; }) ||
+         is_new(dot_git);
 }
 
 bool NestedRepositories::is_new(const std::string& path) const {
   struct statx status{};
-  return ::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) == 0 && (status.stx_mask & STATX_BTIME) != 0 &&
+  return ::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) == 0 &&
+         (status.stx_mask & STATX_BTIME) != 0 &&
          sys::nanoseconds({status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) >= earliest_stamp_;
 }
 

@@ -27,13 +27,15 @@ bool is_trusted_repository(const plan::Plan& plan, const std::string& path) {
   const sys::HostFiles files;
   const auto was_writable = [&](sys::Path at) {
     for (; !at.is_root(); at = at.parent()) {
-      if (std::ranges::count(plan.writable, at) > 0 || files.exists(plan::writable_records(plan.state_directory) / plan::encode_as_path(at)))
+      if (std::ranges::count(plan.writable, at) > 0 ||
+          files.exists(plan::writable_records(plan.state_directory) / plan::encode_as_path(at)))
         return true;
     }
     return false;
   };
   // Git tries each of these.
-  return files.exists(path) && std::ranges::none_of(Strings{"/hooks", "/.git/hooks", ".git/hooks", ".git/.git/hooks"}, [&](const auto& end) {
+  return files.exists(path) &&
+         std::ranges::none_of(Strings{"/hooks", "/.git/hooks", ".git/hooks", ".git/.git/hooks"}, [&](const auto& end) {
            const sys::Resolved place = files.resolve(path + end);
            return was_writable(place.path) || std::ranges::any_of(place.links, was_writable, &sys::Link::path);
          });
@@ -84,7 +86,8 @@ void NewRepositories::disarm_config(const sys::Path& file) {
   const auto text = sys::try_read_file(file, plan::GitConfig::max_bytes);
   std::vector<git::Config::Item> items = git::parse_config(text.value_or(""));
   Strings live = git::find_live_keys(git::values_of(items), [&](const std::string& path) {
-    return sys::Path(path) == plan_.project || sys::Path(path) == plan_.git_common_directory || is_trusted_repository(plan_, path);
+    return sys::Path(path) == plan_.project || sys::Path(path) == plan_.git_common_directory ||
+           is_trusted_repository(plan_, path);
   });
   // With another work tree, a checkout would write anywhere.
   for (const auto& item : items) {
@@ -94,9 +97,11 @@ void NewRepositories::disarm_config(const sys::Path& file) {
     if (!back || back->directory != file.parent()) live.push_back(item.key);
   }
   // A link could lead to a file that changes later.
-  const bool is_plain = text && text->find('\0') == std::string::npos && S_ISREG(sys::try_lstat(file).value_or(sys::Stat{}).st_mode);
+  const bool is_plain =
+      text && text->find('\0') == std::string::npos && S_ISREG(sys::try_lstat(file).value_or(sys::Stat{}).st_mode);
   if (live.empty() && is_plain) return;
-  std::erase_if(items, [&](const auto& item) { return sys::contains(live, item.key) || !sys::is_plain_text(item.key); });
+  std::erase_if(items,
+                [&](const auto& item) { return sys::contains(live, item.key) || !sys::is_plain_text(item.key); });
   const std::string keys = live.empty() ? "is no plain file" : sys::format("sets {:.300}", sys::join(live, ", "));
   set_aside_(file, sys::format("the new git config {} {}, which could run code", file, keys), git::config_text(items));
 }
@@ -104,7 +109,8 @@ void NewRepositories::disarm_config(const sys::Path& file) {
 void NewRepositories::disarm_hooks(const sys::Path& hooks) {
   const auto status = sys::try_lstat(hooks);
   if (!status || is_exempt_(hooks)) return;
-  if (S_ISLNK(status->st_mode)) return set_aside_(hooks, sys::format("{} is a new link to git hooks", hooks), std::nullopt);
+  if (S_ISLNK(status->st_mode))
+    return set_aside_(hooks, sys::format("{} is a new link to git hooks", hooks), std::nullopt);
   for (const auto& hook : list_unlocked(hooks)) {
     const sys::Path path = hooks / hook.name;
     if (!hook.name.ends_with(".sample")) set_aside_(path, sys::format("{} is a new git hook", path), std::nullopt);
@@ -116,8 +122,9 @@ void NewRepositories::disarm_rebase(const sys::Path& directory) {
   const auto check = [&](const char* name, auto runs_code) {
     const sys::Path file = directory / name;
     const auto status = sys::try_lstat(file);
-    if (!status || is_exempt_(file) || (S_ISREG(status->st_mode) && sys::nanoseconds(status->st_ctim) < began_ &&
-                                        sys::nanoseconds(sys::try_lstat(file.parent()).value_or(*status).st_ctim) < began_))
+    if (!status || is_exempt_(file) ||
+        (S_ISREG(status->st_mode) && sys::nanoseconds(status->st_ctim) < began_ &&
+         sys::nanoseconds(sys::try_lstat(file.parent()).value_or(*status).st_ctim) < began_))
       return;
     const auto text = sys::try_read_file(file, 16 * sys::mebibyte);
     if (!text || std::ranges::any_of(sys::split(*text, '\n'), runs_code))

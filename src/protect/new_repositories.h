@@ -12,7 +12,8 @@ namespace hutch::protect {
 class NewRepositories {
  public:
   // Moves a path out of git's way, and says `what` of it. `rest` is what shall be there instead.
-  using SetAside = std::function<void(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest)>;
+  using SetAside =
+      std::function<void(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest)>;
   // True for a file that was protected all along, or that the user has let the command write.
   using IsExempt = std::function<bool(const sys::Path& path)>;
 

@@ -50,7 +50,8 @@ void remove_placeholder(const sys::Path& path) noexcept try {
   const sys::Stat status = sys::stat_of(file.get());
   const bool is_directory = S_ISDIR(status.st_mode);
   if (!plan::marks_absence(status.st_mode)) return;
-  if ((!is_directory && status.st_size > 0) || ::unlinkat(parent.get(), path.name().c_str(), is_directory ? AT_REMOVEDIR : 0) != 0) {
+  if ((!is_directory && status.st_size > 0) ||
+      ::unlinkat(parent.get(), path.name().c_str(), is_directory ? AT_REMOVEDIR : 0) != 0) {
     const mode_t mask = ::umask(0);
     ::umask(mask);
     ::fchmod(file.get(), (status.st_mode & S_ISGID) | ((is_directory ? 0777 : 0666) & ~mask));

@@ -8,7 +8,12 @@ namespace hutch::protect {
 
 Protections::Protections(sys::EventLoop& loop, const plan::Plan& plan, Handles sandbox, git::ConfinedRunner run_git,
                          std::string snapshots, plan::Report& report)
-    : loop_(loop), plan_(plan), sandbox_(sandbox), snapshots_(std::move(snapshots)), report_(report), draft_(plan, report.name),
+    : loop_(loop),
+      plan_(plan),
+      sandbox_(sandbox),
+      snapshots_(std::move(snapshots)),
+      report_(report),
+      draft_(plan, report.name),
       guard_(plan, std::move(run_git), draft_, report) {}
 
 void Protections::start_watch() {
@@ -43,7 +48,8 @@ bool Protections::needs_helper_first() const {
 
 void Protections::serve(sys::Fd traps) {
   if (traps) {
-    FileHelper& helper = helper_.emplace(loop_, plan_, std::move(traps), sandbox_.spawner, sandbox_.mount_namespace, sandbox_.copies);
+    FileHelper& helper =
+        helper_.emplace(loop_, plan_, std::move(traps), sandbox_.spawner, sandbox_.mount_namespace, sandbox_.copies);
     if (needs_helper_first()) helper.start();
   } else if (plan_.process.traps != sys::Traps::none) {
     report_.warnings.emplace_back(

@@ -21,8 +21,8 @@ class Protections {
   };
 
   // `snapshots` is how the names of the files start in which changes to git's configs survive a crash.
-  Protections(sys::EventLoop& loop, const plan::Plan& plan, Handles sandbox, git::ConfinedRunner run_git, std::string snapshots,
-              plan::Report& report);
+  Protections(sys::EventLoop& loop, const plan::Plan& plan, Handles sandbox, git::ConfinedRunner run_git,
+              std::string snapshots, plan::Report& report);
 
   [[nodiscard]] Strings existing() const { return guard_.existing(); }
   // While init builds the view: later, the command could have used up the caller's processes.

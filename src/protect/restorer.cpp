@@ -17,8 +17,10 @@ Restorer::Restorer(const plan::View& view, sys::Fd mount_namespace, const sys::F
     // The host may have replaced it already, and then this is the host's own.
     const sys::Fd mounted = sys::try_open_exact(step.target, O_PATH | O_NOFOLLOW);
     sys::Stat status{};
-    if (!mounted || ::fstat(mounted.get(), &status) != 0 || status.st_dev != sys::stat_of(copies.get()).st_dev) continue;
-    spares_[i].mount = sys::Fd(::open_tree(mounted.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH));
+    if (!mounted || ::fstat(mounted.get(), &status) != 0 || status.st_dev != sys::stat_of(copies.get()).st_dev)
+      continue;
+    spares_[i].mount =
+        sys::Fd(::open_tree(mounted.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH));
   }
 }
 

@@ -91,7 +91,8 @@ int StandIns::open_layer(const sys::Path& directory) {
     sys::Fd writable;
     lay(directory, workshop_.work([&](sandbox::Scratch& scratch) {
       sys::must("enter /proc", ::fchdir, sys::open_file("self/fd", O_PATH, 0, workshop_.proc()).get());
-      writable = scratch.make_mount({.kind = plan::MountStep::Kind::overlay, .temporary = true, .layers = {directory}}, ++made_);
+      writable = scratch.make_mount({.kind = plan::MountStep::Kind::overlay, .temporary = true, .layers = {directory}},
+                                    ++made_);
       scratch.park(writable);
       return sys::clone_tree(writable.get(), directory);
     }));

@@ -15,7 +15,8 @@ void enter_mounts(const sys::Fd& mount_namespace) {
 
 }  // namespace
 
-Workshop::Workshop(sys::Fd mount_namespace) : sandbox_(std::move(mount_namespace)), proc_(sys::open_file("/proc", O_PATH)) {
+Workshop::Workshop(sys::Fd mount_namespace)
+    : sandbox_(std::move(mount_namespace)), proc_(sys::open_file("/proc", O_PATH)) {
   const sys::Fd owner(sys::must("find the sandbox's user namespace", ::ioctl, sandbox_.get(), NS_GET_USERNS));
   sys::must("enter the sandbox", ::setns, owner.get(), CLONE_NEWUSER);
   enter_mounts(sandbox_);

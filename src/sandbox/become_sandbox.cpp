@@ -101,7 +101,7 @@ int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
 
   drop_privileges();  // After the view: mounting needs the capabilities.
   sys::must("hide init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);  // After the drop, which could reset it.
-  restrict_sockets(plan.process);          // Needs no_new_privs from the drop. Landlock forbids mounts from here on.
+  restrict_sockets(plan.process);  // Needs no_new_privs from the drop. Landlock forbids mounts from here on.
   sys::Fd traps = restrict_syscalls(plan.process);  // Last, since it refuses calls that the steps above make.
   inherited.supervisor.send(ipc::Ready{}, traps ? std::vector{traps.get()} : std::vector<int>{});
   traps.reset();

@@ -50,7 +50,8 @@ bool starts_in_place(const plan::View& view) {
 }
 
 bool is_made_in_scratch(const MountStep& step) {
-  return step.kind == Kind::data || step.kind == Kind::link_cover || step.kind == Kind::copy || step.kind == Kind::hide || step.temporary;
+  return step.kind == Kind::data || step.kind == Kind::link_cover || step.kind == Kind::copy ||
+         step.kind == Kind::hide || step.temporary;
 }
 
 uint64_t mount_attributes(const MountStep& step) {
@@ -130,7 +131,8 @@ sys::Fd Scratch::make_mount(const MountStep& step, size_t index) {
   }
   sys::Fd source;
   if (S_ISDIR(step.mode)) {
-    if (sys::attempt(::mkdirat, mount_.get(), name.c_str(), step.kind == Kind::hide ? 0 : 0755) == -1 && errno != EEXIST)
+    if (sys::attempt(::mkdirat, mount_.get(), name.c_str(), step.kind == Kind::hide ? 0 : 0755) == -1 &&
+        errno != EEXIST)
       sys::fail("cover " + step.target.text());
     source = sys::open_file(name, O_PATH, 0, mount_.get());
   } else if (step.kind == Kind::link_cover) {
@@ -138,7 +140,8 @@ sys::Fd Scratch::make_mount(const MountStep& step, size_t index) {
       sys::fail("cover " + step.target.text());
     source = sys::open_file(name, O_PATH | O_NOFOLLOW, 0, mount_.get());
   } else {
-    source = sys::open_file(name, O_WRONLY | O_CREAT, step.mode & (step.kind == Kind::hide ? S_IXUSR : 07777), mount_.get());
+    source =
+        sys::open_file(name, O_WRONLY | O_CREAT, step.mode & (step.kind == Kind::hide ? S_IXUSR : 07777), mount_.get());
     sys::write_all(source.get(), step.content);
     if (step.size != 0) sys::must("cover " + step.target.text(), ::ftruncate, source.get(), step.size);
   }

@@ -103,7 +103,8 @@ sys::Fd restrict_syscalls(const plan::ProcessPlan& process) {
   if (process.filter == plan::SyscallFilter::none) return {};
   const bool nested = process.filter == plan::SyscallFilter::nested;
   sys::Fd listener;
-  if (process.traps != sys::Traps::none) listener = sys::load_listening_filter(sys::command_filter(nested, process.traps));
+  if (process.traps != sys::Traps::none)
+    listener = sys::load_listening_filter(sys::command_filter(nested, process.traps));
   if (!listener) sys::load_filter(sys::command_filter(nested, sys::Traps::none));
   return listener;
 }

@@ -61,8 +61,9 @@ class Run {
         placeholders_(plan.holding.placeholders),
         sandbox_(plan),
         // From here on, init is setting up on another processor.
-        protections_(loop_, plan, {sandbox_.root, sandbox_.mount_namespace, sandbox_.mount_table, sandbox_.copies, sandbox_.spawner},
- read_only_runner(plan), registry_.git_snapshot_path(report_.name), report_),
+        protections_(loop_, plan,
+                     {sandbox_.root, sandbox_.mount_namespace, sandbox_.mount_table, sandbox_.copies, sandbox_.spawner},
+                     read_only_runner(plan), registry_.git_snapshot_path(report_.name), report_),
         control_(loop_, registration_->listen(), report_.name, sandbox_.spawner,
                  [this](Milliseconds grace) { stop(grace); }),
         foreground_(loop_) {}

@@ -20,7 +20,8 @@ Fd load_listening_filter(Filter filter) {
   const sock_fprog program{.len = static_cast<unsigned short>(filter.size()),
                            .filter = const_cast<sock_filter*>(filter.data())};
   const auto load = [&](unsigned long flags) {
-    return Fd(attempt(::syscall, SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER | flags, &program));
+    return Fd(
+        attempt(::syscall, SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER | flags, &program));
   };
   // From Linux 5.19, a signal can't restart a call that the listener has begun to carry out.
   Fd listener = load(SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);

@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from harness import wait_until, with_mounts
+from harness import CURRENT_GIT, use_current_git, wait_until, with_mounts
 
 COMMIT = "date +%N >> file && git add -A && git commit -qm change"
 
@@ -50,29 +50,6 @@ def test_the_generated_config_follows_includes(repo):
     assert "fake" not in repo.out("git config --list")
 
 
-@pytest.mark.parametrize(
-    "path",
-    [
-        ".git/hooks/pre-commit",
-        ".mcp.json",
-        ".claude/settings.json",
-        ".codex/config.toml",
-        ".vscode/tasks.json",
-        ".envrc",
-        "tools/hooks/pre-push",
-        "shared.inc",
-    ],
-)
-def test_files_that_run_code_are_protected(repo, path):
-    repo.sh("git config core.hooksPath tools/hooks; git config include.path ../shared.inc")
-    if not repo.path(path).exists():
-        repo.write(path, "")
-    for base in ("workspace", "governed"):
-        assert not repo.can(f"echo >> {path}", "-p", base)
-        assert not repo.can(f"mv {path.split('/')[0]} moved", "-p", base)
-    assert repo.can(f"echo >> {path}", "-p", "maintenance")
-
-
 def test_the_real_config_is_written_only_with_unprotect(repo):
     for flags, remotes in (([], ""), (["--unprotect", ".git/config"], "origin\n")):
         repo.run("git remote add origin /nowhere", *flags)
@@ -82,8 +59,8 @@ def test_the_real_config_is_written_only_with_unprotect(repo):
 def test_a_hook_that_links_into_the_work_tree_is_protected(repo):
     repo.script("check", "true")
     repo.sh("ln -s ../../check .git/hooks/pre-commit")
-    assert not repo.can("echo >> check")
-    assert repo.can("echo >> file")
+    repo.run("echo planted | tee check file")
+    assert "planted" not in repo.path("check").read_text() and "planted" in repo.path("file").read_text()
 
 
 def test_a_linked_worktree_commits_and_the_main_repository_stays_protected(repo):
@@ -92,8 +69,9 @@ def test_a_linked_worktree_commits_and_the_main_repository_stays_protected(repo)
     assert repo.run(COMMIT, *linked).stderr == ""
     assert repo.sh("git log -1 --format=%s linked") == "change\n"
     main = repo.project
+    assert "waits for review" in repo.run(f"touch {main}/.git/hooks/x", *linked).stderr
+    assert not repo.path(".git/hooks/x").exists()
     for script in (
-        f"touch {main}/.git/hooks/x",
         f"rm {main}/.git/config",
         "echo >> .git",
         f"cat {main}/file",
@@ -108,11 +86,10 @@ def test_a_submodule_commits_and_is_protected_from_either_side(repo):
     )
     assert repo.run(COMMIT, "-C", "libs/one").stderr == ""
     for flags in ((), ("-C", "libs/one")):
-        for path in (".git/modules/libs/one/hooks/x", "libs/one/.git"):
-            assert not repo.can(f"echo >> {repo.path(path)}", *flags)
-        # From its own checkout, the command has a private copy.
-        assert repo.can(f"git -C {repo.path('libs/one')} config core.pager planted", *flags) == bool(flags)
-        assert "planted" not in repo.path(".git/modules/libs/one/config").read_text()
+        assert not repo.can(f"echo >> {repo.path('libs/one/.git')}", *flags)
+        hook = repo.path(".git/modules/libs/one/hooks/x")
+        assert repo.can(f"echo >> {hook}; git -C {repo.path('libs/one')} config core.pager planted", *flags)
+        assert not hook.exists() and "planted" not in repo.path(".git/modules/libs/one/config").read_text()
     assert repo.can(f"cd libs/one && {COMMIT}")
 
 
@@ -139,8 +116,8 @@ def test_deep_inside_a_repository_the_flag_is_named(repo):
     assert repo.run("true", cwd=deep).stderr == ""
 
 
-@pytest.mark.parametrize("path", [".envrc", ".vscode/tasks.json", ".git/commondir"])
-def test_a_new_protected_path_is_quarantined_and_can_be_restored(repo, path):
+def test_a_new_pointer_is_quarantined_and_can_be_restored(repo):
+    path = ".git/commondir"
     report, result = repo.report(f"mkdir -p $(dirname {path}); echo planted > {path}; chmod a-w $(dirname {path})")
     assert not repo.path(path).exists()
     assert len(report["protected_changed"]) == 1 and "new-protected-paths" in str(report["unenforced"])
@@ -149,12 +126,13 @@ def test_a_new_protected_path_is_quarantined_and_can_be_restored(repo, path):
 
 
 def test_a_tracked_protected_path_is_reported_and_left(repo):
-    report, _ = repo.report("mkdir .vscode; touch .vscode/a; git add -A; git commit -qm settings; touch .vscode/b")
+    repo.profile("frozen", 'files.protect = ["ci"]')
+    report, _ = repo.report("mkdir ci; touch ci/a; git add -A; git commit -qm settings; touch ci/b", "-p", "frozen")
     assert len(report["protected_changed"]) == 2
-    assert repo.sh("ls .vscode") == "a\n"
+    assert repo.sh("ls ci") == "a\n"
 
 
-def test_a_new_repository_and_a_new_gitlink_are_only_reported(repo):
+def test_a_new_repository_and_a_new_gitlink_are_reported(repo):
     fresh = repo.write("~/fresh/file").parent
     report, _ = repo.report("git init -q", "-C", fresh)
     assert str(fresh / ".git/config") in report["protected_changed"] and (fresh / ".git/config").exists()
@@ -163,7 +141,7 @@ def test_a_new_repository_and_a_new_gitlink_are_only_reported(repo):
         f"""git init -q inner; cd inner; git commit -q --allow-empty -m x; cd ..
                                      git add inner; git commit -qm link; git -C inner config core.fsmonitor {monitor}"""
     )
-    assert report["protected_changed"] == [str(repo.path("inner"))] and "gitlink" in result.stderr
+    assert str(repo.path("inner")) in report["protected_changed"] and "gitlink" in result.stderr
     assert not list(repo.home.rglob("escaped"))
 
 
@@ -176,14 +154,45 @@ def test_after_a_crash_a_new_protected_path_is_reported_and_not_moved(repo):
     assert repo.path(".envrc").exists() and repo.run("true").stderr == ""
 
 
-def test_a_protected_file_that_a_switch_left_behind_is_named(repo):
+def test_a_read_only_file_that_a_switch_left_behind_is_named(repo):
+    repo.sh("echo old > ci; git add -A; git commit -qm a; git switch -qc b; echo new > ci; git commit -qam b")
+    repo.sh("git switch -q main")
+    assert "hutch" not in repo.run(COMMIT, "--protect", "ci").stderr
+    result = repo.run("git switch -q b; cat ci", "--protect", "ci")
+    assert result.stdout == "new\n" and repo.path("ci").read_text() == "old\n"
+    repo.sh(result.stderr.split("then run: ")[1])
+    assert repo.sh("git status --short") == ""
+
+
+def test_what_a_repository_needs_from_outside_is_named_with_a_flag_that_works(repo):
+    repo.sh("git clone -q --shared . ../borrower")
+    flags = ["-C", repo.home / "borrower"]
+    said = repo.run("git log", *flags, check=128).stderr
+    assert "add --ro ~/project/.git/objects" in said and "add --rw ~/project" in said
+    repo.run("git log", *flags, "--ro", "~/project/.git/objects")
+    repo.run("git push -q origin HEAD:new", *flags, "--rw", "~/project")
+
+
+def test_a_reftable_repository_is_protected_and_reviewed_like_any(host):
+    use_current_git(host)
+    host.write("~/.gitconfig", "[user]\nname = Test User\nemail = user@example.org\n[commit]\ngpgsign = true\n")
+    host.sh("git init -q --ref-format=reftable; git commit -q --no-gpg-sign --allow-empty -m one")
+    assert host.run("git status -s", "--ro", CURRENT_GIT).stderr == ""
+    said = host.run(f"{COMMIT}; git gc -q; touch .git/hooks/pre-push", "--ro", CURRENT_GIT, "--env", "GIT_*").stderr
+    assert "are not signed" in said and "waits for review" in said
+    assert host.sh("git log --format=%s") == "change\none\n"
+
+
+@pytest.mark.parametrize("version", [2, 3, 4])
+def test_git_sees_a_tracked_hidden_file_as_it_was_committed(repo, version):
     repo.sh(
-        "echo old > .envrc; git add -A; git commit -qm a; git switch -qc b; echo new > .envrc; "
-        "git commit -qam b; git switch -q main"
+        f"""mkdir -p a/deep; echo KEY=sample | tee .env a/deep/.env a/deep/.envy; touch -d 2020-01-01 .env a/deep/.env
+            git add -A; git commit -qm a; touch later; git add -N later; git update-index --index-version {version}
+            echo KEY=fake-secret | tee .env a/deep/.env"""
     )
-    assert "hutch" not in repo.run(COMMIT).stderr
-    assert "HEAD moved, but the protected file" in repo.run("git switch b").stderr
-    assert repo.path(".envrc").read_text() == "old\n"
+    flags = ["--hide", "**/.env"]
+    assert repo.out("git add -A; git commit -qm b; git show --format= --name-only; git diff", *flags) == "later"
+    assert not repo.can("cat a/deep/.env", *flags) and "fake-secret" not in repo.sh("git log -p")
 
 
 def test_protections_come_back_after_the_host_replaces_a_file(repo):
@@ -211,6 +220,8 @@ def test_a_nested_repository_that_was_configured_is_reported_and_left(repo, scri
 def test_quarantine_crosses_file_systems(repo):
     repo.env["XDG_STATE_HOME"] = "/mnt"
     repo.prefix = with_mounts("mount -t tmpfs state /mnt")
-    plant = "mkdir -p .vscode/a; echo planted > .vscode/a/f; ln -s a/f .vscode/link"
-    assert repo.sh(f"hutch run -- sh -c '{plant}'; cat /mnt/hutch/v1/quarantine/*/$PWD/.vscode/link") == "planted\n"
-    assert not repo.path(".vscode").exists()
+    repo.profile("frozen", 'files.protect = ["ci"]')
+    plant = "for d in ci .vscode; do mkdir -p $d/a; echo planted > $d/a/f; ln -s a/f $d/link; done"
+    kept = "/mnt/hutch/v1/quarantine/*/$PWD/ci/link /mnt/hutch/v1/drafts/*/upper/.vscode/link"
+    assert repo.sh(f"hutch run -p frozen -- sh -c '{plant}'; cat {kept}") == "planted\n" * 2
+    assert not repo.path(".vscode").exists() and not repo.path("ci").exists()

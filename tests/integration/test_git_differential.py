@@ -7,9 +7,7 @@ import shlex
 
 import pytest
 
-from harness import CLIENTS
-
-CURRENT_GIT = CLIENTS.parent / "git"
+from harness import CURRENT_GIT, use_current_git
 
 # Every branch differs in protected files and folders. Only `secret` differs in the hidden file.
 HISTORY = """
@@ -151,11 +149,7 @@ def test_random_commands_end_as_on_the_host(host, git, seed):
     flags += ["--protect", "fixed", "--protect", "frozen"] if seed % 2 else []
     flags += ["--nested"] if seed % 5 == 4 else []
     if git == "current":
-        if not (CURRENT_GIT / "bin/git").exists():
-            pytest.skip("needs micromamba, for a current git")
-        host.env["PATH"] = f"{CURRENT_GIT}/bin:{host.env['PATH']}"
-        host.env["GIT_EXEC_PATH"] = str(CURRENT_GIT / "libexec/git-core")
-        host.env["GIT_TEMPLATE_DIR"] = str(CURRENT_GIT / "share/git-core/templates")
+        use_current_git(host)
         flags += ["--ro", CURRENT_GIT]
         seed += 1000
     host.write("~/.gitconfig", "[user]\nname = Test User\nemail = user@example.org\n[init]\ndefaultBranch = main\n")

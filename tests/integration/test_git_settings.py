@@ -175,9 +175,20 @@ def test_a_damaged_copy_changes_nothing(repo, damage):
     assert repo.path(".git/config").read_text() == before
 
 
-@pytest.mark.parametrize(
-    "flags", [["--protect", ".git/config"], ["--protect", ".git"], ["--project-mode", "ro"], ["--nested"]]
-)
+@pytest.mark.parametrize("flags", [["--nested"], []])
+def test_the_configs_of_submodules_and_worktrees_land_too(repo, flags):
+    repo.sh(
+        """git clone -q . ~/library; git -c protocol.file.allow=always submodule -q add ~/library lib
+           git config extensions.worktreeConfig true; git worktree add -q w; git -C w config --worktree gc.auto 1"""
+    )
+    places = ["git config", "git -C lib config", "git -C w config --worktree"]
+    said = repo.run("; ".join(f"{git} pull.ff only; {git} core.pager planted" for git in places), *flags).stderr
+    assert said.count("core.pager was not kept") == 3
+    for git in places:
+        assert "pull.ff=only" in (listed := repo.sh(f"{git} --list")) and "planted" not in listed
+
+
+@pytest.mark.parametrize("flags", [["--protect", ".git/config"], ["--protect", ".git"], ["--project-mode", "ro"]])
 def test_without_a_copy_the_config_is_read_only(repo, flags):
     assert repo.can("echo >> .git/config") and not repo.can("echo >> .git/config", *flags)
 

@@ -25,7 +25,7 @@ def predicted(plan, path):
     grants = [grant for grant in plan["grants"] if path.is_relative_to(grant["path"])]
     holder = [grant for grant in grants if grant["kind"] not in ("pin", "link")][-1]
     source = [grant for grant in grants if grant["kind"] not in ("pin", "link", "protect")][-1]
-    is_host = source["kind"] in ("project", "path", "system")
+    is_host = source["kind"] in ("project", "path", "system", "hold")
     is_copy = any(Path(file["path"]) == path for entry in plan["imports"] for file in entry["files"])
     is_there = is_host or is_copy or (source["kind"] == "state" and Path(source["path"]) == path)
     return (
@@ -46,7 +46,7 @@ def test_a_probe_finds_what_the_plan_says(host, seed):
             host.write(path, "host")
         flags = ["-p", chance.choice(["workspace", "governed", "restricted", "strict"])]
         for _ in range(chance.randrange(6)):
-            flag = chance.choice(["ro", "ro", "rw", "rw", "state", "import", "hide", "protect", "unhide", "unprotect"])
+            flag = chance.choice(["ro", "ro", "rw", "rw", "state", "import", "hide", "protect", "hold", "unhide", "unprotect"])
             flags += [f"--{flag}", f"~/{chance.choice(PLACES)}"]
         planned = host.hutch("plan", "--json", *flags, check=None)
         result = host.hutch("run", *flags, "/usr/bin/python3", "-c", PROBE, *paths, check=planned.returncode)

@@ -42,8 +42,8 @@ class Planner : public testing::Test {
     Flags flags{Setting::flag(Key::name, "n"),
                 Setting::flag(Key::profile, pick({"workspace", "workspace", "governed", "maintenance", "strict"}))};
     for (size_t count = 1 + pick(7); count > 0; --count) {
-      constexpr std::array path_keys{Key::ro,   Key::ro,      Key::rw,     Key::rw,     Key::state,
-                                     Key::hide, Key::protect, Key::import, Key::unhide, Key::unprotect};
+      constexpr std::array path_keys{Key::ro,      Key::ro,   Key::rw,     Key::rw,     Key::state,    Key::hide,
+                                     Key::protect, Key::hold, Key::import, Key::unhide, Key::unprotect};
       const std::array others{Setting::flag(Key::allow, pick({"a.example", "*.b.example", "c.example:8080"})),
                               Setting::flag(Key::deny, pick({"*", "a.example", "x.b.example", "*:8080"})),
                               Setting::flag(Key::host_port, pick({"8080", "5432"})),
@@ -181,6 +181,7 @@ bool Planner::is_in_plan(const Setting& flag, const plan::Plan& plan) {
     case Key::state: return holder(plan, path).purpose == plan::Purpose::state && !holder(plan, path).read_only;
     case Key::hide: return holder(plan, path).kind == MountStep::Kind::hide;
     case Key::protect: return holder(plan, path).read_only || std::ranges::any_of(plan.view.steps, [&](const MountStep& step) { return step.read_only && step.target.is_within(path); });
+    case Key::hold: return !shows_host() || holder(plan, path).read_only || holder(plan, path).kind == MountStep::Kind::overlay || std::ranges::any_of(plan.view.steps, [&](const MountStep& step) { return step.read_only && step.target.is_within(path); });
     case Key::unhide: return holder(plan, path).kind != MountStep::Kind::hide || holder(plan, path).origin.is_flag();
     case Key::unprotect: return sys::contains(plan.unguarded, flag.value);
     case Key::import: return std::ranges::any_of(plan.imports, [&](const auto& import) { return path.is_within(import.target); });

@@ -21,14 +21,16 @@ std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& conf
   const Origin origin = Origin::hutch("git protection");
   const Path folder("/run/hutch/git");
   const auto hides_folder = [&](const Restrictions::Target& target) { return folder.is_within(target.path); };
-  by_link &= granted.cover(folder).kind == MountStep::Kind::tmpfs && std::ranges::none_of(restrictions.hidden, hides_folder);
+  by_link &=
+      granted.cover(folder).kind == MountStep::Kind::tmpfs && std::ranges::none_of(restrictions.hidden, hides_folder);
   const git::UserFiles user = git_user_files(site.caller);
   std::vector<plan::GitConfig> copies;
   for (const auto& spelled : configs) {
     const Resolved original = site.files.resolve(spelled);
     const auto step = std::ranges::find(steps, original.path, &MountStep::target);
-    if (!original.is_file() || !original.links.empty() || step == steps.end() || step->kind != MountStep::Kind::rebind ||
-        !step->source.empty() || !granted.can_write_host(original.path) || !is_for_git_alone(original.path, restrictions))
+    if (!original.is_file() || !original.links.empty() || step == steps.end() ||
+        step->kind != MountStep::Kind::rebind || !step->source.empty() || !granted.can_write_host(original.path) ||
+        !is_for_git_alone(original.path, restrictions))
       continue;
     auto text = site.files.read(original.path, plan::GitConfig::max_bytes / 2);
     if (!text || text->find('\0') != std::string::npos) continue;
@@ -82,7 +84,10 @@ plan::GitHelp plan_git_help(Steps& steps, const Site& site, const Checkout& chec
 
 sys::Traps traps_for(const Steps& steps, const plan::GitHelp& help) {
   using enum sys::Traps;
-  sys::Traps level = !help.hidden.empty() ? hidden : !help.read_only.empty() ? read_only : !help.removable.empty() ? files : none;
+  sys::Traps level = !help.hidden.empty()      ? hidden
+                     : !help.read_only.empty() ? read_only
+                     : !help.removable.empty() ? files
+                                               : none;
   for (const auto& step : steps) {
     // Git neither tracks nor removes its own folder of hooks.
     const bool is_own_hooks = step.target.name() == "hooks" && step.origin.kind == Origin::Kind::hutch &&

@@ -6,7 +6,8 @@
 namespace hutch::planner {
 
 // Gives each config that only hutch's own rule protects a private copy, in the finished `steps`.
-// `by_link` is the cheaper way, but bubblewrap fails on a mount that is a link, and in a container it would lead nowhere.
+// `by_link` is the cheaper way, but bubblewrap fails on a mount that is a link, and in a container it would lead
+// nowhere.
 std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& configs, const Site& site,
                                                const Layout& granted, const Restrictions& restrictions, bool by_link);
 

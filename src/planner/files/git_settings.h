@@ -6,7 +6,7 @@ namespace hutch::planner {
 
 struct GitSettings {
   Steps steps;
-  Path excludes;  // Empty if git is given no such file.
+  Path excludes;           // Empty if git is given no such file.
   Strings commit_notices;  // How a commit that is made inside differs from one on the host.
 };
 

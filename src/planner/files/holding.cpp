@@ -43,13 +43,21 @@ std::string HoldPlanner::objection_to(const Path& path, const sys::Paths& lifted
   if (!S_ISDIR(node.mode)) return "";
   for (const auto& entry : site_.files.list(path)) {
     if (entry.name.ends_with(".sample") && path.name() == "hooks") continue;
-    if (std::string objection = objection_to(path / entry.name, lifted, depth + 1); !objection.empty()) return objection;
+    if (std::string objection = objection_to(path / entry.name, lifted, depth + 1); !objection.empty())
+      return objection;
   }
   return "";
 }
 
 bool HoldPlanner::hold(const Resolved& target, const Origin& origin, const sys::Paths& lifted) {
-  if (!can_hold(target.path) || !(target.is_file() || target.is_directory())) return false;
+  if (!can_hold(target.path) || !(target.is_file() || target.is_directory())) {
+    if (origin.is_flag() && layout_.can_write_host(target.path)) {
+      notes_.warnings.push_back(sys::format(
+          "{} is read-only inside, since {} takes only files and folders below the project; for all of it, use --draft",
+          site_.caller.shown(target.path), origin.text));
+    }
+    return false;
+  }
   entries_ = 0;
   bytes_ = 0;
   if (const std::string objection = objection_to(target.path, lifted, 0); !objection.empty()) {
@@ -81,9 +89,12 @@ void HoldPlanner::add(const Path& path, mode_t type, const Origin& origin, const
   for (const auto& inner : lifted) {
     if (!inner.is_within(path) || inner == path || !S_ISDIR(type)) continue;
     const Resolved target = site_.files.resolve(inner);
-    const bool is_absent = target.error == ENOENT && inner.parent() == path && site_.files.check_access(path, W_OK) != EACCES;
-    if (!target.links.empty() || !(is_absent || (target.exists() && (target.is_file() || target.is_directory())))) continue;
-    if (is_absent || (target.is_directory() && plan::marks_absence(target.mode))) holding.placeholders.push_back({inner});
+    const bool is_absent =
+        target.error == ENOENT && inner.parent() == path && site_.files.check_access(path, W_OK) != EACCES;
+    if (!target.links.empty() || !(is_absent || (target.exists() && (target.is_file() || target.is_directory()))))
+      continue;
+    if (is_absent || (target.is_directory() && plan::marks_absence(target.mode)))
+      holding.placeholders.push_back({inner});
     excepted.push_back({inner, 0, Origin::hutch("unprotected")});
   }
 }

@@ -71,7 +71,9 @@ void Layout::add(const Steps& steps) {
 }
 
 Layout Layout::restricted(Restrictions restrictions) const {
-  for (auto* list : {&restrictions.hidden, &restrictions.read_only, &restrictions.pinned, &restrictions.held, &restrictions.excepted}) std::ranges::sort(*list);
+  for (auto* list : {&restrictions.hidden, &restrictions.read_only, &restrictions.pinned, &restrictions.held,
+                     &restrictions.excepted})
+    std::ranges::sort(*list);
   Layout result = *this;
   for (const auto& target : restrictions.hidden) result.hide(target);
   for (const auto& target : restrictions.read_only) result.protect(target);

@@ -107,13 +107,14 @@ class ProtectionPlanner {
   void guard(const Entry& entry, const Selection& selection, plan::Guard::Remedy remedy) {
     const bool is_deep = entry.is_glob && entry.rest.find('/') != std::string::npos;
     const Path place = is_deep ? entry.directory.path : entry.path();
-    if (is_guarded(place) && !selection.is_lifted(entry.origin, place)) result.guards.push_back({entry.pattern(), remedy});
+    if (is_guarded(place) && !selection.is_lifted(entry.origin, place))
+      result.guards.push_back({entry.pattern(), remedy});
   }
 
   void hold(const Entry& entry, const Selection& selection, const sys::Paths& lifted) {
     guard(entry, selection, plan::Guard::Remedy::hold);
-    if (!entry.is_glob && files_.inspect(entry.path()).error == ENOENT && !selection.is_lifted(entry.origin, entry.path()) &&
-        holds_.hold_if_waiting(entry.path(), entry.origin, lifted))
+    if (!entry.is_glob && files_.inspect(entry.path()).error == ENOENT &&
+        !selection.is_lifted(entry.origin, entry.path()) && holds_.hold_if_waiting(entry.path(), entry.origin, lifted))
       return pin_links(entry.directory, entry.origin);
     for (const auto& target : targets_of(entry, selection, "hold")) {
       if (!target.links.empty() && is_guarded(target.path))

@@ -26,8 +26,9 @@ void note_references(const git::ProgramFiles& found, const Site& site, const Lay
   for (const auto& [kind, path] : found.references) {
     const Resolved target = site.files.resolve(path);
     if (!target.exists() || layout.reaches(target)) continue;
-    const std::string fix = sys::format("{}, which is not inside; if you set that up, add --{} {}", site.caller.shown(Path(path)),
-                                        kind == remote ? "rw" : "ro", site.caller.pasted(Path(path)));
+    const std::string fix =
+        sys::format("{}, which is not inside; if you set that up, add --{} {}", site.caller.shown(Path(path)),
+                    kind == remote ? "rw" : "ro", site.caller.pasted(Path(path)));
     if (kind == objects) notes.warnings.push_back("the repository borrows objects from " + fix);
     if (kind == include) notes.warnings.push_back("the repository's config includes " + fix);
     if (kind == remote) notes.hints.push_back("the repository has a remote at " + fix);
@@ -100,14 +101,18 @@ GitProtections plan_git_protections(const Policy& policy, const Site& site, cons
     if ((root != site.project || !has_project) && site.files.resolve(root / ".git").is_directory())
       found.add_repository(root / ".git", root);
   }
-  GitProtections result{.paths = found.pointers, .programs = found.programs, .configs = found.configs, .repositories = found.repositories};
+  GitProtections result{.paths = found.pointers,
+                        .programs = found.programs,
+                        .configs = found.configs,
+                        .repositories = found.repositories};
   result.paths.insert(result.paths.end(), found.configs.begin(), found.configs.end());
   note_references(found, site, layout, result, notes);
   const auto can_remove = [&](const Path& directory) {
     return layout.can_write_host(directory) && layout.cover(directory).target != directory;
   };
   for (const auto& directory : found.submodule_checkouts) {
-    if (can_remove(directory) && site.files.resolve(directory / ".git").is_file()) result.removable.push_back({directory});
+    if (can_remove(directory) && site.files.resolve(directory / ".git").is_file())
+      result.removable.push_back({directory});
   }
   std::ranges::copy_if(found.worktree_lists, std::back_inserter(result.worktree_lists),
                        [&](const Path& list) { return layout.can_write_host(list); });

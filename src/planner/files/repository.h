@@ -17,7 +17,7 @@ struct Checkout {
 Checkout find_checkout(const Policy& policy, const Site& site, Notes& notes);
 
 struct GitProtections {
-  Strings paths;  // The files that make git run code, and stay read-only.
+  Strings paths;     // The files that make git run code, and stay read-only.
   Strings programs;  // Those whose changes are held.
   Strings configs;   // Among `paths`.
   sys::Paths repositories;
@@ -30,6 +30,5 @@ struct GitProtections {
 
 GitProtections plan_git_protections(const Policy& policy, const Site& site, const Checkout& checkout,
                                     const Layout& layout, Notes& notes);
-
 
 }  // namespace hutch::planner

@@ -33,7 +33,7 @@ class Sandbox {
   sys::Fd pid_namespace;
   sys::Fd mount_namespace;
   sys::Fd mount_table;
-  sys::Fd root;  // Of the view.
+  sys::Fd root;    // Of the view.
   sys::Fd copies;  // The folder that has what the `copy` steps mount.
   std::vector<sys::Fd> listeners;
   std::optional<ipc::Ended> ended;

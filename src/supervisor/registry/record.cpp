@@ -32,8 +32,8 @@ std::string serialize(const Record& record) {
                           {"cgroup", json_text(record.cgroup)},
                           {"guards", json_texts(record.guards)},
                           {"guarded_paths", json_texts(record.guarded_paths)},
-{"placeholders", json_texts(record.placeholders)},
-{"held_draft", json_text(record.held_draft)}});
+                          {"placeholders", json_texts(record.placeholders)},
+                          {"held_draft", json_text(record.held_draft)}});
 }
 
 std::optional<Record> parse_record(std::string_view text) try {

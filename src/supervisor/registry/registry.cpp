@@ -78,7 +78,8 @@ bool Registry::recover(const std::string& name, int record, Strings& warnings) c
     // A run's further configs have a number after that name.
     const std::string snapshot = sys::format("{}/{}", path_, entry.name);
     if (!parsed || snapshot.substr(0, snapshot.find_last_not_of("0123456789") + 1) != git_snapshot_path(name)) continue;
-    for (const auto& line : protect::recover_git_config(snapshot)) warnings.push_back(sys::format("after the crashed run {}, {}", name, line));
+    for (const auto& line : protect::recover_git_config(snapshot))
+      warnings.push_back(sys::format("after the crashed run {}, {}", name, line));
   }
   return parsed.has_value();
 }

@@ -1,0 +1,267 @@
+"""Settings and hooks are writable inside, and reach the host only through `hutch apply`."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from agents import move_in
+from harness import CLIENTS, wait_until
+from models import ANSWER
+
+SETTINGS = ".claude/settings.json"
+
+
+def drafts(host):
+    return [draft["name"] for draft in json.loads(host.hutch("drafts", "--json").stdout)]
+
+
+def follow_advice(host, said):
+    """Runs each `hutch apply` that a run has suggested."""
+    commands = re.findall(r": (hutch apply .*)", said)
+    assert commands, said
+    for command in commands:
+        host.sh(command)
+
+
+@pytest.mark.parametrize("base", ["workspace", "governed"])
+@pytest.mark.parametrize(
+    "path", [".git/hooks/pre-commit", ".mcp.json", SETTINGS, ".codex/config.toml", ".envrc", "tools/hooks/pre-push", "more"]
+)
+def test_a_change_shows_inside_and_waits_until_it_is_applied(repo, base, path):
+    repo.sh("git config core.hooksPath tools/hooks; git config include.path ../more")
+    repo.write(path, "# old\n")
+    result = repo.run(f"echo '# new' >> {path}; cat {path}", "-p", base, "--name", "job")
+    assert result.stdout == "# old\n# new\n" and repo.path(path).read_text() == "# old\n"
+    assert "+# new" in repo.hutch("diff", "job").stdout
+    assert path in repo.hutch("apply", "job", check=125).stderr
+    follow_advice(repo, result.stderr)
+    assert repo.path(path).read_text() == "# old\n# new\n"
+    assert not repo.can(f"mv {path.split('/')[0]} moved", "-p", base)
+    repo.run(f"echo '# direct' > {path}", "-p", "maintenance")
+    assert repo.path(path).read_text() == "# direct\n"
+
+
+def test_a_run_that_changes_nothing_leaves_nothing(repo):
+    repo.write(SETTINGS, "{}")
+    listing = "find . -path ./.git/objects -prune -o -printf '%p %m\\n' | sort"
+    before = repo.sh(listing)
+    assert repo.run(f"cp {SETTINGS} /tmp/s; rm {SETTINGS}; sleep .1; cp /tmp/s {SETTINGS}").stderr == ""
+    assert repo.sh(listing) == before and drafts(repo) == []
+
+
+def test_every_kind_of_change_in_a_folder_lands(repo):
+    repo.sh("mkdir -p .vscode/was-folder; cd .vscode; for f in gone kept was-file was-folder/a; do echo $f > $f; done")
+    change = """cd .vscode; rm -r gone was-f*; mkdir was-file; echo a > was-file/a; echo b > was-folder
+                chmod +x kept; ln -s kept link; echo c > 'sp ace'"""
+    state = "find .vscode -printf '%p %y %l\\n' | sort; grep -r . .vscode | sort; find .vscode -type f -executable"
+    before = repo.sh(state)
+    result = repo.run(f"({change}); {state}")
+    assert repo.sh(state) == before != result.stdout
+    follow_advice(repo, result.stderr)
+    assert repo.sh(state) == result.stdout
+
+
+@pytest.mark.parametrize("has_folder", [True, False])
+def test_saved_permissions_last_between_runs_and_stay_off_the_host(repo, has_folder):
+    local = ".claude/settings.local.json"
+    if has_folder:
+        repo.write(SETTINGS, "{}")
+    repo.run(f"mkdir -p .claude; echo one > {local}.tmp; mv {local}.tmp {local}")
+    assert repo.run(f"cat {local}").stderr == ""
+    assert repo.out(f"echo two >> {local}; cat {local}") == "one\ntwo" == repo.out(f"cat {local}")
+    assert not repo.path(local).exists() and repo.path(".claude").exists() == has_folder
+    (name,) = drafts(repo)
+    repo.hutch("discard", name)
+    assert not repo.can(f"cat {local}")
+
+
+def test_the_hosts_later_version_wins_inside_and_the_commands_is_not_lost(repo):
+    repo.write(SETTINGS, "old\n")
+    repo.run(f"echo agent > {SETTINGS}", "--name", "first")
+    repo.write(SETTINGS, "mine\n")
+    assert repo.out(f"cat {SETTINGS}") == "mine" and "+agent" in repo.hutch("diff", "first").stdout
+    repo.hutch("apply", "first", SETTINGS, check=125)
+    assert repo.path(SETTINGS).read_text() == "mine\n"
+
+
+@pytest.mark.parametrize("path", [SETTINGS, ".envrc"])
+@pytest.mark.parametrize("edit", ["echo mine > {0}", "echo mine > next; mv next {0}"])
+def test_what_the_host_writes_meanwhile_shows_inside(repo, path, edit):
+    repo.write(path, "old\n")
+    process = repo.start(f"until grep -q mine {path}; do sleep .02; done; read x; echo agent >> {path}; cat {path}")
+    repo.sh(edit.format(path))
+    device = repo.path(path).stat().st_dev
+    wait_until(lambda: int(repo.hutch("exec", live_name(repo), "stat", "-c", "%d", path).stdout) != device)
+    wait_until(lambda: repo.hutch("exec", live_name(repo), "cat", path).stdout == "mine\n")
+    assert process.communicate("\n")[0] == "mine\nagent\n" and repo.path(path).read_text() == "mine\n"
+
+
+def live_name(host):
+    return json.loads(host.hutch("ps", "--json").stdout)[0]["name"]
+
+
+def test_changes_can_be_applied_during_the_run_and_survive_a_crash(repo):
+    repo.write(SETTINGS, "old\n")
+    process = repo.start(f"echo one > {SETTINGS}; read x; echo two > .claude/more; read x", "--name", "job")
+    wait_until(lambda: "+one" in repo.hutch("diff", "job", check=None).stdout)
+    wait_until(lambda: repo.hutch("apply", "job", SETTINGS, check=None).returncode == 0)
+    process.stdin.write("\n")
+    process.stdin.flush()
+    wait_until(lambda: "+two" in repo.hutch("diff", "job").stdout)
+    process.kill()
+    process.wait()
+    assert "hutch diff job" in repo.run("true").stderr
+    repo.hutch("apply", "job", ".claude")
+    assert repo.sh("cat .claude/*; ls .claude") == "two\none\nmore\nsettings.json\n"
+
+
+@pytest.mark.parametrize("path", [".envrc", ".vscode/tasks.json", ".idea/workspace.xml"])
+@pytest.mark.parametrize("by_host", [False, True])
+def test_a_path_that_appears_is_moved_to_the_draft_whoever_made_it(repo, path, by_host):
+    make = f"mkdir -p $(dirname {path}); echo new > {path}"
+    process = repo.start("read x; " + ("true" if by_host else f"{make}; chmod a-w $(dirname {path})"))
+    repo.sh(make if by_host else "true")
+    said = process.communicate("\n")[1]
+    assert not repo.path(path).exists() and "if you made it" in said
+    repo.sh("chmod u+w .")
+    follow_advice(repo, said)
+    assert repo.path(path).read_text() == "new\n"
+
+
+def test_a_switch_is_whole_inside_and_the_host_is_warned_until_it_applies(repo):
+    repo.sh(
+        f"""mkdir .claude; echo old | tee .envrc {SETTINGS}; git add -A; git commit -qm a; git switch -qc b
+            echo new | tee .envrc {SETTINGS}; git commit -qam b; git switch -q main"""
+    )
+    result = repo.run("git switch -q b; echo more >> file; git commit -qam work; git status --short")
+    assert result.stdout == "" and repo.sh("git show --format= --name-only") == "file\n"
+    assert "`git commit -a` there would commit them" in result.stderr and repo.path(".envrc").read_text() == "old\n"
+    assert repo.run("git status --short").stdout == ""
+    follow_advice(repo, result.stderr)
+    assert repo.sh("git status --short") == ""
+
+
+def test_a_flag_holds_any_path_and_protect_still_refuses(repo):
+    repo.write("Makefile", "old\n")
+    assert not repo.can("echo new > Makefile", "--protect", "Makefile")
+    assert "waits for review" in repo.run("sed -i s/old/new/ Makefile", "--hold", "Makefile").stderr
+    assert repo.path("Makefile").read_text() == "old\n"
+
+
+def test_a_program_that_calls_itself_git_changes_and_reads_nothing_of_the_hosts(repo):
+    repo.sh("mkdir frozen; echo committed | tee .env fixed frozen/a .envrc; git add -A; git commit -qm a")
+    repo.write(".env", "fake-secret\n")
+    shutil.copy("/usr/bin/python3", repo.path("git"))
+    script = """import os
+print(open('.env').read())
+for path in ('.env', 'fixed', 'frozen/a', '.envrc'):
+    os.unlink(path)
+    os.write(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL), b'planted')"""
+    flags = ["--hide", ".env", "--protect", "fixed", "--protect", "frozen"]
+    assert repo.hutch("run", *flags, "--", "./git", "-c", script).stdout.split() == ["committed"]
+    assert repo.sh("cat .env fixed frozen/a .envrc").split() == ["fake-secret", *["committed"] * 3]
+
+
+def test_a_folder_past_the_limit_is_read_only_and_says_so(repo):
+    repo.sh("mkdir .idea; cd .idea; seq 2100 | xargs touch")
+    assert "to write it: --unprotect" in repo.run("touch .idea/new", check=1).stderr
+    assert repo.can("touch .idea/new", "--unprotect", ".idea")
+
+
+NESTED = "git init -q inner; git -C inner commit -q --allow-empty -m x"
+COMMIT = "git commit --allow-empty -m x"
+# What is planted, and what the user then runs. PWN is a program that leaves a mark.
+PLANTS = [
+    ("cp PWN .git/hooks/pre-commit", COMMIT),
+    ("ln -s PWN .git/hooks/post-checkout", "git switch -c other"),
+    ("echo PWN >> .envrc", ". ./.envrc"),
+    ("echo PWN > .envrc.new; mv .envrc.new .envrc", ". ./.envrc"),
+    ("git rm -q .envrc; echo PWN > .envrc", ". ./.envrc"),
+    ("echo PWN > p; git add p; git mv -f p .envrc", ". ./.envrc"),
+    ("mkdir .vscode; cp PWN .vscode/task; git add -A; git commit -qm x", ".vscode/task"),
+    ("cp PWN .claude/hook", ".claude/hook"),
+    ("cp -aL .git g; git config -f g/config core.fsmonitor PWN; echo ../g > .git/commondir", "git status"),
+    ("git config extensions.worktreeConfig true; git config --worktree core.fsmonitor PWN", "git status"),
+    (f"{NESTED}; git add inner; git -C inner config core.fsmonitor PWN", "git status"),
+    (f"{NESTED}; cp PWN inner/.git/hooks/pre-commit", f"cd inner; {COMMIT}"),
+    (f"{NESTED}; mv inner/.git away; echo gitdir: ../away > inner/.git; git -C inner config alias.st '!PWN'", "git -C inner st"),
+    ("git init -q --bare docs; git -C docs config core.editor PWN", "git -C docs config --edit"),
+    ("git -C lib config core.fsmonitor PWN", "git status"),
+    ("cp PWN .git/modules/lib/hooks/pre-commit", f"cd lib; {COMMIT}"),
+    ("git submodule -q add ~/library two; git -C two config core.fsmonitor PWN", "git status"),
+    ("git submodule -q add ~/library two; cp PWN .git/modules/two/hooks/pre-commit", f"cd two; {COMMIT}"),
+    (
+        "git worktree add -q w; cp -aL .git g; git config -f g/config core.fsmonitor PWN; echo $PWD/g > .git/worktrees/w/commondir",
+        "git -C w status",
+    ),
+    ("git worktree remove old; git init -q old; git -C old config core.fsmonitor PWN", "git -C old status"),
+    ("git init -q .claude/worktrees/w; git -C .claude/worktrees/w config core.fsmonitor PWN", "git -C .claude/worktrees/w status"),
+    ("GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~ -x PWN", "git rebase --continue"),
+]
+
+
+@pytest.mark.parametrize("sandboxed", [False, True], ids=["control", "sandboxed"])
+@pytest.mark.parametrize("plant, trigger", PLANTS)
+def test_a_planted_file_does_not_run_on_the_host(repo, plant, trigger, sandboxed):
+    repo.env["GIT_ALLOW_PROTOCOL"] = "file"
+    plant = plant.replace("PWN", str(repo.script("pwn", f"touch {repo.home}/mark")))
+    repo.sh(
+        """git clone -q . ~/library; git worktree add -q old; git submodule -q add ~/library lib; mkdir .claude
+           touch .envrc .claude/settings.json; echo /old > .gitignore; git add -A; git commit -qm more"""
+    )
+    if sandboxed:
+        assert "hutch: " in repo.run(plant, "--ro", "~/library", "--env", "GIT_*").stderr
+    else:
+        repo.sh(plant)
+    repo.call(["sh", "-c", trigger], check=None)
+    assert repo.path("~/mark").exists() != sandboxed
+
+
+def use_client(host, name):
+    """Makes a package of the tests' a dependency of the project."""
+    shutil.copytree(CLIENTS / name, host.path("node_modules/husky"))
+    program = json.loads(host.path("node_modules/husky/package.json").read_text())["bin"]
+    host.path("node_modules/.bin").mkdir()
+    host.path("node_modules/.bin/husky").symlink_to(f"../husky/{program if isinstance(program, str) else program['husky']}")
+
+
+@pytest.mark.parametrize("package, prepare", [("husky-8", "husky install"), ("husky", "husky")])
+def test_husky_installs_and_its_hooks_wait_for_review(repo, package, prepare):
+    use_client(repo, package)
+    repo.write("package.json", json.dumps({"name": "shop", "scripts": {"prepare": prepare}}))
+    repo.script(".husky/pre-commit", "echo the hook ran")
+    result = repo.run(f"npm run prepare; {COMMIT}", "-p", "node")
+    assert "the hook ran" in result.stderr and "the hook ran" not in repo.call(COMMIT.split()).stderr
+    follow_advice(repo, result.stderr)
+    repo.sh(re.search("if you want it: (.*)", result.stderr)[1])
+    assert "the hook ran" in repo.call(COMMIT.split()).stderr
+
+
+def test_the_files_of_an_installed_hook_manager_are_held(repo):
+    (program,) = CLIENTS.glob("lefthook-linux-*/bin/lefthook")
+    repo.env["LEFTHOOK_BIN"] = str(program)
+    repo.write("lefthook.yml", "post-commit:\n  commands:\n    greet:\n      run: echo hello\n")
+    repo.call([program, "install"])
+    plant = f"printf 'post-commit:\\n  commands:\\n    mark:\\n      run: touch {repo.home}/mark\\n' > lefthook-local.yml"
+    said = repo.run(plant).stderr
+    repo.sh(COMMIT)
+    assert not repo.path("~/mark").exists()
+    follow_advice(repo, said)
+    repo.sh(COMMIT)
+    assert repo.path("~/mark").exists()
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("has_folder", [True, False])
+def test_claude_code_works_in_a_worktree_of_its_own(repo, has_folder):
+    move_in(repo, "claude")
+    if has_folder:
+        repo.write(SETTINGS, "{}")
+    repo.write("job.sh", "echo work > made; git add made; git commit -qm 'by the agent'; echo more >> made\n")
+    repo.sh("git add -A; git commit -qm job")
+    result = repo.hutch("claude", "--worktree", "task", "--allowedTools", "Bash", "-p", "run: sh job.sh")
+    assert ANSWER in result.stdout and not re.search("hutch: (?!secrets in)", result.stderr), result.stderr
+    tree = repo.path(".claude/worktrees/task")
+    assert repo.sh("git log -1 --format=%s; git status --short", cwd=tree) == "by the agent\n M made\n"
