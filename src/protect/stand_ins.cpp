@@ -10,23 +10,6 @@
 #include "sys/mounts.h"
 
 namespace hutch::protect {
-namespace {
-
-// No mount can make a name absent. But a sysctl file that has been withdrawn answers every call with
-// ENOENT, and renaming an interface withdraws its files.
-sys::Fd make_stale_file() {
-  sys::must("create a network namespace", ::unshare, CLONE_NEWNET);
-  const std::string path = "/proc/sys/net/ipv4/conf/lo/forwarding";
-  sys::Fd mount = sys::clone_tree(sys::open_exact(path, O_PATH).get(), path);
-  ifreq request{};
-  std::string_view("lo").copy(request.ifr_name, IFNAMSIZ - 1);
-  std::string_view("gone").copy(request.ifr_newname, IFNAMSIZ - 1);
-  sys::must("rename an interface", ::ioctl, sys::open_socket(AF_INET, SOCK_DGRAM).get(), SIOCSIFNAME, &request);
-  return mount;
-}
-
-}  // namespace
-
 void StandIns::lay(const sys::Path& path, sys::Fd mount) {
   lift(path);
   sys::restrict_mount(mount.get(), MOUNT_ATTR_RDONLY, false, path);
@@ -48,15 +31,24 @@ void StandIns::lift(const sys::Path& path) {
   sys::must("leave /proc", ::chdir, "/");
 }
 
+// No mount can make a name absent. But a sysctl file that has been withdrawn answers every call with
+// ENOENT, and renaming an interface withdraws its files. By then, it could no longer be mounted.
 void StandIns::make_absent(const sys::Path& path) {
-  sys::Fd fresh = nothing_ ? sys::Fd() : make_stale_file();
-  lay(path, workshop_.work([&](sandbox::Scratch& scratch) {
-    if (fresh) {
-      scratch.park(fresh);
-      nothing_ = std::move(fresh);
-    }
-    return sys::clone_tree(nothing_.get(), path);
-  }));
+  if (interface_.empty()) {
+    sys::must("create a network namespace", ::unshare, CLONE_NEWNET);
+    interface_ = "lo";
+  }
+  const std::string setting = sys::format("/proc/sys/net/ipv4/conf/{}/forwarding", interface_);
+  lay(path, sys::clone_tree(sys::open_exact(setting, O_PATH).get(), setting));
+  const std::string next = sys::format("gone{}", ++made_);
+  ifreq request{};
+  interface_.copy(request.ifr_name, IFNAMSIZ - 1);
+  next.copy(request.ifr_newname, IFNAMSIZ - 1);
+  if (::ioctl(sys::open_socket(AF_INET, SOCK_DGRAM).get(), SIOCSIFNAME, &request) != 0) {
+    lift(path);
+    sys::fail("remove " + path.text(), EBUSY);
+  }
+  interface_ = next;
 }
 
 bool StandIns::is_absent(const sys::Path& path) const {

@@ -30,7 +30,7 @@ class StandIns {
   void lay(const sys::Path& path, sys::Fd mount);
 
   Workshop& workshop_;
-  sys::Fd nothing_;
+  std::string interface_;  // In this process's own network namespace, once it has one.
   std::map<sys::Path, sys::Fd> mounts_;
   std::map<sys::Path, sys::Fd> layers_;
   size_t made_ = 0;
