@@ -65,7 +65,7 @@ class FilterBuilder {
 };
 
 // The levels are those of sys::Traps. A trapped call costs two context switches, so opens are
-// trapped only with the flags that git and shells use: most runtimes add O_CLOEXEC.
+// trapped only with the flags that git and shells use: most runtimes create files with O_CLOEXEC.
 constexpr int trap_levels = 5;
 
 void add_traps(FilterBuilder& filter, int level) {
@@ -84,7 +84,7 @@ void add_traps(FilterBuilder& filter, int level) {
     has_old_calls ? filter.add(trap, {"unlink"}) : filter.add(trap, {"unlinkat"}, flags_are(AT_REMOVEDIR, 0));
   }
   if (level >= 3) filter.add(trap, {has_old_calls ? "mkdir" : "mkdirat"});
-  if (level >= 4) filter.add(trap, {"openat"}, flags_are(0xFFFFFFFF, O_RDONLY));
+  if (level >= 4) filter.add(trap, {"openat"}, flags_are(0xFFFFFFFF & ~O_CLOEXEC, O_RDONLY));
 }
 
 // Only what an unprivileged process could otherwise reach is listed: the rest needs capabilities
