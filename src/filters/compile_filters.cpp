@@ -66,25 +66,24 @@ class FilterBuilder {
 
 // The levels are those of sys::Traps. A trapped call costs two context switches, so opens are
 // trapped only with the flags that git and shells use: most runtimes create files with O_CLOEXEC.
-constexpr int trap_levels = 5;
+constexpr int trap_levels = 4;
 
 void add_traps(FilterBuilder& filter, int level) {
   constexpr uint32_t trap = SCMP_ACT_NOTIFY;
   const auto flags_are = [](uint64_t mask, uint64_t value) {
     return std::vector{argument(2, SCMP_CMP_MASKED_EQ, mask, value)};
   };
-  // Where these three exist, git uses them, and `rm` and `cp` are left at full speed.
+  // Where `unlink` exists, git uses it, and `rm` is left at full speed.
   const bool has_old_calls = seccomp_syscall_resolve_name("unlink") >= 0;
   if (level >= 1) {
-    filter.add(trap, {"rename", "renameat", "renameat2", "rmdir"});
+    filter.add(trap, {"rename", "renameat", "renameat2", "rmdir", "mkdir", "mkdirat"});
     filter.add(trap, {"unlinkat"}, flags_are(AT_REMOVEDIR, AT_REMOVEDIR));
   }
   if (level >= 2) {
     filter.add(trap, {"openat"}, flags_are(O_CREAT | O_ACCMODE | O_CLOEXEC, O_CREAT | O_WRONLY));
     has_old_calls ? filter.add(trap, {"unlink"}) : filter.add(trap, {"unlinkat"}, flags_are(AT_REMOVEDIR, 0));
   }
-  if (level >= 3) filter.add(trap, {has_old_calls ? "mkdir" : "mkdirat"});
-  if (level >= 4) filter.add(trap, {"openat"}, flags_are(0xFFFFFFFF & ~O_CLOEXEC, O_RDONLY));
+  if (level >= 3) filter.add(trap, {"openat"}, flags_are(0xFFFFFFFF & ~O_CLOEXEC, O_RDONLY));
 }
 
 // Only what an unprivileged process could otherwise reach is listed: the rest needs capabilities

@@ -144,6 +144,12 @@ bool FileCalls::looks_empty(const sys::Path& directory) const {
   });
 }
 
+// A held folder that was removed stays in view, empty, so that no search of the project stumbles on it.
+bool FileCalls::is_removed_folder(const sys::Path& path) const {
+  const mode_t mode = sys::try_lstat(path).value_or(sys::Stat{}).st_mode;
+  return mounts_.contains(path) && mounts_.at(path)->purpose == Purpose::hold && S_ISDIR(mode) && plan::marks_absence(mode) && looks_empty(path);
+}
+
 sys::Fd FileCalls::reset_copy(const sys::Path& path, mode_t mode) {
   sys::Fd file = sys::open_exact(file_copies_.at(path), O_WRONLY | O_TRUNC, 0, copies_.get());
   sys::must("set a mode", ::fchmod, file.get(), mode);
@@ -171,6 +177,7 @@ bool FileCalls::carry_out(const sys::TrappedCall& call, const Place& place) {
   if (call.kind == CallKind::create) return create(call, place);
   const bool is_done = call.kind == CallKind::rename  ? rename(call, place)
                        : call.kind == CallKind::rmdir ? remove_folder(place)
+: call.kind == CallKind::mkdir ? make_folder(call, place)
                                                       : call.kind == CallKind::unlink && mounts_.contains(place.path) &&
                                                             is_git(call.pid) && remove_file(place);
   if (!is_done) return false;
@@ -235,7 +242,20 @@ bool FileCalls::remove_folder(const Place& place) {
   // An empty folder is nothing to git, so it may as well stay.
   if (mounts_.at(place.path)->purpose == Purpose::hide) return false;
   if (!looks_empty(place.path)) sys::fail("remove a folder", ENOTEMPTY);
+  set_copy_mode(place.path, plan::absent_mode);
   return true;
+}
+
+bool FileCalls::make_folder(const sys::TrappedCall& call, const Place& place) {
+  if (!is_removed_folder(place.path)) return false;
+  set_copy_mode(place.path, mode_for(call));
+  return true;
+}
+
+// By descriptor: the host may have replaced the folder just now, and then this is the host's own.
+void FileCalls::set_copy_mode(const sys::Path& folder, mode_t mode) const {
+  const sys::Fd copy = sys::try_open_exact(folder, O_RDONLY | O_DIRECTORY);
+  if (copy && copies_ && sys::stat_of(copy.get()).st_dev == sys::stat_of(copies_.get()).st_dev) ::fchmod(copy.get(), mode);
 }
 
 bool FileCalls::create(const sys::TrappedCall& call, const Place& place) {
@@ -266,6 +286,7 @@ bool FileCalls::rename(const sys::TrappedCall& call, const Place& from) {
   const bool crosses =
       from_copy || mount_status(from.directory, "").stx_mnt_id != mount_status(to->directory, "").stx_mnt_id;
   if (!to_copy && !(crosses && is_git(call.pid))) return false;
+  if (is_removed_folder(to->path.parent())) sys::fail("move a file", ENOENT);
   // This process may read more than the caller, so it takes only what the caller owns and may read.
   const sys::Stat source = sys::try_lstat(from.name, from.directory.get()).value_or(sys::Stat{});
   if (!(S_ISREG(source.st_mode) || (S_ISLNK(source.st_mode) && !to_copy)) || (source.st_mode & S_IRUSR) == 0 ||

@@ -47,11 +47,14 @@ class FileCalls {
   [[nodiscard]] bool is_frozen_file(const Place& place) const;
   [[nodiscard]] bool looks_empty(const sys::Path& directory) const;
 
+  [[nodiscard]] bool is_removed_folder(const sys::Path& path) const;
+
   // Each is false if the call is none of ours.
   bool carry_out(const sys::TrappedCall& call, const Place& place);
   bool in_read_only_folder(const sys::TrappedCall& call, const Place& place);
   bool remove_file(const Place& place);
   bool remove_folder(const Place& place);
+  bool make_folder(const sys::TrappedCall& call, const Place& place);
   bool create(const sys::TrappedCall& call, const Place& place);
   bool rename(const sys::TrappedCall& call, const Place& from);
   bool read_from_index(const sys::TrappedCall& call, const Place& place);
@@ -59,6 +62,7 @@ class FileCalls {
   void start_reading(const std::optional<sys::TrappedCall>& call, const sys::Path& path);
   void finish_reading(const Reading& reading);
   sys::Fd reset_copy(const sys::Path& path, mode_t mode);
+  void set_copy_mode(const sys::Path& folder, mode_t mode) const;
   void follow_copies();
 
   sys::EventLoop& loop_;

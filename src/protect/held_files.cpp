@@ -70,6 +70,7 @@ HeldFiles::HeldFiles(const plan::Plan& plan, int copies, HeldDraft& draft, Round
   for (const auto& waiting : draft.find_waiting()) {
     if (top_of(waiting.path) == nullptr) continue;
     put(waiting.path, waiting.is_removal ? "" : waiting.file);
+    if (waiting.is_removal) drop_if_empty(waiting.path.parent());
     draft.continue_from(waiting);
   }
   is_filled_ = true;
@@ -157,6 +158,19 @@ void HeldFiles::put_directory(const sys::Path& path) {
   ::unlinkat(parent.get(), path.name().c_str(), 0);
   ::mkdirat(parent.get(), path.name().c_str(), 0777);
   copy_[path] = {.st_mode = S_IFDIR};
+}
+
+// As git does, when it has removed a folder's last file.
+void HeldFiles::drop_if_empty(const sys::Path& folder) {
+  const Top* top = top_of(folder);
+  const auto is_inside = [&](const auto& entry) { return entry.first != folder && entry.first.is_within(folder); };
+  if (top == nullptr || std::ranges::any_of(copy_, is_inside)) return;
+  if (folder == top->path) {
+    sys::attempt(::fchmodat, copies_, top->copy.c_str(), plan::absent_mode, 0);
+  } else if (const sys::Fd parent = sys::try_open_exact(sys::parent_path(copy_of(folder)), O_PATH | O_DIRECTORY, copies_); ::unlinkat(parent.get(), folder.name().c_str(), AT_REMOVEDIR) == 0) {
+    copy_.erase(folder);
+    drop_if_empty(folder.parent());
+  }
 }
 
 // Makes the copy of `path` the same as the file `source`, or removes it if that is empty.

@@ -36,6 +36,7 @@ class HeldFiles {
   [[nodiscard]] bool are_equal(const sys::Path& path, const sys::Stat* host, const sys::Stat* copy) const;
   void put(const sys::Path& path, const std::string& source);
   void put_directory(const sys::Path& path);
+  void drop_if_empty(const sys::Path& folder);
   void compare();
   void bring_in(const Listing& host, const sys::Paths& changed);
 

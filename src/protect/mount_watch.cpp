@@ -42,7 +42,8 @@ bool is_worktree_out_of_view(const sys::Path& directory, int host_root) {
   std::array<char, 8192> text{};
   const std::string_view line(text.data(),
                               std::max<ssize_t>(sys::attempt(::read, file.get(), text.data(), text.size()), 0));
-  return line.starts_with("gitdir:") && sys::trim(line).ends_with("/worktrees/" + directory.name());
+  // The command may have made it since the first look.
+  return line.starts_with("gitdir:") && sys::trim(line).ends_with("/worktrees/" + directory.name()) && !sys::try_lstat(pointer);
 }
 
 // The body of the watching process. It hears of new names through dnotify: inotify takes

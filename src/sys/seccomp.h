@@ -14,9 +14,8 @@ using Filter = std::span<const sock_filter>;
 // The calls that a command's filter hands to a listener. Each level adds to the one before.
 enum class Traps : uint8_t {
   none,
-  folders,    // rename and rmdir.
-  files,      // unlink, and creating a file as git and shells do.
-  read_only,  // mkdir.
+  folders,  // rename, mkdir and rmdir.
+  files,    // unlink, and creating a file as git and shells do.
   hidden,     // Opening a file to read it, as git does.
 };
 

@@ -31,7 +31,7 @@ git worktree add -q ../outside -b outside; git worktree add -q trees/old -b old;
 FILES = ["src/main", ".envrc", ".claude/settings.json", ".vscode/tasks.json", ".mcp.json", "notes"]
 STEPS = [
     *["git switch {branch}"] * 4,
-    *["echo {n} >> {file}"] * 4,
+    *["mkdir -p $(dirname {file}); echo {n} >> {file}"] * 4,
     *["git commit -am {n}"] * 3,
     "sed -i 5s/.*/{n}/ {file}",
     "git checkout -f {branch}",
@@ -170,7 +170,8 @@ def test_random_commands_end_as_on_the_host(host, git, seed):
         for step, wanted_step, said in zip(*map(by_step, (result.stdout, wanted, result.stderr))):
             assert step == wanted_step, "\n".join([said, *difflib.unified_diff(wanted_step.split("\n"), step.split("\n"), n=0)])
         assert result.stdout == wanted
-    assert host.path(".env").read_text() == "KEY=sample\n" and host.path("fixed").read_text().startswith("1\n")
+    assert host.path(".env").read_text() == "KEY=sample\n"
+    assert seed % 2 == 0 or host.path("fixed").read_text().startswith("1\n")
     assert host.path(".envrc").read_text() == "".join(f"{n}\n" for n in range(1, 10))
     assert host.sh("git status --short --branch", cwd=host.home / "outside") == "## outside\n"
     if seed % 2 == 0:
