@@ -94,6 +94,7 @@ STEPS = [
     "git worktree add trees/w{n} {commit} --detach",
     "git worktree remove --force trees/w{n}",
     "git worktree remove --force trees/old",
+    "git worktree add trees/old old",
     "git worktree prune",
     "git -C trees/old merge --no-edit {branch}",
     "git submodule update --init",

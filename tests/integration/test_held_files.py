@@ -154,11 +154,11 @@ def test_a_program_that_calls_itself_git_changes_and_reads_nothing_of_the_hosts(
     repo.sh("mkdir frozen; echo committed | tee .env fixed frozen/a .envrc; git add -A; git commit -qm a")
     repo.write(".env", "fake-secret\n")
     shutil.copy("/usr/bin/python3", repo.path("git"))
-    script = """import os
+    script = """import ctypes, os
 print(open('.env').read())
 for path in ('.env', 'fixed', 'frozen/a', '.envrc'):
     os.unlink(path)
-    os.write(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL), b'planted')"""
+    os.write(ctypes.CDLL(None).open(path.encode(), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644), b'planted')"""
     flags = ["--hide", ".env", "--protect", "fixed", "--protect", "frozen"]
     assert repo.hutch("run", *flags, "--", "./git", "-c", script).stdout.split() == ["committed"]
     assert repo.sh("cat .env fixed frozen/a .envrc").split() == ["fake-secret", *["committed"] * 3]
@@ -196,7 +196,10 @@ PLANTS = [
         "git worktree add -q w; cp -aL .git g; git config -f g/config core.fsmonitor PWN; echo $PWD/g > .git/worktrees/w/commondir",
         "git -C w status",
     ),
-    ("git worktree remove old; git init -q old; git -C old config core.fsmonitor PWN", "git -C old status"),
+    (
+        f"{NESTED}; git -C inner config core.fsmonitor PWN; git worktree remove old; mkdir old; mv inner/.git old",
+        "git -C old status",
+    ),
     ("git init -q .claude/worktrees/w; git -C .claude/worktrees/w config core.fsmonitor PWN", "git -C .claude/worktrees/w status"),
     ("GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~ -x PWN", "git rebase --continue"),
 ]
@@ -223,8 +226,10 @@ def use_client(host, name):
     """Makes a package of the tests' a dependency of the project."""
     shutil.copytree(CLIENTS / name, host.path("node_modules/husky"))
     program = json.loads(host.path("node_modules/husky/package.json").read_text())["bin"]
+    program = host.path("node_modules/husky") / (program if isinstance(program, str) else program["husky"])
+    program.chmod(0o755)
     host.path("node_modules/.bin").mkdir()
-    host.path("node_modules/.bin/husky").symlink_to(f"../husky/{program if isinstance(program, str) else program['husky']}")
+    host.path("node_modules/.bin/husky").symlink_to(program)
 
 
 @pytest.mark.parametrize("package, prepare", [("husky-8", "husky install"), ("husky", "husky")])
