@@ -1,5 +1,7 @@
 """A terminal that a test types into."""
 
+import time
+
 import pytest
 
 from harness import wait_until
@@ -39,3 +41,18 @@ class Terminal:
 
     def at_prompt(self, prompt="outer$"):
         self.await_(lambda: self.screen().rstrip().endswith(prompt), prompt)
+
+    def choose(self, prompt, *keys):
+        """Agents ignore keys for a moment after a dialog opens."""
+        self.expect(prompt)
+        time.sleep(1)
+        for key in keys:
+            self.press(key)
+            time.sleep(0.2)
+
+    def say(self, text):
+        """For an agent, an Enter right behind the text would count as part of a paste."""
+        self.press("-l", text)
+        self.expect(text)
+        time.sleep(0.7)
+        self.press("Enter")

@@ -84,6 +84,22 @@ struct Denial {
   std::string fix{};
 };
 
+// What a sandbox with the option --ask waits for. `reason` may be the command's own words.
+struct Request {
+  uint32_t id = 0;
+  std::vector<std::string> options{};  // For `grant`.
+  std::string reason{};
+};
+
+// As `hutch why` gives it.
+struct Explanation {
+  bool reachable = false;
+  std::string verdict{};
+  std::string rule{};
+  std::string source{};
+  std::string fix{};
+};
+
 struct Report {
   std::string name{};
   bool teardown_verified = false;
@@ -147,7 +163,17 @@ class Sandbox {
   [[nodiscard]] Result probe(const Command& command,
                              std::chrono::milliseconds deadline = std::chrono::seconds(5)) const;
 
-  // For an event loop: when it is readable, call `take_denials` and `has_ended`.
+  // As `hutch grant` and `hutch revoke`, such as {"--allow", "example.org"}. Each returns once running
+  // commands see the change, with remarks for the user. One that throws has changed nothing.
+  std::vector<std::string> grant(const std::vector<std::string>& options);
+  std::vector<std::string> revoke(const std::vector<std::string>& options);
+  // A request is answered by granting its options, or by refusing it.
+  std::vector<Request> requests();
+  void refuse(uint32_t request);
+  // For an absolute path, or HOST[:PORT].
+  Explanation why(const std::string& subject);
+
+  // For an event loop: when it is readable, call `take_denials`, `has_ended` and, under --ask, `requests`.
   [[nodiscard]] int fd() const;
 
   // The denials since the last call. Beyond 1,000, unread ones are dropped; the report counts them all.

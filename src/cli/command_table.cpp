@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "cli/commands.h"
+#include "plan/grant.h"
 
 namespace hutch::cli {
 namespace {
@@ -24,9 +27,17 @@ std::vector<config::Option> with_broker(std::vector<config::Option> options) {
   return options;
 }
 
+std::vector<config::Option> with_grants(std::vector<config::Option> options) {
+  for (const auto& option : config::policy_options()) {
+    if (std::ranges::count(plan::Grant::flags, option.flag) > 0) options.push_back(option);
+  }
+  return options;
+}
+
 }  // namespace
 
 std::vector<Command> all_commands() {
+  const auto no_saved = flag("no-saved", "leave out the project's own profile");
   const auto json = flag("json", "print JSON");
   const auto detach = flag("detach", "run in the background, and print the name");
   const auto quiet = flag("quiet", "print only errors and warnings about safety", 'q');
@@ -35,14 +46,14 @@ std::vector<Command> all_commands() {
        .operands = "[--] [COMMAND...]",
        .help = "run a command, or a shell, in a sandbox",
        .run = run_command,
-       .options = {detach, quiet},
+       .options = {detach, quiet, no_saved},
        .most_operands = SIZE_MAX,
        .takes_policy = true,
        .ends_in_command = true},
       {.name = "plan",
        .help = "show what a run would grant, and where each grant came from",
        .run = plan_command,
-       .options = {json, detach, quiet},
+       .options = {json, detach, quiet, no_saved},
        .most_operands = SIZE_MAX,
        .takes_policy = true,
        .ends_in_command = true},
@@ -73,6 +84,42 @@ std::vector<Command> all_commands() {
        .options = {valued("grace", "TIME", "the time between TERM and KILL; default: 5s")},
        .least_operands = 1,
        .most_operands = 1},
+      {.name = "grant",
+       .operands = "[NAME]",
+       .help = "give a live sandbox a host, port or path",
+       .run = grant_command,
+       .options = with_grants({flag("save", "also write it to the project's own profile")}),
+       .most_operands = 1},
+      {.name = "revoke",
+       .operands = "[NAME]",
+       .help = "take a host or port from a live sandbox, and close its connections",
+       .run = revoke_command,
+       .options = with_grants({}),
+       .most_operands = 1},
+      {.name = "requests",
+       .operands = "[NAME]",
+       .help = "list what waits for your answer; on a terminal, answer it",
+       .run = requests_command,
+       .options = {json},
+       .most_operands = 1},
+      {.name = "refuse",
+       .operands = "[NAME] ID",
+       .help = "say no to a request",
+       .run = refuse_command,
+       .least_operands = 1,
+       .most_operands = 2},
+      {.name = "request",
+       .help = "inside a sandbox with --ask: ask the user for more, and wait",
+       .run = request_command,
+       .options = with_grants({valued("reason", "TEXT", "what it is for")})},
+      {.name = "why",
+       .operands = "PATH|HOST[:PORT]",
+       .help = "explain whether a run, or the live sandbox, reaches something",
+       .run = why_command,
+       .options = {json, no_saved},
+       .least_operands = 1,
+       .most_operands = 1,
+       .takes_policy = true},
       {.name = "drafts", .help = "list the drafts", .run = drafts_command, .options = {json}},
       {.name = "diff",
        .operands = "NAME [PATH...]",
@@ -100,7 +147,7 @@ std::vector<Command> all_commands() {
       {.name = "audit",
        .help = "list the sockets and FIFOs that each profile can see",
        .run = audit_command,
-       .options = {json},
+       .options = {json, no_saved},
        .takes_policy = true},
       {.name = "__audit",
        .operands = "table|search",

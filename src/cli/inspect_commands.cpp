@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/project_policy.h"
 #include "config/quantities.h"
 #include "inspect/audit.h"
 #include "inspect/features.h"
@@ -116,7 +117,11 @@ int audit_command(const Arguments& arguments) {
   const auto show_progress = [&](const std::string& text) {
     if (on_terminal) sys::write_all(STDERR_FILENO, "\r\x1b[K" + sys::printable(text));
   };
-  const inspect::Audit audit = inspect::audit(arguments.settings, config::Caller::current(), show_progress);
+  const auto caller = config::Caller::current();
+  Arguments shared = arguments;  // The profiles are audited one by one.
+  std::erase_if(shared.settings, [](const auto& setting) { return setting.key == config::Key::profile; });
+  const sys::Path saved = ProjectPolicy(shared, planner::Facts::of_host(sys::HostFiles(), caller)).saved;
+  const inspect::Audit audit = inspect::audit(arguments.settings, saved, caller, show_progress);
   show_progress("");
   json::array profiles;
   std::vector<Strings> rows{{"the host", "",

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "cli/commands.h"
+#include "cli/live_sandbox.h"
 #include "cli/output.h"
 #include "config/quantities.h"
 #include "ipc/streams.h"
@@ -17,17 +18,11 @@
 namespace hutch::cli {
 namespace {
 
-supervisor::Registry open_registry() { return {config::Caller::current().runtime_directory, false}; }
-
 template <class Answer>
 ipc::Received ask(const std::string& name, const ipc::Message& request) {
-  const ipc::Channel supervisor = open_registry().connect(name);
-  supervisor.send(request);
-  auto answer = supervisor.receive();
-  if (!answer)
-    throw sys::Error(sys::format("the sandbox {} ended, or refused a caller from another user namespace", name));
-  if (answer->as<Answer>() == nullptr) throw sys::Error(sys::format("the sandbox {} is ending", name));
-  return std::move(*answer);
+  ipc::Received answer = ask_sandbox(name, request);
+  if (answer.as<Answer>() == nullptr) throw sys::Error(sys::format("the sandbox {} is ending", name));
+  return answer;
 }
 
 void copy_log(int file) {
@@ -50,9 +45,12 @@ int ps_command(const Arguments& arguments) {
                     {"project", run.project},
                     {"profiles", plan::json_texts(run.profiles)},
                     {"command", plan::json_texts(run.command)},
-                    {"started", run.started}});
+                    {"started", run.started},
+                    {"granted", plan::granted_json(run.granted)}});
     rows.push_back({run.name, std::to_string(run.pid), run.started, sys::join(run.profiles, ","), run.project,
                     sys::shell_words(run.command).substr(0, 200)});
+    for (const auto& change : run.granted)
+      rows.push_back({"", "", change.time, change.revoked ? "revoked" : "granted", plan::text_of({change.grant})});
   }
   print_listing(arguments.has("json"), list, rows);
   return 0;

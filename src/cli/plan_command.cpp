@@ -1,7 +1,9 @@
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/project_policy.h"
+#include "config/project_profile.h"
+#include "git/layout.h"
 #include "plan/json.h"
-#include "planner/make_plan.h"
 #include "settings/refresh.h"
 
 namespace hutch::cli {
@@ -58,6 +60,11 @@ std::vector<Strings> process_rows(const plan::Plan& plan) {
   add(plan.process.filter != plan::SyscallFilter::standard, "nested", "user namespaces are permitted");
   add(plan.engine.has_value(), "containers", "a private engine");
   add(plan.process.directory != plan.project, "directory", plan.process.directory);
+  add(plan.asking.is_on, "ask",
+      sys::format("{} for {} s; ctrl-{} opens the prompt",
+                  plan.network.asks() ? "other connections and requests wait" : "requests wait",
+                  plan.asking.wait.count() / 1000, plan.asking.key));
+  add(!plan.learn_file.empty(), "learn", plan.learn_file);
   add(!plan.report_file.empty(), "report", plan.report_file);
   add(!plan.process.wrapper.empty(), "exec wrapper", plan.process.wrapper);
   add(!plan.process.killer.empty(), "exec killer", plan.process.killer);
@@ -110,7 +117,9 @@ void print_plan(const plan::Plan& plan, const config::Caller& caller) {
 
 int plan_command(const Arguments& arguments) {
   const auto caller = config::Caller::current();
-  plan::Plan plan = planner::make_plan(arguments.settings, caller);
+  const sys::HostFiles files;
+  const auto facts = planner::Facts::of_host(files, caller);
+  plan::Plan plan = ProjectPolicy(arguments, facts).make_plan(facts);
   // A launch reads the files of an imported directory only when they have changed.
   for (auto& import : plan.imports) {
     for (auto& file : import.files) file.withheld = settings::imported_content(file).withheld;
@@ -143,6 +152,15 @@ int profiles_command(const Arguments& arguments) {
     }
   }
   print_table(rows);
+  const sys::HostFiles files;
+  const sys::Path here = files.resolve(caller.directory).path;
+  const sys::Path top = git::find_work_tree(files, here, files.resolve(caller.home).path, caller.uid).value_or(here);
+  const sys::Path own =
+      config::project_profile_path(caller, files.exists(config::project_profile_path(caller, here)) ? here : top);
+  print("\n");
+  print_line((files.exists(own) ? "This project's own profile is "
+                                : "`hutch grant --save` would write this project's own profile, ") +
+             caller.pasted(own));
   return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/project_policy.h"
 #include "ipc/streams.h"
 #include "planner/files/layout.h"
 #include "planner/make_plan.h"
@@ -21,7 +22,7 @@ std::string default_shell(const plan::Plan& plan, const planner::Facts& facts) {
   return shell && planner::Layout(plan.view.steps).reaches(facts.files.resolve(*shell)) ? shell->text() : "/bin/sh";
 }
 
-int supervise_in_background(const plan::Plan& plan, RunRequest& request) {
+int supervise_in_background(plan::Plan& plan, RunRequest& request) {
   try {
     sys::must("leave the caller's session", ::setsid);
     std::vector<int> kept = request.inherited;
@@ -35,7 +36,7 @@ int supervise_in_background(const plan::Plan& plan, RunRequest& request) {
   }
 }
 
-int detach(const plan::Plan& plan, RunRequest& request) {
+int detach(plan::Plan& plan, RunRequest& request) {
   ipc::Channel supervisor;
   std::tie(supervisor, request.parent) = ipc::Channel::pair();
   request.mode = RunRequest::Mode::detached;
@@ -57,40 +58,53 @@ int detach(const plan::Plan& plan, RunRequest& request) {
   throw sys::Error(failure != nullptr ? failure->message : "the sandbox ended before its command started");
 }
 
-}  // namespace
-
-int run_command(const Arguments& arguments) {
-  RunRequest request{.command = arguments.operands,
-                     .inherited = ipc::pipes_named_in(arguments.operands),
-                     .quiet = arguments.has("quiet")};
+int start_run(const Arguments& arguments, bool asks_by_default) {
+  const auto began = Clock::now();
+  std::vector<int> inherited = ipc::pipes_named_in(arguments.operands);
   ipc::check_streams({0, 1, 2});
   const auto caller = config::Caller::current();
   const sys::HostFiles files;
   const auto facts = planner::Facts::of_host(files, caller);
-  const plan::Plan plan = planner::make_plan(config::make_policy(arguments.settings, caller), facts);
+  ProjectPolicy asked(arguments, facts);
+  if (!asked.policy.asks && asks_by_default) asked.policy.asks = true;
+  plan::Plan plan = asked.make_plan(facts);
+  RunRequest request{.caller = caller,
+                     .policy = std::move(asked.policy),
+                     .command = arguments.operands,
+                     .inherited = std::move(inherited),
+                     .quiet = arguments.has("quiet"),
+                     .began = began};
   if (request.command.empty()) {
     if (arguments.has("detach"))
       throw sys::Error("--detach needs a command; for an idle sandbox, use `sleep infinity`");
     request.command = {default_shell(plan, facts)};
   }
   request.explain_missing = [&] {
-    const auto explanation = planner::explain_missing_command(request.command[0], arguments.settings, plan, facts);
+    const auto explanation = planner::explain_missing_command(request.command[0], asked.settings, plan, facts);
     return explanation ? "; " + *explanation : "";
   };
   return arguments.has("detach") ? detach(plan, request) : supervisor::run(plan, request).exit_code;
 }
+
+}  // namespace
+
+int run_command(const Arguments& arguments) { return start_run(arguments, false); }
 
 int short_command(Arguments arguments, const Strings& command) {
   arguments.settings.push_back(config::Setting::flag(config::Key::profile, arguments.operands.front()));
   arguments.settings.push_back(config::Setting::flag(config::Key::repo, "true"));
   arguments.operands.erase(arguments.operands.begin());
   arguments.operands.insert(arguments.operands.begin(), command.begin(), command.end());
-  return run_command(arguments);
+  return start_run(arguments, !arguments.has("detach") && ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0);
 }
 
 int embed_command(const Arguments& arguments) {
-  RunRequest request{.mode = RunRequest::Mode::embedded, .parent = ipc::Channel(sys::Fd(3)), .quiet = true};
-  return supervisor::run(planner::make_plan(arguments.settings, config::Caller::current()), request).exit_code;
+  const auto caller = config::Caller::current();
+  RunRequest request{
+      .caller = caller, .mode = RunRequest::Mode::embedded, .parent = ipc::Channel(sys::Fd(3)), .quiet = true};
+  request.policy = config::make_policy(arguments.settings, caller);
+  plan::Plan plan = planner::make_plan(request.policy, planner::Facts::of_host(sys::HostFiles(), caller));
+  return supervisor::run(plan, request).exit_code;
 }
 
 }  // namespace hutch::cli

@@ -42,6 +42,24 @@ Denial public_denial(const plan::Denial& denial) {
           .fix = denial.refusal.fix};
 }
 
+plan::Grants grants_of(const Strings& options) {
+  client::check_no_nul(options);
+  plan::Grants grants;
+  for (auto word = options.begin(); word != options.end(); ++word) {
+    const size_t equals = word->find('=');
+    const std::string flag = word->substr(0, equals);
+    if (equals == std::string::npos && ++word == options.end()) throw Error(sys::printable(flag) + " needs a value");
+    const auto grant =
+        flag.starts_with("--") ? plan::Grant::of(flag.substr(2), word->substr(equals + 1)) : std::nullopt;
+    if (!grant)
+      throw Error(
+          sys::printable(flag) +
+          " can't change in a live sandbox; use --allow, --allow-address, --host-port, --publish, --ro or --rw");
+    grants.push_back(*grant);
+  }
+  return grants;
+}
+
 Report public_report(const ipc::Finished& finished) {
   const plan::Report& from = finished.report;
   Report report{.name = from.name,
@@ -69,18 +87,32 @@ Sandbox::State::~State() {
   supervisor.wait_for(std::chrono::minutes(1));
 }
 
-void Sandbox::State::hear_supervisor() {
+std::optional<ipc::Message> Sandbox::State::hear_supervisor() {
   auto news = client::at_edge([&] { return channel.receive(); });
   if (const auto* denial = news ? news->as<plan::Denial>() : nullptr) {
     constexpr size_t most_unread_denials = 1000;
     if (denials.size() < most_unread_denials) denials.push_back(public_denial(*denial));
-    return;
+    return std::nullopt;
   }
+  if (news && news->as<ipc::Asked>() != nullptr) return std::nullopt;
   const auto* finished = news ? news->as<ipc::Finished>() : nullptr;
+  if (news && finished == nullptr) return std::move(news->message);
   report = finished != nullptr
                ? public_report(*finished)
                : Report{.name = name, .warnings = {"the sandbox's supervisor died, so the teardown was not verified"}};
   supervisor.wait();
+  return std::nullopt;
+}
+
+ipc::Message Sandbox::State::call(const ipc::Message& message) {
+  const std::scoped_lock lock(mutex);
+  client::at_edge([&] { return channel.send(message); });
+  while (!report) {
+    auto answer = hear_supervisor();
+    if (const auto* failure = answer ? std::get_if<ipc::Failure>(&*answer) : nullptr) throw Error(failure->message);
+    if (answer) return std::move(*answer);
+  }
+  throw Error("the sandbox has ended");
 }
 
 void Sandbox::State::hear_pending() {
@@ -115,6 +147,33 @@ Result Sandbox::run(const Command& command, const RunOptions& options) const {
 
 Result Sandbox::probe(const Command& command, Milliseconds deadline) const {
   return collect(state_->spawner, request_for(command, true), {.deadline = std::max(deadline, Milliseconds(1))});
+}
+
+Strings Sandbox::grant(const Strings& options) {
+  return std::get<ipc::Changed>(state_->call(ipc::Change{grants_of(options)})).notes;
+}
+
+Strings Sandbox::revoke(const Strings& options) {
+  return std::get<ipc::Changed>(state_->call(ipc::Change{grants_of(options), true})).notes;
+}
+
+std::vector<Request> Sandbox::requests() {
+  const ipc::Message answer = state_->call(ipc::Requests{});
+  std::vector<Request> all;
+  for (const auto& waiting : std::get<ipc::Requests>(answer).waiting) {
+    Request& request = all.emplace_back(Request{.id = waiting.id, .reason = waiting.reason});
+    for (const auto& grant : waiting.grants)
+      request.options.insert(request.options.end(), {sys::format("--{}", grant.flag()), grant.value});
+  }
+  return all;
+}
+
+void Sandbox::refuse(uint32_t request) { state_->call(ipc::Refuse{request}); }
+
+Explanation Sandbox::why(const std::string& subject) {
+  client::check_no_nul({subject});
+  const auto answer = std::get<plan::Explanation>(state_->call(ipc::Why{subject}));
+  return {answer.reachable, answer.verdict, answer.rule, answer.source, answer.fix};
 }
 
 std::vector<Denial> Sandbox::take_denials() {

@@ -24,7 +24,10 @@ struct Sandbox::State {
   ~State();
 
   // Reads one message from the supervisor. The mutex must be held.
-  void hear_supervisor();
+  // Returns it if it is the answer to a call.
+  std::optional<ipc::Message> hear_supervisor();
+  // Sends a message, and waits for its answer.
+  ipc::Message call(const ipc::Message& message);
   void hear_pending();
 
   sys::Child supervisor;

@@ -93,11 +93,14 @@ const Claim<Value>& decide(std::string_view key, const std::vector<Claim<Value>>
   return *winner;
 }
 
-// Two flags are shorthand for another key.
+// Some flags are shorthand for another key.
 Setting spelled_out(Setting flag) {
   if (flag.key == Key::draft) {
     flag.key = Key::project_mode;
     flag.value = "draft";
+  } else if (flag.key == Key::no_ask) {
+    flag.key = Key::ask;
+    flag.value = "false";
   } else if (const size_t equals = flag.value.find('='); flag.key == Key::env_pass && equals != std::string::npos) {
     flag.key = Key::env_set;
     flag.entry = flag.value.substr(0, equals);

@@ -58,7 +58,12 @@ std::span<const Option> policy_options() {
     {Key::exec_killer, "exec-killer", "", scalar, "FILE", "cancel commands through this program"},
     {Key::name, "name", "", scalar, "NAME", "name the sandbox, or its draft"},
     {Key::report, "report", "", scalar, "FILE", "write a JSON report at the end"},
-    {Key::forbid, "", "forbid", list},
+    {Key::ask, "ask", "ask", boolean, "", "hold other connections, and take requests, until you answer"},
+      {Key::no_ask, "no-ask", "", boolean, "", "refuse them at once"},
+      {Key::ask_key, "ask-key", "ask_key", scalar, "KEY", "the key that opens the prompt; default: ctrl-]"},
+      {Key::ask_timeout, "ask-timeout", "ask_timeout", scalar, "TIME", "how long they wait; default and most: 2m"},
+      {Key::learn, "learn", "", scalar, "FILE", "write a profile of what the command wanted and lacked"},
+      {Key::forbid, "", "forbid", list},
   });
   // clang-format on
   return table_of_options;

@@ -58,6 +58,11 @@ enum class Key : uint8_t {
   exec_killer,
   name,
   report,
+  ask,
+  no_ask,
+  ask_key,
+  ask_timeout,
+  learn,
   forbid,
 };
 

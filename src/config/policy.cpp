@@ -112,6 +112,21 @@ uint64_t memory_in(const Setting& setting) {
   return bytes;
 }
 
+// Those that the terminal sends as one byte, less the ones that it or every program needs.
+char ask_key_in(const Setting& setting) {
+  const std::string name = sys::lowercase(setting.value);
+  if (name.size() != 6 || !name.starts_with("ctrl-") ||
+      std::string_view("]^_\\abefgklnoprtuvwxy").find(name[5]) == std::string_view::npos)
+    refuse_value(setting, "a key such as ctrl-] or ctrl-g, and none of ctrl-c, d, h, i, j, m, q, s, z or [");
+  return name[5];
+}
+
+Milliseconds ask_timeout_in(const Setting& setting) {
+  const Milliseconds time = parse_duration(setting);
+  if (time > plan::Asking::longest_wait) refuse_value(setting, "at most 2m");
+  return time;
+}
+
 // No default case, so that the compiler asks about each new key.
 void take(Policy& policy, const Setting& setting, const Caller& caller) {
   Policy::Files& files = policy.files;
@@ -120,7 +135,7 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
   const Origin& origin = setting.origin;
   // clang-format off
   switch (setting.key) {
-    case Key::none: case Key::profile: case Key::draft: break;  // Merging has dealt with these.
+    case Key::none: case Key::profile: case Key::draft: case Key::no_ask: break;  // Merging has dealt with these.
     case Key::project: files.project = nonempty(setting, "a directory"); break;
     case Key::repo: files.repo = is_on(setting); break;
     case Key::project_mode: files.project_mode = {parse_choice<plan::ProjectMode>(setting, plan::project_mode_names), origin}; break;
@@ -168,6 +183,10 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
     case Key::exec_killer: process.killer = {setting.value, origin}; break;
     case Key::name: plan::check_name(setting.value); policy.name = setting.value; break;
     case Key::report: policy.report = output_in(setting, caller); break;
+    case Key::ask: policy.asks = is_on(setting); break;
+    case Key::ask_key: policy.ask_key = {ask_key_in(setting), origin}; break;
+    case Key::ask_timeout: policy.ask_timeout = {ask_timeout_in(setting), origin}; break;
+    case Key::learn: policy.learn = output_in(setting, caller); break;
     case Key::forbid: policy.forbidden.push_back({parse_choice<Feature>(setting, feature_names), origin}); break;
   }
   // clang-format on
@@ -234,6 +253,51 @@ Policy make_policy(const std::vector<Setting>& flags, const Caller& caller) {
   sort_unique(network.host_ports);
   sort_unique(network.publish);
   return policy;
+}
+
+Key key_of(const plan::Grant& grant) { return std::ranges::find(policy_options(), grant.flag(), &Option::flag)->key; }
+
+std::optional<plan::Grant> grant_of(const Setting& setting) {
+  return plan::Grant::of(option_for(setting.key).flag, setting.value);
+}
+
+plan::Grant spelled_out(plan::Grant grant, const sys::Path& project, const Caller& caller) {
+  using enum plan::Grant::Kind;
+  const Setting setting = Setting::flag(key_of(grant), grant.value);
+  if (grant.is_path()) {
+    const PathSpec spec = path_in(setting);
+    const sys::Path& start = spec.anchor == PathSpec::Anchor::home   ? caller.home
+                             : spec.anchor == PathSpec::Anchor::root ? sys::Path("/")
+                                                                     : project;
+    grant.value = spec.rest.empty() ? start.text() : sys::join_path(start, spec.rest);
+  } else if (grant.kind == publish) {
+    const auto [outside, inside] = publish_in(setting);
+    grant.value = outside == inside ? std::to_string(inside) : sys::format("{}:{}", outside, inside);
+  } else {
+    grant.value = grant.kind == allow           ? host_rule_in(setting).value.text()
+                  : grant.kind == allow_address ? range_in(setting).text()
+                                                : std::to_string(parse_port(setting, setting.value));
+  }
+  return grant;
+}
+
+void add_grant(Policy& policy, const plan::Grant& grant, const Origin& origin, const Caller& caller) {
+  take(policy, {.key = key_of(grant), .value = grant.value, .origin = origin}, caller);
+}
+
+bool remove_grant(Policy& policy, const plan::Grant& grant, const Caller& caller) {
+  Policy alone;
+  add_grant(alone, grant, {}, caller);
+  const auto remove = [](auto& from, const auto& one, auto key) {
+    return one.empty() ? 0
+                       : std::erase_if(from, [&](const auto& asked) { return key(asked.value) == key(one[0].value); });
+  };
+  Policy::Network& network = policy.network;
+  return remove(network.allow, alone.network.allow, [](const rules::HostRule& rule) { return rule.text(); }) +
+             remove(network.addresses, alone.network.addresses, std::identity()) +
+             remove(network.host_ports, alone.network.host_ports, std::identity()) +
+             remove(network.publish, alone.network.publish, std::identity()) >
+         0;
 }
 
 }  // namespace hutch::config

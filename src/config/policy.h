@@ -95,11 +95,25 @@ struct Policy {
   Network network;
   Process process;
   plan::Limits limits;
-  std::optional<PathSpec> report;
+  std::optional<PathSpec> report, learn;
+  std::optional<bool> asks;
+  std::optional<Asked<char>> ask_key;
+  std::optional<Asked<Milliseconds>> ask_timeout;
   std::vector<Asked<Feature>> forbidden;
 };
 
 // Reads the profiles that the flags name. Throws if a value is bad, or two sources disagree.
 Policy make_policy(const std::vector<Setting>& flags, const Caller& caller);
+
+Key key_of(const plan::Grant& grant);
+// Nothing unless the setting can be granted to a live sandbox.
+std::optional<plan::Grant> grant_of(const Setting& setting);
+
+// The same grant in its one spelling, with a path made absolute. Throws if the value is bad.
+plan::Grant spelled_out(plan::Grant grant, const sys::Path& project, const Caller& caller);
+// As if its flag had been given too.
+void add_grant(Policy& policy, const plan::Grant& grant, const Origin& origin, const Caller& caller);
+// Takes out a network rule, wherever it came from. False if there is none.
+bool remove_grant(Policy& policy, const plan::Grant& grant, const Caller& caller);
 
 }  // namespace hutch::config

@@ -91,7 +91,8 @@ class ProfileParser {
       profile_.description = text_of(node, key);
     } else if (key == "include") {
       profile_.includes = list_of(node, key);
-    } else if (key == "forbid") {
+    } else if (key.find('.') == std::string::npos && !key.empty() &&
+               std::ranges::count(policy_options(), key, &Option::profile_key) > 0) {
       read_setting(key, node);
     } else if (key == "relay") {
       for (const auto& [name, relay] : table_of(node, key)) read_relay(std::string(name), relay);

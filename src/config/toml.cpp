@@ -33,4 +33,11 @@ toml::table parse_toml(std::string_view text) {
   return toml::parse(text);
 }
 
+// The library's formatter needs streams, whose locales the static programs do without.
+std::string toml_string(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : text) quoted += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
+  return quoted + '"';
+}
+
 }  // namespace hutch::config

@@ -8,4 +8,7 @@ namespace hutch::config {
 // would run out of stack. Throws toml::parse_error.
 toml::table parse_toml(std::string_view text);
 
+// Plain text, in double quotes.
+std::string toml_string(std::string_view text);
+
 }  // namespace hutch::config

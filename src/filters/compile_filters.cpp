@@ -66,7 +66,7 @@ class FilterBuilder {
 
 // The levels are those of sys::Traps. A trapped call costs two context switches, so opens are
 // trapped only with the flags that git and shells use: most runtimes create files with O_CLOEXEC.
-constexpr int trap_levels = 4;
+constexpr int trap_levels = 5;
 
 void add_traps(FilterBuilder& filter, int level) {
   constexpr uint32_t trap = SCMP_ACT_NOTIFY;
@@ -83,7 +83,13 @@ void add_traps(FilterBuilder& filter, int level) {
     filter.add(trap, {"openat"}, flags_are(O_CREAT | O_ACCMODE | O_CLOEXEC, O_CREAT | O_WRONLY));
     has_old_calls ? filter.add(trap, {"unlink"}) : filter.add(trap, {"unlinkat"}, flags_are(AT_REMOVEDIR, 0));
   }
-  if (level >= 3) filter.add(trap, {"openat"}, flags_are(0xFFFFFFFF & ~O_CLOEXEC, O_RDONLY));
+  if (level >= 4) {
+    filter.add(trap, {"openat", "openat2", "faccessat", "faccessat2", "execve", "chdir"});
+    filter.add(trap, {"newfstatat"}, {argument(3, SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0)});
+    filter.add(trap, {"statx"}, flags_are(AT_EMPTY_PATH, 0));
+    if (has_old_calls) filter.add(trap, {"open", "stat", "lstat", "access"});
+  } else if (level >= 3)
+    filter.add(trap, {"openat"}, flags_are(0xFFFFFFFF & ~O_CLOEXEC, O_RDONLY));
 }
 
 // Only what an unprivileged process could otherwise reach is listed: the rest needs capabilities

@@ -20,12 +20,31 @@ LoggedConnection::~LoggedConnection() {
 void LoggedConnection::aim_at(const std::string& host, uint16_t port) const {
   if (entry_->host == host && entry_->port == port) return;
   connections_.log(*entry_);
-  *entry_ = {.via = entry_->via, .host = host, .port = port};
+  *entry_ = {.via = entry_->via, .host = host, .port = port, .close = std::move(entry_->close)};
 }
 
 void LoggedConnection::deny(const rules::Refusal& refusal) const {
   entry_->outcome = Outcome::denied;
-  connections_.supervisor_.send(plan::Denial{.host = entry_->host, .port = entry_->port, .refusal = refusal});
+  const auto rule = connections_.quiet_rule(entry_->host, entry_->port);
+  if (rule) ++connections_.quieted_[*rule];
+  connections_.supervisor_.send(
+      plan::Denial{.host = entry_->host, .port = entry_->port, .refusal = refusal, .expected = rule.has_value()});
+}
+
+std::optional<size_t> ConnectionLog::quiet_rule(const std::string& host, uint16_t port) const {
+  for (size_t i = 0; i < quiet.size(); ++i) {
+    const auto& [rule, count] = quiet[i];
+    const bool is_spent = count != 0 && quieted_.contains(i) && quieted_.at(i) >= count;
+    // A lookup names no port.
+    if (rule.denies(host, port == 0 ? rule.port : port) && !is_spent) return i;
+  }
+  return std::nullopt;
+}
+
+void ConnectionLog::close_where(const std::function<bool(const Entry&)>& is_unwanted) {
+  for (auto& entry : open_) {
+    if (entry.close && is_unwanted(entry)) entry.close();
+  }
 }
 
 void ConnectionLog::warn(const std::string& text) {

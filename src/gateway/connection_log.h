@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <list>
+#include <map>
 
 #include "ipc/channel.h"
 #include "sys/process.h"
@@ -35,6 +37,9 @@ class ConnectionLog {
     uint64_t received = 0;
     bool may_send_more = false;  // What the sandbox wrote may still be on its way out.
     Clock::time_point began = Clock::now();
+    std::vector<sys::Address> addresses;  // Those that its host resolved to.
+    uint16_t listening_port = 0;          // The host's, for a published port.
+    std::function<void()> close;          // For a revoke.
   };
 
   // One connection, which is logged when this goes away.
@@ -60,6 +65,14 @@ class ConnectionLog {
     std::list<Entry>::iterator entry_;
   };
 
+  // True if a denial now would be a profile's background traffic.
+  [[nodiscard]] bool is_quiet(const std::string& host, uint16_t port) const {
+    return quiet_rule(host, port).has_value();
+  }
+  void close_where(const std::function<bool(const Entry&)>& is_unwanted);
+
+  std::vector<plan::QuietHost> quiet;
+
   // Each text is passed on once.
   void warn(const std::string& text);
   void warn_of_shortage();
@@ -69,6 +82,7 @@ class ConnectionLog {
   void log_open_connections();
 
  private:
+  [[nodiscard]] std::optional<size_t> quiet_rule(const std::string& host, uint16_t port) const;
   void log(const Entry& entry);
   void append_whole(const std::string& line);
 
@@ -77,6 +91,7 @@ class ConnectionLog {
   uint64_t room_;
   std::list<Entry> open_;
   Strings warned_;
+  std::map<size_t, uint64_t> quieted_;  // By index of quiet host.
 };
 
 using LoggedConnection = ConnectionLog::LoggedConnection;

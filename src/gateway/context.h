@@ -4,6 +4,7 @@
 
 #include "gateway/connection_log.h"
 #include "gateway/dns/resolver.h"
+#include "gateway/questions.h"
 #include "http/peer.h"
 
 namespace hutch::gateway {
@@ -27,8 +28,9 @@ struct Context {
   std::shared_ptr<http::Acceptor> listen(sys::Fd listener, int family, std::function<Task<>(Socket)> serve);
 
   asio::io_context& io;
-  const plan::NetworkPlan& plan;
+  const plan::NetworkPlan& plan;  // Its rules can change whenever a task waits.
   ConnectionLog& connections;
+  Questions& questions;
   ipc::Channel init;
   Resolver resolver{io};
   std::optional<asio::ssl::context> proxy_trust;  // For an outer proxy that speaks TLS.

@@ -16,7 +16,7 @@ namespace {
 
 using plan::Listener;
 
-Task<> serve_connection(Context& context, Stub& stub, Relays& relays, const Listener& listener, Socket client) {
+Task<> serve_connection(Context& context, Stub& stub, Relays& relays, Listener listener, Socket client) {
   switch (listener.role) {
     case Listener::Role::proxy:
       return serve_proxy(context, std::move(client));
@@ -43,11 +43,93 @@ void finish_sending(Context& context) {
   }
 }
 
+// True if the new plan takes away what a connection relies on.
+bool is_revoked(const ConnectionLog::Entry& entry, const plan::NetworkPlan& before, const plan::NetworkPlan& after) {
+  const auto is_open_in = [&](const plan::NetworkPlan& plan) {
+    const auto is_its_listener = [&](const Listener& listener) {
+      return entry.via == Via::publish ? listener.on_host() && listener.port == entry.listening_port
+                                       : listener.role == Listener::Role::host_port && listener.port == entry.port;
+    };
+    const auto is_permitted = [&](const sys::Address& address) {
+      return !plan.rules.check_address(address, entry.port);
+    };
+    if (entry.via == Via::publish || entry.via == Via::host_port)
+      return std::ranges::any_of(plan.listeners, is_its_listener);
+    return !plan.rules.check_host(entry.host, entry.port) && std::ranges::all_of(entry.addresses, is_permitted);
+  };
+  return entry.via != Via::relay && is_open_in(before) && !is_open_in(after);
+}
+
+// The plan's listeners, and the changes that the supervisor makes to it.
+class Services {
+ public:
+  Services(Context& context, plan::NetworkPlan& plan, ipc::Channel secrets)
+      : context_(context), plan_(plan), stub_(context), relays_(context, std::move(secrets)) {}
+
+  void set_tripwire(sys::Fd tripwire) { stub_.set_tripwire(std::move(tripwire)); }
+
+  void serve(const Listener& listener, sys::Fd socket) {
+    if (listener.role == Listener::Role::dns_udp) return context_.start(stub_.serve_udp(std::move(socket)));
+    acceptors_.emplace_back(
+        listener, context_.listen(std::move(socket), listener.address.family(), [this, listener](Socket client) {
+          return serve_connection(context_, stub_, relays_, listener, std::move(client));
+        }));
+  }
+
+  // Until the supervisor hangs up. An exception ends the gateway, which must not go on with old rules.
+  void follow(const ipc::Channel& supervisor, asio::posix::stream_descriptor& lifeline) {
+    lifeline.async_wait(asio::posix::descriptor_base::wait_read, [this, &supervisor, &lifeline](const ErrorCode&) {
+      while (supervisor.has_input()) {
+        auto order = supervisor.receive();
+        if (!order) return context_.io.stop();
+        if (const auto* answer = order->as<ipc::Declined>()) context_.questions.hear(*answer);
+        if (const auto* next = order->as<plan::NetworkPlan>()) {
+          change_to(*next, std::move(order->descriptors));
+          supervisor.send(ipc::Ready{});
+        }
+      }
+      follow(supervisor, lifeline);
+    });
+    // Asio made the shared socket non-blocking, which would drop denials when the supervisor is busy.
+    lifeline.native_non_blocking(false);
+  }
+
+ private:
+  void change_to(const plan::NetworkPlan& next, std::vector<sys::Fd> sockets) {
+    context_.connections.close_where([&](const auto& entry) { return is_revoked(entry, plan_, next); });
+    std::erase_if(acceptors_, [&](const auto& served) {
+      if (std::ranges::count(next.listeners, served.first) == 0) served.second->close();
+      return !served.second->is_open();
+    });
+    size_t used = 0;
+    for (const auto& listener : next.listeners) {
+      if (std::ranges::count(plan_.listeners, listener) == 0) serve(listener, std::move(sockets.at(used++)));
+    }
+    // Tasks refer to the relays, so those stay where they are.
+    for (size_t i = 0; i < plan_.relays.size(); ++i) plan_.relays[i].own_credential = next.relays.at(i).own_credential;
+    plan_.rules = next.rules;
+    plan_.listeners = next.listeners;
+    stub_.hear_new_rules();
+    context_.questions.hear_new_rules();
+  }
+
+  Context& context_;
+  plan::NetworkPlan& plan_;
+  Stub stub_;
+  Relays relays_;
+  std::vector<std::pair<Listener, std::shared_ptr<http::Acceptor>>> acceptors_;
+};
+
 }  // namespace
 
 void run_gateway(const ipc::Channel& supervisor) {
   auto order = supervisor.receive();
-  const auto* plan = order ? order->as<plan::NetworkPlan>() : nullptr;
+  sys::Fd tripwire;
+  if (order && order->as<ipc::Tripwire>() != nullptr) {
+    tripwire = std::move(order->descriptors.at(0));
+    order = supervisor.receive();
+  }
+  auto* plan = order ? order->as<plan::NetworkPlan>() : nullptr;
   if (plan == nullptr) throw sys::Error("the gateway got no plan");
   auto& descriptors = order->descriptors;
   constexpr size_t first_listener = 2;
@@ -55,31 +137,26 @@ void run_gateway(const ipc::Channel& supervisor) {
 
   asio::io_context io(1);
   ConnectionLog connections(supervisor, std::move(descriptors.back()));
-  Context context{.io = io, .plan = *plan, .connections = connections, .init = ipc::Channel(std::move(descriptors[0]))};
-  Stub stub(context);
-  Relays relays(context, ipc::Channel(std::move(descriptors[1])));
+  connections.quiet = plan->quiet;
+  Questions questions(io, *plan, supervisor, connections);
+  Context context{.io = io,
+                  .plan = *plan,
+                  .connections = connections,
+                  .questions = questions,
+                  .init = ipc::Channel(std::move(descriptors[0]))};
+  Services services(context, *plan, ipc::Channel(std::move(descriptors[1])));
   if (has_tls_proxy()) context.proxy_trust.emplace(asio::ssl::context::tls_client).set_default_verify_paths();
   sys::set_descriptor_limit();
   asio::posix::stream_descriptor lifeline(io, sys::duplicate(supervisor.fd()).release());
   confine_gateway();
 
-  for (size_t i = 0; i < plan->listeners.size(); ++i) {
-    const Listener& listener = plan->listeners[i];
-    sys::Fd socket = std::move(descriptors[first_listener + i]);
-    const auto serve = [&context, &stub, &relays, &listener](Socket client) {
-      return serve_connection(context, stub, relays, listener, std::move(client));
-    };
-    if (listener.role == Listener::Role::dns_udp) {
-      context.start(stub.serve_udp(std::move(socket)));
-    } else {
-      context.listen(std::move(socket), listener.address.family(), serve);
-    }
-  }
+  if (tripwire) services.set_tripwire(std::move(tripwire));
+  for (size_t i = 0; i < plan->listeners.size(); ++i)
+    services.serve(plan->listeners[i], std::move(descriptors[first_listener + i]));
   for (const uint16_t port : plan->callback_ports) context.start(publish_while_served(context, port));
-  lifeline.async_wait(asio::posix::descriptor_base::wait_read, [&](const ErrorCode&) { io.stop(); });
-  // Asio made the shared socket non-blocking, which would drop denials when the supervisor is busy.
-  lifeline.native_non_blocking(false);
+  services.follow(supervisor, lifeline);
   io.run();
+  questions.give_up();
   finish_sending(context);
   connections.log_open_connections();
   ::_exit(0);  // Without waiting for a thread that is stuck in a lookup.

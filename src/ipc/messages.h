@@ -5,7 +5,7 @@
 
 #include <variant>
 
-#include "plan/network_plan.h"
+#include "plan/plan.h"
 #include "plan/report.h"
 #include "sys/error.h"
 
@@ -128,12 +128,75 @@ struct Finished {
   void fields(auto& each) { each(report, json); }
 };
 
+// To the supervisor, which answers with Changed or Failure.
+struct Change {
+  plan::Grants grants;
+  bool revokes = false;
+  bool saves = false;
+  void fields(auto& each) { each(grants, revokes, saves); }
+};
+
+// Likewise.
+struct Refuse {
+  uint32_t request = 0;
+};
+
+struct Changed {
+  Strings notes;
+  void fields(auto& each) { each(notes); }
+};
+
+// To a program that embeds the sandbox, at each new request.
+struct Asked {};
+
+// To the supervisor empty, and back full.
+struct Requests {
+  std::vector<plan::Request> waiting;
+  void fields(auto& each) { each(waiting); }
+};
+
+// To the supervisor, which answers with plan::Explanation or Failure.
+struct Why {
+  std::string subject;  // An absolute path, or HOST[:PORT].
+  void fields(auto& each) { each(subject); }
+};
+
+// Gateway to supervisor, for each connection that it holds. A yes comes as a new NetworkPlan.
+struct Question {
+  plan::Denial denial;
+  void fields(auto& each) { each(denial); }
+};
+
+struct Declined {
+  plan::Grant grant;
+  bool by_user = false;  // Or else too many requests wait.
+  void fields(auto& each) { each(grant, by_user); }
+};
+
+// Supervisor to gateway, before the first plan. With: a raw socket that gets a copy of each connection's first packet.
+struct Tripwire {};
+
+// Supervisor to the mount watch, after a grant.
+struct WatchMore {
+  std::vector<plan::MountStep> steps;
+  sys::Paths worktree_lists;
+  void fields(auto& each) { each(steps, worktree_lists); }
+};
+
+// The file helper to the supervisor, under --learn.
+struct Missed {
+  std::string path;
+  bool writes = false;
+  void fields(auto& each) { each(path, writes); }
+};
+
 // NetworkPlan goes to the gateway, with: init's socket channel, the secret fetcher's channel, the
-// listeners, and the log if there is one.
+// listeners, and the log if there is one. A later one comes with its new listeners, and is answered with Ready.
 // Denial comes back, and goes on to a program that embeds the sandbox.
 using Message = std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted,
                              Suspended, Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial,
-                             GetSecret, SecretValue, Proceed, Replaced>;
+                             GetSecret, SecretValue, Proceed, Replaced, Change, Refuse, Changed, Asked, Requests, Why,
+                             plan::Explanation, Question, Declined, Tripwire, WatchMore, Missed>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

@@ -14,7 +14,7 @@
 namespace hutch::ipc {
 
 // Changes with any message. Processes of different versions refuse each other.
-constexpr uint8_t wire_version = 2;
+constexpr uint8_t wire_version = 3;
 
 class WireWriter {
  public:

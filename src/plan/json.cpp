@@ -109,9 +109,14 @@ json::object limits_json(const Limits& limits) {
 
 json::object process_json(const Plan& plan) {
   const ProcessPlan& process = plan.process;
-  return {{"directory", json_text(process.directory)},         {"nested", process.filter != SyscallFilter::standard},
-          {"blocks_host_sockets", process.block_host_sockets}, {"containers", plan.engine.has_value()},
-          {"exec_wrapper", text_or_null(process.wrapper)},     {"exec_killer", text_or_null(process.killer)}};
+  return {{"directory", json_text(process.directory)},
+          {"nested", process.filter != SyscallFilter::standard},
+          {"blocks_host_sockets", process.block_host_sockets},
+          {"containers", plan.engine.has_value()},
+          {"exec_wrapper", text_or_null(process.wrapper)},
+          {"exec_killer", text_or_null(process.killer)},
+          {"ask", plan.asking.is_on},
+          {"learn", text_or_null(plan.learn_file)}};
 }
 
 }  // namespace
@@ -186,6 +191,15 @@ std::string upstream_url(const Relay& relay) {
   return (relay.tls ? "https://" : "http://") + rules::host_port_text(relay.host, relay.port) + relay.base_path;
 }
 
+json::array granted_json(const std::vector<Granted>& changes) {
+  return each(changes, [](const Granted& one) {
+    return json::object{{"option", one.grant.flag()},
+                        {"value", json_text(one.grant.value)},
+                        {"time", one.time},
+                        {"revoked", one.revoked}};
+  });
+}
+
 std::string to_json(const Report& report) {
   const auto survivor_json = [](const Survivor& one) {
     return json::object{{"pid", one.pid}, {"command", json_text(one.command)}};
@@ -215,7 +229,8 @@ std::string to_json(const Report& report) {
                     {"protected_changed", json_texts(report.protected_changed)},
                     {"unenforced", each(report.unenforced, unenforced_json)},
                     {"warnings", json_texts(report.warnings)},
-                    {"lost", json_texts(report.lost)}});
+                    {"lost", json_texts(report.lost)},
+                    {"granted", granted_json(report.granted)}});
 }
 
 std::string to_json(const Plan& plan) {

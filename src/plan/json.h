@@ -19,6 +19,7 @@ std::string timestamp();
 
 // One line, with a line feed. Fractions are written as people do: 4.06, not 4.06E0.
 std::string json_line(const boost::json::value& value);
+boost::json::array granted_json(const std::vector<Granted>& changes);
 std::string to_json(const Report& report);
 std::string to_json(const Plan& plan);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+
 #include "plan/origin.h"
 #include "rules/host_rules.h"
 #include "rules/routes.h"
@@ -14,6 +16,8 @@ constexpr unsigned stub_range_bits = 15;
 constexpr unsigned named_range_bits = 20;  // Of a range that a profile chooses for names instead.
 constexpr uint32_t loopback_address = 0x7F000001;
 
+// Under --ask, only sockets with this mark can answer from a name's address.
+constexpr uint32_t gateway_mark = 1;
 // Above the ephemeral range, and far from the ports that programs pick for themselves.
 constexpr uint16_t proxy_port = 61080;
 constexpr uint16_t first_relay_port = 61081;
@@ -61,6 +65,7 @@ struct Listener {
   uint16_t target = 0;  // The port inside for `publish`; the index of the relay for `relay`.
 
   [[nodiscard]] bool on_host() const { return role == Role::publish; }
+  bool operator==(const Listener&) const = default;
   void fields(auto& each) { each(role, address, port, target); }
 };
 
@@ -84,12 +89,15 @@ struct NetworkPlan {
   sys::Address first_name_address = sys::Address::v4(gateway_address + 1);
   std::string host_name;  // The sandbox's own, which no proxy request leaves for.
   sys::Path log;
+  std::chrono::milliseconds hold{0};  // How long a connection that no rule covers waits for the user.
+
+  [[nodiscard]] bool asks() const { return hold.count() != 0; }
 
   // False if the gateway would only ever refuse lookups.
   [[nodiscard]] bool leads_out() const { return !isolated || listeners.size() > 1 || !callback_ports.empty(); }
 
   void fields(auto& each) {
-    each(isolated, rules, relays, listeners, callback_ports, quiet, first_name_address, host_name, log);
+    each(isolated, rules, relays, listeners, callback_ports, quiet, first_name_address, host_name, log, hold);
   }
 };
 

@@ -65,17 +65,40 @@ struct MountStep {
   bool devices = false;
   bool disowned = false;   // Id-mapped, so that a caller who is root owns nothing in it.
   bool optional = false;   // Skipped if the target does not exist.
+  bool creates = false;    // A rebind of a private directory, which is made first.
   bool temporary = false;  // An overlay whose upper layer is in memory.
   bool unsynced = false;   // An overlay that doesn't sync the whole disk when it is unmounted.
   mode_t mode = 0755;      // For `hide`, it carries the target's file type.
   mode_t parent_mode = 0755;
   uint64_t size = 0;                                       // A tmpfs's limit, or what a hidden file seems to hold.
+  uint32_t slot = 0;                                       // Tells copies apart.
   std::optional<std::pair<dev_t, ino_t>> source_identity;  // If set, the source must be this file.
   std::string content;
   sys::Paths layers;
   sys::Path work;
   Purpose purpose = Purpose::path;
   Origin origin;
+
+  // Those that a live grant's steps can have.
+  void fields(auto& each) { each(kind, target, source, read_only, devices, mode, content, purpose); }
+};
+
+// What a grant adds to a live view.
+struct ViewChange {
+  // A link or pin to make, or the top of a tree to attach.
+  struct Place {
+    MountStep step;
+    sys::Path private_holder;  // The tmpfs in which it must be created. Empty if it exists.
+  };
+  struct Tree {
+    Place top;
+    sys::Paths moved;  // Mounts that it would cover, and that go on top of it instead.
+  };
+
+  std::vector<Place> around;
+  std::vector<Tree> trees;
+  std::vector<MountStep> steps;  // Of all the trees, in order.
+  sys::Paths worktree_lists;
 };
 
 struct View {
@@ -316,6 +339,8 @@ struct Plan {
   sys::Paths writable;      // Recorded before the launch, so that later runs distrust what is there.
   sys::Paths deep_matches;  // Recorded likewise, if `**` found new ones, so that they stay covered.
   sys::Path report_file;
+  sys::Path learn_file;
+  Asking asking;
 
   std::vector<Skipped> skipped;
   std::vector<Unenforced> unenforced;

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "rules/host_rules.h"
+#include "plan/grant.h"
 #include "sys/text.h"
 
 namespace hutch::plan {
@@ -28,7 +28,7 @@ struct Denial {
   rules::Refusal refusal;
   bool expected = false;  // A profile knows it as the command's own background traffic.
 
-  void fields(auto& each) { each(host, port, count, refusal.reason, refusal.fix, expected); }
+  void fields(auto& each) { each(host, port, count, refusal, expected); }
 };
 
 struct Survivor {
@@ -64,10 +64,11 @@ struct Report {
   std::vector<Unenforced> unenforced;
   Strings warnings;
   Strings lost;  // What the command left where nothing is kept, caches aside.
+  std::vector<Granted> granted;
 
   void fields(auto& each) {
     each(name, exit_code, signal, timed_out, limit, setup_ms, teardown, denied, protected_changed, unenforced, warnings,
-         lost);
+         lost, granted);
   }
 };
 

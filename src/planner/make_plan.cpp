@@ -15,6 +15,8 @@
 #include "planner/files/protections.h"
 #include "planner/files/repository.h"
 #include "planner/files/root_caller.h"
+#include "planner/live/asking.h"
+#include "planner/live/limits_note.h"
 #include "planner/network/certificates.h"
 #include "planner/network/network.h"
 #include "planner/network/relays.h"
@@ -138,6 +140,30 @@ void add_host_preparations(plan::Plan& plan, const Site& site) {
   plan.placeholders = find_placeholders(plan.view.steps, site.files);
 }
 
+void number_copies(plan::View& view) {
+  uint32_t copies = 0;
+  for (auto& step : view.steps) {
+    if (step.kind == MountStep::Kind::copy) step.slot = ++copies;
+  }
+  if (copies > 0) view.copies_size = plan::Holding::max_bytes;
+}
+
+// hutch's own files under /run, which describe the finished plan or let the command ask for more.
+void add_ways_to_ask(plan::Plan& plan, const AskingPlan& asking, const Layout& layout) {
+  plan.asking = asking.asking;
+  Steps steps = asking.steps;
+  if (!steps.empty()) {
+    plan.process.sockets.emplace_back(plan::Asking::folder);
+    std::ranges::find(plan.process.environment, "PATH", &plan::Variable::name)->value +=
+        sys::format(":{}", plan::Asking::programs);
+  }
+  if (const Path file(plan::limits_file); layout.cover(file).kind == MountStep::Kind::tmpfs)
+    steps.push_back(generated_step(file, describe_limits(plan), Origin::hutch()));
+  for (auto& step : steps)
+    plan.view.steps.insert(std::ranges::upper_bound(plan.view.steps, step.target, {}, &MountStep::target),
+                           std::move(step));
+}
+
 Strings scratch_patterns(const Policy& policy, const Site& site, const Path& home) {
   Strings patterns;
   for (const auto& spec : policy.files.scratch) {
@@ -165,13 +191,14 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   // Protections come after every grant, because they beat them all.
   const Trusted report = plan_output(policy.report, site, notes);
   const Trusted log = plan_output(policy.network.log, site, notes);
+  const Trusted learned = plan_learning(policy, site, notes);
   const GitProtections git = plan_git_protections(policy, site, checkout, granted.layout, notes);
   AlsoProtected also{git.paths,
                      git.programs,
                      checkout.repository ? checkout.repository->common : Path(),
                      granted.trusted,
                      {granted.directory, granted.helpers.wrapper, granted.helpers.killer}};
-  for (const auto& output : {report, log}) {
+  for (const auto& output : {report, log, learned}) {
     if (!output.path.empty() && !plan::is_stream_path(output.path)) also.trusted.push_back(output);
   }
   Protections protections = plan_protections(policy, site, granted.layout, granted.imports, also, notes);
@@ -184,7 +211,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                                                      layout, granted.imports, notes);
   const bool imports_identity =
       std::ranges::count(granted.imports, granted.home / ".gitconfig", &plan::Import::target) > 0;
-  const sys::Paths unwanted = sorted(joined(protections.hidden, sys::Paths{report.path, log.path}));
+  const sys::Paths unwanted = sorted(joined(protections.hidden, sys::Paths{report.path, log.path, learned.path}));
   const GitSettings git_settings =
       imports_identity ? GitSettings{} : plan_git_settings(site, checkout, layout, granted.home, unwanted, notes);
   layout.add(joined(plan_system_files(site, layout, granted.network, granted.home),
@@ -218,7 +245,8 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .state_directory = site.state_directory,
                   .host_directories = protections.own_directories,
                   .deep_matches = protections.deep_matches,
-                  .report_file = report.path};
+                  .report_file = report.path,
+                  .learn_file = learned.path};
   // Not above: g++ 12 frees a nested initializer twice if a later one throws.
   plan.view.steps = facts.caller.uid == 0 ? steps_for_root(site, layout, notes) : layout.steps();
 
@@ -231,15 +259,15 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                                        plan.process.filter != plan::SyscallFilter::nested && !plan.engine);
   plan.git_help = plan_git_help(plan.view.steps, site, checkout, git, granted.layout);
   plan.git_help.excludes = git_settings.excludes;
-  plan.process.traps = traps_for(plan.view.steps, plan.git_help);
-  if (std::ranges::count(plan.view.steps, MountStep::Kind::copy, &MountStep::kind) > 0)
-    plan.view.copies_size = plan::Holding::max_bytes;
+  plan.process.traps = learned.path.empty() ? traps_for(plan.view.steps, plan.git_help) : sys::Traps::all;
+  number_copies(plan.view);
   plan.process.environment = environment;
   plan.process.directory = granted.directory;
   plan.process.wrapper = granted.helpers.wrapper;
   plan.process.killer = granted.helpers.killer;
   if (plan.engine) plan.process.sockets.push_back(plan.engine->socket);
   add_host_preparations(plan, site);
+  add_ways_to_ask(plan, plan_asking(policy, site, layout, notes), layout);
 
   plan.skipped = sorted(std::move(notes.skipped));
   plan.unenforced = std::move(notes.unenforced);

@@ -42,15 +42,14 @@ FileCalls::FileCalls(sys::EventLoop& loop, const plan::Plan& plan, const sys::Ca
       spawner_(spawner),
       copies_(std::move(copies)),
       workshop_(std::move(mount_namespace)) {
-  for (size_t i = 0; i < plan.view.steps.size(); ++i) {
-    const plan::MountStep& step = plan.view.steps[i];
+  for (const auto& step : plan.view.steps) {
     const bool is_in_repository =
         step.target.is_within(plan.project) || step.target.is_within(plan.git_common_directory);
     if (!is_in_repository && step.kind != plan::MountStep::Kind::copy) continue;
     mounts_[step.target] = &step;
     if (step.target != plan.project) names_.insert(step.target.name());
     if (step.kind == plan::MountStep::Kind::copy && S_ISREG(step.mode))
-      file_copies_[step.target] = sandbox::Scratch::name_of(step, i);
+      file_copies_[step.target] = sandbox::Scratch::name_of(step);
   }
   follow_copies();
   for (const auto& path : plan.git_help.hidden) {
@@ -147,7 +146,8 @@ bool FileCalls::looks_empty(const sys::Path& directory) const {
 // A held folder that was removed stays in view, empty, so that no search of the project stumbles on it.
 bool FileCalls::is_removed_folder(const sys::Path& path) const {
   const mode_t mode = sys::try_lstat(path).value_or(sys::Stat{}).st_mode;
-  return mounts_.contains(path) && mounts_.at(path)->purpose == Purpose::hold && S_ISDIR(mode) && plan::marks_absence(mode) && looks_empty(path);
+  return mounts_.contains(path) && mounts_.at(path)->purpose == Purpose::hold && S_ISDIR(mode) &&
+         plan::marks_absence(mode) && looks_empty(path);
 }
 
 sys::Fd FileCalls::reset_copy(const sys::Path& path, mode_t mode) {
@@ -172,12 +172,13 @@ void FileCalls::handle(const sys::TrappedCall& call) {
 }
 
 bool FileCalls::carry_out(const sys::TrappedCall& call, const Place& place) {
+  if (call.kind == CallKind::look || call.kind == CallKind::write) return false;
   if (call.kind == CallKind::read) return read_from_index(call, place);
   if (call.kind != CallKind::rename && in_read_only_folder(call, place)) return true;
   if (call.kind == CallKind::create) return create(call, place);
   const bool is_done = call.kind == CallKind::rename  ? rename(call, place)
                        : call.kind == CallKind::rmdir ? remove_folder(place)
-: call.kind == CallKind::mkdir ? make_folder(call, place)
+                       : call.kind == CallKind::mkdir ? make_folder(call, place)
                                                       : call.kind == CallKind::unlink && mounts_.contains(place.path) &&
                                                             is_git(call.pid) && remove_file(place);
   if (!is_done) return false;
@@ -255,7 +256,8 @@ bool FileCalls::make_folder(const sys::TrappedCall& call, const Place& place) {
 // By descriptor: the host may have replaced the folder just now, and then this is the host's own.
 void FileCalls::set_copy_mode(const sys::Path& folder, mode_t mode) const {
   const sys::Fd copy = sys::try_open_exact(folder, O_RDONLY | O_DIRECTORY);
-  if (copy && copies_ && sys::stat_of(copy.get()).st_dev == sys::stat_of(copies_.get()).st_dev) ::fchmod(copy.get(), mode);
+  if (copy && copies_ && sys::stat_of(copy.get()).st_dev == sys::stat_of(copies_.get()).st_dev)
+    ::fchmod(copy.get(), mode);
 }
 
 bool FileCalls::create(const sys::TrappedCall& call, const Place& place) {

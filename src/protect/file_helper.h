@@ -19,9 +19,13 @@ class FileHelper {
   void start();
   void stop();
 
+  std::function<void(const ipc::Missed&)> on_missed;
+
  private:
   int serve(const ipc::Channel& supervisor) const;
   void hear_first_call();
+  // True for the news that it is ready.
+  bool hear_helper();
 
   sys::EventLoop& loop_;
   const plan::Plan& plan_;

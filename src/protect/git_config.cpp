@@ -132,7 +132,7 @@ GitConfigCopy::GitConfigCopy(const plan::Plan& plan, const plan::GitConfig& conf
   if (config.copy == config.original) {
     const auto step = std::ranges::find(plan.view.steps, config.original, &plan::MountStep::target);
     directory_ = sys::duplicate(copies);
-    name_ = sandbox::Scratch::name_of(*step, step - plan.view.steps.begin());
+    name_ = sandbox::Scratch::name_of(*step);
   } else {
     directory_ = sys::open_exact(sys::relative_path(config.copy.parent(), "/"), O_PATH | O_DIRECTORY, 0, root);
   }

@@ -32,16 +32,23 @@ Guard::Guard(const plan::Plan& plan, git::ConfinedRunner run_git, HeldDraft& hel
       held_folders_.push_back(sys::try_open_exact(step.target, O_PATH));
   }
   Strings problems;
-  before_ = look(problems);
+  before_ = look(plan.guards, problems);
   if (!problems.empty()) throw sys::Error(problems.front() + "; give its directory back its permissions");
 }
 
-Guard::Snapshot Guard::look(Strings& problems) const {
+void Guard::extend(const std::vector<plan::Guard>& guards) {
+  Strings problems;
+  Snapshot more = look(guards, problems);
+  if (!problems.empty()) throw sys::Error(problems.front() + "; give its directory back its permissions");
+  before_.merge(more);
+}
+
+Guard::Snapshot Guard::look(const std::vector<plan::Guard>& guards, Strings& problems) const {
   Snapshot snapshot;
-  for (const auto& guard : plan_.guards) {
+  for (const auto& guard : guards) {
     try {
       for (const auto& path : find_guarded(guard.pattern, plan_.project)) {
-        const bool is_output = path == plan_.report_file || path == plan_.network.log;
+        const bool is_output = path == plan_.report_file || path == plan_.learn_file || path == plan_.network.log;
         const bool drafted = plan_.project_mode == plan::ProjectMode::draft && sys::is_within(path, plan_.project);
         const auto status = is_output || drafted || is_lifted(path) ? std::nullopt : sys::try_lstat(path);
         if (status) snapshot.try_emplace(path, Found{*status, guard.remedy, sys::has_deep_glob(guard.pattern)});
@@ -91,7 +98,7 @@ void Guard::note(const std::string& path, std::string warning) {
 
 void Guard::review() {
   Strings problems;
-  const Snapshot after = look(problems);
+  const Snapshot after = look(plan_.guards, problems);
   if (!problems.empty())
     report_.warnings.push_back(problems.front() + ", so not every protected path could be checked");
   review_existing();

@@ -16,6 +16,8 @@ class Guard {
 
   [[nodiscard]] Strings existing() const;
 
+  // For those of a live grant, before it is mounted.
+  void extend(const std::vector<plan::Guard>& guards);
   // Call it after teardown, when nothing can race with it.
   void review();
 
@@ -27,7 +29,7 @@ class Guard {
   };
   using Snapshot = std::map<std::string, Found>;
 
-  [[nodiscard]] Snapshot look(Strings& problems) const;
+  [[nodiscard]] Snapshot look(const std::vector<plan::Guard>& guards, Strings& problems) const;
   [[nodiscard]] bool is_in_work_tree(const std::string& path) const;
   [[nodiscard]] bool is_lifted(const std::string& path) const;
   [[nodiscard]] bool is_exempt(const sys::Path& path) const;

@@ -56,11 +56,10 @@ struct HeldFiles::Walk {
 
 HeldFiles::HeldFiles(const plan::Plan& plan, int copies, HeldDraft& draft, Rounds& rounds)
     : plan_(plan), copies_(copies), draft_(draft), rounds_(rounds) {
-  for (size_t i = 0; i < plan.view.steps.size(); ++i) {
-    const plan::MountStep& step = plan.view.steps[i];
+  for (const auto& step : plan.view.steps) {
     if (top_of(step.target) != nullptr) mounted_.insert(step.target);
     if (step.purpose == plan::Purpose::hold)
-      tops_.push_back({step.target, sandbox::Scratch::name_of(step, i), S_ISDIR(step.mode)});
+      tops_.push_back({step.target, sandbox::Scratch::name_of(step), S_ISDIR(step.mode)});
   }
   host_ = list(true);
   for (const auto& [path, status] : host_) S_ISDIR(status.st_mode) ? put_directory(path) : put(path, path);
@@ -167,7 +166,9 @@ void HeldFiles::drop_if_empty(const sys::Path& folder) {
   if (top == nullptr || std::ranges::any_of(copy_, is_inside)) return;
   if (folder == top->path) {
     sys::attempt(::fchmodat, copies_, top->copy.c_str(), plan::absent_mode, 0);
-  } else if (const sys::Fd parent = sys::try_open_exact(sys::parent_path(copy_of(folder)), O_PATH | O_DIRECTORY, copies_); ::unlinkat(parent.get(), folder.name().c_str(), AT_REMOVEDIR) == 0) {
+  } else if (const sys::Fd parent =
+                 sys::try_open_exact(sys::parent_path(copy_of(folder)), O_PATH | O_DIRECTORY, copies_);
+             ::unlinkat(parent.get(), folder.name().c_str(), AT_REMOVEDIR) == 0) {
     copy_.erase(folder);
     drop_if_empty(folder.parent());
   }

@@ -68,7 +68,8 @@ LostWork::LostWork(const plan::Plan& plan, int root) : plan_(plan) {
 }
 
 bool LostWork::is_given(const sys::Path& path) const {
-  return std::ranges::count(plan_.view.steps, path, &plan::MountStep::target) > 0 ||
+  return std::ranges::any_of(plan_.view.steps,
+                             [&](const auto& step) { return step.target == path && !step.creates; }) ||
          std::ranges::count(plan_.imports, path, &plan::Import::target) > 0;
 }
 

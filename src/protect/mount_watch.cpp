@@ -43,7 +43,8 @@ bool is_worktree_out_of_view(const sys::Path& directory, int host_root) {
   const std::string_view line(text.data(),
                               std::max<ssize_t>(sys::attempt(::read, file.get(), text.data(), text.size()), 0));
   // The command may have made it since the first look.
-  return line.starts_with("gitdir:") && sys::trim(line).ends_with("/worktrees/" + directory.name()) && !sys::try_lstat(pointer);
+  return line.starts_with("gitdir:") && sys::trim(line).ends_with("/worktrees/" + directory.name()) &&
+         !sys::try_lstat(pointer);
 }
 
 // The body of the watching process. It hears of new names through dnotify: inotify takes
@@ -51,16 +52,15 @@ bool is_worktree_out_of_view(const sys::Path& directory, int host_root) {
 class Watcher {
  public:
   Watcher(const plan::View& view, const ipc::Channel& supervisor, std::vector<sys::Fd> handles)
-      : view_(view),
+      : view_(&view),
         supervisor_(supervisor),
         mount_table_(std::move(handles.at(1))),
         restorer_(view, std::move(handles.at(0)), handles.back()) {
-    for (const auto& path : directories_to_watch(view)) directories_[path];
-    for (const auto& path : view.worktree_lists) directories_[path];
+    list_directories();
   }
 
   [[noreturn]] void run() {
-    [[maybe_unused]] const sys::Watch lifeline = loop_.on(supervisor_.fd(), [] { ::_exit(0); });
+    [[maybe_unused]] const sys::Watch lifeline = loop_.on(supervisor_.fd(), [this] { hear_supervisor(); });
     [[maybe_unused]] const sys::Watch names = loop_.on(signals_.get(), [this] { hear_directories(); });
     // These two cover file systems and kernels that send no such news.
     [[maybe_unused]] const sys::Watch mounts = loop_.on(mount_table_.get(), [this] { check_all(); }, POLLPRI);
@@ -70,12 +70,31 @@ class Watcher {
         return step.kind == MountStep::Kind::hide || step.kind == MountStep::Kind::link_cover ||
                step.kind == MountStep::Kind::copy;
       };
-      if (std::ranges::any_of(view_.steps, needs_scratch)) restorer_.prepare();
+      if (std::ranges::any_of(view_->steps, needs_scratch)) restorer_.prepare();
     });
     for (check_all();;) loop_.run_once();
   }
 
  private:
+  void list_directories() {
+    for (const auto& path : directories_to_watch(*view_)) directories_[path];
+    for (const auto& path : view_->worktree_lists) directories_[path];
+  }
+
+  // New steps go at the end, since the old ones are known by their places.
+  void hear_supervisor() {
+    auto news = supervisor_.receive();
+    const auto* more = news ? news->as<ipc::WatchMore>() : nullptr;
+    if (more == nullptr) ::_exit(0);
+    if (view_ != &widened_) widened_ = *view_;
+    view_ = &widened_;
+    widened_.steps.insert(widened_.steps.end(), more->steps.begin(), more->steps.end());
+    widened_.worktree_lists.insert(widened_.worktree_lists.end(), more->worktree_lists.begin(),
+                                   more->worktree_lists.end());
+    list_directories();
+    check_all();
+  }
+
   void check_again_later() {
     timer_ = loop_.after(Milliseconds(500), [this] {
       check_all();
@@ -97,7 +116,7 @@ class Watcher {
   }
 
   void check(size_t index) {
-    const MountStep& step = view_.steps[index];
+    const MountStep& step = view_->steps[index];
     if (can_be_dropped(step) && restorer_.restore(step, index) && step.kind == MountStep::Kind::hide &&
         told_.insert(index).second)
       supervisor_.try_send(ipc::Replaced{step.target});
@@ -117,15 +136,15 @@ class Watcher {
   // Watches first, so that nothing slips in between a look and the watch.
   void check_all() {
     for (auto& [path, watched] : directories_) watch(path, watched);
-    for (size_t i = 0; i < view_.steps.size(); ++i) check(i);
-    for (const auto& list : view_.worktree_lists) check_worktrees(list);
+    for (size_t i = 0; i < view_->steps.size(); ++i) check(i);
+    for (const auto& list : view_->worktree_lists) check_worktrees(list);
   }
 
   void check_directory(const sys::Path& directory) {
-    for (size_t i = 0; i < view_.steps.size(); ++i) {
-      if (view_.steps[i].target.is_within(directory) && view_.steps[i].target.parent() == directory) check(i);
+    for (size_t i = 0; i < view_->steps.size(); ++i) {
+      if (view_->steps[i].target.is_within(directory) && view_->steps[i].target.parent() == directory) check(i);
     }
-    for (const auto& list : view_.worktree_lists) {
+    for (const auto& list : view_->worktree_lists) {
       if (directory.is_within(list)) check_worktrees(list);
     }
     for (auto& [path, watched] : directories_) {
@@ -147,7 +166,8 @@ class Watcher {
     }
   }
 
-  const plan::View& view_;
+  const plan::View* view_;
+  plan::View widened_;
   const ipc::Channel& supervisor_;
   sys::EventLoop loop_;
   sys::Fd signals_ = sys::catch_signals({SIGRTMIN, SIGIO});

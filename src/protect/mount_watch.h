@@ -19,6 +19,8 @@ class MountWatch {
     if (copies) handles.push_back(copies.get());
     channel_.send(ipc::Ready{}, handles);
   }
+  void add(const ipc::WatchMore& more) const { channel_.send(more); }
+
   // Readable when `hear` will not block.
   [[nodiscard]] int fd() const { return channel_.fd(); }
   // Notes one piece of news. Throws if the watch has failed or died.

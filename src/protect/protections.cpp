@@ -20,11 +20,31 @@ void Protections::start_watch() {
   if (std::ranges::any_of(plan_.view.steps, plan::can_be_dropped)) mounts_.emplace(plan_.view);
 }
 
+void Protections::begin_watch() {
+  if (!mounts_) return;
+  mounts_->begin(sandbox_.mount_namespace.get(), sandbox_.mount_table.get(), sandbox_.copies);
+  mounts_watch_ = loop_.on(mounts_->fd(), [this] { mounts_->hear(); });
+}
+
+void Protections::prepare_for(const plan::ViewChange& change, const std::vector<plan::Guard>& guards) {
+  guard_.extend(guards);
+  if (mounts_ || std::ranges::none_of(change.steps, plan::can_be_dropped)) return;
+  mounts_.emplace(plan_.view);
+  begin_watch();
+}
+
+void Protections::extend(const plan::ViewChange& change) {
+  ipc::WatchMore more{.worktree_lists = change.worktree_lists};
+  // Not the covers of moved mounts, which the plan lacks.
+  std::ranges::copy_if(change.steps, std::back_inserter(more.steps), [&](const plan::MountStep& step) {
+    return std::ranges::none_of(change.trees,
+                                [&](const auto& tree) { return std::ranges::count(tree.moved, step.target) > 0; });
+  });
+  if (mounts_) mounts_->add(more);
+}
+
 void Protections::fill() {
-  if (mounts_) {
-    mounts_->begin(sandbox_.mount_namespace.get(), sandbox_.mount_table.get(), sandbox_.copies);
-    mounts_watch_ = loop_.on(mounts_->fd(), [this] { mounts_->hear(); });
-  }
+  begin_watch();
   const bool holds = std::ranges::count(plan_.view.steps, plan::Purpose::hold, &plan::MountStep::purpose) > 0;
   if (!holds && plan_.git_configs.empty()) return;
   Rounds& rounds = rounds_.emplace(loop_, [this] {
@@ -43,14 +63,20 @@ bool Protections::needs_helper_first() const {
   const auto lacks_size = [&](const plan::MountStep& step) {
     return step.size == 0 && std::ranges::count(plan_.git_help.hidden, step.target) > 0;
   };
-  return (held_files_ && held_files_->has_removed_file()) || std::ranges::any_of(plan_.view.steps, lacks_size);
+  // The command must not start if --learn turns out to be impossible.
+  return plan_.process.traps == sys::Traps::all || (held_files_ && held_files_->has_removed_file()) ||
+         std::ranges::any_of(plan_.view.steps, lacks_size);
 }
 
 void Protections::serve(sys::Fd traps) {
   if (traps) {
     FileHelper& helper =
         helper_.emplace(loop_, plan_, std::move(traps), sandbox_.spawner, sandbox_.mount_namespace, sandbox_.copies);
+    helper.on_missed = on_missed;
     if (needs_helper_first()) helper.start();
+  } else if (plan_.process.traps == sys::Traps::all) {
+    throw sys::Error(
+        "--learn can't work here, since an outer sandbox has the one seccomp listener; run it outside that");
   } else if (plan_.process.traps != sys::Traps::none) {
     report_.warnings.emplace_back(
         "git can't replace or remove protected files here, since an outer sandbox has the one seccomp listener; check "

@@ -33,6 +33,13 @@ class Protections {
   [[nodiscard]] bool needs_helper_first() const;
   // Once init is confined. `traps` is its listener, if it has one.
   void serve(sys::Fd traps);
+  // The two halves of a live grant: before its trees are attached, and after.
+  void prepare_for(const plan::ViewChange& change, const std::vector<plan::Guard>& guards);
+  void extend(const plan::ViewChange& change);
+
+  // Under --learn.
+  std::function<void(const ipc::Missed&)> on_missed;
+
   // Once init was killed: its mounts must hold for as long as anything runs.
   void stop();
   // After teardown. The second waits for the kernel to take the mounts down.
@@ -40,6 +47,8 @@ class Protections {
   void finish();
 
  private:
+  void begin_watch();
+
   sys::EventLoop& loop_;
   const plan::Plan& plan_;
   Handles sandbox_;

@@ -1,10 +1,10 @@
 #include "protect/workshop.h"
 
-#include <linux/nsfs.h>
 #include <sys/ioctl.h>
 
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/process.h"
 
 namespace hutch::protect {
 namespace {
@@ -17,8 +17,7 @@ void enter_mounts(const sys::Fd& mount_namespace) {
 
 Workshop::Workshop(sys::Fd mount_namespace)
     : sandbox_(std::move(mount_namespace)), proc_(sys::open_file("/proc", O_PATH)) {
-  const sys::Fd owner(sys::must("find the sandbox's user namespace", ::ioctl, sandbox_.get(), NS_GET_USERNS));
-  sys::must("enter the sandbox", ::setns, owner.get(), CLONE_NEWUSER);
+  sys::enter_owner_of(sandbox_.get());
   enter_mounts(sandbox_);
   ::umask(0);
 }

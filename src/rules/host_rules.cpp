@@ -43,6 +43,14 @@ Refusal denied_by(const HostRule& rule) {
   return {.reason = sys::format("denied by the rule {} (from {})", rule.text(), rule.origin)};
 }
 
+Refusal for_want_of(Refusal::Missing missing, std::string_view flag, const std::string& value,
+                    std::string reason = "") {
+  return {.reason = std::move(reason),
+          .fix = sys::format("--{} {}", flag, sys::shell_word(value)),
+          .missing = missing,
+          .value = value};
+}
+
 Refusal never_reachable() { return {.reason = "link-local, metadata and multicast addresses are never reachable"}; }
 
 }  // namespace
@@ -143,9 +151,10 @@ std::optional<Refusal> HostRules::check_host(const std::string& host, uint16_t p
     return never_reachable();
   const auto ports = ports_of(host);
   if (port == 0 ? !ports.empty() : std::ranges::count(ports, port) > 0) return std::nullopt;
-  if (host == "localhost" && port != 0) return Refusal{.fix = sys::format("--host-port {}", port)};
+  if (host == "localhost" && port != 0)
+    return for_want_of(Refusal::Missing::host_port, "host-port", std::to_string(port));
   const bool usual_port = port == 80 || port == 443;
-  return Refusal{.fix = "--allow " + sys::shell_word(host_port_text(host, usual_port ? 0 : port))};
+  return for_want_of(Refusal::Missing::host, "allow", host_port_text(host, usual_port ? 0 : port));
 }
 
 std::optional<Refusal> HostRules::check_address(const Address& address, uint16_t port) const {
@@ -158,8 +167,8 @@ std::optional<Refusal> HostRules::check_address(const Address& address, uint16_t
     return rule.host == text && std::ranges::count(rule.allowed_ports(), port) > 0;
   });
   if (scope == Scope::global || in_range || named) return std::nullopt;
-  return Refusal{.reason = text + " is not a public address",
-                 .fix = "--allow-address " + AddressRange{.network = address}.text()};
+  return for_want_of(Refusal::Missing::address, "allow-address", AddressRange{.network = address}.text(),
+                     text + " is not a public address");
 }
 
 }  // namespace hutch::rules

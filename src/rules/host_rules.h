@@ -58,9 +58,14 @@ enum class Scope : uint8_t {
 Scope scope_of(const sys::Address& address);
 
 struct Refusal {
+  enum class Missing : uint8_t { nothing, host, address, host_port };
   std::string reason;  // Empty if it is only that no rule allows it.
   std::string fix;     // Flags that are safe to paste, or nothing if no flag helps.
 
+  Missing missing = Missing::nothing;  // The fix, as a kind of rule and its value.
+  std::string value;
+
+  void fields(auto& each) { each(reason, fix, missing, value); }
   [[nodiscard]] std::string explained() const { return reason.empty() ? "not allowed" : reason; }
 };
 

@@ -106,6 +106,7 @@ void Scratch::prepare() {
 }
 
 std::string Scratch::name_of(const MountStep& step, size_t index) {
+  if (step.kind == Kind::copy) return sys::format("c{}", step.slot);
   return sys::format("{}{}", step.temporary || S_ISDIR(step.mode) ? "d" : "f", index);
 }
 

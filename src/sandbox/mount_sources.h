@@ -12,8 +12,8 @@ class Scratch {
   // `size` is a limit, unless it is 0.
   explicit Scratch(const char* point, uint64_t size = 0) : point_(point), size_(size) {}
 
-  // The name that a step's file or folder has in here.
-  static std::string name_of(const plan::MountStep& step, size_t index);
+  // The name that a step's file or folder has in here. A copy's is the same whatever its index.
+  static std::string name_of(const plan::MountStep& step, size_t index = 0);
 
   // The detached mount for a hide, data, copy or temporary overlay step. `index` tells steps apart.
   sys::Fd make_mount(const plan::MountStep& step, size_t index);

@@ -14,4 +14,11 @@ struct Network {
 // It belongs to the user namespace of the process `owner_pidfd`, or to ours if that is -1.
 Network create_network(const plan::NetworkPlan& plan, int owner_pidfd);
 
+// More listeners in a running sandbox's network namespace, one socket for each.
+std::vector<sys::Fd> add_listeners(int network_namespace, const std::vector<plan::Listener>& listeners);
+
+// For --ask, where a connection can come to any port of a name. From here on, one to a closed port
+// gets no answer, so its client tries again in a second. Returns a socket that gets a copy of each try.
+sys::Fd set_tripwire(int network_namespace, const plan::NetworkPlan& plan);
+
 }  // namespace hutch::sandbox

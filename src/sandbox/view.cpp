@@ -161,7 +161,7 @@ class ViewBuilder {
   }
 
   void rebind(const MountStep& step) {
-    const Fd target = existing(step.target);
+    const Fd target = step.creates ? find_or_create(step.target, S_IFDIR | 0755) : existing(step.target);
     const Fd mount = sys::clone_tree(target.get(), step.target);
     if (step.read_only) sys::restrict_mount(mount.get(), MOUNT_ATTR_RDONLY, true, step.target);
     sys::attach_mount(mount.get(), target.get(), step.target);

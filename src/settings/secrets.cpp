@@ -227,6 +227,17 @@ bool is_credential_store(std::string_view name) {
                                 "mcp-auth.json", "token", "token.json", "google_accounts.json", "hosts.yml"});
 }
 
+bool is_in_credential_store(std::string_view path) {
+  return std::ranges::any_of(sys::split(path, '/'), [](const std::string& name) {
+    const std::string lower = sys::lowercase(name);
+    const auto has = [&](std::string_view word) { return lower.find(word) != std::string::npos; };
+    return is_credential_store(name) || lower.ends_with("_history") || lower.ends_with(".pem") ||
+           lower.ends_with("token") || std::ranges::any_of(std::array{"secret", "password", "credential"}, has) ||
+           sys::is_one_of(lower, {".npmrc", ".yarnrc.yml", ".my.cnf", ".s3cfg", ".boto", ".claude.json", "gh", "rclone",
+                                  ".terraform.d", ".mozilla", "google-chrome", "chromium", ".pki", ".xauthority"});
+  });
+}
+
 Strings withhold_secrets(Document& document) {
   Strings withheld;
   withhold_below(document, "", "", withheld);

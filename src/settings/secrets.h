@@ -8,6 +8,8 @@ namespace hutch::settings {
 
 // True for a file or directory that is there to hold credentials, such as `.ssh` or `auth.json`.
 bool is_credential_store(std::string_view name);
+// True if any part of the path is, or it names what is often as good: a key, a history, or a file with tokens in it.
+bool is_in_credential_store(std::string_view path);
 
 // Takes the secrets out, and returns where they were, such as "mcpServers.db.env.PASSWORD".
 Strings withhold_secrets(Document& document);

@@ -11,6 +11,8 @@
 #include "protect/placeholders.h"
 #include "protect/protections.h"
 #include "settings/kept_state.h"
+#include "supervisor/grants/learning.h"
+#include "supervisor/grants/live_grants.h"
 #include "supervisor/launch/cgroup.h"
 #include "supervisor/launch/gateway_host.h"
 #include "supervisor/launch/probe.h"
@@ -44,7 +46,7 @@ std::unique_ptr<history::RunningDraft> open_draft(sys::EventLoop& loop, const pl
 // The members are in the order of creation, so that the run's files are the last to go.
 class Run {
  public:
-  Run(const plan::Plan& plan, RunRequest& request)
+  Run(plan::Plan& plan, RunRequest& request)
       : plan_(plan),
         request_(request),
         report_{.name = plan.name.empty() ? plan::generate_name(plan.project) : plan.name,
@@ -57,6 +59,8 @@ class Run {
         kept_(plan, notices_),
         report_file_(open_output(plan.report_file, O_TRUNC)),
         net_log_(open_output(plan.network.log, O_APPEND)),
+        learning_(plan.learn_file.empty() ? nullptr
+                                          : std::make_unique<Learning>(open_output(plan.learn_file, O_TRUNC))),
         cgroup_(plan.limits.cgroup_parent.empty() ? nullptr : std::make_unique<Cgroup>(plan.limits)),
         placeholders_(plan.holding.placeholders),
         sandbox_(plan),
@@ -66,6 +70,7 @@ class Run {
                      read_only_runner(plan), registry_.git_snapshot_path(report_.name), report_),
         control_(loop_, registration_->listen(), report_.name, sandbox_.spawner,
                  [this](Milliseconds grace) { stop(grace); }),
+        grants_(loop_, {request.caller, request.policy, plan, report_, sandbox_, gateway_, protections_}),
         foreground_(loop_) {}
 
   plan::Report execute() {
@@ -91,10 +96,11 @@ class Run {
     std::ranges::move(record_footprints(plan_), std::back_inserter(report_.warnings));
     if (cgroup_) cgroup_->admit(sandbox_.init_pid());
     // Init is still building the view, and can't hide its namespaces before it has the network.
-    sandbox_.provide_network([this](int) { registration_->write(make_record()); });
+    sandbox_.provide_network([this](int) { registration_->write(record_ = make_record()); });
     protections_.start_watch();
     sandbox_.await_view();
     protections_.fill();
+    connect_grants();
     kept_.copy_in(sandbox_.root.get());
     lost_work_.emplace(plan_, sandbox_.root.get());
     if (draft_) draft_->await_clock();
@@ -105,6 +111,41 @@ class Run {
     for (const auto& notice : notices_) advise(notice);
     report_.warnings.insert(report_.warnings.end(), notices_.begin(), notices_.end());
     warnings_said_ = report_.warnings.size();
+  }
+
+  void connect_grants() {
+    if (learning_) protections_.on_missed = [this](const ipc::Missed& missed) { learning_->note(missed); };
+    control_.on_message = [this](const ipc::Message& message) { return grants_.serve(message); };
+    grants_.on_change = [this] {
+      add_guards(record_);
+      record_.granted = report_.granted;
+      registration_->write(record_);
+    };
+    grants_.on_waiting = [this](const std::vector<plan::Request>& waiting) {
+      if (Prompt* prompt = foreground_.prompt()) prompt->show(waiting);
+    };
+    grants_.on_request = [this](const plan::Request& request) {
+      control_.tell_owner(ipc::Asked{});
+      if (foreground_.prompt() == nullptr && request_.mode != Mode::embedded)
+        say(sys::format("the command waits for {}; to answer: hutch requests {}", plan::text_of(request.grants),
+                        sys::shell_word(report_.name)));
+    };
+    grants_.take_requests();
+    if (plan_.asking.is_on)
+      foreground_.offer_prompt(plan_.asking.key, [this](uint32_t id, Choice choice) { return answer(id, choice); });
+  }
+
+  Strings answer(uint32_t id, Choice choice) {
+    if (choice != Choice::no) return grants_.grant_request(id, choice == Choice::always);
+    grants_.refuse(id);
+    return {};
+  }
+
+  void add_guards(Record& record) const {
+    record.guarded_paths = protections_.existing();
+    record.guards.clear();
+    if (plan_.project_mode == plan::ProjectMode::draft) return;
+    for (const auto& guard : plan_.guards) record.guards.push_back(guard.pattern);
   }
 
   void await_ready() {
@@ -124,12 +165,10 @@ class Run {
                   .processes = {{.pid = init,
                                  .start_time = sys::read_process(init).value_or(sys::ProcessEntry{}).start_time,
                                  .pid_namespace = sys::read_link(sys::process_file(init, "ns/pid")).value_or("")}},
-                  .cgroup = cgroup_ ? cgroup_->path() : "",
-                  .guarded_paths = protections_.existing()};
+                  .cgroup = cgroup_ ? cgroup_->path() : ""};
     for (const auto& placeholder : plan_.holding.placeholders) record.placeholders.push_back(placeholder.path);
     if (!plan_.holding.root.empty()) record.held_draft = plan::drafts_directory(plan_.state_directory) / report_.name;
-    if (plan_.project_mode == plan::ProjectMode::draft) return record;
-    for (const auto& guard : plan_.guards) record.guards.push_back(guard.pattern);
+    add_guards(record);
     return record;
   }
 
@@ -148,7 +187,7 @@ class Run {
     }
 
     gateway_.on_denial = [this](const plan::Denial& denial) { control_.tell_owner(denial); };
-    gateway_.stand_by(std::move(sandbox_.listeners), std::move(net_log_), sandbox_.channel);
+    gateway_.stand_by(std::move(sandbox_.listeners), std::move(net_log_), sandbox_.channel, sandbox_.network_namespace);
     init_watch_ = loop_.on(sandbox_.channel.fd(), [this] {
       init_ended_ = !sandbox_.hear_init();
       for (const auto& text : std::exchange(sandbox_.warnings, {})) warn(text);
@@ -228,6 +267,7 @@ class Run {
     if (!lost.empty()) advise(lost);
     for (const auto& line : summarize(report_, request_.quiet)) say(line);
     for (const auto& line : draft_ ? draft_->finish() : Strings{}) advise(line);
+    if (learning_) advise(learning_->finish(plan_, report_, request_.command, request_.caller));
     draft_.reset();
     store_lock_.reset();
     if (report_.exit_code != 0 && !report_.signal && !never_started_) {
@@ -267,6 +307,7 @@ class Run {
   }
 
   const plan::Plan& plan_;
+  Record record_;
   RunRequest& request_;
   sys::EventLoop loop_;
   plan::Report report_;
@@ -279,11 +320,13 @@ class Run {
   settings::KeptState kept_;
   sys::Fd report_file_;
   sys::Fd net_log_;
+  std::unique_ptr<Learning> learning_;
   std::unique_ptr<Cgroup> cgroup_;
   protect::Placeholders placeholders_;
   Sandbox sandbox_;
   protect::Protections protections_;
   ControlServer control_;
+  LiveGrants grants_;
   Foreground foreground_;
   std::optional<OutputLog> log_;
   std::optional<protect::LostWork> lost_work_;
@@ -301,6 +344,6 @@ class Run {
 
 }  // namespace
 
-plan::Report run(const plan::Plan& plan, RunRequest& request) { return Run(plan, request).execute(); }
+plan::Report run(plan::Plan& plan, RunRequest& request) { return Run(plan, request).execute(); }
 
 }  // namespace hutch::supervisor

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "config/policy.h"
 #include "ipc/channel.h"
 #include "plan/plan.h"
 
@@ -12,6 +13,8 @@ struct RunRequest {
     embedded,  // No command of its own: `parent` owns the sandbox and starts them.
   };
 
+  const config::Caller& caller;
+  config::Policy policy;  // That the plan was made from.
   Mode mode = Mode::foreground;
   Strings command;
   std::vector<int> inherited;  // Pipes that the command's arguments name. The run closes them.
@@ -25,6 +28,7 @@ struct RunRequest {
 
 // Supervises one sandbox from launch to verified teardown. Throws if it can't be launched. Once the
 // command may have started, a failure ends the sandbox instead, and the exit's checks still run.
-plan::Report run(const plan::Plan& plan, RunRequest& request);
+// Live grants change the plan and the policy.
+plan::Report run(plan::Plan& plan, RunRequest& request);
 
 }  // namespace hutch::supervisor

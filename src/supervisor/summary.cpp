@@ -11,7 +11,7 @@ std::string describe(const plan::Denial& denial) {
   const std::string what = denial.port == 0 ? sys::counted(denial.count, "lookup") + " of "
                                             : sys::counted(denial.count, "connection") + " to ";
   std::string line = sys::format("blocked {}{}", what, rules::host_port_text(denial.host, denial.port));
-  const auto& [reason, fix] = denial.refusal;
+  const auto& [reason, fix, missing, value] = denial.refusal;
   if (!reason.empty()) line += ": " + reason;
   if (!fix.empty()) line += sys::format("; to permit {}: {}", denial.count == 1 ? "it" : "them", fix);
   return line;

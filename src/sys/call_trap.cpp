@@ -28,6 +28,13 @@ std::string path_in_memory(pid_t pid, uint64_t address) {
   return "";
 }
 
+TrappedCall::Kind kind_of_open(int flags) {
+  using enum TrappedCall::Kind;
+  if ((flags & (O_CREAT | O_ACCMODE | O_CLOEXEC)) == (O_CREAT | O_WRONLY)) return create;
+  if ((flags & ~O_CLOEXEC) == O_RDONLY) return read;
+  return (flags & (O_CREAT | O_ACCMODE)) == O_RDONLY ? look : write;
+}
+
 TrappedCall decode_call(const seccomp_notif& note) {
   using Kind = TrappedCall::Kind;
   const auto pid = static_cast<pid_t>(note.pid);
@@ -46,12 +53,16 @@ TrappedCall decode_call(const seccomp_notif& note) {
     case SYS_rmdir: return {note.id, pid, Kind::rmdir, here(0)};
     case SYS_mkdir: return {note.id, pid, Kind::mkdir, here(0), {}, 0, mode(1)};
     case SYS_rename: return {note.id, pid, Kind::rename, here(0), here(1)};
+    case SYS_open: return {note.id, pid, (number(1) & (O_CREAT | O_ACCMODE)) == O_RDONLY ? Kind::look : Kind::write, here(0), {}, number(1)};
+    case SYS_stat: case SYS_lstat: case SYS_access: return {note.id, pid, Kind::look, here(0)};
 #endif
+    case SYS_execve: case SYS_chdir: return {note.id, pid, Kind::look, here(0)};
+    case SYS_newfstatat: case SYS_statx: case SYS_faccessat: case SYS_faccessat2: case SYS_openat2: return {note.id, pid, Kind::look, at(0)};
     case SYS_unlinkat: return {note.id, pid, (number(2) & AT_REMOVEDIR) != 0 ? Kind::rmdir : Kind::unlink, at(0)};
     case SYS_mkdirat: return {note.id, pid, Kind::mkdir, at(0), {}, 0, mode(2)};
     case SYS_renameat: return {note.id, pid, Kind::rename, at(0), at(2)};
     case SYS_renameat2: return {note.id, pid, Kind::rename, at(0), at(2), number(4)};
-    case SYS_openat: return {note.id, pid, (number(2) & O_CREAT) != 0 ? Kind::create : Kind::read, at(0), {}, number(2), mode(3)};
+    case SYS_openat: return {note.id, pid, kind_of_open(number(2)), at(0), {}, number(2), mode(3)};
     default: return {note.id, pid};
   }
   // clang-format on

@@ -9,7 +9,8 @@ namespace hutch::sys {
 
 // A call on a path, in which a process waits for the listener's answer.
 struct TrappedCall {
-  enum class Kind : uint8_t { other, unlink, rmdir, mkdir, create, read, rename };
+  // `create` and `read` are opens as git makes them. Any other is a `write` or a `look`.
+  enum class Kind : uint8_t { other, unlink, rmdir, mkdir, create, read, rename, write, look };
 
   struct Operand {
     int directory = 0;  // The caller's descriptor, or AT_FDCWD.

@@ -1,8 +1,10 @@
 #include "sys/process.h"
 
+#include <linux/nsfs.h>
 #include <poll.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
@@ -151,6 +153,11 @@ void map_identity(int self, uid_t inside_uid, gid_t inside_gid, uid_t outside_ui
   } catch (const Error& error) {
     fail({"set up the uid map", Fault::id_map}, error.code());
   }
+}
+
+void enter_owner_of(int other_namespace) {
+  const Fd owner(must("find the sandbox's user namespace", ::ioctl, other_namespace, NS_GET_USERNS));
+  must("enter the sandbox", ::setns, owner.get(), CLONE_NEWUSER);
 }
 
 Fd open_pidfd(pid_t pid) { return Fd(attempt(::syscall, SYS_pidfd_open, pid, 0)); }

@@ -91,6 +91,9 @@ Output run_program(Program program, Milliseconds limit, int cancel = -1);
 // Maps one user and one group in this process's new user namespace. `self` is its directory in /proc.
 void map_identity(int self, uid_t inside_uid, gid_t inside_gid, uid_t outside_uid, gid_t outside_gid);
 
+// Joins the user namespace that another namespace belongs to, with every capability there.
+void enter_owner_of(int other_namespace);
+
 Fd open_pidfd(pid_t pid);
 bool signal_pidfd(int pidfd, int number);
 bool wait_readable(int fd, Milliseconds limit);

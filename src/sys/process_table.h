@@ -14,6 +14,7 @@ struct ProcessEntry {
   pid_t pid = 0;
   pid_t parent = 0;
   bool is_zombie = false;
+  bool is_suspended = false;
   uint64_t start_time = 0;  // In ticks since boot; with the pid, it tells processes apart.
   std::string name;
 };

@@ -16,7 +16,8 @@ enum class Traps : uint8_t {
   none,
   folders,  // rename, mkdir and rmdir.
   files,    // unlink, and creating a file as git and shells do.
-  hidden,     // Opening a file to read it, as git does.
+  hidden,   // Opening a file to read it, as git does.
+  all,      // Every usual way to open, run or look at a path.
 };
 
 // Compiled at build time from src/filters.

@@ -102,8 +102,8 @@ void git_config(const std::string& input) {
 
   const std::string host = "[remote \"origin\"]\n\turl = https://a.example/r\n[core]\n\tbare = false\n";
   const git::Values before = git::values_of(git::parse_config(host));
-  const git::Verdict verdict =
-      git::judge_changes(before, git::values_of(git::parse_config(host + input)), before, before, [](const std::string&) { return false; });
+  const git::Verdict verdict = git::judge_changes(before, git::values_of(git::parse_config(host + input)), before,
+                                                  before, [](const std::string&) { return false; });
   const git::Values after = git::values_of(git::parse_config(git::with_changes(host, verdict.harmless)));
   require(git::changes_between(before, after) == verdict.harmless, "exactly what was judged harmless lands");
   require(after.at("remote.origin.url") == before.at("remote.origin.url"), "a remote stays where it is");

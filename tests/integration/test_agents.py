@@ -24,21 +24,6 @@ class Screen(Terminal):
     def __init__(self, host):
         super().__init__(host, patience=60, size=(200, 60))
 
-    def choose(self, prompt, *keys):
-        """Agents ignore keys for a moment after a dialog opens."""
-        self.expect(prompt)
-        time.sleep(1)
-        for key in keys:
-            self.press(key)
-            time.sleep(0.2)
-
-    def say(self, text):
-        """An Enter right behind the text would count as part of a paste."""
-        self.press("-l", text)
-        self.expect(text)
-        time.sleep(0.7)
-        self.press("Enter")
-
 
 class Claude:
     resume, quit, model, settings = "--continue", "/exit", "claude-haiku-4-5", "~/.claude/settings.json"
@@ -78,7 +63,7 @@ class Gemini:
 
 def assert_the_mock_saw_the_user(model):
     sent = everything_sent(model)
-    assert NOTE in sent and "knot-tying" in sent and "tide_table" in sent
+    assert NOTE in sent and "knot-tying" in sent and "tide_table" in sent and "/run/hutch/limits.md" in sent
     assert all(KEY in str(request[2]) for request in model.requests)
 
 

@@ -103,7 +103,13 @@ def test_locking_a_directory_does_not_shed_its_protections(repo):
     repo.run("chmod 000 .git")
     assert repo.hutch("run", "true", check=125).stderr
     repo.path(".git").chmod(0o755)
-    assert not repo.can("echo >> .git/hooks/pre-commit")
+    assert repo.can("echo >> .git/hooks/pre-commit") and not repo.path(".git/hooks/pre-commit").exists()
+
+
+def test_the_folders_above_a_protection_cannot_be_renamed_even_in_the_private_home(host):
+    project = host.write("~/code/shop/.env", "KEY=fake").parent
+    assert not host.can("mv ~/code ~/moved", "-C", project, "--hide", ".env")
+    assert host.can("mv ~/code ~/moved", "-C", project)
 
 
 def test_state_is_kept_for_each_project_and_base(host):
@@ -169,7 +175,7 @@ def test_the_plan_lists_exactly_the_mounts_that_the_command_sees(repo, base):
         if path not in grants:
             assert options.startswith("ro"), path
         elif grants[path]["kind"] != "device":
-            assert options[:2] == grants[path]["access"], path
+            assert options[:2] == grants[path]["access"].replace("draft", "rw"), path
     assert {path for path, grant in grants.items() if grant["kind"] not in ("link", "empty", "generated")} <= set(
         mounts
     )

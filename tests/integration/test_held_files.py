@@ -197,7 +197,8 @@ PLANTS = [
         "git -C w status",
     ),
     (
-        f"{NESTED}; git -C inner config core.fsmonitor PWN; git worktree remove old; mkdir old; mv inner/.git old",
+        f"{NESTED}; git -C inner config core.fsmonitor PWN; git worktree remove old; mkdir old\n"
+        "echo gitdir: ../inner/.git > old/.git",
         "git -C old status",
     ),
     ("git init -q .claude/worktrees/w; git -C .claude/worktrees/w config core.fsmonitor PWN", "git -C .claude/worktrees/w status"),

@@ -10,25 +10,86 @@
 
 namespace hutch::gateway {
 
-std::optional<sys::Address> Stub::address_for(const std::string& name) {
-  if (const auto known = addresses_.find(name); known != addresses_.end()) return known->second;
-  if (addresses_.size() == max_names) return std::nullopt;
-  const auto address = context_.plan.first_name_address.plus(addresses_.size());
-  addresses_.emplace(name, address);
-  for (const uint16_t port : context_.plan.rules.ports_of(name)) {
-    try {
-      sys::Fd listener = context_.socket_inside(AF_INET);
-      sys::serve_on(listener.get(), address, port);
-      context_.listen(std::move(listener), AF_INET, [this, name, port](Socket client) {
-        return serve_direct(context_, std::move(client), name, port);
-      });
-    } catch (const sys::Error& error) {
-      context_.connections.warn(
-          sys::format("{} is reachable only by proxy ({}); a server inside should bind 127.0.0.1, not every address",
-                      rules::host_port_text(name, port), error.what()));
-    }
+void Stub::listen(const std::string& name, uint16_t port) {
+  Name& known = names_.at(name);
+  if (!known.ports.try_emplace(port).second) return;
+  try {
+    sys::Fd listener = context_.socket_inside(AF_INET);
+    if (has_tripwire_)
+      sys::must("mark a socket", ::setsockopt, listener.get(), SOL_SOCKET, SO_MARK, &plan::gateway_mark,
+                sizeof plan::gateway_mark);
+    sys::serve_on(listener.get(), known.address, port);
+    known.ports[port] = context_.listen(std::move(listener), AF_INET, [this, name, port](Socket client) {
+      return serve_direct(context_, std::move(client), name, port);
+    });
+  } catch (const sys::Error& error) {
+    context_.connections.warn(
+        sys::format("{} is reachable only by proxy ({}); a server inside should bind 127.0.0.1, not every address",
+                    rules::host_port_text(name, port), error.what()));
   }
+}
+
+std::optional<sys::Address> Stub::address_for(const std::string& name) {
+  if (const auto known = names_.find(name); known != names_.end()) return known->second.address;
+  if (names_.size() == max_names) return std::nullopt;
+  // The first of a range can be its clients' own address, whose resets are not dropped.
+  const auto address = context_.plan.first_name_address.plus(names_.size() + (has_tripwire_ ? 1 : 0));
+  names_[name].address = address;
+  by_address_[address] = name;
+  const auto ports = context_.plan.rules.ports_of(name);
+  for (const uint16_t port : ports) listen(name, port);
+  if (ports.empty()) context_.start(report_unless_dialled(name));
   return address;
+}
+
+void Stub::hear_new_rules() {
+  for (const auto& [name, known] : names_) {
+    for (const uint16_t port : context_.plan.rules.ports_of(name)) listen(name, port);
+  }
+}
+
+void Stub::set_tripwire(sys::Fd tripwire) {
+  has_tripwire_ = true;
+  context_.start(serve_tripwire(std::move(tripwire)));
+}
+
+Task<> Stub::serve_tripwire(sys::Fd tripwire) {
+  constexpr size_t most_brief_listeners = 64;
+  asio::ip::udp::socket socket(context_.io, asio::ip::udp::v4(), tripwire.release());  // Only for its datagrams.
+  for (std::array<uint8_t, 64> packet{};;) {
+    const size_t size = co_await socket.async_receive(asio::buffer(packet), asio::use_awaitable);
+    const size_t tcp = size_t{4} * (packet[0] & 0x0F);
+    if (size < 20 || size < tcp + 4) continue;
+    sys::Address address = sys::Address::v4(0);
+    std::copy_n(packet.begin() + 16, 4, address.bytes.begin() + 12);
+    const auto port = static_cast<uint16_t>((packet.at(tcp + 2) << 8) | packet.at(tcp + 3));
+    const auto name = by_address_.find(address);
+    if (name == by_address_.end()) continue;
+    Name& known = names_.at(name->second);
+    known.was_dialled = true;
+    if (!known.ports.contains(port) && brief_listeners_ < most_brief_listeners)
+      context_.start(listen_for_a_while(name->second, port));
+  }
+}
+
+// Long enough for the client's next try. Any longer would keep the port from a server inside.
+Task<> Stub::listen_for_a_while(std::string name, uint16_t port) {
+  ++brief_listeners_;
+  listen(name, port);
+  asio::steady_timer timer(context_.io, std::chrono::seconds(5));
+  co_await timer.async_wait(asio::use_awaitable);
+  --brief_listeners_;
+  if (!context_.plan.rules.check_host(name, port)) co_return;
+  const auto listener = names_.at(name).ports.extract(port);
+  if (listener && listener.mapped()) listener.mapped()->close();
+}
+
+// As for ping or UDP, which would otherwise fail without a word.
+Task<> Stub::report_unless_dialled(std::string name) {
+  asio::steady_timer timer(context_.io, std::chrono::seconds(5));
+  co_await timer.async_wait(asio::use_awaitable);
+  const auto refusal = context_.plan.rules.check_host(name, 0);
+  if (refusal && !names_.at(name).was_dialled) LoggedConnection(context_.connections, Via::dns, name).deny(*refusal);
 }
 
 std::optional<std::string> Stub::answer(std::string_view packet) {
@@ -36,6 +97,10 @@ std::optional<std::string> Stub::answer(std::string_view packet) {
   if (!query) return std::nullopt;
   const auto name = sys::Address::parse(query->name) ? std::nullopt : rules::canonical_host(query->name);
   auto refusal = name ? context_.plan.rules.check_host(*name, 0) : rules::Refusal{.reason = "not a host name"};
+  // A resolver can't wait for the user, so the connection will. Half of the names are kept for allowed ones.
+  if (refusal && name && has_tripwire_ && (names_.size() < max_names / 2 || names_.contains(*name)) &&
+      context_.questions.would_ask({.host = *name, .refusal = *refusal}))
+    refusal.reset();
   // Clients ask for both kinds of address at once; counting one kind counts each attempt once.
   if (!query->wants_ipv4) return dns_answer(*query, refusal ? DnsCode::no_such_name : DnsCode::ok);
   if (const auto address = refusal ? std::nullopt : address_for(name.value_or("")))

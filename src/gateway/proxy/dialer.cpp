@@ -89,9 +89,7 @@ Task<Socket> connect_to_proxy(Context& context, OuterProxy proxy) {
   co_return socket;
 }
 
-}  // namespace
-
-Task<Dialed> dial(Context& context, Destination destination, bool plain_http) {
+Task<Dialed> dial_by_rules(Context& context, const LoggedConnection& logged, Destination destination, bool plain_http) {
   const std::string& host = destination.host;
   Dialed dialed{.socket = Socket(context.io)};
   if (const Addresses own = own_addresses(context, destination); !own.empty()) {
@@ -108,6 +106,7 @@ Task<Dialed> dial(Context& context, Destination destination, bool plain_http) {
     throw Refused(*refusal);
   Addresses addresses = co_await context.resolver.resolve(host);
   keep_permitted(context, destination, addresses);
+  logged->addresses = addresses;
 
   const auto http_proxy = plain_http ? outer_proxy_for("HTTP_PROXY", host, destination.port) : std::nullopt;
   const auto proxy = http_proxy ? http_proxy : proxy_for_tunnel(destination);
@@ -124,6 +123,24 @@ Task<Dialed> dial(Context& context, Destination destination, bool plain_http) {
   const std::string onward = proxy->kind == OuterProxy::Kind::socks && !addresses.empty() ? addresses[0].text() : host;
   dialed.early_bytes = co_await open_tunnel(dialed.socket, *proxy, onward, destination.port);
   co_return dialed;
+}
+
+}  // namespace
+
+Task<Dialed> dial(Context& context, const LoggedConnection& logged, Destination destination, bool plain_http) {
+  const auto deadline = Clock::now() + context.plan.hold;
+  for (;;) {
+    plan::Denial denial{.host = destination.host, .port = destination.port};
+    try {
+      co_return co_await dial_by_rules(context, logged, destination, plain_http);
+    } catch (const Refused& refused) {
+      denial.refusal = refused.refusal;
+    }
+    // Nothing is on its way out, so the gateway's end need not wait for it.
+    const bool was_sending = std::exchange(logged->may_send_more, false);
+    co_await context.questions.hold(denial, deadline);
+    logged->may_send_more = was_sending;
+  }
 }
 
 Task<Socket> dial_loopback(Context& context, uint16_t port, bool inside) {

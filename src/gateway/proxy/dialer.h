@@ -20,7 +20,8 @@ struct Dialed {
 };
 
 // Deny, then allow; then resolves the name, checks every address, and dials one that it checked.
-Task<Dialed> dial(Context& context, Destination destination, bool plain_http = false);
+// Under --ask, it waits for the user where a rule is missing.
+Task<Dialed> dial(Context& context, const LoggedConnection& logged, Destination destination, bool plain_http = false);
 
 // The loopback port of the host, or of the sandbox.
 Task<Socket> dial_loopback(Context& context, uint16_t port, bool inside);

@@ -56,6 +56,10 @@ Task<> Forwarder::serve(std::unique_ptr<Forwarder> self) {
   unsigned status = 502;
   std::string why;
   const LoggedConnection& logged = self->logged_;
+  logged->close = [forwarder = self.get()] {
+    http::abort_connection(forwarder->socket_);
+    if (forwarder->server_) http::abort_connection(forwarder->server_->dialed.socket);
+  };
   try {
     co_await self->serve_requests();
     co_return;
@@ -65,6 +69,8 @@ Task<> Forwarder::serve(std::unique_ptr<Forwarder> self) {
     logged.deny(refusal);
     why = sys::format("blocked {}: {}{}{}", rules::host_port_text(logged->host, logged->port), refusal.explained(),
                       refusal.fix.empty() ? "" : "; to permit it: ", refusal.fix);
+    if (refusal.missing != rules::Refusal::Missing::nothing)
+      why += sys::format(" (the user can add that now with `hutch grant`; see {})", plan::limits_file);
   } catch (const http::BadMessage& bad) {
     status = bad.status;
     why = bad.what();
@@ -105,7 +111,7 @@ Task<> Forwarder::connect(Destination destination, asio::ssl::context* trust) {
   const std::string place = rules::host_port_text(destination.host, destination.port);
   if (server_ && server_->place == place && server_->peer.is_idle()) co_return;
   server_.reset();
-  Dialed dialed = co_await dial(context_, destination, trust == nullptr);
+  Dialed dialed = co_await dial(context_, logged_, destination, trust == nullptr);
   server_ = std::make_unique<Server>(std::move(dialed));
   server_->place = place;
   if (trust != nullptr) co_await server_->peer.start_tls(*trust, destination.host);

@@ -29,7 +29,7 @@ class ProxyConnection : public Forwarder {
 
   Task<bool> tunnel(http::Parser<true>& request) {
     const Destination destination = aim_at(request.get().target(), 0);
-    Dialed server = co_await dial(context_, destination);
+    Dialed server = co_await dial(context_, logged_, destination);
     answering_ = true;
     const std::string answer = "HTTP/1.1 200 Connection established\r\n\r\n" + server.early_bytes;
     co_await client_.send(answer);

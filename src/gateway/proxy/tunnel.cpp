@@ -54,6 +54,7 @@ Task<> send_out(Context& context, const LoggedConnection& logged, Socket& inside
 // Runs `connect_and_tunnel`, and records why it failed if it does.
 Task<> attend(Context& context, const LoggedConnection& logged, Socket& client, Task<> connect_and_tunnel) {
   logged->may_send_more = true;
+  logged->close = [&client] { http::abort_connection(client); };
   try {
     if (!logged.has_room()) throw Refused(LoggedConnection::no_room());
     co_await std::move(connect_and_tunnel);
@@ -69,7 +70,7 @@ Task<> attend(Context& context, const LoggedConnection& logged, Socket& client, 
 
 Task<> tunnel_direct(Context& context, const LoggedConnection& logged, Socket& client) {
   const Destination destination{.host = logged->host, .port = logged->port};
-  Dialed server = co_await dial(context, destination);
+  Dialed server = co_await dial(context, logged, destination);
   if (!server.early_bytes.empty())
     logged->received += co_await asio::async_write(client, asio::buffer(server.early_bytes), asio::use_awaitable);
   const std::string tls_name = sys::Address::parse(destination.host) ? "" : destination.host;
@@ -90,6 +91,10 @@ Task<> run_tunnel(Context& context, const LoggedConnection& logged, Socket& insi
   inside.non_blocking(true);
   outside.non_blocking(true);
   logged->may_send_more = true;
+  logged->close = [&inside, &outside] {
+    http::abort_connection(inside);
+    http::abort_connection(outside);
+  };
   Task<> out = send_out(context, logged, inside, outside, std::move(tls_name), std::move(early_bytes));
   Task<> back = pump(context, outside, inside, logged->received);
   try {
@@ -101,6 +106,7 @@ Task<> run_tunnel(Context& context, const LoggedConnection& logged, Socket& insi
     context.connections.note_failure(error);
   }
   logged->may_send_more = false;
+  logged->close = nullptr;
 }
 
 Task<> serve_direct(Context& context, Socket client, std::string host, uint16_t port) {
@@ -115,6 +121,9 @@ Task<> serve_host_port(Context& context, Socket client, uint16_t port) {
 
 Task<> serve_published(Context& context, Socket client, uint16_t port) {
   const LoggedConnection logged(context.connections, Via::publish, "localhost", port);
+  ErrorCode ignored;
+  const auto own = client.local_endpoint(ignored);
+  logged->listening_port = ntohs(reinterpret_cast<const sockaddr_in*>(own.data())->sin_port);
   co_await attend(context, logged, client, tunnel_loopback(context, logged, client, true));
 }
 

@@ -84,8 +84,7 @@ plan::GitHelp plan_git_help(Steps& steps, const Site& site, const Checkout& chec
 
 sys::Traps traps_for(const Steps& steps, const plan::GitHelp& help) {
   using enum sys::Traps;
-  sys::Traps level = !help.hidden.empty()      ? hidden
-                     : help.read_only.empty() && help.removable.empty() ? none : files;
+  sys::Traps level = !help.hidden.empty() ? hidden : help.read_only.empty() && help.removable.empty() ? none : files;
   for (const auto& step : steps) {
     // Git neither tracks nor removes its own folder of hooks.
     const bool is_own_hooks = step.target.name() == "hooks" && step.origin.kind == Origin::Kind::hutch &&

@@ -62,6 +62,7 @@ void add_links(Steps& steps, const std::vector<sys::Link>& links, const Origin& 
 
 void Layout::add(const Steps& steps) {
   for (const auto& step : steps) {
+    if (step.purpose == Purpose::pin) continue;  // It shows what its holder does.
     auto& place = step.kind == Kind::symlink || step.kind == Kind::file ? entries_ : mounts_;
     const auto [known, is_new] = place.try_emplace(step.target, step);
     MountStep& holder = known->second;
@@ -193,10 +194,21 @@ bool Layout::reaches(const Resolved& resolved) const {
   return resolved.exists() && shows_content(resolved.path) && std::ranges::all_of(resolved.links, is_there);
 }
 
+const MountStep* Layout::generated_at(const Path& path) const {
+  const auto entry = entries_.find(path);
+  if (entry != entries_.end() && entry->second.kind == Kind::file) return &entry->second;
+  return cover(path).kind == Kind::data ? &cover(path) : nullptr;
+}
+
 bool Layout::is_pinned(const Path& path) const {
   if (!pins_.contains(path) || mounts_.contains(path)) return false;
   const MountStep& holder = cover(path);
-  return (is_host(holder) || is_stored(holder)) && !holder.read_only;
+  if (holder.read_only) return false;
+  if (holder.kind != Kind::tmpfs) return is_host(holder) || is_stored(holder);
+  // Under another name, what the host replaces below it would not be covered again.
+  return std::ranges::any_of(mounts_within(path), [](const MountStep* step) {
+    return step->purpose == Purpose::hide || step->purpose == Purpose::protect || step->purpose == Purpose::hold;
+  });
 }
 
 Steps Layout::steps() const {
@@ -210,7 +222,12 @@ Steps Layout::steps() const {
   }
   for (const auto& [path, origin] : pins_) {
     if (is_pinned(path))
-      all.push_back({.kind = Kind::rebind, .target = path, .mode = S_IFDIR, .purpose = Purpose::pin, .origin = origin});
+      all.push_back({.kind = Kind::rebind,
+                     .target = path,
+                     .creates = cover(path).kind == Kind::tmpfs,
+                     .mode = S_IFDIR,
+                     .purpose = Purpose::pin,
+                     .origin = origin});
   }
   for (const auto& [path, step] : entries_) {
     const MountStep& holder = cover(path);

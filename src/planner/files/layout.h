@@ -52,6 +52,9 @@ class Layout {
   // True if following the path inside ends at the same file of the host.
   [[nodiscard]] bool reaches(const Resolved& resolved) const;
 
+  // Null unless hutch writes a file of its own there.
+  [[nodiscard]] const MountStep* generated_at(const Path& path) const;
+
   // In the order that the launcher needs.
   [[nodiscard]] Steps steps() const;
 

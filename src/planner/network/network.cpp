@@ -54,7 +54,8 @@ rules::HostRules plan_rules(const Policy& policy, Notes& notes) {
   }
   for (const auto& [range, origin] : policy.network.addresses) {
     rules.addresses.push_back(range);
-    if (rules.allow.empty()) notes.no_effect(origin, range.text(), "no host is allowed; add --allow HOST");
+    if (rules.allow.empty() && policy.asks != true)
+      notes.no_effect(origin, range.text(), "no host is allowed; add --allow HOST");
   }
   return rules;
 }
@@ -165,21 +166,25 @@ plan::NetworkPlan plan_network(const Policy& policy, const Facts& facts, Notes& 
   }
   plan::NetworkPlan network{.rules = plan_rules(policy, notes), .host_name = sys::lowercase(facts.host_name)};
   network.quiet = policy.network.quiet;
+  const bool denies_all =
+      std::ranges::any_of(network.rules.deny, [](const HostRule& rule) { return rule.text() == "*"; });
+  if (policy.asks == true && policy.forbidder_of(Feature::network) == nullptr && !denies_all)
+    network.hold = policy.ask_timeout ? policy.ask_timeout->value : plan::Asking::longest_wait;
+  const bool has_proxy = !network.rules.allow.empty() || network.asks();
   if (const auto& range = policy.network.stub_range) network.first_name_address = range->network.plus(1);
   // Without a resolv.conf to cover, resolvers ask the loopback address.
   const bool has_resolv_conf = facts.files.inspect(facts.files.resolve("/etc").path / "resolv.conf").error == 0;
   const Address resolver = Address::v4(has_resolv_conf ? plan::gateway_address : plan::loopback_address);
   network.listeners = {{.role = Role::dns_udp, .address = resolver, .port = 53}};
-  if (!network.rules.allow.empty())
-    add_listener(network.listeners, {.role = Role::dns_tcp, .address = resolver, .port = 53});
+  if (has_proxy) add_listener(network.listeners, {.role = Role::dns_tcp, .address = resolver, .port = 53});
   add_ports(policy, network, notes);
-  if (!network.rules.allow.empty()) add_proxy(network);
+  if (has_proxy) add_proxy(network);
   add_ipv6_twins(network.listeners, facts);
   return network;
 }
 
 std::vector<plan::Variable> proxy_variables(const plan::NetworkPlan& network) {
-  if (network.rules.allow.empty()) return {};
+  if (network.rules.allow.empty() && !network.asks()) return {};
   const Origin origin = Origin::hutch("the network grants");
   const std::string gateway = Address::v4(plan::gateway_address).text();
   // Clients read a name here as a whole domain, so the proxy itself turns back the host's name, and the other

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plan/installation.h"
+#include "sandbox/network.h"
 #include "supervisor/launch/secret_fetcher.h"
 #include "sys/error.h"
 
@@ -21,18 +22,17 @@ Strings gateway_environment() {
   return environment;
 }
 
-}  // namespace
+void check_gateway_exists() {
+  const std::string program = plan::helper_path("hutch-gateway");
+  if (::access(program.c_str(), X_OK) != 0)
+    throw sys::Error(sys::format("cannot grant network access: {} is missing; install all of hutch", program));
+}
 
-GatewayHost::GatewayHost(sys::EventLoop& loop, const plan::NetworkPlan& network) : loop_(loop), network_(network) {
-  if (network.isolated && network.leads_out()) {
-    const std::string program = plan::helper_path("hutch-gateway");
-    if (::access(program.c_str(), X_OK) != 0)
-      throw sys::Error(sys::format("cannot grant network access: {} is missing; install all of hutch", program));
-  }
-  for (const auto& listener : network.listeners) {
+void publish_all(const std::vector<plan::Listener>& listeners, std::vector<sys::Fd>& sockets) {
+  for (const auto& listener : listeners) {
     if (!listener.on_host()) continue;
     try {
-      sys::serve_on(listeners_.emplace_back(sys::open_socket(AF_INET, SOCK_STREAM)).get(), listener.address,
+      sys::serve_on(sockets.emplace_back(sys::open_socket(AF_INET, SOCK_STREAM)).get(), listener.address,
                     listener.port);
     } catch (const sys::Error& error) {
       throw sys::Error(sys::format("{}; choose another with --publish HOST_PORT:{}", error.what(), listener.target),
@@ -41,25 +41,70 @@ GatewayHost::GatewayHost(sys::EventLoop& loop, const plan::NetworkPlan& network)
   }
 }
 
-void GatewayHost::stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const ipc::Channel& init) {
+}  // namespace
+
+GatewayHost::GatewayHost(sys::EventLoop& loop, const plan::NetworkPlan& network) : loop_(loop), network_(network) {
+  if (network.isolated && network.leads_out()) check_gateway_exists();
+  publish_all(network.listeners, listeners_);
+}
+
+void GatewayHost::stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const ipc::Channel& init,
+                           const sys::Fd& network_namespace) {
   listeners_.insert(listeners_.begin(), std::make_move_iterator(listeners_inside.begin()),
                     std::make_move_iterator(listeners_inside.end()));
   log_ = std::move(log);
-  const auto wake = [this, &init] {
-    watches_.clear();
-    try {
-      start(init);
-    } catch (const sys::Error& error) {
-      on_warning(sys::format("{}; the network is closed", error.what()));
-    }
-    listeners_.clear();  // So that they close if the gateway dies.
-  };
-  for (const auto& listener : listeners_) watches_.push_back(loop_.on(listener.get(), wake));
+  init_ = &init;
+  network_namespace_ = &network_namespace;
+  for (const auto& listener : listeners_) watches_.push_back(loop_.on(listener.get(), [this] { wake(); }));
   // A login may wait for its callback before it has sent anything.
-  if (!network_.callback_ports.empty()) watches_.push_back(loop_.after(Milliseconds(250), wake));
+  if (!network_.callback_ports.empty()) watches_.push_back(loop_.after(Milliseconds(250), [this] { wake(); }));
 }
 
-void GatewayHost::start(const ipc::Channel& init) {
+void GatewayHost::wake() {
+  if (std::exchange(was_woken_, true)) return;
+  watches_.clear();
+  try {
+    start();
+  } catch (const sys::Error& error) {
+    on_warning(sys::format("{}; the network is closed", error.what()));
+  }
+  listeners_.clear();  // So that they close if the gateway dies.
+}
+
+std::vector<sys::Fd> GatewayHost::prepare(const plan::NetworkPlan& next) {
+  check_gateway_exists();
+  wake();
+  if (watches_.empty()) throw sys::Error("the network is closed for the rest of this run; start again");
+  std::vector<plan::Listener> added;
+  std::ranges::copy_if(next.listeners, std::back_inserter(added),
+                       [&](const auto& listener) { return std::ranges::count(network_.listeners, listener) == 0; });
+  std::vector<sys::Fd> sockets;
+  try {
+    sockets = sandbox::add_listeners(network_namespace_->get(), added);
+  } catch (const sys::Error& error) {
+    if (error.code() != EADDRINUSE) throw;
+    throw sys::Error(sys::format("{}; end the server that has that port inside", error.what()));
+  }
+  publish_all(added, sockets);
+  return sockets;
+}
+
+void GatewayHost::change_to(const plan::NetworkPlan& next, const std::vector<sys::Fd>& sockets) {
+  is_changing_ = true;
+  bool is_there = channel_.send(next, sys::numbers_of(sockets));
+  while (is_there && is_changing_) is_there = sys::wait_readable(channel_.fd(), Milliseconds(5000)) && hear_gateway();
+  if (is_there) return;
+  close_network();
+  throw sys::Error("the network gateway did not answer, so the network is closed; start again");
+}
+
+void GatewayHost::close_network() {
+  watches_.clear();
+  gateway_.signal(SIGKILL);
+  on_warning("the network gateway ended unexpectedly, so the network is closed for the rest of this run");
+}
+
+void GatewayHost::start() {
   auto [ours, theirs] = ipc::Channel::pair();
   const auto sockets = ipc::Channel::pair();
   const auto secrets = ipc::Channel::pair();
@@ -69,16 +114,22 @@ void GatewayHost::start(const ipc::Channel& init) {
                          .environment = gateway_environment(),
                          .descriptors = {-1, -1, -1, theirs.fd()},
                          .directory = "/"});
-  init.send(ipc::ServeSockets{}, {sockets.first.fd()});
+  init_->send(ipc::ServeSockets{}, {sockets.first.fd()});
   std::vector descriptors{sockets.second.fd(), secrets.second.fd()};
   std::ranges::copy(sys::numbers_of(listeners_), std::back_inserter(descriptors));
   if (log_) descriptors.push_back(log_.get());
   channel_ = std::move(ours);
+  try {
+    if (network_.asks())
+      channel_.send(ipc::Tripwire{}, {sandbox::set_tripwire(network_namespace_->get(), network_).get()});
+  } catch (const sys::Error& error) {
+    on_warning(sys::format("{}, so --ask holds only connections through the proxy; for others, use `hutch grant`",
+                           error.what()));
+  }
   channel_.send(network_, descriptors);
   watches_.push_back(loop_.on(channel_.fd(), [this] {
-    if (hear_gateway()) return;
-    watches_.clear();
-    on_warning("the network gateway ended unexpectedly, so the network is closed for the rest of this run");
+    // A change in the same turn of the loop may have read it all.
+    if (channel_.has_input() && !hear_gateway()) close_network();
   }));
 }
 
@@ -86,22 +137,14 @@ bool GatewayHost::hear_gateway() {
   auto news = channel_.receive();
   if (!news) return false;
   if (const auto* denial = news->as<plan::Denial>()) record(*denial);
+  if (const auto* question = news->as<ipc::Question>(); question != nullptr && on_question)
+    on_question(question->denial);
   if (const auto* warning = news->as<ipc::Warning>()) on_warning(warning->text);
+  if (news->as<ipc::Ready>() != nullptr) is_changing_ = false;
   return true;
 }
 
-bool GatewayHost::is_expected(const plan::Denial& denial) {
-  for (size_t i = 0; i < network_.quiet.size(); ++i) {
-    const auto& [rule, count] = network_.quiet[i];
-    // A lookup names no port.
-    if (rule.denies(denial.host, denial.port == 0 ? rule.port : denial.port) && (count == 0 || ++quieted_[i] <= count))
-      return true;
-  }
-  return false;
-}
-
-void GatewayHost::record(plan::Denial denial) {
-  denial.expected = is_expected(denial);
+void GatewayHost::record(const plan::Denial& denial) {
   const auto same = std::ranges::find_if(denied_, [&](const auto& known) {
     return known.host == denial.host && known.port == denial.port && known.refusal.reason == denial.refusal.reason &&
            known.expected == denial.expected;
@@ -117,6 +160,7 @@ void GatewayHost::record(plan::Denial denial) {
 }
 
 bool GatewayHost::stop(plan::Report& report) {
+  on_question = nullptr;
   watches_.clear();
   listeners_.clear();
   if (channel_) {

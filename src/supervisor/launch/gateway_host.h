@@ -11,19 +11,29 @@ class GatewayHost {
   // Binds the published ports, so that one that is taken stops the launch.
   GatewayHost(sys::EventLoop& loop, const plan::NetworkPlan& network);
 
-  void stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const ipc::Channel& init);
+  // The last two must outlive this.
+  void stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const ipc::Channel& init,
+                const sys::Fd& network_namespace);
+
+  // The two halves of a change: the first binds the new listeners and may refuse, and the second
+  // returns once the gateway goes by `next`.
+  [[nodiscard]] std::vector<sys::Fd> prepare(const plan::NetworkPlan& next);
+  void change_to(const plan::NetworkPlan& next, const std::vector<sys::Fd>& sockets);
+  void decline(const ipc::Declined& answer) const { channel_.try_send(answer); }
 
   // Lets the gateway finish its log, and adds what it reported. False if a process of it remains.
   bool stop(plan::Report& report);
 
   std::function<void(const plan::Denial&)> on_denial;
+  std::function<void(const plan::Denial&)> on_question;
   std::function<void(const std::string&)> on_warning;
 
  private:
-  void start(const ipc::Channel& init);
+  void wake();
+  void start();
+  void close_network();
   bool hear_gateway();
-  bool is_expected(const plan::Denial& denial);
-  void record(plan::Denial denial);
+  void record(const plan::Denial& denial);
 
   sys::EventLoop& loop_;
   const plan::NetworkPlan& network_;
@@ -33,7 +43,10 @@ class GatewayHost {
   sys::Child gateway_;
   sys::Child secret_fetcher_;
   std::vector<plan::Denial> denied_;
-  std::map<size_t, uint64_t> quieted_;  // By index of quiet host.
+  const ipc::Channel* init_ = nullptr;
+  const sys::Fd* network_namespace_ = nullptr;
+  bool was_woken_ = false;
+  bool is_changing_ = false;
   size_t unlisted_denials_ = 0;
   std::vector<sys::Watch> watches_;
 };

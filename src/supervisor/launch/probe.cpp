@@ -38,6 +38,8 @@ plan::Plan read_only_copy(plan::Plan plan) {
     step.optional |= step.kind == Kind::rebind || step.kind == Kind::hide;
   }
   plan.network = {};
+  std::erase_if(plan.view.steps,
+                [](const auto& step) { return step.target.is_within(sys::Path(plan::Asking::programs)); });
   plan.process.namespaces |= CLONE_NEWNET;
   plan.process.filter = plan::SyscallFilter::standard;
   plan.process.sockets.clear();

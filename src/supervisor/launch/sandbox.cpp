@@ -81,6 +81,7 @@ void Sandbox::provide_network(const std::function<void(int)>& before_proceeding)
   listeners = std::move(network.listeners);
   if (before_proceeding) before_proceeding(network.handle.get());
   channel.send(ipc::Proceed{}, network.handle ? std::vector{network.handle.get()} : std::vector<int>{});
+  network_namespace = std::move(network.handle);
 }
 
 void Sandbox::await_view() {
@@ -110,6 +111,7 @@ plan::Teardown Sandbox::tear_down() {
   root.reset();
   mount_table.reset();
   mount_namespace.reset();
+  network_namespace.reset();
   kill();
   plan::Teardown teardown = verify_teardown(init_, pid_namespace.get());
   teardown.killed += ended ? ended->killed : 0;

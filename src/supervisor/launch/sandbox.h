@@ -31,6 +31,7 @@ class Sandbox {
   ipc::Channel channel;
   ipc::Channel spawner;
   sys::Fd pid_namespace;
+  sys::Fd network_namespace;  // Unless it is the host's.
   sys::Fd mount_namespace;
   sys::Fd mount_table;
   sys::Fd root;    // Of the view.

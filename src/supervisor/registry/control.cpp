@@ -39,6 +39,12 @@ void ControlServer::hear(std::list<Client>::iterator client) {
     client->channel.try_send(ipc::Attached{name_}, {spawner_.fd()});
   } else if (const auto* wanted = request->as<ipc::Stop>()) {
     stop_(Milliseconds(wanted->grace_ms));
+  } else {
+    try {
+      if (const auto answer = on_message(request->message)) client->channel.try_send(*answer);
+    } catch (const sys::Error& error) {
+      client->channel.try_send(ipc::Failure::of(error));
+    }
   }
 }
 

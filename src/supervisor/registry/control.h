@@ -19,6 +19,9 @@ class ControlServer {
   void adopt_owner(ipc::Channel owner, const std::string& project);
   void tell_owner(const ipc::Message& message) const;
 
+  // Answers any other message, or throws to refuse it.
+  std::function<std::optional<ipc::Message>(const ipc::Message&)> on_message;
+
   // Answers everyone who asked for a stop, and the owner.
   void announce(const plan::Report& report) const;
 

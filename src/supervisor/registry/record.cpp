@@ -33,7 +33,8 @@ std::string serialize(const Record& record) {
                           {"guards", json_texts(record.guards)},
                           {"guarded_paths", json_texts(record.guarded_paths)},
                           {"placeholders", json_texts(record.placeholders)},
-                          {"held_draft", json_text(record.held_draft)}});
+                          {"held_draft", json_text(record.held_draft)},
+                          {"granted", plan::granted_json(record.granted)}});
 }
 
 std::optional<Record> parse_record(std::string_view text) try {
@@ -54,6 +55,12 @@ std::optional<Record> parse_record(std::string_view text) try {
   if (json.as_object().contains("placeholders")) {
     record.placeholders = strings("placeholders");
     record.held_draft = string("held_draft");
+    for (const auto& change : json.at("granted").as_array()) {
+      record.granted.push_back(
+          {plan::Grant::of(change.at("option").as_string(), std::string(change.at("value").as_string()))
+               .value_or(plan::Grant{}),
+           std::string(change.at("time").as_string()), change.at("revoked").as_bool()});
+    }
   }
   for (const auto& process : json.at("processes").as_array()) {
     record.processes.push_back({.pid = process.at("pid").to_number<pid_t>(),

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "sys/text.h"
+#include "plan/grant.h"
 
 namespace hutch::supervisor {
 
@@ -29,6 +29,7 @@ struct Record {
   Strings guarded_paths;  // What matched the guards at the start.
   Strings placeholders;
   std::string held_draft;  // The directory that it has if the run has changed a held file.
+  std::vector<plan::Granted> granted;
 };
 
 std::string serialize(const Record& record);

@@ -138,7 +138,11 @@ Registration::~Registration() {
   if (!leaves_record) registry_.remove_files(name_);
 }
 
-void Registration::write(const Record& record) const { sys::write_all(file_.get(), serialize(record)); }
+// Over the last one, which is never longer.
+void Registration::write(const Record& record) const {
+  sys::must("rewrite the record", ::lseek, file_.get(), 0, SEEK_SET);
+  sys::write_all(file_.get(), serialize(record));
+}
 
 sys::Fd Registration::listen() const {
   const std::string socket = name_ + ".sock";

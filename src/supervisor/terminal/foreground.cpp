@@ -37,6 +37,7 @@ void Foreground::start(const ipc::Channel& spawner, ipc::Spawn request, std::opt
   std::array<int, 3> passed = streams.value_or(std::array{0, 1, 2});
   sys::Fd stand_in;  // The outer terminal never enters the sandbox.
   if (terminal_) {
+    if (prompt_offer_) terminal_->offer_prompt(prompt_offer_->first, prompt_offer_->second);
     request.terminal = terminal_->request();
     stand_in = sys::make_pipe().read;
     for (int& fd : passed) fd = ((terminal_->request().streams >> fd) & 1) != 0 ? stand_in.get() : fd;

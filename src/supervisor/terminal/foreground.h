@@ -14,6 +14,9 @@ class Foreground {
   // With `streams`, the command gets those and no terminal.
   void start(const ipc::Channel& spawner, ipc::Spawn request, std::optional<std::array<int, 3>> streams = {});
 
+  // Before `start`. There is a prompt only if the command gets the whole terminal.
+  void offer_prompt(char key, Prompt::Answer answer) { prompt_offer_.emplace(key, std::move(answer)); }
+  [[nodiscard]] Prompt* prompt() const { return terminal_ ? terminal_->prompt() : nullptr; }
   // Waits for the command's last news, and gives the terminal back.
   const ipc::Session& finish();
 
@@ -32,6 +35,7 @@ class Foreground {
 
   sys::EventLoop& loop_;
   sys::Fd signals_;
+  std::optional<std::pair<char, Prompt::Answer>> prompt_offer_;
   std::unique_ptr<Terminal> terminal_;
   std::unique_ptr<ipc::Session> session_;
   sys::Watch signal_watch_;

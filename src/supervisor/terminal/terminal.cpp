@@ -39,6 +39,7 @@ Terminal::Terminal(sys::EventLoop& loop, sys::Fd outer, uint8_t streams)
       wants_raw_(!shared_) {
   sys::must("read the terminal's modes", ::tcgetattr, outer_.get(), &request_.modes);
   ::ioctl(outer_.get(), TIOCGWINSZ, &request_.size);
+  size_ = request_.size;
   if (!in_foreground()) {
     // These are the modes of the shell's line editor, not the ones it gives its jobs.
     request_.modes.c_lflag |= ICANON | ECHO;
@@ -53,16 +54,39 @@ void Terminal::attach(sys::Fd master) {
   sys::set_nonblocking(master_.get());
   const int on = 1;
   sys::must("set up the terminal", ::ioctl, master_.get(), TIOCPKT, &on);
-  output_ = loop_.on(master_.get(), [this] {
-    if (!copy_output() && errno != EAGAIN) output_.reset();
-  });
+  watch_output();
   follow_inner_modes();
   engage();
 }
 
-void Terminal::copy_size() const {
+void Terminal::watch_output() {
+  output_ = loop_.on(master_.get(), [this] {
+    if (!copy_output() && errno != EAGAIN) output_.reset();
+  });
+}
+
+void Terminal::offer_prompt(char key, Prompt::Answer answer) {
+  if (shared_) return;
+  Prompt::Terminal ways{.write = [this](std::string_view text) { write_output(text); },
+                        .pause_output = [this](bool pauses) { pauses ? output_.reset() : watch_output(); },
+                        .force_redraw = [this] { force_redraw(); }};
+  prompt_ = std::make_unique<Prompt>(loop_, key, std::move(answer), std::move(ways));
+}
+
+void Terminal::copy_size() {
   winsize size{};
-  if (::ioctl(outer_.get(), TIOCGWINSZ, &size) == 0) ::ioctl(master_.get(), TIOCSWINSZ, &size);
+  if (::ioctl(outer_.get(), TIOCGWINSZ, &size) != 0) return;
+  ::ioctl(master_.get(), TIOCSWINSZ, &size);
+  const winsize old = std::exchange(size_, size);
+  if (prompt_ && (old.ws_col != size.ws_col || old.ws_row != size.ws_row)) prompt_->note_resize();
+}
+
+// Every full-screen program draws anew when its terminal's size changes.
+void Terminal::force_redraw() {
+  winsize narrower = size_;
+  --narrower.ws_col;
+  ::ioctl(master_.get(), TIOCSWINSZ, &narrower);
+  redraw_ = loop_.after(Milliseconds(150), [this] { copy_size(); });
 }
 
 bool Terminal::in_foreground() const {
@@ -98,7 +122,9 @@ void Terminal::restore() {
 }
 
 void Terminal::release() {
+  if (prompt_) prompt_->leave();
   for (int blocks = 0; master_ && blocks < 256 && copy_output();) ++blocks;
+  if (prompt_) prompt_->leave();  // That output may have brought the title back.
   restore();
 }
 
@@ -133,6 +159,7 @@ void Terminal::read_input() {
   if (size == -1 && errno != EAGAIN) input_.reset();
   if (size == -1) return;
   unsent_ = size == 0 ? std::string(1, static_cast<char>(modes.c_cc[VEOF])) : std::string(block.data(), size);
+  if (prompt_) unsent_ = prompt_->filter_input(unsent_);
   suspend_typed_ = modes.c_cc[VSUSP] != 0 && unsent_.find(static_cast<char>(modes.c_cc[VSUSP])) != std::string::npos;
   write_input();
 }
@@ -151,14 +178,20 @@ bool Terminal::copy_output() {
   const ssize_t size = sys::attempt(::read, master_.get(), packet.data(), packet.size());
   if (size <= 0) return false;
   if ((packet[0] & TIOCPKT_IOCTL) != 0) follow_inner_modes();
-  for (std::string_view rest(packet.data() + 1, size - 1); !rest.empty();) {
-    const ssize_t written = sys::attempt(::write, outer_.get(), rest.data(), rest.size());
-    if (written == -1 && errno != EAGAIN) break;
-    rest.remove_prefix(std::max<ssize_t>(written, 0));
-    pollfd room{.fd = outer_.get(), .events = POLLOUT, .revents = 0};
-    if (!rest.empty()) sys::attempt(::poll, &room, 1, -1);
-  }
+  const std::string_view text(packet.data() + 1, size - 1);
+  write_output(text);
+  if (prompt_) prompt_->follow_output(text);
   return true;
+}
+
+void Terminal::write_output(std::string_view text) const {
+  while (!text.empty()) {
+    const ssize_t written = sys::attempt(::write, outer_.get(), text.data(), text.size());
+    if (written == -1 && errno != EAGAIN) break;
+    text.remove_prefix(std::max<ssize_t>(written, 0));
+    pollfd room{.fd = outer_.get(), .events = POLLOUT, .revents = 0};
+    if (!text.empty()) sys::attempt(::poll, &room, 1, -1);
+  }
 }
 
 }  // namespace hutch::supervisor

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "ipc/messages.h"
+#include "supervisor/terminal/prompt.h"
 #include "sys/event_loop.h"
 
 namespace hutch::supervisor {
@@ -25,7 +26,10 @@ class Terminal {
   [[nodiscard]] const ipc::TerminalRequest& request() const { return request_; }
 
   void attach(sys::Fd master);
-  void copy_size() const;
+  void copy_size();
+  // It has one only if it has the keyboard and the screen to itself.
+  void offer_prompt(char key, Prompt::Answer answer);
+  [[nodiscard]] Prompt* prompt() const { return prompt_.get(); }
 
   // Takes the outer terminal if we are in its foreground, and otherwise looks again soon.
   void engage();
@@ -43,6 +47,9 @@ class Terminal {
   void read_input();
   void write_input();
   bool copy_output();
+  void watch_output();
+  void write_output(std::string_view text) const;
+  void force_redraw();
   [[nodiscard]] bool in_foreground() const;
 
   sys::EventLoop& loop_;
@@ -54,6 +61,9 @@ class Terminal {
   bool suspend_typed_ = false;
   std::optional<termios> saved_;
   std::string unsent_;
+  winsize size_{};
+  std::unique_ptr<Prompt> prompt_;
+  sys::Watch redraw_;
   sys::Watch input_;
   sys::Watch output_;
 };

@@ -1,0 +1,244 @@
+// The commands that widen a live sandbox, ask for that, and explain it.
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/live_sandbox.h"
+#include "cli/output.h"
+#include "cli/project_policy.h"
+#include "config/project_profile.h"
+#include "ipc/plea.h"
+#include "plan/json.h"
+#include "planner/live/explain.h"
+#include "supervisor/terminal/prompt.h"
+#include "sys/files.h"
+#include "sys/format.h"
+#include "sys/unix_socket.h"
+
+namespace hutch::cli {
+namespace {
+
+std::string first_operand(const Arguments& arguments) {
+  return arguments.operands.empty() ? "" : arguments.operands[0];
+}
+
+plan::Grants grants_in(const Arguments& arguments, std::string_view command) {
+  plan::Grants grants;
+  for (const auto& setting : arguments.settings) {
+    if (auto grant = config::grant_of(setting)) grants.push_back(std::move(*grant));
+  }
+  if (grants.empty()) throw sys::Error(sys::format("nothing to {0}; try: hutch {0} --allow HOST", command));
+  return grants;
+}
+
+void change_sandbox(const std::string& name, const ipc::Change& change) {
+  for (const auto& note : answer_from<ipc::Changed>(name, change).notes) sys::tell(note);
+}
+
+// For the next run, if a run with them would start.
+void save_alone(Arguments arguments, const plan::Grants& asked) {
+  const auto caller = config::Caller::current();
+  const sys::HostFiles files;
+  const auto facts = planner::Facts::of_host(files, caller);
+  arguments.settings.push_back(config::Setting::flag(config::Key::repo, "true"));
+  const ProjectPolicy wanted(arguments, facts);
+  for (const auto& warning : wanted.make_plan(facts).warnings) sys::tell(warning);
+  plan::Grants grants;
+  for (const auto& grant : asked) grants.push_back(config::spelled_out(grant, wanted.project, caller));
+  sys::tell(sys::format("no sandbox is live here; for later runs in {}, {}", caller.shown(wanted.project),
+                        config::ProfileEdit(caller, wanted.project, grants).save()));
+}
+
+// One line, typed after the question was shown.
+std::optional<std::string> read_answer() {
+  ::tcflush(STDIN_FILENO, TCIFLUSH);
+  print("[y] yes, for this run  [a] always, for this project  [n] no  [Enter] later: ");
+  std::array<char, 256> line{};
+  const ssize_t size = sys::attempt(::read, STDIN_FILENO, line.data(), line.size());
+  return size <= 0 ? std::nullopt : std::optional(sys::lowercase(sys::trim({line.data(), static_cast<size_t>(size)})));
+}
+
+// False if the user has gone.
+bool ask_user(const std::string& name, const plan::Request& request) try {
+  const auto answer = read_answer();
+  if (!answer) return false;
+  const bool saves = sys::is_one_of(*answer, {"a", "always"});
+  if (saves || sys::is_one_of(*answer, {"y", "yes"})) change_sandbox(name, {.grants = request.grants, .saves = saves});
+  if (sys::is_one_of(*answer, {"n", "no"})) answer_from<ipc::Changed>(name, ipc::Refuse{request.id});
+  return true;
+} catch (const sys::Error& error) {
+  sys::tell(error.what());
+  return true;
+}
+
+std::vector<std::pair<std::string, plan::Request>> find_requests(const std::string& named) {
+  Strings names{named};
+  if (named.empty()) {
+    names.clear();
+    for (const auto& run : open_registry().live()) names.push_back(run.name);
+  }
+  std::vector<std::pair<std::string, plan::Request>> found;
+  for (const auto& name : names) {
+    try {
+      for (auto& request : answer_from<ipc::Requests>(name, ipc::Requests{}).waiting)
+        found.emplace_back(name, std::move(request));
+    } catch (const sys::Error& error) {
+      if (!named.empty()) throw;
+      sys::tell(error.what());
+    }
+  }
+  return found;
+}
+
+// A host, or an absolute path.
+std::string subject_of(const std::string& word, const config::Caller& caller) {
+  if (const size_t scheme = word.find("://"); scheme != std::string::npos && word.find('/') > scheme) {
+    const std::string rest = word.substr(scheme + 3);
+    const std::string place = rest.substr(0, rest.find_first_of("/?#"));
+    const std::string host = place.substr(place.rfind('@') + 1);
+    const bool has_port = rules::split_host_port(host).value_or(rules::HostPort{}).port != 0;
+    return has_port ? host : host + (word.starts_with("http:") ? ":80" : word.starts_with("ssh:") ? ":22" : ":443");
+  }
+  if (word == "~" || word.starts_with("~/")) return caller.home.text() + word.substr(1);
+  const std::string path = sys::join_path(caller.directory, word);
+  return word.find('/') != std::string::npos || word.starts_with('.') || sys::try_lstat(path) ? path : word;
+}
+
+// The sandbox that --name names if that is live, or with no options the one that is here.
+std::string sandbox_to_explain(const Arguments& arguments) {
+  const auto& settings = arguments.settings;
+  const auto named = std::ranges::find(settings, config::Key::name, &config::Setting::key);
+  if (named == settings.end())
+    return settings.empty() && !arguments.has("no-saved") && !sandboxes_here().empty() ? choose_sandbox("") : "";
+  if (settings.size() > 1 && open_registry().is_live(named->value))
+    throw sys::Error("a live sandbox has its own options; give --name alone, or leave it out");
+  return settings.size() == 1 ? named->value : "";
+}
+
+}  // namespace
+
+int grant_command(const Arguments& arguments) {
+  const plan::Grants grants = grants_in(arguments, "grant");
+  if (arguments.has("save") && arguments.operands.empty() && sandboxes_here().empty()) {
+    save_alone(arguments, grants);
+  } else {
+    change_sandbox(choose_sandbox(first_operand(arguments)), {.grants = grants, .saves = arguments.has("save")});
+  }
+  return 0;
+}
+
+int revoke_command(const Arguments& arguments) {
+  const plan::Grants grants = grants_in(arguments, "revoke");
+  change_sandbox(choose_sandbox(first_operand(arguments)), {.grants = grants, .revokes = true});
+  return 0;
+}
+
+int requests_command(const Arguments& arguments) {
+  const auto found = find_requests(first_operand(arguments));
+  if (arguments.has("json")) {
+    boost::json::array list;
+    for (const auto& [name, request] : found) {
+      list.push_back({{"id", request.id},
+                      {"sandbox", name},
+                      {"fix", plan::json_text(plan::text_of(request.grants))},
+                      {"reason", plan::json_text(request.reason)},
+                      {"from", request.is_connection ? "connection" : "command"},
+                      {"cautions", plan::json_texts(request.cautions)}});
+    }
+    print(plan::json_line(list));
+    return 0;
+  }
+  if (found.empty()) print_line("no request is waiting");
+  const bool can_ask = ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0;
+  for (const auto& [name, request] : found) {
+    print_line(sys::format("{}, request {}", name, request.id));
+    for (const auto& line : supervisor::describe_request(request)) print_line("  " + line);
+    if (can_ask && !ask_user(name, request)) break;
+    if (!can_ask)
+      print_line(sys::format("  to answer: hutch grant {0} {1}, or: hutch refuse {0} {2}", sys::shell_word(name),
+                             plan::text_of(request.grants), request.id));
+  }
+  return 0;
+}
+
+int refuse_command(const Arguments& arguments) {
+  const auto id = sys::parse_number<uint32_t>(arguments.operands.back());
+  if (!id) throw sys::Error("usage: hutch refuse [NAME] ID, where `hutch requests` gives the ID");
+  answer_from<ipc::Changed>(choose_sandbox(arguments.operands.size() == 2 ? arguments.operands[0] : ""),
+                            ipc::Refuse{*id});
+  return 0;
+}
+
+int request_command(const Arguments& arguments) {
+  ipc::Plea plea{.grants = grants_in(arguments, "request"),
+                 .reason = arguments.get("reason").value_or(config::Setting{}).value};
+  for (auto& grant : plea.grants) {
+    if (!grant.is_path()) continue;
+    const bool is_in_home = grant.value == "~" || grant.value.starts_with("~/");
+    grant.value = is_in_home ? sys::get_env("HOME").value_or("") + grant.value.substr(1)
+                             : sys::join_path(sys::current_directory(), grant.value);
+  }
+  const std::string packet = plea.packet();
+  ipc::Plea::parse(packet);
+  const sys::Fd folder = sys::try_open(AT_FDCWD, std::string(plan::Asking::folder), O_PATH | O_DIRECTORY);
+  const sys::Fd socket =
+      folder ? sys::connect_unix(folder.get(), std::string(plan::Asking::socket), SOCK_SEQPACKET) : sys::Fd();
+  if (!socket)
+    throw sys::Error("nobody can be asked here: that takes a sandbox with --ask; outside one, run: hutch grant " +
+                     plan::text_of(plea.grants));
+  sys::attempt(::send, socket.get(), packet.data(), packet.size(), MSG_NOSIGNAL);
+  std::array<char, 2048> reply{};
+  const std::string_view answer(
+      reply.data(), std::max<ssize_t>(sys::attempt(::recv, socket.get(), reply.data(), reply.size(), 0), 0));
+  if (answer == ipc::plea_granted) {
+    print_line("granted: " + plan::text_of(plea.grants));
+    return 0;
+  }
+  sys::tell(sys::format("not granted: {}", answer.empty() ? "too many are asking; try again later" : answer));
+  return 1;
+}
+
+int why_command(const Arguments& arguments) {
+  const auto caller = config::Caller::current();
+  const std::string subject = subject_of(arguments.operands[0], caller);
+  const std::string name = sandbox_to_explain(arguments);
+  plan::Explanation answer;
+  if (name.empty()) {
+    const sys::HostFiles files;
+    const auto facts = planner::Facts::of_host(files, caller);
+    const ProjectPolicy asked(arguments, facts);
+    answer = planner::explain(subject, asked.policy, asked.make_plan(facts), facts);
+  } else {
+    answer = answer_from<plan::Explanation>(name, ipc::Why{subject});
+  }
+  const std::string fix = answer.fix.empty() || name.empty() ? answer.fix
+                          : answer.is_grantable ? sys::format("hutch grant {} {}", sys::shell_word(name), answer.fix)
+                                                : "start again with " + answer.fix;
+  if (arguments.has("json")) {
+    const auto text = [](const std::string& value) {
+      return value.empty() ? boost::json::value() : plan::json_text(value);
+    };
+    print(plan::json_line({{"subject", text(answer.subject)},
+                           {"sandbox", text(name)},
+                           {"reachable", answer.reachable},
+                           {"verdict", text(answer.verdict)},
+                           {"rule", text(answer.rule)},
+                           {"source", text(answer.source)},
+                           {"fix", text(answer.fix)}}));
+  } else {
+    print_line(sys::format("{}: {}", answer.subject, answer.verdict));
+    std::vector<Strings> rows{{"sandbox", name},
+                              {"rule", answer.rule},
+                              {"source", answer.source},
+                              {answer.reachable ? "for more" : "fix", fix}};
+    std::erase_if(rows, [](const Strings& row) { return row[1].empty(); });
+    print_table(rows, "  ");
+  }
+  return answer.reachable ? 0 : 1;
+}
+
+}  // namespace hutch::cli

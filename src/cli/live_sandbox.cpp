@@ -1,0 +1,49 @@
+#include "cli/live_sandbox.h"
+
+#include "sys/format.h"
+#include "sys/process_table.h"
+
+namespace hutch::cli {
+
+supervisor::Registry open_registry() { return {config::Caller::current().runtime_directory, false}; }
+
+Strings sandboxes_here() {
+  const sys::Path here = config::Caller::current().directory;
+  Strings names;
+  size_t longest = 0;
+  for (const auto& run : open_registry().live()) {
+    if (!sys::is_within(sys::printable(here, "\t\n"), run.project) || run.project.size() < longest) continue;
+    if (std::exchange(longest, run.project.size()) < run.project.size()) names.clear();
+    names.push_back(run.name);
+  }
+  return names;
+}
+
+std::string choose_sandbox(const std::string& named) {
+  if (!named.empty()) return named;
+  const Strings names = sandboxes_here();
+  if (names.empty()) throw sys::Error("this project has no live sandbox; `hutch ps` lists them all");
+  if (names.size() > 1)
+    throw sys::Error(sys::format("this project has several live sandboxes; name one of: {}", sys::shell_words(names)));
+  return names[0];
+}
+
+ipc::Received ask_sandbox(const std::string& name, const ipc::Message& request) {
+  const ipc::Channel supervisor = open_registry().connect(name);
+  supervisor.send(request);
+  auto answer = supervisor.receive();
+  if (!answer)
+    throw sys::Error(sys::format("the sandbox {} ended, or refused a caller from another user namespace", name));
+  if (const auto* failure = answer->as<ipc::Failure>()) throw failure->error();
+  return std::move(*answer);
+}
+
+void check_not_suspended(const std::string& name) {
+  for (const auto& run : open_registry().live()) {
+    if (run.name == name && run.pid_space == supervisor::current_pid_space() &&
+        sys::read_process(run.pid).value_or(sys::ProcessEntry{}).is_suspended)
+      throw sys::Error(sys::format("the sandbox {} is suspended; resume it with `fg` or `bg` first", name));
+  }
+}
+
+}  // namespace hutch::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cli/arguments.h"
+#include "config/policy.h"
+#include "planner/facts.h"
+
+namespace hutch::cli {
+
+// The policy of a command line, with the project's own profile unless --no-saved was given.
+struct ProjectPolicy {
+  ProjectPolicy(const Arguments& arguments, const planner::Facts& facts);
+
+  // Says how to do without that profile, if the refusal may be its doing.
+  [[nodiscard]] plan::Plan make_plan(const planner::Facts& facts) const;
+
+  std::vector<config::Setting> settings;
+  config::Policy policy;
+  sys::Path project;
+  sys::Path saved;  // Empty unless it was loaded.
+};
+
+}  // namespace hutch::cli

@@ -1,0 +1,39 @@
+#include "ipc/plea.h"
+
+#include "sys/error.h"
+#include "sys/format.h"
+
+namespace hutch::ipc {
+
+// Each field is NAME=VALUE, and ends in a NUL.
+std::string Plea::packet() const {
+  std::string text = "reason=" + reason + '\0';
+  for (const auto& grant : grants) text += sys::format("{}={}", grant.flag(), grant.value) + '\0';
+  return text;
+}
+
+Plea Plea::parse(std::string_view packet) {
+  Plea plea;
+  for (const auto& field : sys::split(packet, '\0')) {
+    const size_t equals = field.find('=');
+    const std::string value = field.substr(equals + 1);
+    if (field.starts_with("reason=")) {
+      if (value.size() > max_reason_bytes)
+        throw sys::Error(sys::format("the reason is over {} bytes; shorten it", max_reason_bytes));
+      plea.reason = sys::printable(value);
+      continue;
+    }
+    auto grant = plan::Grant::of(field.substr(0, equals), value);
+    if (!grant || value.size() > max_value_bytes || !sys::is_plain_text(value))
+      throw sys::Error(sys::format("a request takes options of `hutch grant`, with plain values of at most {} bytes",
+                                   max_value_bytes));
+    if (grant->is_path() && !value.starts_with('/')) throw sys::Error("a requested path must be absolute");
+    if (grant->is_path()) grant->value = sys::normal_path(value);
+    plea.grants.push_back(std::move(*grant));
+  }
+  if (plea.grants.empty() || plea.grants.size() > max_grants)
+    throw sys::Error(sys::format("a request takes 1 to {} options, such as --ro PATH or --allow HOST", max_grants));
+  return plea;
+}
+
+}  // namespace hutch::ipc

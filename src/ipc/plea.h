@@ -1,0 +1,26 @@
+#pragma once
+
+#include "plan/grant.h"
+
+// What `hutch request` sends from inside. Anyone there can write it, so it is no Message: it is one
+// short packet of text, and carries no descriptors.
+namespace hutch::ipc {
+
+struct Plea {
+  static constexpr size_t max_bytes = 4096;
+  static constexpr size_t max_grants = 4;
+  static constexpr size_t max_value_bytes = 300;
+  static constexpr size_t max_reason_bytes = 300;
+
+  // Throws if it is past a limit.
+  static Plea parse(std::string_view packet);
+  [[nodiscard]] std::string packet() const;
+
+  plan::Grants grants;
+  std::string reason;
+};
+
+// The answer is this, or else the reason why not.
+constexpr std::string_view plea_granted = "granted";
+
+}  // namespace hutch::ipc

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <optional>
+
+#include "rules/host_rules.h"
+#include "sys/path.h"
+#include "sys/text.h"
+
+// What can be added to a sandbox while it runs, and asked for from inside it.
+namespace hutch::plan {
+
+struct Grant {
+  enum class Kind : uint8_t { allow, allow_address, host_port, publish, ro, rw };
+  static constexpr auto flags =
+      std::to_array<std::string_view>({"allow", "allow-address", "host-port", "publish", "ro", "rw"});
+
+  // Nothing unless `flag`, without its dashes, is one of those.
+  static std::optional<Grant> of(std::string_view flag, std::string value);
+  // The one that would end a refusal, if any would.
+  static std::optional<Grant> against(const rules::Refusal& refusal);
+
+  [[nodiscard]] bool is_path() const { return kind == Kind::ro || kind == Kind::rw; }
+  [[nodiscard]] std::string_view flag() const { return flags.at(static_cast<size_t>(kind)); }
+
+  auto operator<=>(const Grant&) const = default;
+  void fields(auto& each) { each(kind, value); }
+
+  Kind kind = Kind::allow;
+  std::string value;
+};
+
+using Grants = std::vector<Grant>;
+
+// As options that are safe to paste.
+std::string text_of(const Grants& grants);
+
+// One change to a live sandbox.
+struct Granted {
+  Grant grant;
+  std::string time;
+  bool revoked = false;
+  void fields(auto& each) { each(grant, time, revoked); }
+};
+
+// What waits for the user's answer.
+struct Request {
+  uint32_t id = 0;
+  Grants grants;
+  bool is_connection = false;  // Or else the command ran `hutch request`, and `reason` is its own words.
+  std::string reason;
+  Strings cautions;  // hutch's own.
+  void fields(auto& each) { each(id, grants, is_connection, reason, cautions); }
+};
+
+// The answer of `hutch why`.
+struct Explanation {
+  bool reachable = false;
+  std::string subject;
+  std::string verdict;
+  std::string rule;
+  std::string source;
+  std::string fix;            // Options for the next run.
+  bool is_grantable = false;  // `hutch grant` takes them too.
+  void fields(auto& each) { each(reachable, subject, verdict, rule, source, fix, is_grantable); }
+};
+
+// How the user is asked.
+struct Asking {
+  static constexpr std::chrono::milliseconds longest_wait = std::chrono::minutes(2);
+  // Inside.
+  static constexpr std::string_view folder = "/run/hutch/ask";
+  static constexpr std::string_view socket = "socket";
+  static constexpr std::string_view programs = "/run/hutch/bin";
+
+  bool is_on = false;
+  char key = ']';  // With Ctrl.
+  std::chrono::milliseconds wait = longest_wait;
+};
+
+// Inside.
+constexpr std::string_view limits_file = "/run/hutch/limits.md";
+
+}  // namespace hutch::plan

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "planner/files/layout.h"
+
+namespace hutch::planner {
+
+struct AskingPlan {
+  plan::Asking asking;
+  Steps steps;  // For `hutch request`: the program, and the folder of its socket.
+};
+
+// `layout` must be finished.
+AskingPlan plan_asking(const Policy& policy, const Site& site, const Layout& layout, Notes& notes);
+
+// The file that --learn is to write, if it was asked for.
+Trusted plan_learning(const Policy& policy, const Site& site, Notes& notes);
+
+}  // namespace hutch::planner

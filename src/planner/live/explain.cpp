@@ -1,0 +1,184 @@
+#include "planner/live/explain.h"
+
+#include <algorithm>
+
+#include "plan/json.h"
+#include "planner/files/layout.h"
+#include "planner/make_plan.h"
+#include "sys/error.h"
+#include "sys/format.h"
+
+namespace hutch::planner {
+namespace {
+
+using plan::Explanation;
+
+std::string lifting(const MountStep& holder, std::string_view flag, const Facts& facts) {
+  const bool is_own_secret =
+      holder.origin.kind == Origin::Kind::hutch && holder.origin != Origin::hutch("git protection");
+  return holder.origin.is_flag() || is_own_secret ? ""
+                                                  : sys::format("--{} {}", flag, facts.caller.pasted(holder.target));
+}
+
+std::optional<Explanation> explain_import(const Path& path, const plan::Plan& plan, const Facts& facts) {
+  for (const auto& import : plan.imports) {
+    if (!path.is_within(import.target) || import.files.empty()) continue;
+    const bool has_it =
+        std::ranges::any_of(import.files, [&](const auto& file) { return file.target.is_within(path); });
+    return Explanation{
+        .reachable = has_it,
+        .verdict = has_it ? "a private copy of yours, less its secrets" : "not among the files that are copied in",
+        .rule = "import " + facts.caller.shown(import.target),
+        .source = import.origin.text};
+  }
+  return std::nullopt;
+}
+
+// By the innermost mount.
+void judge_path(Explanation& result, const MountStep& holder, const Resolved& target, const Layout& layout,
+                const Path& spelled, const Facts& facts) {
+  const auto say = [&](bool reachable, const char* verdict, std::string fix = "") {
+    result.reachable = reachable;
+    result.verdict = verdict;
+    result.fix = std::move(fix);
+  };
+  const auto grant = [&](std::string_view flag) {
+    result.is_grantable = flag == "ro" || flag == "rw";
+    return sys::format("--{} {}", flag, facts.caller.pasted(spelled));
+  };
+  const bool is_device = S_ISCHR(target.mode) || S_ISBLK(target.mode);
+  const bool is_socket = S_ISSOCK(target.mode);
+  if (holder.purpose == Purpose::hide) return say(false, "hidden", lifting(holder, "unhide", facts));
+  if (holder.purpose == Purpose::copy)
+    return say(true, "a private copy, from which harmless settings land", lifting(holder, "unprotect", facts));
+  if (holder.kind == MountStep::Kind::proc || holder.kind == MountStep::Kind::devpts)
+    return say(false, "the sandbox has its own");
+  if (holder.purpose == Purpose::state) return say(false, "private, and kept between runs: not the host's");
+  if (holder.purpose == Purpose::socket || holder.devices) return say(true, "usable");
+  if (!layout.shows_content(target.path) && !target.exists()) return say(false, "not inside, nor on the host");
+  if (is_device || is_socket) return say(false, "not granted", grant(is_socket ? "socket" : "device"));
+  if (!layout.shows_content(target.path))
+    return say(
+        false,
+        holder.purpose == Purpose::temporary ? "not inside: what is written there goes with the run" : "not inside",
+        grant("ro"));
+  if (!std::ranges::all_of(target.links, [&](const sys::Link& link) { return layout.has_link(link.path); }))
+    return say(false, "a link on the way is not inside", grant("ro"));
+  if (holder.purpose == Purpose::hold)
+    return say(true, "writable, but changes wait for review", lifting(holder, "unprotect", facts));
+  if (holder.kind == MountStep::Kind::overlay) return say(true, "writable, in the draft");
+  if (holder.purpose == Purpose::protect) return say(true, "read-only", lifting(holder, "unprotect", facts));
+  holder.read_only ? say(true, "read-only", grant("rw")) : say(true, "writable");
+}
+
+Explanation explain_path(const std::string& spelled, const plan::Plan& plan, const Facts& facts) {
+  const Resolved target = facts.files.resolve(spelled);
+  const Layout layout(plan.view.steps);
+  const MountStep& holder = layout.cover(target.path);
+  if (const auto imported = holder.purpose == Purpose::hide ? std::nullopt : explain_import(target.path, plan, facts))
+    return *imported;
+  for (const Path& path : {Path(spelled), target.path}) {
+    if (const MountStep* own = layout.generated_at(path))
+      return {.reachable = true,
+              .verdict = "a file that hutch writes in its place",
+              .rule = "generated " + facts.caller.shown(path),
+              .source = own->origin.text};
+  }
+  Explanation result{.rule = sys::format("{} {}", name_of(holder.purpose), facts.caller.shown(holder.target)),
+                     .source = holder.origin.text};
+  judge_path(result, holder, target, layout, Path(spelled), facts);
+  return result;
+}
+
+// A fix is named only if a new plan with it reaches the path.
+void check_fix(Explanation& result, const std::string& spelled, Policy policy, const Facts& facts) try {
+  const auto kind = result.reachable ? plan::Grant::Kind::rw : plan::Grant::Kind::ro;
+  config::add_grant(policy, {kind, spelled}, Origin::flag(result.reachable ? "--rw" : "--ro"), facts.caller);
+  const Explanation then = explain_path(spelled, make_plan(policy, facts), facts);
+  if (then.reachable && (!result.reachable || then.fix.empty() || then.is_grantable)) return;
+  result.verdict += sys::format("; if granted, {} by {}", then.verdict, then.source);
+  result.fix = then.fix.empty() ? "" : sys::format("{} {}", result.fix, then.fix);
+  result.is_grantable = false;
+} catch (const sys::Error& error) {
+  result.verdict += sys::format("; {}", error.what());
+  result.fix.clear();
+  result.is_grantable = false;
+}
+
+Explanation explain_local_port(uint16_t port, const plan::NetworkPlan& network) {
+  for (const auto& listener : network.listeners) {
+    if (listener.role == plan::Listener::Role::host_port && (port == 0 || listener.port == port))
+      return {.reachable = true,
+              .verdict = sys::format("the host's port {} is open", listener.port),
+              .rule = sys::format("host port {}", listener.port)};
+  }
+  if (const auto* deny = network.rules.denying_rule("localhost", port))
+    return {.verdict = "denied", .rule = "deny " + deny->text(), .source = deny->origin};
+  return {.verdict = "localhost is the sandbox's own, not the host's",
+          .fix = port == 0 ? "" : sys::format("--host-port {}", port),
+          .is_grantable = port != 0};
+}
+
+Explanation explain_host(const std::string& host, uint16_t port, const plan::NetworkPlan& network) {
+  const rules::HostRules& rules = network.rules;
+  const auto address = sys::Address::parse(host);
+  if (host == "localhost" ||
+      (address && rules::scope_of(*address) == rules::Scope::loopback && rules.check_host(host, port)))
+    return explain_local_port(port, network);
+  auto refusal = rules.check_host(host, port);
+  const uint16_t tried = port != 0 || refusal ? port : rules.ports_of(host).front();
+  if (!refusal && address) refusal = rules.check_address(*address, tried);
+  if (!refusal) {
+    const auto rule = std::ranges::find_if(rules.allow, [&](const auto& one) {
+      return one.covers(host) && std::ranges::count(one.allowed_ports(), tried) > 0;
+    });
+    Strings ports;
+    for (const uint16_t open : rules.ports_of(host)) ports.push_back(std::to_string(open));
+    return {.reachable = true,
+            .verdict = sys::format("allowed on {} {}{}", ports.size() == 1 ? "port" : "ports", sys::join(ports, ", "),
+                                   address ? "" : ", if it has a public or allowed address"),
+            .rule = "allow " + rule->text(),
+            .source = rule->origin};
+  }
+  for (const auto& relay : network.relays) {
+    if (relay.host == host && (port == 0 || port == relay.port))
+      return {.reachable = true,
+              .verdict = "reachable only through a relay, on its routes",
+              .rule = "relay " + relay.name,
+              .source = relay.origin.text};
+  }
+  if (const auto* deny = rules.denying_rule(host, port))
+    return {.verdict = "denied", .rule = "deny " + deny->text(), .source = deny->origin};
+  const bool is_asked = network.asks() && !refusal->fix.empty();
+  return {.verdict = refusal->explained() + (is_asked ? "; a connection waits for your answer" : ""),
+          .fix = refusal->fix,
+          .is_grantable = !refusal->fix.empty()};
+}
+
+}  // namespace
+
+Explanation explain(const std::string& subject, const Policy& policy, const plan::Plan& plan, const Facts& facts) {
+  if (subject.starts_with('/')) {
+    Explanation result = explain_path(subject, plan, facts);
+    if (result.is_grantable) check_fix(result, subject, policy, facts);
+    result.subject = facts.caller.shown(Path(subject));
+    if (!facts.files.exists(subject) && result.reachable && Layout(plan.view.steps).shows_host(Path(subject)))
+      result.verdict += ", though nothing is there now";
+    return result;
+  }
+  const auto place = rules::split_host_port(subject);
+  const auto host = place ? rules::canonical_host(place->host) : std::nullopt;
+  if (!place || !host) throw sys::Error(sys::format("'{0}' is not HOST[:PORT]; for a file, write ./{0}", subject));
+  Explanation result = plan.network.isolated ? explain_host(*host, place->port, plan.network)
+                                             : Explanation{.reachable = true,
+                                                           .verdict = "reachable",
+                                                           .rule = "the host's network",
+                                                           .source = policy.network.host.value_or(Origin{}).text};
+  result.subject = rules::host_port_text(*host, place->port);
+  if (const Origin* forbidder = policy.forbidder_of(config::Feature::network);
+      forbidder != nullptr && result.is_grantable)
+    return {.subject = result.subject, .verdict = "forbidden", .rule = "forbid network", .source = forbidder->text};
+  return result;
+}
+
+}  // namespace hutch::planner

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "config/policy.h"
+#include "planner/facts.h"
+
+namespace hutch::planner {
+
+// Whether a plan reaches `subject`, an absolute path or HOST[:PORT], by which rule, and what would change that.
+// Throws if it is neither.
+plan::Explanation explain(const std::string& subject, const config::Policy& policy, const plan::Plan& plan,
+                          const Facts& facts);
+
+}  // namespace hutch::planner

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "planner/files/layout.h"
+
+namespace hutch::planner {
+
+struct Graft {
+  plan::ViewChange change;
+  Steps steps;  // The whole view afterwards.
+  Strings notes;
+};
+
+// How the live view gets `paths` as the plan `after` has them. `before` is the same plan without them.
+// Throws the reason if that can't be done safely.
+Graft plan_graft(const plan::Plan& live, const plan::Plan& before, const plan::Plan& after, sys::Paths paths,
+                 const Facts& facts);
+
+}  // namespace hutch::planner

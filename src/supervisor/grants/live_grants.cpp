@@ -1,0 +1,192 @@
+#include "supervisor/grants/live_grants.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "config/project_profile.h"
+#include "plan/json.h"
+#include "planner/live/explain.h"
+#include "planner/live/limits_note.h"
+#include "sandbox/live_view.h"
+#include "settings/secrets.h"
+#include "supervisor/registry/footprints.h"
+#include "sys/format.h"
+
+namespace hutch::supervisor {
+
+LiveGrants::LiveGrants(sys::EventLoop& loop, Parts run) : loop_(loop), run_(run), requests_(run.plan.asking.wait) {
+  requests_.on_new = [this](const plan::Request& request) { on_request(request); };
+  requests_.on_change = [this] {
+    if (socket_) socket_->review();
+    on_waiting(requests_.waiting());
+  };
+  run_.gateway.on_question = [this](const plan::Denial& denial) { hear_question(denial); };
+}
+
+void LiveGrants::take_requests() {
+  if (std::ranges::count(run_.plan.process.sockets, sys::Path(plan::Asking::folder)) == 0) return;
+  socket_.emplace(loop_, run_.sandbox.root.get(), run_.plan.asking.wait,
+                  [this](const ipc::Plea& plea, bool is_new) { return judge(plea, is_new); });
+}
+
+std::optional<ipc::Message> LiveGrants::serve(const ipc::Message& message) {
+  if (const auto* wanted = std::get_if<ipc::Change>(&message)) return ipc::Changed{change(*wanted)};
+  if (std::holds_alternative<ipc::Requests>(message)) return ipc::Requests{requests_.waiting()};
+  if (const auto* refusal = std::get_if<ipc::Refuse>(&message)) {
+    refuse(refusal->request);
+    return ipc::Changed{};
+  }
+  const auto* why = std::get_if<ipc::Why>(&message);
+  if (why == nullptr) return std::nullopt;
+  const sys::HostFiles files;
+  config::Policy policy = run_.policy;
+  policy.name = run_.plan.name;
+  return planner::explain(why->subject, policy, run_.plan, planner::Facts::of_host(files, run_.caller));
+}
+
+Strings LiveGrants::change(const ipc::Change& wanted) {
+  plan::Grants grants;
+  for (const auto& grant : wanted.grants) grants.push_back(config::spelled_out(grant, run_.plan.project, run_.caller));
+  const sys::HostFiles files;
+  const auto facts = planner::Facts::of_host(files, run_.caller);
+  planner::Widening next =
+      (wanted.revokes ? planner::plan_revoke : planner::plan_grant)(run_.policy, run_.plan, grants, facts);
+  std::optional<config::ProfileEdit> edit;
+  if (wanted.saves) edit.emplace(run_.caller, run_.plan.project, grants);
+  if (!next.changed.empty()) {
+    apply(next);
+    for (const auto& grant : next.changed) run_.report.granted.push_back({grant, plan::timestamp(), wanted.revokes});
+    update_limits(next.notes);
+    on_change();
+  }
+  requests_.settle([&](const plan::Grant& grant) {
+    return has(grant) || (!wanted.revokes && std::ranges::count(grants, grant) > 0);
+  });
+  try {
+    if (edit) next.notes.push_back(edit->save());
+  } catch (const sys::Error& error) {
+    throw sys::Error(sys::format("granted for this run, but not saved: {}", error.what()));
+  }
+  return std::move(next.notes);
+}
+
+// Whatever can refuse comes before the first change.
+void LiveGrants::apply(planner::Widening& next) {
+  const bool changes_network = !std::ranges::all_of(next.changed, &plan::Grant::is_path);
+  const std::vector<sys::Fd> sockets =
+      changes_network ? run_.gateway.prepare(next.plan.network) : std::vector<sys::Fd>{};
+  if (std::ranges::any_of(next.changed, &plan::Grant::is_path)) {
+    note_covered(next);
+    for (const auto& directory : next.plan.host_directories) sys::make_directories(directory);
+    std::ranges::move(record_footprints(next.plan), std::back_inserter(next.notes));
+    run_.protections.prepare_for(next.view, next.guards);
+    sandbox::change_view(run_.sandbox.mount_namespace.get(), next.view);
+    run_.protections.extend(next.view);
+  }
+  // Field by field: other parts of the run refer to the rest.
+  plan::Plan& plan = run_.plan;
+  plan.view = std::move(next.plan.view);
+  plan.guards = std::move(next.plan.guards);
+  plan.git_repositories = std::move(next.plan.git_repositories);
+  plan.writable = std::move(next.plan.writable);
+  run_.report.unenforced = plan.unenforced = std::move(next.plan.unenforced);
+  run_.policy = std::move(next.policy);
+  if (changes_network) run_.gateway.change_to(next.plan.network, sockets);
+  plan.network = std::move(next.plan.network);
+}
+
+void LiveGrants::note_covered(planner::Widening& next) const {
+  for (const auto& tree : next.view.trees) {
+    const sys::Path& top = tree.top.step.target;
+    const sys::Fd found =
+        sys::try_open_exact(sys::relative_path(top, "/"), O_RDONLY | O_DIRECTORY, run_.sandbox.root.get());
+    if (tree.top.private_holder.empty() || !found) continue;
+    const auto is_the_commands = [&](const sys::DirectoryEntry& entry) {
+      return std::ranges::none_of(run_.plan.view.steps,
+                                  [&](const auto& step) { return step.target.is_within(top / entry.name); });
+    };
+    if (std::ranges::any_of(sys::list_directory(".", found.get()), is_the_commands))
+      next.notes.push_back(
+          sys::format("the host's {} now covers what the command had written there, which goes with the run",
+                      run_.caller.shown(top)));
+  }
+}
+
+void LiveGrants::update_limits(Strings& notes) try {
+  const sys::Path file(plan::limits_file);
+  if (std::ranges::count(run_.plan.view.steps, file, &plan::MountStep::target) > 0)
+    sandbox::rewrite_file(run_.sandbox.mount_namespace.get(), file, planner::describe_limits(run_.plan));
+} catch (const sys::Error& error) {
+  notes.push_back(sys::format("{} is out of date: {}", plan::limits_file, error.what()));
+}
+
+// A path through a link is in the plan under another name.
+bool LiveGrants::has(const plan::Grant& grant) const {
+  return planner::has_grant(run_.plan, grant) ||
+         (grant.is_path() && std::ranges::count(run_.report.granted, grant, &plan::Granted::grant) > 0);
+}
+
+void LiveGrants::refuse(uint32_t id) {
+  const plan::Grants grants = requests_.refuse(id);
+  if (grants.size() == 1) run_.gateway.decline({grants[0], true});
+}
+
+void LiveGrants::hear_question(const plan::Denial& denial) {
+  const auto grant = plan::Grant::against(denial.refusal);
+  if (!grant || has(*grant)) return;  // The gateway has yet to hear of that.
+  plan::Request request{.grants = {*grant},
+                        .is_connection = true,
+                        .reason = "a connection to " + rules::host_port_text(denial.host, denial.port)};
+  if (!denial.refusal.reason.empty()) request.cautions.push_back(denial.refusal.reason);
+  const auto outcome = requests_.add(std::move(request));
+  if (outcome != Requests::Outcome::waiting) run_.gateway.decline({*grant, outcome == Requests::Outcome::refused});
+}
+
+// The asker learns nothing of the host's files from the answer, so only the network is checked beforehand.
+std::optional<std::string> LiveGrants::judge(const ipc::Plea& plea, bool is_new) {
+  plan::Grants missing;
+  for (const auto& asked : plea.grants) {
+    const plan::Grant grant = config::spelled_out(asked, run_.plan.project, run_.caller);
+    if (!has(grant) && std::ranges::count(missing, grant) == 0) missing.push_back(grant);
+  }
+  if (missing.empty()) return std::string(ipc::plea_granted);
+  if (requests_.was_refused(missing)) return "the user said no";
+  const auto waiting = requests_.waiting();
+  if (!is_new)
+    return std::ranges::count(waiting, missing, &plan::Request::grants) > 0
+               ? std::nullopt
+               : std::optional<std::string>("the request was settled another way; see " +
+                                            std::string(plan::limits_file));
+  plan::Grants network = missing;
+  std::erase_if(network, std::mem_fn(&plan::Grant::is_path));
+  const sys::HostFiles files;
+  if (!network.empty())
+    planner::plan_grant(run_.policy, run_.plan, network, planner::Facts::of_host(files, run_.caller));
+  const auto outcome = requests_.add({.grants = missing, .reason = plea.reason, .cautions = cautions_for(missing)});
+  return outcome == Requests::Outcome::too_many
+             ? std::optional<std::string>("too many requests wait for the user; ask again later")
+             : std::nullopt;
+}
+
+Strings LiveGrants::cautions_for(const plan::Grants& grants) const {
+  Strings cautions;
+  const sys::HostFiles files;
+  for (const auto& grant : grants) {
+    if (grant.kind == plan::Grant::Kind::allow && grant.value.starts_with('*'))
+      cautions.push_back(grant.value + " stands for many hosts");
+    if (!grant.is_path()) continue;
+    const sys::Resolved target = files.resolve(grant.value);
+    const std::string name = run_.caller.shown(sys::Path(grant.value));
+    if (!target.exists()) cautions.push_back(name + " does not exist");
+    if (!target.links.empty()) cautions.push_back(sys::format("{} leads to {}", name, run_.caller.shown(target.path)));
+    const auto entries =
+        target.is_directory() ? sys::try_list_directory(target.path) : std::vector<sys::DirectoryEntry>{};
+    if (settings::is_in_credential_store(target.path) ||
+        std::ranges::any_of(entries, [](const auto& entry) { return settings::is_credential_store(entry.name); }))
+      cautions.push_back(name + " looks like it holds secrets");
+  }
+  return cautions;
+}
+
+}  // namespace hutch::supervisor

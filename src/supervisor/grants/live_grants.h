@@ -1,0 +1,56 @@
+#pragma once
+
+#include "planner/live/widening.h"
+#include "protect/protections.h"
+#include "supervisor/grants/request_socket.h"
+#include "supervisor/grants/requests.h"
+#include "supervisor/launch/gateway_host.h"
+#include "supervisor/launch/sandbox.h"
+
+namespace hutch::supervisor {
+
+// Widens and narrows a live sandbox at the user's word, and keeps what waits for it.
+class LiveGrants {
+ public:
+  // The run's own, which this changes.
+  struct Parts {
+    const config::Caller& caller;
+    config::Policy& policy;
+    plan::Plan& plan;
+    plan::Report& report;
+    Sandbox& sandbox;
+    GatewayHost& gateway;
+    protect::Protections& protections;
+  };
+
+  LiveGrants(sys::EventLoop& loop, Parts run);
+
+  // Once the view is there.
+  void take_requests();
+  // For the user's messages alone. Nothing for one that is not about grants; throws to refuse.
+  std::optional<ipc::Message> serve(const ipc::Message& message);
+  // Both return what to tell the user.
+  Strings change(const ipc::Change& wanted);
+  Strings grant_request(uint32_t id, bool saves) { return change({.grants = requests_.grants_of(id), .saves = saves}); }
+  void refuse(uint32_t id);
+
+  std::function<void(const plan::Request&)> on_request;
+  std::function<void(const std::vector<plan::Request>&)> on_waiting;
+  std::function<void()> on_change;
+
+ private:
+  void apply(planner::Widening& next);
+  void note_covered(planner::Widening& next) const;
+  void update_limits(Strings& notes);
+  [[nodiscard]] bool has(const plan::Grant& grant) const;
+  void hear_question(const plan::Denial& denial);
+  std::optional<std::string> judge(const ipc::Plea& plea, bool is_new);
+  [[nodiscard]] Strings cautions_for(const plan::Grants& grants) const;
+
+  sys::EventLoop& loop_;
+  Parts run_;
+  Requests requests_;
+  std::optional<RequestSocket> socket_;
+};
+
+}  // namespace hutch::supervisor

@@ -1,0 +1,198 @@
+#include "supervisor/terminal/prompt.h"
+
+#include <algorithm>
+
+#include "sys/error.h"
+#include "sys/format.h"
+#include "sys/process.h"
+
+namespace hutch::supervisor {
+namespace {
+
+using Token = EscapeParser::Token;
+
+// What a terminal says when it is asked something, as opposed to a key or the mouse.
+bool is_reply(Token token, const std::string& text) {
+  if (token == Token::string) return true;
+  return token == Token::csi &&
+         (std::string_view("Rcnty").find(text.back()) != std::string_view::npos || text.starts_with("\x1b[?"));
+}
+
+// Terminals know one or the other, and ignore what they don't.
+std::string notification(const std::string& text) {
+  const std::string name = sys::get_env("TERM").value_or("");
+  const bool takes_777 = sys::get_env("VTE_VERSION") || name.starts_with("foot") || name.starts_with("rxvt");
+  return sys::format("\a\x1b]{}{}\x1b\\", takes_777 ? "777;notify;hutch;" : "9;hutch: ", text);
+}
+
+}  // namespace
+
+Strings describe_request(const plan::Request& request) {
+  Strings lines{request.is_connection ? sys::format("Held: {}. To permit it:", request.reason)
+                                      : "The command asks for:"};
+  for (const auto& grant : request.grants) lines.push_back("    " + plan::text_of({grant}));
+  for (const auto& caution : request.cautions) lines.push_back("Note: " + caution);
+  if (!request.is_connection && !request.reason.empty()) {
+    // Runs of spaces could lay out what looks like a line of ours.
+    lines.push_back(
+        sys::format("Its reason, in its own words: \"{}\"", sys::join(sys::split(request.reason, ' '), " ")));
+  }
+  for (auto& line : lines) line = sys::printable(line);
+  return lines;
+}
+
+std::string Prompt::key_name() const { return sys::format("Ctrl-{}", static_cast<char>(std::toupper(key_))); }
+
+void Prompt::show(const std::vector<plan::Request>& waiting) {
+  waiting_ = waiting;
+  is_title_current_ = false;
+  const bool was_answered = shown_ && std::ranges::count(waiting, shown_->id, &plan::Request::id) == 0;
+  if (is_open_ && !is_answering_) was_answered ? next() : draw();
+  if (!is_open_) announce();
+}
+
+void Prompt::follow_output(std::string_view output) {
+  screen_.follow(output);
+  if (std::string title = screen_.take_title(); !title.empty()) {
+    commands_title_ = std::move(title);
+    is_title_current_ = !has_title_ && is_title_current_;
+  }
+  if (!is_title_current_) announce();
+}
+
+// Nothing here moves the cursor. It waits for a gap, since it would break a sequence of the command's.
+void Prompt::announce() {
+  if (!screen_.is_between_tokens()) return;
+  is_title_current_ = true;
+  if (waiting_.empty()) {
+    if (std::exchange(has_title_, false)) terminal_.write("\x1b[23;2t" + commands_title_);
+    return;
+  }
+  std::string text = std::exchange(has_title_, true) ? "" : "\x1b[22;2t";
+  text += sys::format("\x1b]2;hutch: {}, press {}\x1b\\", sys::counted(waiting_.size(), "request"), key_name());
+  const plan::Request& newest = waiting_.back();
+  if (std::exchange(announced_, std::max(announced_, newest.id)) < newest.id &&
+      Clock::now() - last_bell_ > std::chrono::seconds(2)) {
+    last_bell_ = Clock::now();
+    text += notification(sys::format("press {} to answer {}", key_name(), plan::text_of(newest.grants)));
+  }
+  terminal_.write(text);
+}
+
+std::string Prompt::filter_input(std::string_view input) {
+  // A lone Escape key begins no sequence.
+  const auto pause = Clock::now() - std::exchange(last_input_, Clock::now());
+  if (pause > std::chrono::seconds(1) || (pause > Milliseconds(50) && input_.text() == "\x1b")) input_.reset();
+  if (pause > std::chrono::seconds(1)) is_in_paste_ = false;
+  const bool was_open = is_open_;
+  bool is_alone = input_.is_between_tokens() && !is_in_paste_;
+  std::string passed;
+  std::vector<Key> keys;
+  for (const char byte : input) {
+    if (!is_open_) passed += byte;
+    const Token token = input_.feed(byte);
+    if (token == Token::none) continue;
+    const std::string& text = input_.text();
+    if (sys::is_one_of(text, {"\x1b[200~", "\x1b[201~"})) is_in_paste_ = text == "\x1b[200~";
+    const auto key = is_in_paste_ ? std::nullopt : key_of(token, text);
+    is_alone &= key.has_value();
+    if (is_open_ && is_reply(token, text)) passed += text;
+    if (!key || !key->is_press) continue;
+    keys.push_back(*key);
+    if (!is_open_ && key->has_ctrl && key->code == static_cast<char32_t>(key_) && !waiting_.empty()) {
+      passed.resize(passed.size() - std::min(passed.size(), text.size()));
+      open();
+    }
+  }
+  if (was_open && input == "\x1b") keys.push_back({.code = 0x1B});
+  if (was_open && is_settled_ && is_alone && keys.size() == 1) {
+    take_key(keys[0]);
+  } else if (is_open_ && !keys.empty()) {
+    settle();
+  }
+  return passed;
+}
+
+void Prompt::take_key(const Key& key) {
+  const size_t choice = key.has_ctrl || key.code > 0x7F ? std::string_view::npos
+                                                        : std::string_view("yan").find(static_cast<char>(key.code));
+  if (!shown_) return next();
+  if (key.code == 0x1B || key.code == 'q' ||
+      (key.has_ctrl && (key.code == 'c' || key.code == static_cast<char32_t>(key_))))
+    return close();
+  if (choice == std::string_view::npos) return;
+  is_answering_ = true;
+  try {
+    outcome_ = answer_(std::exchange(shown_, std::nullopt)->id, static_cast<Choice>(choice));
+    if (static_cast<Choice>(choice) == Choice::always) outcome_.pop_back();  // That it was saved.
+  } catch (const sys::Error& error) {
+    outcome_ = {error.what()};
+  }
+  is_answering_ = false;
+  if (outcome_.empty()) return next();
+  draw();
+  settle();
+}
+
+void Prompt::open() {
+  is_open_ = true;
+  terminal_.pause_output(true);
+  terminal_.write(screen_.cover());
+  next();
+}
+
+void Prompt::next() {
+  outcome_.clear();
+  if (waiting_.empty()) return close();
+  shown_ = waiting_.front();
+  announced_ = std::max(announced_, waiting_.back().id);
+  is_settled_ = false;
+  draw();
+  settle();
+}
+
+// Whoever was typing when it opened goes on for a moment. The choices show once they count.
+void Prompt::settle() {
+  if (std::exchange(is_settled_, false)) draw();
+  settling_ = loop_.after(Milliseconds(300), [this] {
+    is_settled_ = true;
+    draw();
+  });
+}
+
+void Prompt::draw() {
+  const size_t others = waiting_.size() - std::min<size_t>(waiting_.size(), 1);
+  std::string text = sys::format("\x1b[H\x1b[2J\x1b[7m hutch \x1b[0m{}\r\n\r\n",
+                                 shown_ && others > 0 ? sys::format(" {} more waiting", others) : "");
+  for (const auto& line : shown_ ? describe_request(*shown_) : outcome_) text += sys::printable(line) + "\r\n";
+  if (is_settled_) {
+    text += shown_ ? "\r\n  \x1b[1my\x1b[0m  yes, for this run\r\n  \x1b[1ma\x1b[0m  always, for this project\r\n  "
+                     "\x1b[1mn\x1b[0m  no\r\n\r\nEsc leaves it for later."
+                   : "\r\nPress a key.";
+  }
+  terminal_.write(text);
+}
+
+void Prompt::close() {
+  if (!std::exchange(is_open_, false)) return;
+  shown_.reset();
+  settling_.reset();
+  is_settled_ = false;
+  terminal_.write(screen_.uncover());
+  if (screen_.needs_redraw()) terminal_.force_redraw();
+  terminal_.pause_output(false);
+  announce();
+}
+
+void Prompt::note_resize() {
+  screen_.note_resize();
+  if (is_open_) draw();
+}
+
+void Prompt::leave() {
+  close();
+  if (std::exchange(has_title_, false)) terminal_.write("\x1b[23;2t" + commands_title_);
+  is_title_current_ = waiting_.empty();
+}
+
+}  // namespace hutch::supervisor
