@@ -183,7 +183,7 @@ int request_command(const Arguments& arguments) {
                              : sys::join_path(sys::current_directory(), grant.value);
   }
   const std::string packet = plea.packet();
-  ipc::Plea::parse(packet);
+  plea = ipc::Plea::parse(packet);
   const sys::Fd folder = sys::try_open(AT_FDCWD, std::string(plan::Asking::folder), O_PATH | O_DIRECTORY);
   const sys::Fd socket =
       folder ? sys::connect_unix(folder.get(), std::string(plan::Asking::socket), SOCK_SEQPACKET) : sys::Fd();

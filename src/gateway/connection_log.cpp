@@ -26,7 +26,8 @@ void LoggedConnection::aim_at(const std::string& host, uint16_t port) const {
 void LoggedConnection::deny(const rules::Refusal& refusal) const {
   entry_->outcome = Outcome::denied;
   const auto rule = connections_.quiet_rule(entry_->host, entry_->port);
-  if (rule) ++connections_.quieted_[*rule];
+  if (Quieted* used = rule ? &connections_.quieted_[*rule] : nullptr; used != nullptr && !used->is_repeat(entry_->port))
+    *used = {used->count + 1, entry_->port == 0 ? Clock::now() : used->last_lookup};
   connections_.supervisor_.send(
       plan::Denial{.host = entry_->host, .port = entry_->port, .refusal = refusal, .expected = rule.has_value()});
 }
@@ -34,7 +35,7 @@ void LoggedConnection::deny(const rules::Refusal& refusal) const {
 std::optional<size_t> ConnectionLog::quiet_rule(const std::string& host, uint16_t port) const {
   for (size_t i = 0; i < quiet.size(); ++i) {
     const auto& [rule, count] = quiet[i];
-    const bool is_spent = count != 0 && quieted_.contains(i) && quieted_.at(i) >= count;
+    const bool is_spent = count != 0 && quieted_.contains(i) && quieted_.at(i).count >= count && !quieted_.at(i).is_repeat(port);
     // A lookup names no port.
     if (rule.denies(host, port == 0 ? rule.port : port) && !is_spent) return i;
   }

@@ -77,7 +77,7 @@ def test_nobody_is_asked_about_denied_hosts_or_background_traffic(host, curl):
     for name in ("noise.test", "bad.test", "once.test"):
         assert not live.can(f"{curl} {name}")
     assert live.requests() == []
-    live.out(f"{curl} once.test & true")
+    live.out(f"sleep 0.3; {curl} once.test & true")
     assert live.requests(1)[0]["fix"] == "--allow once.test"
 
 

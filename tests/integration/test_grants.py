@@ -152,7 +152,7 @@ def test_a_refusal_changes_nothing(host):
         (["--ro", "~/missing"], "no such file"),
         (["--ro", "/proc/self"], "lead out"),
         (["--ro", "~"], "start again with"),
-        (["--rw", "~/.tool"], "start again with"),
+        (["--rw", "~/.tool"], "keeps a private one"),
         (["--ro", "~/blocked"], "has put something else"),
         (["--publish", taken], "choose another"),
     ]:

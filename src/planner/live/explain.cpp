@@ -105,6 +105,15 @@ void check_fix(Explanation& result, const std::string& spelled, Policy policy, c
   result.is_grantable = false;
 }
 
+// A hidden path may be out of view besides.
+void complete_unhiding(Explanation& result, const std::string& spelled, const Path& hidden, Policy policy, const Facts& facts) try {
+  policy.files.unhide.push_back(PathSpec::parse(config::Setting::flag(config::Key::unhide, hidden), hidden.text()));
+  const Explanation then = explain_path(spelled, make_plan(policy, facts), facts);
+  if (!then.reachable) result.fix = then.fix.empty() ? "" : sys::format("{} {}", result.fix, then.fix);
+} catch (const sys::Error&) {
+  result.fix.clear();
+}
+
 Explanation explain_local_port(uint16_t port, const plan::NetworkPlan& network) {
   for (const auto& listener : network.listeners) {
     if (listener.role == plan::Listener::Role::host_port && (port == 0 || listener.port == port))
@@ -160,9 +169,12 @@ Explanation explain_host(const std::string& host, uint16_t port, const plan::Net
 Explanation explain(const std::string& subject, const Policy& policy, const plan::Plan& plan, const Facts& facts) {
   if (subject.starts_with('/')) {
     Explanation result = explain_path(subject, plan, facts);
+    const Layout layout(plan.view.steps);
+    const MountStep& holder = layout.cover(facts.files.resolve(subject).path);
     if (result.is_grantable) check_fix(result, subject, policy, facts);
+    if (holder.purpose == Purpose::hide && !result.fix.empty()) complete_unhiding(result, subject, holder.target, policy, facts);
     result.subject = facts.caller.shown(Path(subject));
-    if (!facts.files.exists(subject) && result.reachable && Layout(plan.view.steps).shows_host(Path(subject)))
+    if (!facts.files.exists(subject) && result.reachable && layout.shows_host(Path(subject)))
       result.verdict += ", though nothing is there now";
     return result;
   }
