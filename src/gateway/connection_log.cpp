@@ -35,7 +35,8 @@ void LoggedConnection::deny(const rules::Refusal& refusal) const {
 std::optional<size_t> ConnectionLog::quiet_rule(const std::string& host, uint16_t port) const {
   for (size_t i = 0; i < quiet.size(); ++i) {
     const auto& [rule, count] = quiet[i];
-    const bool is_spent = count != 0 && quieted_.contains(i) && quieted_.at(i).count >= count && !quieted_.at(i).is_repeat(port);
+    const bool is_spent =
+        count != 0 && quieted_.contains(i) && quieted_.at(i).count >= count && !quieted_.at(i).is_repeat(port);
     // A lookup names no port.
     if (rule.denies(host, port == 0 ? rule.port : port) && !is_spent) return i;
   }

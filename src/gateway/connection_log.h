@@ -95,7 +95,9 @@ class ConnectionLog {
     uint64_t count = 0;
     Clock::time_point last_lookup;
     // A resolver tries a name in several ways, which are one attempt.
-    [[nodiscard]] bool is_repeat(uint16_t port) const { return port == 0 && count > 0 && Clock::now() - last_lookup < Milliseconds(200); }
+    [[nodiscard]] bool is_repeat(uint16_t port) const {
+      return port == 0 && count > 0 && Clock::now() - last_lookup < Milliseconds(200);
+    }
   };
   std::map<size_t, Quieted> quieted_;  // By index of quiet host.
 };

@@ -65,6 +65,7 @@ struct MountStep {
   bool devices = false;
   bool disowned = false;   // Id-mapped, so that a caller who is root owns nothing in it.
   bool optional = false;   // Skipped if the target does not exist.
+  bool deferred = false;   // A bind in a held folder, made on both sides when the command makes that directory.
   bool creates = false;    // A rebind of a private directory, which is made first.
   bool temporary = false;  // An overlay whose upper layer is in memory.
   bool unsynced = false;   // An overlay that doesn't sync the whole disk when it is unmounted.

@@ -159,9 +159,7 @@ void add_ways_to_ask(plan::Plan& plan, const AskingPlan& asking, const Layout& l
   }
   if (const Path file(plan::limits_file); layout.cover(file).kind == MountStep::Kind::tmpfs)
     steps.push_back(generated_step(file, describe_limits(plan), Origin::hutch()));
-  for (auto& step : steps)
-    plan.view.steps.insert(std::ranges::upper_bound(plan.view.steps, step.target, {}, &MountStep::target),
-                           std::move(step));
+  for (auto& step : steps) insert_step(plan.view.steps, std::move(step));
 }
 
 Strings scratch_patterns(const Policy& policy, const Site& site, const Path& home) {
@@ -260,6 +258,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.git_help = plan_git_help(plan.view.steps, site, checkout, git, granted.layout);
   plan.git_help.excludes = git_settings.excludes;
   plan.process.traps = learned.path.empty() ? traps_for(plan.view.steps, plan.git_help) : sys::Traps::all;
+  if (!plan.engine) defer_mounts(plan.view.steps, plan.holding, site);
   number_copies(plan.view);
   plan.process.environment = environment;
   plan.process.directory = granted.directory;

@@ -248,6 +248,11 @@ bool FileCalls::remove_folder(const Place& place) {
 }
 
 bool FileCalls::make_folder(const sys::TrappedCall& call, const Place& place) {
+  if (mounts_.contains(place.path) && mounts_.at(place.path)->deferred && is_on_writable_mount(place.directory) &&
+      !sys::try_lstat(place.path)) {
+    stand_ins_.open_through(place.path, mode_for(call));
+    return true;
+  }
   if (!is_removed_folder(place.path)) return false;
   set_copy_mode(place.path, mode_for(call));
   return true;

@@ -57,7 +57,7 @@ struct HeldFiles::Walk {
 HeldFiles::HeldFiles(const plan::Plan& plan, int copies, HeldDraft& draft, Rounds& rounds)
     : plan_(plan), copies_(copies), draft_(draft), rounds_(rounds) {
   for (const auto& step : plan.view.steps) {
-    if (top_of(step.target) != nullptr) mounted_.insert(step.target);
+    if (top_of(step.target) != nullptr) (step.deferred ? deferred_ : mounted_).insert(step.target);
     if (step.purpose == plan::Purpose::hold)
       tops_.push_back({step.target, sandbox::Scratch::name_of(step), S_ISDIR(step.mode)});
   }
@@ -110,6 +110,7 @@ void HeldFiles::pin_hidden() {
 
 void HeldFiles::walk(Walk& state, int parent, const std::string& name, const sys::Path& path, int depth) {
   constexpr int most_levels = 64;
+  if (state.of_host && deferred_.contains(path)) return;
   if ((depth > 0 && mounted_.contains(path)) || (is_sample_hook(path) && (!is_filled_ || has_ended_ || !state.of_host)))
     return;
   const auto status = sys::try_lstat(name, parent);

@@ -45,7 +45,8 @@ class HeldFiles {
   HeldDraft& draft_;
   Rounds& rounds_;
   std::vector<Top> tops_;
-  std::set<sys::Path> mounted_;                        // In held folders, and not part of them.
+  std::set<sys::Path> mounted_;   // In held folders, and not part of them.
+  std::set<sys::Path> deferred_;  // The same on the host's side. What gets into the copy of one is held.
   std::map<std::pair<dev_t, ino_t>, sys::Fd> hidden_;  // Open, so that no other file gets the number.
   Listing host_;                                       // Both as at the last round.
   Listing copy_;

@@ -93,6 +93,23 @@ int StandIns::open_layer(const sys::Path& directory) {
   return layers_[directory].get();
 }
 
+void StandIns::open_through(const sys::Path& directory, mode_t mode) {
+  const sys::Path held = directory.parent();
+  const sys::Fd hosts = workshop_.work([&](sandbox::Scratch&) {
+    sys::must("enter " + held.parent().text(), ::fchdir, sys::open_exact(held.parent(), O_PATH | O_DIRECTORY).get());
+    while (::umount2(held.name().c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) == 0) {
+    }
+    const sys::Fd parent = sys::open_exact(held.name(), O_PATH | O_DIRECTORY);
+    if (::mkdirat(parent.get(), directory.name().c_str(), mode) != 0 && errno != EEXIST)
+      sys::fail("make " + directory.text());
+    return sys::clone_tree(sys::open_exact(directory.name(), O_PATH | O_DIRECTORY, 0, parent.get()).get(), directory);
+  });
+  const sys::Fd copy = sys::open_exact(held, O_PATH | O_DIRECTORY);
+  sys::must("make " + directory.text(), ::mkdirat, copy.get(), directory.name().c_str(), mode);
+  sys::attach_mount(hosts.get(), sys::open_exact(directory.name(), O_PATH | O_DIRECTORY, 0, copy.get()).get(),
+                    directory);
+}
+
 // From the workshop, where the mounts can go first. In the sandbox they last until their files are gone.
 void StandIns::remove_directory(const sys::Path& directory, const Strings& files) {
   workshop_.work([&](sandbox::Scratch&) {

@@ -23,6 +23,8 @@ class StandIns {
 
   // Lays a read-only layer over a read-only folder, and returns a writable way into that layer.
   int open_layer(const sys::Path& directory);
+  // Makes a directory in a held folder and in the host's, and mounts the second on the first.
+  void open_through(const sys::Path& directory, mode_t mode);
   // Removes a pinned folder from the host, with the protected files that are all it holds.
   void remove_directory(const sys::Path& directory, const Strings& files);
 

@@ -83,7 +83,7 @@ sys::Fd MountSources::acquire_from_host(const MountStep& step) const {
   if (step.kind == Kind::proc) return sys::new_mount("proc", {}, mount_attributes(step) | MOUNT_ATTR_NOEXEC);
   if (step.kind == Kind::sysfs) return make_sysfs(step);
   if (step.kind == Kind::overlay && !step.temporary) return make_overlay(step, AT_FDCWD, step.source, step.work);
-  if (step.kind != Kind::bind) return {};
+  if (step.kind != Kind::bind || step.deferred) return {};
   if (step.disowned) throw sys::Error(sys::format("cannot bind {}: its id-mapped copy is missing", step.source));
   // The plan's path has no links, so one that is there now was put there since.
   const sys::Fd source = sys::open_exact(step.source, O_PATH);

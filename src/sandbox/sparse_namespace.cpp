@@ -30,7 +30,7 @@ std::map<std::string, Tree> group_sources(const plan::View& view, const std::vec
   std::map<std::string, Tree> trees;
   for (size_t i = 0; i < view.steps.size(); ++i) {
     const plan::MountStep& step = view.steps[i];
-    if (step.kind != plan::MountStep::Kind::bind || mounts.at(i)) continue;
+    if (step.kind != plan::MountStep::Kind::bind || step.deferred || mounts.at(i)) continue;
     const bool is_directory = S_ISDIR(sys::try_lstat(step.source).value_or(sys::Stat{}).st_mode);
     trees[is_directory ? step.source : sys::parent_path(step.source)].steps.push_back(i);
   }

@@ -29,7 +29,7 @@ class ViewBuilder {
       const MountStep& step = view_.steps[i];
       if (i == 0 && starts_in_place(view_)) {
         sys::restrict_mount(root_.get(), mount_attributes(step), true, "/", mount_propagation(view_));
-      } else if (!step.optional || find(step.target)) {
+      } else if (!step.deferred && (!step.optional || find(step.target))) {
         apply(step, sources_.take(i));
       }
     }
@@ -59,27 +59,43 @@ class ViewBuilder {
     return found;
   }
 
+  // Most targets are new, so it creates first.
   Fd find_or_create(const std::string& path, mode_t mode, int links_followed = 0) {
-    if (Fd found = find(path)) return found;
-    if (errno != ENOENT) sys::fail(sys::format("reach {} in the sandbox", path));
-    const Fd parent = parent_of(path);
+    if (Fd found = view_.follow_links || path == "/" ? find(path) : Fd()) return found;
+    if (view_.follow_links && errno != ENOENT) sys::fail(sys::format("reach {} in the sandbox", path));
+    const int parent = parent_of(path);
     const std::string name = sys::base_name(path);
-    const int made = S_ISDIR(mode) ? sys::attempt(::mkdirat, parent.get(), name.c_str(), mode)
-                                   : sys::attempt(::mknodat, parent.get(), name.c_str(), mode, 0);
+    const int made = S_ISDIR(mode) ? sys::attempt(::mkdirat, parent, name.c_str(), mode)
+                                   : sys::attempt(::mknodat, parent, name.c_str(), mode, 0);
     if (made == -1 && errno != EEXIST) sys::fail(sys::format("create {} in the sandbox", path));
-    const auto dangling =
-        made == -1 && view_.follow_links && links_followed < 40 ? sys::read_link(name, parent.get()) : std::nullopt;
+    if (!view_.follow_links) return sys::open_exact(name, O_PATH | O_NOFOLLOW, 0, parent);
+    const auto dangling = made == -1 && links_followed < 40 ? sys::read_link(name, parent) : std::nullopt;
     return dangling ? find_or_create(sys::join_path(sys::parent_path(path), *dangling), mode, links_followed + 1)
                     : existing(path);
   }
 
-  Fd parent_of(const std::string& path) { return find_or_create(sys::parent_path(path), S_IFDIR | parent_mode_); }
+  // Steps come in order, so the last one's parent is kept open. Where links are followed, any step can change it.
+  int parent_of(const std::string& path) {
+    const std::string above = sys::parent_path(path);
+    if (above == "/") return root_.get();
+    if (above != parent_path_ || view_.follow_links) {
+      Fd found = find(above);
+      parent_ = found ? std::move(found) : find_or_create(above, S_IFDIR | parent_mode_);
+      parent_path_ = above;
+    }
+    return parent_.get();
+  }
+
+  void mount_on(const Fd& mount, const Fd& target, const MountStep& step) {
+    if (sys::is_within(parent_path_, step.target)) parent_path_.clear();
+    sys::attach_mount(mount.get(), target.get(), step.target);
+  }
 
   void attach(Fd mount, const MountStep& step) {
     const bool is_directory = S_ISDIR(sys::stat_of(mount.get()).st_mode);
     const Fd target = find_or_create(step.target, is_directory ? S_IFDIR | 0755 : S_IFREG | 0444);
     try {
-      sys::attach_mount(mount.get(), target.get(), step.target);
+      mount_on(mount, target, step);
     } catch (const sys::Error&) {
       if (S_ISDIR(sys::stat_of(target.get()).st_mode) == is_directory) throw;
       throw sys::Error(sys::format("cannot mount on {}: it is not a {}, and the source is", step.target,
@@ -139,11 +155,11 @@ class ViewBuilder {
   }
 
   void make_link(const MountStep& step) {
-    const Fd parent = parent_of(step.target);
+    const int parent = parent_of(step.target);
     const std::string name = sys::base_name(step.target);
-    if (sys::attempt(::symlinkat, step.content.c_str(), parent.get(), name.c_str()) == 0) return;
+    if (sys::attempt(::symlinkat, step.content.c_str(), parent, name.c_str()) == 0) return;
     const int code = errno;
-    const auto present = code == EEXIST ? sys::read_link(name, parent.get()) : std::nullopt;
+    const auto present = code == EEXIST ? sys::read_link(name, parent) : std::nullopt;
     if (code != EEXIST) sys::fail(sys::format("make symlink at {}", step.target), code);
     if (!present)
       throw sys::Error(sys::format("cannot make symlink at {}: destination exists and is not a symlink", step.target));
@@ -164,7 +180,7 @@ class ViewBuilder {
     const Fd target = step.creates ? find_or_create(step.target, S_IFDIR | 0755) : existing(step.target);
     const Fd mount = sys::clone_tree(target.get(), step.target);
     if (step.read_only) sys::restrict_mount(mount.get(), MOUNT_ATTR_RDONLY, true, step.target);
-    sys::attach_mount(mount.get(), target.get(), step.target);
+    mount_on(mount, target, step);
   }
 
   void change_mode(const MountStep& step) {
@@ -176,6 +192,8 @@ class ViewBuilder {
   const plan::View& view_;
   MountSources& sources_;
   Fd root_;
+  Fd parent_;
+  std::string parent_path_;
   int covered_roots_ = 0;
   mode_t parent_mode_ = 0755;
   std::vector<std::pair<Fd, std::string>> to_seal_;

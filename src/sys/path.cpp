@@ -8,7 +8,9 @@ namespace hutch::sys {
 
 std::string join_path(std::string_view directory, std::string_view path) {
   if (path.starts_with('/') || directory.empty()) return std::string(path);
-  std::string result(directory);
+  std::string result;
+  result.reserve(directory.size() + 1 + path.size());
+  result = directory;
   if (!result.ends_with('/')) result += '/';
   result += path;
   return result;
@@ -27,6 +29,15 @@ std::string normal_path(std::string_view absolute) {
     }
   }
   return normal.empty() ? "/" : normal;
+}
+
+Path Path::operator/(std::string_view other) const {
+  Path joined;
+  joined.text_ = join_path(text_, other);
+  const bool is_one_name =
+      !empty() && other.find('/') == std::string_view::npos && other.find_first_not_of('.') != std::string_view::npos;
+  if (!is_one_name) joined.text_ = normal_path(joined.text_);
+  return joined;
 }
 
 Path Path::parent() const {

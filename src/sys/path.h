@@ -47,7 +47,7 @@ class Path {
   // The same place below `to` as this path has below `from`.
   [[nodiscard]] Path moved(const Path& from, const Path& to) const { return to / relative_path(text_, from.text_); }
   // An absolute `other` replaces this path.
-  Path operator/(std::string_view other) const { return Path(join_path(text_, other)); }
+  Path operator/(std::string_view other) const;
 
   auto operator<=>(const Path&) const = default;
   void fields(auto& each) { each(text_); }

@@ -143,6 +143,16 @@ def test_a_switch_is_whole_inside_and_the_host_is_warned_until_it_applies(repo):
     assert repo.sh("git status --short") == ""
 
 
+@pytest.mark.parametrize("flags", [[], ["--nested"], ["-p", "governed"]], ids=str)
+@pytest.mark.parametrize("before", ["mkdir .claude", "mkdir -p .claude/worktrees", "hutch run sh -c 'mkdir .claude; touch .claude/a'"])
+def test_work_in_claude_codes_worktrees_lands_at_once(repo, flags, before):
+    repo.sh(before)
+    process = repo.start("git worktree add -q .claude/worktrees/w; echo work > .claude/worktrees/w/new; echo; read x", *flags)
+    process.stdout.readline()
+    assert repo.sh("git status --short", cwd=repo.path(".claude/worktrees/w")) == "?? new\n"
+    assert process.communicate("\n")[1] == "" and repo.sh("ls .claude .claude/worktrees/w").split()[1:] == ["worktrees", ".claude/worktrees/w:", "file", "new"]
+
+
 def test_a_flag_holds_any_path_and_protect_still_refuses(repo):
     repo.write("Makefile", "old\n")
     assert not repo.can("echo new > Makefile", "--protect", "Makefile")

@@ -41,16 +41,15 @@ std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& conf
              .content = by_link ? copy.text() : *text,
              .purpose = Purpose::copy,
              .origin = origin};
-    if (by_link) steps.push_back(generated_step(copy, *text, origin));
+    if (by_link) insert_step(steps, generated_step(copy, *text, origin));
     copies.push_back({original.path, copy, std::move(*text), user.home, user.files});
   }
   if (!by_link || copies.empty()) return copies;
-  steps.push_back({.kind = MountStep::Kind::tmpfs,
-                   .target = folder,
-                   .size = (3 + copies.size()) * plan::GitConfig::max_bytes,
-                   .purpose = Purpose::temporary,
-                   .origin = origin});
-  std::ranges::sort(steps, {}, &MountStep::target);
+  insert_step(steps, {.kind = MountStep::Kind::tmpfs,
+                      .target = folder,
+                      .size = (3 + copies.size()) * plan::GitConfig::max_bytes,
+                      .purpose = Purpose::temporary,
+                      .origin = origin});
   return copies;
 }
 
@@ -80,6 +79,14 @@ plan::GitHelp plan_git_help(Steps& steps, const Site& site, const Checkout& chec
     help.hidden.push_back(step.target);
   }
   return help;
+}
+
+void defer_mounts(Steps& steps, plan::Holding& holding, const Site& site) {
+  std::erase_if(holding.placeholders, [&](const plan::Placeholder& placeholder) {
+    const auto step = std::ranges::find(steps, placeholder.path, &MountStep::target);
+    step->deferred = step->kind == MountStep::Kind::bind && site.files.inspect(step->target).error == ENOENT;
+    return step->deferred;
+  });
 }
 
 sys::Traps traps_for(const Steps& steps, const plan::GitHelp& help) {

@@ -15,6 +15,10 @@ std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& conf
 plan::GitHelp plan_git_help(Steps& steps, const Site& site, const Checkout& checkout, const GitProtections& git,
                             const Layout& granted);
 
+// A directory that is written through a held folder, and that the host lacks, needs no placeholder
+// if the file helper can make it on demand.
+void defer_mounts(Steps& steps, plan::Holding& holding, const Site& site);
+
 sys::Traps traps_for(const Steps& steps, const plan::GitHelp& help);
 
 }  // namespace hutch::planner

@@ -50,6 +50,11 @@ MountStep generated_step(const Path& path, std::string content, Origin origin) {
           .origin = std::move(origin)};
 }
 
+void insert_step(Steps& steps, MountStep step) {
+  const auto place = std::ranges::upper_bound(steps, step.target, {}, &MountStep::target);
+  steps.insert(place, std::move(step));
+}
+
 void add_links(Steps& steps, const std::vector<sys::Link>& links, const Origin& origin) {
   for (const auto& link : links) {
     steps.push_back({.kind = Kind::symlink,
@@ -159,9 +164,9 @@ void Layout::pin(const Path& path, const Origin& origin) {
 }
 
 const MountStep& Layout::cover(const Path& path) const {
-  for (Path at = path;; at = at.parent()) {
+  for (std::string_view at = path;; at = at.substr(0, std::max<size_t>(at.rfind('/'), 1))) {
     if (const auto found = mounts_.find(at); found != mounts_.end()) return found->second;
-    if (at.is_root()) return mounts_.at(at);  // Throws: every view has a root.
+    if (at.size() <= 1) return mounts_.at(Path("/"));  // Throws: every view has a root.
   }
 }
 
@@ -213,7 +218,7 @@ bool Layout::is_pinned(const Path& path) const {
 
 Steps Layout::steps() const {
   Steps all;
-  all.reserve(mounts_.size() + pins_.size() + entries_.size());
+  all.reserve(mounts_.size() + pins_.size() + entries_.size() + 8);  // With room for `insert_step`.
   for (const auto& [path, step] : mounts_) {
     all.push_back(step);
     // Inside another empty file system, a plain directory does the same for less.
@@ -240,7 +245,10 @@ Steps Layout::steps() const {
       covering.read_only = true;
     }
   }
-  std::ranges::sort(all, {}, &MountStep::target);  // A path sorts after all its ancestors.
+  // A path sorts after all its ancestors. Steps are large, and the mounts are in order already.
+  const auto others = all.begin() + static_cast<long>(mounts_.size());
+  std::ranges::sort(others, all.end(), {}, &MountStep::target);
+  std::ranges::inplace_merge(all, others, {}, &MountStep::target);
   return all;
 }
 

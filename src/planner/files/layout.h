@@ -65,13 +65,21 @@ class Layout {
   void pin(const Path& path, const Origin& origin);
   [[nodiscard]] bool is_pinned(const Path& path) const;
 
-  std::map<Path, MountStep> mounts_;
+  // Also by a piece of a path, so that a walk upwards copies nothing.
+  struct ByText {
+    using is_transparent = void;
+    bool operator()(std::string_view one, std::string_view other) const { return one < other; }
+  };
+
+  std::map<Path, MountStep, ByText> mounts_;
   std::map<Path, Origin> pins_;
-  std::map<Path, MountStep> entries_;  // Links and generated files.
+  std::map<Path, MountStep, ByText> entries_;  // Links and generated files.
 };
 
 MountStep host_step(const Path& path, bool read_only, Purpose purpose, Origin origin);
 MountStep generated_step(const Path& path, std::string content, Origin origin);
+// Into finished steps, at its place in their order.
+void insert_step(Steps& steps, MountStep step);
 void add_links(Steps& steps, const std::vector<sys::Link>& links, const Origin& origin);
 
 // The steps that are made in a state directory, as the host must prepare them.

@@ -106,7 +106,8 @@ void check_fix(Explanation& result, const std::string& spelled, Policy policy, c
 }
 
 // A hidden path may be out of view besides.
-void complete_unhiding(Explanation& result, const std::string& spelled, const Path& hidden, Policy policy, const Facts& facts) try {
+void complete_unhiding(Explanation& result, const std::string& spelled, const Path& hidden, Policy policy,
+                       const Facts& facts) try {
   policy.files.unhide.push_back(PathSpec::parse(config::Setting::flag(config::Key::unhide, hidden), hidden.text()));
   const Explanation then = explain_path(spelled, make_plan(policy, facts), facts);
   if (!then.reachable) result.fix = then.fix.empty() ? "" : sys::format("{} {}", result.fix, then.fix);
@@ -172,7 +173,8 @@ Explanation explain(const std::string& subject, const Policy& policy, const plan
     const Layout layout(plan.view.steps);
     const MountStep& holder = layout.cover(facts.files.resolve(subject).path);
     if (result.is_grantable) check_fix(result, subject, policy, facts);
-    if (holder.purpose == Purpose::hide && !result.fix.empty()) complete_unhiding(result, subject, holder.target, policy, facts);
+    if (holder.purpose == Purpose::hide && !result.fix.empty())
+      complete_unhiding(result, subject, holder.target, policy, facts);
     result.subject = facts.caller.shown(Path(subject));
     if (!facts.files.exists(subject) && result.reachable && layout.shows_host(Path(subject)))
       result.verdict += ", though nothing is there now";

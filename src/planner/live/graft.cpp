@@ -105,7 +105,8 @@ class GraftPlanner {
   }
 
   void add_step(MountStep step) {
-    if (std::ranges::count(after_.holding.placeholders, step.target, &plan::Placeholder::path) > 0) return;
+    if (step.deferred || std::ranges::count(after_.holding.placeholders, step.target, &plan::Placeholder::path) > 0)
+      return;
     if (step.kind == Kind::copy || step.kind == Kind::link_cover) {
       result_.notes.push_back(
           sys::format("{} is read-only inside, since copies are made only at launch", shown(step.target)));
