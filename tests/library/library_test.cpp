@@ -169,6 +169,34 @@ TEST_F(Library, UnreadDenialsAreBoundedAndStillCounted) {
   EXPECT_GE(sandbox.stop().denied.at(0).count, 1500U);
 }
 
+TEST_F(Library, ALiveSandboxIsWidenedAskedAndExplained) {
+  const std::string tool = script("tool", "echo ran");
+  policy.options = {"--ask"};
+  hutch::Sandbox sandbox = hutch::Host().create(policy);
+  EXPECT_EQ(sandbox.run(shell(tool)).exit.code, 127);
+  EXPECT_EQ(sandbox.why(tool).fix, "--ro " + tool);
+  EXPECT_THROW(sandbox.grant({"--ro", tool, "--hide", "x"}), hutch::Error);
+
+  hutch::Process asker = sandbox.exec(shell("hutch request --reason tests --ro " + tool));
+  ASSERT_TRUE(becomes_readable(sandbox.fd()));
+  const hutch::Request request = sandbox.requests().at(0);
+  EXPECT_EQ(request.reason, "tests");
+  EXPECT_TRUE(sandbox.grant(request.options).empty());
+  EXPECT_EQ(asker.wait().code, 0);
+  EXPECT_EQ(sandbox.run(shell(tool)).output, "ran\n");
+
+  asker = sandbox.exec(shell("hutch request --allow a.example"));
+  ASSERT_TRUE(becomes_readable(sandbox.fd()));
+  sandbox.refuse(sandbox.requests().at(0).id);
+  EXPECT_EQ(asker.wait().code, 1);
+  sandbox.grant({"--allow=a.example"});
+  EXPECT_TRUE(sandbox.why("a.example").reachable);
+  sandbox.revoke({"--allow", "a.example"});
+  EXPECT_FALSE(sandbox.why("a.example").reachable);
+  EXPECT_NE(sandbox.stop().json.find(R"("revoked":true)"), std::string::npos);
+  EXPECT_THROW(sandbox.requests(), hutch::Error);
+}
+
 TEST_F(Library, ASandboxEndsWithTheProcess) {
   std::array<int, 2> pipe{};
   ASSERT_EQ(::pipe(pipe.data()), 0);
