@@ -18,7 +18,11 @@ with workspace() as project:
     for name in ("settings/a.json", "settings/b.json", "held", "hidden"):
         (project / name).write_text("{}\n")
     subprocess.run("git add -A; git commit -qm files", shell=True, check=True)
-    kinds = {"a held folder": ["--hold", "settings"], "a held file": ["--hold", "held"], "a tracked, hidden file": ["--hide", "hidden"]}
+    kinds = {
+        "a held folder": ["--hold", "settings"],
+        "a held file": ["--hold", "held"],
+        "a tracked, hidden file": ["--hide", "hidden"],
+    }
     for title, script in {"a launch": "", **WORK}.items():
         command = ["sh", "-c", script] if script else ["true"]
         commands = {name: [HUTCH, "run", *flags, *command] for name, flags in {**kinds, "none": []}.items()}

@@ -50,9 +50,10 @@ def time_asking() -> None:
 def time_learning(project: Path) -> None:
     (project / "Makefile").write_text("all: $(addsuffix .o,$(shell seq 60))\n%.o: unit.c\n\tcc -O1 -c $< -o $@\n")
     headers = ("stdio", "stdlib", "string", "unistd", "pthread", "math", "signal")
-    (project / "unit.c").write_text("".join(f"#include <{name}.h>\n" for name in headers) + "int f(void) { return 1; }\n")
+    includes = "".join(f"#include <{name}.h>\n" for name in headers)
+    (project / "unit.c").write_text(includes + "int f(void) { return 1; }\n")
     builds = {
-        "60 small C files": ["make", "-Bj2"],
+        "60 small C files": ["make", "-rBj2"],
         "one C++ file": ["c++", "-std=c++20", "-O1", "-c", f"-I{SOURCE}/include", f"{SOURCE}/bench/library.cpp"],
         "a Python start": ["python3", "-c", "import asyncio, http.server, unittest"],
     }

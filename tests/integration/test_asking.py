@@ -207,7 +207,8 @@ def test_keys_typed_before_or_pasted_are_no_answer(host):
 def test_nothing_that_the_command_prints_opens_or_answers_the_prompt(host):
     # The key in each encoding, answers, questions that the terminal replies to, and a string that never ends.
     noise = r"\035y\033[93;5u\033[121u\033[27;5;93~\033[6n\033[>q\033[c\005\033]52;c;?\a\033[?2026h\033Pq"
-    terminal = Asked(host, f"stty raw -echo; FETCH & until [ -e go ]; do sleep .05; done; printf '{noise}'; touch done; cat")
+    script = f"stty raw -echo; FETCH & until [ -e go ]; do sleep .05; done; printf '{noise}'; touch done; cat"
+    terminal = Asked(host, script)
     host.write("go")
     wait_until(host.path("done").exists)
     terminal.press("-l", "\033]l\035\033\\")

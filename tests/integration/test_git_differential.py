@@ -129,7 +129,8 @@ def random_runs(seed):
             plain=chance.choice(["b0", "b1"]),
             commit=chance.choice([*branches, "start"]),
         )
-        return f"echo; echo '$' {shlex.quote(text)}; echo '$' {shlex.quote(text)} >&2; ({text}) >&2; echo status $?; state"
+        title = f"echo '$' {shlex.quote(text)}"
+        return f"echo; {title}; {title} >&2; ({text}) >&2; echo status $?; state"
 
     return [STATE + "\n" + "\n".join(step() for _ in range(20)) for _ in range(3)]
 
@@ -169,7 +170,8 @@ def test_random_commands_end_as_on_the_host(host, git, seed):
     for run, wanted in zip(runs, expected):
         result = host.hutch("run", *flags, "--", "sh", "-c", run, check=None)
         for step, wanted_step, said in zip(*map(by_step, (result.stdout, wanted, result.stderr))):
-            assert step == wanted_step, "\n".join([said, *difflib.unified_diff(wanted_step.split("\n"), step.split("\n"), n=0)])
+            difference = difflib.unified_diff(wanted_step.split("\n"), step.split("\n"), n=0)
+            assert step == wanted_step, "\n".join([said, *difference])
         assert result.stdout == wanted
     assert host.path(".env").read_text() == "KEY=sample\n"
     assert seed % 2 == 0 or host.path("fixed").read_text().startswith("1\n")

@@ -61,7 +61,8 @@ def test_a_revoke_closes_open_connections_and_no_others(host, way):
     live = Live(host, *flags, "--allow-address", "127.0.0.2", "--allow-address", "127.0.0.3")
     target = {"proxy": "PROXY:198.18.0.1:allowed.test:{},proxyport=61080", "host-port": "TCP:localhost:{}"}
     target = target.get(way, "TCP:allowed.test:{}").format(port)
-    live.out(f"(socat -u {target} - >one; touch closed) 2>/dev/null & (socat -u TCP:other.test:{other} - >two; touch too) & true")
+    live.out(f"(socat -u {target} - >one; touch closed) 2>/dev/null & true")
+    live.out(f"(socat -u TCP:other.test:{other} - >two; touch too) & true")
     wait_until(lambda: live.can("grep ready one && grep ready two"))
     live.revoke(*rule)
     wait_until(host.path("closed").exists)
@@ -109,7 +110,8 @@ def test_hide_and_protect_win_in_a_granted_folder_and_come_back(host):
 
 
 def test_a_grant_above_the_project_leaves_its_protections_in_place(repo):
-    repo.sh("mkdir ~/code; mv ~/project ~/code/shop; mkdir ~/project; cd ~/code; echo host | tee lib shop/.env shop/.envrc")
+    repo.sh("mkdir ~/code; mv ~/project ~/code/shop; mkdir ~/project")
+    repo.sh("cd ~/code; echo host | tee lib shop/.env shop/.envrc")
     shop = repo.home / "code/shop"
     live = Live(repo, "-C", shop, "-p", "governed")
     live.out("echo held > .envrc")

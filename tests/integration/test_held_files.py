@@ -27,7 +27,8 @@ def follow_advice(host, said):
 
 @pytest.mark.parametrize("base", ["workspace", "governed"])
 @pytest.mark.parametrize(
-    "path", [".git/hooks/pre-commit", ".mcp.json", SETTINGS, ".codex/config.toml", ".envrc", "tools/hooks/pre-push", "more"]
+    "path",
+    [".git/hooks/pre-commit", ".mcp.json", SETTINGS, ".codex/config.toml", ".envrc", "tools/hooks/pre-push", "more"],
 )
 def test_a_change_shows_inside_and_waits_until_it_is_applied(repo, base, path):
     repo.sh("git config core.hooksPath tools/hooks; git config include.path ../more")
@@ -144,13 +145,17 @@ def test_a_switch_is_whole_inside_and_the_host_is_warned_until_it_applies(repo):
 
 
 @pytest.mark.parametrize("flags", [[], ["--nested"], ["-p", "governed"]], ids=str)
-@pytest.mark.parametrize("before", ["mkdir .claude", "mkdir -p .claude/worktrees", "hutch run sh -c 'mkdir .claude; touch .claude/a'"])
+@pytest.mark.parametrize(
+    "before", ["mkdir .claude", "mkdir -p .claude/worktrees", "hutch run sh -c 'mkdir .claude; touch .claude/a'"]
+)
 def test_work_in_claude_codes_worktrees_lands_at_once(repo, flags, before):
     repo.sh(before)
-    process = repo.start("git worktree add -q .claude/worktrees/w; echo work > .claude/worktrees/w/new; echo; read x", *flags)
+    script = "git worktree add -q .claude/worktrees/w; echo work > .claude/worktrees/w/new; echo; read x"
+    process = repo.start(script, *flags)
     process.stdout.readline()
     assert repo.sh("git status --short", cwd=repo.path(".claude/worktrees/w")) == "?? new\n"
-    assert process.communicate("\n")[1] == "" and repo.sh("ls .claude .claude/worktrees/w").split()[1:] == ["worktrees", ".claude/worktrees/w:", "file", "new"]
+    assert process.communicate("\n")[1] == ""
+    assert repo.sh("ls .claude .claude/worktrees/w").split()[1:] == ["worktrees", ".claude/worktrees/w:", "file", "new"]
 
 
 def test_a_flag_holds_any_path_and_protect_still_refuses(repo):
@@ -196,14 +201,18 @@ PLANTS = [
     ("git config extensions.worktreeConfig true; git config --worktree core.fsmonitor PWN", "git status"),
     (f"{NESTED}; git add inner; git -C inner config core.fsmonitor PWN", "git status"),
     (f"{NESTED}; cp PWN inner/.git/hooks/pre-commit", f"cd inner; {COMMIT}"),
-    (f"{NESTED}; mv inner/.git away; echo gitdir: ../away > inner/.git; git -C inner config alias.st '!PWN'", "git -C inner st"),
+    (
+        f"{NESTED}; mv inner/.git away; echo gitdir: ../away > inner/.git; git -C inner config alias.st '!PWN'",
+        "git -C inner st",
+    ),
     ("git init -q --bare docs; git -C docs config core.editor PWN", "git -C docs config --edit"),
     ("git -C lib config core.fsmonitor PWN", "git status"),
     ("cp PWN .git/modules/lib/hooks/pre-commit", f"cd lib; {COMMIT}"),
     ("git submodule -q add ~/library two; git -C two config core.fsmonitor PWN", "git status"),
     ("git submodule -q add ~/library two; cp PWN .git/modules/two/hooks/pre-commit", f"cd two; {COMMIT}"),
     (
-        "git worktree add -q w; cp -aL .git g; git config -f g/config core.fsmonitor PWN; echo $PWD/g > .git/worktrees/w/commondir",
+        "git worktree add -q w; cp -aL .git g; git config -f g/config core.fsmonitor PWN; "
+        "echo $PWD/g > .git/worktrees/w/commondir",
         "git -C w status",
     ),
     (
@@ -211,7 +220,10 @@ PLANTS = [
         "echo gitdir: ../inner/.git > old/.git",
         "git -C old status",
     ),
-    ("git init -q .claude/worktrees/w; git -C .claude/worktrees/w config core.fsmonitor PWN", "git -C .claude/worktrees/w status"),
+    (
+        "git init -q .claude/worktrees/w; git -C .claude/worktrees/w config core.fsmonitor PWN",
+        "git -C .claude/worktrees/w status",
+    ),
     ("GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~ -x PWN", "git rebase --continue"),
 ]
 
@@ -260,7 +272,8 @@ def test_the_files_of_an_installed_hook_manager_are_held(repo):
     repo.env["LEFTHOOK_BIN"] = str(program)
     repo.write("lefthook.yml", "post-commit:\n  commands:\n    greet:\n      run: echo hello\n")
     repo.call([program, "install"])
-    plant = f"printf 'post-commit:\\n  commands:\\n    mark:\\n      run: touch {repo.home}/mark\\n' > lefthook-local.yml"
+    hook = f"post-commit:\\n  commands:\\n    mark:\\n      run: touch {repo.home}/mark\\n"
+    plant = f"printf '{hook}' > lefthook-local.yml"
     said = repo.run(plant).stderr
     repo.sh(COMMIT)
     assert not repo.path("~/mark").exists()

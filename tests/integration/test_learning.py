@@ -18,7 +18,8 @@ def test_the_profile_lets_the_same_command_run_and_the_first_run_is_confined(hos
     host.script("~/tools/run", "echo tool")
     steps = ["cat ~/data/sets/a/one ../data/sets/b/two", "cd; cat .toolrc", "~/tools/run", f"{CURL} {place}"]
     steps += ["python3 -c 'import os; open(os.path.expanduser(\"~/.config/tool/settings\"))'", "echo x > ~/out/new"]
-    result, text, profile = learn(host, "; ".join(f"({step})" for step in [*steps, "cat ~/nowhere"]), "--allow", "a.test", *LOCAL)
+    script = "; ".join(f"({step})" for step in [*steps, "cat ~/nowhere"])
+    result, text, profile = learn(host, script, "--allow", "a.test", *LOCAL)
     assert result.stdout == "" and server.requests == [] and not host.path("~/out/new").exists()
     assert profile == {
         "files": {"ro": ["~/.config/tool/settings", "~/.toolrc", "~/data/sets", "~/tools/run"], "rw": ["~/out"]},
@@ -31,7 +32,8 @@ def test_the_profile_lets_the_same_command_run_and_the_first_run_is_confined(hos
 def test_secrets_are_commented_out_and_never_swept_up_in_a_folder(repo):
     for name in ("~/.ssh/id_ed25519", "~/.npmrc", "~/app/a", "~/app/b", "~/app/.env", ".env"):
         repo.write(name, "fake")
-    _, text, profile = learn(repo, "cat ~/.ssh/id_ed25519 ~/.npmrc ~/app/a ~/app/b .env; ls ~/.config /home /var", "-p", "governed")
+    script = "cat ~/.ssh/id_ed25519 ~/.npmrc ~/app/a ~/app/b .env; ls ~/.config /home /var"
+    _, text, profile = learn(repo, script, "-p", "governed")
     assert profile["files"] == {"ro": ["~/app/a", "~/app/b"], "unhide": []}
     assert all(f'# "{name}"' in text for name in ("~/.ssh/id_ed25519", "~/.npmrc", "~/project/.env"))
 

@@ -46,7 +46,7 @@ def test_a_probe_finds_what_the_plan_says(host, seed):
             host.write(path, "host")
         flags = ["-p", chance.choice(["workspace", "governed", "restricted", "strict"])]
         for _ in range(chance.randrange(6)):
-            flag = chance.choice(["ro", "ro", "rw", "rw", "state", "import", "hide", "protect", "hold", "unhide", "unprotect"])
+            flag = chance.choice("ro ro rw rw state import hide protect hold unhide unprotect".split())
             flags += [f"--{flag}", f"~/{chance.choice(PLACES)}"]
         planned = host.hutch("plan", "--json", *flags, check=None)
         result = host.hutch("run", *flags, "/usr/bin/python3", "-c", PROBE, *paths, check=planned.returncode)

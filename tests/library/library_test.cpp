@@ -174,7 +174,7 @@ TEST_F(Library, ALiveSandboxIsWidenedAskedAndExplained) {
   policy.options = {"--ask"};
   hutch::Sandbox sandbox = hutch::Host().create(policy);
   EXPECT_EQ(sandbox.run(shell(tool)).exit.code, 127);
-  EXPECT_EQ(sandbox.why(tool).fix, "--ro " + tool);
+  EXPECT_EQ(sandbox.why(tool).fix, "--ro ~/" + root.filename().string() + "/tool");
   EXPECT_THROW(sandbox.grant({"--ro", tool, "--hide", "x"}), hutch::Error);
 
   hutch::Process asker = sandbox.exec(shell("hutch request --reason tests --ro " + tool));
