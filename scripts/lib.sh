@@ -7,7 +7,7 @@ export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
 
 build_packages=(
   g++ cmake ninja-build pkg-config scdoc libboost1.81-dev libfmt-dev libtomlplusplus-dev libseccomp-dev libssl-dev
-  libsqlite3-dev libnats-dev
+  libsqlite3-dev libnats-dev libsodium-dev
 )
 
 test_packages=(

@@ -3,6 +3,16 @@ import pytest
 from harness import Host
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=60, help="how often to kill each of checkpoint, undo and apply")
+    parser.addoption("--part", default="1/1", help="run only every Nth test, as in 1/2 and 2/2")
+
+
+def pytest_collection_modifyitems(config, items):
+    part, parts = map(int, config.getoption("--part").split("/"))
+    items[:] = items[part - 1::parts]
+
+
 @pytest.fixture
 def host(tmp_path_factory):
     """A user's machine in small: a home, and in it a project."""

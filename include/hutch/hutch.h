@@ -173,6 +173,9 @@ class Sandbox {
   // For an absolute path, or HOST[:PORT].
   Explanation why(const std::string& subject);
 
+  // As `hutch checkpoint`, in a sandbox with --undo or --draft. Returns the label, which it makes up if given none.
+  std::string checkpoint(const std::string& label = {});
+
   // For an event loop: when it is readable, call `take_denials`, `has_ended` and, under --ask, `requests`.
   [[nodiscard]] int fd() const;
 

@@ -77,6 +77,8 @@ Arguments parse_arguments(const Command& command, std::span<char*> words) {
   long_options.push_back({});
 
   Arguments arguments;
+  const auto dashes = std::ranges::find_if(words, [](std::string_view word) { return word == "--"; });
+  if (dashes != words.end()) arguments.after_dashes = words.end() - dashes - 1;
   optind = 0;
   for (int code = 0; (code = ::getopt_long(static_cast<int>(words.size()), words.data(), letters.c_str(),
                                            long_options.data(), nullptr)) != -1;) {

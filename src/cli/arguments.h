@@ -11,6 +11,7 @@ struct Arguments {
   std::vector<config::Setting> settings;
   std::map<std::string, Strings> own;  // The command's own options, by flag.
   Strings operands;
+  size_t after_dashes = 0;  // How many of those followed `--`.
 
   [[nodiscard]] bool has(const std::string& flag) const { return own.contains(flag); }
   // The last value that the flag was given.

@@ -1,61 +1,61 @@
-#include <algorithm>
-
 #include "cli/commands.h"
+#include "cli/history_subject.h"
 #include "cli/output.h"
-#include "history/apply.h"
-#include "history/patch.h"
-#include "history/validate.h"
+#include "cli/patch_output.h"
+#include "history/drafts/apply.h"
+#include "history/drafts/differences.h"
+#include "history/drafts/layers.h"
+#include "history/retention.h"
 #include "plan/json.h"
-#include "sys/error.h"
+#include "plan/state_paths.h"
 
 namespace hutch::cli {
 namespace {
 
-using history::Change;
 using history::Draft;
 
-sys::Path state_directory() {
-  const sys::Path path = config::Caller::current().state_directory;
-  return sys::Path(sys::real_path(path).value_or(path));
+// False if nothing was accepted.
+bool choose_changes(Draft& draft, history::Selection& selection) {
+  selection.asked_at = sys::now_nanoseconds();
+  history::Bases bases(draft);
+  Strings notes;
+  history::Differences differences = history::differences_of(draft, bases, selection, notes);
+  history::Workbench bench(draft.project);
+  return choose_from(
+      history::sort_for_review(draft, std::move(differences), history::DraftedFiles(draft), selection, draft.holds()),
+      bench, "apply", selection);
 }
 
-void print_for_terminal(const history::FilePatch& patch) {
-  const bool colour = !sys::get_env("NO_COLOR");
-  bool in_header = true;
-  for (const auto& line : sys::split(patch.text, '\n')) {
-    in_header = line.starts_with("diff --git ") || (in_header && !line.starts_with("@@"));
-    const size_t kind = std::string_view("-+@").find(line[0]);
-    const std::string style = in_header                        ? "1"
-                              : kind == std::string_view::npos ? "0"
-                                                               : std::array{"31", "32", "36"}.at(kind);
-    print(colour ? sys::format("\x1b[{}m{}\x1b[0m\n", style, sys::printable(line, "\t"))
-                 : sys::printable(line, "\t") + "\n");
+int print_applied(const Draft& draft, const history::Applied& applied) {
+  const std::string name = sys::shell_word(draft.name);
+  for (const auto& refusal : applied.refusals) sys::tell(refusal);
+  if (!applied.refusals.empty()) {
+    throw sys::Error(sys::format(
+        "nothing was changed; {}to land only some paths: hutch apply {} PATH...",
+        applied.could_merge ? sys::format("to merge with the host's changes: hutch apply --merge {}; ", name) : "",
+        name));
   }
+  print_line(sys::format("applied {} to {}{}", sys::counted(applied.files, "file"), draft.project,
+                         applied.merged == 0 ? "" : sys::format(", {} of them merged", applied.merged)));
+  for (const auto& note : applied.notes) print_line(note);
+  if (!applied.replaced.empty())
+    print_line(sys::format("what they replaced is in {} until: hutch discard {}", applied.replaced, name));
+  for (const auto& path : applied.with_markers) sys::tell(sys::format("{} has conflict markers; edit it", path));
+  return applied.with_markers.empty() ? 0 : 1;
 }
 
-void print_stat(const Draft& from, const std::vector<Change>& changes, const std::vector<history::FilePatch>& patches) {
-  std::map<const Change*, const history::FilePatch*> patch_of;
-  for (const auto& patch : patches) patch_of[patch.change] = &patch;
-  std::vector<Strings> rows;
-  size_t added = 0;
-  size_t removed = 0;
-  for (const auto& change : changes) {
-    if (!change.involves_a_file()) continue;
-    const history::FilePatch* patch = patch_of[&change];
-    added += patch != nullptr ? patch->added : 0;
-    removed += patch != nullptr ? patch->removed : 0;
-    const std::string size = patch == nullptr ? ""
-                             : patch->binary  ? "binary"
-                                              : sys::format("+{} -{}", patch->added, patch->removed);
-    rows.push_back({!change.host      ? "new"
-                    : !change.drafted ? "deleted"
-                                      : "changed",
-                    change.path, size,
-                    history::objection_to(from, change, from.holds() ? Strings{change.path} : Strings{}).value_or("")});
-  }
-  print_table(rows, " ");
-  print_line(sys::format(" {} changed, {}(+), {}(-)", sys::counted(rows.size(), "file"),
-                         sys::counted(added, "insertion"), sys::counted(removed, "deletion")));
+int discard_run(const std::string& directory) {
+  history::Timeline run(directory);
+  if (run.is_live())
+    throw sys::Error(sys::format("the run {} is live; wait for it to end, or run `hutch stop {}`", run.name,
+                                 sys::shell_word(run.name)));
+  history::forget_run(directory);
+  // The store is in its project's directory.
+  const std::string projects = state_directory() / "v1/projects";
+  history::Store store(state_directory(),
+                       plan::decode_from_path(sys::relative_path(sys::normal_path(directory + "/../../.."), projects)));
+  for (const auto& note : history::collect(store, UINT64_MAX)) sys::tell(note);
+  return 0;
 }
 
 }  // namespace
@@ -80,70 +80,70 @@ int drafts_command(const Arguments& arguments) {
   return 0;
 }
 
-int diff_command(const Arguments& arguments) {
-  Draft from(state_directory(), arguments.operands[0], Draft::Access::read);
-  from.load();
-  history::override_own_permissions();
-  std::vector<Change> changes = history::find_changes(from);
-  history::record_identities(from, changes);
-  const Strings named =
-      history::select_paths(from, Strings(arguments.operands.begin() + 1, arguments.operands.end()), changes);
-  // git apply refuses paths in .git, so they appear only when named.
-  const bool with_git =
-      from.holds() || std::ranges::any_of(named, [](const auto& path) { return Change{.path = path}.is_git_data(); });
-  std::erase_if(changes, [&](const Change& change) {
-    if (!history::is_selected(named, change.path)) return true;
-    const bool left_out = change.is_git_data() && !with_git;
-    if (left_out && history::is_protected(from, change) && change.involves_a_file() &&
-        !change.path.ends_with(".sample")) {
-      sys::tell(sys::format("the protected file {} changed too; name it to see how", change.path));
+int apply_command(const Arguments& arguments) {
+  using enum history::ApplyRequest::Merging;
+  const std::string& name = arguments.operands[0];
+  Subject subject = find_subject(name);
+  if (!subject.draft)
+    throw sys::Error(
+        sys::format("the run {0} changed the project itself, so there is nothing to apply; to go back: hutch undo {0}",
+                    sys::shell_word(name)));
+  history::ApplyRequest request{
+      .selection = {*subject.draft, Strings(arguments.operands.begin() + 1, arguments.operands.end())},
+      .merging = arguments.has("markers") ? with_markers
+                 : arguments.has("merge") ? clean
+                                          : none};
+  const history::Setting setting = *subject.draft;
+  const bool holds = subject.draft->holds();
+  return with_access_to(setting, [&] {
+    if (arguments.has("interactive") && !choose_changes(*subject.draft, request.selection)) {
+      print_line("nothing was applied");
+      return 0;
     }
-    return left_out;
+    subject.draft.reset();
+    Draft draft(state_directory(), name, holds ? Draft::Access::write : Draft::Access::share);
+    draft.load();
+    try {
+      return print_applied(draft, history::apply(draft, request));
+    } catch (const sys::Error& error) {
+      throw sys::Error(error.what() +
+                       std::string(error.code() != 0 ? "; nothing is lost: mend that, and apply again" : ""));
+    }
   });
-  const bool to_terminal = ::isatty(STDOUT_FILENO) != 0;
-  const auto patches = history::make_patches(from, changes, !to_terminal && !arguments.has("stat"));
-  if (arguments.has("stat")) {
-    print_stat(from, changes, patches);
-    return 0;
-  }
-  for (const auto& patch : patches) to_terminal ? print_for_terminal(patch) : print(patch.text);
-  return 0;
 }
 
-int apply_command(const Arguments& arguments) {
-  Draft from(state_directory(), arguments.operands[0], Draft::Access::write);
-  from.load();
-  history::override_own_permissions();
-  history::Applied applied;
-  try {
-    applied = history::apply(from, Strings(arguments.operands.begin() + 1, arguments.operands.end()));
-  } catch (const sys::Error& error) {
-    throw sys::Error(error.what() +
-                     std::string(error.code() != 0 ? "; nothing is lost: mend that, and apply again" : ""));
-  }
-  for (const auto& refusal : applied.refusals) sys::tell(refusal);
-  if (!applied.refusals.empty()) {
-    throw sys::Error(sys::format("nothing was changed; to land only some paths: hutch apply {} PATH...",
-                                 sys::shell_word(from.name)));
-  }
-  print_line(sys::format("applied {} to {}", sys::counted(applied.files, "file"), from.project));
-  if (!applied.replaced.empty()) {
-    print_line(sys::format("what they replaced is in {} until: hutch discard {}", applied.replaced,
-                           sys::shell_word(from.name)));
-  }
-  return 0;
+int fork_command(const Arguments& arguments) {
+  Subject subject = find_subject(arguments.operands[0]);
+  const std::string& name = arguments.operands[1];
+  const std::string label = arguments.get("from").value_or(config::Setting{}).value;
+  const std::string project = subject.setting().project;
+  return with_access_to(subject.setting(), [&] {
+    subject.run ? history::fork_run(state_directory(), *subject.run, label, name)
+                : history::fork_draft(*subject.draft, label, name);
+    history::Store(state_directory(), project).note_draft(name);
+    print_line(
+        sys::format("made the draft {}; to work in it: hutch run --draft --name {}", name, sys::shell_word(name)));
+    return 0;
+  });
 }
 
 int discard_command(const Arguments& arguments) {
-  Draft unwanted(state_directory(), arguments.operands[0], Draft::Access::write);
+  const std::string& name = arguments.operands[0];
+  const bool is_draft =
+      name.find('/') != std::string::npos || sys::try_lstat(plan::drafts_directory(state_directory()) / name);
+  if (const auto run = is_draft ? std::nullopt : find_run(name)) return discard_run(*run);
+  Draft unwanted(state_directory(), name, Draft::Access::write);
   try {
     unwanted.load();
     history::remove_leftovers(unwanted);
   } catch (const sys::Error&) {
     unwanted.applying.clear();  // One with a damaged record can be discarded all the same.
   }
-  unwanted.discard();
-  return 0;
+  const auto remove = [&] {
+    unwanted.discard();
+    return 0;
+  };
+  return unwanted.has_containers ? with_access_to(unwanted, remove) : remove();
 }
 
 }  // namespace hutch::cli

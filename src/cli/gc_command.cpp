@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/history_subject.h"
 #include "cli/output.h"
+#include "history/retention.h"
 #include "images/id_maps.h"
 #include "images/store.h"
 #include "plan/state_paths.h"
@@ -38,23 +40,35 @@ void collect_caches(const ProjectState& state, bool remove, bool in_use) {
   const std::string directory = state.directory + "/state";
   if (!sys::try_lstat(directory)) return;
   const std::string what =
-      sys::format("the caches and agent state of {} ({})", state.project, size_text(sys::disk_usage(directory)));
+      sys::format("the caches and agent state of {} ({})", state.project, sys::size_text(sys::disk_usage(directory)));
   if (remove && !in_use) sys::remove_tree(directory);
   print_line(!remove  ? sys::format("kept {}; --caches removes them", what)
              : in_use ? sys::format("kept {}: a sandbox is using them", what)
                       : "removed " + what);
 }
 
+void collect_checkpoints(const ProjectState& state, bool remove) {
+  if (!sys::try_lstat(history::Store::directory_of(state_directory(), state.project))) return;
+  history::Store store(state_directory(), state.project);
+  if (!store.try_alone()) return print_line(sys::format("kept the checkpoints of {}: they are in use", state.project));
+  for (const auto& note : history::collect(store, remove ? 0 : UINT64_MAX)) print_line(note);
+  if (store.usage() == 0) return;
+  print_line(sys::format("kept the checkpoints of {} ({}){}", state.project, sys::size_text(store.usage()),
+                         remove ? " that drafts and live runs need" : "; --checkpoints removes them"));
+}
+
 void collect_images(const ProjectState& state, bool remove, const config::Caller& caller) try {
   const std::string store = state.directory + "/images/store";
   if (!sys::try_lstat(store)) return;
   const sys::Fd lock = remove ? images::lock_store(sys::parent_path(store)) : sys::Fd();
-  images::run_fully_mapped(planner::find_subordinate_ids(sys::HostFiles(), caller), [&] {
+  const int status = images::run_fully_mapped(planner::find_subordinate_ids(sys::HostFiles(), caller), [&] {
     const std::string what =
-        sys::format("the image store of {} ({})", state.project, size_text(sys::disk_usage(store)));
+        sys::format("the image store of {} ({})", state.project, sys::size_text(sys::disk_usage(store)));
     if (remove) sys::remove_tree(store);
     print_line(remove ? "removed " + what : sys::format("kept {}; --images removes it", what));
+    return 0;
   });
+  if (status != 0) throw sys::Error("the work on it failed");
 } catch (const sys::Error& error) {
   sys::tell(sys::format("kept the image store of {}: {}", state.project, error.what()));
 }
@@ -89,6 +103,7 @@ int gc_command(const Arguments& arguments) {
             sys::real_path(only->value).value_or(sys::normal_path(sys::join_path(caller.directory, only->value))))
       continue;
     collect_images(state, arguments.has("images"), caller);
+    collect_checkpoints(state, arguments.has("checkpoints"));
     collect_caches(state, arguments.has("caches"),
                    std::ranges::count(live, state.project, &supervisor::Record::project) > 0);
   }

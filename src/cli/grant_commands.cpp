@@ -182,23 +182,15 @@ int request_command(const Arguments& arguments) {
     grant.value = is_in_home ? sys::get_env("HOME").value_or("") + grant.value.substr(1)
                              : sys::join_path(sys::current_directory(), grant.value);
   }
-  const std::string packet = plea.packet();
-  plea = ipc::Plea::parse(packet);
-  const sys::Fd folder = sys::try_open(AT_FDCWD, std::string(plan::Asking::folder), O_PATH | O_DIRECTORY);
-  const sys::Fd socket =
-      folder ? sys::connect_unix(folder.get(), std::string(plan::Asking::socket), SOCK_SEQPACKET) : sys::Fd();
-  if (!socket)
+  const auto answer = plead(plea);
+  if (!answer)
     throw sys::Error("nobody can be asked here: that takes a sandbox with --ask; outside one, run: hutch grant " +
                      plan::text_of(plea.grants));
-  sys::attempt(::send, socket.get(), packet.data(), packet.size(), MSG_NOSIGNAL);
-  std::array<char, 2048> reply{};
-  const std::string_view answer(
-      reply.data(), std::max<ssize_t>(sys::attempt(::recv, socket.get(), reply.data(), reply.size(), 0), 0));
   if (answer == ipc::plea_granted) {
     print_line("granted: " + plan::text_of(plea.grants));
     return 0;
   }
-  sys::tell(sys::format("not granted: {}", answer.empty() ? "too many are asking; try again later" : answer));
+  sys::tell(sys::format("not granted: {}", *answer));
   return 1;
 }
 

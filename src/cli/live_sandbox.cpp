@@ -1,7 +1,10 @@
 #include "cli/live_sandbox.h"
 
+#include <sys/socket.h>
+
 #include "sys/format.h"
 #include "sys/process_table.h"
+#include "sys/unix_socket.h"
 
 namespace hutch::cli {
 
@@ -44,6 +47,19 @@ void check_not_suspended(const std::string& name) {
         sys::read_process(run.pid).value_or(sys::ProcessEntry{}).is_suspended)
       throw sys::Error(sys::format("the sandbox {} is suspended; resume it with `fg` or `bg` first", name));
   }
+}
+
+std::optional<std::string> plead(const ipc::Plea& plea) {
+  const std::string packet = plea.packet();
+  ipc::Plea::parse(packet);  // So that a mistake is named even where nobody listens.
+  const sys::Fd folder = sys::try_open(AT_FDCWD, std::string(plan::Asking::folder), O_PATH | O_DIRECTORY);
+  const sys::Fd socket =
+      folder ? sys::connect_unix(folder.get(), std::string(plan::Asking::socket), SOCK_SEQPACKET) : sys::Fd();
+  if (!socket) return std::nullopt;
+  sys::attempt(::send, socket.get(), packet.data(), packet.size(), MSG_NOSIGNAL);
+  std::array<char, 2048> reply{};
+  const ssize_t size = sys::attempt(::recv, socket.get(), reply.data(), reply.size(), 0);
+  return size > 0 ? std::string(reply.data(), size) : "too many are asking; try again later";
 }
 
 }  // namespace hutch::cli

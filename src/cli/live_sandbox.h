@@ -1,6 +1,7 @@
 #pragma once
 
 #include "config/caller.h"
+#include "ipc/plea.h"
 #include "supervisor/registry/registry.h"
 
 // How commands find a live sandbox, and talk to it.
@@ -17,6 +18,9 @@ std::string choose_sandbox(const std::string& named);
 ipc::Received ask_sandbox(const std::string& name, const ipc::Message& request);
 // A suspended hutch would act on a message whenever it is resumed.
 void check_not_suspended(const std::string& name);
+
+// From inside a sandbox, to its supervisor. Nothing if nobody listens.
+std::optional<std::string> plead(const ipc::Plea& plea);
 
 template <class Answer>
 Answer answer_from(const std::string& name, const ipc::Message& request) {

@@ -1,7 +1,6 @@
 #include "cli/output.h"
 
 #include <algorithm>
-#include <array>
 
 #include "plan/json.h"
 #include "sys/files.h"
@@ -35,15 +34,6 @@ void print_listing(bool as_json, const boost::json::value& json, const std::vect
   } else {
     print_table(rows);
   }
-}
-
-std::string size_text(uint64_t bytes) {
-  if (bytes < 1024) return sys::format("{} B", bytes);
-  constexpr std::array units{"KiB", "MiB", "GiB", "TiB"};
-  size_t unit = 0;
-  uint64_t tenths = bytes * 10 / 1024;
-  for (; tenths >= 10240 && unit + 1 < units.size(); ++unit) tenths /= 1024;
-  return sys::format("{}.{} {}", tenths / 10, tenths % 10, units.at(unit));
 }
 
 }  // namespace hutch::cli

@@ -15,7 +15,4 @@ void print_table(const std::vector<Strings>& rows, std::string_view indent = "")
 
 void print_listing(bool as_json, const boost::json::value& json, const std::vector<Strings>& rows);
 
-// "512 B", "3.4 MiB".
-std::string size_text(uint64_t bytes);
-
 }  // namespace hutch::cli

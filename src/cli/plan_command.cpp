@@ -52,10 +52,10 @@ std::vector<Strings> process_rows(const plan::Plan& plan) {
     if (present) rows.push_back({name, value});
   };
   add(limits.timeout.count() != 0, "timeout", sys::format("{} ms", limits.timeout.count()));
-  add(limits.memory != 0, "memory", size_text(limits.memory));
+  add(limits.memory != 0, "memory", sys::size_text(limits.memory));
   add(limits.pids != 0, "pids", std::to_string(limits.pids));
   add(limits.cpus != 0, "cpus", sys::format("{}", limits.cpus));
-  add(limits.tmp_size != 0, "tmp size", size_text(limits.tmp_size));
+  add(limits.tmp_size != 0, "tmp size", sys::size_text(limits.tmp_size));
   add(!limits.cgroup_parent.empty(), "cgroup", limits.cgroup_parent);
   add(plan.process.filter != plan::SyscallFilter::standard, "nested", "user namespaces are permitted");
   add(plan.engine.has_value(), "containers", "a private engine");
@@ -64,6 +64,9 @@ std::vector<Strings> process_rows(const plan::Plan& plan) {
       sys::format("{} for {} s; ctrl-{} opens the prompt",
                   plan.network.asks() ? "other connections and requests wait" : "requests wait",
                   plan.asking.wait.count() / 1000, plan.asking.key));
+  add(plan.undo.is_on, "undo",
+      sys::format("checkpoints of up to {} in all, kept for {} h", sys::size_text(plan.undo.bounds.size),
+                  std::chrono::duration_cast<std::chrono::hours>(plan.undo.bounds.keep).count()));
   add(!plan.learn_file.empty(), "learn", plan.learn_file);
   add(!plan.report_file.empty(), "report", plan.report_file);
   add(!plan.process.wrapper.empty(), "exec wrapper", plan.process.wrapper);
@@ -151,16 +154,16 @@ int profiles_command(const Arguments& arguments) {
       rows.push_back({name, "broken", "yours", error.what()});
     }
   }
-  print_table(rows);
   const sys::HostFiles files;
   const sys::Path here = files.resolve(caller.directory).path;
   const sys::Path top = git::find_work_tree(files, here, files.resolve(caller.home).path, caller.uid).value_or(here);
   const sys::Path own =
       config::project_profile_path(caller, files.exists(config::project_profile_path(caller, here)) ? here : top);
-  print("\n");
-  print_line((files.exists(own) ? "This project's own profile is "
-                                : "`hutch grant --save` would write this project's own profile, ") +
-             caller.pasted(own));
+  // Programs read this table, so it has only what -p takes.
+  if (files.exists(own)) rows.push_back({own, "add-on", "yours", "This project's own profile"});
+  print_table(rows);
+  if (!files.exists(own))
+    sys::tell("`hutch grant --save` would write this project's own profile, " + caller.pasted(own));
   return 0;
 }
 

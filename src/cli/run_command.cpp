@@ -58,7 +58,7 @@ int detach(plan::Plan& plan, RunRequest& request) {
   throw sys::Error(failure != nullptr ? failure->message : "the sandbox ended before its command started");
 }
 
-int start_run(const Arguments& arguments, bool asks_by_default) {
+int start_run(const Arguments& arguments, bool is_short_form) {
   const auto began = Clock::now();
   std::vector<int> inherited = ipc::pipes_named_in(arguments.operands);
   ipc::check_streams({0, 1, 2});
@@ -66,7 +66,10 @@ int start_run(const Arguments& arguments, bool asks_by_default) {
   const sys::HostFiles files;
   const auto facts = planner::Facts::of_host(files, caller);
   ProjectPolicy asked(arguments, facts);
-  if (!asked.policy.asks && asks_by_default) asked.policy.asks = true;
+  const bool has_terminal =
+      is_short_form && !arguments.has("detach") && ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0;
+  if (!asked.policy.asks && has_terminal) asked.policy.asks = true;
+  if (!asked.policy.files.undo && is_short_form) asked.policy.files.undo = {true, plan::Origin::hutch()};
   plan::Plan plan = asked.make_plan(facts);
   RunRequest request{.caller = caller,
                      .policy = std::move(asked.policy),
@@ -95,7 +98,7 @@ int short_command(Arguments arguments, const Strings& command) {
   arguments.settings.push_back(config::Setting::flag(config::Key::repo, "true"));
   arguments.operands.erase(arguments.operands.begin());
   arguments.operands.insert(arguments.operands.begin(), command.begin(), command.end());
-  return start_run(arguments, !arguments.has("detach") && ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0);
+  return start_run(arguments, true);
 }
 
 int embed_command(const Arguments& arguments) {

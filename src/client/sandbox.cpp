@@ -176,6 +176,10 @@ Explanation Sandbox::why(const std::string& subject) {
   return {answer.reachable, answer.verdict, answer.rule, answer.source, answer.fix};
 }
 
+std::string Sandbox::checkpoint(const std::string& label) {
+  return std::get<ipc::TakeCheckpoint>(state_->call(ipc::TakeCheckpoint{label})).label;
+}
+
 std::vector<Denial> Sandbox::take_denials() {
   const std::scoped_lock lock(state_->mutex);
   state_->hear_pending();

@@ -98,8 +98,8 @@ Setting spelled_out(Setting flag) {
   if (flag.key == Key::draft) {
     flag.key = Key::project_mode;
     flag.value = "draft";
-  } else if (flag.key == Key::no_ask) {
-    flag.key = Key::ask;
+  } else if (flag.key == Key::no_ask || flag.key == Key::no_undo) {
+    flag.key = flag.key == Key::no_ask ? Key::ask : Key::undo;
     flag.value = "false";
   } else if (const size_t equals = flag.value.find('='); flag.key == Key::env_pass && equals != std::string::npos) {
     flag.key = Key::env_set;

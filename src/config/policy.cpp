@@ -135,10 +135,13 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
   const Origin& origin = setting.origin;
   // clang-format off
   switch (setting.key) {
-    case Key::none: case Key::profile: case Key::draft: case Key::no_ask: break;  // Merging has dealt with these.
+    case Key::none: case Key::profile: case Key::draft: case Key::no_ask: case Key::no_undo: break;  // Merging has dealt with these.
     case Key::project: files.project = nonempty(setting, "a directory"); break;
     case Key::repo: files.repo = is_on(setting); break;
     case Key::project_mode: files.project_mode = {parse_choice<plan::ProjectMode>(setting, plan::project_mode_names), origin}; break;
+    case Key::undo: files.undo = {is_on(setting), origin}; break;
+    case Key::undo_size: files.undo_size = {parse_size(setting), origin}; break;
+    case Key::undo_keep: files.undo_keep = {parse_duration(setting), origin}; break;
     case Key::view: files.view = parse_choice<ViewKind>(setting, view_names); break;
     case Key::ro: files.ro.push_back(path_in(setting)); break;
     case Key::rw: files.rw.push_back(path_in(setting)); break;

@@ -44,6 +44,9 @@ struct Policy {
     std::optional<std::string> project;  // As the shell would read it.
     bool repo = false;
     Asked<plan::ProjectMode> project_mode{};
+    std::optional<Asked<bool>> undo;
+    std::optional<Asked<uint64_t>> undo_size;
+    std::optional<Asked<Milliseconds>> undo_keep;
     ViewKind view = ViewKind::system;
     PathSpecs ro, rw, state, sockets, devices, imports, hide, protect, hold, unhide, unprotect, scratch;
     ByPath<sys::Path> sockets_at;

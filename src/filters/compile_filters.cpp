@@ -66,7 +66,7 @@ class FilterBuilder {
 
 // The levels are those of sys::Traps. A trapped call costs two context switches, so opens are
 // trapped only with the flags that git and shells use: most runtimes create files with O_CLOEXEC.
-constexpr int trap_levels = 5;
+constexpr int trap_levels = 6;
 
 void add_traps(FilterBuilder& filter, int level) {
   constexpr uint32_t trap = SCMP_ACT_NOTIFY;
@@ -75,20 +75,21 @@ void add_traps(FilterBuilder& filter, int level) {
   };
   // Where `unlink` exists, git uses it, and `rm` is left at full speed.
   const bool has_old_calls = seccomp_syscall_resolve_name("unlink") >= 0;
-  if (level >= 1) {
-    filter.add(trap, {"rename", "renameat", "renameat2", "rmdir", "mkdir", "mkdirat"});
+  if (level >= 1) filter.add(trap, {"rename", "renameat", "renameat2"});
+  if (level >= 2) {
+    filter.add(trap, {"rmdir", "mkdir", "mkdirat"});
     filter.add(trap, {"unlinkat"}, flags_are(AT_REMOVEDIR, AT_REMOVEDIR));
   }
-  if (level >= 2) {
+  if (level >= 3) {
     filter.add(trap, {"openat"}, flags_are(O_CREAT | O_ACCMODE | O_CLOEXEC, O_CREAT | O_WRONLY));
     has_old_calls ? filter.add(trap, {"unlink"}) : filter.add(trap, {"unlinkat"}, flags_are(AT_REMOVEDIR, 0));
   }
-  if (level >= 4) {
+  if (level >= 5) {
     filter.add(trap, {"openat", "openat2", "faccessat", "faccessat2", "execve", "chdir"});
     filter.add(trap, {"newfstatat"}, {argument(3, SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0)});
     filter.add(trap, {"statx"}, flags_are(AT_EMPTY_PATH, 0));
     if (has_old_calls) filter.add(trap, {"open", "stat", "lstat", "access"});
-  } else if (level >= 3)
+  } else if (level >= 4)
     filter.add(trap, {"openat"}, flags_are(0xFFFFFFFF & ~O_CLOEXEC, O_RDONLY));
 }
 

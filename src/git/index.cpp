@@ -1,6 +1,9 @@
 #include "git/index.h"
 
 #include <algorithm>
+#include <array>
+
+#include "sys/text.h"
 
 // The format is in gitformat-index(5).
 namespace hutch::git {
@@ -11,18 +14,24 @@ class IndexReader {
   IndexReader(const sys::FileTree& files, const sys::Path& index, size_t hash_bytes)
       : files_(files), index_(index), hash_bytes_(hash_bytes) {}
 
-  std::optional<IndexEntry> find(const std::string& path) {
-    if (!look_ahead(12) || !rest_.starts_with("DIRC")) return std::nullopt;
-    version_ = number(4, 4);
-    uint32_t left = number(8, 4);
-    rest_.remove_prefix(12);
-    for (; left > 0 && name_ < path; --left) {
-      const auto entry = next();
-      if (!entry || name_ == path) return entry;
+  // Moves to the next entry. False after the last, and if the file makes no sense.
+  bool advance() {
+    if (version_ == 0) {
+      is_malformed = !look_ahead(12) || !rest_.starts_with("DIRC") || number(4, 4) == 0;
+      if (is_malformed) return false;
+      version_ = number(4, 4);
+      left_ = number(8, 4);
+      rest_.remove_prefix(12);
     }
-    return std::nullopt;
+    return left_-- > 0 && read_entry();
   }
 
+  // True once all entries are read, if more of them are in another file.
+  bool is_split() { return look_ahead(4) && rest_.starts_with("link"); }
+
+  IndexEntry entry;
+  std::string name;
+  std::string staged;  // The object's id, and the flags.
   bool is_malformed = false;
 
  private:
@@ -45,26 +54,27 @@ class IndexReader {
     return value;
   }
 
-  std::optional<IndexEntry> next() {
+  bool read_entry() {
     size_t at = 40 + hash_bytes_;
     is_malformed = true;
-    if (!look_ahead(at + 4)) return std::nullopt;
-    const IndexEntry entry{.mode = number(24, 4), .size = number(36, 4)};
+    if (!look_ahead(at + 4)) return false;
+    entry = {.mode = number(24, 4), .size = number(36, 4)};
     const uint32_t flags = number(at, 2);
     at += (flags & 0x4000) != 0 ? 4 : 2;
+    staged = rest_.substr(40, at - 40);
     // Version 4 says how much of the name before to drop.
-    size_t dropped = version_ == 4 ? 0 : name_.size();
+    size_t dropped = version_ == 4 ? 0 : name.size();
     for (bool more = version_ == 4; more && at < rest_.size(); ++at) {
       more = (rest_[at] & 0x80) != 0;
       dropped = (dropped << 7) + (rest_[at] & 0x7F) + (more ? 1 : 0);
     }
     const size_t end = rest_.find('\0', at);
-    if (end == std::string_view::npos || dropped > name_.size()) return std::nullopt;
-    name_.replace(name_.size() - dropped, dropped, rest_.substr(at, end - at));
-    if (name_.empty() || std::min<size_t>(name_.size(), 0xFFF) != (flags & 0xFFF)) return std::nullopt;
+    if (end == std::string_view::npos || dropped > name.size()) return false;
+    name.replace(name.size() - dropped, dropped, rest_.substr(at, end - at));
+    if (name.empty() || std::min<size_t>(name.size(), 0xFFF) != (flags & 0xFFF)) return false;
     rest_.remove_prefix(std::min(version_ == 4 ? end + 1 : (end + 8) & ~size_t{7}, rest_.size()));
     is_malformed = false;
-    return entry;
+    return true;
   }
 
   const sys::FileTree& files_;
@@ -75,18 +85,53 @@ class IndexReader {
   bool is_whole_ = false;
   std::string bytes_;
   std::string_view rest_;
-  std::string name_;
+  uint32_t left_ = 0;
 };
+
+// The file doesn't say whether it has SHA-1 or SHA-256, but only one of them makes sense of it.
+constexpr std::array<size_t, 2> hash_sizes{20, 32};
 
 }  // namespace
 
 std::optional<IndexEntry> find_in_index(const sys::FileTree& files, const sys::Path& index, const std::string& path) {
-  // The file doesn't say whether it has SHA-1 or SHA-256, but only one of them makes sense of it.
-  for (const size_t hash_bytes : {20, 32}) {
+  for (const size_t hash_bytes : hash_sizes) {
     IndexReader reader(files, index, hash_bytes);
-    if (const auto entry = reader.find(path); !reader.is_malformed) return entry;
+    while (reader.name < path && reader.advance()) {
+    }
+    if (!reader.is_malformed) return reader.name == path ? std::optional(reader.entry) : std::nullopt;
   }
   return std::nullopt;
+}
+
+Strings paths_in_index(const sys::FileTree& files, const sys::Path& index) {
+  Strings paths;
+  const auto add_from = [&](const sys::Path& file) {
+    for (const size_t hash_bytes : hash_sizes) {
+      IndexReader reader(files, file, hash_bytes);
+      while (reader.advance()) paths.push_back(reader.name);
+      if (!reader.is_malformed) return;
+    }
+  };
+  add_from(index);
+  for (const auto& entry : files.check_access(index.parent(), R_OK) == 0 ? files.list(index.parent())
+                                                                         : std::vector<sys::DirectoryEntry>{}) {
+    if (entry.name.starts_with("sharedindex.")) add_from(index.parent() / entry.name);
+  }
+  if (!std::ranges::is_sorted(paths)) std::ranges::sort(paths);
+  return paths;
+}
+
+bool has_same_entries(const sys::FileTree& files, const sys::Path& one, const sys::Path& other) {
+  return std::ranges::any_of(hash_sizes, [&](size_t hash_bytes) {
+    IndexReader a(files, one, hash_bytes);
+    IndexReader b(files, other, hash_bytes);
+    for (bool has_more = true; has_more;) {
+      has_more = a.advance();
+      if (has_more != b.advance() || a.name != b.name || a.staged != b.staged || a.entry.mode != b.entry.mode)
+        return false;
+    }
+    return !a.is_malformed && !b.is_malformed && !a.is_split() && !b.is_split();
+  });
 }
 
 }  // namespace hutch::git

@@ -1,24 +1,23 @@
 #include "history/patch.h"
 
-#include <algorithm>
+#include <map>
+#include <span>
 
-#include "history/copy.h"
 #include "sys/error.h"
-#include "sys/path.h"
-#include "sys/process.h"
-#include "sys/temporary.h"
 
 namespace hutch::history {
 namespace {
 
-bool is_patchable(const std::optional<sys::Stat>& side) {
-  return side && (S_ISREG(side->st_mode) || S_ISLNK(side->st_mode));
+constexpr size_t most_files_at_once = 500;
+constexpr int64_t most_bytes_at_once = int64_t{8} << 20;
+
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+  text.remove_prefix(line.size());
+  return line;
 }
 
-bool has_terminal_controls(const std::string& path) {
-  const auto link = sys::read_link(path);
-  const std::string text =
-      link ? *link : sys::try_read_file(path, 512 * sys::mebibyte).value_or("");  // Git calls a larger one binary.
+bool has_terminal_controls(const std::string& text) {
   for (size_t i = 0; i < text.size(); ++i) {
     const auto byte = static_cast<unsigned char>(text[i]);
     const auto next = static_cast<unsigned char>(text[i + 1]);
@@ -42,95 +41,162 @@ std::string git_quoted(const std::string& path) {
   return text == path && path.find(' ') == std::string::npos ? text : '"' + text + '"';
 }
 
-// Both versions of each file, under numbers instead of names. Git then meets nothing that it could
-// take for a repository, a configuration or an attributes file.
-class Stage {
- public:
-  explicit Stage(const Draft& draft) : draft_(draft), temporary_(draft.directory + "/diff") {
-    for (const char* side : {"/a", "/b"}) sys::make_directories(directory_ + side);
-    sys::replace_file(directory_ + "/attributes", "*.binary -diff\n", false);
+std::string_view git_mode(const Version& version) {
+  return S_ISLNK(version.mode) ? "120000" : (version.mode & S_IXUSR) != 0 ? "100755" : "100644";
+}
+
+int64_t bytes_of(const Difference& one) {
+  return (one.before.is_file() ? one.before.size : 0) + (one.after.is_file() ? one.after.size : 0);
+}
+
+// One `diff --git` section. A file that becomes a link, or the reverse, has two. Either side may be null.
+struct Section {
+  FilePatch* patch;
+  const Version* before;
+  const Version* after;
+
+  [[nodiscard]] std::string named(const char* side) const {
+    const std::string& path = patch->of->path;
+    return git_quoted(side + path.substr(path.starts_with('/') ? 1 : 0));
   }
 
-  void add(size_t number, const Change& change, bool encode_controls) const {
-    const std::string host = sys::format("{}/{}", draft_.project, change.path);
-    const std::string drafted = sys::format("{}/{}", draft_.upper(), change.path);
-    const bool before = is_patchable(change.host);
-    const bool after = is_patchable(change.drafted);
-    const bool binary =
-        encode_controls && ((before && has_terminal_controls(host)) || (after && has_terminal_controls(drafted)));
-    const std::string name = std::to_string(number) + (binary ? ".binary" : ".file");
-    if (before) copy_entry(AT_FDCWD, host, AT_FDCWD, sys::format("{}/a/{}", directory_, name), false);
-    if (after) copy_entry(AT_FDCWD, drafted, AT_FDCWD, sys::format("{}/b/{}", directory_, name), false);
+  [[nodiscard]] std::string old_name() const { return before != nullptr ? named("a/") : "/dev/null"; }
+  [[nodiscard]] std::string new_name() const { return after != nullptr ? named("b/") : "/dev/null"; }
+  [[nodiscard]] std::string differ() const {
+    return sys::format("Binary files {} and {} differ\n", old_name(), new_name());
   }
 
-  [[nodiscard]] std::string run_git(bool with_binary) const {
-    Strings search = sys::split(sys::get_env("PATH").value_or("/usr/bin"), ':');
-    std::erase_if(
-        search, [&](const auto& entry) { return sys::is_within(sys::real_path(entry).value_or(""), draft_.project); });
-    const auto git = sys::find_program("git", sys::join(search, ":"));
-    if (!git) throw sys::Error("hutch diff needs git; install it");
-    const sys::Fd output = sys::open_file(directory_ + "/patch", O_WRONLY | O_CREAT, 0600);
-    const int status =
-        sys::spawn(
-            {.arguments = {*git, "-c", sys::format("core.attributesFile={}/attributes", directory_), "diff",
-                           "--no-index", "--no-renames", "--no-prefix", with_binary ? "--binary" : "--patch", "a", "b"},
-             .environment = {"GIT_DIR=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1"},
-             .descriptors = {-1, output.get(), STDERR_FILENO},
-             .directory = directory_})
-            .wait();
-    if (sys::shell_status(status) > 1)
-      throw sys::Error(sys::format("git diff failed with status {}", sys::shell_status(status)));
-    return sys::read_file(directory_ + "/patch", SIZE_MAX);
+  // Git saw the content under a number, so the names and modes come from here.
+  void write(std::string_view from_git) const {
+    const std::string modes = before == nullptr  ? sys::format("new file mode {}\n", git_mode(*after))
+                              : after == nullptr ? sys::format("deleted file mode {}\n", git_mode(*before))
+                              : git_mode(*before) == git_mode(*after)
+                                  ? ""
+                                  : sys::format("old mode {}\nnew mode {}\n", git_mode(*before), git_mode(*after));
+    const bool is_large = patch->form == FilePatch::Form::too_large;
+    if (modes.empty() && from_git.empty() && !is_large) return;
+    std::string& text = patch->text +=
+        sys::format("diff --git {} {}\n{}{}", named("a/"), named("b/"), modes, is_large ? differ() : "");
+    while (!from_git.empty() && !from_git.starts_with("@@") && !from_git.starts_with("GIT binary patch")) {
+      const std::string_view line = take_line(from_git);
+      if (line.starts_with("index ")) {
+        text += line.substr(0, line.find_first_of(" \n", 6));
+        text += modes.empty() ? sys::format(" {}\n", git_mode(*after)) : "\n";
+      }
+      if (line.starts_with("--- ")) text += sys::format("--- {}\n+++ {}\n", old_name(), new_name());
+      if (line.starts_with("Binary files ")) {
+        text += differ();
+        patch->form = FilePatch::Form::binary;
+      }
+    }
+    text += from_git;
+    if (from_git.starts_with("GIT")) patch->form = FilePatch::Form::binary;
+    while (patch->form == FilePatch::Form::text && !from_git.empty()) {
+      const char mark = take_line(from_git)[0];
+      patch->added += mark == '+' ? 1 : 0;
+      patch->removed += mark == '-' ? 1 : 0;
+    }
   }
-
- private:
-  const Draft& draft_;
-  sys::TemporaryDirectory temporary_;
-  const std::string& directory_ = temporary_.path();
 };
 
-// Gives each file of git's output its name back.
-std::vector<FilePatch> split_patches(std::string_view output, const std::vector<Change>& changes) {
-  std::map<size_t, FilePatch> patches;
-  FilePatch* patch = nullptr;
-  bool in_header = false;
+void add_sections(FilePatch& patch, std::vector<Section>& sections) {
+  const Version* before = patch.of->before.is_file() ? &patch.of->before : nullptr;
+  const Version* after = patch.of->after.is_file() ? &patch.of->after : nullptr;
+  if (before != nullptr && after != nullptr && S_ISLNK(before->mode) != S_ISLNK(after->mode))
+    sections.push_back({&patch, std::exchange(before, nullptr), nullptr});
+  if (before != nullptr || after != nullptr) sections.push_back({&patch, before, after});
+}
+
+void stage(const Workbench& bench, const Section& section, size_t number, PatchOptions options) {
+  const auto needs_encoding = [&](const Version* side) {
+    return options.is_for_applying && side != nullptr && !side->is_binary() && has_terminal_controls(side->text());
+  };
+  const std::string name =
+      sys::format("{}.{}", number, needs_encoding(section.before) || needs_encoding(section.after) ? "binary" : "file");
+  if (section.before != nullptr) bench.put("a/" + name, *section.before);
+  if (section.after != nullptr) bench.put("b/" + name, *section.after);
+}
+
+// Each section of git's output, without its first line, by the number of its file.
+std::map<size_t, std::string_view> split_output(std::string_view output) {
+  std::map<size_t, std::string_view> sections;
   while (!output.empty()) {
-    std::string line(output.substr(0, std::min(output.find('\n'), output.size() - 1) + 1));
-    output.remove_prefix(line.size());
-    const auto named = [&](const char* side) { return git_quoted(side + patch->change->path); };
-    if (line.starts_with("diff --git ")) {
-      const size_t number = std::stoul(line.substr(line.rfind('/') + 1));
-      patch = &patches.try_emplace(number, FilePatch{.change = &changes.at(number)}).first->second;
-      line = sys::format("diff --git {} {}\n", named("a/"), named("b/"));
-      in_header = true;
-    } else if (patch == nullptr) {
-      throw sys::Error("git diff printed something unexpected");
-    } else if (in_header) {
-      if (line.starts_with("--- a/")) line = sys::format("--- {}\n", named("a/"));
-      if (line.starts_with("+++ b/")) line = sys::format("+++ {}\n", named("b/"));
-      if (line.starts_with("Binary files "))
-        line = sys::format("Binary files {} and {} differ\n", named("a/"), named("b/"));
-      patch->binary |= line.starts_with("Binary files ") || line.starts_with("GIT binary patch");
-      in_header = !line.starts_with("@@") && !line.starts_with("GIT binary patch");
-    } else {
-      patch->added += line.starts_with('+') ? 1 : 0;
-      patch->removed += line.starts_with('-') ? 1 : 0;
-    }
-    patch->text += line;
+    const std::string first(take_line(output));
+    if (!first.starts_with("diff --git ")) throw sys::Error("git diff printed something unexpected");
+    const size_t size = std::min(output.find("\ndiff --git "), output.size() - 1) + 1;
+    sections[std::stoul(first.substr(first.rfind('/') + 1))] = output.substr(0, size);
+    output.remove_prefix(std::min(size, output.size()));
   }
-  std::vector<FilePatch> ordered;
-  ordered.reserve(patches.size());
-  for (auto& [number, one] : patches) ordered.push_back(std::move(one));
-  return ordered;
+  return sections;
+}
+
+std::vector<FilePatch> patches_of(Workbench& bench, std::span<const Difference> differences, PatchOptions options) {
+  std::vector<FilePatch> patches(differences.size());
+  std::vector<Section> sections;
+  for (size_t i = 0; i < patches.size(); ++i) {
+    const Difference& one = differences[i];
+    patches[i].of = &one;
+    if ((bytes_of(one) > FilePatch::most_bytes && !options.takes_any_size) || one.before.is_lost() ||
+        one.after.is_lost())
+      patches[i].form = FilePatch::Form::too_large;
+    add_sections(patches[i], sections);
+  }
+  bench.clear({"a", "b"});
+  bench.put("attributes", "*.binary -diff\n");
+  for (size_t i = 0; i < sections.size(); ++i) {
+    if (sections[i].patch->form != FilePatch::Form::too_large) stage(bench, sections[i], i, options);
+  }
+  const auto [status, output] = bench.git({"diff", "--no-index", "--no-renames", "--no-prefix",
+                                           options.is_for_applying ? "--binary" : "--patch", "a", "b"});
+  if (status > 1) throw sys::Error(sys::format("git diff failed with status {}", status));
+  auto from_git = split_output(output);
+  for (size_t i = 0; i < sections.size(); ++i) sections[i].write(from_git[i]);
+  return patches;
 }
 
 }  // namespace
 
-std::vector<FilePatch> make_patches(const Draft& draft, const std::vector<Change>& changes, bool for_applying) {
-  if (changes.empty()) return {};
-  const Stage stage(draft);
-  for (size_t i = 0; i < changes.size(); ++i) stage.add(i, changes[i], for_applying);
-  return split_patches(stage.run_git(for_applying), changes);
+void make_patches(Workbench& bench, const Differences& differences, PatchOptions options,
+                  const std::function<void(const FilePatch&)>& take) {
+  for (std::span rest(differences); !rest.empty();) {
+    size_t count = 0;
+    for (int64_t bytes = 0; count < std::min(rest.size(), most_files_at_once); ++count) {
+      bytes += bytes_of(rest[count]);
+      if (count > 0 && bytes > most_bytes_at_once) break;
+    }
+    for (const auto& patch : patches_of(bench, rest.first(count), options)) take(patch);
+    rest = rest.subspan(count);
+  }
+}
+
+Strings split_hunks(const FilePatch& patch) {
+  Strings pieces{""};
+  const bool has_hunks =
+      S_ISREG(patch.of->before.mode) && S_ISREG(patch.of->after.mode) && patch.form == FilePatch::Form::text;
+  for (std::string_view rest = patch.text; !rest.empty();) {
+    if (has_hunks && rest.starts_with("@@ ")) pieces.emplace_back();
+    pieces.back() += take_line(rest);
+  }
+  return pieces;
+}
+
+std::string with_hunks(std::string_view text, const Strings& hunks) {
+  std::string result;
+  size_t next_line = 1;
+  for (std::string_view hunk : hunks) {
+    const size_t first = std::stoul(std::string(take_line(hunk).substr(4)));
+    for (; next_line < first && !text.empty(); ++next_line) result += take_line(text);
+    while (!hunk.empty()) {
+      std::string_view line = take_line(hunk);
+      if (hunk.starts_with('\\')) line.remove_suffix(1);  // "No newline at end of file".
+      if (line[0] == ' ' || line[0] == '+') result += line.substr(1);
+      if ((line[0] == ' ' || line[0] == '-') && !text.empty()) {
+        take_line(text);
+        ++next_line;
+      }
+    }
+  }
+  return result += text;
 }
 
 }  // namespace hutch::history

@@ -1,19 +1,36 @@
 #pragma once
 
-#include "history/changes.h"
+#include <functional>
+
+#include "history/workbench.h"
 
 namespace hutch::history {
 
 struct FilePatch {
-  const Change* change;
+  enum class Form : uint8_t { text, binary, too_large };
+  // Of both versions together. Git needs several times as much memory.
+  static constexpr int64_t most_bytes = int64_t{16} << 20;
+
+  const Difference* of = nullptr;
   std::string text;  // In git's format.
   size_t added = 0;
   size_t removed = 0;
-  bool binary = false;
+  Form form = Form::text;
 };
 
-// Patches for the changes to files and links. If they are `for_applying`, binary files are included,
-// and a file with terminal controls counts as binary, so that the patch never holds any.
-std::vector<FilePatch> make_patches(const Draft& draft, const std::vector<Change>& changes, bool for_applying);
+struct PatchOptions {
+  // Binary files are included, and a file with terminal controls counts as binary, so that the patch never holds any.
+  bool is_for_applying = false;
+  bool takes_any_size = false;
+};
+
+// Passes on a patch for each difference, in order and a few at a time. For what git can't track, it is empty.
+void make_patches(Workbench& bench, const Differences& differences, PatchOptions options,
+                  const std::function<void(const FilePatch&)>& take);
+
+// A patch of one changed text file: its header, and then each hunk. Only the header if it is any other.
+Strings split_hunks(const FilePatch& patch);
+// What `text` becomes with some of its hunks.
+std::string with_hunks(std::string_view text, const Strings& hunks);
 
 }  // namespace hutch::history

@@ -1,5 +1,9 @@
 #include "images/id_maps.h"
 
+#include <sys/prctl.h>
+
+#include <csignal>
+
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -21,19 +25,19 @@ void map_subordinate_ids(const plan::SubordinateIds& ids, pid_t process) {
       sys::join(sys::split(sys::read_all(errors.read.get(), sys::mebibyte, "the error"), '\n'), "; ")));
 }
 
-void run_fully_mapped(const plan::SubordinateIds& ids, const std::function<void()>& body) {
+int run_fully_mapped(const plan::SubordinateIds& ids, const std::function<int()>& body) {
   sys::Pipe go_ahead = sys::make_pipe();
   const auto run = [&] {
     go_ahead.write.reset();
     if (sys::read_all(go_ahead.read.get(), 1, "the go-ahead").empty()) return 1;
-    body();
-    return 0;
+    sys::must("arm the parent-death signal", ::prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+    return body();
   };
   sys::Child child = sys::fork_child(run, CLONE_NEWUSER);
   map_subordinate_ids(ids, child.pid());
   sys::write_all(go_ahead.write.get(), "!");
   go_ahead.write.reset();
-  if (child.wait() != 0) throw sys::Error("the work on the image store failed");
+  return sys::shell_status(child.wait());
 }
 
 }  // namespace hutch::images

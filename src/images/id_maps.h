@@ -7,7 +7,7 @@ namespace hutch::images {
 // Makes the caller root in a process's new user namespace, with the subordinate ids from 1 up.
 void map_subordinate_ids(const plan::SubordinateIds& ids, pid_t process);
 
-// Runs `body` in a process that can read and delete the files of containers' users.
-void run_fully_mapped(const plan::SubordinateIds& ids, const std::function<void()>& body);
+// Runs `body` in a process that can read and delete the files of containers' users. Returns its status.
+int run_fully_mapped(const plan::SubordinateIds& ids, const std::function<int()>& body);
 
 }  // namespace hutch::images

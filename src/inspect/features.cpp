@@ -129,7 +129,7 @@ std::vector<Check> check_features(const config::Caller& caller) {
       run_check("cgroup", false, std::string(planner::delegation_remedy), try_cgroup),
       run_check("subuids", false, "only --containers needs them",
                 [&] {
-                  images::run_fully_mapped(planner::find_subordinate_ids(sys::HostFiles(), caller), [] {});
+                  images::run_fully_mapped(planner::find_subordinate_ids(sys::HostFiles(), caller), [] { return 0; });
                   return "mapped";
                 }),
       run_check("podman", false, "only --containers needs it", [&] { return try_podman(caller); }),

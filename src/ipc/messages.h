@@ -190,13 +190,20 @@ struct Missed {
   void fields(auto& each) { each(path, writes); }
 };
 
+// To the supervisor, which answers with the same or Failure. Without a label, it makes one up.
+struct TakeCheckpoint {
+  std::string label;
+
+  void fields(auto& each) { each(label); }
+};
+
 // NetworkPlan goes to the gateway, with: init's socket channel, the secret fetcher's channel, the
 // listeners, and the log if there is one. A later one comes with its new listeners, and is answered with Ready.
 // Denial comes back, and goes on to a program that embeds the sandbox.
 using Message = std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted,
                              Suspended, Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial,
                              GetSecret, SecretValue, Proceed, Replaced, Change, Refuse, Changed, Asked, Requests, Why,
-                             plan::Explanation, Question, Declined, Tripwire, WatchMore, Missed>;
+                             plan::Explanation, Question, Declined, Tripwire, WatchMore, Missed, TakeCheckpoint>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

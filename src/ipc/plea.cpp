@@ -1,5 +1,6 @@
 #include "ipc/plea.h"
 
+#include "plan/names.h"
 #include "sys/error.h"
 #include "sys/format.h"
 
@@ -7,6 +8,7 @@ namespace hutch::ipc {
 
 // Each field is NAME=VALUE, and ends in a NUL.
 std::string Plea::packet() const {
+  if (checkpoint) return "checkpoint=" + *checkpoint + '\0';
   std::string text = "reason=" + reason + '\0';
   for (const auto& grant : grants) text += sys::format("{}={}", grant.flag(), grant.value) + '\0';
   return text;
@@ -14,6 +16,11 @@ std::string Plea::packet() const {
 
 Plea Plea::parse(std::string_view packet) {
   Plea plea;
+  if (constexpr std::string_view field = "checkpoint="; packet.starts_with(field)) {
+    plea.checkpoint = packet.substr(field.size(), packet.find('\0') - field.size());
+    if (!plea.checkpoint->empty()) plan::check_name(*plea.checkpoint, "label");
+    return plea;
+  }
   for (const auto& field : sys::split(packet, '\0')) {
     const size_t equals = field.find('=');
     const std::string value = field.substr(equals + 1);

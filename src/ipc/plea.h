@@ -18,9 +18,10 @@ struct Plea {
 
   plan::Grants grants;
   std::string reason;
+  std::optional<std::string> checkpoint;  // Instead of grants: its label, or empty for any.
 };
 
-// The answer is this, or else the reason why not.
+// The answer is this, for a checkpoint with a space and its label; or else the reason why not.
 constexpr std::string_view plea_granted = "granted";
 
 }  // namespace hutch::ipc

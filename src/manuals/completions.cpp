@@ -11,7 +11,11 @@ using config::Option;
 std::string names_for(const cli::Command& command) {
   const std::string first_column = " 2>/dev/null | tail -n +2 | cut -d\" \" -f1";
   if (sys::contains({"exec", "logs", "stop"}, command.name)) return "hutch ps" + first_column;
-  if (sys::contains({"diff", "apply", "discard"}, command.name)) return "hutch drafts" + first_column;
+  if (command.name == "apply") return "hutch drafts" + first_column;
+  if (sys::contains({"undo", "checkpoint", "checkpoints", "fork"}, command.name))
+    return "hutch checkpoints" + first_column;
+  if (sys::contains({"diff", "discard"}, command.name))
+    return "hutch drafts" + first_column + "; hutch checkpoints" + first_column;
   return command.name == "profiles" ? "hutch profiles" + first_column : "";
 }
 
@@ -59,7 +63,9 @@ std::string zsh_completion(const std::vector<cli::Command>& commands) {
     all += "\n    " + single_quoted(sys::format("{}:{}", command.name, command.help));
     cases += sys::format("  {}) _arguments -S", command.name);
     for (const auto& option : cli::options_of(command)) {
-      std::string rest = sys::format("[{}]", option.help);
+      std::string rest = "[";
+      for (const char c : option.help) rest += c == ']' ? "\\]" : std::string(1, c);
+      rest += ']';
       if (option.type != Option::Type::boolean)
         rest += ":value:" + (option.flag.starts_with("profile") ? listing(profile_names()) : "_files");
       cases += " \\\n    " + single_quoted(sys::format("*--{}{}", option.flag, rest));

@@ -255,6 +255,9 @@ std::string to_json(const Plan& plan) {
                     {"process", process_json(plan)},
                     {"network", network_json(plan.network)},
                     {"limits", limits_json(plan.limits)},
+                    {"undo", plan.undo.is_on ? json::object{{"size", plan.undo.bounds.size},
+                                                            {"keep_ms", plan.undo.bounds.keep.count()}}
+                                             : json::value()},
                     {"unenforced", each(plan.unenforced, unenforced_json)},
                     {"warnings", json_texts(plan.warnings)}});
 }

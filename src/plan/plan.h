@@ -295,6 +295,19 @@ struct GitHelp {
   sys::Path excludes;    // Git's file of ignored paths, inside.
 };
 
+// Checkpoints of the project.
+struct Undo {
+  // A draft's are bound by these too.
+  struct Bounds {
+    uint64_t size = uint64_t{5} << 30;  // Of all of a project's.
+    Milliseconds keep = std::chrono::days(14);
+  };
+
+  bool is_on = false;
+  bool is_required = false;  // If not, a run whose first checkpoint fails goes on with a warning.
+  Bounds bounds;
+};
+
 struct Skipped {
   std::string path;
   std::string reason;
@@ -320,7 +333,9 @@ struct Plan {
   bool protects_git = false;
   sys::Path git_directory;  // Of the repository at the project's root, if the command can write it.
   sys::Path git_common_directory;
-  sys::Paths git_repositories;  // The git directories that are protected, submodules' too.
+  sys::Paths git_repositories;      // The git directories that are protected, submodules' too.
+  sys::Path outside_git_directory;  // Of a linked worktree or submodule, if the command can write or draft it.
+  Undo undo;
   std::vector<GitConfig> git_configs;
   Holding holding;
   GitHelp git_help;

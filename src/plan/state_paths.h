@@ -9,15 +9,15 @@ namespace hutch::plan {
 std::string encode_as_path(std::string_view text);
 std::string decode_from_path(std::string_view path);
 
-// Holds `state/BASE/PATH`, `images/store/ENGINE`, `deep-matches`, and `held`: a link named after each draft
-// of held changes, whose text is that draft's root.
+// Holds `state/BASE/PATH`, `images/store/ENGINE`, `checkpoints`, `deep-matches`, and `held`: a link named after each
+// draft of held changes, whose text is that draft's root.
 sys::Path project_state_directory(const sys::Path& state_directory, const sys::Path& project);
 
 // Holds what is kept at each `--state` or `--import` path, under its encoded name. Beside those are
 // `@imports`, with the record of each import, and the list `@placeholders`.
 sys::Path base_state_directory(const sys::Path& state_directory, const sys::Path& project, const std::string& base);
 
-// Holds a directory for each draft, with `draft.json`, `upper`, `work` and `replaced`.
+// Holds a directory for each draft, as docs/drafts.md describes it.
 sys::Path drafts_directory(const sys::Path& state_directory);
 
 // Holds an empty directory for each path that a run could write, under its encoded name.

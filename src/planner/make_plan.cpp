@@ -58,6 +58,7 @@ struct Granted {
   Variables environment;
   Strings program_variables;
   std::vector<Trusted> trusted;
+  plan::Undo undo;
 };
 
 // A step that looks at the layout comes after those whose mounts it must know of.
@@ -79,8 +80,9 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
   const Certificates certificates = plan_certificates(site, layout, network.leads_out(), notes);
   layout.add(joined(helpers.steps, containers.steps, certificates.steps));
 
-  const Variables provided =
-      joined(certificates.variables, proxy_variables(network), relays.variables, containers.variables);
+  const plan::Undo undo = plan_undo(policy, notes);
+  const Variables provided = joined(certificates.variables, proxy_variables(network), relays.variables,
+                                    containers.variables, checkpoint_variables(undo));
   Variables environment = plan_environment(policy, site, base.home, provided, relays.secret_variables, notes);
   Imports imports = plan_imports(policy, site, layout, environment, notes);
   layout.add(imports.steps);
@@ -98,7 +100,8 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
           .imports = std::move(imports.imports),
           .environment = std::move(environment),
           .program_variables = std::move(programs.variables),
-          .trusted = std::move(trusted)};
+          .trusted = std::move(trusted),
+          .undo = undo};
 }
 
 void note_windows(const plan::Plan& plan, const Layout& granted, Notes& notes) {
@@ -138,6 +141,12 @@ void add_host_preparations(plan::Plan& plan, const Site& site) {
   if (!plan.imports.empty() || std::ranges::count(plan.view.steps, Purpose::state, &MountStep::purpose) > 0)
     plan.kept_state = plan::base_state_directory(site.state_directory, site.project, plan.base);
   plan.placeholders = find_placeholders(plan.view.steps, site.files);
+}
+
+Path outside_git_directory(const Checkout& checkout, const Site& site, const Layout& layout) {
+  if (!checkout.repository || checkout.repository->common.is_within(site.project)) return {};
+  const Path& common = checkout.repository->common;
+  return layout.can_write_host(common) || layout.is_drafted(common) ? common : Path();
 }
 
 void number_copies(plan::View& view) {
@@ -180,10 +189,10 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   const ProjectMode mode = policy.files.project_mode.value;
   const Project project = find_project(policy, facts);
   Site site = make_site(policy, facts, project.top.path);
-  const Checkout checkout = find_checkout(policy, site, notes);
-  for (const auto& step : checkout.steps) site.writable.push_back(step.target);
   const std::string name =
       policy.name.empty() && mode == ProjectMode::draft ? plan::generate_name(site.project) : policy.name;
+  const Checkout checkout = find_checkout(policy, site, name, notes);
+  for (const auto& step : checkout.steps) site.writable.push_back(step.target);
   Granted granted = plan_granted(policy, site, project, checkout, name, notes);
 
   // Protections come after every grant, because they beat them all.
@@ -233,6 +242,8 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .git_common_directory = reviews_git ? checkout.repository->common : Path(),
 
                   .git_repositories = git.repositories,
+                  .outside_git_directory = outside_git_directory(checkout, site, granted.layout),
+                  .undo = granted.undo,
                   .holding = HoldPlanner::finish(protections.holding, layout),
                   .commit_notices = sorted(joined(git_settings.commit_notices, git.commit_notices)),
                   .imports = std::move(granted.imports),
@@ -266,7 +277,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.process.killer = granted.helpers.killer;
   if (plan.engine) plan.process.sockets.push_back(plan.engine->socket);
   add_host_preparations(plan, site);
-  add_ways_to_ask(plan, plan_asking(policy, site, layout, notes), layout);
+  add_ways_to_ask(plan, plan_asking(policy, site, layout, plan.undo.is_on, notes), layout);
 
   plan.skipped = sorted(std::move(notes.skipped));
   plan.unenforced = std::move(notes.unenforced);

@@ -164,11 +164,26 @@ void FileCalls::handle(const sys::TrappedCall& call) {
   // Most calls are far from any mount, and must go on at once.
   const bool is_near = std::ranges::any_of(names_, is_named);
   try {
+    if (call.kind == CallKind::rename && draft_renames_.has_drafts()) prepare_rename(call);
     const auto place = is_near ? locate(call.pid, call.first) : std::nullopt;
     if (!place || !carry_out(call, *place)) trap_.proceed(call);
   } catch (const sys::Error& error) {
     trap_.finish(call, error.code() != 0 ? error.code() : EIO);
   }
+}
+
+void FileCalls::prepare_rename(const sys::TrappedCall& call) const {
+  const auto from = locate(call.pid, call.first);
+  const auto is_directory = [](const Place& place) {
+    return S_ISDIR(sys::try_lstat(place.name, place.directory.get()).value_or(sys::Stat{}).st_mode);
+  };
+  const bool exchanges = (call.flags & RENAME_EXCHANGE) != 0;
+  const auto to = from && (exchanges || is_directory(*from)) ? locate(call.pid, call.second) : std::nullopt;
+  if (!to || !is_on_writable_mount(from->directory) || (!exchanges && to->path.is_within(from->path)) ||
+      mount_status(from->directory, "").stx_mnt_id != mount_status(to->directory, "").stx_mnt_id)
+    return;
+  draft_renames_.make_movable(from->directory, from->name, from->path);
+  if (exchanges) draft_renames_.make_movable(to->directory, to->name, to->path);
 }
 
 bool FileCalls::carry_out(const sys::TrappedCall& call, const Place& place) {

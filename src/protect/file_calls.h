@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ipc/session.h"
+#include "protect/draft_renames.h"
 #include "protect/stand_ins.h"
 #include "sys/call_trap.h"
 #include "sys/event_loop.h"
@@ -49,6 +50,8 @@ class FileCalls {
 
   [[nodiscard]] bool is_removed_folder(const sys::Path& path) const;
 
+  void prepare_rename(const sys::TrappedCall& call) const;
+
   // Each is false if the call is none of ours.
   bool carry_out(const sys::TrappedCall& call, const Place& place);
   bool in_read_only_folder(const sys::TrappedCall& call, const Place& place);
@@ -71,6 +74,7 @@ class FileCalls {
   const ipc::Channel& spawner_;
   sys::Fd copies_;
   sys::Fd null_ = sys::open_file("/dev/null", O_RDWR);
+  DraftRenames draft_renames_{plan_};
   Workshop workshop_;
   StandIns stand_ins_{workshop_};
   std::map<sys::Path, const plan::MountStep*> mounts_;  // Those that can be in the way.

@@ -49,7 +49,10 @@ Guard::Snapshot Guard::look(const std::vector<plan::Guard>& guards, Strings& pro
     try {
       for (const auto& path : find_guarded(guard.pattern, plan_.project)) {
         const bool is_output = path == plan_.report_file || path == plan_.learn_file || path == plan_.network.log;
-        const bool drafted = plan_.project_mode == plan::ProjectMode::draft && sys::is_within(path, plan_.project);
+        const bool drafted =
+            plan_.project_mode == plan::ProjectMode::draft &&
+            (sys::is_within(path, plan_.project) ||
+             (!plan_.outside_git_directory.empty() && sys::is_within(path, plan_.outside_git_directory)));
         const auto status = is_output || drafted || is_lifted(path) ? std::nullopt : sys::try_lstat(path);
         if (status) snapshot.try_emplace(path, Found{*status, guard.remedy, sys::has_deep_glob(guard.pattern)});
       }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "history/copy.h"
-#include "history/validate.h"
+#include "history/drafts/validate.h"
 #include "plan/json.h"
 #include "plan/names.h"
 #include "plan/state_paths.h"

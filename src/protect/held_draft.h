@@ -1,6 +1,6 @@
 #pragma once
 
-#include "history/draft.h"
+#include "history/drafts/draft.h"
 #include "plan/plan.h"
 
 namespace hutch::protect {

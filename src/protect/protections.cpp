@@ -77,6 +77,10 @@ void Protections::serve(sys::Fd traps) {
   } else if (plan_.process.traps == sys::Traps::all) {
     throw sys::Error(
         "--learn can't work here, since an outer sandbox has the one seccomp listener; run it outside that");
+  } else if (plan_.project_mode == plan::ProjectMode::draft) {
+    report_.warnings.emplace_back(
+        "a directory that the host has can't be renamed in this draft, since an outer sandbox has the one seccomp "
+        "listener; use `mv`, which copies");
   } else if (plan_.process.traps != sys::Traps::none) {
     report_.warnings.emplace_back(
         "git can't replace or remove protected files here, since an outer sandbox has the one seccomp listener; check "

@@ -114,6 +114,9 @@ void carry_changes(const Document& before, const Document& after, Document& copy
 }
 
 void fill_in(Document& document, const Document& defaults) {
+  if (document.is_array() && defaults.is_array()) {
+    std::ranges::copy_if(defaults.get_array(), std::back_inserter(document.get_array()), &Document::is_object);
+  }
   if (!document.is_object() || !defaults.is_object()) return;
   for (const auto& member : defaults.get_object()) {
     const auto [own, is_new] = document.get_object().emplace(member.key(), member.value());

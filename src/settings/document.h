@@ -27,7 +27,8 @@ std::string document_text(const Document& document, Format format);
 
 // Gives `copy` what changed between `before` and `after`. Where both changed a value, `after` wins.
 void carry_changes(const Document& before, const Document& after, Document& copy);
-// Adds the keys that `document` lacks, at any depth.
+// Adds the keys that `document` lacks, at any depth. A list of tables, such as hooks, is added to the one that is
+// there.
 void fill_in(Document& document, const Document& defaults);
 // Only the values that these paths of keys lead to.
 Document select_keys(const Document& document, const std::vector<Strings>& paths);

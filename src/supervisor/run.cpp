@@ -2,7 +2,6 @@
 
 #include <sys/wait.h>
 
-#include "history/running.h"
 #include "images/store.h"
 #include "plan/json.h"
 #include "plan/names.h"
@@ -19,6 +18,7 @@
 #include "supervisor/registry/control.h"
 #include "supervisor/registry/footprints.h"
 #include "supervisor/registry/registry.h"
+#include "supervisor/run_history.h"
 #include "supervisor/summary.h"
 #include "supervisor/terminal/foreground.h"
 #include "supervisor/terminal/output_log.h"
@@ -36,13 +36,6 @@ sys::Fd open_output(const sys::Path& path, int flags) {
   return sys::open_exact(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | flags, 0666);
 }
 
-std::unique_ptr<history::RunningDraft> open_draft(sys::EventLoop& loop, const plan::Plan& plan,
-                                                  Clock::time_point began) {
-  if (plan.project_mode == plan::ProjectMode::draft) return std::make_unique<history::RunningDraft>(loop, plan, began);
-  history::check_no_draft_named(plan);
-  return nullptr;
-}
-
 // The members are in the order of creation, so that the run's files are the last to go.
 class Run {
  public:
@@ -54,7 +47,7 @@ class Run {
         gateway_(loop_, plan.network),
         registry_(plan.runtime_directory, true),
         registration_(std::in_place, registry_, report_.name, report_.warnings),
-        draft_(open_draft(loop_, plan, request.began)),
+        history_(loop_, plan, report_, request.began, request.quiet),
         store_lock_(plan.engine ? images::lock_store(plan.engine->images) : sys::Fd()),
         kept_(plan, notices_),
         report_file_(open_output(plan.report_file, O_TRUNC)),
@@ -103,10 +96,10 @@ class Run {
     connect_grants();
     kept_.copy_in(sandbox_.root.get());
     lost_work_.emplace(plan_, sandbox_.root.get());
-    if (draft_) draft_->await_clock();
     // Whoever is told of a background sandbox must find it confined. In the foreground, see `go_ahead`.
     if (request_.mode != Mode::foreground || protections_.needs_helper_first()) await_ready();
     say_warnings();
+    for (const auto& notice : history_.start()) advise(notice);
     notices_.insert(notices_.begin(), plan_.warnings.begin(), plan_.warnings.end());
     for (const auto& notice : notices_) advise(notice);
     report_.warnings.insert(report_.warnings.end(), notices_.begin(), notices_.end());
@@ -115,7 +108,11 @@ class Run {
 
   void connect_grants() {
     if (learning_) protections_.on_missed = [this](const ipc::Missed& missed) { learning_->note(missed); };
-    control_.on_message = [this](const ipc::Message& message) { return grants_.serve(message); };
+    control_.on_message = [this](const ipc::Message& message) -> std::optional<ipc::Message> {
+      const auto* wanted = std::get_if<ipc::TakeCheckpoint>(&message);
+      return wanted != nullptr ? ipc::TakeCheckpoint{history_.take(wanted->label)} : grants_.serve(message);
+    };
+    history_.on_answer = [this] { grants_.review_requests(); };
     grants_.on_change = [this] {
       add_guards(record_);
       record_.granted = report_.granted;
@@ -130,7 +127,7 @@ class Run {
         say(sys::format("the command waits for {}; to answer: hutch requests {}", plan::text_of(request.grants),
                         sys::shell_word(report_.name)));
     };
-    grants_.take_requests();
+    grants_.take_requests([this](const ipc::Plea& plea, bool is_new) { return history_.judge(plea, is_new); });
     if (plan_.asking.is_on)
       foreground_.offer_prompt(plan_.asking.key, [this](uint32_t id, Choice choice) { return answer(id, choice); });
   }
@@ -266,9 +263,8 @@ class Run {
     say_warnings();
     if (!lost.empty()) advise(lost);
     for (const auto& line : summarize(report_, request_.quiet)) say(line);
-    for (const auto& line : draft_ ? draft_->finish() : Strings{}) advise(line);
+    for (const auto& line : history_.finish()) advise(line);
     if (learning_) advise(learning_->finish(plan_, report_, request_.command, request_.caller));
-    draft_.reset();
     store_lock_.reset();
     if (report_.exit_code != 0 && !report_.signal && !never_started_) {
       for (const auto& hint : plan_.hints) advise(hint);
@@ -314,7 +310,7 @@ class Run {
   GatewayHost gateway_;
   Registry registry_;
   std::optional<Registration> registration_;
-  std::unique_ptr<history::RunningDraft> draft_;
+  RunHistory history_;
   sys::Fd store_lock_;
   Strings notices_;
   settings::KeptState kept_;

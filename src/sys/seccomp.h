@@ -14,7 +14,8 @@ using Filter = std::span<const sock_filter>;
 // The calls that a command's filter hands to a listener. Each level adds to the one before.
 enum class Traps : uint8_t {
   none,
-  folders,  // rename, mkdir and rmdir.
+  renames,
+  folders,  // mkdir and rmdir.
   files,    // unlink, and creating a file as git and shells do.
   hidden,   // Opening a file to read it, as git does.
   all,      // Every usual way to open, run or look at a path.

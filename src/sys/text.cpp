@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "sys/error.h"
+#include "sys/format.h"
 
 namespace hutch::sys {
 namespace {
@@ -158,6 +159,21 @@ bool contains(const Strings& list, std::string_view item) { return std::ranges::
 std::string counted(size_t count, std::string_view one, std::string_view many) {
   const std::string plural = many.empty() ? sys::format("{}s", one) : std::string(many);
   return sys::format("{} {}", count, count == 1 ? std::string(one) : plural);
+}
+
+std::string listed(const Strings& items, size_t most) {
+  if (items.size() <= most) return join(items, ", ");
+  return format("{} and {} more", join(Strings(items.begin(), items.begin() + static_cast<ptrdiff_t>(most)), ", "),
+                items.size() - most);
+}
+
+std::string size_text(uint64_t bytes) {
+  if (bytes < 1024) return format("{} B", bytes);
+  constexpr std::array units{"KiB", "MiB", "GiB", "TiB"};
+  size_t unit = 0;
+  uint64_t tenths = bytes * 10 / 1024;
+  for (; tenths >= 10240 && unit + 1 < units.size(); ++unit) tenths /= 1024;
+  return format("{}.{} {}", tenths / 10, tenths % 10, units.at(unit));
 }
 
 std::string nearest(std::string_view word, const Strings& candidates) {

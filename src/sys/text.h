@@ -39,6 +39,12 @@ bool is_one_of(std::string_view item, std::initializer_list<std::string_view> li
 // "1 file", "2 files".
 std::string counted(size_t count, std::string_view one, std::string_view many = "");
 
+// "a, b and 3 more".
+std::string listed(const Strings& items, size_t most = 5);
+
+// "512 B", "3.4 MiB".
+std::string size_text(uint64_t bytes);
+
 // The candidate with the smallest edit distance to `word`.
 std::string nearest(std::string_view word, const Strings& candidates);
 

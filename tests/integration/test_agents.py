@@ -61,6 +61,11 @@ class Gemini:
         screen.choose("Select Theme", "Down", "Enter")
 
 
+def assert_a_turn_took_a_checkpoint(repo):
+    (run,) = json.loads(repo.hutch("checkpoints", "--json").stdout)
+    assert "turn-1" in repo.hutch("checkpoints", run["name"]).stdout
+
+
 def assert_the_mock_saw_the_user(model):
     sent = everything_sent(model)
     assert NOTE in sent and "knot-tying" in sent and "tide_table" in sent and "/run/hutch/limits.md" in sent
@@ -87,7 +92,8 @@ def test_a_session_on_the_agents_own_screen(repo, name, agent):
     screen.expect(ANSWER)
     agent.save_setting(screen)
     leave()
-    assert not re.search("hutch: (?!secrets in)", screen.screen()), screen.screen()
+    assert not re.search("hutch: (?!secrets in|2 files changed)", screen.screen()), screen.screen()
+    assert_a_turn_took_a_checkpoint(repo)
 
     assert repo.sh("git log -1 --format='%s, %an'; git diff") == "by the agent, Test User\n"
     assert_the_mock_saw_the_user(model)
@@ -185,7 +191,8 @@ def test_a_new_agent_is_only_a_profile(repo, name, words):
     result = repo.hutch(name, *words, "run: sh commit.sh", cwd=repo.path("sub"))
     # opencode tries to install its plugin kit, which the profile does not allow.
     expected = "secrets in|blocked 1 connection" if name == "opencode" else "secrets in"
-    assert ANSWER in result.stdout and not re.search(f"hutch: (?!{expected})", result.stderr), result.stderr
+    assert ANSWER in result.stdout and not re.search(f"hutch: (?!2 files|{expected})", result.stderr), result.stderr
+    assert_a_turn_took_a_checkpoint(repo)
     assert repo.sh("git log -1 --format=%s") == "by the agent\n"
     assert_the_mock_saw_the_user(model)
     assert KEY not in repo.path("sub/seen").read_text(errors="replace")

@@ -216,3 +216,18 @@ def test_a_missing_part_is_refused_with_its_remedy(host):
 
 def test_the_engine_works_under_the_host_view(machine):
     assert machine.out(f"{IMPORT}; docker run localhost/box echo ran", "-p", "governed", "-p", "engine") == "ran"
+
+
+@pytest.mark.parametrize("mode", ["--draft", "--undo"])
+def test_files_of_a_containers_user_land_and_are_undone(machine, mode):
+    as_other = "mkdir -m 777 out; docker run -u 1000 -v $PWD/out:/out localhost/box sh -c 'umask 77; echo made > /out/x'"
+    machine.run(f"{IMPORT}; {as_other}", "-p", "engine", mode, "--name", "d")
+    assert "+made" in machine.hutch("diff", "d").stdout and machine.path("out").exists() == (mode == "--undo")
+    if mode == "--undo":
+        machine.hutch("undo")
+        assert not machine.path("out").exists()
+    else:
+        assert machine.out("ls out", "-p", "engine", mode, "--name", "d") == "x"
+        machine.hutch("apply", "d")
+        assert machine.path("out/x").read_text() == "made\n"
+    machine.hutch("discard", "d")

@@ -2,11 +2,11 @@ import json
 import os
 import random
 import re
-import stat
 
 import pytest
 
 from harness import HUTCH, wait_until, with_mounts
+from trees import random_edits, tree
 
 DRAFT = ("--draft", "--name", "d")
 EVERY_KIND = r"""
@@ -14,16 +14,6 @@ EVERY_KIND = r"""
     ln -sfn elsewhere link; rm -r replaced; mkdir replaced; echo b > replaced/b
     rm -r was-dir; echo file > was-dir; rm was-file; mkdir -p was-file/in; echo x > was-file/in/x; : > empty
 """
-
-
-def tree(root):
-    """Every entry below root, with its mode and its content or target."""
-    found = {}
-    for path in root.rglob("*"):
-        mode = path.lstat().st_mode
-        content = os.readlink(path) if stat.S_ISLNK(mode) else path.read_bytes() if stat.S_ISREG(mode) else None
-        found[str(path.relative_to(root))] = (oct(mode), content)
-    return found
 
 
 def add_files(host):
@@ -56,7 +46,7 @@ def test_drafts_run_side_by_side_but_each_only_once(host):
     first = host.start("echo one > one; read end", *DRAFT)
     wait_until(lambda: host.hutch("diff", "d").stdout)
     assert host.out("ls; echo two > two", "--draft", "--name", "e") == ""
-    assert "in use" in host.hutch("apply", "d", check=125).stderr
+    assert "in use" in host.hutch("discard", "d", check=125).stderr
     first.communicate("\n")
     assert "a draft is named d" in host.hutch("run", "--name", "d", "true", check=125).stderr
     for name in "de":
@@ -150,15 +140,13 @@ def test_protected_and_special_files_are_refused_by_name(repo):
     assert repo.path(".envrc").exists() and not repo.path(".git/hooks/pre-commit").exists()
 
 
-def test_commits_arrive_intact_and_an_outside_git_directory_is_refused(repo):
+def test_commits_arrive_intact(repo):
     head = repo.out(
         "echo two >> file; git commit -qam two; git switch -qc topic; git gc -q; git rev-parse HEAD", *DRAFT
     )
     assert repo.sh("git log --format=%s") == "one\n"
     repo.hutch("apply", "d")
     assert repo.sh("git fsck --strict; git status --short; git rev-parse topic").strip() == head
-    repo.sh("git worktree add -q ../linked")
-    assert "draft" in repo.refusal("--draft", cwd=repo.home / "linked")
 
 
 @pytest.mark.timeout(600)
@@ -169,6 +157,7 @@ def test_a_second_apply_finishes_after_a_failure_at_any_step(host, fault):
     host.sh("cp -a . ../original")
     calls = (
         "openat openat2 write copy_file_range sendfile fsync fchmod mkdir mkdirat unlinkat rename renameat symlinkat"
+        " linkat"
     )
     failures = 0
     for call in calls.split():
@@ -230,40 +219,12 @@ def test_a_project_that_overlayfs_cannot_take_is_refused(host):
     assert host.hutch("drafts", "--json").stdout == "[]\n"
 
 
-def random_edit(rng):
-    def path():
-        return "/".join(rng.choices("abc", k=rng.randint(1, 3)))
-
-    a, b = path(), path()
-    return rng.choice(
-        [
-            f"mkdir -p {a}",
-            f"mkdir -p {a}; echo {rng.random()} > {a}/{rng.choice('abc')}",
-            f"echo {rng.random()} >> {a}",
-            f"rm -rf {a}",
-            f"rm -rf {a}; mkdir {a}",
-            f"[ -L {a} ] || chmod {rng.choice([700, 750, 755])} {a}",
-            f"ln -sT nowhere/{b} {a}",
-            f"[ -e {b} ] || mv -T {a} {b}",
-            f"[ -d {a} ] || mv -T {a} {b}",
-        ]
-    )
-
-
 @pytest.mark.parametrize("seed", range(40))
 def test_random_edits_land_as_they_would_in_a_plain_copy(host, seed):
     rng = random.Random(seed)
-
-    def edits(count):
-        return (
-            "set +e; exec 2>/dev/null; "
-            + "; ".join(random_edit(rng) for _ in range(count))
-            + "; touch marker$RANDOM; true"
-        )
-
-    host.sh(edits(30))
+    host.sh(random_edits(rng, 30))
     for _ in range(2):
-        scripts = [edits(12), edits(12)]
+        scripts = [random_edits(rng, 12), random_edits(rng, 12)]
         expected = plain_copy(host, "; ".join(scripts))
         for script in scripts:
             host.run(script, *DRAFT)
@@ -271,12 +232,12 @@ def test_random_edits_land_as_they_would_in_a_plain_copy(host, seed):
         assert tree(host.project) == expected
 
 
-def test_which_tools_mind_that_an_old_directory_cannot_be_renamed(repo):
+def test_tools_rename_the_hosts_directories(repo):
     def package(version):
         repo.write("package/package.json", f'{{"name": "dep", "version": "{version}.0.0"}}')
         repo.sh(f"tar -czf dep-{version}.tgz package")
 
-    for name in ("a", "b", "c"):
+    for name in "abc":
         repo.write(f"{name}/file")
     package(1)
     package(2)
@@ -288,8 +249,7 @@ def test_which_tools_mind_that_an_old_directory_cannot_be_renamed(repo):
     def works(script):
         return repo.can(script, "--draft", "--name", "d")
 
-    assert not works('python3 -c \'import os; os.rename("a", "moved")\'')
-    assert not works("git mv a moved") and works("test -e a/file; git diff --quiet HEAD")
+    assert works("git mv a moved; test -e moved/file")
     assert works('mv b b2; git add -A b b2; python3 -c \'import shutil; shutil.move("c", "c2")\'')
     assert works(f"{npm}2.tgz; grep 2.0.0 node_modules/dep/package.json")
     assert works(f"echo 'fn main() {{ print!(\"new\") }}' > src/main.rs; {cargo}; target/debug/app | grep new")

@@ -86,7 +86,7 @@ def test_links_into_dotfiles_arrive_but_none_to_credentials_or_from_a_sandbox(ho
         "ln -s dotfiles/claude ~/.claude; mkdir ~/.claude/skills; cd ~/.claude/skills;"
         "ln -s ~/dotfiles/skill one; ln -s ~/project/shared two; ln -s ~/.ssh ssh; ln -s ~ home; ln -s . loop"
     )
-    assert sorted(host.out("grep -rh '' ~/.claude/", *CLAUDE).split()) == ["notes", "shared", "skill"]
+    assert sorted(host.out("cd ~/.claude; grep -rh '' *.md skills", *CLAUDE).split()) == ["notes", "shared", "skill"]
 
 
 def test_links_that_the_command_plants_in_its_copy_redirect_nothing(host):
@@ -124,7 +124,7 @@ def test_defaults_come_and_go_with_the_relay_and_yield_to_the_user(host):
     host.env["GEMINI_API_KEY"] = "fake"
     assert "gemini-api-key" in host.out(show + "; sed -i 's/^{/{\"own\":1,/' ~/.gemini/settings.json", "-p", "gemini")
     del host.env["GEMINI_API_KEY"]
-    assert set(json.loads(host.out(show, "-p", "gemini"))) == {"own", "general"}
+    assert set(json.loads(host.out(show, "-p", "gemini"))) == {"own", "general", "context"}
     host.env["GEMINI_API_KEY"] = "fake"
     host.write("~/.gemini/settings.json", '{"security": {"auth": {"selectedType": "oauth-personal"}}}')
     assert "gemini-api-key" not in host.out(show, "-p", "gemini")

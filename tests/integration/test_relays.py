@@ -188,4 +188,4 @@ def test_codex_signed_in_with_chatgpt_gets_no_relay(host, inside):
     assert "hutch" in host.out("cat ~/.codex/config.toml", "-p", "codex")
     sign_in = """mkdir -p ~/.codex; echo '{"tokens": {"refresh_token": "x"}}' > ~/.codex/auth.json"""
     host.run(sign_in, "-p", "codex") if inside else host.sh(sign_in)
-    assert "hutch" not in host.out("cat ~/.codex/config.toml; echo $OPENAI_API_KEY", "-p", "codex")
+    assert not re.search("provider|hutch-", host.out("cat ~/.codex/config.toml; echo $OPENAI_API_KEY", "-p", "codex"))

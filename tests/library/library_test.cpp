@@ -197,6 +197,22 @@ TEST_F(Library, ALiveSandboxIsWidenedAskedAndExplained) {
   EXPECT_THROW(sandbox.requests(), hutch::Error);
 }
 
+TEST_F(Library, ALiveSandboxTakesCheckpoints) {
+  EXPECT_THROW(hutch::Host().create(policy).checkpoint(), hutch::Error);
+  for (const std::string mode : {"--undo", "--draft"}) {
+    policy.options = {mode};
+    hutch::Sandbox sandbox = hutch::Host().create(policy);
+    ASSERT_EQ(sandbox.run(shell("echo first > file")).exit.code, 0);
+    EXPECT_EQ(sandbox.checkpoint("first"), "first");
+    EXPECT_THROW(sandbox.checkpoint("first"), hutch::Error);
+    ASSERT_EQ(sandbox.run(shell("echo second > file")).exit.code, 0);
+    EXPECT_EQ(sandbox.checkpoint(), "saved-1");
+    const std::string check =
+        hutch::Host::installed_executable() + " diff --from first " + sandbox.name() + " | grep -qx -- -first";
+    EXPECT_EQ(std::system(check.c_str()), 0);
+  }
+}
+
 TEST_F(Library, ASandboxEndsWithTheProcess) {
   std::array<int, 2> pipe{};
   ASSERT_EQ(::pipe(pipe.data()), 0);

@@ -93,6 +93,7 @@ sys::Traps traps_for(const Steps& steps, const plan::GitHelp& help) {
   using enum sys::Traps;
   sys::Traps level = !help.hidden.empty() ? hidden : help.read_only.empty() && help.removable.empty() ? none : files;
   for (const auto& step : steps) {
+    if (step.kind == MountStep::Kind::overlay) level = std::max(level, renames);
     // Git neither tracks nor removes its own folder of hooks.
     const bool is_own_hooks = step.target.name() == "hooks" && step.origin.kind == Origin::Kind::hutch &&
                               step.target.text().find(".git/") != std::string::npos;

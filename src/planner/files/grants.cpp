@@ -81,7 +81,8 @@ Steps grant_in_draft(const Wanted& wanted, const std::vector<Wanted>& all, const
   return {};  // It is writable already, in the draft.
 }
 
-Steps grant(const Wanted& wanted, const std::vector<Wanted>& all, const Policy& policy, const Site& site) {
+Steps grant(const Wanted& wanted, const std::vector<Wanted>& all, const Policy& policy, const Site& site,
+            const Layout& layout) {
   const Path& path = wanted.resolved.path;
   Steps steps;
   if (wanted.access == Access::socket || wanted.access == Access::device) {
@@ -91,6 +92,10 @@ Steps grant(const Wanted& wanted, const std::vector<Wanted>& all, const Policy& 
         !is_socket;
   } else if (policy.files.project_mode.value == plan::ProjectMode::draft && path.is_within(site.project)) {
     steps = grant_in_draft(wanted, all, site);
+  } else if (wanted.access == Access::write && layout.is_drafted(path)) {
+    throw sys::Error(
+        sys::format("{} makes the project's git directory writable, which would bypass the draft; drop one of them",
+                    wanted.origin.text));
   } else {
     steps.push_back(host_step(path, wanted.access == Access::read, Purpose::path, wanted.origin));
   }
@@ -162,12 +167,12 @@ Steps plan_grants(const Policy& policy, const Site& site, const Layout& given, N
   if (all.empty() && files.sockets_at.empty()) return {};
   Layout undoubted = given;
   for (const auto& wanted : all) {
-    if (site.planted_link(wanted.resolved) == nullptr) undoubted.add(grant(wanted, all, policy, site));
+    if (site.planted_link(wanted.resolved) == nullptr) undoubted.add(grant(wanted, all, policy, site, given));
   }
   Steps steps;
   for (const auto& wanted : all) {
     if (passes_link_check(wanted, site, undoubted, notes))
-      std::ranges::move(grant(wanted, all, policy, site), std::back_inserter(steps));
+      std::ranges::move(grant(wanted, all, policy, site, given), std::back_inserter(steps));
   }
   for (const auto& [spec, inside] : files.sockets_at) {
     policy.check_permitted(Feature::sockets, spec.origin);

@@ -35,23 +35,41 @@ void check_project(const Policy& policy, const Site& site) {
   }
 }
 
-MountStep draft_step(const Site& site, const std::string& name, const Origin& origin) {
-  if (site.state_directory.is_within(site.project)) {
+}  // namespace
+
+MountStep draft_step(const Site& site, const Path& target, const std::string& name, const std::string& prefix,
+                     const Origin& origin) {
+  if (site.state_directory.is_within(target)) {
     throw sys::Error(sys::format("cannot draft {}: drafts are kept inside it, in {}; point XDG_STATE_HOME elsewhere",
-                                 site.project, site.state_directory));
+                                 target, site.state_directory));
   }
   const Path draft = plan::drafts_directory(site.state_directory) / name;
   return {.kind = MountStep::Kind::overlay,
-          .target = site.project,
-          .source = draft / "upper",
+          .target = target,
+          .source = draft / (prefix + "upper"),
           .unsynced = true,
-          .layers = {site.project},
-          .work = draft / "work",
-          .purpose = Purpose::project,
+          .layers = {target},
+          .work = draft / (prefix + "work"),
+          .purpose = target == site.project ? Purpose::project : Purpose::path,
           .origin = origin};
 }
 
-}  // namespace
+plan::Undo plan_undo(const Policy& policy, Notes& notes) {
+  const Policy::Files& files = policy.files;
+  const ProjectMode mode = files.project_mode.value;
+  const bool is_asked_for = files.undo && files.undo->value;
+  plan::Undo undo{.is_on = is_asked_for && (mode == ProjectMode::rw || mode == ProjectMode::draft),
+                  .is_required = is_asked_for && files.undo->origin.kind != Origin::Kind::hutch};
+  if (undo.is_required && !undo.is_on)
+    notes.no_effect(files.undo->origin, "undo", "the command can't write the project");
+  if (files.undo_size) undo.bounds.size = files.undo_size->value;
+  if (files.undo_keep) undo.bounds.keep = files.undo_keep->value;
+  if (undo.is_on || mode == ProjectMode::draft) return undo;
+  const std::string reason = "no checkpoint is taken; add --undo";
+  if (files.undo_size) notes.no_effect(files.undo_size->origin, sys::size_text(undo.bounds.size), reason);
+  if (files.undo_keep) notes.no_effect(files.undo_keep->origin, sys::format("{}ms", undo.bounds.keep.count()), reason);
+  return undo;
+}
 
 Project find_project(const Policy& policy, const Facts& facts) {
   const config::Caller& caller = facts.caller;
@@ -84,7 +102,7 @@ Steps plan_project(const Policy& policy, const Site& site, const Project& projec
   const auto& [mode, origin] = policy.files.project_mode;
   if (mode == ProjectMode::none) return {};
   check_project(policy, site);
-  Steps steps{mode == ProjectMode::draft ? draft_step(site, name, origin)
+  Steps steps{mode == ProjectMode::draft ? draft_step(site, site.project, name, "", origin)
                                          : host_step(site.project, mode == ProjectMode::ro, Purpose::project, origin)};
   add_links(steps, project.top.links, origin);
   return steps;

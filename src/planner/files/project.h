@@ -14,6 +14,12 @@ Project find_project(const Policy& policy, const Facts& facts);
 // With the project and the writable grants as the places where a command can plant things.
 Site make_site(const Policy& policy, const Facts& facts, const Path& project);
 
+// An overlay on `target`, kept in the draft `name`. The names of its directories there start with `prefix`.
+MountStep draft_step(const Site& site, const Path& target, const std::string& name, const std::string& prefix,
+                     const Origin& origin);
+
+plan::Undo plan_undo(const Policy& policy, Notes& notes);
+
 // The project's own mount. A draft is kept under `name`. Throws if the project holds the caller's home.
 Steps plan_project(const Policy& policy, const Site& site, const Project& project, const std::string& name);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "planner/files/project.h"
 #include "planner/files/selection.h"
 #include "sys/error.h"
 #include "sys/glob.h"
@@ -54,7 +55,7 @@ git::UserFiles git_user_files(const config::Caller& caller) {
   return user;
 }
 
-Checkout find_checkout(const Policy& policy, const Site& site, Notes& notes) {
+Checkout find_checkout(const Policy& policy, const Site& site, const std::string& name, Notes& notes) {
   const ProjectMode mode = policy.files.project_mode.value;
   if (mode == ProjectMode::none) return {};
   const Path dot_git = site.project / ".git";
@@ -63,7 +64,9 @@ Checkout find_checkout(const Policy& policy, const Site& site, Notes& notes) {
   if (!entry.exists()) return {.enclosing = enclosing_work_tree(site)};
 
   const auto repository = git::follow_pointer(site.files, site.project);
-  if (repository && site.is_writable_now(repository->directory)) return {.repository = repository};
+  // A grant that reaches it would bypass a draft, so there it gets an overlay all the same.
+  const bool needs_overlay = repository && mode == ProjectMode::draft && !repository->common.is_within(site.project);
+  if (repository && site.is_writable_now(repository->directory) && !needs_overlay) return {.repository = repository};
   // The command can write the pointer and all else in the project, so only what lies outside is evidence.
   if (!repository || !git::points_back(site.files, git_user_files(site.caller), *repository, site.project)) {
     notes.hints.emplace_back(
@@ -71,15 +74,12 @@ Checkout find_checkout(const Policy& policy, const Site& site, Notes& notes) {
         "`git worktree repair`, or grant it with --rw");
     return {};
   }
-  if (mode == ProjectMode::draft) {
-    throw sys::Error(
-        sys::format("cannot draft {}: its git directory {} is outside it; draft the main checkout or a clone",
-                    site.project, repository->directory));
-  }
   if (hides_git(policy, site)) return {};
+  const Origin origin = Origin::hutch("the project's .git file");
   return {.repository = repository,
-          .steps = {host_step(repository->common, mode == ProjectMode::ro, Purpose::path,
-                              Origin::hutch("the project's .git file"))}};
+          .steps = {mode == ProjectMode::draft
+                        ? draft_step(site, repository->common, name, "git-", origin)
+                        : host_step(repository->common, mode == ProjectMode::ro, Purpose::path, origin)}};
 }
 
 GitProtections plan_git_protections(const Policy& policy, const Site& site, const Checkout& checkout,

@@ -14,7 +14,8 @@ struct Checkout {
   Steps steps;                                // The grant of a git directory that is outside the project.
 };
 
-Checkout find_checkout(const Policy& policy, const Site& site, Notes& notes);
+// A draft is kept under `name`.
+Checkout find_checkout(const Policy& policy, const Site& site, const std::string& name, Notes& notes);
 
 struct GitProtections {
   Strings paths;     // The files that make git run code, and stay read-only.

@@ -6,24 +6,25 @@
 
 namespace hutch::planner {
 
-AskingPlan plan_asking(const Policy& policy, const Site& site, const Layout& layout, Notes& notes) {
+AskingPlan plan_asking(const Policy& policy, const Site& site, const Layout& layout, bool takes_checkpoints,
+                       Notes& notes) {
   if (policy.asks != true) {
     const std::string reason = "nothing is asked; add --ask";
     if (policy.ask_key) notes.no_effect(policy.ask_key->origin, sys::format("ctrl-{}", policy.ask_key->value), reason);
     if (policy.ask_timeout)
       notes.no_effect(policy.ask_timeout->origin, sys::format("{}ms", policy.ask_timeout->value.count()), reason);
-    return {};
+    if (!takes_checkpoints) return {};
   }
-  AskingPlan result{.asking = {.is_on = true}};
+  AskingPlan result{.asking = {.is_on = policy.asks == true}};
   if (policy.ask_key) result.asking.key = policy.ask_key->value;
   if (policy.ask_timeout) result.asking.wait = policy.ask_timeout->value;
   const Path folder(plan::Asking::folder);
   if (layout.cover(folder).kind != MountStep::Kind::tmpfs) {
-    notes.warnings.push_back(
-        sys::format("`hutch request` won't work inside, since {} covers {}", layout.cover(folder).origin.text, folder));
+    notes.warnings.push_back(sys::format("`hutch request` and `hutch checkpoint` won't work inside, since {} covers {}",
+                                         layout.cover(folder).origin.text, folder));
     return result;
   }
-  const Origin origin = Origin::hutch("--ask");
+  const Origin origin = Origin::hutch(result.asking.is_on ? "--ask" : "--undo");
   result.steps.push_back({.kind = MountStep::Kind::tmpfs,
                           .target = folder,
                           .size = 4096,
@@ -35,6 +36,12 @@ AskingPlan plan_asking(const Policy& policy, const Site& site, const Layout& lay
                           .purpose = Purpose::helper,
                           .origin = origin});
   return result;
+}
+
+std::vector<plan::Variable> checkpoint_variables(const plan::Undo& undo) {
+  if (!undo.is_on) return {};
+  return {
+      {"HUTCH_CHECKPOINT", sys::format("{}/hutch checkpoint", plan::Asking::programs), false, Origin::hutch("--undo")}};
 }
 
 Trusted plan_learning(const Policy& policy, const Site& site, Notes& notes) {

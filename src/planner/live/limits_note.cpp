@@ -82,6 +82,12 @@ std::string describe_limits(const plan::Plan& plan) {
   if (plan.limits.pids != 0) limits.push_back(sys::counted(plan.limits.pids, "process", "processes"));
   if (plan.limits.cpus != 0) limits.push_back(sys::format("{} processors", plan.limits.cpus));
   add_list(text, "## Limits", limits);
+  if (plan.undo.is_on) {
+    text += sys::format(
+        "\n## Checkpoints\n\nBefore a risky step, save a state that the user can go back to:\n\n    {}/hutch "
+        "checkpoint [LABEL]\n",
+        plan::Asking::programs);
+  }
   text += "\n## Getting more\n\nDon't work around a limit. ";
   text += plan.asking.is_on
               ? sys::format("Ask, and wait for the answer:\n\n    {}/hutch request OPTIONS --reason 'WHY'\n\n",

@@ -61,10 +61,6 @@ void check_engine_can_run(const Policy& policy, const Site& site, const Origin& 
   }
   if (policy.network.host)
     throw sys::Error("containers need a network of their own; drop --host-network, and use --allow or --host-port");
-  if (policy.files.project_mode.value == plan::ProjectMode::draft) {
-    throw sys::Error(
-        "containers can't be used with a draft, because files of their users could not be landed; drop one of them");
-  }
 }
 
 void add_engine_view(const Policy& policy, const Site& site, const Layout& layout, const Origin& origin,

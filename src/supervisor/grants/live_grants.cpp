@@ -18,16 +18,22 @@ namespace hutch::supervisor {
 LiveGrants::LiveGrants(sys::EventLoop& loop, Parts run) : loop_(loop), run_(run), requests_(run.plan.asking.wait) {
   requests_.on_new = [this](const plan::Request& request) { on_request(request); };
   requests_.on_change = [this] {
-    if (socket_) socket_->review();
+    review_requests();
     on_waiting(requests_.waiting());
   };
   run_.gateway.on_question = [this](const plan::Denial& denial) { hear_question(denial); };
 }
 
-void LiveGrants::take_requests() {
+void LiveGrants::review_requests() {
+  if (socket_) socket_->review();
+}
+
+void LiveGrants::take_requests(const RequestSocket::Judge& checkpoints) {
   if (std::ranges::count(run_.plan.process.sockets, sys::Path(plan::Asking::folder)) == 0) return;
   socket_.emplace(loop_, run_.sandbox.root.get(), run_.plan.asking.wait,
-                  [this](const ipc::Plea& plea, bool is_new) { return judge(plea, is_new); });
+                  [this, checkpoints](const ipc::Plea& plea, bool is_new) {
+                    return plea.checkpoint ? checkpoints(plea, is_new) : judge(plea, is_new);
+                  });
 }
 
 std::optional<ipc::Message> LiveGrants::serve(const ipc::Message& message) {
@@ -145,6 +151,8 @@ void LiveGrants::hear_question(const plan::Denial& denial) {
 
 // The asker learns nothing of the host's files from the answer, so only the network is checked beforehand.
 std::optional<std::string> LiveGrants::judge(const ipc::Plea& plea, bool is_new) {
+  if (!run_.plan.asking.is_on)
+    return "this sandbox has no --ask; the user can run: hutch grant " + plan::text_of(plea.grants);
   plan::Grants missing;
   for (const auto& asked : plea.grants) {
     const plan::Grant grant = config::spelled_out(asked, run_.plan.project, run_.caller);

@@ -25,8 +25,9 @@ class LiveGrants {
 
   LiveGrants(sys::EventLoop& loop, Parts run);
 
-  // Once the view is there.
-  void take_requests();
+  // Once the view is there. The command's pleas for checkpoints come the same way.
+  void take_requests(const RequestSocket::Judge& checkpoints);
+  void review_requests();
   // For the user's messages alone. Nothing for one that is not about grants; throws to refuse.
   std::optional<ipc::Message> serve(const ipc::Message& message);
   // Both return what to tell the user.

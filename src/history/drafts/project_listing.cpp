@@ -1,10 +1,10 @@
-#include "history/project_listing.h"
+#include "history/drafts/project_listing.h"
 
 #include <dirent.h>
 
 #include <algorithm>
 
-#include "history/draft.h"
+#include "history/drafts/draft.h"
 #include "sys/error.h"
 #include "sys/path.h"
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "history/draft.h"
-#include "history/project_listing.h"
-#include "plan/plan.h"
+#include "history/access.h"
+#include "history/drafts/draft.h"
+#include "history/drafts/project_listing.h"
 
 namespace hutch::history {
 
@@ -15,20 +15,27 @@ class RunningDraft {
   RunningDraft& operator=(const RunningDraft&) = delete;
   ~RunningDraft();
 
-  // File times come from a clock that lags by a few milliseconds. After this, every change that the
-  // host makes is stamped later than the draft's beginning.
-  void await_clock() const;
+  // After this, every change that the host makes is stamped later than the draft's beginning, though file
+  // times come from a clock that lags. And the snapshot of a small project is complete.
+  void await_start() const;
 
   // Call it after teardown. Returns what to tell the user.
   Strings finish();
 
- private:
-  [[nodiscard]] std::string record_changes();
+  [[nodiscard]] const std::string& directory() const { return draft_.directory; }
 
+ private:
+  void take_over();
+  void begin();
+  [[nodiscard]] bool is_empty() const;
+  Strings record_changes();
+
+  const plan::Plan& plan_;
   int64_t run_began_;
   Draft draft_;
   bool worth_keeping_;
   ProjectListing listing_;
+  std::optional<Job> snapshot_;
 };
 
 // Names are shared between sandboxes and drafts, but a draft of held changes doesn't use up its run's name.
