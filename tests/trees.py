@@ -50,3 +50,9 @@ def random_edit(rng):
 
 def random_edits(rng, count):
     return "set +e; exec 2>/dev/null; " + "; ".join(random_edit(rng) for _ in range(count)) + "; touch marker; true"
+
+
+def patch_copy(host, name):
+    """Gives ~/copy the patch of a run or draft. An empty directory would be in git's way, and no patch has one."""
+    host.sh("find ../copy -mindepth 1 -type d -empty -delete")
+    host.call(["git", "apply", "--allow-empty"], input=host.hutch("diff", name).stdout, cwd=host.home / "copy")

@@ -16,9 +16,11 @@ using history::Checkpoint;
 using history::Timeline;
 
 // In a sandbox, a name that is not one of a run nested in it can only be a label.
-bool is_for_own_sandbox(const Strings& words) {
+bool is_for_own_sandbox(const Strings& words) try {
   if (!sys::try_lstat(std::string(plan::Asking::folder)) || words.size() == 2) return false;
   return words.empty() || !(find_run(words[0]) || sys::try_lstat(plan::drafts_directory(state_directory()) / words[0]));
+} catch (const sys::Error&) {
+  return true;  // The state directory is hidden.
 }
 
 int ask_for_checkpoint(const std::string& label) {

@@ -21,7 +21,7 @@ class Interview {
     // Only what was on the screen counts as reviewed.
     if (standing_ == 'a' && !one.is_protected) return note(one, true);
     if (standing_ == 'q') return note(one, false);
-    print_patch_text(patch.text, has_colour_);
+    patch.write_to([this](std::string_view piece) { print_patch_text(piece, has_colour_); });
     const std::string remark = one.is_protected     ? ", which is protected"
                                : one.remark.empty() ? ""
                                                     : " (" + one.remark + ")";
@@ -89,7 +89,7 @@ class Interview {
 
 void print_patch_text(std::string_view text, bool has_colour) {
   std::string shown;
-  bool in_header = true;
+  bool in_header = false;
   for (const auto& line : sys::split(text, '\n')) {
     in_header = line.starts_with("diff --git ") || (in_header && !line.starts_with("@@"));
     const size_t kind = std::string_view("-+@").find(line[0]);

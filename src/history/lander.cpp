@@ -13,7 +13,27 @@ namespace {
 
 constexpr size_t most_single_syncs = 200;  // Beyond this, one sync of the file system is faster.
 
+uint64_t mount_of(int directory) {
+  struct statx status{};
+  ::statx(directory, "", AT_EMPTY_PATH, STATX_MNT_ID, &status);
+  return status.stx_mnt_id;
+}
+
 }  // namespace
+
+void Lander::write_aside(const Strings& directories) {
+  for (const auto& path : directories) {
+    if (sys::Fd directory = sys::try_open_exact(path, O_PATH | O_DIRECTORY)) asides_.push_back(std::move(directory));
+  }
+}
+
+int Lander::place_for_temporary(int parent) const {
+  for (const auto& aside : asides_) {
+    // Subvolumes share a mount, and can't exchange files.
+    if (mount_of(aside.get()) == mount_of(parent) && sys::stat_of(aside.get()).st_dev == sys::stat_of(parent).st_dev) return aside.get();
+  }
+  return parent;
+}
 
 Lander::Lander(const std::string& project, std::string temporary, size_t count)
     : project_(sys::open_exact(project, O_RDONLY | O_DIRECTORY)),
@@ -59,16 +79,17 @@ sys::Stat Lander::put(const std::string& path, const Version& version, bool keep
     sys::must("set the mode of " + path, ::fchmod, directory.get(), version.mode & 07777);
     return sys::stat_of(directory.get());
   }
+  const int place = place_for_temporary(parent);
   try {
-    write_temporary(parent, path, version, keeps_times);
+    write_temporary(place, path, version, keeps_times);
     // ext4 writes out each file that is renamed over another, which `sync` does for all at once.
-    if (!syncs_each_ && ::renameat2(parent, temporary_.c_str(), parent, name.c_str(), RENAME_EXCHANGE) == 0) {
-      sys::must("replace " + path, ::unlinkat, parent, temporary_.c_str(), 0);
+    if (!syncs_each_ && ::renameat2(place, temporary_.c_str(), parent, name.c_str(), RENAME_EXCHANGE) == 0) {
+      sys::must("replace " + path, ::unlinkat, place, temporary_.c_str(), 0);
     } else {
-      sys::must("replace " + path, ::renameat, parent, temporary_.c_str(), parent, name.c_str());
+      sys::must("replace " + path, ::renameat, place, temporary_.c_str(), parent, name.c_str());
     }
   } catch (const sys::Error&) {
-    ::unlinkat(parent, temporary_.c_str(), 0);
+    ::unlinkat(place, temporary_.c_str(), 0);
     throw;
   }
   return sys::try_lstat(name, parent).value_or(sys::Stat{});
@@ -104,7 +125,7 @@ void Lander::sync() {
 void remove_temporaries(const std::string& project, const std::string& temporary, const std::set<std::string>& paths) {
   const sys::Fd top = sys::try_open_exact(project, O_PATH | O_DIRECTORY);
   if (!top || temporary.empty()) return;
-  std::set<std::string> parents;
+  std::set<std::string> parents{".git"};
   for (const auto& path : paths) parents.insert(sys::parent_path(path));
   for (const auto& path : parents) {
     if (const sys::Fd parent = sys::try_open_exact(path, O_PATH | O_DIRECTORY, top.get()))

@@ -14,6 +14,9 @@ class Lander {
   // Each file is written as `temporary` in its directory, and then renamed. `count` is how many changes will come.
   Lander(const std::string& project, std::string temporary, size_t count);
 
+  // Writes them in one of these instead, where that is on the same mount. A live draft would see them otherwise.
+  void write_aside(const Strings& directories);
+
   // False if it is a directory with something in it.
   bool remove(const std::string& path, bool is_directory);
   // Makes a directory, file, link or FIFO, in place of anything but a directory. Returns what is there then.
@@ -24,10 +27,10 @@ class Lander {
   // Makes all of it survive a power failure.
   void sync();
 
-  [[nodiscard]] bool syncs_each() const { return syncs_each_; }
 
  private:
   int parent_of(const std::string& path);
+  [[nodiscard]] int place_for_temporary(int parent) const;
   void write_temporary(int parent, const std::string& path, const Version& version, bool keeps_times) const;
 
   sys::Fd project_;
@@ -36,6 +39,7 @@ class Lander {
   std::set<std::string> touched_;
   std::string parent_path_;
   sys::Fd parent_;
+  std::vector<sys::Fd> asides_;
 };
 
 // Removes what a Lander that was cut off may have left beside one of `paths`.

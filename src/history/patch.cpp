@@ -3,7 +3,7 @@
 #include <map>
 #include <span>
 
-#include "sys/error.h"
+#include "history/store/objects.h"
 
 namespace hutch::history {
 namespace {
@@ -17,14 +17,30 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
-bool has_terminal_controls(const std::string& text) {
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    const auto next = static_cast<unsigned char>(text[i + 1]);
-    const bool is_c0 = byte < 0x20 && byte != '\t' && byte != '\n' && byte != '\f' && (byte != '\r' || next != '\n');
-    if (is_c0 || (byte == 0xC2 && next >= 0x80 && next < 0xA0)) return true;
-  }
-  return false;
+// No more than the size that it was seen with.
+void read_in_blocks(const Version& version, const std::function<void(std::string_view)>& take) {
+  const sys::Fd file = version.file.empty() ? sys::Fd() : sys::try_open_exact(version.file, O_RDONLY | O_NONBLOCK);
+  file ? static_cast<void>(for_each_block(file.get(), version.size, take)) : take(version.target);
+}
+
+struct TextFacts {
+  size_t lines = 0;
+  bool has_controls = false;  // That a terminal would obey.
+};
+
+TextFacts facts_of(const Version& version) {
+  TextFacts facts;
+  unsigned char last = '\n';
+  read_in_blocks(version, [&](std::string_view block) {
+    for (const unsigned char byte : block) {
+      facts.lines += last == '\n' ? 1 : 0;
+      facts.has_controls |= (byte < 0x20 && byte != '\t' && byte != '\n' && byte != '\f' && byte != '\r') ||
+                            (last == '\r' && byte != '\n') || (last == 0xC2 && byte >= 0x80 && byte < 0xA0);
+      last = byte;
+    }
+  });
+  facts.has_controls |= last == '\r';
+  return facts;
 }
 
 // As git writes a path that is not plain ASCII.
@@ -75,8 +91,13 @@ struct Section {
                                   : sys::format("old mode {}\nnew mode {}\n", git_mode(*before), git_mode(*after));
     const bool is_large = patch->form == FilePatch::Form::too_large;
     if (modes.empty() && from_git.empty() && !is_large) return;
-    std::string& text = patch->text +=
-        sys::format("diff --git {} {}\n{}{}", named("a/"), named("b/"), modes, is_large ? differ() : "");
+    std::string& text = patch->text += sys::format("diff --git {} {}\n{}", named("a/"), named("b/"), modes);
+    // With no `index` line, git apply would pass over it in silence.
+    if (is_large) text += "index 1111111..2222222\n" + differ();
+    if (patch->whole_file != nullptr) {
+      const auto range = [](size_t lines) { return lines == 0 ? "0,0" : sys::format("1,{}", lines); };
+      text += sys::format("--- {}\n+++ {}\n@@ -{} +{} @@\n", old_name(), new_name(), range(patch->removed), range(patch->added));
+    }
     while (!from_git.empty() && !from_git.starts_with("@@") && !from_git.starts_with("GIT binary patch")) {
       const std::string_view line = take_line(from_git);
       if (line.starts_with("index ")) {
@@ -99,6 +120,24 @@ struct Section {
   }
 };
 
+// Decides what becomes of a file that git would need too much memory for.
+void weigh(FilePatch& patch, PatchOptions options) {
+  const Difference& one = *patch.of;
+  if (one.before.is_lost() || one.after.is_lost()) patch.form = FilePatch::Form::too_large;
+  if (static_cast<size_t>(bytes_of(one)) <= FilePatch::most_lines || patch.form == FilePatch::Form::too_large) return;
+  const bool is_one_sided = one.before.is_file() != one.after.is_file();
+  const bool is_counted = !one.before.is_binary() && !one.after.is_binary() && (is_one_sided || bytes_of(one) <= FilePatch::most_bytes);
+  const TextFacts before = is_counted ? facts_of(one.before) : TextFacts{};
+  const TextFacts after = is_counted ? facts_of(one.after) : TextFacts{};
+  if (is_counted && is_one_sided && !(options.is_for_applying && (before.has_controls || after.has_controls))) {
+    patch.whole_file = one.after.is_file() ? &one.after : &one.before;
+    patch.added = after.lines;
+    patch.removed = before.lines;
+  } else if (!options.takes_any_size && (bytes_of(one) > FilePatch::most_bytes || before.lines + after.lines > FilePatch::most_lines)) {
+    patch.form = FilePatch::Form::too_large;
+  }
+}
+
 void add_sections(FilePatch& patch, std::vector<Section>& sections) {
   const Version* before = patch.of->before.is_file() ? &patch.of->before : nullptr;
   const Version* after = patch.of->after.is_file() ? &patch.of->after : nullptr;
@@ -109,7 +148,7 @@ void add_sections(FilePatch& patch, std::vector<Section>& sections) {
 
 void stage(const Workbench& bench, const Section& section, size_t number, PatchOptions options) {
   const auto needs_encoding = [&](const Version* side) {
-    return options.is_for_applying && side != nullptr && !side->is_binary() && has_terminal_controls(side->text());
+    return options.is_for_applying && side != nullptr && !side->is_binary() && facts_of(*side).has_controls;
   };
   const std::string name =
       sys::format("{}.{}", number, needs_encoding(section.before) || needs_encoding(section.after) ? "binary" : "file");
@@ -134,17 +173,14 @@ std::vector<FilePatch> patches_of(Workbench& bench, std::span<const Difference> 
   std::vector<FilePatch> patches(differences.size());
   std::vector<Section> sections;
   for (size_t i = 0; i < patches.size(); ++i) {
-    const Difference& one = differences[i];
-    patches[i].of = &one;
-    if ((bytes_of(one) > FilePatch::most_bytes && !options.takes_any_size) || one.before.is_lost() ||
-        one.after.is_lost())
-      patches[i].form = FilePatch::Form::too_large;
+    patches[i].of = &differences[i];
+    weigh(patches[i], options);
     add_sections(patches[i], sections);
   }
   bench.clear({"a", "b"});
   bench.put("attributes", "*.binary -diff\n");
   for (size_t i = 0; i < sections.size(); ++i) {
-    if (sections[i].patch->form != FilePatch::Form::too_large) stage(bench, sections[i], i, options);
+    if (sections[i].patch->form != FilePatch::Form::too_large && sections[i].patch->whole_file == nullptr) stage(bench, sections[i], i, options);
   }
   const auto [status, output] = bench.git({"diff", "--no-index", "--no-renames", "--no-prefix",
                                            options.is_for_applying ? "--binary" : "--patch", "a", "b"});
@@ -155,6 +191,25 @@ std::vector<FilePatch> patches_of(Workbench& bench, std::span<const Difference> 
 }
 
 }  // namespace
+
+void FilePatch::write_to(const std::function<void(std::string_view)>& take) const {
+  take(text);
+  if (whole_file == nullptr) return;
+  std::string piece;
+  bool is_in_line = false;
+  read_in_blocks(*whole_file, [&](std::string_view block) {
+    while (!block.empty()) {
+      if (!is_in_line) piece += added > 0 ? '+' : '-';
+      piece += take_line(block);
+      is_in_line = piece.back() != '\n';
+    }
+    // Whole lines, unless one is longer than a block.
+    const size_t size = std::min(piece.rfind('\n'), piece.size() - 1) + 1;
+    take(std::string_view(piece).substr(0, size));
+    piece.erase(0, size);
+  });
+  if (is_in_line) take(piece + "\n\\ No newline at end of file\n");
+}
 
 void make_patches(Workbench& bench, const Differences& differences, PatchOptions options,
                   const std::function<void(const FilePatch&)>& take) {

@@ -8,14 +8,20 @@ namespace hutch::history {
 
 struct FilePatch {
   enum class Form : uint8_t { text, binary, too_large };
-  // Of both versions together. Git needs several times as much memory.
+  // Of both versions together. Git needs several times as much memory, and a hundred bytes for each line.
   static constexpr int64_t most_bytes = int64_t{16} << 20;
+  static constexpr size_t most_lines = 400'000;
 
   const Difference* of = nullptr;
   std::string text;  // In git's format.
+  // A long text file that is wholly new or gone. Its lines follow `text`, and are not held in memory.
+  const Version* whole_file = nullptr;
   size_t added = 0;
   size_t removed = 0;
   Form form = Form::text;
+
+  // All of it, in pieces.
+  void write_to(const std::function<void(std::string_view)>& take) const;
 };
 
 struct PatchOptions {

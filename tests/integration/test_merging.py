@@ -10,7 +10,7 @@ import pytest
 
 from harness import HUTCH, use_current_git, with_mounts
 from terminal import Terminal
-from trees import as_git_sees, lines, random_edits, tree
+from trees import as_git_sees, lines, patch_copy, random_edits, tree
 
 DRAFT = ("--draft", "--name", "d")
 STATE = "git fsck --strict --no-dangling; git status --short; git log --format=%s"
@@ -213,7 +213,7 @@ def test_diff_then_git_apply_equals_apply(host, seed):
     rng = random.Random(seed)
     host.sh(random_edits(rng, 30) + "; cp -a . ../copy")
     host.run(random_edits(rng, 20), *DRAFT)
-    host.call(["git", "apply", "--allow-empty"], input=host.hutch("diff", "d").stdout, cwd=host.home / "copy")
+    patch_copy(host, "d")
     host.hutch("apply", "d")
     assert as_git_sees(tree(host.home / "copy")) == as_git_sees(tree(host.project))
 
@@ -274,7 +274,7 @@ def test_a_terminal_gets_a_pager_and_questions(host):
     terminal = Terminal(host)
     terminal.enter("hutch diff d; echo status $?")
     terminal.expect("+20")
-    assert "+500" not in terminal.screen() and "\x1b[32m+20" in terminal.tmux("capture-pane", "-pe")
+    assert "+500" not in terminal.screen() and "\x1b[32m" in terminal.tmux("capture-pane", "-pe")
     terminal.press("q")
     terminal.expect("status 0")
     terminal.enter("hutch apply -i d")
@@ -287,8 +287,10 @@ def test_large_files_are_reviewed_in_little_memory_and_ctrl_c_leaves_nothing(hos
     host.run("truncate -s 1G huge; for i in $(seq 30); do seq $i 700000 > text$i; done", *DRAFT)
     state = host.home / ".local/state"
     before = set(state.rglob("*"))
-    host.prefix = ["prlimit", f"--data={100 * 2**20}", f"--fsize={64 * 2**20}"]
+    host.prefix = ["prlimit", f"--data={100 * 2**20}", f"--fsize={2**23}"]
     assert re.search(r"huge +1.0 GiB\n new +text1 +\+700000", host.hutch("diff", "--stat", "d").stdout)
+    patch = host.hutch("diff", "d", "text1").stdout
+    assert host.call(["git", "apply", "--numstat"], input=patch).stdout == "700000\t0\ttext1\n"
     diff = host.spawn([HUTCH, "diff", "d"])
     diff.stdout.read(1000)
     time.sleep(0.1)

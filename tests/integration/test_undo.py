@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness import HUTCH, processes, wait_until, with_mounts
-from trees import as_git_sees, lines, random_edits, tree
+from trees import as_git_sees, lines, patch_copy, random_edits, tree
 
 RUN = ("--undo", "--name", "r")
 
@@ -275,7 +275,7 @@ def test_random_edits_then_undo_give_back_the_identical_tree(host, seed):
     host.hutch("checkpoint", "r", "middle")
     run.communicate("\n")
     end = tree(host.project)
-    host.call(["git", "apply", "--allow-empty"], input=host.hutch("diff").stdout, cwd=host.home / "copy")
+    patch_copy(host, "r")
     assert as_git_sees(tree(host.home / "copy")) == as_git_sees(end)
     for label, expected in (("start", start), ("middle", middle), ("end", end), ("start", start)):
         assert host.hutch("undo", "--to", label).stderr == "" and tree(host.project) == expected

@@ -36,6 +36,7 @@ class Applier {
       const Sweeper sweeper(turn, [this] { remove_leftovers(draft_); });
       result_.replaced = keep_replaced(draft_, landings_);
       Lander lander(draft_.project, draft_.temporary, landings_.size());
+      if (draft_.is_live) lander.write_aside({draft_.directory, draft_.host_of(".git")});
       land(draft_, landings_, lander, tick_);
       git.write_refs(lander);
       lander.sync();
@@ -164,12 +165,22 @@ class Applier {
     }
     // So that a temporary file beside one of them is found.
     for (const auto& file : ref_files) draft_.applying.insert(sys::parent_path(file) + "/.ref");
-    // Landing will change the times of the directories above.
-    for (const auto& change : changes_) {
-      if (selection_.leads_on(change.path) && !is_in_conflict(draft_, change)) draft_.applying.insert(change.path);
-    }
+    std::set<std::string> parents;
+    for (const auto& path : draft_.applying) parents.insert(sys::parent_path(path));
+    for (const auto& path : parents) note_parent(path);
     draft_.temporary = "." + plan::generate_name("hutch-apply");
     draft_.save();
+  }
+
+  // Landing will change its times, which must not look like the host's doing.
+  void note_parent(const std::string& path) {
+    const Identity now = Identity::of(sys::try_lstat(draft_.host_of(path)));
+    if (!S_ISDIR(now.mode) || path == "." || path == draft_.git_directory) return;
+    const auto known = draft_.identities.find(path);
+    const bool is_untouched = known == draft_.identities.end() ? now.changed <= draft_.began : !known->second.in_conflict && known->second.changed == now.changed;
+    if (!is_untouched) return;
+    draft_.identities.try_emplace(path, now);
+    draft_.applying.insert(path);
   }
 
   // Afterwards the host's side of what landed is our own work, and no conflict.

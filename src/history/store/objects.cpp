@@ -38,7 +38,15 @@ class Hash {
   crypto_generichash_state state_{};
 };
 
-// Returns how many bytes there were.
+
+Objects::Added hash_up_to(int file, int64_t size) {
+  Hash hash;
+  size = for_each_block(file, size, [&](std::string_view block) { hash.add(block); });
+  return {hash.finish(), size};
+}
+
+}  // namespace
+
 int64_t for_each_block(int file, int64_t size, const std::function<void(std::string_view)>& take) {
   std::string block(std::min(size, block_bytes), '\0');
   int64_t done = 0;
@@ -50,14 +58,6 @@ int64_t for_each_block(int file, int64_t size, const std::function<void(std::str
   }
   return done;
 }
-
-Objects::Added hash_up_to(int file, int64_t size) {
-  Hash hash;
-  size = for_each_block(file, size, [&](std::string_view block) { hash.add(block); });
-  return {hash.finish(), size};
-}
-
-}  // namespace
 
 ObjectId hash_of_file(const std::string& path) {
   const sys::Fd file = sys::try_open_exact(path, O_RDONLY | O_NONBLOCK);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -41,6 +43,9 @@ class Objects {
 
   std::string directory_;
 };
+
+// Reads up to `size` bytes, and returns how many there were.
+int64_t for_each_block(int file, int64_t size, const std::function<void(std::string_view)>& take);
 
 // Empty if it can't be read.
 ObjectId hash_of_file(const std::string& path);

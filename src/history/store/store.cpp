@@ -83,11 +83,17 @@ void keep_spare_room(const std::string& directory, int64_t bytes) {
   sys::attempt(::fallocate, file.get(), 0, 0, bytes);
 }
 
-void with_spare_room(const std::string& directory, const std::function<void()>& work) try {
-  work();
-} catch (const sys::Error& error) {
-  if (!is_full_disk(error.code()) || ::unlink((directory + "/spare").c_str()) != 0) throw;
-  work();
+void with_spare_room(const std::string& directory, const std::function<void()>& work) {
+  const std::string spare = directory + "/spare";
+  for (;;) {
+    try {
+      return work();
+    } catch (const sys::Error& error) {
+      // A piece at a time, so that the next record finds some too.
+      const off_t size = is_full_disk(error.code()) ? sys::try_lstat(spare).value_or(sys::Stat{}).st_size : 0;
+      if (size == 0 || ::truncate(spare.c_str(), std::max<off_t>(size - 32768, 0)) != 0) throw;
+    }
+  }
 }
 
 }  // namespace hutch::history
