@@ -187,6 +187,9 @@ int request_command(const Arguments& arguments) {
     throw sys::Error("nobody can be asked here: that takes a sandbox with --ask; outside one, run: hutch grant " +
                      plan::text_of(plea.grants));
   if (answer == ipc::plea_granted) {
+    for (auto& grant : plea.grants) {
+      if (grant.is_path()) grant.value = sys::real_path(grant.value).value_or(grant.value);
+    }
     print_line("granted: " + plan::text_of(plea.grants));
     return 0;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "history/copy.h"
+#include "history/drafts/bases.h"
 #include "history/drafts/validate.h"
 #include "plan/json.h"
 #include "plan/names.h"
@@ -156,6 +157,7 @@ void HeldDraft::save(const std::vector<Edit>& edits, int directory) {
                                    : static_cast<void>(sys::must("note a removal", ::mkfifo, place.c_str(), 0600));
     saved_.insert(edit.path);
   }
+  history::Bases(draft).keep();
   draft.save(false);
   for (const auto& edit : edits) release_earlier(edit.path);
   discard_if_spent(draft);

@@ -100,7 +100,7 @@ def test_a_session_on_the_agents_own_screen(repo, name, agent):
     assert agent.model in everything_sent(model) + str([request[1] for request in model.requests])
     seen = repo.path("sub/seen").read_text(errors="replace")
     assert NOTE in seen and not [secret for secret in (KEY, LOGIN, MCP_SECRET) if secret in seen]
-    assert agent.saved in repo.out(f"cat {agent.settings}", "-p", name)
+    assert agent.saved in repo.out(f"cat {agent.settings}", "-p", name, "--undo")
     assert repo.path(agent.settings).read_text() == original
 
     # No trust screen this time, and the conversation is back.

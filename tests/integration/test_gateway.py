@@ -165,7 +165,7 @@ for _ in range(60):
         held.append(ask())
     except ConnectionError:
         held.append((socket.socket(), False))
-print(held[0][1], held[-1][1])
+print(held[0][1], all(worked for _, worked in held))
 for connection, _ in held: connection.close()
 time.sleep(0.5)
 print(ask()[1])

@@ -210,7 +210,7 @@ def test_protections_come_back_after_the_host_replaces_a_file(repo):
 
 @pytest.mark.parametrize("script", ["git init -q new/deep", "sleep 1; touch old/deep/.git/hooks/pre-commit"])
 def test_a_nested_repository_that_was_configured_is_reported_and_left(repo, script):
-    repo.sh("git init -q old/deep; git init -q untouched")
+    repo.sh("git init -q old/deep; git init -q untouched; sleep 0.05")  # File times are coarse.
     assert repo.report("sleep 0.2")[0]["protected_changed"] == []
     report, result = repo.report(script)
     (path,) = report["protected_changed"]

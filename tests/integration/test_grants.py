@@ -205,7 +205,7 @@ def test_the_command_cannot_grant(host):
 
 def own_profile(host):
     listing = host.hutch("profiles")
-    return host.path(shlex.split(listing.stderr)[-1] if listing.stderr else listing.stdout.splitlines()[-1].split()[0])
+    return host.path(listing.stderr.split()[-1] if listing.stderr else listing.stdout.splitlines()[-1].split()[0])
 
 
 def test_a_saved_grant_is_loaded_for_that_project_alone(repo):

@@ -291,6 +291,6 @@ def test_claude_code_works_in_a_worktree_of_its_own(repo, has_folder):
     repo.write("job.sh", "echo work > made; git add made; git commit -qm 'by the agent'; echo more >> made\n")
     repo.sh("git add -A; git commit -qm job")
     result = repo.hutch("claude", "--worktree", "task", "--allowedTools", "Bash", "-p", "run: sh job.sh")
-    assert ANSWER in result.stdout and not re.search("hutch: (?!secrets in)", result.stderr), result.stderr
+    assert ANSWER in result.stdout and not re.search("hutch: (?!secrets in|. files)", result.stderr), result.stderr
     tree = repo.path(".claude/worktrees/task")
     assert repo.sh("git log -1 --format=%s; git status --short", cwd=tree) == "by the agent\n M made\n"
