@@ -27,7 +27,10 @@ void describe_repository(Workbench& bench, const Setting& setting, const std::st
   const std::string where = directory == ".git" || directory == setting.git_directory ? "" : " in " + directory;
   for (const auto& [name, before, after] : moved) {
     if (name.starts_with("refs/remotes/")) continue;
-    if (lines.size() > 10 * most_listed_commits) return lines.push_back("and more");
+    if (lines.size() > 10 * most_listed_commits) {
+      lines.emplace_back("and more");
+      return;
+    }
     const bool is_rewound = !before.empty() && !after.empty() && !commits.is_ancestor(before, after);
     lines.push_back(sys::format("{}{}: {}", short_name(name), where,
                                 after.empty()    ? "deleted, was " + before.substr(0, 10)

@@ -34,7 +34,8 @@ Snapshot take_first(Store& store, const Timeline& run, const ipc::Channel& super
               .limit = size};
   uint64_t since_last_look = 0;
   scope.on_work = [&](uint64_t cost) {
-    if ((since_last_look += cost) < 20'000) return;
+    since_last_look += cost;
+    if (since_last_look < 20'000) return;
     since_last_look = 0;
     if (supervisor.has_input()) throw sys::Error("the run was called off");
   };

@@ -30,7 +30,8 @@ void Lander::write_aside(const Strings& directories) {
 int Lander::place_for_temporary(int parent) const {
   for (const auto& aside : asides_) {
     // Subvolumes share a mount, and can't exchange files.
-    if (mount_of(aside.get()) == mount_of(parent) && sys::stat_of(aside.get()).st_dev == sys::stat_of(parent).st_dev) return aside.get();
+    if (mount_of(aside.get()) == mount_of(parent) && sys::stat_of(aside.get()).st_dev == sys::stat_of(parent).st_dev)
+      return aside.get();
   }
   return parent;
 }

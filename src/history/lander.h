@@ -27,7 +27,6 @@ class Lander {
   // Makes all of it survive a power failure.
   void sync();
 
-
  private:
   int parent_of(const std::string& path);
   [[nodiscard]] int place_for_temporary(int parent) const;

@@ -82,13 +82,16 @@ struct Section {
     return sys::format("Binary files {} and {} differ\n", old_name(), new_name());
   }
 
+  [[nodiscard]] std::string mode_lines() const {
+    if (before == nullptr) return sys::format("new file mode {}\n", git_mode(*after));
+    if (after == nullptr) return sys::format("deleted file mode {}\n", git_mode(*before));
+    if (git_mode(*before) == git_mode(*after)) return "";
+    return sys::format("old mode {}\nnew mode {}\n", git_mode(*before), git_mode(*after));
+  }
+
   // Git saw the content under a number, so the names and modes come from here.
   void write(std::string_view from_git) const {
-    const std::string modes = before == nullptr  ? sys::format("new file mode {}\n", git_mode(*after))
-                              : after == nullptr ? sys::format("deleted file mode {}\n", git_mode(*before))
-                              : git_mode(*before) == git_mode(*after)
-                                  ? ""
-                                  : sys::format("old mode {}\nnew mode {}\n", git_mode(*before), git_mode(*after));
+    const std::string modes = mode_lines();
     const bool is_large = patch->form == FilePatch::Form::too_large;
     if (modes.empty() && from_git.empty() && !is_large) return;
     std::string& text = patch->text += sys::format("diff --git {} {}\n{}", named("a/"), named("b/"), modes);
@@ -96,7 +99,8 @@ struct Section {
     if (is_large) text += "index 1111111..2222222\n" + differ();
     if (patch->whole_file != nullptr) {
       const auto range = [](size_t lines) { return lines == 0 ? "0,0" : sys::format("1,{}", lines); };
-      text += sys::format("--- {}\n+++ {}\n@@ -{} +{} @@\n", old_name(), new_name(), range(patch->removed), range(patch->added));
+      text += sys::format("--- {}\n+++ {}\n@@ -{} +{} @@\n", old_name(), new_name(), range(patch->removed),
+                          range(patch->added));
     }
     while (!from_git.empty() && !from_git.starts_with("@@") && !from_git.starts_with("GIT binary patch")) {
       const std::string_view line = take_line(from_git);
@@ -126,14 +130,16 @@ void weigh(FilePatch& patch, PatchOptions options) {
   if (one.before.is_lost() || one.after.is_lost()) patch.form = FilePatch::Form::too_large;
   if (static_cast<size_t>(bytes_of(one)) <= FilePatch::most_lines || patch.form == FilePatch::Form::too_large) return;
   const bool is_one_sided = one.before.is_file() != one.after.is_file();
-  const bool is_counted = !one.before.is_binary() && !one.after.is_binary() && (is_one_sided || bytes_of(one) <= FilePatch::most_bytes);
+  const bool is_counted =
+      !one.before.is_binary() && !one.after.is_binary() && (is_one_sided || bytes_of(one) <= FilePatch::most_bytes);
   const TextFacts before = is_counted ? facts_of(one.before) : TextFacts{};
   const TextFacts after = is_counted ? facts_of(one.after) : TextFacts{};
   if (is_counted && is_one_sided && !(options.is_for_applying && (before.has_controls || after.has_controls))) {
     patch.whole_file = one.after.is_file() ? &one.after : &one.before;
     patch.added = after.lines;
     patch.removed = before.lines;
-  } else if (!options.takes_any_size && (bytes_of(one) > FilePatch::most_bytes || before.lines + after.lines > FilePatch::most_lines)) {
+  } else if (!options.takes_any_size &&
+             (bytes_of(one) > FilePatch::most_bytes || before.lines + after.lines > FilePatch::most_lines)) {
     patch.form = FilePatch::Form::too_large;
   }
 }
@@ -180,7 +186,8 @@ std::vector<FilePatch> patches_of(Workbench& bench, std::span<const Difference> 
   bench.clear({"a", "b"});
   bench.put("attributes", "*.binary -diff\n");
   for (size_t i = 0; i < sections.size(); ++i) {
-    if (sections[i].patch->form != FilePatch::Form::too_large && sections[i].patch->whole_file == nullptr) stage(bench, sections[i], i, options);
+    if (sections[i].patch->form != FilePatch::Form::too_large && sections[i].patch->whole_file == nullptr)
+      stage(bench, sections[i], i, options);
   }
   const auto [status, output] = bench.git({"diff", "--no-index", "--no-renames", "--no-prefix",
                                            options.is_for_applying ? "--binary" : "--patch", "a", "b"});

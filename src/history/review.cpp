@@ -35,7 +35,8 @@ class IgnoredPaths {
     if (const auto known = folders_.find(path); known != folders_.end()) return known->second;
     const sys::Path absolute = project_ / path;
     Folder folder = path == "." ? Folder{} : folder_at(sys::parent_path(path));
-    if (path != "." && folder.top.empty() && folder.rules->after.is_ignored(absolute, true)) folder.top = path + "/";
+    if (folder.rules != nullptr && folder.top.empty() && folder.rules->after.is_ignored(absolute, true))
+      folder.top = path + "/";
     if (path == "." || (folder.top.empty() && host_.inspect(absolute / ".git").error == 0))
       folder.rules = &rules_.emplace_back(Rules{{host_, absolute}, {after_, absolute}});
     return folders_[path] = folder;

@@ -53,10 +53,16 @@ class UndoPlan {
   void judge(Restoration step) {
     const Selection& selection = request_.selection;
     const bool is_git = is_git_data(step.path);
-    if (!run_.temporary.empty() && step.now.name == run_.temporary) return steps.push_back(std::move(step));
+    if (!run_.temporary.empty() && step.now.name == run_.temporary) {
+      steps.push_back(std::move(step));
+      return;
+    }
     const bool is_wanted = selection.includes(step.path, step.now.is_directory() != step.then.is_directory());
     const std::string reason = is_wanted ? objection_to(step) : "";
-    if (is_wanted && reason.empty() && !is_pointless(step)) return add(std::move(step));
+    if (is_wanted && reason.empty() && !is_pointless(step)) {
+      add(std::move(step));
+      return;
+    }
     if (step.now.mode == 0 && step.then.has_tree()) unmade_.insert(step.path);
     if (step.now.mode != 0 && !step.now.has_tree()) blocked_.insert(step.path);
     keeps_objects_ |= is_git && !is_pointless(step) &&
@@ -71,7 +77,10 @@ class UndoPlan {
     Strings missing;
     for (std::string above = sys::parent_path(step.path); step.then.mode != 0 && above != "." && above != "/";
          above = sys::parent_path(above)) {
-      if (blocked_.contains(above)) return remaining["a file that was left is in the way of"].push_back(step.path);
+      if (blocked_.contains(above)) {
+        remaining["a file that was left is in the way of"].push_back(step.path);
+        return;
+      }
       if (unmade_.contains(above)) missing.push_back(above);
     }
     for (const auto& path : std::views::reverse(missing)) {
@@ -206,8 +215,10 @@ class Restorer {
   }
 
   void put(const Restoration& step) {
-    if (occupied_.contains(step.path))
-      return result_.remaining["a file that was left is in the way of"].push_back(step.path);
+    if (occupied_.contains(step.path)) {
+      result_.remaining["a file that was left is in the way of"].push_back(step.path);
+      return;
+    }
     // Not its old time, which would make build tools take their outputs for current.
     lander_.put(step.path, store_.trees.version_of(step.then), false);
     if (!step.then.is_directory()) count(step);

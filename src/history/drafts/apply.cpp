@@ -92,14 +92,16 @@ class Applier {
 
   void judge(const Change& change, GitLanding::Fate fate) {
     if (change.is_too_deep) {
-      return result_.notes.push_back(
+      result_.notes.push_back(
           sys::format("{}... is nested too deeply to land; it stays in {}", change.path.substr(0, 60), draft_.upper()));
+      return;
     }
     Landing landing{.change = &change};
     if (fate == GitLanding::Fate::stays_out) {
       landing.leaves_host = true;
     } else if (const std::string objection = objection_to(draft_, change, selection_); !objection.empty()) {
-      return refuse(change, objection);
+      refuse(change, objection);
+      return;
     } else if (const auto part = selection_.in_part.find(change.path);
                part != selection_.in_part.end() && change.drafted) {
       landing.instead = stored_text(change.drafted->st_mode, part->second);
@@ -177,7 +179,9 @@ class Applier {
     const Identity now = Identity::of(sys::try_lstat(draft_.host_of(path)));
     if (!S_ISDIR(now.mode) || path == "." || path == draft_.git_directory) return;
     const auto known = draft_.identities.find(path);
-    const bool is_untouched = known == draft_.identities.end() ? now.changed <= draft_.began : !known->second.in_conflict && known->second.changed == now.changed;
+    const bool is_untouched = known == draft_.identities.end()
+                                  ? now.changed <= draft_.began
+                                  : !known->second.in_conflict && known->second.changed == now.changed;
     if (!is_untouched) return;
     draft_.identities.try_emplace(path, now);
     draft_.applying.insert(path);
@@ -189,7 +193,10 @@ class Applier {
     const auto is_no_change = [](const Change& change) {
       return change.replaces_directory && change.host->st_mode == change.drafted->st_mode;
     };
-    if (!draft_.is_live && std::ranges::all_of(remaining, is_no_change)) return start_afresh();
+    if (!draft_.is_live && std::ranges::all_of(remaining, is_no_change)) {
+      start_afresh();
+      return;
+    }
     std::set<std::string> unfinished;  // By an earlier apply, of other paths.
     for (const auto& change : remaining) {
       if (change.involves_a_file() && draft_.applying.erase(change.path) > 0) unfinished.insert(change.path);

@@ -76,14 +76,17 @@ class Comparison {
   // With `covered`, the host's entries don't show through, so those that the upper layer lacks are deleted.
   void compare(const Sides& in, const std::string& prefix, bool covered) {
     for (const auto& name : names_in(in, prefix, covered)) {
-      Change change{.path = prefix + name,
-                    .host = inspect(in.host, name),
-                    .drafted = inspect(in.upper, name),
-                    .is_covered = covered};
+      const std::string path = prefix + name;
+      Change change{
+          .path = path, .host = inspect(in.host, name), .drafted = inspect(in.upper, name), .is_covered = covered};
       if (change.drafted && is_whiteout(*change.drafted)) change.drafted.reset();
       if (change.host && is_placeholder(*change.host)) change.host.reset();
-      change.is_too_deep = is_too_deep(change.path);
-      change.is_too_deep ? changes.push_back(std::move(change)) : compare_entry(in, name, std::move(change));
+      change.is_too_deep = is_too_deep(path);
+      if (change.is_too_deep) {
+        changes.push_back(std::move(change));
+      } else {
+        compare_entry(in, name, std::move(change));
+      }
     }
   }
 

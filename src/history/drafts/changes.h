@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 
 #include "history/drafts/draft.h"
@@ -30,7 +31,8 @@ struct Change {
   }
 };
 
-using Changes = std::vector<Change>;
+// Not a vector, whose growing would need twice the memory.
+using Changes = std::deque<Change>;
 
 // Parents come before their children. It reads the overlay's upper layer, and only the matching
 // parts of the project, so its cost follows the changes.

@@ -99,12 +99,16 @@ void Draft::save(bool durable) const {
   json::object record{{"version", draft_version}, {"held_for", stored(held_for)},     {"created", created},
                       {"began", began},           {"applying", all_stored(applying)}, {"temporary", temporary}};
   write(record);
-  json::array& rows = record["identities"].emplace_array();
+  // Row by row: as one JSON value, they would take five times the memory.
+  std::string text = plan::json_line(std::move(record));
+  text.replace(text.rfind('}'), 2, R"(,"identities":[)");
   for (const auto& [path, was] : identities) {
-    rows.push_back({stored(path), was.mode, was.inode, was.size, was.modified, was.changed, was.in_conflict, was.era,
+    text += plan::json_line(json::array{stored(path), was.mode, was.inode, was.size, was.modified, was.changed, was.in_conflict, was.era,
                     base_json(was.base), was.landed, was.is_fresh, was.merged, base_json(was.next_base)});
+    text.back() = ',';
   }
-  const std::string text = plan::json_line(std::move(record));
+  if (!identities.empty()) text.pop_back();
+  text += "]}\n";
   with_spare_room(directory, [&] { sys::replace_file(record_file(), text, durable); });
 }
 

@@ -30,6 +30,12 @@ bool clashes(const git::Refs& refs, const std::string& name) {
   });
 }
 
+std::string describe_landing(const std::string& ref, const std::string& place) {
+  const auto shown = [](const std::string& name) { return name.starts_with("refs/heads/") ? name.substr(11) : name; };
+  return ref == place ? sys::format("the draft's {} has landed", shown(ref))
+                      : sys::format("the draft's commits on {} are on the branch {}", shown(ref), shown(place));
+}
+
 }  // namespace
 
 GitLanding::GitLanding(const Draft& draft, Bases& bases, Workbench& bench, const std::vector<const Change*>& changes)
@@ -102,11 +108,7 @@ void GitLanding::place_refs(Workbench& bench, const std::string& directory, cons
       place = number == 1 ? stem : sys::format("{}-{}", stem, number);
     refs[place] = id;
     refs_.push_back({directory, place, id});
-    const auto shown = [](const std::string& ref) { return ref.starts_with("refs/heads/") ? ref.substr(11) : ref; };
-    if (!name.starts_with("refs/remotes/"))
-      notes.push_back(is_own_place ? sys::format("the draft's {} has landed{}", shown(name), where)
-                                   : sys::format("the draft's commits on {} are on the branch {}{}", shown(name),
-                                                 shown(place), where));
+    if (!name.starts_with("refs/remotes/")) notes.push_back(describe_landing(name, place) + where);
   }
 }
 

@@ -64,7 +64,10 @@ void copy_layer(int from_parent, const std::string& from, int parent, const std:
     throw sys::Error(sys::format("{}... is nested too deeply; remove it from the draft", path.substr(0, 60)));
   const bool is_opened = S_ISREG(status->st_mode) || S_ISDIR(status->st_mode);
   sys::Fd source = is_opened ? sys::try_open_exact(from, O_RDONLY | O_NONBLOCK, from_parent) : sys::Fd();
-  if (is_opened && !source) return errno == ENOENT ? void() : sys::fail("copy " + path);
+  if (is_opened && !source) {
+    errno == ENOENT ? void() : sys::fail("copy " + path);
+    return;
+  }
   const Entry entry{.mode = status->st_mode,
                     .is_opaque = S_ISDIR(status->st_mode) && is_opaque(source.get()),
                     .modified = sys::nanoseconds(status->st_mtim),
@@ -162,7 +165,8 @@ void fork_draft(Draft& from, const std::string& label, const std::string& name) 
   if (!label.empty()) {
     const ObjectId tree = timeline_of(from).at(label).tree;
     const Store store(from.state_directory, from.project);
-    return make_draft(from.state_directory, name, [&](Draft& draft) { fill_from(store, from, tree, draft); });
+    make_draft(from.state_directory, name, [&](Draft& draft) { fill_from(store, from, tree, draft); });
+    return;
   }
   make_draft(from.state_directory, name, [&](Draft& draft) {
     static_cast<Setting&>(draft) = from;

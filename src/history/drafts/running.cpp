@@ -32,7 +32,8 @@ Strings snapshot_start(const Draft& draft, const ipc::Channel& supervisor) {
   uint64_t spent = 0;
   bool is_awaited = true;
   scope.on_work = [&](uint64_t cost) {
-    if ((spent += cost) < cost_to_wait_for) return;
+    spent += cost;
+    if (spent < cost_to_wait_for) return;
     spent = 0;
     const bool was_awaited = std::exchange(is_awaited, false);
     if (was_awaited) supervisor.send(ipc::Changed{});

@@ -38,7 +38,6 @@ class Hash {
   crypto_generichash_state state_{};
 };
 
-
 Objects::Added hash_up_to(int file, int64_t size) {
   Hash hash;
   size = for_each_block(file, size, [&](std::string_view block) { hash.add(block); });

@@ -1,10 +1,12 @@
 #include "history/store/snapshot.h"
 
+#include <dirent.h>
 #include <sys/xattr.h>
 
 #include <algorithm>
 
 #include "git/ignore.h"
+#include "history/store/read_ahead.h"
 #include "plan/plan.h"
 #include "sys/error.h"
 
@@ -41,6 +43,7 @@ class Walk {
     git::Disposables* rules = nullptr;
     bool is_git_data = false;
     bool is_ignored = false;  // The directory that holds it is, though that has something tracked.
+    ReadAhead::Job* ahead = nullptr;
   };
 
   [[nodiscard]] Tree cached_tree(const ObjectId& id) const try {
@@ -77,7 +80,7 @@ class Walk {
     return sys::nanoseconds(status.st_ctim) + (status.st_ctim.tv_nsec == 0 ? 2'000'000'000 : 0) < tick_;
   }
 
-  [[nodiscard]] bool is_disposable(const Place& place, bool is_directory, const Entry& first) const {
+  [[nodiscard]] static bool is_disposable(const Place& place, bool is_directory, const Entry& first) {
     if (first.mode != 0) return first.gap == Gap::ignored && first.is_directory() == is_directory;
     if (place.rules == nullptr || place.is_git_data) return false;
     const sys::Path path(place.location);
@@ -177,7 +180,9 @@ class Walk {
     const sys::Fd directory = sys::try_open_exact(name, O_RDONLY | O_DIRECTORY, parent);
     if (!directory) return errno == ENOENT ? Entry{} : left_out(entry, Gap::unreadable, place);
     if (scope_.on_work) work(20 + (sys::stat_of(directory.get()).st_size / 100));
-    std::vector<sys::DirectoryEntry> names = sys::list_directory(".", directory.get());
+    std::optional<Listing> read_ahead = place.ahead != nullptr ? read_ahead_.claim(*place.ahead) : std::nullopt;
+    Listing listing = read_ahead ? std::move(*read_ahead) : Listing{.names = sys::list_directory(".", directory.get())};
+    std::vector<sys::DirectoryEntry>& names = listing.names;
     if (scope_.kind == Scope::Kind::base) entry.may_lack_names = is_too_new(sys::stat_of(directory.get()));
     if (scope_.kind == Scope::Kind::layers) entry.is_opaque = is_opaque(directory.get());
 
@@ -195,24 +200,48 @@ class Walk {
     const Tree before = cached.has_tree() ? cached_tree(cached.content) : Tree{};
     const bool is_first_cached = !before.empty() && first.has_tree() && first.content == cached.content;
     const Tree at_first = first.has_tree() && !is_first_cached ? store_.trees.read(first.content) : Tree{};
-    const Tree tree = visit_names(directory.get(), names, place, before, is_first_cached ? before : at_first);
+    const Tree tree = visit_names(directory.get(), listing, place, before, is_first_cached ? before : at_first);
     if (tree.empty() && scope_.kind != Scope::Kind::layers && plan::marks_absence(entry.mode)) return {};
     entry.content = !tree.empty() && tree == before ? cached.content : store_tree(tree);
     return entry;
   }
 
-  Tree visit_names(int directory, std::vector<sys::DirectoryEntry>& names, const Place& place, const Tree& before,
-                   const Tree& first) {
+  // Only directories that an earlier checkpoint went into, and none of git's, whose order matters.
+  std::vector<std::shared_ptr<ReadAhead::Job>> offer_ahead(int directory, const Listing& listing, const Place& place,
+                                                           const Tree& before) {
+    std::vector<std::shared_ptr<ReadAhead::Job>> jobs(listing.names.size());
+    if (scope_.kind != Scope::Kind::project || place.is_git_data || is_git_data(place.path)) return jobs;
+    std::shared_ptr<const sys::Fd> parent;
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      const auto& [name, type] = listing.names[i];
+      if (type != DT_DIR || name == ".git" || !entry_in(before, name).has_tree()) continue;
+      if (!parent) parent = std::make_shared<sys::Fd>(sys::duplicate(directory));
+      jobs[i] = read_ahead_.offer(parent, name);
+    }
+    return jobs;
+  }
+
+  Tree visit_names(int directory, Listing& listing, const Place& place, const Tree& before, const Tree& first) {
+    auto& [names, statuses] = listing;
+    const auto jobs = offer_ahead(directory, listing, place, before);
     Tree tree;
     tree.reserve(names.size());
     Place below = place;
     const size_t path_size = place.path == "." ? 0 : (below.path += '/').size();
     const size_t location_size = (below.location += '/').size();
-    for (auto& [name, type] : names) {
-      below.path.replace(path_size, std::string::npos, name);
-      below.location.replace(location_size, std::string::npos, name);
+    for (size_t i = 0; i < names.size(); ++i) {
+      std::string& name = names[i].name;
+      below.ahead = jobs[i].get();
+      below.path.erase(path_size).append(name);
+      below.location.erase(location_size).append(name);
       below.is_git_data = place.is_git_data || name == ".git";
-      Entry entry = visit(directory, name, below, entry_in(before, name), entry_in(first, name));
+      const Entry& cached = entry_in(before, name);
+      const Entry& at_first = &first == &before ? cached : entry_in(first, name);
+      // What has changed is looked at afresh.
+      const std::optional<sys::Stat> status = statuses.empty() ? std::nullopt : statuses[i];
+      Entry entry = status && is_cached(entry_for(*status), cached)
+                        ? visit(directory, name, *status, below, cached, at_first)
+                        : visit(directory, name, below, cached, at_first);
       entry.name = std::move(name);
       if (entry.mode != 0) tree.push_back(std::move(entry));
     }
@@ -224,6 +253,7 @@ class Walk {
   const Scope& scope_;
   sys::HostFiles files_;
   Snapshot result_;
+  ReadAhead read_ahead_;
   int64_t tick_ = sys::now_nanoseconds(CLOCK_REALTIME_COARSE);
   uint64_t added_before_ = store_.objects.added_bytes;
   uint64_t noted_steps_ = 0;

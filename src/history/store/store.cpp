@@ -87,7 +87,8 @@ void with_spare_room(const std::string& directory, const std::function<void()>& 
   const std::string spare = directory + "/spare";
   for (;;) {
     try {
-      return work();
+      work();
+      return;
     } catch (const sys::Error& error) {
       // A piece at a time, so that the next record finds some too.
       const off_t size = is_full_disk(error.code()) ? sys::try_lstat(spare).value_or(sys::Stat{}).st_size : 0;
