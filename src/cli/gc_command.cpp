@@ -50,7 +50,10 @@ void collect_caches(const ProjectState& state, bool remove, bool in_use) {
 void collect_checkpoints(const ProjectState& state, bool remove) {
   if (!sys::try_lstat(history::Store::directory_of(state_directory(), state.project))) return;
   history::Store store(state_directory(), state.project);
-  if (!store.try_alone()) return print_line(sys::format("kept the checkpoints of {}: they are in use", state.project));
+  if (!store.try_alone()) {
+    print_line(sys::format("kept the checkpoints of {}: they are in use", state.project));
+    return;
+  }
   for (const auto& note : history::collect(store, remove ? 0 : UINT64_MAX)) print_line(note);
   if (store.usage() == 0) return;
   print_line(sys::format("kept the checkpoints of {} ({}){}", state.project, sys::size_text(store.usage()),

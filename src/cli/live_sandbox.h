@@ -26,7 +26,7 @@ template <class Answer>
 Answer answer_from(const std::string& name, const ipc::Message& request) {
   check_not_suspended(name);
   ipc::Received received = ask_sandbox(name, request);
-  if (Answer* answer = received.as<Answer>()) return std::move(*answer);
+  if (auto* answer = received.as<Answer>()) return std::move(*answer);
   throw sys::Error("the sandbox " + name + " is ending");
 }
 

@@ -19,8 +19,14 @@ class Interview {
     const Strings pieces = history::split_hunks(patch);
     const bool has_hunks = pieces.size() > 2 && !one.is_against_host;
     // Only what was on the screen counts as reviewed.
-    if (standing_ == 'a' && !one.is_protected) return note(one, true);
-    if (standing_ == 'q') return note(one, false);
+    if (standing_ == 'a' && !one.is_protected) {
+      note(one, true);
+      return;
+    }
+    if (standing_ == 'q') {
+      note(one, false);
+      return;
+    }
     patch.write_to([this](std::string_view piece) { print_patch_text(piece, has_colour_); });
     const std::string remark = one.is_protected     ? ", which is protected"
                                : one.remark.empty() ? ""

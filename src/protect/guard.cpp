@@ -175,7 +175,10 @@ void Guard::hold_appeared(const sys::Path& path) {
 
 void Guard::quarantine_untracked(const std::string& path, const Strings& tracked) {
   const std::string appeared = sys::format("the protected path {} appeared during the run", path);
-  if (sys::contains(tracked, path)) return note(path, appeared + "; git tracks it, so it was left in place: review it");
+  if (sys::contains(tracked, path)) {
+    note(path, appeared + "; git tracks it, so it was left in place: review it");
+    return;
+  }
   const auto is_inside = [&](const auto& file) { return sys::is_within(file, path); };
   const auto entries =
       std::ranges::any_of(tracked, is_inside) ? sys::try_list_directory(path) : std::vector<sys::DirectoryEntry>{};
@@ -197,8 +200,9 @@ void Guard::set_aside(const sys::Path& path, const std::string& what, const std:
     if (has_moved) report_.warnings.emplace_back(error.what());  // Or else the quarantine may do.
   }
   if (has_moved) {
-    return note(path, sys::format("{}{} moved to a draft; if you made it, or once you have read `hutch diff {}`: {}",
-                                  what, what_was, sys::shell_word(held_.name()), held_.landing({path})));
+    note(path, sys::format("{}{} moved to a draft; if you made it, or once you have read `hutch diff {}`: {}", what,
+                           what_was, sys::shell_word(held_.name()), held_.landing({path})));
+    return;
   }
   try {
     if (quarantine_.empty()) quarantine_ = plan_.state_directory / "v1/quarantine" / plan::generate_name(plan_.project);

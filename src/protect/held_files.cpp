@@ -274,7 +274,8 @@ void HeldFiles::finish() {
   has_ended_ = true;
   for (int tries = 1;; ++tries) {
     try {
-      return compare();
+      compare();
+      return;
     } catch (const sys::Error& error) {
       if ((error.code() != EAGAIN && error.code() != ENOENT) || tries == 100) throw;
     }

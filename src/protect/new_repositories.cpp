@@ -109,8 +109,10 @@ void NewRepositories::disarm_config(const sys::Path& file) {
 void NewRepositories::disarm_hooks(const sys::Path& hooks) {
   const auto status = sys::try_lstat(hooks);
   if (!status || is_exempt_(hooks)) return;
-  if (S_ISLNK(status->st_mode))
-    return set_aside_(hooks, sys::format("{} is a new link to git hooks", hooks), std::nullopt);
+  if (S_ISLNK(status->st_mode)) {
+    set_aside_(hooks, sys::format("{} is a new link to git hooks", hooks), std::nullopt);
+    return;
+  }
   for (const auto& hook : list_unlocked(hooks)) {
     const sys::Path path = hooks / hook.name;
     if (!hook.name.ends_with(".sample")) set_aside_(path, sys::format("{} is a new git hook", path), std::nullopt);

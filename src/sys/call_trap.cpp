@@ -54,7 +54,7 @@ TrappedCall decode_call(const seccomp_notif& note) {
     case SYS_mkdir: return {note.id, pid, Kind::mkdir, here(0), {}, 0, mode(1)};
     case SYS_rename: return {note.id, pid, Kind::rename, here(0), here(1)};
     case SYS_open: return {note.id, pid, (number(1) & (O_CREAT | O_ACCMODE)) == O_RDONLY ? Kind::look : Kind::write, here(0), {}, number(1)};
-    case SYS_stat: case SYS_lstat: case SYS_access: return {note.id, pid, Kind::look, here(0)};
+    case SYS_stat: case SYS_lstat: case SYS_access:
 #endif
     case SYS_execve: case SYS_chdir: return {note.id, pid, Kind::look, here(0)};
     case SYS_newfstatat: case SYS_statx: case SYS_faccessat: case SYS_faccessat2: case SYS_openat2: return {note.id, pid, Kind::look, at(0)};

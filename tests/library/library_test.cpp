@@ -209,7 +209,7 @@ TEST_F(Library, ALiveSandboxTakesCheckpoints) {
     EXPECT_EQ(sandbox.checkpoint(), "saved-1");
     const std::string check =
         hutch::Host::installed_executable() + " diff --from first " + sandbox.name() + " | grep -qx -- -first";
-    EXPECT_EQ(std::system(check.c_str()), 0);
+    EXPECT_EQ(std::system(check.c_str()), 0);  // NOLINT(cert-env33-c): it is a pipeline.
   }
 }
 

@@ -10,17 +10,17 @@
 namespace hutch::gateway {
 namespace {
 
-struct Answer {
+struct LookupResult {
   std::vector<sys::Address> addresses;
   int error = 0;  // An errno, if the fault is ours and not the name's.
 };
 
-Answer ask_host(const std::string& host) {
+LookupResult ask_host(const std::string& host) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
   errno = 0;
   if (::getaddrinfo(host.c_str(), nullptr, &hints, &first) != 0) return {.error = errno == EMFILE ? EMFILE : 0};
-  Answer answer;
+  LookupResult answer;
   for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
     std::array<char, NI_MAXHOST> text{};
     ::getnameinfo(entry->ai_addr, entry->ai_addrlen, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
@@ -36,7 +36,7 @@ struct Resolver::Lookup {
   explicit Lookup(http::asio::io_context& io) : answered(io, Clock::time_point::max()) {}
 
   http::asio::steady_timer answered;
-  Answer answer;
+  LookupResult answer;
 };
 
 std::shared_ptr<Resolver::Lookup> Resolver::begin_lookup(const std::string& host) {

@@ -73,15 +73,19 @@ bool HoldPlanner::hold(const Resolved& target, const Origin& origin, const sys::
 }
 
 bool HoldPlanner::hold_if_waiting(const Path& path, const Origin& origin, const sys::Paths& lifted) {
-  for (const auto& [root, upper] : earlier_) {
-    if (!path.is_within(root) || !can_hold(path) || site_.files.check_access(path.parent(), W_OK) != 0) continue;
+  const auto mode_waiting_in = [&](const auto& draft) -> mode_t {
+    const auto& [root, upper] = draft;
+    if (!path.is_within(root) || !can_hold(path) || site_.files.check_access(path.parent(), W_OK) != 0) return 0;
     const Resolved waiting = site_.files.resolve(path.moved(root, upper));
-    if (!waiting.exists() || !waiting.links.empty() || !(waiting.is_file() || waiting.is_directory())) continue;
-    holding.placeholders.push_back({path, waiting.mode & S_IFMT});
-    add(path, waiting.mode, origin, lifted);
-    return true;
-  }
-  return false;
+    return waiting.exists() && waiting.links.empty() && (waiting.is_file() || waiting.is_directory()) ? waiting.mode
+                                                                                                      : 0;
+  };
+  const auto draft = std::ranges::find_if(earlier_, [&](const auto& one) { return mode_waiting_in(one) != 0; });
+  if (draft == earlier_.end()) return false;
+  const mode_t mode = mode_waiting_in(*draft);
+  holding.placeholders.push_back({path, mode & S_IFMT});
+  add(path, mode, origin, lifted);
+  return true;
 }
 
 void HoldPlanner::add(const Path& path, mode_t type, const Origin& origin, const sys::Paths& lifted) {

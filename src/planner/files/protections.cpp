@@ -114,8 +114,11 @@ class ProtectionPlanner {
   void hold(const Entry& entry, const Selection& selection, const sys::Paths& lifted) {
     guard(entry, selection, plan::Guard::Remedy::hold);
     if (!entry.is_glob && files_.inspect(entry.path()).error == ENOENT &&
-        !selection.is_lifted(entry.origin, entry.path()) && holds_.hold_if_waiting(entry.path(), entry.origin, lifted))
-      return pin_links(entry.directory, entry.origin);
+        !selection.is_lifted(entry.origin, entry.path()) &&
+        holds_.hold_if_waiting(entry.path(), entry.origin, lifted)) {
+      pin_links(entry.directory, entry.origin);
+      return;
+    }
     for (const auto& target : targets_of(entry, selection, "hold")) {
       if (!target.links.empty() && is_guarded(target.path))
         result.guards.push_back({sys::escape_glob(target.path), plan::Guard::Remedy::hold});

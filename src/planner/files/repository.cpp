@@ -42,6 +42,21 @@ bool hides_git(const Policy& policy, const Site& site) {
   return Selection(policy.files.hide, policy.files.unhide, site, site.files, repeated).covers(site.project / ".git");
 }
 
+// The places where a new repository would be obeyed by git at the project's top.
+std::vector<plan::Guard> guards_for_new_repositories(const Site& site, const Checkout& checkout,
+                                                     const git::ProgramFiles& found) {
+  sys::Paths places{site.project / "HEAD"};
+  for (const auto& name : checkout.repository ? Strings{} : Strings{".git", ".git/config", ".git/hooks"})
+    places.push_back(site.project / name);
+  for (const auto& directory : found.submodule_checkouts) places.push_back(directory / ".git");
+  std::vector<plan::Guard> guards;
+  for (const auto& place : places) {
+    if (site.files.resolve(place.parent()).links.empty() && !site.files.exists(place))
+      guards.push_back({sys::escape_glob(place), plan::Guard::Remedy::review_repository});
+  }
+  return guards;
+}
+
 }  // namespace
 
 git::UserFiles git_user_files(const config::Caller& caller) {
@@ -125,16 +140,8 @@ GitProtections plan_git_protections(const Policy& policy, const Site& site, cons
     result.stand_ins.push_back(generated_step(pointer, sys::format("gitdir: {}\n", directory),
                                               Origin::hutch("a worktree that is out of view")));
   }
-  if (!layout.can_write_host(site.project) && !layout.is_drafted(site.project)) return result;
-  // The places where a new repository would be obeyed by git at the project's top.
-  sys::Paths places{site.project / "HEAD"};
-  for (const auto& name : checkout.repository ? Strings{} : Strings{".git", ".git/config", ".git/hooks"})
-    places.push_back(site.project / name);
-  for (const auto& directory : found.submodule_checkouts) places.push_back(directory / ".git");
-  for (const auto& place : places) {
-    if (site.files.resolve(place.parent()).links.empty() && !site.files.exists(place))
-      result.guards.push_back({sys::escape_glob(place), plan::Guard::Remedy::review_repository});
-  }
+  if (layout.can_write_host(site.project) || layout.is_drafted(site.project))
+    result.guards = guards_for_new_repositories(site, checkout, found);
   return result;
 }
 

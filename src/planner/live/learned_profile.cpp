@@ -109,12 +109,14 @@ class ProfileLearner {
       while (!path.is_within(common)) common = common.parent();
     }
     const Key key = writes ? Key::rw : Key::ro;
-    if (!holds_secret(common))
-      return add(key, shown(common),
-                 paths.size() > 1
-                     ? sys::format("for {} paths, such as {}", paths.size(), sys::relative_path(paths.back(), common))
-                     : "",
-                 false);
+    if (!holds_secret(common)) {
+      add(key, shown(common),
+          paths.size() > 1
+              ? sys::format("for {} paths, such as {}", paths.size(), sys::relative_path(paths.back(), common))
+              : "",
+          false);
+      return;
+    }
     std::map<Path, sys::Paths> parts;
     for (const auto& path : paths) {
       if (path != common) parts[common / sys::split(sys::relative_path(path, common), '/').front()].push_back(path);

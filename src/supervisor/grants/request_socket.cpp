@@ -29,12 +29,17 @@ void RequestSocket::admit() {
 void RequestSocket::hear(Handle asker) {
   std::array<char, ipc::Plea::max_bytes> packet;
   const ssize_t size = sys::attempt(::recv, asker->socket.get(), packet.data(), packet.size(), MSG_TRUNC);
-  if (size <= 0 || asker->plea || static_cast<size_t>(size) > packet.size())
-    return answer(asker, "the request is too long");
+  if (size <= 0 || asker->plea || static_cast<size_t>(size) > packet.size()) {
+    answer(asker, "the request is too long");
+    return;
+  }
   try {
     // Noted only afterwards, so that a review which this sets off leaves it alone.
     ipc::Plea plea = ipc::Plea::parse({packet.data(), static_cast<size_t>(size)});
-    if (const auto text = judge_(plea, true)) return answer(asker, *text);
+    if (const auto text = judge_(plea, true)) {
+      answer(asker, *text);
+      return;
+    }
     asker->plea = std::move(plea);
   } catch (const sys::Error& error) {
     answer(asker, error.what());

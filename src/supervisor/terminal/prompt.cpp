@@ -116,10 +116,15 @@ std::string Prompt::filter_input(std::string_view input) {
 void Prompt::take_key(const Key& key) {
   const size_t choice = key.has_ctrl || key.code > 0x7F ? std::string_view::npos
                                                         : std::string_view("yan").find(static_cast<char>(key.code));
-  if (!shown_) return next();
+  if (!shown_) {
+    next();
+    return;
+  }
   if (key.code == 0x1B || key.code == 'q' ||
-      (key.has_ctrl && (key.code == 'c' || key.code == static_cast<char32_t>(key_))))
-    return close();
+      (key.has_ctrl && (key.code == 'c' || key.code == static_cast<char32_t>(key_)))) {
+    close();
+    return;
+  }
   if (choice == std::string_view::npos) return;
   is_answering_ = true;
   try {
@@ -129,7 +134,10 @@ void Prompt::take_key(const Key& key) {
     outcome_ = {error.what()};
   }
   is_answering_ = false;
-  if (outcome_.empty()) return next();
+  if (outcome_.empty()) {
+    next();
+    return;
+  }
   draw();
   settle();
 }
@@ -143,7 +151,10 @@ void Prompt::open() {
 
 void Prompt::next() {
   outcome_.clear();
-  if (waiting_.empty()) return close();
+  if (waiting_.empty()) {
+    close();
+    return;
+  }
   shown_ = waiting_.front();
   announced_ = std::max(announced_, waiting_.back().id);
   is_settled_ = false;

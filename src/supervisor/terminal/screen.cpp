@@ -31,7 +31,10 @@ void Screen::follow_csi(const std::string& sequence) {
   constexpr size_t longest_style = 512;
   const char command = sequence.back();
   const std::string_view parameters = std::string_view(sequence).substr(2, sequence.size() - 3);
-  if (parameters.starts_with('?') && (command == 'h' || command == 'l')) return follow_modes(sequence);
+  if (parameters.starts_with('?') && (command == 'h' || command == 'l')) {
+    follow_modes(sequence);
+    return;
+  }
   if (parameters.find_first_not_of("0123456789;:") != std::string_view::npos ||
       std::string_view("@ABCDEFGHIJKLMPSTXZ`abdefhlmrsu").find(command) == std::string_view::npos)
     return;
