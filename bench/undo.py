@@ -15,7 +15,9 @@ def timed(*words: str) -> float:
 
 def report(title: str, command: Command) -> None:
     """Of the largest process that it waited for."""
-    result = subprocess.run(["/usr/bin/time", "-f", "%e %M", *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+    result = subprocess.run(
+        ["/usr/bin/time", "-f", "%e %M", *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True
+    )
     seconds, kilobytes = result.stderr.split()[-2:]
     print(f"{title}: {float(seconds):.2f} s, {int(kilobytes) / 1024:.0f} MB", flush=True)
 
@@ -23,7 +25,10 @@ def report(title: str, command: Command) -> None:
 def time_runs(project: Path) -> None:
     report("the first checkpoint", [HUTCH, "run", "--undo", "--name", "r", "true"])
     os.sync()
-    times = race({"ours": [HUTCH, "checkpoint", "r"], "git": ["git", "status"], "run": [HUTCH, "run", "-q", "--undo", "true"]}, 15)
+    times = race(
+        {"ours": [HUTCH, "checkpoint", "r"], "git": ["git", "status"], "run": [HUTCH, "run", "-q", "--undo", "true"]},
+        15,
+    )
     compare("a later checkpoint", times["ours"], "git status", times["git"])
     compare("a run with --undo, which takes two", times["run"], "git status", times["git"])
     with (project / "large").open("wb") as large:
@@ -65,6 +70,8 @@ with workspace() as top:
         if index % 100 == 0:
             path.parent.mkdir(parents=True)
         path.write_text(f"file {index}\n" * 20)
-    subprocess.run("git add -A; git -c gc.auto=0 commit -qm files; git gc -q; sleep 1; git status -s", shell=True, check=True)
+    subprocess.run(
+        "git add -A; git -c gc.auto=0 commit -qm files; git gc -q; sleep 1; git status -s", shell=True, check=True
+    )
     time_runs(top)
     time_drafts()

@@ -15,7 +15,7 @@ test_packages=(
   bubblewrap git git-lfs tmux less curl openssl openssh-client openssh-server postgresql-client postgresql iproute2
   strace gdb make ripgrep socat e2fsprogs chromium golang-go cargo nats-server zsh fish man-db dpkg-dev file
   podman crun uidmap netavark aardvark-dns iptables catatonit busybox-static docker-compose
-  ruby rbenv pipx python3-pip default-jdk-headless
+  ruby rbenv pipx python3-pip default-jdk-headless gh gnupg python3-requests python3-websocket
 )
 
 as_root() {

@@ -34,7 +34,7 @@ _~/.config/hutch/profiles/NAME.toml_
 	Your profiles. XDG\_CONFIG\_HOME moves them.
 
 _~/.local/state/hutch_
-	Drafts, caches, image stores and the quarantine. XDG\_STATE\_HOME moves them.
+	Drafts, caches, logins, image stores and the quarantine. XDG\_STATE\_HOME moves them.
 
 _$XDG\_RUNTIME\_DIR/hutch_
 	Records and sockets of live sandboxes. HUTCH\_RUNTIME\_DIR moves them.

@@ -69,7 +69,7 @@ hutch_executable(hutch-bwrap bwrap bin STATIC)
 
 hutch_component(http USES sys)
 target_link_libraries(hutch_http PUBLIC boost_url OpenSSL::SSL)
-hutch_component(gateway USES http ipc)
+hutch_component(gateway USES http ipc git)
 hutch_executable(hutch-gateway gateway libexec/hutch)
 
 hutch_component(client USES ipc)

@@ -21,9 +21,11 @@ add_library(fuzz_entry OBJECT fuzz/entry.cpp)
 target_link_libraries(fuzz_entry PRIVATE hutch_sys)
 if(HUTCH_SANITIZE MATCHES fuzzer)
   add_executable(fuzzer fuzz/targets.cpp
-    ../src/gateway/dns/packets.cpp ../src/gateway/proxy/client_hello.cpp ../src/inspect/mount_table.cpp)
+    ../src/gateway/dns/packets.cpp ../src/gateway/proxy/client_hello.cpp ../src/inspect/mount_table.cpp
+    ../src/gateway/ssh/messages.cpp ../src/gateway/credentials/graphql.cpp ../src/gateway/credentials/github_rules.cpp
+    ../src/gateway/credentials/scrubbing.cpp)
   target_include_directories(fuzzer PRIVATE ../src)
-  target_link_libraries(fuzzer PRIVATE fuzz_entry hutch_bwrap -fsanitize=fuzzer)
+  target_link_libraries(fuzzer PRIVATE fuzz_entry hutch_bwrap OpenSSL::Crypto -fsanitize=fuzzer)
 endif()
 
 add_executable(library-example ../examples/library/main.cpp)

@@ -7,7 +7,7 @@ import ssl
 import threading
 
 
-def certificate(host, name):
+def certificate(host, name, *more_names):
     """A self-signed certificate and its key, outside the project."""
     cert, key = host.home / f"{name}.pem", host.home / f"{name}.key"
     host.call(
@@ -25,7 +25,7 @@ def certificate(host, name):
             "-subj",
             f"/CN={name}",
             "-addext",
-            f"subjectAltName=DNS:{name}",
+            "subjectAltName=" + ",".join(f"DNS:{one}" for one in (name, *more_names)),
             "-addext",
             "basicConstraints=critical,CA:FALSE",
             "-out",
@@ -80,7 +80,7 @@ class Web(http.server.BaseHTTPRequestHandler):
         self.server.requests.append((self.command, self.path, self.headers, self.body))
         self.answer()
 
-    do_POST = do_HEAD = do_DELETE = do_GET
+    do_POST = do_PUT = do_HEAD = do_DELETE = do_GET
 
     def answer(self):
         self.reply(b"hello")

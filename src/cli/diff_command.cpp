@@ -48,9 +48,11 @@ class DiffPrinter {
         since.empty()
             ? history::differences_of(draft, bases, subject_.run ? history::Selection() : selection, notes_)
             : history::differences_since(draft, bases, store.emplace(state_directory(), draft.project), since);
-    if (!draft.holds())
-      return print_review(draft, std::move(differences), history::DraftedFiles(draft),
-                          [&](const std::string& directory) { return draft.upper_of(directory); });
+    if (!draft.holds()) {
+      print_review(draft, std::move(differences), history::DraftedFiles(draft),
+                   [&](const std::string& directory) { return draft.upper_of(directory); });
+      return;
+    }
     std::erase_if(differences, [&](const Difference& one) { return !selection.includes(one.path); });
     if (subject_.run && !differences.empty())
       note(sys::format("these are held until you land them with: hutch apply {} PATH", sys::shell_word(draft.name)));
@@ -98,11 +100,16 @@ class DiffPrinter {
     }
     history::make_patches(bench_, files, {.is_for_applying = !is_for_reading(), .takes_any_size = shows_all_},
                           [&](const FilePatch& patch) {
-                            if (is_stat_) return add_row(patch);
+                            if (is_stat_) {
+                              add_row(patch);
+                              return;
+                            }
                             if (patch.form == FilePatch::Form::too_large && !patch.of->is_against_host)
                               notes_.push_back(sys::format(
                                   "{} is too large to compare in little memory; --all does it anyway", patch.of->path));
-                            patch.write_to([this](std::string_view piece) { is_terminal_ ? print_patch_text(piece, !sys::get_env("NO_COLOR")) : print(piece); });
+                            patch.write_to([this](std::string_view piece) {
+                              is_terminal_ ? print_patch_text(piece, !sys::get_env("NO_COLOR")) : print(piece);
+                            });
                           });
   }
 

@@ -5,7 +5,7 @@
 
 namespace hutch::cli {
 
-// With control characters spelled out. 
+// With control characters spelled out.
 void print_patch_text(std::string_view text, bool has_colour);
 
 // "node_modules/ (1204 files, 18.2 MiB)".

@@ -34,7 +34,7 @@ std::vector<Strings> network_rows(const plan::NetworkPlan& network) {
   for (const auto& quiet : network.quiet) rows.push_back({"quiet", quiet.text(), quiet.rule.origin});
   if (!network.log.empty()) rows.push_back({"log", network.log});
   for (const auto& relay : network.relays) {
-    rows.push_back({"relay", plan::upstream_url(relay), relay.origin.text});
+    rows.push_back({relay.intercepts ? "intercept" : "relay", plan::upstream_url(relay), relay.origin.text});
     rows.push_back({"", sys::format("  {} from {}", relay.header, plan::describe_source(relay.secret))});
     if (relay.own_credential == plan::Relay::OwnCredential::passed_on)
       rows.push_back({"", "  or the command's own credential"});
@@ -42,6 +42,18 @@ std::vector<Strings> network_rows(const plan::NetworkPlan& network) {
     for (const auto& route : relay.routes) rows.push_back({"", "  " + route.text()});
   }
   if (rows.empty()) rows.push_back({"none"});
+  return rows;
+}
+
+std::vector<Strings> lending_rows(const plan::Lending& lending, const config::Caller& caller) {
+  std::vector<Strings> rows;
+  for (const auto& remote : lending.remotes)
+    rows.push_back({remote.takes_pushes ? "git fetch, push" : "git fetch", remote.url});
+  for (const auto& pattern : lending.push_patterns) rows.push_back({"pushes to", pattern});
+  if (lending.has_ssh_remote()) rows.push_back({"git's ssh", lending.ssh_command});
+  if (lending.signer)
+    rows.push_back({"git sign", sys::format("{}, by {}", caller.shown(lending.signer->key), lending.signer->program)});
+  for (const auto& key : lending.ssh_keys) rows.push_back({"ssh key", caller.shown(key.file)});
   return rows;
 }
 
@@ -108,6 +120,7 @@ void print_plan(const plan::Plan& plan, const config::Caller& caller) {
     rows.push_back({variable.name + (variable.passed ? " (passed)" : "=" + variable.value), variable.origin.text});
   print_section("environment", std::exchange(rows, {}));
   print_section("network", network_rows(plan.network));
+  print_section("credentials", lending_rows(plan.network.lending, caller));
   print_section("process", process_rows(plan));
   for (const auto& gap : plan.unenforced) rows.push_back({gap.id, sys::format("{}; fix: {}", gap.reason, gap.fix)});
   print_section("unenforced", std::exchange(rows, {}));

@@ -127,6 +127,14 @@ Milliseconds ask_timeout_in(const Setting& setting) {
   return time;
 }
 
+std::string ref_pattern_in(const Setting& setting) {
+  const std::string& text = setting.value;
+  if (text.empty() || text.starts_with('-') || !sys::is_plain_text(text) ||
+      text.find_first_of(" ~^:?[\\") != std::string::npos)
+    refuse_value(setting, "a branch, or a pattern such as 'agent/*'");
+  return text.starts_with("refs/") ? text : "refs/heads/" + text;
+}
+
 // No default case, so that the compiler asks about each new key.
 void take(Policy& policy, const Setting& setting, const Caller& caller) {
   Policy::Files& files = policy.files;
@@ -162,6 +170,10 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
     case Key::generate: files.generated.emplace_back(entry_of(setting), setting.value); break;
     case Key::scratch: files.scratch.push_back(path_in(setting)); break;
     case Key::protect_git: files.protects_git = is_on(setting); break;
+    case Key::git_fetch: policy.lending.fetch = asker_of(setting); break;
+    case Key::git_push: policy.lending.push.push_back({ref_pattern_in(setting), origin}); break;
+    case Key::git_sign: policy.lending.sign = asker_of(setting); break;
+    case Key::ssh_key: policy.lending.ssh_keys.push_back(path_in(setting)); break;
     case Key::env_pass: process.passed.push_back({variable_name(setting, setting.value), origin}); break;
     case Key::env_set: process.set.push_back({{variable_name(setting, setting.entry), setting.value}, origin}); break;
     case Key::allow: network.allow.push_back(host_rule_in(setting)); break;

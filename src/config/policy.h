@@ -77,6 +77,18 @@ struct Policy {
     std::vector<Asked<RelaySpec>> relays;
   };
 
+  struct Lending {
+    std::optional<Origin> fetch, sign;
+    std::vector<Asked<std::string>> push;  // Patterns for full names of refs.
+    PathSpecs ssh_keys;
+    // Set by `hutch login`: the login that this run makes, and where it is kept until the run has succeeded.
+    std::string new_login;
+    sys::Path new_login_directory;
+
+    // Who wants the project's remotes, if anyone does.
+    [[nodiscard]] std::optional<Origin> git_asker() const { return push.empty() ? fetch : push[0].origin; }
+  };
+
   struct Process {
     std::vector<Asked<std::string>> passed;  // Names, or patterns of names.
     std::vector<Asked<std::pair<std::string, std::string>>> set;
@@ -96,6 +108,7 @@ struct Policy {
   sys::Paths profile_files;
   Files files;
   Network network;
+  Lending lending;
   Process process;
   plan::Limits limits;
   std::optional<PathSpec> report, learn;

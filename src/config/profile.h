@@ -35,6 +35,12 @@ struct RelaySpec {
   std::string secret_variable;
   std::string secret_file;
   Strings secret_command;
+  std::string secret_login;
+  bool intercepts = false;
+  Strings quiet_routes;
+  bool is_github = false;
+  Strings login_command;  // With these two, the upstream is where that login gets its tokens.
+  std::string login_file;
   std::string url_env;
   std::string key_env;
   std::string ca_file;

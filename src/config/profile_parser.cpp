@@ -42,7 +42,7 @@ class ProfileParser {
 
   static Strings known_keys() {
     Strings keys{"base", "description", "command", "include", "relay",  "files",
-                 "git",  "env",         "network", "limits",  "process"};
+                 "git",  "ssh",         "env",     "network", "limits", "process"};
     for (const auto& option : policy_options()) {
       if (!option.profile_key.empty()) keys.emplace_back(option.profile_key);
     }
@@ -151,6 +151,12 @@ class ProfileParser {
         {"secret.env", &relay.secret_variable},
         {"secret.file", &relay.secret_file},
         {"secret.command", &relay.secret_command},
+        {"secret.login", &relay.secret_login},
+        {"intercept", &relay.intercepts},
+        {"quiet_routes", &relay.quiet_routes},
+        {"github", &relay.is_github},
+        {"login_command", &relay.login_command},
+        {"login_file", &relay.login_file},
         {"url_env", &relay.url_env},
         {"key_env", &relay.key_env},
         {"ca_file", &relay.ca_file},

@@ -23,13 +23,21 @@ void LoggedConnection::aim_at(const std::string& host, uint16_t port) const {
   *entry_ = {.via = entry_->via, .host = host, .port = port, .close = std::move(entry_->close)};
 }
 
-void LoggedConnection::deny(const rules::Refusal& refusal) const {
+void LoggedConnection::count_use(const std::string& credential) const {
+  auto& uses = entry_->credentials;
+  const auto known = std::ranges::find(uses, credential, &plan::CredentialUse::name);
+  ++(known != uses.end() ? *known : uses.emplace_back(credential)).count;
+  // The first at once, in case the gateway is killed.
+  if (++connections_.uses_[credential] == 1) connections_.supervisor_.send(plan::CredentialUse{credential, 1});
+}
+
+void LoggedConnection::deny(const rules::Refusal& refusal, bool is_expected) const {
   entry_->outcome = Outcome::denied;
   const auto rule = connections_.quiet_rule(entry_->host, entry_->port);
   if (Quieted* used = rule ? &connections_.quieted_[*rule] : nullptr; used != nullptr && !used->is_repeat(entry_->port))
     *used = {used->count + 1, entry_->port == 0 ? Clock::now() : used->last_lookup};
-  connections_.supervisor_.send(
-      plan::Denial{.host = entry_->host, .port = entry_->port, .refusal = refusal, .expected = rule.has_value()});
+  connections_.supervisor_.send(plan::Denial{
+      .host = entry_->host, .port = entry_->port, .refusal = refusal, .expected = is_expected || rule.has_value()});
 }
 
 std::optional<size_t> ConnectionLog::quiet_rule(const std::string& host, uint16_t port) const {
@@ -77,23 +85,40 @@ void ConnectionLog::note_failure(const std::exception& error, bool unhandled) {
 
 bool ConnectionLog::is_sending() const { return std::ranges::any_of(open_, &Entry::may_send_more); }
 
-void ConnectionLog::log_open_connections() {
+std::vector<rules::HostPort> ConnectionLog::open_tunnels() const {
+  std::vector<rules::HostPort> places;
+  for (const auto& entry : open_) {
+    if ((entry.via == Via::direct || entry.via == Via::proxy) && entry.received > 0)
+      places.push_back({entry.host, entry.port});
+  }
+  return places;
+}
+
+void ConnectionLog::count_renewals(int change) {
+  renewals_ += change;
+  supervisor_.send(ipc::Renewing{is_renewing()});
+}
+
+void ConnectionLog::finish() {
+  for (const auto& [name, count] : uses_) supervisor_.send(plan::CredentialUse{name, count});
   for (const auto& entry : open_) log(entry);
 }
 
 void ConnectionLog::log(const Entry& entry) {
-  constexpr std::array via_names{"dns", "proxy", "direct", "host-port", "publish", "relay"};
+  constexpr std::array via_names{"dns", "proxy", "direct", "host-port", "publish", "relay", "git", "ssh-agent"};
   constexpr std::array outcome_names{"ok", "denied", "failed", "reset"};
   if (!log_ || entry.host.empty()) return;
-  const std::string line =
-      plan::json_line({{"time", plan::timestamp()},
-                       {"via", via_names.at(static_cast<size_t>(entry.via))},
-                       {"host", plan::json_text(entry.host)},
-                       {"port", entry.port == 0 ? boost::json::value() : boost::json::value(entry.port)},
-                       {"outcome", outcome_names.at(static_cast<size_t>(entry.outcome))},
-                       {"bytes_sent", entry.sent},
-                       {"bytes_received", entry.received},
-                       {"duration_ms", std::chrono::duration_cast<Milliseconds>(Clock::now() - entry.began).count()}});
+  boost::json::object fields{
+      {"time", plan::timestamp()},
+      {"via", via_names.at(static_cast<size_t>(entry.via))},
+      {"host", plan::json_text(entry.host)},
+      {"port", entry.port == 0 ? boost::json::value() : boost::json::value(entry.port)},
+      {"outcome", outcome_names.at(static_cast<size_t>(entry.outcome))},
+      {"bytes_sent", entry.sent},
+      {"bytes_received", entry.received},
+      {"duration_ms", std::chrono::duration_cast<Milliseconds>(Clock::now() - entry.began).count()}};
+  if (!entry.credentials.empty()) fields["credentials"] = plan::credentials_json(entry.credentials);
+  const std::string line = plan::json_line(fields);
   if (line.size() <= room_) {
     append_whole(line);
     return;

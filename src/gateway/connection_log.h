@@ -13,10 +13,11 @@ namespace hutch::gateway {
 struct Refused : std::exception {
   explicit Refused(rules::Refusal why) : refusal(std::move(why)) {}
   rules::Refusal refusal;
+  bool is_expected = false;  // A profile knows it as its agent's background traffic.
 };
 
 // How a connection came in, and how it ended.
-enum class Via : uint8_t { dns, proxy, direct, host_port, publish, relay };
+enum class Via : uint8_t { dns, proxy, direct, host_port, publish, relay, git, ssh_agent };
 enum class Outcome : uint8_t { ok, denied, failed, reset };
 
 // Where connections are counted and logged, and denials reported.
@@ -40,6 +41,8 @@ class ConnectionLog {
     std::vector<sys::Address> addresses;  // Those that its host resolved to.
     uint16_t listening_port = 0;          // The host's, for a published port.
     std::function<void()> close;          // For a revoke.
+    bool needs_host_rule = true;          // Or else no revoke of a host closes it.
+    std::vector<plan::CredentialUse> credentials;
   };
 
   // One connection, which is logged when this goes away.
@@ -58,7 +61,8 @@ class ConnectionLog {
 
     // Logs what went before, if this connection has turned to another host.
     void aim_at(const std::string& host, uint16_t port) const;
-    void deny(const rules::Refusal& refusal) const;
+    void deny(const rules::Refusal& refusal, bool is_expected = false) const;
+    void count_use(const std::string& credential) const;
 
    private:
     ConnectionLog& connections_;
@@ -79,7 +83,15 @@ class ConnectionLog {
   // Warns of a failure that is the gateway's own: a shortage, or if `unhandled`, all but a peer's going away.
   void note_failure(const std::exception& error, bool unhandled = false);
   [[nodiscard]] bool is_sending() const;
-  void log_open_connections();
+  // Of the connections that are open, those that a rule for their host let through.
+  [[nodiscard]] std::vector<rules::HostPort> open_tunnels() const;
+
+  // The gateway must not end while a login is being renewed.
+  void count_renewals(int change);
+  [[nodiscard]] bool is_renewing() const { return renewals_ > 0; }
+
+  // Logs the connections that are still open, and reports the uses of credentials.
+  void finish();
 
  private:
   [[nodiscard]] std::optional<size_t> quiet_rule(const std::string& host, uint16_t port) const;
@@ -91,6 +103,8 @@ class ConnectionLog {
   uint64_t room_;
   std::list<Entry> open_;
   Strings warned_;
+  std::map<std::string, uint64_t> uses_;
+  int renewals_ = 0;
   struct Quieted {
     uint64_t count = 0;
     Clock::time_point last_lookup;

@@ -34,6 +34,8 @@ struct Context {
   ipc::Channel init;
   Resolver resolver{io};
   std::optional<asio::ssl::context> proxy_trust;  // For an outer proxy that speaks TLS.
+  // Serves a client that dialled a place which the plan intercepts. The bytes were already read from it.
+  std::function<Task<>(Socket, rules::HostPort, std::string early_bytes)> intercept;
   std::vector<sys::Pipe> spare_pipes;
   sys::Fd spare_descriptor{::eventfd(0, EFD_CLOEXEC)};
 };

@@ -1,11 +1,15 @@
 #include "gateway/gateway.h"
 
 #include "gateway/confine.h"
+#include "gateway/credentials/authority.h"
+#include "gateway/credentials/interception.h"
 #include "gateway/credentials/relay.h"
 #include "gateway/dns/stub.h"
+#include "gateway/git/helpers.h"
 #include "gateway/proxy/callback.h"
 #include "gateway/proxy/proxy.h"
 #include "gateway/proxy/tunnel.h"
+#include "gateway/ssh/agent.h"
 // After asio.h.
 #include <boost/asio/posix/stream_descriptor.hpp>
 
@@ -16,7 +20,7 @@ namespace {
 
 using plan::Listener;
 
-Task<> serve_connection(Context& context, Stub& stub, Relays& relays, Listener listener, Socket client) {
+Task<> serve_connection(Context& context, Stub& stub, Lender& lender, Listener listener, Socket client) {
   switch (listener.role) {
     case Listener::Role::proxy:
       return serve_proxy(context, std::move(client));
@@ -27,7 +31,11 @@ Task<> serve_connection(Context& context, Stub& stub, Relays& relays, Listener l
     case Listener::Role::publish:
       return serve_published(context, std::move(client), listener.target);
     case Listener::Role::relay:
-      return relays.serve(std::move(client), listener.target);
+      return serve_relay(context, lender.vault, std::move(client), listener.target);
+    case Listener::Role::helper:
+      return serve_helper(context, lender.vault, std::move(client));
+    case Listener::Role::lfs:
+      return lender.lfs.serve_port(std::move(client));
     default:
       return stub.serve_tcp(std::move(client));
   }
@@ -40,6 +48,8 @@ void finish_sending(Context& context) {
   while (Clock::now() < deadline && context.io.poll_one() > 0) {
   }
   while (context.connections.is_sending() && context.io.run_one_until(deadline) > 0) {
+  }
+  while (context.connections.is_renewing() && context.io.run_one() > 0) {
   }
 }
 
@@ -55,24 +65,39 @@ bool is_revoked(const ConnectionLog::Entry& entry, const plan::NetworkPlan& befo
     };
     if (entry.via == Via::publish || entry.via == Via::host_port)
       return std::ranges::any_of(plan.listeners, is_its_listener);
-    return !plan.rules.check_host(entry.host, entry.port) && std::ranges::all_of(entry.addresses, is_permitted);
+    return (!entry.needs_host_rule || !plan.rules.check_host(entry.host, entry.port)) &&
+           std::ranges::all_of(entry.addresses, is_permitted);
   };
-  return entry.via != Via::relay && is_open_in(before) && !is_open_in(after);
+  return is_open_in(before) && !is_open_in(after);
 }
 
 // The plan's listeners, and the changes that the supervisor makes to it.
 class Services {
  public:
   Services(Context& context, plan::NetworkPlan& plan, ipc::Channel secrets)
-      : context_(context), plan_(plan), stub_(context), relays_(context, std::move(secrets)) {}
+      : context_(context), plan_(plan), stub_(context), lender_(context, std::move(secrets)) {}
+
+  void intercept_as(asio::ssl::context& identity) {
+    context_.intercept = [this, &identity](Socket client, rules::HostPort place, std::string early_bytes) {
+      return serve_intercepted(lender_, identity, std::move(client), std::move(place), std::move(early_bytes));
+    };
+  }
+
+  void serve_agent(sys::Fd listener) {
+    context_.listen(std::move(listener), AF_UNIX,
+                    [this](Socket client) { return serve_ssh_agent(context_, lender_.vault, std::move(client)); });
+  }
 
   void set_tripwire(sys::Fd tripwire) { stub_.set_tripwire(std::move(tripwire)); }
 
   void serve(const Listener& listener, sys::Fd socket) {
-    if (listener.role == Listener::Role::dns_udp) return context_.start(stub_.serve_udp(std::move(socket)));
+    if (listener.role == Listener::Role::dns_udp) {
+      context_.start(stub_.serve_udp(std::move(socket)));
+      return;
+    }
     acceptors_.emplace_back(
         listener, context_.listen(std::move(socket), listener.address.family(), [this, listener](Socket client) {
-          return serve_connection(context_, stub_, relays_, listener, std::move(client));
+          return serve_connection(context_, stub_, lender_, listener, std::move(client));
         }));
   }
 
@@ -81,7 +106,10 @@ class Services {
     lifeline.async_wait(asio::posix::descriptor_base::wait_read, [this, &supervisor, &lifeline](const ErrorCode&) {
       while (supervisor.has_input()) {
         auto order = supervisor.receive();
-        if (!order) return context_.io.stop();
+        if (!order) {
+          context_.io.stop();
+          return;
+        }
         if (const auto* answer = order->as<ipc::Declined>()) context_.questions.hear(*answer);
         if (const auto* next = order->as<plan::NetworkPlan>()) {
           change_to(*next, std::move(order->descriptors));
@@ -116,7 +144,7 @@ class Services {
   Context& context_;
   plan::NetworkPlan& plan_;
   Stub stub_;
-  Relays relays_;
+  Lender lender_;
   std::vector<std::pair<Listener, std::shared_ptr<http::Acceptor>>> acceptors_;
 };
 
@@ -125,10 +153,17 @@ class Services {
 void run_gateway(const ipc::Channel& supervisor) {
   auto order = supervisor.receive();
   sys::Fd tripwire;
-  if (order && order->as<ipc::Tripwire>() != nullptr) {
-    tripwire = std::move(order->descriptors.at(0));
-    order = supervisor.receive();
+  sys::Fd agent_socket;
+  std::optional<asio::ssl::context> identity;
+  for (; order && order->as<plan::NetworkPlan>() == nullptr; order = supervisor.receive()) {
+    if (order->as<ipc::Tripwire>() != nullptr) tripwire = std::move(order->descriptors.at(0));
+    if (order->as<ipc::AgentSocket>() != nullptr) agent_socket = std::move(order->descriptors.at(0));
+    if (auto* authority = order->as<ipc::Authority>()) {
+      identity = make_authority(*authority);
+      supervisor.send(*authority);
+    }
   }
+  if (!order && identity) ::_exit(0);  // The command never used the network.
   auto* plan = order ? order->as<plan::NetworkPlan>() : nullptr;
   if (plan == nullptr) throw sys::Error("the gateway got no plan");
   auto& descriptors = order->descriptors;
@@ -150,6 +185,8 @@ void run_gateway(const ipc::Channel& supervisor) {
   asio::posix::stream_descriptor lifeline(io, sys::duplicate(supervisor.fd()).release());
   confine_gateway();
 
+  if (identity) services.intercept_as(*identity);
+  if (agent_socket) services.serve_agent(std::move(agent_socket));
   if (tripwire) services.set_tripwire(std::move(tripwire));
   for (size_t i = 0; i < plan->listeners.size(); ++i)
     services.serve(plan->listeners[i], std::move(descriptors[first_listener + i]));
@@ -158,7 +195,7 @@ void run_gateway(const ipc::Channel& supervisor) {
   io.run();
   questions.give_up();
   finish_sending(context);
-  connections.log_open_connections();
+  connections.finish();
   ::_exit(0);  // Without waiting for a thread that is stuck in a lookup.
 }
 

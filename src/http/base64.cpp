@@ -2,6 +2,8 @@
 
 #include <openssl/evp.h>
 
+#include <algorithm>
+
 #include "sys/error.h"
 
 namespace hutch::http {
@@ -25,6 +27,20 @@ std::string from_base64(std::string_view text) {
   // OpenSSL decodes the padding too.
   bytes.resize(bytes.size() - std::min<size_t>(bytes.size(), text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0));
   return bytes;
+}
+
+std::string to_base64_url(std::string_view bytes) {
+  std::string text = to_base64(bytes);
+  std::ranges::replace(text, '+', '-');
+  std::ranges::replace(text, '/', '_');
+  std::erase(text, '=');
+  return text;
+}
+
+std::string from_base64_url(std::string text) {
+  std::ranges::replace(text, '-', '+');
+  std::ranges::replace(text, '_', '/');
+  return from_base64(text.append((4 - (text.size() % 4)) % 4, '='));
 }
 
 }  // namespace hutch::http

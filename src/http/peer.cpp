@@ -9,13 +9,6 @@
 #include "sys/process.h"
 
 namespace hutch::http {
-namespace {
-
-std::string_view text_of(const Buffer& buffer) {
-  return {static_cast<const char*>(buffer.data().data()), buffer.size()};
-}
-
-}  // namespace
 
 std::string head_text(const beast::request_header<>& head) {
   return boost::beast::buffers_to_string(beast::fields::writer(head, head.version(), head.method()).get());
@@ -47,6 +40,21 @@ Task<> Peer::start_tls(asio::ssl::context& trust, std::string host) {
                                    ? sys::format("{}; for a private CA, set SSL_CERT_FILE or the relay's ca_file",
                                                  ::X509_verify_cert_error_string(verdict))
                                    : error.message()));
+}
+
+Task<> Peer::accept_tls(asio::ssl::context& identity, std::string early_bytes) {
+  const Deadline deadline(socket_, std::chrono::seconds(30));
+  tls_ = std::make_unique<asio::ssl::stream<Socket&>>(socket_, identity);
+  const auto early = asio::buffer(early_bytes);
+  co_await tls_->async_handshake(asio::ssl::stream_base::server, early, asio::use_awaitable);
+}
+
+Task<> Peer::end_tls() {
+  if (!tls_) co_return;
+  ::SSL_set_shutdown(tls_->native_handle(), SSL_RECEIVED_SHUTDOWN);
+  const Deadline deadline(socket_, std::chrono::seconds(1));
+  ErrorCode ignored;
+  co_await tls_->async_shutdown(into(ignored));
 }
 
 Task<> Peer::send(std::string_view bytes) {
@@ -113,24 +121,35 @@ Task<bool> Peer::read_header(Parser<is_request>& parser) {
 }
 
 template <bool is_request>
-Task<> Peer::pass_body(Parser<is_request>& parser, Peer& to, bool chunked, uint64_t& count) {
+Task<> Peer::read_more(Parser<is_request>& parser) {
   parser.eager(true);
-  Buffer& body = parser.get().body();
-  while (!parser.is_done()) {
-    const bool progressed = parse_buffered(parser);
-    if (body.size() > 0) {
-      const std::string chunk = chunked ? chunk_text(text_of(body)) : "";
-      co_await to.send(chunked ? std::string_view(chunk) : text_of(body));
-      count += body.size();
-      body.clear();
-    }
-    if (progressed) continue;
+  for (const size_t before = parser.get().body().size(); !parser.is_done() && parser.get().body().size() == before;) {
+    if (parse_buffered(parser)) continue;
+    if (parser.get().body().size() != before) break;
     const bool more = co_await fill(65536);
     ErrorCode error;
     if (!more) parser.put_eof(error);
     if (error) throw BadMessage(is_request ? 400 : 502, "the body is cut short");
   }
-  if (chunked) co_await to.send("0\r\n\r\n");
+}
+
+template <bool is_request>
+Task<> Peer::pass_body(Parser<is_request>& parser, Peer& to, bool chunked, uint64_t& count, Filter filter,
+                       std::string head) {
+  Buffer& body = parser.get().body();
+  parser.eager(true);
+  if (!parser.is_done()) parse_buffered(parser);
+  for (bool is_last = false; !is_last;) {
+    if (body.size() == 0 && head.empty()) co_await read_more(parser);
+    is_last = parser.is_done();
+    std::string made = filter ? filter(text_of(body), is_last) : "";
+    std::string_view piece = filter ? made : text_of(body);
+    count += piece.size();
+    if (chunked) piece = made = (piece.empty() ? "" : chunk_text(piece)) + (is_last ? "0\r\n\r\n" : "");
+    if (!head.empty()) piece = made = std::exchange(head, {}).append(piece);
+    if (!piece.empty()) co_await to.send(piece);
+    body.clear();
+  }
   if (input_.size() == 0) input_.shrink_to_fit();
 }
 
@@ -143,9 +162,11 @@ Task<> Peer::read_body(Parser<true>& parser) {
   }
 }
 
-Task<> Peer::pour_into(Peer& to, uint64_t& count) {
+Task<> Peer::pour_into(Peer& to, uint64_t& count, Filter filter) {
   for (bool more = true; more;) {
-    if (input_.size() > 0) co_await to.send(text_of(input_));
+    const std::string made = filter ? filter(text_of(input_), false) : "";
+    const std::string_view piece = filter ? made : text_of(input_);
+    if (!piece.empty()) co_await to.send(piece);
     count += input_.size();
     input_.clear();
     more = co_await fill(16384, false);
@@ -155,6 +176,7 @@ Task<> Peer::pour_into(Peer& to, uint64_t& count) {
 }
 
 Task<> Peer::linger() {
+  co_await end_tls();
   ErrorCode error;
   socket_.shutdown(Socket::shutdown_send, error);
   for (const auto end = Clock::now() + std::chrono::seconds(1); !error && Clock::now() < end;) {
@@ -165,8 +187,10 @@ Task<> Peer::linger() {
 
 template Task<bool> Peer::read_header(Parser<true>&);
 template Task<bool> Peer::read_header(Parser<false>&);
-template Task<> Peer::pass_body(Parser<true>&, Peer&, bool, uint64_t&);
-template Task<> Peer::pass_body(Parser<false>&, Peer&, bool, uint64_t&);
+template Task<> Peer::pass_body(Parser<true>&, Peer&, bool, uint64_t&, Filter, std::string);
+template Task<> Peer::pass_body(Parser<false>&, Peer&, bool, uint64_t&, Filter, std::string);
+template Task<> Peer::read_more(Parser<true>&);
+template Task<> Peer::read_more(Parser<false>&);
 
 std::string Peer::take_buffered() {
   std::string bytes(text_of(input_));

@@ -38,6 +38,13 @@ std::string head_text(const beast::request_header<>& head);
 std::string head_text(const beast::response_header<>& head);
 std::string chunk_text(std::string_view data);  // Empty data makes the last chunk.
 
+inline std::string_view text_of(const Buffer& buffer) {
+  return {static_cast<const char*>(buffer.data().data()), buffer.size()};
+}
+
+// Rewrites bytes on their way. It may hold some back until it has seen more.
+using Filter = std::function<std::string(std::string_view bytes, bool is_last)>;
+
 // One end of an HTTP/1 conversation, over a socket that it doesn't own.
 class Peer {
  public:
@@ -46,6 +53,9 @@ class Peer {
   // Verifies the certificate against `host`.
   Task<> start_tls(asio::ssl::context& trust, std::string host);
 
+  // As the server. `early_bytes` were already read from the socket.
+  Task<> accept_tls(asio::ssl::context& identity, std::string early_bytes);
+
   Task<> send(std::string_view bytes);
 
   // False if the peer closed before it sent anything.
@@ -53,16 +63,25 @@ class Peer {
   Task<bool> read_header(Parser<is_request>& parser);
 
   // Passes the rest of a message on as it arrives, re-framed, and adds the size of its body to `count`.
+  // `head` goes first, in one piece with what has arrived already.
   template <bool is_request>
-  Task<> pass_body(Parser<is_request>& parser, Peer& to, bool chunked, uint64_t& count);
+  Task<> pass_body(Parser<is_request>& parser, Peer& to, bool chunked, uint64_t& count, Filter filter = {},
+                   std::string head = "");
+
+  // Adds to a message's body, or finds its end. The message must not be done.
+  template <bool is_request>
+  Task<> read_more(Parser<is_request>& parser);
 
   // Reads the rest of a request into its body.
   Task<> read_body(Parser<true>& parser);
   // Passes bytes on as they are until this peer closes, as after an upgrade.
-  Task<> pour_into(Peer& to, uint64_t& count);
+  Task<> pour_into(Peer& to, uint64_t& count, Filter filter = {});
   // Ends our side, and reads on for a while: closing with input unread would reset the connection,
   // and the peer would lose our last response.
   Task<> linger();
+
+  // Tells a TLS peer that nothing was cut off, and does not wait for its answer.
+  Task<> end_tls();
 
   // If set, how long a message may stop half-way.
   std::optional<Milliseconds> patience;

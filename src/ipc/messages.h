@@ -63,13 +63,56 @@ struct Replaced {
   void fields(auto& each) { each(path); }
 };
 
-// Gateway to the secret fetcher. With: a channel for the answer, which is SecretValue or Failure.
-struct GetSecret {
-  uint32_t relay = 0;
-};
-struct SecretValue {
+// Gateway to the broker. With: a channel for the answer, which is Done or Failure.
+struct Errand {
+  enum class Kind : uint8_t {
+    // `index` is that of a relay.
+    secret,
+    read_login,
+    lock_login,  // Done comes with the lock.
+    store_login,
+    // `index` is that of a remote.
+    git_password,
+    git_fetch,  // These two come with a socket for ssh's input and output.
+    git_push,
+    lfs_login,
+    // These have no index.
+    sign,
+    known_host,
+    open_agent,  // Done comes with the connection.
+  };
+
+  Kind kind = Kind::secret;
+  uint32_t index = 0;
   std::string text;
-  void fields(auto& each) { each(text); }
+
+  void fields(auto& each) { each(kind, index, text); }
+};
+
+struct Done {
+  std::string text;
+  std::string errors;
+  int status = 0;
+
+  void fields(auto& each) { each(text, errors, status); }
+};
+
+// Supervisor to gateway, before all else; and back, with the authority in each store.
+struct Authority {
+  Strings names;
+  std::vector<plan::TrustStore> stores;
+
+  void fields(auto& each) { each(names, stores); }
+};
+
+// Supervisor to gateway, before the first plan. With: the listener of the ssh-agent inside.
+struct AgentSocket {};
+
+// Gateway to supervisor: while a login is being renewed, ending the gateway would lose it.
+struct Renewing {
+  bool is_under_way = false;
+
+  void fields(auto& each) { each(is_under_way); }
 };
 
 struct TerminalRequest {
@@ -197,13 +240,14 @@ struct TakeCheckpoint {
   void fields(auto& each) { each(label); }
 };
 
-// NetworkPlan goes to the gateway, with: init's socket channel, the secret fetcher's channel, the
+// NetworkPlan goes to the gateway, with: init's socket channel, the broker's channel, the
 // listeners, and the log if there is one. A later one comes with its new listeners, and is answered with Ready.
 // Denial comes back, and goes on to a program that embeds the sandbox.
-using Message = std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted,
-                             Suspended, Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial,
-                             GetSecret, SecretValue, Proceed, Replaced, Change, Refuse, Changed, Asked, Requests, Why,
-                             plan::Explanation, Question, Declined, Tripwire, WatchMore, Missed, TakeCheckpoint>;
+using Message =
+    std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted, Suspended,
+                 Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial, Errand, Done, Proceed,
+                 Replaced, Change, Refuse, Changed, Asked, Requests, Why, plan::Explanation, Question, Declined,
+                 Tripwire, WatchMore, Missed, TakeCheckpoint, Authority, AgentSocket, Renewing, plan::CredentialUse>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

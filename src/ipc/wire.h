@@ -14,7 +14,7 @@
 namespace hutch::ipc {
 
 // Changes with any message. Processes of different versions refuse each other.
-constexpr uint8_t wire_version = 3;
+constexpr uint8_t wire_version = 4;
 
 class WireWriter {
  public:

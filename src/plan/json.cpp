@@ -35,6 +35,7 @@ json::object grant_json(const MountStep& step) {
 
 json::value secret_json(const Secret& secret) {
   if (!secret.variable.empty()) return json::object{{"env", json_text(secret.variable)}};
+  if (!secret.login.empty()) return json::object{{"login", json_text(secret.login.name())}};
   if (!secret.file.empty()) return json::object{{"file", json_text(secret.file)}};
   return secret.command.empty() ? json::value() : json::object{{"command", json_texts(secret.command)}};
 }
@@ -71,11 +72,21 @@ json::object relay_json(const Relay& relay) {
   return {{"name", json_text(relay.name)},
           {"upstream", upstream_url(relay)},
           {"routes", each(relay.routes, [](const rules::Route& route) { return route.text(); })},
+          {"intercept", relay.intercepts},
           {"header", json_text(relay.header)},
           {"secret", secret_json(relay.secret)},
           {"own_credentials", relay.own_credential == Relay::OwnCredential::passed_on},
           {"ca_file", text_or_null(relay.ca_file)},
           {"source", json_text(relay.origin.text)}};
+}
+
+json::object git_json(const Lending& lending) {
+  const auto remote_json = [](const GitRemote& remote) {
+    return json::object{{"url", json_text(remote.url)}, {"push", remote.takes_pushes}};
+  };
+  return {{"remotes", each(lending.remotes, remote_json)},
+          {"push", json_texts(lending.push_patterns)},
+          {"sign", text_or_null(lending.signer ? lending.signer->key : "")}};
 }
 
 json::object network_json(const NetworkPlan& network) {
@@ -176,6 +187,7 @@ std::string_view name_of(Purpose purpose) {
 
 std::string describe_source(const Secret& secret) {
   if (!secret.variable.empty()) return "the variable " + secret.variable;
+  if (!secret.login.empty()) return "hutch login " + secret.login.name();
   if (!secret.file.empty()) return "the file " + secret.file.text();
   return secret.command.empty() ? "none" : "the command " + sys::shell_words(secret.command);
 }
@@ -198,6 +210,11 @@ json::array granted_json(const std::vector<Granted>& changes) {
                         {"time", one.time},
                         {"revoked", one.revoked}};
   });
+}
+
+json::array credentials_json(const std::vector<CredentialUse>& uses) {
+  return each(
+      uses, [](const CredentialUse& use) { return json::object{{"name", json_text(use.name)}, {"count", use.count}}; });
 }
 
 std::string to_json(const Report& report) {
@@ -230,7 +247,8 @@ std::string to_json(const Report& report) {
                     {"unenforced", each(report.unenforced, unenforced_json)},
                     {"warnings", json_texts(report.warnings)},
                     {"lost", json_texts(report.lost)},
-                    {"granted", granted_json(report.granted)}});
+                    {"granted", granted_json(report.granted)},
+                    {"credentials", credentials_json(report.credentials)}});
 }
 
 std::string to_json(const Plan& plan) {
@@ -243,23 +261,26 @@ std::string to_json(const Plan& plan) {
     return json::object{
         {"path", json_text(one.path)}, {"reason", json_text(one.reason)}, {"source", json_text(one.origin.text)}};
   };
-  return json_line({{"version", 1},
-                    {"project", text_or_null(plan.project)},
-                    {"project_mode", name_of(plan.project_mode)},
-                    {"base", json_text(plan.base)},
-                    {"profiles", json_texts(plan.profiles)},
-                    {"grants", each(plan.view.steps, grant_json)},
-                    {"imports", each(plan.imports, import_json)},
-                    {"skipped", each(plan.skipped, skipped_json)},
-                    {"env", each(plan.process.environment, variable_json)},
-                    {"process", process_json(plan)},
-                    {"network", network_json(plan.network)},
-                    {"limits", limits_json(plan.limits)},
-                    {"undo", plan.undo.is_on ? json::object{{"size", plan.undo.bounds.size},
-                                                            {"keep_ms", plan.undo.bounds.keep.count()}}
-                                             : json::value()},
-                    {"unenforced", each(plan.unenforced, unenforced_json)},
-                    {"warnings", json_texts(plan.warnings)}});
+  return json_line(
+      {{"version", 1},
+       {"project", text_or_null(plan.project)},
+       {"project_mode", name_of(plan.project_mode)},
+       {"base", json_text(plan.base)},
+       {"profiles", json_texts(plan.profiles)},
+       {"grants", each(plan.view.steps, grant_json)},
+       {"imports", each(plan.imports, import_json)},
+       {"skipped", each(plan.skipped, skipped_json)},
+       {"env", each(plan.process.environment, variable_json)},
+       {"process", process_json(plan)},
+       {"network", network_json(plan.network)},
+       {"git", git_json(plan.network.lending)},
+       {"ssh_keys", each(plan.network.lending.ssh_keys, [](const SshKey& key) { return json_text(key.file); })},
+       {"limits", limits_json(plan.limits)},
+       {"undo", plan.undo.is_on
+                    ? json::object{{"size", plan.undo.bounds.size}, {"keep_ms", plan.undo.bounds.keep.count()}}
+                    : json::value()},
+       {"unenforced", each(plan.unenforced, unenforced_json)},
+       {"warnings", json_texts(plan.warnings)}});
 }
 
 }  // namespace hutch::plan

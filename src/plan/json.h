@@ -31,4 +31,6 @@ inline std::string_view name_of(ProjectMode mode) { return project_mode_names.at
 std::string describe_source(const Secret& secret);
 std::string upstream_url(const Relay& relay);
 
+boost::json::array credentials_json(const std::vector<CredentialUse>& uses);
+
 }  // namespace hutch::plan

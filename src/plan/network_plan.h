@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "plan/lending.h"
 #include "plan/origin.h"
 #include "rules/host_rules.h"
 #include "rules/routes.h"
@@ -26,12 +27,13 @@ constexpr uint16_t first_relay_port = 61081;
 constexpr std::string_view secret_stand_in = "hutch-relay-placeholder";
 
 struct Secret {
-  std::string variable;  // At most one of these three is set.
+  std::string variable;  // At most one of these four is set.
+  sys::Path login;       // Its directory.
   sys::Path file;
   Strings command;
   std::string search_path;  // The command's PATH, free of entries that the sandbox can write.
-  void fields(auto& each) { each(variable, file, command, search_path); }
-  [[nodiscard]] bool exists() const { return !variable.empty() || !file.empty() || !command.empty(); }
+  void fields(auto& each) { each(variable, login, file, command, search_path); }
+  [[nodiscard]] bool exists() const { return !variable.empty() || !login.empty() || !file.empty() || !command.empty(); }
 };
 
 struct Relay {
@@ -51,14 +53,24 @@ struct Relay {
   sys::Path ca_file;
   Origin origin;
 
+  // What a login's token endpoint does for the command.
+  enum class Tokens : uint8_t { none, renews, issues };
+
+  bool intercepts = false;
+  std::vector<rules::Route> quiet_routes;  // Refused, and not worth a word.
+  Tokens tokens = Tokens::none;
+  bool is_github = false;
+  Strings repositories;  // On GitHub: the project's, as OWNER/NAME in lower case.
+
   void fields(auto& each) {
-    each(name, tls, host, port, base_path, routes, header, header_value, secret, own_credential, ca_file, origin);
+    each(name, tls, host, port, base_path, routes, header, header_value, secret, own_credential, ca_file, origin,
+         intercepts, quiet_routes, tokens, is_github, repositories);
   }
 };
 
 // A socket that the gateway serves.
 struct Listener {
-  enum class Role : uint8_t { dns_udp, dns_tcp, proxy, direct, host_port, relay, publish };
+  enum class Role : uint8_t { dns_udp, dns_tcp, proxy, direct, host_port, relay, publish, helper, lfs };
   Role role = Role::proxy;
   sys::Address address;
   uint16_t port = 0;
@@ -83,6 +95,7 @@ struct NetworkPlan {
   bool isolated = true;
   rules::HostRules rules;
   std::vector<Relay> relays;
+  Lending lending;
   std::vector<Listener> listeners;       // Those inside come first.
   std::vector<uint16_t> callback_ports;  // Published only while something inside listens on them.
   std::vector<QuietHost> quiet;
@@ -93,11 +106,17 @@ struct NetworkPlan {
 
   [[nodiscard]] bool asks() const { return hold.count() != 0; }
 
+  // Where the gateway answers in the server's place.
+  [[nodiscard]] std::vector<rules::HostPort> intercepted() const;
+  // Port 0 asks about any port.
+  [[nodiscard]] bool intercepts(const std::string& host, uint16_t port) const;
+  [[nodiscard]] bool has_proxy() const;
+
   // False if the gateway would only ever refuse lookups.
   [[nodiscard]] bool leads_out() const { return !isolated || listeners.size() > 1 || !callback_ports.empty(); }
 
   void fields(auto& each) {
-    each(isolated, rules, relays, listeners, callback_ports, quiet, first_name_address, host_name, log, hold);
+    each(isolated, rules, relays, lending, listeners, callback_ports, quiet, first_name_address, host_name, log, hold);
   }
 };
 

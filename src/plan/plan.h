@@ -343,6 +343,9 @@ struct Plan {
 
   sys::Path kept_state;  // The host's directory for this project and base, if the run uses it.
   std::vector<Import> imports;
+  std::vector<TrustStore> trust_stores;
+  std::vector<LoginFile> login_files;
+  FirstRemotes first_remotes;
   std::vector<Placeholder> placeholders;
   sys::Path home;  // Inside.
   std::vector<Unkept> unkept;

@@ -31,6 +31,14 @@ struct Denial {
   void fields(auto& each) { each(host, port, count, refusal, expected); }
 };
 
+// How often a credential went out.
+struct CredentialUse {
+  std::string name;
+  uint64_t count = 0;
+
+  void fields(auto& each) { each(name, count); }
+};
+
 struct Survivor {
   int pid = 0;
   std::string command;
@@ -65,10 +73,11 @@ struct Report {
   Strings warnings;
   Strings lost;  // What the command left where nothing is kept, caches aside.
   std::vector<Granted> granted;
+  std::vector<CredentialUse> credentials;
 
   void fields(auto& each) {
     each(name, exit_code, signal, timed_out, limit, setup_ms, teardown, denied, protected_changed, unenforced, warnings,
-         lost, granted);
+         lost, granted, credentials);
   }
 };
 

@@ -48,4 +48,12 @@ sys::Path drafts_directory(const sys::Path& state_directory) { return state_dire
 
 sys::Path writable_records(const sys::Path& state_directory) { return state_directory / "v1/writable"; }
 
+sys::Path login_directory(const sys::Path& state_directory, const std::string& name) {
+  return state_directory / "v1/logins" / name;
+}
+
+sys::Path remotes_record(const sys::Path& state_directory, const sys::Path& git_directory) {
+  return state_directory / "v1/remotes" / encode_as_path(git_directory);
+}
+
 }  // namespace hutch::plan

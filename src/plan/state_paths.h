@@ -23,4 +23,10 @@ sys::Path drafts_directory(const sys::Path& state_directory);
 // Holds an empty directory for each path that a run could write, under its encoded name.
 sys::Path writable_records(const sys::Path& state_directory);
 
+// What `hutch login` keeps.
+sys::Path login_directory(const sys::Path& state_directory, const std::string& name);
+
+// Lists the remotes of a repository that the user stands by, one on each line as "fetch URL" or "push URL".
+sys::Path remotes_record(const sys::Path& state_directory, const sys::Path& git_directory);
+
 }  // namespace hutch::plan

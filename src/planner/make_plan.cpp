@@ -4,6 +4,9 @@
 
 #include "plan/names.h"
 #include "plan/state_paths.h"
+#include "planner/credentials/lending.h"
+#include "planner/credentials/logins.h"
+#include "planner/credentials/trust.h"
 #include "planner/files/base_view.h"
 #include "planner/files/generated.h"
 #include "planner/files/git_mounts.h"
@@ -59,6 +62,9 @@ struct Granted {
   Strings program_variables;
   std::vector<Trusted> trusted;
   plan::Undo undo;
+  Lent lent;
+  std::vector<plan::TrustStore> trust_stores;
+  std::vector<plan::LoginFile> login_files;
 };
 
 // A step that looks at the layout comes after those whose mounts it must know of.
@@ -70,9 +76,14 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
   layout.add(plan_state(policy, site, layout, notes));
 
   plan::NetworkPlan network = plan_network(policy, site.facts, notes);
-  Relays relays = plan_relays(policy, site, network, layout, notes);
+  Logins logins = plan_logins(policy, site, network, layout, notes);
+  Relays relays = plan_relays(policy, site, checkout, logins, network, layout, notes);
+  Lent lent = plan_lending(policy, site, checkout, network, layout, notes);
   network.relays = std::move(relays.relays);
-  network.listeners = joined(network.listeners, relays.listeners);
+  network.lending = lent.lending;
+  network.listeners = joined(network.listeners, relays.listeners, lent.listeners);
+  const bool intercepts = !network.intercepted().empty();
+  if (intercepts) open_to_names(network);
   std::ranges::stable_partition(network.listeners, [](const auto& listener) { return !listener.on_host(); });
 
   ExecHelpers helpers = plan_exec_helpers(policy, site);
@@ -80,17 +91,21 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
   const Certificates certificates = plan_certificates(site, layout, network.leads_out(), notes);
   layout.add(joined(helpers.steps, containers.steps, certificates.steps));
 
+  Trust trust = intercepts ? plan_trust(site, layout, certificates.variables) : Trust{};
   const plan::Undo undo = plan_undo(policy, notes);
-  const Variables provided = joined(certificates.variables, proxy_variables(network), relays.variables,
-                                    containers.variables, checkpoint_variables(undo));
+  const Variables provided = joined(certificates.variables, trust.variables, proxy_variables(network), relays.variables,
+                                    logins.variables, lent.variables, containers.variables, checkpoint_variables(undo));
   Variables environment = plan_environment(policy, site, base.home, provided, relays.secret_variables, notes);
   Imports imports = plan_imports(policy, site, layout, environment, notes);
   layout.add(imports.steps);
   Programs programs = plan_programs(policy, site, layout, imports.servers, notes);
   layout.add(programs.steps);
+  if (intercepts) add_java_trust(trust, site, layout);
+  layout.add(joined(std::move(trust.steps), lent.steps));
   for (auto& [index, notice] : programs.notices) imports.imports.at(index).notices.push_back(std::move(notice));
 
-  std::vector<Trusted> trusted = joined(own_files(policy, site), helpers.trusted, relays.trusted, containers.trusted);
+  std::vector<Trusted> trusted =
+      joined(own_files(policy, site), helpers.trusted, relays.trusted, lent.trusted, containers.trusted);
   return {.layout = std::move(layout),
           .home = base.home,
           .directory = policy.files.project_mode.value == ProjectMode::none ? base.home : project.start,
@@ -101,7 +116,10 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
           .environment = std::move(environment),
           .program_variables = std::move(programs.variables),
           .trusted = std::move(trusted),
-          .undo = undo};
+          .undo = undo,
+          .lent = std::move(lent),
+          .trust_stores = std::move(trust.stores),
+          .login_files = std::move(logins.files)};
 }
 
 void note_windows(const plan::Plan& plan, const Layout& granted, Notes& notes) {
@@ -216,11 +234,13 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   // Generated files show nothing of the host's, and describe the view as it has turned out.
   const Variables environment = complete_environment(granted.environment, granted.program_variables, policy, site,
                                                      layout, granted.imports, notes);
-  const bool imports_identity =
+  const bool has_users_gitconfig =
+      layout.shows_host(granted.home / ".gitconfig") ||
       std::ranges::count(granted.imports, granted.home / ".gitconfig", &plan::Import::target) > 0;
   const sys::Paths unwanted = sorted(joined(protections.hidden, sys::Paths{report.path, log.path, learned.path}));
-  const GitSettings git_settings =
-      imports_identity ? GitSettings{} : plan_git_settings(site, checkout, layout, granted.home, unwanted, notes);
+  const GitSettings git_settings = has_users_gitconfig ? GitSettings{}
+                                                       : plan_git_settings(site, checkout, layout, granted.home,
+                                                                           unwanted, granted.lent.git_settings, notes);
   layout.add(joined(plan_system_files(site, layout, granted.network, granted.home),
                     plan_generated_files(policy, site, layout, environment, notes), git_settings.steps, git.stand_ins));
 
@@ -247,6 +267,8 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .holding = HoldPlanner::finish(protections.holding, layout),
                   .commit_notices = sorted(joined(git_settings.commit_notices, git.commit_notices)),
                   .imports = std::move(granted.imports),
+                  .trust_stores = std::move(granted.trust_stores),
+                  .login_files = std::move(granted.login_files),
                   .home = granted.home,
                   .unkept = find_unkept(site, layout, granted.home),
                   .scratch = scratch_patterns(policy, site, granted.home),
@@ -271,13 +293,18 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.process.traps = learned.path.empty() ? traps_for(plan.view.steps, plan.git_help) : sys::Traps::all;
   if (!plan.engine) defer_mounts(plan.view.steps, plan.holding, site);
   number_copies(plan.view);
-  plan.process.environment = environment;
+  plan.process.environment =
+      has_users_gitconfig ? joined(environment, as_git_variables(granted.lent.git_settings)) : environment;
+  if (mode != ProjectMode::ro) plan.first_remotes = plan_first_remotes(site, checkout);
   plan.process.directory = granted.directory;
   plan.process.wrapper = granted.helpers.wrapper;
   plan.process.killer = granted.helpers.killer;
   if (plan.engine) plan.process.sockets.push_back(plan.engine->socket);
   add_host_preparations(plan, site);
-  add_ways_to_ask(plan, plan_asking(policy, site, layout, plan.undo.is_on, notes), layout);
+  add_ways_to_ask(
+      plan,
+      plan_asking(policy, site, layout, plan.undo.is_on ? Origin::hutch("--undo") : granted.lent.helper_asker, notes),
+      layout);
 
   plan.skipped = sorted(std::move(notes.skipped));
   plan.unenforced = std::move(notes.unenforced);

@@ -53,6 +53,12 @@ std::optional<Path> Site::taint_of(const Path& path) const {
   }
 }
 
+bool Site::was_writable(const Path& path) const {
+  Site before = *this;
+  before.writable.clear();
+  return before.taint_of(path).has_value();
+}
+
 const sys::Link* Site::planted_link(const Resolved& resolved) const {
   const auto found =
       std::ranges::find_if(resolved.links, [&](const sys::Link& link) { return taint_of(link.path).has_value(); });

@@ -46,6 +46,9 @@ struct Site {
   [[nodiscard]] bool is_writable_now(const Path& path) const;
   // The directory through which this run or an earlier one could write `path`.
   [[nodiscard]] std::optional<Path> taint_of(const Path& path) const;
+  // True if an earlier run could.
+  [[nodiscard]] bool was_writable(const Path& path) const;
+
   // The first link on the way that a command could have planted.
   [[nodiscard]] const sys::Link* planted_link(const Resolved& resolved) const;
   // True if neither the way there nor the file itself can be a command's work.

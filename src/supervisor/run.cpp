@@ -10,6 +10,7 @@
 #include "protect/placeholders.h"
 #include "protect/protections.h"
 #include "settings/kept_state.h"
+#include "settings/stand_ins.h"
 #include "supervisor/grants/learning.h"
 #include "supervisor/grants/live_grants.h"
 #include "supervisor/launch/cgroup.h"
@@ -44,7 +45,7 @@ class Run {
         request_(request),
         report_{.name = plan.name.empty() ? plan::generate_name(plan.project) : plan.name,
                 .unenforced = plan.unenforced},
-        gateway_(loop_, plan.network),
+        gateway_(loop_, plan),
         registry_(plan.runtime_directory, true),
         registration_(std::in_place, registry_, report_.name, report_.warnings),
         history_(loop_, plan, report_, request.began, request.quiet),
@@ -94,6 +95,8 @@ class Run {
     sandbox_.await_view();
     protections_.fill();
     connect_grants();
+    gateway_.offer_agent(sandbox_.root.get());
+    for (const auto& file : plan_.login_files) settings::place_stand_ins(file);
     kept_.copy_in(sandbox_.root.get());
     lost_work_.emplace(plan_, sandbox_.root.get());
     // Whoever is told of a background sandbox must find it confined. In the foreground, see `go_ahead`.

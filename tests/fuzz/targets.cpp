@@ -5,9 +5,14 @@
 #include <algorithm>
 
 #include "bwrap/translate.h"
+#include "gateway/credentials/github_rules.h"
+#include "gateway/credentials/scrubbing.h"
 #include "gateway/dns/packets.h"
 #include "gateway/proxy/client_hello.h"
+#include "gateway/ssh/messages.h"
 #include "git/config_merge.h"
+#include "git/push.h"
+#include "git/remotes.h"
 #include "inspect/mount_table.h"
 #include "ipc/messages.h"
 #include "settings/secrets.h"
@@ -110,6 +115,72 @@ void git_config(const std::string& input) {
   git::with_changes(input, git::values_of(git::parse_config(input.substr(0, input.size() / 2))));
 }
 
+void git_push(const std::string& input) {
+  const Strings patterns{"refs/heads/agent/*"};
+  const git::Push push = git::inspect_push(input);
+  const git::Push early = git::inspect_push(input.substr(0, input.size() * 3 / 4));
+  require(early.state == git::Push::State::incomplete ||
+              (early.state == push.state && early.updates.size() == push.updates.size()),
+          "more input never changes a verdict");
+  const auto objection = git::find_objection(push, patterns);
+  if (objection)
+    require(git::declining_report(push, patterns, *objection).ends_with("0000"), "a report ends in a flush");
+  for (const auto& update : push.updates) {
+    require(objection || (update.ref.starts_with("refs/heads/agent/") && update.ref.find("..") == std::string::npos &&
+                          !update.deletes),
+            "only permitted refs pass");
+  }
+  git::is_signable(input);
+  if (const auto url = git::parse_url(input)) {
+    const std::string words = url->user + url->host + url->path;
+    require(words.find_first_of("'\"`$; \n") == std::string::npos && url->host[0] != '-', "a URL is safe in a command");
+  }
+}
+
+void ssh_agent(const std::string& input) {
+  const gateway::AgentRequest request = gateway::parse_agent_request(input);
+  if (request.kind == gateway::AgentRequest::Kind::other) return;
+  require(gateway::parse_agent_request(input + '\0').kind == gateway::AgentRequest::Kind::other,
+          "nothing may follow a message");
+  require(request.kind != gateway::AgentRequest::Kind::login || input.find("ssh-connection") != std::string::npos,
+          "only a login is signed");
+  gateway::is_ssh_signature(request.host_key, request.signature, request.session);
+}
+
+void github_query(const std::string& input) {
+  gateway::graphql::Document document;
+  try {
+    document = gateway::graphql::parse(input, {{"name", "shop"}, {"input", {{"subjectId", "I"}}}});
+    gateway::judge_github_document(document, {"acme/shop"});
+  } catch (const sys::Error&) {
+    return;
+  }
+  for (const auto& operation : document.operations) {
+    for (const auto& field : operation.selections) {
+      require(operation.name == "query" || field.kind != gateway::graphql::Selection::Kind::field ||
+                  sys::is_one_of(field.name, {"addComment", "createPullRequest"}),
+              "only two mutations pass");
+    }
+  }
+}
+
+void scrubbing(const std::string& input) {
+  const std::string secret = "secret/0123";
+  gateway::Scrubber stream({secret});
+  const size_t step = input.empty() ? 1 : (static_cast<unsigned char>(input[0]) % 7) + 1;
+  std::string output;
+  for (size_t at = 0; at < input.size(); at += step)
+    output += stream(std::string_view(input).substr(at, step), at + step >= input.size());
+  require(output.size() == input.size() && output.find(secret) == std::string::npos,
+          "a stream keeps its length, and loses the secret");
+  try {
+    require(gateway::WebSocketScrubber(stream)(input, false).size() <= input.size() + (input.size() / 8),
+            "frames don't grow");
+  } catch (const sys::Error& error) {
+    require(*error.what() != '\0', "a refusal has a reason");
+  }
+}
+
 void settings_files(const std::string& input) {
   using settings::Format;
   for (const Format format : {Format::json, Format::toml, Format::lines, Format::other}) {
@@ -130,6 +201,10 @@ std::map<std::string, void (*)(const std::string&)> targets() {
           {"bwrap_arguments", bwrap_arguments},
           {"messages", messages},
           {"git_config", git_config},
+          {"git_push", git_push},
+          {"ssh_agent", ssh_agent},
+          {"github_query", github_query},
+          {"scrubbing", scrubbing},
           {"settings_files", settings_files}};
 }
 

@@ -220,7 +220,9 @@ def test_the_engine_works_under_the_host_view(machine):
 
 @pytest.mark.parametrize("mode", ["--draft", "--undo"])
 def test_files_of_a_containers_user_land_and_are_undone(machine, mode):
-    as_other = "mkdir -m 777 out; docker run -u 1000 -v $PWD/out:/out localhost/box sh -c 'umask 77; echo made > /out/x'"
+    as_other = (
+        "mkdir -m 777 out; docker run -u 1000 -v $PWD/out:/out localhost/box sh -c 'umask 77; echo made > /out/x'"
+    )
     machine.run(f"{IMPORT}; {as_other}", "-p", "engine", mode, "--name", "d")
     assert "+made" in machine.hutch("diff", "d").stdout and machine.path("out").exists() == (mode == "--undo")
     if mode == "--undo":

@@ -92,5 +92,7 @@ def test_a_killed_apply_loses_nothing(host, request):
         kill("apply", "--merge", "d")
         host.hutch("apply", "--merge", "d")
         assert tree(host.project) == tree(host.home / "plain")
-        assert replaced in [path.read_bytes() for path in host.home.glob(".local/state/hutch/v1/drafts/d/replaced/*/both")]
+        assert replaced in [
+            path.read_bytes() for path in host.home.glob(".local/state/hutch/v1/drafts/d/replaced/*/both")
+        ]
         host.hutch("discard", "d")

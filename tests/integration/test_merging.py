@@ -52,7 +52,11 @@ def test_a_diff_has_only_the_drafts_edit_and_a_merge_has_both(host, during):
 def test_a_real_conflict_changes_nothing_unless_markers_are_asked_for(host):
     for name in ("file", "gone", "binary"):
         host.write(name, lines(5))
-    both(host, r"sed -i s/3/draft/ file gone; printf '\0a' > binary; touch new", r"sed -i s/3/host/ file; rm gone; printf '\0b' > binary")
+    both(
+        host,
+        r"sed -i s/3/draft/ file gone; printf '\0a' > binary; touch new",
+        r"sed -i s/3/host/ file; rm gone; printf '\0b' > binary",
+    )
     before = tree(host.project)
     refusal = host.hutch("apply", "--merge", "d", check=125).stderr
     assert all(reason in refusal for reason in ("same lines", "the host removed it", "it is binary"))
@@ -72,7 +76,9 @@ def test_a_merge_keeps_the_hosts_file_in_a_folder_that_the_draft_removed(host):
 
 def test_a_merge_reads_no_configuration_of_the_projects(repo):
     repo.write("file", lines(20))
-    repo.sh("git config merge.x.driver 'touch ~/ran'; git config merge.conflictStyle bad; echo '* merge=x' > .gitattributes")
+    repo.sh(
+        "git config merge.x.driver 'touch ~/ran'; git config merge.conflictStyle bad; echo '* merge=x' > .gitattributes"
+    )
     both(repo, "sed -i s/^19$/draft/ file", "sed -i s/^2$/host/ file")
     repo.hutch("apply", "--merge", "d")
     assert repo.path("file").read_text() == lines(20, at_2="host", at_19="draft") and not repo.path("~/ran").exists()
@@ -108,7 +114,12 @@ def test_the_next_run_starts_from_what_the_host_did_in_between(host):
         ("git switch -qc topic", "echo x > other; git commit -qam host", " M file\nhost\nother\none\n", "topic"),
         ("true", "git switch -qc mine", " M file\nother\none\n", "main"),
         ("true", "echo x > other; git add other", " M file\nM  other\nother\none\n", "hutch/d"),
-        ("git switch -q --detach", "git commit -q --allow-empty -m host; git gc -q", " M file\nhost\nother\none\n", "hutch/d-HEAD"),
+        (
+            "git switch -q --detach",
+            "git commit -q --allow-empty -m host; git gc -q",
+            " M file\nhost\nother\none\n",
+            "hutch/d-HEAD",
+        ),
     ],
 )
 def test_commits_land_whatever_the_host_did_with_git(repo, git, during, inside, on_host, state, branch):
@@ -124,7 +135,9 @@ def test_commits_land_whatever_the_host_did_with_git(repo, git, during, inside, 
 
 
 def test_a_drafts_gc_and_git_status_cost_the_host_nothing(repo):
-    both(repo, "git gc -q --prune=now; touch file; git status -s; echo new > new", "git commit -q --allow-empty -m host")
+    both(
+        repo, "git gc -q --prune=now; touch file; git status -s; echo new > new", "git commit -q --allow-empty -m host"
+    )
     repo.hutch("apply", "d")
     assert repo.sh(STATE + "; git branch") == "?? new\nhost\none\n* main\n"
 
@@ -149,7 +162,9 @@ def test_a_draft_of_a_checkout_whose_git_directory_is_elsewhere(repo, kind, host
     assert tree(repo.path(".git")) == before
     repo.hutch("fork", "d", "e")
     assert repo.out(f"rm {hook}; git log --format=%s", "--draft", "--name", "e", cwd=place) == "two\none"
-    assert "bypass" in repo.refusal("--draft", "--rw", repo.sh("git rev-parse --git-common-dir", cwd=place).strip(), cwd=place)
+    assert "bypass" in repo.refusal(
+        "--draft", "--rw", repo.sh("git rev-parse --git-common-dir", cwd=place).strip(), cwd=place
+    )
     assert "hooks/pre-push: it is protected" in repo.hutch("apply", "d", check=125).stderr
     if host_commits:
         repo.sh("git commit -q --allow-empty -m host", cwd=place)
@@ -178,7 +193,9 @@ def test_a_live_draft_is_applied_again_and_again(repo):
     for number in (29, 30):
         inside(f"sed -i s/^{number}$/draft/ file")
         repo.hutch("apply", "--merge", "d")
-    assert repo.path("file").read_text() == lines(30, at_1="first", at_10="second", at_20="host", at_29="draft", at_30="draft")
+    assert repo.path("file").read_text() == lines(
+        30, at_1="first", at_10="second", at_20="host", at_29="draft", at_30="draft"
+    )
     inside("rm -r new/in")
     inside.finish()
     assert repo.out("ls new", *DRAFT) == "c"
@@ -225,7 +242,10 @@ def test_forks_are_independent_and_a_draft_goes_back_to_a_checkpoint(host):
     inside("sed -i s/^19$/first/ file; rm -r gone dir; mkdir dir; ln -s x dir/link")
     host.hutch("checkpoint", "d", "first")
     inside("echo later >> file; touch later")
-    assert re.findall(r"^[-+]\w+|b/later", host.hutch("diff", "d", "--from", "first").stdout, re.M) == ["+later", "b/later"]
+    assert re.findall(r"^[-+]\w+|b/later", host.hutch("diff", "d", "--from", "first").stdout, re.M) == [
+        "+later",
+        "b/later",
+    ]
     host.hutch("fork", "d", "now")
     host.hutch("fork", "d", "then", "--from", "first")
     assert "a draft is named now" in host.hutch("fork", "d", "now", check=125).stderr
@@ -314,7 +334,9 @@ def test_what_is_too_deep_is_named_and_the_rest_lands(host):
 @pytest.mark.parametrize("full", [".", ".local"])
 def test_a_draft_that_filled_its_disk_is_reviewed_and_applied(host, full):
     place = host.home / full
-    host.prefix = with_mounts(f"mkdir -p {place}; mount -t tmpfs -o size=4m small {place}; mkdir -p {host.project}; cd {host.project}")
+    host.prefix = with_mounts(
+        f"mkdir -p {place}; mount -t tmpfs -o size=4m small {place}; mkdir -p {host.project}; cd {host.project}"
+    )
     script = """echo old > file; hutch run --draft --name d sh -c 'echo new > file; cat /dev/urandom > junk' || true
         cat /dev/zero > ~/.local/rest || true; ! hutch run --draft --name e true
         hutch diff d file | tail -n 1; hutch apply d >&2; cat file; test -s junk; ls ~/.local/state/hutch/v1/drafts"""
@@ -326,9 +348,13 @@ def test_a_directory_is_renamed_in_a_draft(repo):
         repo.write(name, name)
     repo.sh("git add .; git commit -qm dirs; chmod 750 a/in; ln -s x a/in/link")
     code = "import os, ctypes; os.rename('b', 'b2'); assert ctypes.CDLL(None).renameat2(-100, b'c', -100, b'd', 2) == 0"
-    script = f'touch a/new; git mv a a2; git commit -qm moved; python3 -c "{code}"; ! perl -e "rename q(b2), q(c) or die"'
+    script = (
+        f'touch a/new; git mv a a2; git commit -qm moved; python3 -c "{code}"; ! perl -e "rename q(b2), q(c) or die"'
+    )
     repo.sh(f"cp -a . ../plain; cd ../plain; {script}")
     repo.run(script, *DRAFT)
     repo.hutch("apply", "d")
-    files = [{k: v for k, v in tree(top).items() if not k.startswith(".git")} for top in (repo.project, repo.home / "plain")]
+    files = [
+        {k: v for k, v in tree(top).items() if not k.startswith(".git")} for top in (repo.project, repo.home / "plain")
+    ]
     assert files[0] == files[1] and repo.sh("git ls-files a2") == "a2/in/x\n"

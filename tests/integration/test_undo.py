@@ -78,7 +78,10 @@ def test_later_work_is_named_and_left_unless_forced(repo):
     assert "+mine" not in repo.hutch("diff").stdout
     result = repo.hutch("undo")
     assert re.search("after the run ended.*--force.*: new/mine, other$", result.stderr)
-    assert repo.sh("cat file other; ls new; git log --format=%s; git diff --cached") == "one\nother\nrun\nmine\nmine\none\n"
+    assert (
+        repo.sh("cat file other; ls new; git log --format=%s; git diff --cached")
+        == "one\nother\nrun\nmine\nmine\none\n"
+    )
     repo.hutch("undo", "--force")
     assert {path: entry for path, entry in tree(repo.project).items() if path != ".git/index"} == {
         path: entry for path, entry in before.items() if path != ".git/index"
@@ -248,12 +251,18 @@ def test_undo_by_file_and_by_hunk(host):
     host.run("sed -i 's/^2$/two/; s/^39$/end/' a b c", *RUN)
     assert "ended before" in host.hutch("undo", "-i", input="y\n", check=125).stderr
     host.hutch("undo", "-i", input="y\nwhat\nh\nn\ny\nn\n")
-    assert [host.path(name).read_text() for name in "abc"] == [lines(40), lines(40, at_2="two"), lines(40, at_2="two", at_39="end")]
+    assert [host.path(name).read_text() for name in "abc"] == [
+        lines(40),
+        lines(40, at_2="two"),
+        lines(40, at_2="two", at_39="end"),
+    ]
     assert host.hutch("undo").stderr == "" and host.path("b").read_text() == lines(40)
 
 
 def test_a_run_is_forked_from_any_checkpoint(repo):
-    repo.run("echo a > file; git commit -qam a; hutch checkpoint; echo b > file; mkdir d; touch d/e; git commit -qam b", *RUN)
+    repo.run(
+        "echo a > file; git commit -qam a; hutch checkpoint; echo b > file; mkdir d; touch d/e; git commit -qam b", *RUN
+    )
     after = tree(repo.project)
     for label, expected in (("start", "one\nfile\none"), ("turn-1", "a\nfile\na\none")):
         repo.hutch("fork", "r", label, "--from", label)

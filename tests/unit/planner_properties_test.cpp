@@ -53,6 +53,8 @@ class Planner : public testing::Test {
                               Setting::flag(Key::program, home / "tools/bin/tool"),
                               Setting::flag(Key::draft, "true"),
                               Setting::flag(Key::nested, "true"),
+                              Setting::flag(Key::undo, "true"),
+                              Setting::flag(Key::git_push, pick({"agent/*", "fix"})),
                               Setting::flag(Key::timeout, "90s"),
                               Setting::flag(Key::pids, "50")};
       flags.push_back(pick(3) == 0

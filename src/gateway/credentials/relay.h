@@ -1,24 +1,34 @@
 #pragma once
 
-#include "gateway/context.h"
-// After asio.h.
-#include <boost/asio/ssl/context.hpp>
-
-namespace hutch::gateway {
+#include "gateway/credentials/vault.h"
 
 // Passes listed requests on to their upstream, with a credential that the command never holds.
-class Relays {
- public:
-  // Reads the certificates, so it must come before the gateway confines itself.
-  Relays(Context& context, ipc::Channel secret_fetcher);
+namespace hutch::gateway {
 
-  Task<> serve(Socket client, uint32_t relay);
-  Task<std::string> secret(uint32_t relay);
+// For a relay that has a port of its own inside.
+Task<> serve_relay(Context& context, Vault& vault, Socket client, uint32_t relay);
 
- private:
-  Context& context_;
-  ipc::Channel secret_fetcher_;
-  std::vector<asio::ssl::context> trust_;
+// A request's target, with the path as it is judged and sent.
+struct Target {
+  // Nothing if servers might disagree about the path.
+  static std::optional<Target> parse(std::string_view text);
+  // The same, or throws.
+  static Target of(std::string_view text);
+
+  std::string path;
+  std::string query;  // With its question mark.
 };
+
+// True if the request has a credential, and no stand-in.
+bool brings_own_credential(const beast::fields& fields, const plan::Relay& relay);
+
+// Cookies, and fields that make some servers act on another route.
+void strip_overrides(beast::fields& fields);
+void strip_credentials(beast::fields& fields, const plan::Relay& relay);
+
+// The relay's header, and Host.
+beast::fields relay_fields(const plan::Relay& relay, const std::optional<std::string>& secret);
+
+rules::Refusal off_route(std::string_view method, const std::string& path, const plan::Relay& relay);
 
 }  // namespace hutch::gateway

@@ -20,6 +20,7 @@ void Stub::listen(const std::string& name, uint16_t port) {
                 sizeof plan::gateway_mark);
     sys::serve_on(listener.get(), known.address, port);
     known.ports[port] = context_.listen(std::move(listener), AF_INET, [this, name, port](Socket client) {
+      if (context_.plan.intercepts(name, port)) return context_.intercept(std::move(client), {name, port}, "");
       return serve_direct(context_, std::move(client), name, port);
     });
   } catch (const sys::Error& error) {
@@ -36,7 +37,10 @@ std::optional<sys::Address> Stub::address_for(const std::string& name) {
   const auto address = context_.plan.first_name_address.plus(names_.size() + (has_tripwire_ ? 1 : 0));
   names_[name].address = address;
   by_address_[address] = name;
-  const auto ports = context_.plan.rules.ports_of(name);
+  auto ports = context_.plan.rules.ports_of(name);
+  for (const auto& place : context_.plan.intercepted()) {
+    if (place.host == name) ports.push_back(place.port);
+  }
   for (const uint16_t port : ports) listen(name, port);
   if (ports.empty()) context_.start(report_unless_dialled(name));
   return address;
@@ -97,6 +101,7 @@ std::optional<std::string> Stub::answer(std::string_view packet) {
   if (!query) return std::nullopt;
   const auto name = sys::Address::parse(query->name) ? std::nullopt : rules::canonical_host(query->name);
   auto refusal = name ? context_.plan.rules.check_host(*name, 0) : rules::Refusal{.reason = "not a host name"};
+  if (name && context_.plan.intercepts(*name, 0)) refusal.reset();
   // A resolver can't wait for the user, so the connection will. Half of the names are kept for allowed ones.
   if (refusal && name && has_tripwire_ && (names_.size() < max_names / 2 || names_.contains(*name)) &&
       context_.questions.would_ask({.host = *name, .refusal = *refusal}))

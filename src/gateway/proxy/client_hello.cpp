@@ -1,5 +1,7 @@
 #include "gateway/proxy/client_hello.h"
 
+#include "gateway/fields.h"
+
 namespace hutch::gateway {
 namespace {
 
@@ -7,33 +9,6 @@ using State = ClientHello::State;
 
 constexpr size_t max_hello_bytes = 65536;
 constexpr char handshake_record = 22;
-
-// Reads TLS's length-prefixed fields. Reading past the end gives nothing, and is remembered.
-class Fields {
- public:
-  Fields(std::string_view bytes, bool& overrun) : rest_(bytes), overrun_(overrun) {}
-
-  std::string_view take(size_t size) {
-    overrun_ |= size > rest_.size();
-    const std::string_view taken = rest_.substr(0, size);
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  size_t number(size_t size) {
-    size_t value = 0;
-    for (const char byte : take(size)) value = (value << 8) | static_cast<unsigned char>(byte);
-    return value;
-  }
-
-  std::string_view sized(size_t length_bytes) { return take(number(length_bytes)); }
-  Fields nested(size_t length_bytes) { return {sized(length_bytes), overrun_}; }
-  [[nodiscard]] bool empty() const { return rest_.empty(); }
-
- private:
-  std::string_view rest_;
-  bool& overrun_;
-};
 
 ClientHello read_hello(std::string_view body) {
   bool broken = false;

@@ -58,7 +58,7 @@ bool is_unspecified(const std::string& host) { return host == "0.0.0.0" || host 
 
 // Where a host is if it is the sandbox itself, and no rule has made it mean the outside's.
 Addresses own_addresses(const Context& context, const Destination& destination) {
-  const auto& [host, port, from_profile, may_be_inside] = destination;
+  const auto& [host, port, from_profile, may_be_inside, is_intercepted] = destination;
   const rules::HostRules& rules = context.plan.rules;
   if (!may_be_inside || port == plan::proxy_port) return {};
   if (is_unspecified(host)) return loopback_addresses();
@@ -101,12 +101,13 @@ Task<Dialed> dial_by_rules(Context& context, const LoggedConnection& logged, Des
       if (is_unspecified(host)) throw;
     }
   }
-  if (const auto refusal =
-          destination.from_profile ? std::nullopt : context.plan.rules.check_host(host, destination.port))
+  if (const auto refusal = destination.from_profile || destination.is_intercepted
+                               ? std::nullopt
+                               : context.plan.rules.check_host(host, destination.port))
     throw Refused(*refusal);
   Addresses addresses = co_await context.resolver.resolve(host);
   keep_permitted(context, destination, addresses);
-  logged->addresses = addresses;
+  if (!destination.from_profile) logged->addresses = addresses;
 
   const auto http_proxy = plain_http ? outer_proxy_for("HTTP_PROXY", host, destination.port) : std::nullopt;
   const auto proxy = http_proxy ? http_proxy : proxy_for_tunnel(destination);

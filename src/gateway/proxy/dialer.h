@@ -9,8 +9,9 @@ namespace hutch::gateway {
 struct Destination {
   std::string host;
   uint16_t port = 0;
-  bool from_profile = false;   // A relay's upstream: the caller chose it, so only "never" applies.
-  bool may_be_inside = false;  // It was asked of the proxy, which clients also do for their own servers.
+  bool from_profile = false;    // A relay's upstream: the caller chose it, so only "never" applies.
+  bool may_be_inside = false;   // It was asked of the proxy, which clients also do for their own servers.
+  bool is_intercepted = false;  // It needs no rule for its name, but its addresses do.
 };
 
 struct Dialed {

@@ -42,15 +42,17 @@ void set_upgrade(beast::fields& fields) {
   fields.set(beast::field::upgrade, "websocket");
 }
 
-beast::response_header<> answer_like(const beast::response_header<>& original) {
+}  // namespace
+
+beast::response_header<> Forwarder::answer_like(const beast::response_header<>& original) const {
   beast::response_header<> head;
   head.result(original.result_int());
   head.reason(original.reason());
   copy_end_to_end_fields(original, head);
+  // A session cookie would be a credential too.
+  if (drops_cookies_ || scrubber_) head.erase(beast::field::set_cookie);
   return head;
 }
-
-}  // namespace
 
 Task<> Forwarder::serve(std::unique_ptr<Forwarder> self) {
   unsigned status = 502;
@@ -66,7 +68,7 @@ Task<> Forwarder::serve(std::unique_ptr<Forwarder> self) {
   } catch (const Refused& refused) {
     const rules::Refusal& refusal = refused.refusal;
     status = 403;
-    logged.deny(refusal);
+    logged.deny(refusal, refused.is_expected);
     why = sys::format("blocked {}: {}{}{}", rules::host_port_text(logged->host, logged->port), refusal.explained(),
                       refusal.fix.empty() ? "" : "; to permit it: ", refusal.fix);
     if (refusal.missing != rules::Refusal::Missing::nothing)
@@ -85,13 +87,17 @@ Task<> Forwarder::serve(std::unique_ptr<Forwarder> self) {
 }
 
 Task<> Forwarder::serve_requests() {
+  const bool is_welcome = co_await greet();
+  if (!is_welcome) co_return;
   if (!logged_.has_room()) throw http::BadMessage(429, LoggedConnection::no_room().reason);
   for (bool more = true; more;) {
     answering_ = false;
-    const auto request = std::make_unique<http::Parser<true>>();
+    scrubber_.reset();
+    const auto request = std::make_unique<Request>();
     more = co_await client_.read_header(*request);
     if (more) more = co_await handle(*request);
   }
+  co_await client_.end_tls();
 }
 
 Task<> Forwarder::refuse(unsigned status, std::string why) {
@@ -111,85 +117,155 @@ Task<> Forwarder::connect(Destination destination, asio::ssl::context* trust) {
   const std::string place = rules::host_port_text(destination.host, destination.port);
   if (server_ && server_->place == place && server_->peer.is_idle()) co_return;
   server_.reset();
-  Dialed dialed = co_await dial(context_, logged_, destination, trust == nullptr);
-  server_ = std::make_unique<Server>(std::move(dialed));
-  server_->place = place;
-  if (trust != nullptr) co_await server_->peer.start_tls(*trust, destination.host);
+  server_ = co_await Upstream::open(context_, logged_, destination, trust);
 }
 
-Task<bool> Forwarder::exchange(http::Parser<true>& request, std::string target, beast::fields extra_fields) {
-  const auto& header = request.get();
-  if (!request.is_done() && header.count(beast::field::expect) > 0)
+void Forwarder::withhold(Request& request, const Strings& secrets) {
+  using enum beast::field;
+  scrubber_.emplace(secrets);
+  auto& header = request.get();
+  header.set(accept_encoding, "identity");
+  for (const auto name : {range, if_range, sec_websocket_extensions}) header.erase(name);
+}
+
+Task<> Forwarder::invite_body(Request& request) {
+  if (request.get().erase(beast::field::expect) > 0 && !request.is_done())
     co_await client_.send("HTTP/1.1 100 Continue\r\n\r\n");
+}
+
+Task<std::string_view> Forwarder::read_more(Request& request) {
+  co_await invite_body(request);
+  co_await client_.read_more(request);
+  co_return http::text_of(request.get().body());
+}
+
+Task<std::string_view> Forwarder::read_whole(Request& request, size_t most_bytes) {
+  const http::Buffer& body = request.get().body();
+  while (!request.is_done() && body.size() <= most_bytes) co_await read_more(request);
+  if (body.size() > most_bytes)
+    throw http::BadMessage(413, "the body is over the limit of " + sys::size_text(most_bytes));
+  co_return http::text_of(body);
+}
+
+void Forwarder::replace_body(Request& request, std::string_view body) {
+  http::Buffer buffer;
+  buffer.commit(asio::buffer_copy(buffer.prepare(body.size()), asio::buffer(body)));
+  request.get().body() = std::move(buffer);
+}
+
+Task<std::unique_ptr<Forwarder::Response>> Forwarder::ask(Request& request, std::string target,
+                                                          beast::fields extra_fields) {
+  const auto& header = request.get();
+  co_await invite_body(request);
   beast::request_header<> outgoing(std::move(extra_fields));
   outgoing.method_string(header.method_string());
   outgoing.target(target);
   copy_end_to_end_fields(header, outgoing);
-  set_framing(outgoing, request.chunked(), request.content_length());
+  const bool is_whole = request.is_done();
+  const bool is_framed = request.chunked() || request.content_length();
+  set_framing(outgoing, !is_whole && request.chunked(),
+              is_whole && is_framed ? boost::optional<uint64_t>(header.body().size()) : request.content_length());
   if (names_websocket(header)) set_upgrade(outgoing);
-  const std::string head = http::head_text(outgoing);
+  const std::string first = http::head_text(outgoing).append(is_whole ? http::text_of(header.body()) : "");
   try {
-    co_await server_->peer.send(head);
-    logged_->sent += head.size();
-    co_await client_.pass_body(request, server_->peer, request.chunked(), logged_->sent);
+    co_await server_->peer.send(first);
+    logged_->sent += first.size();
+    if (!is_whole) co_await client_.pass_body(request, server_->peer, request.chunked(), logged_->sent);
   } catch (const boost::system::system_error&) {
     // The server may have answered early, and closed.
     ErrorCode ignored;
     server_->dialed.socket.shutdown(Socket::shutdown_send, ignored);
   }
-  co_return co_await pass_response(request);
+
+  // If a kept connection turns out closed, so is the client's: it knows whether it may retry.
+  answering_ = std::exchange(server_->was_used, true);
+  std::unique_ptr<Response> response;
+  do {
+    response = std::make_unique<Response>();
+    response->skip(header.method() == beast::verb::head);
+    const bool answered = co_await server_->peer.read_header(*response);
+    if (!answered) throw sys::Error(server_->place + " closed the connection without an answer");
+  } while (response->get().result_int() / 100 == 1 && response->get().result() != beast::status::switching_protocols);
+  answering_ = false;
+  co_return response;
+}
+
+Task<bool> Forwarder::exchange(Request& request, std::string target, beast::fields extra_fields) {
+  const auto response = co_await ask(request, std::move(target), std::move(extra_fields));
+  co_return co_await pass_response(request, *response);
+}
+
+Task<bool> Forwarder::reply(Request& request, Answer answer) {
+  // A client that is still sending would not read the answer.
+  while (!request.is_done()) {
+    request.get().body().clear();
+    co_await read_more(request);
+  }
+  beast::response_header<> head;
+  head.result(answer.status);
+  head.set(beast::field::content_type, answer.content_type);
+  set_framing(head, false, answer.body.size());
+  std::string text = http::head_text(head) + answer.body;
+  if (scrubber_) text = scrubber_->scrubbed(std::move(text));
+  answering_ = true;
+  co_await client_.send(text);
+  co_return request.keep_alive();
 }
 
 Task<> Forwarder::pass_upgrade(const beast::response_header<>& answer) {
   auto outgoing = answer_like(answer);
   set_upgrade(outgoing);
-  const std::string head = http::head_text(outgoing);
+  std::string head = http::head_text(outgoing);
+  http::Filter filter;
+  if (scrubber_) {
+    head = scrubber_->scrubbed(std::move(head));
+    filter = WebSocketScrubber(*scrubber_);
+  }
   answering_ = true;
   co_await client_.send(head);
   Task<> out = client_.pour_into(server_->peer, logged_->sent);
-  Task<> back = server_->peer.pour_into(client_, logged_->received);
+  Task<> back = server_->peer.pour_into(client_, logged_->received, std::move(filter));
   co_await http::run_both(socket_, server_->dialed.socket, std::move(out), std::move(back));
 }
 
-Task<bool> Forwarder::pass_response(http::Parser<true>& request) {
-  // If a kept connection turns out closed, so is the client's: it knows whether it may retry.
-  answering_ = std::exchange(server_->was_used, true);
-  std::unique_ptr<http::Parser<false>> response;
-  do {
-    response = std::make_unique<http::Parser<false>>();
-    response->skip(request.get().method() == beast::verb::head);
-    const bool answered = co_await server_->peer.read_header(*response);
-    if (!answered) throw sys::Error(server_->place + " closed the connection without an answer");
-  } while (response->get().result_int() / 100 == 1 && response->get().result() != beast::status::switching_protocols);
-
-  auto& header = response->get();
-  if (drops_cookies_) header.erase(beast::field::set_cookie);
+Task<bool> Forwarder::pass_response(Request& request, Response& response) {
+  const auto& header = response.get();
+  const std::string coding = header[beast::field::content_encoding];
+  if (scrubber_ && !response.is_done() && !coding.empty() && !boost::beast::iequals(coding, "identity"))
+    throw http::BadMessage(502, "the server compressed its answer unasked, so it can't be searched for the secret");
   if (header.result() == beast::status::switching_protocols) {
     if (!names_websocket(request.get()) || !names_websocket(header))
       throw http::BadMessage(502, "the server switched to a protocol that was not asked for");
     co_await pass_upgrade(header);
     co_return false;
   }
-  const bool unsized = !response->is_done() && !response->content_length();
+
+  const bool unsized = !response.is_done() && !response.content_length();
   const bool chunked = unsized && request.get().version() >= 11;
   const bool keep = request.is_done() && request.keep_alive() && chunked == unsized;
   auto outgoing = answer_like(header);
-  set_framing(outgoing, chunked, response->content_length());
+  set_framing(outgoing, chunked, response.content_length());
   outgoing.set(beast::field::connection, keep ? "keep-alive" : "close");
-  const std::string head = http::head_text(outgoing);
+  std::string head = http::head_text(outgoing);
+  http::Filter filter;
+  if (scrubber_) {
+    head = scrubber_->scrubbed(std::move(head));
+    filter = std::ref(*scrubber_);
+  }
   answering_ = true;
-  co_await client_.send(head);
   logged_->received += head.size();
-  const uint64_t length = response->is_done() ? 0 : response->content_length().value_or(0);
-  if (length > least_spliced_bytes && !server_->peer.uses_tls()) {
+
+  const uint64_t length = response.is_done() ? 0 : response.content_length().value_or(0);
+  if (length > least_spliced_bytes && !server_->peer.uses_tls() && !client_.uses_tls() && !filter) {
     const std::string buffered = server_->peer.take_buffered();  // Less than a header's limit.
-    co_await client_.send(buffered);
+    head += buffered;
+    co_await client_.send(head);
     logged_->received += buffered.size();
     co_await splice_exactly(context_, server_->dialed.socket, socket_, length - buffered.size(), logged_->received);
   } else {
-    co_await server_->peer.pass_body(*response, client_, chunked, logged_->received);
+    co_await server_->peer.pass_body(response, client_, chunked, logged_->received, std::move(filter), std::move(head));
   }
-  if (!response->keep_alive()) server_.reset();
+  if (!response.keep_alive()) server_.reset();
   co_return keep;
 }
 

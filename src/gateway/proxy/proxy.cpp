@@ -29,6 +29,14 @@ class ProxyConnection : public Forwarder {
 
   Task<bool> tunnel(http::Parser<true>& request) {
     const Destination destination = aim_at(request.get().target(), 0);
+    if (context_.plan.intercepts(destination.host, destination.port)) {
+      answering_ = true;
+      co_await client_.send("HTTP/1.1 200 Connection established\r\n\r\n");
+      logged_->host.clear();  // It is logged from here on as what it has become.
+      context_.start(
+          context_.intercept(std::move(socket_), {destination.host, destination.port}, client_.take_buffered()));
+      co_return false;
+    }
     Dialed server = co_await dial(context_, logged_, destination);
     answering_ = true;
     const std::string answer = "HTTP/1.1 200 Connection established\r\n\r\n" + server.early_bytes;
@@ -48,7 +56,7 @@ class ProxyConnection : public Forwarder {
     const Destination destination = aim_at(std::string(origin->encoded_host_and_port()), 80);
     co_await connect(destination, nullptr);
 
-    const std::string host = host_field(destination, 80);
+    const std::string host = host_field(destination.host, destination.port, 80);
     std::string target = (whole.substr(path_start).starts_with('/') ? "" : "/") + whole.substr(path_start);
     beast::fields fields;
     fields.set(beast::field::host, host);

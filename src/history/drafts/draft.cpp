@@ -103,8 +103,9 @@ void Draft::save(bool durable) const {
   std::string text = plan::json_line(std::move(record));
   text.replace(text.rfind('}'), 2, R"(,"identities":[)");
   for (const auto& [path, was] : identities) {
-    text += plan::json_line(json::array{stored(path), was.mode, was.inode, was.size, was.modified, was.changed, was.in_conflict, was.era,
-                    base_json(was.base), was.landed, was.is_fresh, was.merged, base_json(was.next_base)});
+    text += plan::json_line(json::array{stored(path), was.mode, was.inode, was.size, was.modified, was.changed,
+                                        was.in_conflict, was.era, base_json(was.base), was.landed, was.is_fresh,
+                                        was.merged, base_json(was.next_base)});
     text.back() = ',';
   }
   if (!identities.empty()) text.pop_back();

@@ -42,7 +42,8 @@ class SettingsPlanner {
                   const sys::Paths& unwanted, Notes& notes)
       : site_(site), config_(config), layout_(layout), home_(home), unwanted_(unwanted), notes_(notes) {}
 
-  GitSettings plan() {
+  GitSettings plan(const std::vector<Item>& lent) {
+    signs_ = std::ranges::count(lent, "commit.gpgsign", &Item::key) > 0;
     for (const auto& item : config_.items) {
       // Git reads the system's file for itself.
       if (item.file != "/etc/gitconfig" && arrives(item)) add(item);
@@ -60,6 +61,7 @@ class SettingsPlanner {
     }
     add_file("core.attributesfile", ".gitattributes-hutch", users_file("core.attributesfile", "git/attributes"));
     add_file("commit.template", ".gitmessage-hutch", users_file("commit.template", ""));
+    for (const auto& item : lent) add(item);
     for (const auto& [path, items] : files_)
       result_.steps.push_back(generated_step(path, git::config_text(items), origin_));
     return std::move(result_);
@@ -83,10 +85,11 @@ class SettingsPlanner {
     const git::KeyParts key(item.key);
     if (sys::is_one_of(item.key, {"core.excludesfile", "core.attributesfile", "commit.template"}))
       return false;  // Their files come below.
+    if (signs_ && (key.name == "gpgsign" || key.section == "gpg" || item.key == "user.signingkey")) return false;
     if (key.name == "gpgsign" || item.key == "tag.forcesignannotated" || item.key == "user.signingkey") {
       if (item.key == "commit.gpgsign" && !sys::is_one_of(sys::lowercase(item.value), {"false", "no", "off", "0"})) {
         result_.commit_notices.emplace_back(
-            "commits made inside are not signed, since your key stays outside; to sign them on the host: git rebase "
+            "commits made inside are not signed; next time add --git-sign, and to sign these on the host: git rebase "
             "--force-rebase --gpg-sign BASE");
       }
       return skip(item, "your signing key stays outside");
@@ -174,19 +177,19 @@ class SettingsPlanner {
   std::map<Path, std::vector<Item>> files_;
   std::vector<Include> open_;
   size_t includes_ = 0;
+  bool signs_ = false;
   GitSettings result_;
 };
 
 }  // namespace
 
 GitSettings plan_git_settings(const Site& site, const Checkout& checkout, const Layout& layout, const Path& home,
-                              const sys::Paths& unwanted, Notes& notes) {
-  if (layout.shows_host(home / ".gitconfig")) return {};
+                              const sys::Paths& unwanted, const std::vector<Item>& lent, Notes& notes) {
   const git::UserFiles user = git_user_files(site.caller);
   const Path work_tree = checkout.enclosing.empty() ? site.project : checkout.enclosing;
   git::Config config(site.files, user, checkout.repository ? checkout.repository->directory : work_tree / ".git");
   config.read_user_files();
-  return SettingsPlanner(site, config, layout, home, unwanted, notes).plan();
+  return SettingsPlanner(site, config, layout, home, unwanted, notes).plan(lent);
 }
 
 }  // namespace hutch::planner

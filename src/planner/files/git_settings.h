@@ -11,8 +11,8 @@ struct GitSettings {
 };
 
 // A ~/.gitconfig with the user's own settings, less credentials and programs that can't run inside.
-// `unwanted` files in the project are excluded from `git add`.
+// `unwanted` files in the project are excluded from `git add`. `lent` settings come last.
 GitSettings plan_git_settings(const Site& site, const Checkout& checkout, const Layout& layout, const Path& home,
-                              const sys::Paths& unwanted, Notes& notes);
+                              const sys::Paths& unwanted, const std::vector<git::Config::Item>& lent, Notes& notes);
 
 }  // namespace hutch::planner

@@ -6,14 +6,14 @@
 
 namespace hutch::planner {
 
-AskingPlan plan_asking(const Policy& policy, const Site& site, const Layout& layout, bool takes_checkpoints,
-                       Notes& notes) {
+AskingPlan plan_asking(const Policy& policy, const Site& site, const Layout& layout,
+                       const std::optional<Origin>& other_asker, Notes& notes) {
   if (policy.asks != true) {
     const std::string reason = "nothing is asked; add --ask";
     if (policy.ask_key) notes.no_effect(policy.ask_key->origin, sys::format("ctrl-{}", policy.ask_key->value), reason);
     if (policy.ask_timeout)
       notes.no_effect(policy.ask_timeout->origin, sys::format("{}ms", policy.ask_timeout->value.count()), reason);
-    if (!takes_checkpoints) return {};
+    if (!other_asker) return {};
   }
   AskingPlan result{.asking = {.is_on = policy.asks == true}};
   if (policy.ask_key) result.asking.key = policy.ask_key->value;
@@ -24,7 +24,7 @@ AskingPlan plan_asking(const Policy& policy, const Site& site, const Layout& lay
                                          layout.cover(folder).origin.text, folder));
     return result;
   }
-  const Origin origin = Origin::hutch(result.asking.is_on ? "--ask" : "--undo");
+  const Origin origin = Origin::hutch(result.asking.is_on || !other_asker ? "--ask" : other_asker->text);
   result.steps.push_back({.kind = MountStep::Kind::tmpfs,
                           .target = folder,
                           .size = 4096,

@@ -9,9 +9,9 @@ struct AskingPlan {
   Steps steps;  // For `hutch request` and `hutch checkpoint`: the program, and the folder of its socket.
 };
 
-// `layout` must be finished.
-AskingPlan plan_asking(const Policy& policy, const Site& site, const Layout& layout, bool takes_checkpoints,
-                       Notes& notes);
+// `layout` must be finished. `other_asker` is who else needs hutch's program inside, if anyone does.
+AskingPlan plan_asking(const Policy& policy, const Site& site, const Layout& layout,
+                       const std::optional<Origin>& other_asker, Notes& notes);
 
 // By which an agent's profile knows to give it a hook.
 std::vector<plan::Variable> checkpoint_variables(const plan::Undo& undo);

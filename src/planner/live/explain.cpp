@@ -48,26 +48,56 @@ void judge_path(Explanation& result, const MountStep& holder, const Resolved& ta
   };
   const bool is_device = S_ISCHR(target.mode) || S_ISBLK(target.mode);
   const bool is_socket = S_ISSOCK(target.mode);
-  if (holder.purpose == Purpose::hide) return say(false, "hidden", lifting(holder, "unhide", facts));
-  if (holder.purpose == Purpose::copy)
-    return say(true, "a private copy, from which harmless settings land", lifting(holder, "unprotect", facts));
-  if (holder.kind == MountStep::Kind::proc || holder.kind == MountStep::Kind::devpts)
-    return say(false, "the sandbox has its own");
-  if (holder.purpose == Purpose::state) return say(false, "private, and kept between runs: not the host's");
-  if (holder.purpose == Purpose::socket || holder.devices) return say(true, "usable");
-  if (!layout.shows_content(target.path) && !target.exists()) return say(false, "not inside, nor on the host");
-  if (is_device || is_socket) return say(false, "not granted", grant(is_socket ? "socket" : "device"));
-  if (!layout.shows_content(target.path))
-    return say(
-        false,
+  if (holder.purpose == Purpose::hide) {
+    say(false, "hidden", lifting(holder, "unhide", facts));
+    return;
+  }
+  if (holder.purpose == Purpose::copy) {
+    say(true, "a private copy, from which harmless settings land", lifting(holder, "unprotect", facts));
+    return;
+  }
+  if (holder.kind == MountStep::Kind::proc || holder.kind == MountStep::Kind::devpts) {
+    say(false, "the sandbox has its own");
+    return;
+  }
+  if (holder.purpose == Purpose::state) {
+    say(false, "private, and kept between runs: not the host's");
+    return;
+  }
+  if (holder.purpose == Purpose::socket || holder.devices) {
+    say(true, "usable");
+    return;
+  }
+  if (!layout.shows_content(target.path) && !target.exists()) {
+    say(false, "not inside, nor on the host");
+    return;
+  }
+  if (is_device || is_socket) {
+    say(false, "not granted", grant(is_socket ? "socket" : "device"));
+    return;
+  }
+  if (!layout.shows_content(target.path)) {
+    say(false,
         holder.purpose == Purpose::temporary ? "not inside: what is written there goes with the run" : "not inside",
         grant("ro"));
-  if (!std::ranges::all_of(target.links, [&](const sys::Link& link) { return layout.has_link(link.path); }))
-    return say(false, "a link on the way is not inside", grant("ro"));
-  if (holder.purpose == Purpose::hold)
-    return say(true, "writable, but changes wait for review", lifting(holder, "unprotect", facts));
-  if (holder.kind == MountStep::Kind::overlay) return say(true, "writable, in the draft");
-  if (holder.purpose == Purpose::protect) return say(true, "read-only", lifting(holder, "unprotect", facts));
+    return;
+  }
+  if (!std::ranges::all_of(target.links, [&](const sys::Link& link) { return layout.has_link(link.path); })) {
+    say(false, "a link on the way is not inside", grant("ro"));
+    return;
+  }
+  if (holder.purpose == Purpose::hold) {
+    say(true, "writable, but changes wait for review", lifting(holder, "unprotect", facts));
+    return;
+  }
+  if (holder.kind == MountStep::Kind::overlay) {
+    say(true, "writable, in the draft");
+    return;
+  }
+  if (holder.purpose == Purpose::protect) {
+    say(true, "read-only", lifting(holder, "unprotect", facts));
+    return;
+  }
   holder.read_only ? say(true, "read-only", grant("rw")) : say(true, "writable");
 }
 
@@ -156,6 +186,14 @@ Explanation explain_host(const std::string& host, uint16_t port, const plan::Net
               .verdict = "reachable only through a relay, on its routes",
               .rule = "relay " + relay.name,
               .source = relay.origin.text};
+  }
+  for (const auto& remote : network.lending.remotes) {
+    if (remote.host == host && (port == 0 || port == (remote.port == 0 ? 22 : remote.port))) {
+      return {.reachable = true,
+              .verdict = "reachable only for git, as a remote of the project",
+              .rule = "git " + remote.url,
+              .source = remote.takes_pushes ? "--git-push" : "--git-fetch"};
+    }
   }
   if (const auto* deny = rules.denying_rule(host, port))
     return {.verdict = "denied", .rule = "deny " + deny->text(), .source = deny->origin};

@@ -44,6 +44,22 @@ void describe_files(std::string& text, const plan::Plan& plan) {
   add_list(text, "Hidden on purpose", hidden);
 }
 
+Strings describe_lending(const plan::NetworkPlan& network) {
+  const plan::Lending& lending = network.lending;
+  Strings items;
+  for (const auto& remote : lending.remotes)
+    items.push_back((remote.takes_pushes ? "git fetch and push: " : "git fetch: ") + remote.url);
+  if (!lending.push_patterns.empty())
+    items.push_back("pushes may create or move only " + sys::join(lending.push_patterns, ", "));
+  if (lending.signer) items.emplace_back("commits are signed");
+  if (!lending.ssh_keys.empty()) items.emplace_back("ssh logs in to open hosts that the user knows");
+  for (const auto& relay : network.relays) {
+    for (const auto& repository : relay.repositories)
+      items.push_back("gh reads, opens pull requests and comments in " + repository);
+  }
+  return items;
+}
+
 void describe_network(std::string& text, const plan::NetworkPlan& network) {
   text += "\n## Network\n\n";
   if (!network.isolated) {
@@ -75,6 +91,7 @@ std::string describe_limits(const plan::Plan& plan) {
   std::string text = "# Your sandbox\n\nYou run in a hutch sandbox. This file is kept current.\n";
   describe_files(text, plan);
   describe_network(text, plan.network);
+  add_list(text, "## Credentials that work without being here", describe_lending(plan.network));
   Strings limits;
   if (plan.limits.timeout.count() != 0)
     limits.push_back(sys::format("{} s in all", plan.limits.timeout.count() / 1000));

@@ -54,7 +54,10 @@ rules::HostRules plan_rules(const Policy& policy, Notes& notes) {
   }
   for (const auto& [range, origin] : policy.network.addresses) {
     rules.addresses.push_back(range);
-    if (rules.allow.empty() && policy.asks != true)
+    const bool may_intercept =
+        policy.lending.git_asker() ||
+        std::ranges::any_of(policy.network.relays, [](const auto& relay) { return relay.value.intercepts; });
+    if (rules.allow.empty() && policy.asks != true && !may_intercept)
       notes.no_effect(origin, range.text(), "no host is allowed; add --allow HOST");
   }
   return rules;
@@ -96,7 +99,9 @@ void add_ports(const Policy& policy, plan::NetworkPlan& network, Notes& notes) {
   for (const auto& [port, origin] : host_ports) {
     if (!is_open(port, origin, network.rules, notes)) continue;
     policy.check_permitted(Feature::network, origin);
-    if (port >= plan::first_relay_port && port < plan::first_relay_port + policy.network.relays.size())
+    const bool lends = policy.lending.git_asker() || policy.lending.sign || !policy.lending.ssh_keys.empty();
+    if ((port >= plan::first_relay_port && port < plan::first_relay_port + policy.network.relays.size()) ||
+        (lends && (port == plan::helper_port || port == plan::lfs_port)))
       refuse(std::to_string(port), origin, "a port that no relay uses inside");
     add_listener(network.listeners, {.role = Role::host_port, .address = loopback, .port = port});
   }
@@ -183,8 +188,13 @@ plan::NetworkPlan plan_network(const Policy& policy, const Facts& facts, Notes& 
   return network;
 }
 
+void open_to_names(plan::NetworkPlan& network) {
+  add_listener(network.listeners, {.role = Role::dns_tcp, .address = network.listeners.at(0).address, .port = 53});
+  add_proxy(network);
+}
+
 std::vector<plan::Variable> proxy_variables(const plan::NetworkPlan& network) {
-  if (network.rules.allow.empty() && !network.asks()) return {};
+  if (!network.has_proxy()) return {};
   const Origin origin = Origin::hutch("the network grants");
   const std::string gateway = Address::v4(plan::gateway_address).text();
   // Clients read a name here as a whole domain, so the proxy itself turns back the host's name, and the other

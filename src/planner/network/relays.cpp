@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "plan/names.h"
+#include "planner/credentials/remotes.h"
 #include "planner/files/imports.h"
+#include "settings/stand_ins.h"
 #include "sys/error.h"
 
 namespace hutch::planner {
@@ -15,8 +17,10 @@ constexpr size_t max_relays = 32;
 
 class RelayPlanner {
  public:
-  RelayPlanner(const config::Asked<config::RelaySpec>& asked, const Policy& policy, const Site& site)
+  RelayPlanner(const config::Asked<config::RelaySpec>& asked, const Policy& policy, const Site& site,
+               const Logins& logins)
       : spec_(asked.value),
+        login_(logins.in_use.contains(spec_.secret_login) ? &logins.in_use.at(spec_.secret_login) : nullptr),
         origin_(asked.origin),
         policy_(policy),
         site_(site),
@@ -27,12 +31,18 @@ class RelayPlanner {
         refuse("url_env and key_env must be variables' names");
     }
     const int sources = (spec_.secret_variable.empty() ? 0 : 1) + (spec_.secret_file.empty() ? 0 : 1) +
-                        (spec_.secret_command.empty() ? 0 : 1);
-    if (sources != 1) refuse("secret needs exactly one of env, file and command");
-    if (!has_secret() && !spec_.optional) refuse(spec_.secret_variable + " is not set; export it");
+                        (spec_.secret_command.empty() ? 0 : 1) + (spec_.secret_login.empty() ? 0 : 1);
+    if (sources != 1) refuse("secret needs exactly one of env, file, command and login");
+    if (!has_secret() && !spec_.optional && spec_.secret_login.empty())
+      refuse(spec_.secret_variable + " is not set; export it");
+    if (spec_.intercepts && (!spec_.url_env.empty() || spec_.keeps_own_credentials))
+      refuse("url_env and own_credentials have no meaning with intercept; remove them");
+    if (!spec_.intercepts && (spec_.is_github || !spec_.secret_login.empty() || !spec_.quiet_routes.empty()))
+      refuse("github, secret.login and quiet_routes need intercept = true");
   }
 
   [[nodiscard]] bool has_secret() const {
+    if (!spec_.secret_login.empty()) return login_ != nullptr;
     return spec_.secret_variable.empty() || site_.caller.environment.get(spec_.secret_variable);
   }
   // Without a secret it is still the way to the caller's own gateway, for an agent that is logged in.
@@ -48,15 +58,20 @@ class RelayPlanner {
       if (store && site_.files.resolve(*store / sys::base_name(*spelled)).links.empty())
         places.push_back(*store / sys::base_name(*spelled));
       for (const auto& place : places) {
-        if (site_.files.read(place, sys::mebibyte).value_or("").find(sign) != std::string::npos) return file;
+        const std::string text = site_.files.read(place, sys::mebibyte).value_or("");
+        if (text.find(sign) != std::string::npos && !settings::holds_stand_ins(text)) return file;
       }
     }
     return std::nullopt;
   }
 
-  Relay plan(const rules::HostRules& rules, std::vector<Trusted>& trusted) const {
-    Relay relay{.name = spec_.name, .origin = origin_};
+  Relay plan(const rules::HostRules& rules, const Checkout& checkout, std::vector<Trusted>& trusted,
+             Notes& notes) const {
+    Relay relay{.name = spec_.name, .origin = origin_, .intercepts = spec_.intercepts, .is_github = spec_.is_github};
     read_upstream(relay);
+    if (relay.is_github) find_repositories(relay, checkout, notes);
+    if (login_ != nullptr && !spec_.login_command.empty())
+      relay.tokens = login_->is_being_made ? Relay::Tokens::issues : Relay::Tokens::renews;
     read_routes(relay);
     read_header(relay);
     if (has_secret()) relay.secret = read_secret(trusted);
@@ -98,17 +113,54 @@ class RelayPlanner {
     const auto address = sys::Address::parse(*host);
     const auto scope = address ? rules::scope_of(*address) : rules::Scope::global;
     if (scope == rules::Scope::unreachable) refuse("link-local, metadata and multicast addresses are never reachable");
+    if (relay.intercepts && (!relay.tls || address || *host == "localhost"))
+      refuse("intercept needs an https upstream with a host's name; use url_env instead");
     if (!relay.tls && *host != "localhost" && scope != rules::Scope::loopback)
       refuse(sys::format("plain http would expose the secret; use https for {}, or a loopback address", source));
   }
 
-  void read_routes(Relay& relay) const {
-    for (const auto& spelled : spec_.routes) {
-      const auto route = rules::Route::parse(spelled);
-      if (!route) refuse(sys::format(R"('{}' is not a route such as "POST /v1/messages")", spelled));
-      relay.routes.push_back(*route);
+  void find_repositories(Relay& relay, const Checkout& checkout, Notes& notes) const {
+    const ProjectRemotes remotes = find_remotes(site_, checkout);
+    note_unconfirmed(remotes, false, notes);
+    for (const auto& remote : remotes.confirmed) {
+      const git::Url url = git::parse_url(remote.url).value_or(git::Url{});
+      const std::string host = sys::lowercase(url.host.starts_with("ssh.") ? url.host.substr(4) : url.host);
+      Strings parts = sys::split(sys::lowercase(url.path), '/');
+      // Submodules have no way to push, and are other people's as a rule.
+      const bool is_own = remote.is_for_push || std::ranges::any_of(remotes.confirmed, [&](const auto& other) {
+                            return other.name == remote.name && other.is_for_push;
+                          });
+      if ((relay.host != host && relay.host != "api." + host) || parts.size() != 2 || !is_own) continue;
+      if (parts[1].ends_with(".git")) parts[1].resize(parts[1].size() - 4);
+      if (!sys::contains(relay.repositories, sys::join(parts, "/")))
+        relay.repositories.push_back(sys::join(parts, "/"));
     }
-    if (relay.routes.empty()) refuse(R"(it has no routes; list them, as in routes = ["POST /v1/messages"])");
+    if (relay.repositories.empty())
+      notes.warnings.push_back(
+          sys::format("relay {} reaches no repository, since the project has no remote there", relay.name));
+  }
+
+  [[nodiscard]] std::vector<rules::Route> routes_of(const Strings& list, const Relay& relay) const {
+    constexpr std::string_view slot = "{repository}";
+    std::vector<rules::Route> routes;
+    for (const auto& spelled : list) {
+      const size_t at = relay.is_github ? spelled.find(slot) : std::string::npos;
+      for (const auto& repository : at == std::string::npos ? Strings(1) : relay.repositories) {
+        const auto route = rules::Route::parse(
+            repository.empty() ? spelled : std::string(spelled).replace(at, slot.size(), repository));
+        if (!route) refuse(sys::format(R"('{}' is not a route such as "POST /v1/messages")", spelled));
+        routes.push_back(*route);
+      }
+    }
+    return routes;
+  }
+
+  void read_routes(Relay& relay) const {
+    if (spec_.routes.empty()) refuse(R"(it has no routes; list them, as in routes = ["POST /v1/messages"])");
+    relay.routes = routes_of(spec_.routes, relay);
+    relay.quiet_routes = routes_of(spec_.quiet_routes, relay);
+    if (relay.tokens != Relay::Tokens::none && (relay.routes.size() != 1 || relay.routes[0].method != "POST"))
+      refuse(R"(with login_command, its one route is the token endpoint, such as "POST /oauth/token")");
   }
 
   void read_header(Relay& relay) const {
@@ -133,6 +185,7 @@ class RelayPlanner {
 
   plan::Secret read_secret(std::vector<Trusted>& trusted) const {
     if (!spec_.secret_variable.empty()) return {.variable = spec_.secret_variable};
+    if (login_ != nullptr) return {.login = login_->directory};
     if (!spec_.secret_file.empty()) {
       trusted.emplace_back(trusted_file("secret.file", spec_.secret_file)).is_secret = true;
       return {.file = trusted.back().path};
@@ -155,6 +208,7 @@ class RelayPlanner {
   }
 
   const config::RelaySpec& spec_;
+  const Logins::Login* login_;
   const Origin& origin_;
   const Policy& policy_;
   const Site& site_;
@@ -165,10 +219,12 @@ void add_relay(const config::Asked<config::RelaySpec>& asked, Relay relay, Relay
   const auto& [spec, origin] = asked;
   const auto index = static_cast<uint16_t>(result.relays.size());
   const auto port = static_cast<uint16_t>(plan::first_relay_port + index);
-  result.listeners.push_back({.role = plan::Listener::Role::relay,
-                              .address = sys::Address::v4(plan::loopback_address),
-                              .port = port,
-                              .target = index});
+  if (!relay.intercepts) {
+    result.listeners.push_back({.role = plan::Listener::Role::relay,
+                                .address = sys::Address::v4(plan::loopback_address),
+                                .port = port,
+                                .target = index});
+  }
   if (!spec.url_env.empty()) {
     result.variables.push_back(
         {.name = spec.url_env, .value = sys::format("http://127.0.0.1:{}", port), .origin = origin});
@@ -179,7 +235,8 @@ void add_relay(const config::Asked<config::RelaySpec>& asked, Relay relay, Relay
 }
 
 void consider_relay(const config::Asked<config::RelaySpec>& asked, const RelayPlanner& planner, const Site& site,
-                    const plan::NetworkPlan& network, const Layout& layout, Relays& result, Notes& notes) {
+                    const Checkout& checkout, const Logins& logins, const plan::NetworkPlan& network,
+                    const Layout& layout, Relays& result, Notes& notes) {
   const config::RelaySpec& spec = asked.value;
   if (!spec.secret_variable.empty()) result.secret_variables.push_back(spec.secret_variable);
   const auto skip = [&](const std::string& reason) {
@@ -187,7 +244,19 @@ void consider_relay(const config::Asked<config::RelaySpec>& asked, const RelayPl
   };
   const bool is_spare =
       !network.isolated || std::ranges::count(result.variables, spec.url_env, &plan::Variable::name) > 0;
-  if (!planner.has_secret() && (!planner.is_only_a_way() || is_spare)) {
+  const auto rival =
+      std::ranges::find(logins.in_use, asked.origin, [](const auto& entry) { return entry.second.origin; });
+  if (!spec.secret_login.empty() && !planner.has_secret()) {
+    if (!spec.login_command.empty()) skip(sys::format("`hutch login {}` is not in use", spec.secret_login));
+  } else if (spec.secret_login.empty() && spec.optional && rival != logins.in_use.end()) {
+    // The relay would take the login's stand-in for its own, and the key would be billed.
+    skip(sys::format("`hutch login {}` is in use", rival->first));
+    if (planner.has_secret() && !rival->second.is_being_made) {
+      notes.warnings.push_back(sys::format("your login is used, and {} is not; to use that: hutch logout {}",
+                                           spec.secret_variable.empty() ? "relay " + spec.name : spec.secret_variable,
+                                           rival->first));
+    }
+  } else if (!planner.has_secret() && (!planner.is_only_a_way() || is_spare)) {
     skip(spec.secret_variable + " is not set");
     if (planner.is_only_a_way() && !network.isolated) {
       result.variables.push_back(
@@ -200,25 +269,35 @@ void consider_relay(const config::Asked<config::RelaySpec>& asked, const RelayPl
       planner.refuse("it needs network isolation, or every local user could spend the credential; drop --host-network");
     }
     if (result.relays.size() == max_relays) planner.refuse(sys::format("a run has at most {} relays", max_relays));
-    add_relay(asked, planner.plan(network.rules, result.trusted), result);
+    Relay relay = planner.plan(network.rules, checkout, result.trusted, notes);
+    const auto denies_it = [&](const rules::HostRule& rule) {
+      return rule.host != "*" && rule.denies(relay.host, relay.port);
+    };
+    if (relay.intercepts && std::ranges::any_of(network.rules.deny, denies_it)) {
+      skip("a rule denies " + relay.host);
+      return;
+    }
+    add_relay(asked, std::move(relay), result);
   }
 }
 
 }  // namespace
 
-Relays plan_relays(const Policy& policy, const Site& site, const plan::NetworkPlan& network, const Layout& layout,
-                   Notes& notes) {
+Relays plan_relays(const Policy& policy, const Site& site, const Checkout& checkout, const Logins& logins,
+                   const plan::NetworkPlan& network, const Layout& layout, Notes& notes) {
   Relays result;
   // Of relays that share a URL variable, the last by name gets it. One without a secret yields to all.
   for (const bool with_secret : {true, false}) {
     for (const auto& asked : policy.network.relays) {
-      const RelayPlanner planner(asked, policy, site);
-      if (planner.has_secret() == with_secret) consider_relay(asked, planner, site, network, layout, result, notes);
+      const RelayPlanner planner(asked, policy, site, logins);
+      if (planner.has_secret() == with_secret)
+        consider_relay(asked, planner, site, checkout, logins, network, layout, result, notes);
     }
   }
   // These decide which servers the gateway gives a secret to.
   for (const char* variable : {"SSL_CERT_FILE", "SSL_CERT_DIR"}) {
-    const auto path = result.relays.empty() ? std::nullopt : site.caller.environment.path(variable);
+    const auto path =
+        result.relays.empty() && !policy.lending.git_asker() ? std::nullopt : site.caller.environment.path(variable);
     if (path && site.files.exists(*path)) result.trusted.push_back(site.trust(*path, Origin::hutch(variable)));
   }
   return result;

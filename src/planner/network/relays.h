@@ -1,6 +1,7 @@
 #pragma once
 
-#include "planner/files/layout.h"
+#include "planner/credentials/logins.h"
+#include "planner/files/repository.h"
 
 namespace hutch::planner {
 
@@ -12,7 +13,7 @@ struct Relays {
   std::vector<Trusted> trusted;
 };
 
-Relays plan_relays(const Policy& policy, const Site& site, const plan::NetworkPlan& network, const Layout& layout,
-                   Notes& notes);
+Relays plan_relays(const Policy& policy, const Site& site, const Checkout& checkout, const Logins& logins,
+                   const plan::NetworkPlan& network, const Layout& layout, Notes& notes);
 
 }  // namespace hutch::planner

@@ -30,6 +30,7 @@ void LiveGrants::review_requests() {
 
 void LiveGrants::take_requests(const RequestSocket::Judge& checkpoints) {
   if (std::ranges::count(run_.plan.process.sockets, sys::Path(plan::Asking::folder)) == 0) return;
+  if (!run_.plan.asking.is_on && !run_.plan.undo.is_on) return;  // The folder is there for the ssh-agent.
   socket_.emplace(loop_, run_.sandbox.root.get(), run_.plan.asking.wait,
                   [this, checkpoints](const ipc::Plea& plea, bool is_new) {
                     return plea.checkpoint ? checkpoints(plea, is_new) : judge(plea, is_new);

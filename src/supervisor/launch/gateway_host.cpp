@@ -4,8 +4,10 @@
 
 #include "plan/installation.h"
 #include "sandbox/network.h"
-#include "supervisor/launch/secret_fetcher.h"
+#include "supervisor/credentials/broker.h"
 #include "sys/error.h"
+#include "sys/files.h"
+#include "sys/unix_socket.h"
 
 namespace hutch::supervisor {
 namespace {
@@ -43,9 +45,48 @@ void publish_all(const std::vector<plan::Listener>& listeners, std::vector<sys::
 
 }  // namespace
 
-GatewayHost::GatewayHost(sys::EventLoop& loop, const plan::NetworkPlan& network) : loop_(loop), network_(network) {
-  if (network.isolated && network.leads_out()) check_gateway_exists();
-  publish_all(network.listeners, listeners_);
+GatewayHost::GatewayHost(sys::EventLoop& loop, plan::Plan& plan) : loop_(loop), network_(plan.network) {
+  if (network_.isolated && network_.leads_out()) check_gateway_exists();
+  publish_all(network_.listeners, listeners_);
+  if (!plan.trust_stores.empty()) add_authority(plan);
+}
+
+void GatewayHost::spawn() {
+  ipc::Channel theirs;
+  std::tie(channel_, theirs) = ipc::Channel::pair();
+  gateway_ = sys::spawn({.arguments = {plan::helper_path("hutch-gateway")},
+                         .environment = gateway_environment(),
+                         .descriptors = {-1, -1, -1, theirs.fd()},
+                         .directory = "/"});
+}
+
+void GatewayHost::add_authority(plan::Plan& plan) {
+  spawn();
+  const auto step_of = [&](const plan::TrustStore& store) {
+    return std::ranges::find_if(plan.view.steps, [&](const plan::MountStep& step) {
+      return step.target == store.target && step.purpose == plan::Purpose::generated;
+    });
+  };
+  ipc::Authority order;
+  for (const auto& place : network_.intercepted()) order.names.push_back(place.host);
+  for (const auto& store : plan.trust_stores) {
+    if (const auto step = step_of(store); step != plan.view.steps.end())
+      order.stores.push_back({store.target, store.is_for_java, step->content});
+  }
+  channel_.send(order);
+  auto answer = channel_.receive();
+  auto* made = answer ? answer->as<ipc::Authority>() : nullptr;
+  const auto* complaint = answer ? answer->as<ipc::Warning>() : nullptr;
+  if (made == nullptr)
+    throw sys::Error("cannot make the run's certificate authority: " +
+                     (complaint != nullptr ? complaint->text : "the gateway ended"));
+  for (auto& store : made->stores) step_of(store)->content = std::move(store.content);
+}
+
+void GatewayHost::offer_agent(int root) {
+  if (network_.lending.ssh_keys.empty()) return;
+  const sys::Fd folder = sys::open_exact(sys::relative_path(plan::Asking::folder, "/"), O_PATH | O_DIRECTORY, 0, root);
+  agent_socket_ = sys::listen_unix(folder.get(), std::string(plan::ssh_agent_socket), SOCK_STREAM);
 }
 
 void GatewayHost::stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const ipc::Channel& init,
@@ -56,6 +97,7 @@ void GatewayHost::stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, c
   init_ = &init;
   network_namespace_ = &network_namespace;
   for (const auto& listener : listeners_) watches_.push_back(loop_.on(listener.get(), [this] { wake(); }));
+  if (agent_socket_) watches_.push_back(loop_.on(agent_socket_.get(), [this] { wake(); }));
   // A login may wait for its callback before it has sent anything.
   if (!network_.callback_ports.empty()) watches_.push_back(loop_.after(Milliseconds(250), [this] { wake(); }));
 }
@@ -69,6 +111,7 @@ void GatewayHost::wake() {
     on_warning(sys::format("{}; the network is closed", error.what()));
   }
   listeners_.clear();  // So that they close if the gateway dies.
+  agent_socket_.reset();
 }
 
 std::vector<sys::Fd> GatewayHost::prepare(const plan::NetworkPlan& next) {
@@ -105,20 +148,16 @@ void GatewayHost::close_network() {
 }
 
 void GatewayHost::start() {
-  auto [ours, theirs] = ipc::Channel::pair();
   const auto sockets = ipc::Channel::pair();
   const auto secrets = ipc::Channel::pair();
-  if (!network_.relays.empty())
-    secret_fetcher_ = sys::fork_child([&] { return serve_secrets(network_.relays, secrets.first); });
-  gateway_ = sys::spawn({.arguments = {plan::helper_path("hutch-gateway")},
-                         .environment = gateway_environment(),
-                         .descriptors = {-1, -1, -1, theirs.fd()},
-                         .directory = "/"});
+  if (!network_.relays.empty() || !network_.lending.remotes.empty() || network_.lending.has_helpers())
+    broker_ = sys::fork_child([&] { return serve_errands(network_, secrets.first); });
+  if (!gateway_) spawn();
   init_->send(ipc::ServeSockets{}, {sockets.first.fd()});
   std::vector descriptors{sockets.second.fd(), secrets.second.fd()};
   std::ranges::copy(sys::numbers_of(listeners_), std::back_inserter(descriptors));
   if (log_) descriptors.push_back(log_.get());
-  channel_ = std::move(ours);
+  if (agent_socket_) channel_.send(ipc::AgentSocket{}, {agent_socket_.get()});
   try {
     if (network_.asks())
       channel_.send(ipc::Tripwire{}, {sandbox::set_tripwire(network_namespace_->get(), network_).get()});
@@ -140,6 +179,8 @@ bool GatewayHost::hear_gateway() {
   if (const auto* question = news->as<ipc::Question>(); question != nullptr && on_question)
     on_question(question->denial);
   if (const auto* warning = news->as<ipc::Warning>()) on_warning(warning->text);
+  if (const auto* use = news->as<plan::CredentialUse>()) uses_[use->name] = use->count;
+  if (const auto* renewing = news->as<ipc::Renewing>()) is_renewing_ = renewing->is_under_way;
   if (news->as<ipc::Ready>() != nullptr) is_changing_ = false;
   return true;
 }
@@ -165,16 +206,17 @@ bool GatewayHost::stop(plan::Report& report) {
   listeners_.clear();
   if (channel_) {
     ::shutdown(channel_.fd(), SHUT_WR);
-    const auto deadline = Clock::now() + Milliseconds(2000);
-    while (sys::wait_readable(channel_.fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) &&
-           Clock::now() < deadline && hear_gateway()) {
+    const auto time_left = [this, began = Clock::now()] {
+      return std::chrono::ceil<Milliseconds>(began + Milliseconds(is_renewing_ ? 32'000 : 2000) - Clock::now());
+    };
+    while (time_left().count() > 0 && sys::wait_readable(channel_.fd(), time_left()) && hear_gateway()) {
     }
   }
   bool all_gone = true;
-  for (sys::Child* helper : {&gateway_, &secret_fetcher_}) {
+  for (sys::Child* helper : {&gateway_, &broker_}) {
     if (!*helper) continue;
-    // The fetcher goes by itself once the gateway has, and takes a running secret command with it.
-    if (helper == &secret_fetcher_ && helper->wait_for(Milliseconds(1000))) continue;
+    // The broker goes by itself once the gateway has, and takes its commands with it.
+    if (helper == &broker_ && helper->wait_for(Milliseconds(1000))) continue;
     helper->signal(SIGKILL);
     if (helper->wait_for(Milliseconds(3000))) continue;
     report.teardown.survivors.push_back({.pid = helper->pid(), .command = "[hutch's network helper]"});
@@ -182,6 +224,7 @@ bool GatewayHost::stop(plan::Report& report) {
     all_gone = false;
   }
   report.denied = std::move(denied_);
+  for (const auto& [name, count] : uses_) report.credentials.push_back({name, count});
   if (unlisted_denials_ > 0) on_warning(sys::counted(unlisted_denials_, "further denial") + " went unlisted");
   return all_gone;
 }

@@ -8,8 +8,12 @@ namespace hutch::supervisor {
 // Starts the gateway at the first packet, collects its denials, and ends it with the sandbox.
 class GatewayHost {
  public:
-  // Binds the published ports, so that one that is taken stops the launch.
-  GatewayHost(sys::EventLoop& loop, const plan::NetworkPlan& network);
+  // Binds the published ports, so that one that is taken stops the launch. If the plan intercepts, it
+  // starts the gateway at once, and adds the authority that it makes to the view's trust stores.
+  GatewayHost(sys::EventLoop& loop, plan::Plan& plan);
+
+  // Makes the socket of the ssh-agent inside, if a key is lent.
+  void offer_agent(int root);
 
   // The last two must outlive this.
   void stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const ipc::Channel& init,
@@ -29,6 +33,8 @@ class GatewayHost {
   std::function<void(const std::string&)> on_warning;
 
  private:
+  void spawn();
+  void add_authority(plan::Plan& plan);
   void wake();
   void start();
   void close_network();
@@ -41,7 +47,10 @@ class GatewayHost {
   sys::Fd log_;
   ipc::Channel channel_;
   sys::Child gateway_;
-  sys::Child secret_fetcher_;
+  sys::Child broker_;
+  sys::Fd agent_socket_;
+  std::map<std::string, uint64_t> uses_;
+  bool is_renewing_ = false;
   std::vector<plan::Denial> denied_;
   const ipc::Channel* init_ = nullptr;
   const sys::Fd* network_namespace_ = nullptr;

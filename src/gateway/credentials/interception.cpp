@@ -1,0 +1,198 @@
+#include "gateway/credentials/interception.h"
+
+#include <algorithm>
+
+#include "gateway/credentials/github.h"
+#include "gateway/credentials/relay.h"
+#include "sys/error.h"
+
+namespace hutch::gateway {
+namespace {
+
+bool is_on_route(const plan::Relay& relay, const std::vector<rules::Route>& routes, std::string_view method,
+                 const std::string& path) {
+  if (!path.starts_with(relay.base_path + "/")) return false;
+  const std::string rest = path.substr(relay.base_path.size());
+  const std::string judged = relay.is_github ? sys::lowercase(rest) : rest;
+  return std::ranges::any_of(routes, [&](const rules::Route& route) { return route.matches(method, judged); });
+}
+
+class Interception : public Forwarder {
+ public:
+  Interception(Lender& lender, asio::ssl::context& identity, Socket client, rules::HostPort place,
+               std::string early_bytes)
+      : Forwarder(lender.context, std::move(client), Via::relay),
+        lender_(lender),
+        identity_(identity),
+        place_(std::move(place)),
+        early_bytes_(std::move(early_bytes)) {
+    logged_.aim_at(place_.host, place_.port);
+    logged_->needs_host_rule = false;
+  }
+
+ private:
+  // What the relays of this place make of a request.
+  struct Match {
+    std::optional<uint32_t> on_route;
+    std::optional<uint32_t> stand_in;  // Of the relays whose stand-in it has, one on whose route it is, if any is.
+    std::optional<uint32_t> issuer;
+    bool is_quiet = false;
+  };
+
+  Task<bool> greet() override {
+    try {
+      co_await client_.accept_tls(identity_, std::move(early_bytes_));
+      co_return true;
+    } catch (const boost::system::system_error& error) {
+      logged_->outcome = Outcome::failed;
+      const std::string_view why = error.what();
+      if (error.code().category() == asio::error::get_ssl_category() && why.find("alert") != std::string_view::npos) {
+        context_.connections.warn(
+            sys::format("a client of {} would not take the run's certificate; point its own setting for authorities at "
+                        "$SSL_CERT_FILE",
+                        place_.host));
+      }
+    }
+    co_return false;
+  }
+
+  void check_host_field(const beast::request_header<>& header) const {
+    const auto named =
+        header.count(beast::field::host) == 1 ? rules::split_host_port(header[beast::field::host]) : std::nullopt;
+    if (!named || rules::canonical_host(named->host) != place_.host ||
+        (named->port == 0 ? 443 : named->port) != place_.port)
+      throw Refused({.reason = "the request's Host is not the name that was dialled"});
+    if (!header.target().starts_with('/')) throw http::BadMessage(400, "the request's target must be a path");
+  }
+
+  [[nodiscard]] Match match(const beast::request_header<>& header, const std::string& path) const {
+    Match found;
+    for (uint32_t index = 0; index < context_.plan.relays.size(); ++index) {
+      const plan::Relay& relay = context_.plan.relays[index];
+      if (!relay.intercepts || relay.host != place_.host || relay.port != place_.port) continue;
+      const bool is_listed = is_on_route(relay, relay.routes, header.method_string(), path);
+      found.is_quiet |= is_on_route(relay, relay.quiet_routes, header.method_string(), path);
+      if (relay.tokens != plan::Relay::Tokens::none) {
+        if (is_listed) found.issuer = index;
+        continue;
+      }
+      const bool has_stand_in =
+          std::string_view(header[relay.header]).find(plan::secret_stand_in) != std::string_view::npos;
+      if (has_stand_in && is_listed) return {.on_route = index, .stand_in = index};
+      if (has_stand_in) found.stand_in = index;
+      if (is_listed) found.on_route = index;
+    }
+    return found;
+  }
+
+  Task<bool> handle(Request& request) override {
+    auto& header = request.get();
+    check_host_field(header);
+    const auto target = Target::parse(header.target());
+    const auto git = target ? lender_.git.find(place_, *target) : std::nullopt;
+    if (git && git->is_for_lfs()) co_return co_await lender_.lfs.serve(*this, request, git->remote, git->rest);
+    if (git) co_return co_await lender_.git.serve(*this, request, *git);
+
+    const Match found = match(header, target ? target->path : "");
+    if (found.issuer) {
+      auto answer = co_await lender_.logins.serve(*this, request, *found.issuer);
+      if (answer) co_return co_await reply(request, std::move(*answer));
+    }
+    if (found.stand_in && found.stand_in == found.on_route) co_return co_await lend(request, *found.stand_in);
+    if (found.stand_in) {
+      Refused refused(
+          off_route(header.method_string(), Target::of(header.target()).path, context_.plan.relays[*found.stand_in]));
+      refused.is_expected = found.is_quiet;
+      throw Refused(refused);
+    }
+    co_return co_await pass_as_it_is(request, found);
+  }
+
+  // With no secret. Unless the host is allowed, only on a route, and never to an account of the command's own.
+  Task<bool> pass_as_it_is(Request& request, Match found) {
+    auto& header = request.get();
+    const bool is_allowed = !context_.plan.rules.check_host(place_.host, place_.port);
+    const bool rides_route =
+        !is_allowed && found.on_route && !brings_own_credential(header, context_.plan.relays[*found.on_route]);
+    std::string target = header.target();
+    if (rides_route) {
+      strip_overrides(header);
+      const Target judged = Target::of(target);
+      target = judged.path + judged.query;
+    } else if (!is_allowed) {
+      disconnect();  // So that the dial judges it, and asks the user.
+    }
+    logged_->needs_host_rule |= !rides_route;
+    const Destination destination{.host = place_.host, .port = place_.port, .is_intercepted = rides_route};
+    co_await connect(destination, &trust());
+    beast::fields fields;
+    fields.set(beast::field::host, host_field(place_.host, place_.port, 443));
+    co_return co_await exchange(request, target, std::move(fields));
+  }
+
+  asio::ssl::context& trust() {
+    for (const auto& relay : context_.plan.relays) {
+      if (relay.intercepts && relay.host == place_.host && relay.port == place_.port)
+        return lender_.vault.trust(relay.ca_file);
+    }
+    return lender_.vault.trust(context_.plan.lending.git_ca_file);
+  }
+
+  Task<std::string> secret_of(uint32_t index) {
+    const plan::Relay& relay = context_.plan.relays[index];
+    try {
+      if (relay.secret.login.empty()) co_return co_await lender_.vault.secret(index);
+      co_return co_await lender_.logins.access_token(index);
+    } catch (const sys::Error& error) {
+      const std::string text = sys::format("relay {} got no secret from {}: {}", relay.name,
+                                           plan::describe_source(relay.secret), error.what());
+      context_.connections.warn(text);
+      // A command's arguments are not for the sandbox.
+      throw sys::Error(relay.secret.command.empty()
+                           ? text
+                           : sys::format("relay {} got no secret from the command {}: {}", relay.name,
+                                         sys::base_name(relay.secret.command[0]), error.what()));
+    }
+  }
+
+  Task<bool> lend(Request& request, uint32_t index) {
+    const plan::Relay& relay = context_.plan.relays[index];
+    auto& header = request.get();
+    Target target = Target::of(header.target());
+    strip_overrides(header);
+    strip_credentials(header, relay);
+    std::string secret = co_await secret_of(index);
+    if (relay.is_github) co_await judge_for_github(lender_, *this, request, target, relay, secret);
+    const Destination destination{.host = place_.host, .port = place_.port, .is_intercepted = true};
+    for (bool may_repeat = request.is_done();; may_repeat = false) {
+      const Strings secrets(1, secret);
+      withhold(request, secrets);
+      co_await connect(destination, &trust());
+      logged_.count_use("relay " + relay.name);
+      const auto response = co_await ask(request, target.path + target.query, relay_fields(relay, secret));
+      if (response->get().result() == beast::status::unauthorized) {
+        // At once, so that the next run finds a login renewed even if this one gives up.
+        lender_.vault.forget_secret(index);
+        lender_.logins.doubt(secret);
+        secret = co_await secret_of(index);
+      }
+      if (secret == secrets[0] || !may_repeat) co_return co_await pass_response(request, *response);
+      disconnect();
+    }
+  }
+
+  Lender& lender_;
+  asio::ssl::context& identity_;
+  rules::HostPort place_;
+  std::string early_bytes_;
+};
+
+}  // namespace
+
+Task<> serve_intercepted(Lender& lender, asio::ssl::context& identity, Socket client, rules::HostPort place,
+                         std::string early_bytes) {
+  return Forwarder::serve(
+      std::make_unique<Interception>(lender, identity, std::move(client), std::move(place), std::move(early_bytes)));
+}
+
+}  // namespace hutch::gateway

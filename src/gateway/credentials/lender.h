@@ -1,0 +1,20 @@
+#pragma once
+
+#include "gateway/credentials/login.h"
+#include "gateway/git/lfs.h"
+#include "gateway/git/smart_http.h"
+
+namespace hutch::gateway {
+
+// All that the gateway keeps about credentials.
+struct Lender {
+  Lender(Context& shared, ipc::Channel broker) : context(shared), vault(shared, std::move(broker)) {}
+
+  Context& context;
+  Vault vault;
+  Logins logins{context, vault};
+  SmartHttp git{context, vault};
+  Lfs lfs{context, vault, git};
+};
+
+}  // namespace hutch::gateway

@@ -1,0 +1,64 @@
+#include "gateway/credentials/vault.h"
+
+#include "sys/error.h"
+
+namespace hutch::gateway {
+
+Vault::Vault(Context& context, ipc::Channel broker) : context_(context), broker_(std::move(broker)) {
+  for (const auto& relay : context.plan.relays) {
+    if (relay.tls) load_trust(relay.ca_file);
+  }
+  if (!context.plan.lending.remotes.empty()) load_trust(context.plan.lending.git_ca_file);
+}
+
+void Vault::load_trust(const sys::Path& ca_file) {
+  const auto [entry, is_new] = trust_.try_emplace(ca_file, asio::ssl::context::tls_client);
+  if (!is_new) return;
+  asio::ssl::context& trust = entry->second;
+  SSL_CTX_set_min_proto_version(trust.native_handle(), TLS1_2_VERSION);
+  ErrorCode error;
+  if (ca_file.empty()) {
+    trust.set_default_verify_paths(error);
+  } else {
+    trust.load_verify_file(ca_file, error);
+  }
+  // With nothing to trust, each request fails verification.
+  if (error) context_.connections.warn(sys::format("cannot load the certificates {}: {}", ca_file, error.message()));
+}
+
+asio::ssl::context& Vault::trust(const sys::Path& ca_file) { return trust_.at(ca_file); }
+
+ipc::Channel Vault::begin(const ipc::Errand& errand, int stream) const {
+  // Each errand has a channel of its own, since a command may take seconds.
+  auto [ours, theirs] = ipc::Channel::pair();
+  broker_.send(errand, stream >= 0 ? std::vector{theirs.fd(), stream} : std::vector<int>(1, theirs.fd()));
+  return std::move(ours);
+}
+
+Task<Vault::Result> Vault::finish(ipc::Channel answer) const {
+  Socket waiter(context_.io, http::protocol_of(AF_UNIX), sys::duplicate(answer.fd()).release());
+  co_await waiter.async_wait(Socket::wait_read, asio::use_awaitable);
+  auto news = answer.receive();
+  auto* done = news ? news->as<ipc::Done>() : nullptr;
+  const auto* failure = news ? news->as<ipc::Failure>() : nullptr;
+  if (done == nullptr)
+    throw sys::Error(failure != nullptr ? failure->message : "the helper that holds the secrets has ended");
+  Result result{std::move(*done), news->descriptors.empty() ? sys::Fd() : std::move(news->descriptors[0])};
+  co_return result;
+}
+
+Task<Vault::Result> Vault::run(Kind kind, uint32_t index, std::string text) const {
+  return finish(begin({kind, index, std::move(text)}));
+}
+
+Task<std::string> Vault::secret(uint32_t relay) {
+  if (const auto kept = kept_.find(relay); kept != kept_.end() && Clock::now() < kept->second.until)
+    co_return kept->second.secret;
+  const Result result = co_await run(Kind::secret, relay);
+  const plan::Relay& planned = context_.plan.relays.at(relay);
+  if (!planned.secret.variable.empty() || (planned.intercepts && !planned.secret.command.empty()))
+    kept_[relay] = {result.text, Clock::now() + std::chrono::minutes(1)};
+  co_return result.text;
+}
+
+}  // namespace hutch::gateway

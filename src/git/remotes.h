@@ -1,0 +1,31 @@
+#pragma once
+
+#include "git/config.h"
+
+namespace hutch::git {
+
+struct Url {
+  bool uses_ssh = false;
+  std::string user;
+  bool has_password = false;
+  std::string host;
+  uint16_t port = 0;  // 0 if it names none.
+  std::string path;
+};
+
+// Nothing unless it is an https or ssh URL, in git's long or short form, whose parts are safe in a command.
+std::optional<Url> parse_url(std::string_view text);
+
+// One place that git fetches from, or pushes to.
+struct Remote {
+  std::string name;
+  std::string spelled;  // As it is in the config.
+  std::string url;      // After insteadOf.
+  bool is_for_push = false;
+  bool has_push_rule = false;  // It was pushInsteadOf that made the URL.
+};
+
+// Submodules count as remotes to fetch from.
+std::vector<Remote> remotes_in(const std::vector<Config::Item>& items);
+
+}  // namespace hutch::git

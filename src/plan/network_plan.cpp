@@ -1,0 +1,30 @@
+#include "plan/network_plan.h"
+
+#include <algorithm>
+
+namespace hutch::plan {
+
+bool Lending::has_ssh_remote() const { return std::ranges::any_of(remotes, &GitRemote::uses_ssh); }
+
+std::vector<rules::HostPort> NetworkPlan::intercepted() const {
+  std::vector<rules::HostPort> places;
+  for (const auto& relay : relays) {
+    if (relay.intercepts) places.push_back({relay.host, relay.port});
+  }
+  for (const auto& remote : lending.remotes) {
+    if (!remote.uses_ssh) places.push_back({remote.host, remote.port});
+  }
+  return places;
+}
+
+bool NetworkPlan::intercepts(const std::string& host, uint16_t port) const {
+  return std::ranges::any_of(intercepted(), [&](const rules::HostPort& place) {
+    return place.host == host && (port == 0 || place.port == port);
+  });
+}
+
+bool NetworkPlan::has_proxy() const {
+  return std::ranges::count(listeners, Listener::Role::proxy, &Listener::role) > 0;
+}
+
+}  // namespace hutch::plan

@@ -1,0 +1,72 @@
+#include "planner/credentials/logins.h"
+
+#include <algorithm>
+
+#include "plan/names.h"
+#include "plan/state_paths.h"
+#include "settings/stand_ins.h"
+#include "sys/error.h"
+
+namespace hutch::planner {
+namespace {
+
+// Why this run goes without the login, or nothing.
+std::string obstacle_to(const config::Asked<config::RelaySpec>& issuer, const Policy& policy, const Site& site,
+                        const plan::NetworkPlan& network) {
+  if (!network.isolated) return "it needs network isolation; drop --host-network";
+  for (const auto& [spec, origin] : policy.network.relays) {
+    if (origin == issuer.origin && spec.follows_url_env && site.caller.environment.get(spec.url_env))
+      return sys::format("{} sends the agent elsewhere; unset it", spec.url_env);
+  }
+  return "";
+}
+
+}  // namespace
+
+std::optional<Path> login_store(const config::Asked<config::RelaySpec>& relay, const Site& site, const Layout& layout) {
+  const std::string& file = relay.value.login_file;
+  const auto spelled =
+      site.locate(PathSpec::parse({.key = config::Key::state, .value = file, .origin = relay.origin}, file));
+  const auto store = spelled ? layout.store_of(site.files.resolve(sys::parent_path(*spelled)).path) : std::nullopt;
+  return store ? std::optional(*store / sys::base_name(file)) : std::nullopt;
+}
+
+Logins plan_logins(const Policy& policy, const Site& site, const plan::NetworkPlan& network, const Layout& layout,
+                   Notes& notes) {
+  Logins result;
+  for (const auto& issuer : policy.network.relays) {
+    const auto& [spec, origin] = issuer;
+    if (spec.login_command.empty()) continue;
+    const std::string& name = spec.secret_login;
+    plan::check_name(name, "secret.login of a relay with login_command");
+    const auto store = login_store(issuer, site, layout);
+    if (name == policy.lending.new_login) {
+      if (!store) throw sys::Error(sys::format("the login_file of relay {} must be in a state directory", spec.name));
+      result.in_use[name] = {policy.lending.new_login_directory, origin, true};
+      continue;
+    }
+
+    const Path directory = plan::login_directory(site.state_directory, name);
+    const auto stand_ins = site.files.read(directory / plan::login_stand_ins_file, sys::mebibyte);
+    const std::string stored =
+        store && site.files.resolve(*store).links.empty() ? site.files.read(*store, sys::mebibyte).value_or("") : "";
+    std::string obstacle = stand_ins ? obstacle_to(issuer, policy, site, network) : "";
+    if (stand_ins && !store) obstacle = sys::format("{} is not private state; don't grant it", spec.login_file);
+    if (stand_ins && store && settings::has_own_login(stored, *stand_ins))
+      obstacle = "this project has a login of its own, which commands inside can read; to drop that: rm " +
+                 site.caller.pasted(*store);
+    if (!obstacle.empty())
+      notes.warnings.push_back(sys::format("`hutch login {}` is not used, since {}", name, obstacle));
+
+    const bool is_used = stand_ins && obstacle.empty();
+    if (store && (is_used || settings::holds_stand_ins(stored)))
+      result.files.push_back({*store, is_used ? *stand_ins : ""});
+    if (is_used) result.in_use[name] = {directory, origin};
+  }
+  // By which a profile knows to tell its agent that it is logged in.
+  for (const auto& [name, login] : result.in_use)
+    result.variables.push_back({"HUTCH_LOGIN", name, false, login.origin});
+  return result;
+}
+
+}  // namespace hutch::planner

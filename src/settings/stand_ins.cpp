@@ -1,0 +1,49 @@
+#include "settings/stand_ins.h"
+
+#include <algorithm>
+#include <boost/json/parse.hpp>
+
+#include "plan/json.h"
+#include "settings/guarded_io.h"
+
+namespace hutch::settings {
+namespace {
+
+boost::json::object members_of(std::string_view text) {
+  boost::system::error_code error;
+  const boost::json::value value = boost::json::parse(text, error);
+  return value.is_object() ? value.get_object() : boost::json::object();
+}
+
+// The stand-in, with what tells one login's from another's.
+std::string_view mark_in(std::string_view text) {
+  return text.substr(std::min(text.find(plan::secret_stand_in), text.size()), plan::secret_stand_in.size() + 9);
+}
+
+}  // namespace
+
+bool holds_stand_ins(std::string_view text) { return !mark_in(text).empty(); }
+
+bool has_own_login(std::string_view text, std::string_view stand_ins) {
+  const auto own = members_of(text);
+  return !holds_stand_ins(text) &&
+         std::ranges::any_of(members_of(stand_ins), [&](const auto& member) { return own.contains(member.key()); });
+}
+
+void place_stand_ins(const plan::LoginFile& file) {
+  const std::string text = read_exactly(file.store).value_or("");
+  if (mark_in(text) == mark_in(file.stand_ins)) return;
+  auto members = members_of(file.stand_ins);
+  for (const auto& member : members_of(text)) {
+    if (member.value().is_object() && !holds_stand_ins(plan::json_line(member.value())))
+      members.emplace(member.key(), member.value());
+  }
+  const sys::Fd directory = make_parent_of(file.store);
+  if (members.empty()) {
+    ::unlinkat(directory.get(), file.store.name().c_str(), 0);
+  } else {
+    replace_entry(directory.get(), file.store.name(), plan::json_line(members), 0600);
+  }
+}
+
+}  // namespace hutch::settings

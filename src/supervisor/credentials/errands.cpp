@@ -1,0 +1,197 @@
+#include "supervisor/credentials/errands.h"
+
+#include <poll.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "git/push.h"
+#include "sys/error.h"
+#include "sys/temporary.h"
+#include "sys/unix_socket.h"
+
+namespace hutch::supervisor {
+namespace {
+
+using ErrandKind = ipc::Errand::Kind;
+
+constexpr size_t max_secret_bytes = 16384;
+constexpr Milliseconds secret_deadline{30'000};
+// Time enough to unlock a keychain, or touch a key.
+constexpr Milliseconds person_deadline{120'000};
+
+// The caller's, less all that points at the project.
+Strings outside_environment(const std::string& search_path) {
+  Strings environment = sys::whole_environment();
+  std::erase_if(environment, [](const std::string& entry) {
+    return sys::is_one_of(entry.substr(0, entry.find('=')), {"PATH", "PWD", "GIT_DIR", "GIT_COMMON_DIR",
+                                                             "GIT_WORK_TREE", "GIT_PROTOCOL", "GIT_TERMINAL_PROMPT"});
+  });
+  environment.insert(environment.end(), {"PATH=" + search_path, "GIT_TERMINAL_PROMPT=0"});
+  return environment;
+}
+
+std::string fetch_secret(const plan::Secret& secret, const ipc::Channel& asker) {
+  std::string text;
+  if (!secret.variable.empty()) text = sys::get_env(secret.variable).value_or("");
+  if (!secret.file.empty())
+    text = sys::read_all(sys::open_exact(secret.file, O_RDONLY | O_NONBLOCK).get(), max_secret_bytes, secret.file);
+  if (!secret.command.empty()) {
+    const sys::Output output = sys::run_program(
+        {.arguments = secret.command, .environment = outside_environment(secret.search_path), .directory = "/"},
+        secret_deadline, asker.fd());
+    if (!output.wait_status) throw sys::Error("the secret command did not finish within 30 s");
+    if (*output.wait_status != 0)
+      throw sys::Error(sys::format("the secret command failed with status {}", sys::shell_status(*output.wait_status)));
+    text = output.text;
+  }
+  text = sys::trim(sys::without_byte_order_mark(text));
+  if (text.empty() || text.size() > max_secret_bytes || !sys::is_plain_text(text))
+    throw sys::Error("the secret must be one line of text, of at most 16 KiB");
+  return text;
+}
+
+sys::Fd memory_file_with(std::string_view content) {
+  sys::Fd file(sys::must("create a memory file", ::memfd_create, "errand", MFD_CLOEXEC));
+  sys::write_all(file.get(), content);
+  ::lseek(file.get(), 0, SEEK_SET);
+  return file;
+}
+
+std::string content_of(const sys::Fd& memory_file) {
+  ::lseek(memory_file.get(), 0, SEEK_SET);
+  return sys::read_all(memory_file.get(), sys::mebibyte, "a program's output");
+}
+
+// With a stream, that is its input and output, and it may take any time.
+ipc::Done run_outside(const ErrandRunner& runner, Strings command, std::string_view input = "",
+                      const Strings& variables = {}) {
+  const std::string& search_path = runner.network.lending.search_path;
+  if (!command.at(0).starts_with('/'))
+    command[0] = sys::find_program(command[0], search_path).value_or("/usr/bin/" + command[0]);
+  Strings environment = outside_environment(search_path);
+  environment.insert(environment.end(), variables.begin(), variables.end());
+  const std::array files{memory_file_with(input), memory_file_with(""), memory_file_with("")};
+  const bool streams = runner.stream >= 0;
+  sys::Child child = sys::spawn({.arguments = command,
+                                 .environment = environment,
+                                 .descriptors = {streams ? runner.stream : files[0].get(),
+                                                 streams ? runner.stream : files[1].get(), files[2].get()},
+                                 .directory = "/"});
+  std::array<pollfd, 2> waited{{{runner.asker.fd(), POLLIN, 0}, {child.pidfd(), POLLIN, 0}}};
+  sys::attempt(::poll, waited.data(), waited.size(), streams ? -1 : static_cast<int>(person_deadline.count()));
+  if (waited[1].revents == 0) {
+    ::kill(-child.pid(), SIGKILL);
+    throw sys::Error(sys::format("{} did not finish within 2 minutes", sys::base_name(command[0])));
+  }
+  const int status = sys::shell_status(child.wait());
+  return {.text = content_of(files[1]), .errors = content_of(files[2]), .status = status};
+}
+
+ipc::Done ask_credential_helper(const ErrandRunner& runner, const plan::GitRemote& remote) {
+  Strings command{"git"};
+  for (const auto& file : runner.network.lending.git_includes)
+    command.insert(command.end(), {"-c", "include.path=" + file});
+  command.insert(command.end(), {"credential", "fill"});
+  ipc::Done done = run_outside(runner, command, sys::format("url={}\n\n", remote.url));
+  done.errors.clear();  // A helper may say more than the command should hear.
+  return done;
+}
+
+ipc::Done run_ssh(const ErrandRunner& runner, const plan::GitRemote& remote, const std::string& there) {
+  if (!remote.uses_ssh) throw sys::Error("that remote is not on ssh");
+  const std::string& ssh = runner.network.lending.ssh_command;
+  Strings command{"/bin/sh", "-c", ssh + " \"$@\"", ssh, "-a", "-x", "-T", "-o", "ClearAllForwardings=yes"};
+  Strings variables;
+  if (runner.errand.text == "version=2") {
+    command.insert(command.end(), {"-o", "SendEnv=GIT_PROTOCOL"});
+    variables.emplace_back("GIT_PROTOCOL=version=2");
+  }
+  if (remote.port != 0) command.insert(command.end(), {"-p", std::to_string(remote.port)});
+  command.insert(command.end(), {remote.ssh_destination(), there});
+  return run_outside(runner, command, "", variables);
+}
+
+ipc::Done run_git_errand(const ErrandRunner& runner) {
+  const plan::GitRemote& remote = runner.network.lending.remotes.at(runner.errand.index);
+  const ErrandKind kind = runner.errand.kind;
+  const bool writes = kind == ErrandKind::git_push || (kind == ErrandKind::lfs_login && runner.errand.text == "upload");
+  if (writes && !remote.takes_pushes) throw sys::Error("that remote takes no pushes");
+  if (kind == ErrandKind::git_password) return ask_credential_helper(runner, remote);
+  if (kind == ErrandKind::lfs_login)
+    return run_ssh(runner, remote,
+                   sys::format("git-lfs-authenticate {} {}", remote.path, writes ? "upload" : "download"));
+  return run_ssh(runner, remote, sys::format("git-{}-pack '{}'", writes ? "receive" : "upload", remote.path));
+}
+
+ipc::Done sign_object(const ErrandRunner& runner) {
+  const plan::Lending& lending = runner.network.lending;
+  const std::string& text = runner.errand.text;
+  if (!lending.signer) throw sys::Error("no key is lent for signing; start again with --git-sign");
+  if (!git::is_signable(text)) throw sys::Error("only commits and tags are signed");
+  const auto& [uses_ssh, program, key] = *lending.signer;
+  if (!uses_ssh) return run_outside(runner, {program, "--status-fd=2", "-bsau", key}, text);
+
+  // With files, as git does it: password managers' signers take nothing else.
+  const sys::TemporaryDirectory folder(lending.scratch / ".sign");
+  const std::string key_file = key.starts_with('/') ? key : folder.path() + "/key";
+  if (key_file != key) sys::replace_file(key_file, key + '\n', false);
+  const std::string object = folder.path() + "/object";
+  sys::replace_file(object, text, false);
+  ipc::Done done = run_outside(runner, {program, "-Y", "sign", "-n", "git", "-f", key_file, object});
+  if (done.status == 0) done = {.text = sys::read_file(object + ".sig")};
+  return done;
+}
+
+ipc::Done find_known_host(const ErrandRunner& runner) {
+  ipc::Done found;
+  for (const auto& file : runner.network.lending.known_hosts)
+    found.text += run_outside(runner, {"ssh-keygen", "-F", runner.errand.text, "-f", file}).text;
+  return found;
+}
+
+sys::Fd open_users_agent(const sys::Path& socket) {
+  sys::Fd connection =
+      sys::connect_unix(sys::open_exact(socket.parent(), O_PATH | O_DIRECTORY).get(), socket.name(), SOCK_STREAM);
+  if (!connection) sys::fail("reach your ssh-agent");
+  return connection;
+}
+
+ipc::Done run_login_errand(const ErrandRunner& runner, sys::Fd& lock) {
+  const sys::Path& login = runner.network.relays.at(runner.errand.index).secret.login;
+  const sys::Path file = login / plan::login_tokens_file;
+  if (login.empty() || !sys::try_lstat(login)) return {};
+  if (runner.errand.kind == ErrandKind::lock_login) lock = sys::lock_directory(login);
+  if (runner.errand.kind != ErrandKind::store_login) return {.text = sys::try_read_file(file).value_or("")};
+  sys::replace_file(file, runner.errand.text);
+  return {};
+}
+
+}  // namespace
+
+bool ErrandRunner::may_be_slow() const {
+  if (errand.kind == ErrandKind::secret) return !network.relays.at(errand.index).secret.command.empty();
+  return errand.kind != ErrandKind::read_login && errand.kind != ErrandKind::store_login;
+}
+
+ipc::Done ErrandRunner::run(sys::Fd& result) const {
+  switch (errand.kind) {
+    case ErrandKind::secret:
+      return {.text = fetch_secret(network.relays.at(errand.index).secret, asker)};
+    case ErrandKind::read_login:
+    case ErrandKind::lock_login:
+    case ErrandKind::store_login:
+      return run_login_errand(*this, result);
+    case ErrandKind::sign:
+      return sign_object(*this);
+    case ErrandKind::known_host:
+      return find_known_host(*this);
+    case ErrandKind::open_agent:
+      result = open_users_agent(network.lending.agent_socket);
+      return {};
+    default:
+      return run_git_errand(*this);
+  }
+}
+
+}  // namespace hutch::supervisor

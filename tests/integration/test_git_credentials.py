@@ -1,0 +1,175 @@
+"""--git-fetch, --git-push and --git-sign, with real git against real servers."""
+
+import json
+
+import pytest
+
+from harness import use_current_git
+from lending import (
+    GIT_SECRETS,
+    LFS_TOKEN,
+    SECRET,
+    name_hosts,
+    private_key_line,
+    sealed,
+    start_agent,
+    start_forge,
+    start_sshd,
+    uses,
+)
+
+PUSH = ["--git-push", "agent/*"]
+
+
+@pytest.fixture(params=["https", "ssh"])
+def site(request, repo):
+    """The project has a remote that wants credentials. Each helper writes down where it ran."""
+    repo.forge = start_forge(repo, name_hosts(repo, "allowed.test", "storage.test"))
+    repo.secrets = list(GIT_SECRETS)
+    if request.param == "https":
+        repo.base = "https://allowed.test/acme"
+        repo.write("~/.git-credentials", f"https://user:{SECRET}@allowed.test\n")
+        repo.script("~/bin/helper", 'pwd >> ~/places; exec git credential-store "$@"')
+        repo.sh("git config --global credential.helper ~/bin/helper")
+    else:
+        port = start_sshd(repo)
+        repo.base = f"ssh://work{repo.home}/forge/acme"
+        keys = f"IdentityFile {repo.home}/.ssh/id\nUserKnownHostsFile {repo.home}/.ssh/known_hosts"
+        repo.write("~/.ssh/config", f"Host work\nHostName allowed.test\nPort {port}\n{keys}\n")
+        repo.script("~/bin/ssh-here", 'pwd >> ~/places; exec ssh -F ~/.ssh/config "$@"')
+        link = {"href": "https://allowed.test/shop/info/lfs", "header": {"Authorization": f"RemoteAuth {LFS_TOKEN}"}}
+        repo.script("~/server-bin/git-lfs-authenticate", f"echo '{json.dumps(link)}'")
+        repo.sh("git config --global core.sshCommand ~/bin/ssh-here")
+        repo.secrets.append(private_key_line(repo))
+    repo.url = f"{repo.base}/shop.git"
+    repo.sh(f"git remote add origin {repo.url}")
+    repo.inside = lambda script, *flags, **options: sealed(repo, script, *flags, secrets=repo.secrets, **options)
+    return repo
+
+
+def refs(site, name="shop"):
+    return site.sh(f"git -C ~/forge/acme/{name}.git for-each-ref --format='%(refname:short) %(subject)'").splitlines()
+
+
+@pytest.mark.parametrize("version", ["the system's", "current"])
+def test_fetch_and_push_work_with_the_users_credentials(site, version):
+    if version == "current":
+        use_current_git(site)
+    git = ["--program", "git", "--env", "GIT_EXEC_PATH"] if version == "current" else []
+    assert not site.can("git fetch", *git, denial="Could not resolve")
+    site.inside(f"git fetch -q; git clone -q {site.url} /tmp/copy; git log -1 origin/main", "--git-fetch", *git)
+    assert list(uses(site)) == [f"git-fetch {site.url}"]
+    assert "--git-push" in site.inside("git push origin main:agent/x", "--git-fetch", *git, check=128).stderr
+
+    work = "git switch -qc agent/a/b; head -c 4M /dev/urandom > big; git add big; git commit -qm big"
+    site.inside(f"{work}; git push -qu origin HEAD; git push -q; git pull -q", *PUSH, *git)
+    assert refs(site) == ["agent/a/b big", "main one"] and uses(site)[f"git-push {site.url}"] > 0
+    assert site.sh("git rev-parse --abbrev-ref @{upstream}") == "origin/agent/a/b\n"
+    assert set(site.path("~/places").read_text().split()) == {"/"}
+
+
+@pytest.mark.parametrize(
+    "push, said",
+    [
+        ("origin main", "pushes go only to agent/*; to permit this one: --git-push main"),
+        ("origin main:agent/new main", "another ref of this push was refused"),
+        ("origin main:refs/tags/agent/v1", "--git-push refs/tags/agent/v1"),
+        ("origin :agent/old", "can't delete"),
+        ("--mirror origin", "hutch: "),
+        ("-o ci.skip origin main:agent/new", "push options"),
+        ("OTHER main:agent/new", "project's own remotes"),
+        ("origin 'refs/remotes/many/*:refs/heads/agent/*'", "at most 1000 refs"),
+    ],
+)
+def test_any_other_push_is_refused_whole(site, push, said):
+    site.sh("git push -q origin main:agent/old; head -c 3M /dev/urandom > big; git add big; git commit -qm two")
+    site.sh("for n in $(seq 1001); do echo create refs/remotes/many/$n HEAD; done | git update-ref --stdin")
+    if "many" not in push:
+        site.sh("rm -r .git/refs/remotes/many")
+    before = refs(site), refs(site, "other"), site.sh("find ~/forge -type f | sort")
+    result = site.inside(f"! git push {push.replace('OTHER', site.base + '/other.git')} 2>&1", *PUSH)
+    assert said in result.stdout and "hutch: blocked" in result.stderr
+    assert before == (refs(site), refs(site, "other"), site.sh("find ~/forge -type f | sort"))
+
+
+def test_a_remote_that_a_run_added_earns_nothing_until_it_is_confirmed(site):
+    other = f"{site.base}/other.git"
+    site.run(f"git remote add fork {other}")
+    result = site.inside("git fetch -q origin; ! git fetch fork && ! git push fork main:agent/x", *PUSH)
+    assert f"hutch confirm {other}" in result.stderr and refs(site, "other") == ["main one"]
+    assert "not the URL" in site.hutch("confirm", "fork", check=125).stderr
+    site.run(f"hutch confirm {other} || true", "--undo")
+    assert site.hutch("confirm").stdout.count(" no\n") == 2
+    site.hutch("confirm", other)
+    assert site.inside("git push -q fork main:agent/x", *PUSH).stderr == ""
+    assert refs(site, "other") == ["agent/x one", "main one"]
+
+
+def test_a_changed_remote_earns_nothing_in_that_run_or_later(site):
+    site.profile("open", "[git]\nprotect = false\n")
+    site.inside(f"git remote set-url origin {site.base}/other.git; ! git fetch", *PUSH, "-p", "open")
+    assert "hutch confirm" in site.inside("! git push origin main:agent/x", *PUSH).stderr
+    assert refs(site, "other") == ["main one"] and not site.path("~/places").exists()
+
+
+def test_the_projects_config_never_runs_outside(site):
+    plant = f"touch {site.home}/planted; false"
+    site.sh(f"git config credential.helper '!{plant}'; git config core.sshCommand '{plant}'")
+    site.inside("git fetch -q", "--git-fetch")
+    assert not site.path("~/planted").exists()
+    assert "could write" in site.refusal("--git-fetch", "--rw", site.home / "bin")
+
+
+def test_the_users_url_rules_apply(site):
+    site.sh(f"git config --global url.{site.base}/.insteadOf forge:; git remote set-url origin forge:shop.git")
+    site.inside("git fetch -q; git push -q origin main:agent/x", *PUSH)
+    assert "agent/x one" in refs(site)
+    assert site.plan(*PUSH)["git"]["remotes"] == [{"url": site.url, "push": True}]
+
+
+def test_lfs_objects_go_both_ways(site):
+    site.sh("git lfs install; git lfs track '*.bin'; head -c 2M /dev/urandom > a.bin; git add -A; git commit -qm lfs")
+    assert "--git-push main" in site.inside("! git push origin main", *PUSH).stderr and not site.forge.objects
+    again = f"git clone -qb agent/lfs {site.url} /tmp/copy; cmp a.bin /tmp/copy/a.bin"
+    site.inside(f"git push -q origin main:agent/lfs; {again}", *PUSH)
+    assert list(site.forge.objects.values()) == [site.path("a.bin").read_bytes()]
+    site.inside("! git lfs push --all origin main", "--git-fetch")
+    assert "not change them" in site.inside("! git lfs lock a.bin", *PUSH).stderr
+
+
+def test_missing_credentials_are_named(site):
+    site.sh("rm -f ~/.git-credentials ~/.ssh/id")
+    said = site.inside("! git fetch 2>&1", "--git-fetch").stdout
+    assert ("credential helper has no password" if site.url.startswith("https") else "Permission denied") in said
+
+
+def test_flags_that_cannot_work_say_so(repo):
+    assert "no https or ssh remote" in repo.run("true", "--git-fetch").stderr
+    assert "pattern such as" in repo.refusal("--git-push", "a b")
+    assert "forbids network" in repo.refusal("--git-fetch", "-p", "restricted")
+    assert "--host-network" in repo.refusal("--git-sign", "--host-network")
+    repo.sh("git config --global gpg.format ssh; git config user.signingKey ~/key")
+    assert "names no key" in repo.refusal("--git-sign")
+
+
+@pytest.mark.parametrize("key", ["ssh file", "ssh agent", "openpgp"])
+def test_commits_and_tags_are_signed_outside(repo, key):
+    if key == "openpgp":
+        repo.cleanup.callback(repo.sh, "gpgconf --kill all")
+        repo.sh("gpg --batch --passphrase '' --quick-generate-key 'Test User <user@example.org>' ed25519")
+        secret = repo.sh("cat ~/.gnupg/private-keys-v1.d/*").partition("(d")[2].strip(" \n#")[:24]
+    else:
+        repo.sh(
+            """ssh-keygen -qt ed25519 -N '' -f ~/key; echo "user@example.org $(cat ~/key.pub)" > ~/signers
+            git config --global gpg.format ssh; git config --global user.signingKey '~/key'
+            git config --global gpg.ssh.allowedSignersFile ~/signers"""
+        )
+        secret = private_key_line(repo, "~/key")
+    if key == "ssh agent":
+        start_agent(repo, "~/key")
+        repo.sh('rm ~/key; git config --global user.signingKey "key::$(cat ~/key.pub)"')
+    other = "echo text | /run/hutch/bin/git-sign --status-fd=2 -bsau any"
+    script = f"git commit -q --allow-empty -m signed; git tag -sm tag v1; ! {other}"
+    assert "only commits and tags" in sealed(repo, script, "--git-sign", secrets=[secret]).stderr
+    repo.sh("git verify-commit HEAD; git verify-tag v1")
+    assert uses(repo) == {"git-sign": 2}
