@@ -25,7 +25,7 @@ with workspace() as project:
     }
     for title, script in {"a launch": "", **WORK}.items():
         command = ["sh", "-c", script] if script else ["true"]
-        commands = {name: [HUTCH, "run", *flags, *command] for name, flags in {**kinds, "none": []}.items()}
+        commands = {name: [HUTCH, "run", *flags, *command] for name, flags in {**kinds, "none": list[str]()}.items()}
         times = race(commands, 15 if script else 200)
         for name in kinds:
             compare(f"{title}, with {name}", times[name], "without", times["none"])

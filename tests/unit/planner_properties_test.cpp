@@ -196,6 +196,8 @@ bool Planner::is_in_plan(const Setting& flag, const plan::Plan& plan) {
     case Key::nested: return plan.process.filter == plan::SyscallFilter::nested;
     case Key::timeout: return plan.limits.timeout == std::chrono::seconds(90);
     case Key::pids: return plan.limits.pids == 50;
+    case Key::undo: return plan.undo.is_on;
+    case Key::git_push: return sys::contains(plan.network.lending.push_patterns, "refs/heads/" + flag.value);
     case Key::name: return plan.name == flag.value;
     default: return sys::contains(plan.profiles, flag.value);
   }

@@ -1,6 +1,7 @@
 #include "planner/credentials/lending.h"
 
 #include <algorithm>
+#include <set>
 
 #include "sys/error.h"
 
@@ -97,7 +98,9 @@ class LendingPlanner {
   void lend_remotes(const Origin& origin) {
     need_gateway(origin);
     policy_.check_permitted(config::Feature::network, origin);
-    for (const auto& pattern : policy_.lending.push) lending_.push_patterns.push_back(pattern.value);
+    std::set<std::string> patterns;
+    for (const auto& pattern : policy_.lending.push) patterns.insert(pattern.value);
+    lending_.push_patterns.assign(patterns.begin(), patterns.end());
     const bool pushes = !lending_.push_patterns.empty();
     const ProjectRemotes remotes = find_remotes(site_, checkout_);
     note_unconfirmed(remotes, pushes, notes_);
