@@ -7,7 +7,7 @@ export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
 
 build_packages=(
   g++ cmake ninja-build pkg-config scdoc libboost1.81-dev libfmt-dev libtomlplusplus-dev libseccomp-dev libssl-dev
-  libsqlite3-dev libnats-dev libsodium-dev
+  libsqlite3-dev libnats-dev libsodium-dev libyaml-dev
 )
 
 test_packages=(
@@ -16,6 +16,7 @@ test_packages=(
   strace gdb make ripgrep socat e2fsprogs chromium golang-go cargo nats-server zsh fish man-db dpkg-dev file
   podman crun uidmap netavark aardvark-dns iptables catatonit busybox-static docker-compose
   ruby rbenv pipx python3-pip default-jdk-headless gh gnupg python3-requests python3-websocket
+  skopeo umoci mmdebstrap
 )
 
 as_root() {
@@ -67,6 +68,17 @@ install_test_programs() {
   # A current git, apart from those so that it is on no other test's PATH.
   if [[ ! -x build/clients/git/bin/git ]] && command -v micromamba >/dev/null; then
     micromamba create --yes --quiet --prefix "$PWD/build/clients/git" --channel conda-forge git
+  fi
+  # A small Debian for the tests of images, from this machine's own mirror.
+  if [[ ! -f build/clients/debian.tar ]]; then
+    local sources
+    sources=$(find /etc/apt/sources.list* -type f \( -name sources.list -o -name 'debian.*' \) -size +0 -print -quit)
+    # shellcheck disable=SC2016
+    as_root mmdebstrap --quiet --variant=apt --skip=output/dev --include=sudo,git,curl,python3,procps \
+      --setup-hook='copy-in /etc/apt/apt.conf.d /etc/apt' \
+      --customize-hook='cd "$1" && find etc/apt/*.d usr/share/doc usr/share/locale ! -type d ! -name "*mmdebstrap" -delete' \
+      "" build/clients/debian.new.tar "$sources"
+    mv build/clients/debian.new.tar build/clients/debian.tar
   fi
   if ((EUID == 0)) && ! id hutch-test &>/dev/null; then
     useradd --create-home --shell /bin/bash hutch-test

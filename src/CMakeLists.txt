@@ -51,6 +51,7 @@ hutch_component(config USES plan)
 target_sources(hutch_config PRIVATE "${generated}/profiles.cpp")
 target_link_libraries(hutch_config PUBLIC toml)
 hutch_component(settings USES config)
+target_link_libraries(hutch_settings PUBLIC ${YAML_LIBRARY})
 hutch_component(planner USES settings git)
 
 hutch_component(sandbox USES ipc)

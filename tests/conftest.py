@@ -1,6 +1,8 @@
+import subprocess
+
 import pytest
 
-from harness import Host
+from harness import CLIENTS, Host
 
 
 def pytest_addoption(parser):
@@ -27,3 +29,11 @@ def repo(host):
     host.write("~/.gitconfig", "[user]\nname = Test User\nemail = user@example.org\n[init]\ndefaultBranch = main\n")
     host.sh("git init -q && echo one > file && git add -A && git commit -qm one")
     return host
+
+
+@pytest.fixture(scope="session")
+def debian(tmp_path_factory):
+    """A directory with a small Debian."""
+    root = tmp_path_factory.mktemp("debian")
+    subprocess.run(["tar", "-C", root, "--exclude=./dev/*", "-xpf", CLIENTS.parent / "debian.tar"], check=True)
+    return root

@@ -13,7 +13,8 @@ from servers import Web
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 
 
-def busybox_layer():
+def busybox_layer(*more):
+    """`more` are pairs of a TarInfo's attributes and its content."""
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode="w") as archive:
         archive.add("/bin/busybox", "bin/busybox")
@@ -21,6 +22,12 @@ def busybox_layer():
             link = tarfile.TarInfo(f"bin/{name}")
             link.type, link.linkname = tarfile.SYMTYPE, "busybox"
             archive.addfile(link)
+        for attributes, content in more:
+            entry = tarfile.TarInfo()
+            entry.size = len(content)
+            for name, value in attributes.items():
+                setattr(entry, name, value)
+            archive.addfile(entry, io.BytesIO(content))
     return data.getvalue()
 
 
@@ -28,14 +35,15 @@ def digest(data):
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
-def registry_handler(before_layer=lambda: None):
-    layer = busybox_layer()
-    packed = gzip.compress(layer, 1)
+def image_blobs(layer):
+    """The manifest, the config and the packed layer."""
+    packed = gzip.compress(layer, 1, mtime=0)
     config = json.dumps(
         {
             "architecture": ARCHITECTURE,
             "os": "linux",
-            "config": {"Env": ["PATH=/bin"]},
+            "config": {"Env": ["PATH=/bin", "FROM_IMAGE=yes", "HOME=/nowhere"]},
+            "history": [{"created_by": "the tests"}],
             "rootfs": {"type": "layers", "diff_ids": [digest(layer)]},
         }
     ).encode()
@@ -49,11 +57,40 @@ def registry_handler(before_layer=lambda: None):
         }
     ).encode()
 
+    return manifest, config, packed
+
+
+def write_tar(path, files):
+    with tarfile.open(path, "w") as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+
+
+def write_oci_archive(path, layer):
+    blobs = image_blobs(layer)
+    entry = {"mediaType": json.loads(blobs[0])["mediaType"], "digest": digest(blobs[0]), "size": len(blobs[0])}
+    index = json.dumps({"schemaVersion": 2, "manifests": [entry]}).encode()
+    files = {f"blobs/{digest(blob).replace(':', '/')}": blob for blob in blobs}
+    write_tar(path, {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}', "index.json": index, **files})
+
+
+def write_docker_archive(path, layer):
+    manifest = json.dumps([{"Config": "config.json", "RepoTags": [], "Layers": ["layer.tar"]}]).encode()
+    write_tar(path, {"manifest.json": manifest, "config.json": image_blobs(layer)[1], "layer.tar": layer})
+
+
+def registry_handler(before_layer=lambda: None, damage=lambda layer: layer):
+    manifest, config, packed = image_blobs(busybox_layer())
+    kind = "application/vnd.oci.image."
+
     class Registry(Web):
         def do_GET(self):
             body = {digest(config): config, digest(packed): packed}.get(self.path.rpartition("/")[2], manifest)
             if body is packed:
                 before_layer()
+                body = damage(body)
             self.send_response(200)
             self.send_header("Content-Type", kind + "manifest.v1+json")
             self.send_header("Content-Length", len(body))

@@ -31,6 +31,9 @@ int confirm_command(const Arguments& arguments);
 int git_ssh_command(const Arguments& arguments);
 int git_sign_command(const Arguments& arguments);
 int known_host_command(const Arguments& arguments);
+int images_command(const Arguments& arguments);
+// The part of `gc` for stored images, and the changes of one project or of all.
+void collect_stored_images(bool remove, const std::optional<sys::Path>& only, const config::Caller& caller);
 int gc_command(const Arguments& arguments);
 int drafts_command(const Arguments& arguments);
 int diff_command(const Arguments& arguments);

@@ -110,6 +110,9 @@ int gc_command(const Arguments& arguments) {
     collect_caches(state, arguments.has("caches"),
                    std::ranges::count(live, state.project, &supervisor::Record::project) > 0);
   }
+  const auto project =
+      only ? std::optional(sys::HostFiles().resolve(sys::join_path(caller.directory, only->value)).path) : std::nullopt;
+  collect_stored_images(arguments.has("images"), project, caller);
   return 0;
 }
 

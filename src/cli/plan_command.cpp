@@ -70,6 +70,10 @@ std::vector<Strings> process_rows(const plan::Plan& plan) {
   add(limits.tmp_size != 0, "tmp size", sys::size_text(limits.tmp_size));
   add(!limits.cgroup_parent.empty(), "cgroup", limits.cgroup_parent);
   add(plan.process.filter != plan::SyscallFilter::standard, "nested", "user namespaces are permitted");
+  if (plan.image) rows.push_back({"image", sys::format("{} {}", plan.image->name, plan.image->digest)});
+  add(plan.process.is_root, "root",
+      plan.process.other_ids ? "with other users, from your subordinate ids"
+                             : "alone: changes of owner, user and group are faked");
   add(plan.engine.has_value(), "containers", "a private engine");
   add(plan.process.directory != plan.project, "directory", plan.process.directory);
   add(plan.asking.is_on, "ask",
@@ -108,7 +112,7 @@ void print_plan(const plan::Plan& plan, const config::Caller& caller) {
     const std::string from = step.kind == plan::MountStep::Kind::symlink ? step.content
                              : is_moved                                  ? step.source.text()
                                                                          : "";
-    rows.push_back({plan::access_of(step), std::string(name_of(step.purpose)),
+    rows.push_back({plan::access_of(step), std::string(kind_of(step)),
                     caller.shown(step.target) + (from.empty() ? "" : " -> " + from), step.origin.text});
   }
   print_section("files", std::exchange(rows, {}));

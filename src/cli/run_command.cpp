@@ -7,6 +7,7 @@
 #include "planner/files/layout.h"
 #include "planner/make_plan.h"
 #include "planner/programs/advice.h"
+#include "supervisor/image_import.h"
 #include "supervisor/run.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -18,6 +19,10 @@ using supervisor::RunRequest;
 
 // The user's shell if the view has it.
 std::string default_shell(const plan::Plan& plan, const planner::Facts& facts) {
+  const auto& variables = plan.process.environment;
+  if (const auto own = std::ranges::find(variables, "SHELL", &plan::Variable::name);
+      plan.image && own != variables.end())
+    return own->value;
   const auto shell = facts.caller.environment.path("SHELL");
   return shell && planner::Layout(plan.view.steps).reaches(facts.files.resolve(*shell)) ? shell->text() : "/bin/sh";
 }
@@ -70,6 +75,7 @@ int start_run(const Arguments& arguments, bool is_short_form) {
       is_short_form && !arguments.has("detach") && ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0;
   if (!asked.policy.asks && has_terminal) asked.policy.asks = true;
   if (!asked.policy.files.undo && is_short_form) asked.policy.files.undo = {true, plan::Origin::hutch()};
+  supervisor::provide_image(asked.policy, caller);
   plan::Plan plan = asked.make_plan(facts);
   RunRequest request{.caller = caller,
                      .policy = std::move(asked.policy),
@@ -106,6 +112,7 @@ int embed_command(const Arguments& arguments) {
   RunRequest request{
       .caller = caller, .mode = RunRequest::Mode::embedded, .parent = ipc::Channel(sys::Fd(3)), .quiet = true};
   request.policy = config::make_policy(arguments.settings, caller);
+  supervisor::provide_image(request.policy, caller);
   plan::Plan plan = planner::make_plan(request.policy, planner::Facts::of_host(sys::HostFiles(), caller));
   return supervisor::run(plan, request).exit_code;
 }

@@ -194,6 +194,9 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
     case Key::nested: process.nested = asker_of(setting); break;
     case Key::prefer_nested: process.prefers_nested = {setting.value, origin}; break;
     case Key::containers: process.containers = asker_of(setting); break;
+    case Key::image: policy.image = {nonempty(setting, "an image, such as debian:12"), origin}; break;
+    case Key::root: process.root = asker_of(setting); break;
+    case Key::gpu: process.gpu = asker_of(setting); break;
     case Key::exec_wrapper: process.wrapper = {setting.value, origin}; break;
     case Key::exec_killer: process.killer = {setting.value, origin}; break;
     case Key::name: plan::check_name(setting.value); policy.name = setting.value; break;

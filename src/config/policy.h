@@ -92,7 +92,7 @@ struct Policy {
   struct Process {
     std::vector<Asked<std::string>> passed;  // Names, or patterns of names.
     std::vector<Asked<std::pair<std::string, std::string>>> set;
-    std::optional<Origin> nested, containers;
+    std::optional<Origin> nested, containers, root, gpu;
     std::optional<Asked<std::string>> prefers_nested;  // With what to say where nesting is forbidden.
     std::optional<Asked<std::string>> wrapper, killer;
   };
@@ -109,6 +109,7 @@ struct Policy {
   Files files;
   Network network;
   Lending lending;
+  std::optional<Asked<std::string>> image;
   Process process;
   plan::Limits limits;
   std::optional<PathSpec> report, learn;

@@ -41,8 +41,8 @@ class ProfileParser {
   }
 
   static Strings known_keys() {
-    Strings keys{"base", "description", "command", "include", "relay",  "files",
-                 "git",  "ssh",         "env",     "network", "limits", "process"};
+    Strings keys{"base", "description", "command", "include", "relay",  "files",  "git",
+                 "ssh",  "image",       "env",     "network", "limits", "process"};
     for (const auto& option : policy_options()) {
       if (!option.profile_key.empty()) keys.emplace_back(option.profile_key);
     }

@@ -127,6 +127,17 @@ FilterBuilder fixed_affinity_filter() {
   return filter;
 }
 
+// Where root is the only user, installers must think that they have changed an owner or a user.
+FilterBuilder faked_ids_filter() {
+  FilterBuilder filter(SCMP_ACT_ALLOW);
+  filter.cover_32_bit_programs();
+  filter.add(SCMP_ACT_ERRNO(0),
+             {"chown",    "lchown",    "fchown",     "fchownat",   "setuid",      "setgid",      "setreuid",
+              "setregid", "setresuid", "setresgid",  "setgroups",  "chown32",     "lchown32",    "fchown32",
+              "setuid32", "setgid32",  "setreuid32", "setregid32", "setresuid32", "setresgid32", "setgroups32"});
+  return filter;
+}
+
 // The gateway parses what the command sends, so it gets only the calls that it needs.
 FilterBuilder gateway_filter() {
   FilterBuilder filter(SCMP_ACT_ERRNO(ENOSYS));
@@ -170,6 +181,7 @@ int main(int argc, char** argv) try {
   out << "Filter command_filter(bool nested, Traps traps) {\n  return std::array{" << table
       << "}.at(2 * static_cast<size_t>(traps) + (nested ? 1 : 0))();\n}\n";
   fixed_affinity_filter().write(out, "fixed_affinity_filter");
+  faked_ids_filter().write(out, "faked_ids_filter");
   gateway_filter().write(out, "gateway_filter");
   out << "}\n";
   return out.flush() ? 0 : 1;

@@ -23,7 +23,7 @@ json::object unenforced_json(const Unenforced& gap) {
 }
 
 json::object grant_json(const MountStep& step) {
-  json::object grant{{"kind", name_of(step.purpose)},
+  json::object grant{{"kind", kind_of(step)},
                      {"path", json_text(step.target)},
                      {"access", access_of(step)},
                      {"source", json_text(step.origin.text)}};
@@ -124,6 +124,8 @@ json::object process_json(const Plan& plan) {
           {"nested", process.filter != SyscallFilter::standard},
           {"blocks_host_sockets", process.block_host_sockets},
           {"containers", plan.engine.has_value()},
+          {"root", process.is_root},
+          {"faked_ids", process.is_root && !process.other_ids},
           {"exec_wrapper", text_or_null(process.wrapper)},
           {"exec_killer", text_or_null(process.killer)},
           {"ask", plan.asking.is_on},
@@ -183,6 +185,10 @@ std::string_view name_of(Purpose purpose) {
   }
   // clang-format on
   return "";
+}
+
+std::string_view kind_of(const MountStep& step) {
+  return step.kind == MountStep::Kind::tmpfs && !step.layers.empty() ? "image" : name_of(step.purpose);
 }
 
 std::string describe_source(const Secret& secret) {
@@ -267,6 +273,9 @@ std::string to_json(const Plan& plan) {
        {"project_mode", name_of(plan.project_mode)},
        {"base", json_text(plan.base)},
        {"profiles", json_texts(plan.profiles)},
+       {"image", plan.image
+                     ? json::object{{"name", json_text(plan.image->name)}, {"digest", text_or_null(plan.image->digest)}}
+                     : json::value()},
        {"grants", each(plan.view.steps, grant_json)},
        {"imports", each(plan.imports, import_json)},
        {"skipped", each(plan.skipped, skipped_json)},

@@ -31,6 +31,9 @@ inline std::string_view name_of(ProjectMode mode) { return project_mode_names.at
 std::string describe_source(const Secret& secret);
 std::string upstream_url(const Relay& relay);
 
+// As its purpose is called, but for an image.
+std::string_view kind_of(const MountStep& step);
+
 boost::json::array credentials_json(const std::vector<CredentialUse>& uses);
 
 }  // namespace hutch::plan

@@ -40,7 +40,7 @@ enum class Purpose : uint8_t {
 struct MountStep {
   enum class Kind : uint8_t {
     bind,   // The host's `source`.
-    tmpfs,  // If read-only, it becomes so after the last step.
+    tmpfs,  // If read-only, it becomes so after the last step. As the root it may have `layers`: see Image.
     proc,
     devpts,
     mqueue,
@@ -63,13 +63,14 @@ struct MountStep {
   sys::Path source;
   bool read_only = false;
   bool devices = false;
-  bool disowned = false;   // Id-mapped, so that a caller who is root owns nothing in it.
-  bool optional = false;   // Skipped if the target does not exist.
-  bool deferred = false;   // A bind in a held folder, made on both sides when the command makes that directory.
-  bool creates = false;    // A rebind of a private directory, which is made first.
-  bool temporary = false;  // An overlay whose upper layer is in memory.
-  bool unsynced = false;   // An overlay that doesn't sync the whole disk when it is unmounted.
-  mode_t mode = 0755;      // For `hide`, it carries the target's file type.
+  bool disowned = false;     // Id-mapped, so that a caller who is root owns nothing in it.
+  bool optional = false;     // Skipped if the target does not exist.
+  bool deferred = false;     // A bind in a held folder, made on both sides when the command makes that directory.
+  bool creates = false;      // A rebind of a private directory, which is made first.
+  bool temporary = false;    // An overlay whose upper layer is in memory.
+  bool defies_root = false;  // A hidden file's cover is a device, which no capability opens on a nodev mount.
+  bool unsynced = false;     // An overlay that doesn't sync the whole disk when it is unmounted.
+  mode_t mode = 0755;        // For `hide`, it carries the target's file type.
   mode_t parent_mode = 0755;
   uint64_t size = 0;                                       // A tmpfs's limit, or what a hidden file seems to hold.
   uint32_t slot = 0;                                       // Tells copies apart.
@@ -81,7 +82,7 @@ struct MountStep {
   Origin origin;
 
   // Those that a live grant's steps can have.
-  void fields(auto& each) { each(kind, target, source, read_only, devices, mode, content, purpose); }
+  void fields(auto& each) { each(kind, target, source, read_only, devices, defies_root, mode, content, purpose); }
 };
 
 // What a grant adds to a live view.
@@ -102,8 +103,17 @@ struct ViewChange {
   sys::Paths worktree_lists;
 };
 
+// A link or mount point that the launch makes, and that must not outlive it.
+struct Placeholder {
+  sys::Path path;
+  mode_t type = S_IFDIR;
+  std::string link;
+};
+
 struct View {
   std::vector<MountStep> steps;
+  // For a root that has layers. They are a layer of their own, on top of the image's.
+  std::vector<Placeholder> mount_points;
   // Git's `worktrees` folders. Those that the host adds for checkouts out of view become read-only.
   sys::Paths worktree_lists;
   uint64_t copies_size = 0;         // If not 0, the most that all `copy` steps may hold.
@@ -124,8 +134,22 @@ enum class SyscallFilter : uint8_t { none, standard, nested };
 constexpr Milliseconds killer_deadline{2000};
 constexpr Milliseconds timeout_grace{2000};  // Between TERM and KILL, when the time is up.
 
+// The caller's subordinate ids, which become 1 and up in a namespace where the caller is root.
+struct SubordinateIds {
+  struct Range {
+    std::string mapper;  // newuidmap or newgidmap.
+    uint32_t first = 0;
+    uint32_t count = 0;
+  };
+
+  Range users;
+  Range groups;
+};
+
 struct ProcessPlan {
-  unsigned long namespaces = 0;  // CLONE_NEW flags.
+  bool is_root = false;                     // With the capabilities that installing takes.
+  std::optional<SubordinateIds> other_ids;  // For root. Without them, changes of owner and user are faked.
+  unsigned long namespaces = 0;             // CLONE_NEW flags.
   uid_t uid = 0;
   gid_t gid = 0;
   SyscallFilter filter = SyscallFilter::none;
@@ -155,17 +179,6 @@ struct Guard {
 
   std::string pattern;
   Remedy remedy = Remedy::quarantine;
-};
-
-// The caller's subordinate ids, which become 1 and up in a namespace where the caller is root.
-struct SubordinateIds {
-  struct Range {
-    std::string mapper;  // newuidmap or newgidmap.
-    uint32_t first = 0;
-    uint32_t count = 0;
-  };
-  Range users;
-  Range groups;
 };
 
 constexpr std::string_view old_podman_warning =
@@ -227,11 +240,15 @@ struct Import {
   Origin origin;
 };
 
-// A link or mount point that the launch makes in a state directory, and that must not outlive it.
-struct Placeholder {
-  sys::Path path;  // On the host.
-  mode_t type = S_IFDIR;
-  std::string link;
+// The root, in place of the host's system directories. It is an overlay of the root step's `layers`, and is private
+// as any tmpfs is. If that step has a `source`, what is written is kept there.
+struct Image {
+  std::string name;
+  std::string digest;                  // Empty for a directory.
+  sys::Path stored;                    // Its place in the store, likewise.
+  sys::Path changes;                   // Holds this project's `upper` and `work`, if the run uses them.
+  std::vector<MountStep> host_system;  // For hutch's own checks, which can't trust the image's programs.
+  std::string host_path;
 };
 
 // A private directory in which work would be lost.
@@ -326,6 +343,7 @@ struct Plan {
   NetworkPlan network;
   Limits limits;
   std::optional<EnginePlan> engine;
+  std::optional<Image> image;
   std::optional<DirectCommand> direct;
 
   std::vector<Guard> guards;
@@ -346,8 +364,8 @@ struct Plan {
   std::vector<TrustStore> trust_stores;
   std::vector<LoginFile> login_files;
   FirstRemotes first_remotes;
-  std::vector<Placeholder> placeholders;
-  sys::Path home;  // Inside.
+  std::vector<Placeholder> placeholders;  // In state directories, by their paths on the host.
+  sys::Path home;                         // Inside.
   std::vector<Unkept> unkept;
   Strings scratch;  // Patterns for what is not worth a word when it is lost.
 

@@ -48,6 +48,12 @@ sys::Path drafts_directory(const sys::Path& state_directory) { return state_dire
 
 sys::Path writable_records(const sys::Path& state_directory) { return state_directory / "v1/writable"; }
 
+sys::Path images_directory(const sys::Path& state_directory) { return state_directory / "v1/images"; }
+
+sys::Path root_changes_directory(const sys::Path& state_directory, const sys::Path& project) {
+  return project_state_directory(state_directory, project) / "roots";
+}
+
 sys::Path login_directory(const sys::Path& state_directory, const std::string& name) {
   return state_directory / "v1/logins" / name;
 }

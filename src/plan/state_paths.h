@@ -23,6 +23,13 @@ sys::Path drafts_directory(const sys::Path& state_directory);
 // Holds an empty directory for each path that a run could write, under its encoded name.
 sys::Path writable_records(const sys::Path& state_directory);
 
+// Holds a directory for each image, named after its digest, with `rootfs` and `environment`; and in `names`, a file
+// for each source, under its encoded name.
+sys::Path images_directory(const sys::Path& state_directory);
+
+// Holds a directory for each image in which the project has had --root.
+sys::Path root_changes_directory(const sys::Path& state_directory, const sys::Path& project);
+
 // What `hutch login` keeps.
 sys::Path login_directory(const sys::Path& state_directory, const std::string& name);
 

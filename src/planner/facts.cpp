@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "settings/guarded_io.h"
 #include "sys/error.h"
 #include "sys/landlock.h"
 #include "sys/mounts.h"
@@ -40,6 +41,7 @@ Facts Facts::of_host(const sys::FileTree& files, const config::Caller& caller) {
           .landlock_rights = sys::landlock::supported_rights(),
           .landlock_scopes = sys::landlock::supported_scopes(),
           .find_cgroup = find_delegated_cgroup,
+          .read_exactly = [](const sys::Path& file) { return settings::read_exactly(file); },
           .find_unmappable = probe_id_mapping};
 }
 

@@ -19,6 +19,8 @@ struct Facts {
   uint64_t landlock_rights = 0;
   uint64_t landlock_scopes = 0;
   std::function<std::optional<sys::Path>(const Strings& controllers)> find_cgroup;
+  // A file's content, unless there is a link anywhere on the way at that very moment.
+  std::function<std::optional<std::string>(const sys::Path& file)> read_exactly;
   // Those of the directories that can't be id-mapped.
   std::function<sys::Paths(const sys::Paths& directories)> find_unmappable;
 };

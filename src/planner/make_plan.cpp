@@ -18,6 +18,7 @@
 #include "planner/files/protections.h"
 #include "planner/files/repository.h"
 #include "planner/files/root_caller.h"
+#include "planner/image/image.h"
 #include "planner/live/asking.h"
 #include "planner/live/limits_note.h"
 #include "planner/network/certificates.h"
@@ -26,6 +27,7 @@
 #include "planner/process/confinement.h"
 #include "planner/process/containers.h"
 #include "planner/process/environment.h"
+#include "planner/process/gpu.h"
 #include "planner/process/limits.h"
 #include "planner/programs/programs.h"
 #include "sys/glob.h"
@@ -69,8 +71,8 @@ struct Granted {
 
 // A step that looks at the layout comes after those whose mounts it must know of.
 Granted plan_granted(const Policy& policy, const Site& site, const Project& project, const Checkout& checkout,
-                     const std::string& name, Notes& notes) {
-  const BaseView base = plan_base_view(policy, site.facts);
+                     const std::optional<ImageRoot>& image, const std::string& name, Notes& notes) {
+  const BaseView base = plan_base_view(policy, site.facts, image ? &image->step : nullptr);
   Layout layout(joined(base.steps, plan_project(policy, site, project, name), checkout.steps));
   layout.add(plan_grants(policy, site, layout, notes));
   layout.add(plan_state(policy, site, layout, notes));
@@ -89,13 +91,17 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
   ExecHelpers helpers = plan_exec_helpers(policy, site);
   const Containers containers = plan_containers(policy, site, layout, notes);
   const Certificates certificates = plan_certificates(site, layout, network.leads_out(), notes);
-  layout.add(joined(helpers.steps, containers.steps, certificates.steps));
+  const Gpus gpus = plan_gpus(policy, site, notes);
+  layout.add(joined(helpers.steps, containers.steps, certificates.steps, gpus.steps));
+  if (image) layout.add(plan_image_files(*image, policy, site, base.home));
 
   Trust trust = intercepts ? plan_trust(site, layout, certificates.variables) : Trust{};
   const plan::Undo undo = plan_undo(policy, notes);
-  const Variables provided = joined(certificates.variables, trust.variables, proxy_variables(network), relays.variables,
-                                    logins.variables, lent.variables, containers.variables, checkpoint_variables(undo));
-  Variables environment = plan_environment(policy, site, base.home, provided, relays.secret_variables, notes);
+  const Variables provided =
+      joined(image ? image->variables : Variables{}, certificates.variables, trust.variables, proxy_variables(network),
+             relays.variables, logins.variables, lent.variables, containers.variables, checkpoint_variables(undo));
+  Variables environment =
+      with_gpu_paths(plan_environment(policy, site, base.home, provided, relays.secret_variables, notes), gpus);
   Imports imports = plan_imports(policy, site, layout, environment, notes);
   layout.add(imports.steps);
   Programs programs = plan_programs(policy, site, layout, imports.servers, notes);
@@ -189,6 +195,20 @@ void add_ways_to_ask(plan::Plan& plan, const AskingPlan& asking, const Layout& l
   for (auto& step : steps) insert_step(plan.view.steps, std::move(step));
 }
 
+void put_on_image(plan::Plan& plan, const ImageRoot& root, const Policy& policy, const Site& site) {
+  plan.image = root.image;
+  fit_to_image(plan.view, site, plan.home);
+  if (!policy.process.root) return;
+  // To git, one that it tracks must stay a file.
+  for (auto& step : plan.view.steps) {
+    step.defies_root = step.kind == MountStep::Kind::hide && !S_ISDIR(step.mode) &&
+                       std::ranges::count(plan.git_help.hidden, step.target) == 0;
+  }
+  plan.process.is_root = true;
+  plan.process.other_ids = root.other_ids;
+  plan.process.uid = plan.process.gid = 0;
+}
+
 Strings scratch_patterns(const Policy& policy, const Site& site, const Path& home) {
   Strings patterns;
   for (const auto& spec : policy.files.scratch) {
@@ -211,7 +231,9 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
       policy.name.empty() && mode == ProjectMode::draft ? plan::generate_name(site.project) : policy.name;
   const Checkout checkout = find_checkout(policy, site, name, notes);
   for (const auto& step : checkout.steps) site.writable.push_back(step.target);
-  Granted granted = plan_granted(policy, site, project, checkout, name, notes);
+  const std::optional<ImageRoot> image = plan_image(policy, site, notes);
+  if (image) site.image = image->files.get();
+  Granted granted = plan_granted(policy, site, project, checkout, image, name, notes);
 
   // Protections come after every grant, because they beat them all.
   const Trusted report = plan_output(policy.report, site, notes);
@@ -306,6 +328,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
       plan_asking(policy, site, layout, plan.undo.is_on ? Origin::hutch("--undo") : granted.lent.helper_asker, notes),
       layout);
 
+  if (image) put_on_image(plan, *image, policy, site);
   plan.skipped = sorted(std::move(notes.skipped));
   plan.unenforced = std::move(notes.unenforced);
   plan.warnings = sorted(std::move(notes.warnings));

@@ -68,7 +68,8 @@ struct Site {
   Path project;
   Path home;  // The caller's, free of links, as is the next.
   Path state_directory;
-  sys::Paths writable;  // The project, even if read-only now, and the writable grants.
+  const sys::FileTree* image = nullptr;  // The root's files, if they are not the host's.
+  sys::Paths writable;                   // The project, even if read-only now, and the writable grants.
 };
 
 // The first executable `name` in these directories, as it is spelled there.

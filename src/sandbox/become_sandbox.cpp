@@ -48,7 +48,8 @@ void proceed_with(const ipc::Channel& supervisor) {
 
 // Takes our ids, builds the view and joins the network. Returns the folder that has the view's copies, if any.
 sys::Fd set_up_namespaces(const plan::Plan& plan, Inheritance& inherited, sys::Fd& self) {
-  const bool mapped_from_outside = plan.engine || (plan.direct && plan.direct->ids_mapped_by_caller);
+  const bool mapped_from_outside =
+      plan.engine || plan.process.other_ids || (plan.direct && plan.direct->ids_mapped_by_caller);
   if (mapped_from_outside) {
     proceed_with(inherited.supervisor);
   } else if ((plan.process.namespaces & CLONE_NEWUSER) != 0) {
@@ -70,7 +71,7 @@ sys::Fd set_up_namespaces(const plan::Plan& plan, Inheritance& inherited, sys::F
     lock_view(plan.engine->ids, self.get());
     inherited.supervisor.send(ipc::Proceed{});  // The network must belong to this namespace.
   }
-  if (plan.engine || !mapped_from_outside) proceed_with(inherited.supervisor);
+  if (plan.engine || plan.process.other_ids || !mapped_from_outside) proceed_with(inherited.supervisor);
   return copies;
 }
 
@@ -99,7 +100,8 @@ int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
   inherited.supervisor.send(ipc::Proceed{}, sys::numbers_of(handles));  // Its part goes on beside the rest of ours.
   handles.clear();
 
-  drop_privileges();  // After the view: mounting needs the capabilities.
+  // After the view: mounting needs the capabilities.
+  plan.process.is_root ? keep_only_roots_privileges() : drop_privileges();
   sys::must("hide init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);  // After the drop, which could reset it.
   restrict_sockets(plan.process);  // Needs no_new_privs from the drop. Landlock forbids mounts from here on.
   sys::Fd traps = restrict_syscalls(plan.process);  // Last, since it refuses calls that the steps above make.

@@ -79,6 +79,7 @@ class EngineInit {
     };
     mount_on("proc", "/proc");
     mount_on("tmpfs", "/sys/fs/cgroup");
+
     const Strings words = sys::split(
         sys::trim(sys::run_program({.arguments = {engine_.podman, "--version"}, .environment = engine_.environment},
                                    std::chrono::seconds(30))
@@ -87,6 +88,12 @@ class EngineInit {
     const auto major =
         words.empty() ? std::nullopt : sys::parse_number<int>(words.back().substr(0, words.back().find('.')));
     if (!major) throw sys::Error(sys::format("{} --version failed", engine_.podman));
+    // From 6 on it wants to see cgroup v2, though it is told to use none. Older ones would try to use it.
+    if (*major >= 6) {
+      sys::must("make a cgroup namespace, which podman 6 needs", ::unshare, CLONE_NEWCGROUP);
+      mount_on("cgroup2", "/sys/fs/cgroup");
+      sys::restrict_mount(sys::open_file("/sys/fs/cgroup", O_PATH).get(), MOUNT_ATTR_RDONLY, false, "/sys/fs/cgroup");
+    }
     if (words.back().starts_with("4.3.")) init_.try_send(ipc::Warning{std::string(plan::old_podman_warning)});
     return sys::format("{}/podman-{}", engine_.store, *major);
   }

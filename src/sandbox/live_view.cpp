@@ -25,7 +25,8 @@ using Place = plan::ViewChange::Place;
 sys::Fd unsealed(sys::Fd directory, const sys::Path& holder) {
   struct statfs system{};
   sys::must("inspect a file system", ::fstatfs, directory.get(), &system);
-  if (holder.empty() || system.f_type != TMPFS_MAGIC ||
+  const bool is_private = system.f_type == TMPFS_MAGIC || (holder.is_root() && system.f_type == OVERLAYFS_SUPER_MAGIC);
+  if (holder.empty() || !is_private ||
       sys::stat_of(directory.get()).st_dev != sys::try_lstat(holder).value_or(sys::Stat{}).st_dev)
     throw sys::Error("a folder on the way has been moved or removed; try again");
   if ((system.f_flags & ST_RDONLY) == 0) return directory;

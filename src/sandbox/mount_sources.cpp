@@ -14,13 +14,15 @@ using plan::MountStep;
 using Kind = MountStep::Kind;
 
 // `upper` and `work` are relative to `base`. The working directory must be /proc/self/fd.
-sys::Fd make_overlay(const MountStep& step, int base, const std::string& upper, const std::string& work) {
+sys::Fd make_overlay(const MountStep& step, int base, const std::string& upper, const std::string& work,
+                     const std::string& top_layer = "") {
   // By descriptor, so that no path needs escaping and none can be swapped.
   std::vector<sys::Fd> open;
   const auto name_of = [&](const std::string& path) {
     return std::to_string(open.emplace_back(sys::open_exact(path, O_PATH | O_DIRECTORY, 0, base)).get());
   };
   Strings lower;
+  if (!top_layer.empty()) lower.push_back(name_of(top_layer));
   for (const auto& layer : step.layers) lower.push_back(name_of(layer));
   sys::MountOptions options{{"userxattr", ""}, {"lowerdir", sys::join(lower, ":")}};
   if (!upper.empty()) {
@@ -49,6 +51,10 @@ bool starts_in_place(const plan::View& view) {
   return first.kind == Kind::bind && first.source.is_root() && first.target.is_root();
 }
 
+bool starts_on_image(const plan::View& view) {
+  return !view.steps.empty() && view.steps[0].kind == Kind::tmpfs && !view.steps[0].layers.empty();
+}
+
 bool is_made_in_scratch(const MountStep& step) {
   return step.kind == Kind::data || step.kind == Kind::link_cover || step.kind == Kind::copy ||
          step.kind == Kind::hide || step.temporary;
@@ -63,7 +69,7 @@ uint64_t mount_propagation(const plan::View& view) { return view.follow_host_mou
 MountSources::MountSources(const plan::View& view, std::vector<sys::Fd> given, Scratch& scratch)
     : view_(view), mounts_(std::move(given)) {
   mounts_.resize(view.steps.size());
-  if (std::ranges::count(view.steps, Kind::overlay, &MountStep::kind) > 0)
+  if (starts_on_image(view) || std::ranges::count(view.steps, Kind::overlay, &MountStep::kind) > 0)
     sys::must("enter /proc/self/fd", ::chdir, "/proc/self/fd");
   for (size_t i = starts_in_place(view) ? 1 : 0; i < mounts_.size(); ++i) {
     const MountStep& step = view.steps[i];
@@ -77,6 +83,7 @@ MountSources::MountSources(const plan::View& view, std::vector<sys::Fd> given, S
     const MountStep& step = view.steps[i];
     if (is_made_in_scratch(step)) mounts_[i] = scratch.make_mount(step, i);
   }
+  if (starts_on_image(view)) mounts_[0] = scratch.make_image_root(view);
 }
 
 sys::Fd MountSources::acquire_from_host(const MountStep& step) const {
@@ -136,6 +143,11 @@ sys::Fd Scratch::make_mount(const MountStep& step, size_t index) {
         errno != EEXIST)
       sys::fail("cover " + step.target.text());
     source = sys::open_file(name, O_PATH, 0, mount_.get());
+  } else if (step.defies_root) {
+    // The one device that anybody may make.
+    if (sys::attempt(::mknodat, mount_.get(), name.c_str(), S_IFCHR, 0) == -1 && errno != EEXIST)
+      sys::fail("cover " + step.target.text());
+    source = sys::open_file(name, O_PATH, 0, mount_.get());
   } else if (step.kind == Kind::link_cover) {
     if (sys::attempt(::symlinkat, step.content.c_str(), mount_.get(), name.c_str()) == -1 && errno != EEXIST)
       sys::fail("cover " + step.target.text());
@@ -149,6 +161,26 @@ sys::Fd Scratch::make_mount(const MountStep& step, size_t index) {
   sys::Fd mount = sys::clone_tree(source.get(), step.target);
   if (step.read_only) sys::restrict_mount(mount.get(), MOUNT_ATTR_RDONLY, false, step.target);
   return mount;
+}
+
+sys::Fd Scratch::make_image_root(const plan::View& view) {
+  prepare();
+  const int base = mount_.get();
+  for (const char* name : {"points", "root", "root-work"}) sys::must("prepare the image", ::mkdirat, base, name, 0755);
+  for (const auto& [path, type, link] : view.mount_points) {
+    const std::string name = "points" + path.text();
+    for (size_t end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1))
+      ::mkdirat(base, name.substr(0, end).c_str(), 0755);
+    const int made = S_ISLNK(type)   ? ::symlinkat(link.c_str(), base, name.c_str())
+                     : S_ISDIR(type) ? ::mkdirat(base, name.c_str(), 0755)
+                                     : ::mknodat(base, name.c_str(), S_IFREG | 0444, 0);
+    if (made == -1 && errno != EEXIST) sys::fail("make a mount point for " + path.text());
+  }
+  MountStep step = view.steps[0];
+  step.read_only = false;  // It is sealed after the last step.
+  const bool is_kept = !step.source.empty();
+  return make_overlay(step, base, is_kept ? step.source.text() : "root", is_kept ? step.work.text() : "root-work",
+                      "points");
 }
 
 void Scratch::drop() {

@@ -17,6 +17,9 @@ class Scratch {
 
   // The detached mount for a hide, data, copy or temporary overlay step. `index` tells steps apart.
   sys::Fd make_mount(const plan::MountStep& step, size_t index);
+  // The detached root of a view that is on an image.
+  sys::Fd make_image_root(const plan::View& view);
+
   // Attaches a mount in here, so that it can be cloned.
   void park(const sys::Fd& mount);
   // The root, which is of use after it has been unmounted too. Empty if nothing has needed it.
@@ -52,6 +55,8 @@ class MountSources {
 // True if the view starts with the host's whole tree, which is then restricted where it is:
 // cloning it costs as much again as the new namespace did.
 bool starts_in_place(const plan::View& view);
+
+bool starts_on_image(const plan::View& view);
 
 bool is_made_in_scratch(const plan::MountStep& step);
 uint64_t mount_attributes(const plan::MountStep& step);

@@ -66,6 +66,16 @@ void drop_privileges(uint64_t kept) {
     throw sys::Error("cannot drop capabilities: some are still held");
 }
 
+void keep_only_roots_privileges() {
+  uint64_t kept = 0;
+  for (const int capability : {CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID, CAP_KILL, CAP_SETGID, CAP_SETUID,
+                               CAP_SETPCAP, CAP_SETFCAP, CAP_NET_BIND_SERVICE, CAP_SYS_CHROOT})
+    kept |= uint64_t{1} << capability;
+  drop_privileges(kept);
+  // Root gets them at each exec anyway, and a process that becomes another user must lose them.
+  sys::must("drop capabilities", ::prctl, PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
+}
+
 void forget_host_strings() {
   // The kernel lays the arguments out in one block, directly before the environment.
   char* const first = program_invocation_name;
@@ -102,6 +112,7 @@ void restrict_sockets(const plan::ProcessPlan& process) {
 sys::Fd restrict_syscalls(const plan::ProcessPlan& process) {
   if (process.filter == plan::SyscallFilter::none) return {};
   const bool nested = process.filter == plan::SyscallFilter::nested;
+  if (process.is_root && !process.other_ids) sys::load_filter(sys::faked_ids_filter());
   sys::Fd listener;
   if (process.traps != sys::Traps::none)
     listener = sys::load_listening_filter(sys::command_filter(nested, process.traps));

@@ -7,6 +7,9 @@ namespace hutch::sandbox {
 // Gives up every capability but those in the bit set `kept`, for good, and checks that it worked.
 void drop_privileges(uint64_t kept = 0);
 
+// For root in an image: those over files and users, and none over mounts, the network or other processes' memory.
+void keep_only_roots_privileges();
+
 // Overwrites the environment and arguments that this process inherited from the supervisor.
 void forget_host_strings();
 

@@ -46,8 +46,8 @@ sys::Fd namespace_of(const std::string& directory) {
 }  // namespace
 
 bool can_skip_host_mounts(const plan::Plan& plan) {
-  if (plan.engine || plan.direct || starts_in_place(plan.view) || plan.project_mode == plan::ProjectMode::draft ||
-      plan.view.steps.size() > most_sparse_steps)
+  if (plan.engine || plan.image || plan.direct || starts_in_place(plan.view) ||
+      plan.project_mode == plan::ProjectMode::draft || plan.view.steps.size() > most_sparse_steps)
     return false;
   // A kernel that knows the flag goes on to find something else wrong with this call.
   return ::open_tree(-1, "", open_tree_namespace) == -1 && (errno == EPERM || errno == ENOENT || errno == EBADF);

@@ -112,6 +112,10 @@ class ViewBuilder {
     parent_mode_ = step.parent_mode;
     switch (step.kind) {
       case Kind::tmpfs: {
+        if (!step.layers.empty()) {
+          attach(std::move(mount), step);
+          break;
+        }
         sys::MountOptions options{{"mode", sys::format("{:o}", step.mode)}};
         if (step.size != 0) options.emplace_back("size", std::to_string(step.size));
         if (!view_.file_label.empty()) options.emplace_back("context", view_.file_label);

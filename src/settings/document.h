@@ -25,6 +25,20 @@ std::optional<Document> parse_document(std::string_view text, Format format);
 // Comments are lost, and TOML's dates become strings.
 std::string document_text(const Document& document, Format format);
 
+// The value at a path of keys, or null.
+inline Document value_at(const Document& document, std::initializer_list<std::string_view> keys) {
+  const Document* value = &document;
+  for (const auto key : keys)
+    value = value != nullptr && value->is_object() ? value->get_object().if_contains(key) : nullptr;
+  return value != nullptr ? *value : Document();
+}
+
+// These are empty for a value of another type.
+inline std::string as_text(const Document& value) { return value.is_string() ? std::string(value.get_string()) : ""; }
+inline boost::json::array as_list(const Document& value) {
+  return value.is_array() ? value.get_array() : boost::json::array();
+}
+
 // Gives `copy` what changed between `before` and `after`. Where both changed a value, `after` wins.
 void carry_changes(const Document& before, const Document& after, Document& copy);
 // Adds the keys that `document` lacks, at any depth. A list of tables, such as hooks, is added to the one that is

@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include "images/roots.h"
 #include "images/store.h"
 #include "plan/json.h"
 #include "plan/names.h"
@@ -50,6 +51,7 @@ class Run {
         registration_(std::in_place, registry_, report_.name, report_.warnings),
         history_(loop_, plan, report_, request.began, request.quiet),
         store_lock_(plan.engine ? images::lock_store(plan.engine->images) : sys::Fd()),
+        root_hold_(plan),
         kept_(plan, notices_),
         report_file_(open_output(plan.report_file, O_TRUNC)),
         net_log_(open_output(plan.network.log, O_APPEND)),
@@ -255,7 +257,19 @@ class Run {
     never_started_ = true;
   }
 
+  // First, so that the checks can read and move all that the command made.
+  void take_back_files() {
+    try {
+      if (!root_hold_.give_back(plan_)) throw sys::Error("some are nested too deeply, or locked");
+    } catch (const sys::Error& error) {
+      report_.warnings.push_back(sys::format(
+          "files that root gave to other users may not be yours again ({}); run `podman unshare chown -R 0:0` on them",
+          error.what()));
+    }
+  }
+
   void conclude() {
+    take_back_files();
     protections_.review();
     placeholders_.release();
     registration_->leaves_record = false;
@@ -315,6 +329,7 @@ class Run {
   std::optional<Registration> registration_;
   RunHistory history_;
   sys::Fd store_lock_;
+  images::RootHold root_hold_;
   Strings notices_;
   settings::KeptState kept_;
   sys::Fd report_file_;

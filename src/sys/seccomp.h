@@ -24,6 +24,7 @@ enum class Traps : uint8_t {
 // Compiled at build time from src/filters.
 Filter command_filter(bool nested, Traps traps);
 Filter fixed_affinity_filter();
+Filter faked_ids_filter();
 Filter gateway_filter();
 
 void load_filter(Filter filter);

@@ -233,3 +233,12 @@ def test_files_of_a_containers_user_land_and_are_undone(machine, mode):
         machine.hutch("apply", "d")
         assert machine.path("out/x").read_text() == "made\n"
     machine.hutch("discard", "d")
+
+
+def test_a_podman_that_says_it_is_6_is_shown_cgroup_v2(host):
+    real = "[ $(stat -fc %T /sys/fs/cgroup) = cgroup2fs ] && ! mkdir /sys/fs/cgroup/new && exec /usr/bin/podman \"$@\""
+    host.script("~/six/bin/podman", f'[ "$1" = --version ] && exec echo podman version 6.0.0\n{real}')
+    host.env["PATH"] = f"{host.home}/six/bin:{host.env['PATH']}"
+    host.write("box.tar", busybox_layer())
+    host.cleanup.callback(host.hutch, "gc", "--images")
+    assert host.out(f"{IMPORT}; docker run localhost/box echo ran", "--containers", "--ro", "~/six") == "ran"

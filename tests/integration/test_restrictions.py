@@ -65,7 +65,7 @@ def test_two_stars_reach_nested_files_but_not_ignored_folders(repo):
     for folder in (".", "api", "api/deep", "node_modules/x"):
         repo.write(f"{folder}/.env", "fake")
     repo.write(".gitignore", "node_modules/\n")
-    look = "for f in .env api/.env api/deep/.env node_modules/x/.env; do test -r $f && echo $f || true; done"
+    look = "for f in .env api/.env api/deep/.env node_modules/x/.env; do grep -ls fake $f || true; done"
     assert len(repo.out(look).split()) == 4
     assert repo.out(look, "--hide", "**/.env") == "node_modules/x/.env"
     assert repo.out(look, "--hide", "**/.env", "--hide", "node_modules/**/.env") == ""

@@ -20,6 +20,7 @@ class MadeUpHost final : public sys::FileTree {
   }
 
   void add_directory(const std::string& path) { add(sys::Path(path), {.mode = S_IFDIR | 0755}); }
+  void add_device(const std::string& path) { add(sys::Path(path), {.mode = S_IFCHR | 0666}); }
   void add_link(const std::string& path, const std::string& target) {
     add(sys::Path(path), {.mode = S_IFLNK | 0777, .target = target});
   }
@@ -48,7 +49,8 @@ class MadeUpHost final : public sys::FileTree {
                       .executable = sys::Path("/usr/bin/hutch"),
                       .host_name = "made-up",
                       .landlock_rights = sys::landlock::resolve_unix,
-                      .find_cgroup = [](const Strings&) { return std::optional<sys::Path>(); }};
+                      .find_cgroup = [](const Strings&) { return std::optional<sys::Path>(); },
+                      .read_exactly = [this](const sys::Path& file) { return read(file, SIZE_MAX); }};
     return make_plan(config::make_policy(flags, caller), facts);
   }
 

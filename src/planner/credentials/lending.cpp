@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "planner/image/image.h"
 #include "sys/error.h"
 
 namespace hutch::planner {
@@ -254,12 +255,13 @@ class LendingPlanner {
     result_.variables.push_back({"SSH_AUTH_SOCK", Path(plan::Asking::folder) / plan::ssh_agent_socket, false, origin});
 
     // Not ~/.ssh/config: ssh finds that by the account, whatever HOME is.
-    const Resolved settings = site_.files.resolve("/etc/ssh/ssh_config");
-    if (!settings.exists() || !layout_.shows_host(settings.path) || layout_.can_write_host(settings.path)) return;
-    result_.steps.push_back(generated_step(settings.path,
-                                           sys::format("KnownHostsCommand {} %H\n{}", helper_command("__known-host --"),
-                                                       site_.files.read(settings.path, sys::mebibyte).value_or("")),
-                                           origin));
+    const auto settings = find_system_file("/etc/ssh/ssh_config", site_, layout_);
+    const std::string line = sys::format("KnownHostsCommand {} %H", helper_command("__known-host --"));
+    if (settings && settings->can_be_covered) {
+      result_.steps.push_back(generated_step(settings->path, sys::format("{}\n{}", line, settings->content), origin));
+    } else {
+      notes_.hints.push_back("ssh inside does not know your hosts' keys; give it -o " + sys::shell_word(line));
+    }
   }
 
   const Policy& policy_;

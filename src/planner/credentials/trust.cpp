@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "planner/image/image.h"
 #include "sys/error.h"
 
 namespace hutch::planner {
@@ -17,11 +18,6 @@ void add_store(Trust& trust, const Path& target, std::string content, bool is_fo
   trust.stores.push_back({.target = target, .is_for_java = is_for_java});
 }
 
-bool can_cover(const Resolved& file, const Site& site, const Layout& layout) {
-  return file.is_file() && layout.reaches(file) && layout.cover(file.path).read_only &&
-         site.planted_link(file) == nullptr;
-}
-
 }  // namespace
 
 Trust plan_trust(const Site& site, const Layout& layout, const std::vector<plan::Variable>& passed) {
@@ -34,11 +30,14 @@ Trust plan_trust(const Site& site, const Layout& layout, const std::vector<plan:
   std::string system;
   for (const char* bundle : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
                              "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
-    const Resolved file = site.files.resolve(bundle);
-    if (!can_cover(file, site, layout)) continue;
-    system = site.files.read(file.path, max_store_bytes).value_or("");
+    const auto file = find_system_file(bundle, site, layout);
+    // Many images have none, and then get the host's.
+    if (!file && system.empty() && site.is_untouched(site.files.resolve(bundle)))
+      system = site.files.read(bundle, max_store_bytes).value_or("");
+    if (!file) continue;
+    system = file->content;
     // For programs that are started without the variables.
-    add_store(trust, file.path, system);
+    if (file->can_be_covered) add_store(trust, file->path, system);
     break;
   }
   add_store(trust, folder / "bundle.pem", system);
@@ -61,12 +60,15 @@ void add_java_trust(Trust& trust, const Site& site, const Layout& layout) {
   if (const auto home = site.caller.environment.path("JAVA_HOME")) stores.push_back(*home / "lib/security/cacerts");
   if (const auto java = find_on_path(site.files, site.trusted_search_path(), "java"))
     stores.push_back(site.files.resolve(*java).path / "../../lib/security/cacerts");
+  if (const auto java = site.image != nullptr ? find_on_path(*site.image, {"/opt/java/openjdk/bin", "/usr/bin"}, "java")
+                                              : std::nullopt)
+    stores.push_back(site.image->resolve(*java).path / "../../lib/security/cacerts");
   for (const auto& store : stores) {
-    const Resolved file = site.files.resolve(store);
-    if (!can_cover(file, site, layout)) continue;
-    const std::string own = site.files.read(file.path, max_store_bytes).value_or("");
+    const auto file = find_system_file(store, site, layout);
+    if (!file || !file->can_be_covered) continue;
     // Only JKS can be added to. Java reads it under any name, so another format gives way to the system's list.
-    add_store(trust, file.path, own.starts_with("\xFE\xED\xFE\xED") ? own : trust.steps.at(0).content, true);
+    add_store(trust, file->path,
+              file->content.starts_with("\xFE\xED\xFE\xED") ? file->content : trust.steps.at(0).content, true);
   }
 }
 

@@ -25,6 +25,16 @@ class BaseViewBuilder {
       add_system(path);
   }
 
+  void show_image(const MountStep& root) {
+    add({root});
+    add_empty(Path("/sys"));
+    if (root.read_only) {
+      add_empty(Path("/run"));
+    } else {
+      add({temporary_step(policy_, Path("/run"), 0755, origin_)});
+    }
+  }
+
   void show_host() {
     const Strings emptied{"/run", "/var", "/home", "/root", "/mnt", "/media", "/srv", "/sys"};
     if (caller_.uid == 0) {
@@ -76,7 +86,7 @@ class BaseViewBuilder {
     const MountStep& holder = layout_.cover(home.path);
     const bool unusable = home.path.is_root() || holder.target == home.path || home.path.is_within(Path("/usr")) ||
                           (!home.is_directory() && layout_.shows_host(home.path));
-    const bool emptied = !home.path.is_root() && holder.purpose == Purpose::empty;
+    const bool emptied = !home.path.is_root() && holder.purpose == Purpose::empty && holder.layers.empty();
     return add_private(unusable && !emptied ? "/tmp/home" : caller_.home.text(), 0700);
   }
 
@@ -139,9 +149,17 @@ MountStep temporary_step(const Policy& policy, const Path& path, mode_t mode, Or
           .origin = std::move(origin)};
 }
 
-BaseView plan_base_view(const Policy& policy, const Facts& facts) {
+Steps plan_host_system(const Policy& policy, const Facts& facts) {
   BaseViewBuilder view(policy, facts);
-  if (policy.files.view == config::ViewKind::host) {
+  view.show_system();
+  return Layout(view.steps).steps();
+}
+
+BaseView plan_base_view(const Policy& policy, const Facts& facts, const MountStep* image) {
+  BaseViewBuilder view(policy, facts);
+  if (image != nullptr) {
+    view.show_image(*image);
+  } else if (policy.files.view == config::ViewKind::host) {
     view.show_host();
   } else {
     view.show_system();

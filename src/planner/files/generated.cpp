@@ -43,7 +43,7 @@ void add_account(const Site& site, const Path& home, Replacements& into) {
 Steps plan_system_files(const Site& site, const Layout& layout, const plan::NetworkPlan& network, const Path& home) {
   Replacements replacements = name_service_files(site, layout, network);
   copy_ssh_includes(site, layout, replacements);
-  add_account(site, home, replacements);
+  if (site.image == nullptr) add_account(site, home, replacements);
   Steps steps;
   for (auto& [path, content] : replacements) {
     const Path entry = site.files.resolve(path.parent()).path / path.name();

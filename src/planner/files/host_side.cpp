@@ -40,7 +40,8 @@ std::vector<plan::Unkept> find_unkept(const Site& site, const Layout& layout, co
   // `git worktree add ../name` is how agents work on two things at once.
   const Path beside = site.project.parent();
   const MountStep& holder = layout.cover(beside);
-  if (holder.purpose == Purpose::temporary && !beside.is_within(home) && layout.shows_host(site.project))
+  if (holder.purpose == Purpose::temporary && holder.source.empty() && !beside.is_within(home) &&
+      layout.shows_host(site.project))
     unkept.push_back({.directory = beside, .only_work_trees = holder.target == beside});
   return unkept;
 }

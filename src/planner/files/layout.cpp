@@ -222,7 +222,8 @@ Steps Layout::steps() const {
   for (const auto& [path, step] : mounts_) {
     all.push_back(step);
     // Inside another empty file system, a plain directory does the same for less.
-    if (step.purpose == Purpose::empty && !path.is_root() && cover(path.parent()).purpose == Purpose::empty)
+    if (step.purpose == Purpose::empty && !path.is_root() && cover(path.parent()).purpose == Purpose::empty &&
+        cover(path.parent()).layers.empty())
       all.back().kind = Kind::directory;
   }
   for (const auto& [path, origin] : pins_) {

@@ -34,8 +34,11 @@ void describe_files(std::string& text, const plan::Plan& plan) {
     if (step.purpose == state) list = &kept;
     if (list != nullptr) list->push_back(step.target);
   }
+  text += "\n## Files\n\n";
+  text += plan.process.is_root ? "You are root in an image, and what you install is kept. "
+                               : "The system's programs are read-only. ";
   text +=
-      "\n## Files\n\nThe system's programs are read-only. The user's other files are absent. What you write to the "
+      "The user's other files are absent. What you write to the "
       "home or /tmp is lost when the run ends, except as listed.\n";
   add_list(text, "Writable", writable);
   add_list(text, "Writable, but changes wait for the user's review", drafted);

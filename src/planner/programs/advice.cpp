@@ -73,6 +73,10 @@ std::optional<std::string> explain_missing_command(const std::string& command, c
               : find_on_path(facts.files, sys::split(facts.caller.environment.get("PATH").value_or(""), ':'), command);
   if (!found || !facts.files.exists(*found)) return std::nullopt;
 
+  if (plan.image) {
+    return sys::format("the image lacks it; install it with --root, or bring the host's with --program {}",
+                       sys::shell_word(command));
+  }
   const Policy policy = config::make_policy(flags, facts.caller);
   const Site site = make_site(policy, facts, plan.project);
   const Layout base(plan_base_view(policy, facts).steps);

@@ -18,6 +18,11 @@ bool names_a_version(std::string_view name) {
   return false;
 }
 
+bool is_system_directory(const Path& path) {
+  const Strings parts = sys::split(path, '/');
+  return !parts.empty() && (sys::is_one_of(parts[0], {"usr", "bin", "sbin", "etc"}) || parts[0].starts_with("lib"));
+}
+
 Strings whole_search_path(const Site& site) {
   return sys::split(site.caller.environment.get("PATH").value_or(""), ':');
 }
@@ -51,11 +56,21 @@ std::string ProgramFinder::add_name(const std::string& name) {
                      fix);
 }
 
+// The host's system programs and loader would break the image's own.
+bool ProgramFinder::is_left_to_image(const std::string& spelled, const Resolved& file) const {
+  if (site_.image == nullptr || !is_system_directory(file.path) ||
+      file.path.text().find("/node_modules/") != std::string::npos)
+    return false;
+  return file.path.name().starts_with("ld-") || site_.image->exists(spelled) ||
+         find_on_path(*site_.image, {"/usr/local/bin", "/usr/bin", "/bin"}, sys::base_name(spelled));
+}
+
 std::string ProgramFinder::add_file(const std::string& spelled) {
   constexpr size_t most_files = 5000;
   if (seen_.size() >= most_files || !seen_.insert(spelled).second) return "";
   const Resolved file = site_.files.resolve(spelled);
   if (!file.exists()) return sys::describe_errno(file.error);
+  if (is_left_to_image(spelled, file)) return "";
   if (!file.is_file() || !(site_.files.is_executable(file) || is_script_name(file.path.name())))
     return "it is not a program";
   if (std::ranges::any_of(sys::split(file.path, '/'), [](const std::string& name) {
@@ -121,6 +136,7 @@ void ProgramFinder::add_libraries(const std::string& spelled) {
   if (!directory.is_directory() || (doubting_ && site_.planted_link(directory) != nullptr) ||
       !seen_.insert(spelled).second)
     return;
+  if (site_.image != nullptr && is_system_directory(directory.path)) return;
   add_links(steps, directory.links, origin_);
   if (layout_.shows_host(directory.path) || is_granted(directory.path)) return;
   const Path install = install_of(directory.path / "library");
@@ -175,7 +191,9 @@ bool ProgramFinder::is_shared(const Path& directory) const {
   const bool holds_state = std::ranges::any_of(layout_.mounts_within(directory), [&](const MountStep* step) {
     return step->purpose == Purpose::state && step->target == directory;
   });
-  return directory.parent().is_root() || holds_state || directory.parent() == Path("/home") ||
+  const bool is_images = site_.image != nullptr && is_system_directory(directory) &&
+                         directory.name() != "node_modules" && site_.image->exists(directory);
+  return is_images || directory.parent().is_root() || holds_state || directory.parent() == Path("/home") ||
          std::ranges::any_of(std::array{site_.home / ".local/share", site_.home / ".config", site_.home / ".cache",
                                         site_.caller.config_home, site_.state_directory, site_.project},
                              holds);

@@ -21,6 +21,7 @@ class ProgramFinder {
   Strings variables;  // Patterns for the caller's variables that version managers read.
 
  private:
+  [[nodiscard]] bool is_left_to_image(const std::string& spelled, const Resolved& file) const;
   std::string add_name(const std::string& name);
   std::string add_file(const std::string& spelled);
   void add_version_manager(const Path& root);

@@ -19,13 +19,38 @@ plan::Plan unattended(plan::Plan plan) {
     if (step.kind == plan::MountStep::Kind::copy)
       step = {.kind = plan::MountStep::Kind::rebind, .target = step.target, .read_only = true, .optional = true};
   }
+  // What root has changed is only read here.
+  if (plan::MountStep& root = plan.view.steps.at(0); plan.image && !root.source.empty()) {
+    if (sys::try_lstat(root.source)) root.layers.insert(root.layers.begin(), root.source);
+    root.source = {};
+  }
   if (plan.engine) std::erase(plan.process.sockets, plan.engine->socket);
   plan.engine.reset();
 
   return plan;
 }
 
+// An image's git may be missing, or the command's own work.
+void return_to_host_system(plan::Plan& plan, const plan::Image& image) {
+  auto& steps = plan.view.steps;
+  std::erase_if(steps, [&](const plan::MountStep& step) {
+    const auto holds_it = [&](const plan::MountStep& system) {
+      return !system.target.is_root() && step.target.is_within(system.target);
+    };
+    const bool is_projects = step.target.is_within(plan.project) || step.target.is_within(plan.home);
+    return step.target.is_root() || (!is_projects && std::ranges::any_of(image.host_system, holds_it));
+  });
+  steps.insert(steps.begin(), image.host_system.begin(), image.host_system.end());
+  plan.view.mount_points.clear();
+  plan.process.environment = {{"PATH", image.host_path}, {"HOME", plan.home}};
+  plan.process.is_root = false;
+  plan.process.other_ids.reset();
+  plan.process.uid = ::geteuid();
+  plan.process.gid = ::getegid();
+}
+
 plan::Plan read_only_copy(plan::Plan plan) {
+  if (const auto image = std::exchange(plan.image, std::nullopt)) return_to_host_system(plan, *image);
   using Kind = plan::MountStep::Kind;
   std::erase_if(plan.view.steps, [](const auto& step) {
     return step.purpose == plan::Purpose::socket || step.purpose == plan::Purpose::device ||

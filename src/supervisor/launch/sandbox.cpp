@@ -69,6 +69,11 @@ void Sandbox::provide_network(const std::function<void(int)>& before_proceeding)
     channel.send(ipc::Proceed{});
     expect_from_init();
   }
+  if (plan_.process.other_ids) {
+    side_by_side_->end();
+    images::map_subordinate_ids(*plan_.process.other_ids, init_.pid());
+    channel.send(ipc::Proceed{});
+  }
   sandbox::Network network;
   try {
     const bool has_own_users = (plan_.process.namespaces & CLONE_NEWUSER) != 0;

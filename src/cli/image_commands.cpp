@@ -1,0 +1,193 @@
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "ipc/streams.h"
+#include "plan/json.h"
+#include "plan/state_paths.h"
+#include "planner/files/layout.h"
+#include "planner/files/project.h"
+#include "planner/make_plan.h"
+#include "supervisor/image_import.h"
+#include "supervisor/registry/footprints.h"
+#include "supervisor/run.h"
+#include "sys/error.h"
+
+namespace hutch::cli {
+namespace {
+
+using planner::ImageSource;
+
+// The names of each stored image, by its digest.
+std::map<std::string, Strings> stored_images(const sys::Path& state_directory) {
+  const sys::Path store = plan::images_directory(state_directory);
+  std::map<std::string, Strings> images;
+  for (const auto& entry : sys::list_directory(store)) {
+    if (entry.name.starts_with("sha256:")) images.try_emplace(entry.name);
+  }
+  for (const auto& name : supervisor::encoded_names_in(store / "names")) {
+    const std::string record = sys::try_read_file(store / "names" / plan::encode_as_path(name)).value_or("");
+    if (const auto image = images.find(record.substr(0, record.find('\n'))); image != images.end())
+      image->second.push_back(name);
+  }
+  return images;
+}
+
+// Digests, and the paths of directories.
+Strings changed_images(const sys::Path& state_directory, const sys::Path& project) {
+  Strings keys = supervisor::encoded_names_in(plan::root_changes_directory(state_directory, project));
+  std::erase_if(keys, [](const std::string& key) { return key.starts_with('.'); });
+  return keys;
+}
+
+sys::Path changes_of(const sys::Path& state_directory, const sys::Path& project, const std::string& key) {
+  return plan::root_changes_directory(state_directory, project) / plan::encode_as_path(key);
+}
+
+int list_images(const Arguments& arguments, const planner::Site& site) {
+  auto images = stored_images(site.state_directory);
+  const Strings changed = changed_images(site.state_directory, site.project);
+  for (const auto& key : changed) {
+    if (key.starts_with('/')) images[key] = {key};
+  }
+  boost::json::array json;
+  std::vector<Strings> rows{{"IMAGE", "DIGEST", "SIZE", "CHANGED HERE"}};
+  for (const auto& [key, names] : images) {
+    const bool is_stored = !key.starts_with('/');
+    const uint64_t size = is_stored ? sys::disk_usage(plan::images_directory(site.state_directory) / key) : 0;
+    const uint64_t changes =
+        sys::contains(changed, key) ? sys::disk_usage(changes_of(site.state_directory, site.project, key)) : 0;
+    json.push_back({{"names", plan::json_texts(names)},
+                    {"digest", is_stored ? boost::json::value(key) : nullptr},
+                    {"size", size},
+                    {"changes", changes}});
+    rows.push_back({names.empty() ? "(replaced)" : sys::join(names, ", "), is_stored ? key.substr(7, 12) : "",
+                    is_stored ? sys::size_text(size) : "", changes == 0 ? "" : sys::size_text(changes)});
+  }
+  print_listing(arguments.has("json"), json, rows);
+  return 0;
+}
+
+// The engine builds it inside a sandbox, which has the network that the flags give.
+int build_image(const Arguments& arguments, const planner::Site& site, const ImageSource& named) {
+  if (named.kind != ImageSource::Kind::reference) throw sys::Error("an image's name looks like shop or shop:2");
+  const auto given = arguments.get("file");
+  const std::string file =
+      given ? sys::join_path(site.caller.directory, given->value)
+            : (site.project / (site.files.exists(site.project / "Containerfile") ? "Containerfile" : "Dockerfile"))
+                  .text();
+  if (!site.files.resolve(file).is_file())
+    throw sys::Error(sys::format("there is no {}; name the file with --file", file));
+  ipc::check_streams({0, 1, 2});
+  auto flags = arguments.settings;
+  flags.push_back(config::Setting::flag(config::Key::containers, "true"));
+  flags.push_back(config::Setting::flag(config::Key::project_mode, "ro"));
+  supervisor::RunRequest request{.caller = site.caller, .policy = config::make_policy(flags, site.caller)};
+  plan::Plan plan = planner::make_plan(request.policy, site.facts);
+  const images::Staging staging(plan::images_directory(site.state_directory),
+                                supervisor::usable_subordinate_ids(site.caller));
+  planner::insert_step(plan.view.steps, {.target = sys::Path("/run/hutch/built"), .source = staging.path});
+  request.command = {"/bin/sh",
+                     "-ec",
+                     R"("$0" --url "$DOCKER_HOST" build --tag hutch-built --file "$1" "$2"
+                        "$0" --url "$DOCKER_HOST" save --quiet --format oci-archive --output /run/hutch/built/archive hutch-built)",
+                     plan.engine ? plan.engine->podman.text() : "",
+                     file,
+                     site.project};
+  if (const int status = supervisor::run(plan, request).exit_code; status != 0) return status;
+
+  ImageSource built = named;
+  built.kind = ImageSource::Kind::oci_archive;
+  built.path = staging.path / "archive";
+  print_line(supervisor::import_image(built, site));
+  return 0;
+}
+
+void remove_held_by_none(const sys::Path& directory, const std::string& what, const config::Caller& caller) {
+  if (!images::remove_unless_held(directory, supervisor::usable_subordinate_ids(caller)))
+    throw sys::Error(sys::format("a sandbox is using {}; `hutch ps` lists them, and `hutch stop` ends one", what));
+  print_line("removed " + what);
+}
+
+// Also by the start of a digest, as the list shows it.
+std::string key_of_image(const std::string& text, const planner::Site& site) {
+  for (const auto& [digest, names] : stored_images(site.state_directory)) {
+    if (sys::contains(names, text) || digest == text || (text.size() >= 12 && digest.substr(7).starts_with(text)))
+      return digest;
+  }
+  const ImageSource source = planner::find_image_source({text, plan::Origin::flag("hutch images")}, site);
+  const auto key = source.kind == ImageSource::Kind::directory ? source.name : source.stored_digest(site);
+  if (!key)
+    throw sys::Error(sys::format("no stored image is called {}; `hutch images` lists them", sys::shell_word(text)));
+  return *key;
+}
+
+int reset_images(const std::string& only, const planner::Site& site) {
+  Strings keys = changed_images(site.state_directory, site.project);
+  if (!only.empty())
+    std::erase_if(keys, [wanted = key_of_image(only, site)](const std::string& key) { return key != wanted; });
+  if (keys.empty()) sys::tell(sys::format("root has changed nothing there for {}", site.project));
+  for (const auto& key : keys)
+    remove_held_by_none(changes_of(site.state_directory, site.project, key), "this project's changes to " + key,
+                        site.caller);
+  return 0;
+}
+
+}  // namespace
+
+int images_command(const Arguments& arguments) {
+  const auto caller = config::Caller::current();
+  const sys::HostFiles files;
+  const auto facts = planner::Facts::of_host(files, caller);
+  Strings words = arguments.operands;
+  words.resize(2);
+  const auto& [verb, name] = std::pair(words[0], words[1]);
+  for (const auto& flag : verb == "build" ? std::vector<config::Setting>{} : arguments.settings) {
+    if (flag.key != config::Key::project && flag.key != config::Key::repo)
+      throw sys::Error(sys::format("{} is only for `hutch images build`", flag.origin.text));
+  }
+  const config::Policy policy = config::make_policy(arguments.settings, caller);
+  const planner::Site site = planner::make_site(policy, facts, planner::find_project(policy, facts).top.path);
+  if (verb.empty()) return list_images(arguments, site);
+  if (verb == "reset") return reset_images(name, site);
+  if (name.empty() || !sys::is_one_of(verb, {"pull", "build", "remove"}))
+    throw sys::Error("usage: hutch images [pull SOURCE | build NAME | reset [SOURCE] | remove SOURCE]");
+  if (verb == "remove") {
+    const std::string key = key_of_image(name, site);
+    if (key.starts_with('/')) throw sys::Error("a directory is used where it is, so hutch has no copy to remove");
+    remove_held_by_none(plan::images_directory(site.state_directory) / key, "the image " + name, caller);
+    return 0;
+  }
+  const ImageSource source = planner::find_image_source({name, plan::Origin::flag("hutch images")}, site);
+  if (verb == "build") return build_image(arguments, site, source);
+  if (source.kind == ImageSource::Kind::directory)
+    throw sys::Error("a directory is used where it is, and needs no pull");
+  print_line(supervisor::import_image(source, site));
+  return 0;
+}
+
+void collect_stored_images(bool remove, const std::optional<sys::Path>& only, const config::Caller& caller) {
+  const auto ids = supervisor::usable_subordinate_ids(caller);
+  const auto collect = [&](const sys::Path& directory, const std::string& name) {
+    const std::string what = sys::format("{} ({})", name, sys::size_text(sys::disk_usage(directory)));
+    print_line(!remove                                      ? sys::format("kept {}; --images removes it", what)
+               : images::remove_unless_held(directory, ids) ? "removed " + what
+                                                            : sys::format("kept {}: a sandbox is using it", what));
+  };
+  for (const auto& text : supervisor::encoded_names_in(caller.state_directory / "v1/projects")) {
+    const sys::Path project(text);
+    if (only && project != *only) continue;
+    images::sweep_leftovers(plan::root_changes_directory(caller.state_directory, project), ids);
+    for (const auto& key : changed_images(caller.state_directory, project))
+      collect(changes_of(caller.state_directory, project, key),
+              sys::format("what root changed in {} for {}", key.substr(0, key.starts_with('/') ? key.size() : 19),
+                          project));
+  }
+  if (only) return;
+  images::sweep_leftovers(plan::images_directory(caller.state_directory), ids);
+  for (const auto& [digest, names] : stored_images(caller.state_directory))
+    collect(plan::images_directory(caller.state_directory) / digest,
+            "the image " + (names.empty() ? digest.substr(0, 19) : names[0]));
+}
+
+}  // namespace hutch::cli

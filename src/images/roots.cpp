@@ -1,0 +1,118 @@
+#include "images/roots.h"
+
+#include <dirent.h>
+#include <sys/file.h>
+
+#include "images/id_maps.h"
+#include "plan/names.h"
+#include "sys/error.h"
+#include "sys/files.h"
+
+namespace hutch::images {
+namespace {
+
+// Empty if it is held, or gone.
+sys::Fd try_lock(const sys::Path& directory, int how) {
+  sys::Fd lock = sys::try_open(AT_FDCWD, directory, O_RDONLY | O_DIRECTORY);
+  return lock && sys::attempt(::flock, lock.get(), how | LOCK_NB) == 0 ? std::move(lock) : sys::Fd();
+}
+
+void remove_with_all_ids(const sys::Path& directory, const std::optional<plan::SubordinateIds>& ids) {
+  const auto remove = [&] {
+    sys::remove_tree(directory);
+    return 0;
+  };
+  if ((ids ? run_fully_mapped(*ids, remove) : remove()) != 0) throw sys::Error("cannot remove " + directory.text());
+}
+
+// As root of a fully mapped namespace. A container's older files keep their owners.
+bool take_back(int parent, const std::string& name, int64_t since, const plan::SubordinateIds& ids, int depth = 0) {
+  const auto status = sys::try_lstat(name, parent);
+  if (!status) return errno == ENOENT || errno == EACCES;
+  constexpr uint32_t unmapped = 65534;
+  const bool is_given = (status->st_uid != 0 && status->st_uid <= ids.users.count) ||
+                        (status->st_gid != 0 && status->st_gid <= ids.groups.count);
+  bool is_whole = true;
+  if (is_given && sys::nanoseconds(status->st_ctim) >= since &&
+      ::fchownat(parent, name.c_str(), 0, 0, AT_SYMLINK_NOFOLLOW) == -1)
+    is_whole = status->st_uid == unmapped || status->st_gid == unmapped;
+  const sys::Fd directory =
+      S_ISDIR(status->st_mode) ? sys::try_open_exact(name, O_RDONLY | O_DIRECTORY, parent) : sys::Fd();
+  if (!directory) return is_whole;
+  if (depth > 900) return false;
+  for (const auto& entry : sys::list_directory(".", directory.get()))
+    is_whole &= take_back(directory.get(), entry.name, since, ids, depth + 1);
+  return is_whole;
+}
+
+}  // namespace
+
+RootHold::RootHold(const plan::Plan& plan) : began_(sys::now_nanoseconds(CLOCK_REALTIME_COARSE)) {
+  if (!plan.image) return;
+  const plan::Image& image = *plan.image;
+  if (plan.process.is_root) {
+    sys::make_directories(image.changes / "work");
+    sys::make_directories(image.changes / "upper", 0755);
+    if (!locks_.emplace_back(try_lock(image.changes / "work", LOCK_EX)))
+      throw sys::Error(
+          "another run is root in this project's image; use `hutch exec` to join it, leave out --root, or wait");
+    ::chmod((image.changes / "upper").c_str(), 0755);  // It is / for every user, whatever the umask.
+  }
+  for (const auto& directory : {image.stored, image.changes}) {
+    if (!directory.empty() && !locks_.emplace_back(try_lock(directory, LOCK_SH)))
+      throw sys::Error("the image or its changes are being removed; try again");
+  }
+}
+
+bool RootHold::give_back(const plan::Plan& plan) const {
+  if (!plan.process.other_ids) return true;
+  const plan::SubordinateIds& ids = *plan.process.other_ids;
+  return run_fully_mapped(ids, [&] {
+           bool is_whole = true;
+           for (const auto& step : plan.view.steps) {
+             const bool is_hosts =
+                 step.kind == plan::MountStep::Kind::bind || step.kind == plan::MountStep::Kind::overlay;
+             const sys::Fd parent =
+                 is_hosts && !step.read_only ? sys::try_open_exact(step.source.parent(), O_PATH) : sys::Fd();
+             if (parent) is_whole &= take_back(parent.get(), step.source.name(), began_, ids);
+           }
+           return is_whole ? 0 : 1;
+         }) == 0;
+}
+
+Staging::Staging(const sys::Path& store, std::optional<plan::SubordinateIds> ids)
+    : path(store / ("." + plan::generate_name("new"))), ids_(std::move(ids)) {
+  sys::make_directories(store);
+  sweep_leftovers(store, ids_);
+  const sys::Fd turn = sys::lock_directory(store);
+  sys::make_directories(path);
+  lock_ = try_lock(path, LOCK_EX);
+}
+
+Staging::~Staging() {
+  try {
+    remove_with_all_ids(path, ids_);
+  } catch (const std::exception& error) {
+    sys::tell(error.what());
+  }
+}
+
+bool remove_unless_held(const sys::Path& directory, const std::optional<plan::SubordinateIds>& ids) {
+  const sys::Fd lock = try_lock(directory, LOCK_EX);
+  if (!lock) return !sys::try_lstat(directory);
+  const sys::Path aside = directory.parent() / ("." + plan::generate_name("old"));
+  sys::must("remove " + directory.text(), ::rename, directory.c_str(), aside.c_str());
+  remove_with_all_ids(aside, ids);
+  return true;
+}
+
+void sweep_leftovers(const sys::Path& folder, const std::optional<plan::SubordinateIds>& ids) {
+  if (!sys::try_lstat(folder)) return;
+  const sys::Fd turn = sys::lock_directory(folder);
+  for (const auto& entry : sys::list_directory(folder)) {
+    const sys::Fd lock = entry.name.starts_with('.') ? try_lock(folder / entry.name, LOCK_EX) : sys::Fd();
+    if (lock) remove_with_all_ids(folder / entry.name, ids);
+  }
+}
+
+}  // namespace hutch::images

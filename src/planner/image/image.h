@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "planner/files/layout.h"
+
+namespace hutch::planner {
+
+struct ImageRoot {
+  plan::Image image;
+  MountStep step;
+  std::unique_ptr<sys::FileTree> files;
+  std::vector<plan::Variable> variables;
+  std::optional<plan::SubordinateIds> other_ids;
+};
+
+// Nothing without --image. Throws if it is not stored.
+std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, Notes& notes);
+
+// The files by which the image's programs know the user, and can act as root.
+Steps plan_image_files(const ImageRoot& root, const Policy& policy, const Site& site, const Path& home);
+
+// Changes a finished view so that nothing of hutch's is written into the image, and no link in it decides where a
+// mount goes.
+void fit_to_image(plan::View& view, const Site& site, const Path& home);
+
+// A file of the system that the command sees, and that a generated one can cover.
+struct SystemFile {
+  Path path;
+  std::string content;
+  bool can_be_covered = false;
+};
+
+std::optional<SystemFile> find_system_file(const std::string& spelled, const Site& site, const Layout& layout);
+
+}  // namespace hutch::planner
