@@ -79,9 +79,10 @@ int undo_run(const Arguments& arguments, Subject& subject, history::UndoRequest 
                    : "nothing was restored");
   }
   for (const auto& [reason, paths] : undone.remaining) sys::tell(sys::format("{}: {}", reason, sys::listed(paths, 50)));
-  if (subject.draft)
+  if (subject.draft) {
     sys::tell(sys::format("its changes to protected files are still held; to drop them: hutch discard {}",
                           sys::shell_word(run.name)));
+  }
   return 0;
 }
 
@@ -119,9 +120,10 @@ int undo_command(const Arguments& arguments) {
   const history::UndoRequest request{.label = arguments.has("to") ? arguments.get("to")->value : Timeline::start,
                                      .selection = {subject.setting(), words},
                                      .forces = arguments.has("force")};
-  if (!subject.run && (!words.empty() || arguments.has("interactive")))
+  if (!subject.run && (!words.empty() || arguments.has("interactive"))) {
     throw sys::Error(sys::format("a draft goes back only as a whole; to land part of it: hutch apply -i {}",
                                  sys::shell_word(subject.name)));
+  }
   return with_access_to(subject.setting(), [&] {
     try {
       if (subject.run) return undo_run(arguments, subject, request);

@@ -22,9 +22,10 @@ namespace {
 config::Asked<config::RelaySpec> issuer_in(const config::Policy& policy, const std::string& agent) {
   const auto& relays = policy.network.relays;
   const auto found = std::ranges::find_if(relays, [](const auto& relay) { return !relay.value.login_command.empty(); });
-  if (found == relays.end())
+  if (found == relays.end()) {
     throw sys::Error(
         sys::format("the profile {} has no login; claude, codex and gemini have one", sys::shell_word(agent)));
+  }
   plan::check_name(found->value.secret_login, "secret.login of a relay with login_command");
   return *found;
 }
@@ -133,16 +134,18 @@ int confirm_command(const Arguments& arguments) {
   }
   // By URL: what a name stands for is the command's to choose.
   for (const auto& url : arguments.operands) {
-    if (std::ranges::count(named, url, &git::Remote::url) == 0)
+    if (std::ranges::count(named, url, &git::Remote::url) == 0) {
       throw sys::Error(sys::format("{} is not the URL of one of this project's remotes; `hutch confirm` lists them",
                                    sys::shell_word(url)));
+    }
   }
   sys::make_directories(remotes.record.parent());
   const sys::Fd lock = sys::lock_directory(remotes.record.parent());
   sys::replace_file(remotes.record, planner::with_remotes(sys::try_read_file(remotes.record).value_or(""), named));
-  for (const auto& remote : named)
+  for (const auto& remote : named) {
     sys::tell(sys::format("from the next run on, your credentials can {} {}", remote.is_for_push ? "push to" : "fetch",
                           remote.url));
+  }
   return 0;
 }
 

@@ -104,9 +104,10 @@ class DiffPrinter {
                               add_row(patch);
                               return;
                             }
-                            if (patch.form == FilePatch::Form::too_large && !patch.of->is_against_host)
+                            if (patch.form == FilePatch::Form::too_large && !patch.of->is_against_host) {
                               notes_.push_back(sys::format(
                                   "{} is too large to compare in little memory; --all does it anyway", patch.of->path));
+                            }
                             patch.write_to([this](std::string_view piece) {
                               is_terminal_ ? print_patch_text(piece, !sys::get_env("NO_COLOR")) : print(piece);
                             });

@@ -46,9 +46,10 @@ int print_applied(const Draft& draft, const history::Applied& applied) {
 
 int discard_run(const std::string& directory) {
   history::Timeline run(directory);
-  if (run.is_live())
+  if (run.is_live()) {
     throw sys::Error(sys::format("the run {} is live; wait for it to end, or run `hutch stop {}`", run.name,
                                  sys::shell_word(run.name)));
+  }
   history::forget_run(directory);
   // The store is in its project's directory.
   const std::string projects = state_directory() / "v1/projects";
@@ -84,10 +85,11 @@ int apply_command(const Arguments& arguments) {
   using enum history::ApplyRequest::Merging;
   const std::string& name = arguments.operands[0];
   Subject subject = find_subject(name);
-  if (!subject.draft)
+  if (!subject.draft) {
     throw sys::Error(
         sys::format("the run {0} changed the project itself, so there is nothing to apply; to go back: hutch undo {0}",
                     sys::shell_word(name)));
+  }
   history::ApplyRequest request{
       .selection = {*subject.draft, Strings(arguments.operands.begin() + 1, arguments.operands.end())},
       .merging = arguments.has("markers") ? with_markers

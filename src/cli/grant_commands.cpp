@@ -158,9 +158,10 @@ int requests_command(const Arguments& arguments) {
     print_line(sys::format("{}, request {}", name, request.id));
     for (const auto& line : supervisor::describe_request(request)) print_line("  " + line);
     if (can_ask && !ask_user(name, request)) break;
-    if (!can_ask)
+    if (!can_ask) {
       print_line(sys::format("  to answer: hutch grant {0} {1}, or: hutch refuse {0} {2}", sys::shell_word(name),
                              plan::text_of(request.grants), request.id));
+    }
   }
   return 0;
 }
@@ -183,9 +184,10 @@ int request_command(const Arguments& arguments) {
                              : sys::join_path(sys::current_directory(), grant.value);
   }
   const auto answer = plead(plea);
-  if (!answer)
+  if (!answer) {
     throw sys::Error("nobody can be asked here: that takes a sandbox with --ask; outside one, run: hutch grant " +
                      plan::text_of(plea.grants));
+  }
   if (answer == ipc::plea_granted) {
     for (auto& grant : plea.grants) {
       if (grant.is_path()) grant.value = sys::real_path(grant.value).value_or(grant.value);

@@ -70,9 +70,10 @@ std::optional<std::string> find_run(const std::string& name) {
   for (const auto& project : supervisor::encoded_names_in(state / "v1/projects")) {
     if (has_it(project)) projects.push_back(project);
   }
-  if (projects.size() > 1)
+  if (projects.size() > 1) {
     throw sys::Error(
         sys::format("a run is named {} in each of {}; go to the one you mean", name, sys::listed(projects)));
+  }
   return projects.empty() ? std::nullopt : std::optional(directory_in(projects[0]));
 }
 

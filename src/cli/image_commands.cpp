@@ -127,9 +127,10 @@ int reset_images(const std::string& only, const planner::Site& site) {
   if (!only.empty())
     std::erase_if(keys, [wanted = key_of_image(only, site)](const std::string& key) { return key != wanted; });
   if (keys.empty()) sys::tell(sys::format("root has changed nothing there for {}", site.project));
-  for (const auto& key : keys)
+  for (const auto& key : keys) {
     remove_held_by_none(changes_of(site.state_directory, site.project, key), "this project's changes to " + key,
                         site.caller);
+  }
   return 0;
 }
 
@@ -178,16 +179,18 @@ void collect_stored_images(bool remove, const std::optional<sys::Path>& only, co
     const sys::Path project(text);
     if (only && project != *only) continue;
     images::sweep_leftovers(plan::root_changes_directory(caller.state_directory, project), ids);
-    for (const auto& key : changed_images(caller.state_directory, project))
+    for (const auto& key : changed_images(caller.state_directory, project)) {
       collect(changes_of(caller.state_directory, project, key),
               sys::format("what root changed in {} for {}", key.substr(0, key.starts_with('/') ? key.size() : 19),
                           project));
+    }
   }
   if (only) return;
   images::sweep_leftovers(plan::images_directory(caller.state_directory), ids);
-  for (const auto& [digest, names] : stored_images(caller.state_directory))
+  for (const auto& [digest, names] : stored_images(caller.state_directory)) {
     collect(plan::images_directory(caller.state_directory) / digest,
             "the image " + (names.empty() ? digest.substr(0, 19) : names[0]));
+  }
 }
 
 }  // namespace hutch::cli

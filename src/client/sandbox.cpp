@@ -51,10 +51,11 @@ plan::Grants grants_of(const Strings& options) {
     if (equals == std::string::npos && ++word == options.end()) throw Error(sys::printable(flag) + " needs a value");
     const auto grant =
         flag.starts_with("--") ? plan::Grant::of(flag.substr(2), word->substr(equals + 1)) : std::nullopt;
-    if (!grant)
+    if (!grant) {
       throw Error(
           sys::printable(flag) +
           " can't change in a live sandbox; use --allow, --allow-address, --host-port, --publish, --ro or --rw");
+    }
     grants.push_back(*grant);
   }
   return grants;

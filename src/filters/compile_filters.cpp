@@ -89,8 +89,9 @@ void add_traps(FilterBuilder& filter, int level) {
     filter.add(trap, {"newfstatat"}, {argument(3, SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0)});
     filter.add(trap, {"statx"}, flags_are(AT_EMPTY_PATH, 0));
     if (has_old_calls) filter.add(trap, {"open", "stat", "lstat", "access"});
-  } else if (level >= 4)
+  } else if (level >= 4) {
     filter.add(trap, {"openat"}, flags_are(0xFFFFFFFF & ~O_CLOEXEC, O_RDONLY));
+  }
 }
 
 // Only what an unprivileged process could otherwise reach is listed: the rest needs capabilities

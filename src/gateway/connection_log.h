@@ -36,12 +36,13 @@ class ConnectionLog {
     Outcome outcome = Outcome::ok;
     uint64_t sent = 0;  // By the sandbox.
     uint64_t received = 0;
-    bool may_send_more = false;  // What the sandbox wrote may still be on its way out.
+    bool may_send_more = false;   // What the sandbox wrote may still be on its way out.
+    bool needs_host_rule = true;  // Or else no revoke of a host closes it.
     Clock::time_point began = Clock::now();
     std::vector<sys::Address> addresses;  // Those that its host resolved to.
     uint16_t listening_port = 0;          // The host's, for a published port.
     std::function<void()> close;          // For a revoke.
-    bool needs_host_rule = true;          // Or else no revoke of a host closes it.
+
     std::vector<plan::CredentialUse> credentials;
   };
 

@@ -193,11 +193,12 @@ class Restorer {
     const bool is_intact = !S_ISREG(step.then.mode) || store_.objects.is_intact(step.then.content);
     if (!is_intact) ::unlink(store_.objects.path_of(step.then.content).c_str());
     if (!is_intact) store_.set_cached(Store::Cache::checkpoint, "");
-    if (!is_as_saved || !is_intact)
+    if (!is_as_saved || !is_intact) {
       result_
           .remaining[is_intact ? "changed just now, so left; run the undo again"
                                : "not restored, since the stored copy is damaged"]
           .push_back(step.path);
+    }
     return is_as_saved && is_intact;
   }
 
@@ -238,10 +239,11 @@ class Restorer {
 
 void check_named(Store& store, const Timeline& run, const UndoRequest& request, const ObjectId& now) {
   for (const auto& path : request.selection.named) {
-    if (store.trees.find(now, path).mode == 0 && store.trees.find(run.at(request.label).tree, path).mode == 0)
+    if (store.trees.find(now, path).mode == 0 && store.trees.find(run.at(request.label).tree, path).mode == 0) {
       throw sys::Error(
           sys::format("neither the project nor the checkpoint has {}; `hutch diff --stat {}` lists what changed", path,
                       sys::shell_word(run.name)));
+    }
   }
 }
 

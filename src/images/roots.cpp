@@ -53,9 +53,10 @@ RootHold::RootHold(const plan::Plan& plan) : began_(sys::now_nanoseconds(CLOCK_R
   if (plan.process.is_root) {
     sys::make_directories(image.changes / "work");
     sys::make_directories(image.changes / "upper", 0755);
-    if (!locks_.emplace_back(try_lock(image.changes / "work", LOCK_EX)))
+    if (!locks_.emplace_back(try_lock(image.changes / "work", LOCK_EX))) {
       throw sys::Error(
           "another run is root in this project's image; use `hutch exec` to join it, leave out --root, or wait");
+    }
     ::chmod((image.changes / "upper").c_str(), 0755);  // It is / for every user, whatever the umask.
   }
   for (const auto& directory : {image.stored, image.changes}) {

@@ -56,8 +56,8 @@ struct Relay {
   // What a login's token endpoint does for the command.
   enum class Tokens : uint8_t { none, renews, issues };
 
-  bool intercepts = false;
   std::vector<rules::Route> quiet_routes;  // Refused, and not worth a word.
+  bool intercepts = false;
   Tokens tokens = Tokens::none;
   bool is_github = false;
   Strings repositories;  // On GitHub: the project's, as OWNER/NAME in lower case.

@@ -66,7 +66,7 @@ void FileCalls::follow_copies() {
     if (is_removed && sys::try_lstat(path).value_or(sys::Stat{}).st_dev == copy.st_dev) stand_ins_.make_absent(path);
   }
   const sys::Paths absent = stand_ins_.absent();
-  if (!absent.empty())
+  if (!absent.empty()) {
     timer_ = loop_.after(Milliseconds(100), [this] {
       try {
         follow_copies();
@@ -74,6 +74,7 @@ void FileCalls::follow_copies() {
         return;  // The next call tries again.
       }
     });
+  }
   // Its folder still lists it, and `git add -A` would fail on it.
   const auto excludes = std::ranges::find(plan_.view.steps, plan_.git_help.excludes, &plan::MountStep::target);
   if (absent == std::exchange(excluded_, absent) || excludes == plan_.view.steps.end()) return;

@@ -165,9 +165,10 @@ Strings GitConfigCopy::finish(const git::PathTest& is_trusted) {
   const auto copy = read_config(directory_.get(), name_);
   directory_.reset();
   Strings lines;
-  if (!copy)
+  if (!copy) {
     lines.emplace_back(
         "the command removed its copy of git's config, or left it unreadable or over 1 MiB, so yours is unchanged");
+  }
   // A worktree's config goes with the worktree.
   if (copy && *copy != base_ && sys::try_lstat(config_.original.parent()))
     lines = land(config_, base_, *copy, is_trusted);

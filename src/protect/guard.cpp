@@ -219,10 +219,11 @@ void Guard::set_aside(const sys::Path& path, const std::string& what, const std:
 void Guard::review_new_repository(const sys::Path& path, const std::string& named, std::string_view what) {
   const auto covers = [&](const std::string& known) { return known == named || known == sys::parent_path(named); };
   const bool was_named = std::ranges::any_of(report_.protected_changed, covers);
-  if (!repositories_.belongs_to_known(repositories_.disarm(path)) && !was_named && sys::try_lstat(path))
+  if (!repositories_.belongs_to_known(repositories_.disarm(path)) && !was_named && sys::try_lstat(path)) {
     note(named, report_.warnings.size() < 30
                     ? sys::format("{} is {}; hutch has left in it only what runs no code", named, what)
                     : "");
+  }
 }
 
 void Guard::review_repository() {
@@ -289,9 +290,10 @@ void Guard::review_held() {
       paths.size() == 1 ? "it" : "them", held_.landing(paths.size() > most_named ? tops : paths)));
   Strings in_work_tree(tops.begin(), tops.end());
   std::erase_if(in_work_tree, [&](const auto& path) { return !is_in_work_tree(path); });
-  if (git_.has_changed() && !git_.differing(in_work_tree).empty())
+  if (git_.has_changed() && !git_.differing(in_work_tree).empty()) {
     report_.warnings.emplace_back(
         "until then, git on the host shows the old versions as changes, and `git commit -a` there would commit them");
+  }
 }
 
 }  // namespace hutch::protect

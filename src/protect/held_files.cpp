@@ -120,9 +120,11 @@ void HeldFiles::walk(Walk& state, int parent, const std::string& name, const sys
   const bool is_absent = depth == 0 && S_ISREG(mode) && plan::marks_absence(mode) && status->st_size == 0;
   if (is_absent || !(S_ISDIR(mode) || S_ISREG(mode) || S_ISLNK(mode))) return;
   state.bytes += status->st_size;
-  if (state.bytes > plan::Holding::max_bytes || state.found.size() > plan::Holding::max_entries || depth > most_levels)
+  if (state.bytes > plan::Holding::max_bytes || state.found.size() > plan::Holding::max_entries ||
+      depth > most_levels) {
     throw sys::Error(sys::format("{} is past the limit of {} MiB, {} files or {} levels", path,
                                  plan::Holding::max_bytes >> 20, plan::Holding::max_entries, most_levels));
+  }
   state.found.emplace(path, *status);
   if (has_ended_ && !state.of_host) unlock(parent, name, *status);
   if (!S_ISDIR(mode)) return;

@@ -49,9 +49,10 @@ sys::Fd reach(const sys::Path& path, const sys::Path& holder, mode_t type, const
   }
   const mode_t there = found ? sys::stat_of(found.get()).st_mode : 0;
   if (!found || S_ISDIR(there) != S_ISDIR(type) || S_ISLNK(there) != S_ISLNK(type) ||
-      (S_ISLNK(type) && sys::read_link("", found.get()) != link))
+      (S_ISLNK(type) && sys::read_link("", found.get()) != link)) {
     throw sys::Error(sys::format(
         "the command has put something else at {}, or on the way there; remove that inside, and try again", path));
+  }
   return found;
 }
 
@@ -97,9 +98,10 @@ void attach_trees(const plan::ViewChange& change, const std::vector<sys::Fd>& tr
   for (size_t i = 0; i < trees.size(); ++i) {
     const auto& [top, moved] = change.trees[i];
     std::vector<std::pair<sys::Fd, sys::Fd>> moves;
-    for (const auto& path : moved)
+    for (const auto& path : moved) {
       moves.emplace_back(open_mount(path), sys::open_exact(sys::relative_path(path, top.step.target),
                                                            O_PATH | O_NOFOLLOW, 0, trees[i].get()));
+    }
     sys::attach_mount(trees[i].get(), reach_top(i).get(), top.step.target);
     for (const auto& [mount, place] : moves) sys::attach_mount(mount.get(), place.get(), top.step.target);
   }

@@ -65,9 +65,10 @@ class ImageBench {
          Setting::flag(Key::program, find_image_tool("umoci", site))},
         site.caller);
     planner::insert_step(plan_.view.steps, {.target = sys::Path("/image"), .source = staging});
-    if (!source.path.empty())
+    if (!source.path.empty()) {
       planner::insert_step(plan_.view.steps,
                            {.target = sys::Path("/archive"), .source = source.path, .read_only = true});
+    }
     if (site.caller.uid == 0) return;
     plan_.process.is_root = true;
     plan_.process.other_ids = ids;

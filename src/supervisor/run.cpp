@@ -128,9 +128,10 @@ class Run {
     };
     grants_.on_request = [this](const plan::Request& request) {
       control_.tell_owner(ipc::Asked{});
-      if (foreground_.prompt() == nullptr && request_.mode != Mode::embedded)
+      if (foreground_.prompt() == nullptr && request_.mode != Mode::embedded) {
         say(sys::format("the command waits for {}; to answer: hutch requests {}", plan::text_of(request.grants),
                         sys::shell_word(report_.name)));
+      }
     };
     grants_.take_requests([this](const ipc::Plea& plea, bool is_new) { return history_.judge(plea, is_new); });
     if (plan_.asking.is_on)

@@ -16,138 +16,42 @@ enum class Region : uint8_t { query, mutation, inside, border };
 
 // Whatever type they are asked of, these stay within its repository.
 bool stays_inside(std::string_view field) {
-  return sys::is_one_of(field, {"nodes",
-                                "edges",
-                                "node",
-                                "pageInfo",
-                                "pullRequest",
-                                "pullRequests",
-                                "issue",
-                                "issues",
-                                "issueOrPullRequest",
-                                "comments",
-                                "commentEdge",
-                                "reviews",
-                                "latestReviews",
-                                "reviewRequests",
-                                "reviewThreads",
-                                "commits",
-                                "commit",
-                                "statusCheckRollup",
-                                "contexts",
-                                "checkRunCountsByState",
-                                "statusContextCountsByState",
-                                "checkSuite",
-                                "workflowRun",
-                                "workflow",
-                                "files",
-                                "labels",
-                                "label",
-                                "milestone",
-                                "milestones",
-                                "reactionGroups",
-                                "defaultBranchRef",
-                                "baseRef",
-                                "ref",
-                                "refs",
-                                "target",
-                                "object",
-                                "history",
-                                "tree",
-                                "entries",
-                                "mergeCommit",
-                                "potentialMergeCommit",
-                                "autoMergeRequest",
-                                "authors",
-                                "branchProtectionRule",
-                                "release",
-                                "releases",
-                                "latestRelease",
-                                "releaseAssets",
-                                "issueTemplates",
-                                "pullRequestTemplates",
-                                "primaryLanguage",
-                                "languages",
-                                "licenseInfo",
-                                "codeOfConduct",
-                                "contactLinks",
-                                "fundingLinks",
-                                "repositoryTopics",
-                                "issueType",
-                                "subIssuesSummary"});
+  // clang-format off
+  return sys::is_one_of(field, {
+      "nodes", "edges", "node", "pageInfo", "pullRequest", "pullRequests", "issue", "issues", "issueOrPullRequest",
+      "comments", "commentEdge", "reviews", "latestReviews", "reviewRequests", "reviewThreads", "commits", "commit",
+      "statusCheckRollup", "contexts", "checkRunCountsByState", "statusContextCountsByState", "checkSuite",
+      "workflowRun", "workflow", "files", "labels", "label", "milestone", "milestones", "reactionGroups",
+      "defaultBranchRef", "baseRef", "ref", "refs", "target", "object", "history", "tree", "entries", "mergeCommit",
+      "potentialMergeCommit", "autoMergeRequest", "authors", "branchProtectionRule", "release", "releases",
+      "latestRelease", "releaseAssets", "issueTemplates", "pullRequestTemplates", "primaryLanguage", "languages",
+      "licenseInfo", "codeOfConduct", "contactLinks", "fundingLinks", "repositoryTopics", "issueType",
+      "subIssuesSummary"});
+  // clang-format on
 }
 
 // These lead to people, projects and other repositories.
 bool crosses_border(std::string_view field) {
-  return sys::is_one_of(field, {"author",
-                                "owner",
-                                "user",
-                                "users",
-                                "assignees",
-                                "assignedActors",
-                                "assignableUsers",
-                                "mentionableUsers",
-                                "requestedReviewer",
-                                "organization",
-                                "mergedBy",
-                                "enabledBy",
-                                "editor",
-                                "repository",
-                                "parent",
-                                "templateRepository",
-                                "headRepository",
-                                "headRepositoryOwner",
-                                "headRef",
-                                "closingIssuesReferences",
-                                "closedByPullRequestsReferences",
-                                "subIssues",
-                                "blockedBy",
-                                "blocking",
-                                "projectCards",
-                                "projectItems",
-                                "watchers",
-                                "stargazers",
-                                "topic"});
+  // clang-format off
+  return sys::is_one_of(field, {
+      "author", "owner", "user", "users", "assignees", "assignedActors", "assignableUsers", "mentionableUsers",
+      "requestedReviewer", "organization", "mergedBy", "enabledBy", "editor", "repository", "parent",
+      "templateRepository", "headRepository", "headRepositoryOwner", "headRef", "closingIssuesReferences",
+      "closedByPullRequestsReferences", "subIssues", "blockedBy", "blocking", "projectCards", "projectItems",
+      "watchers", "stargazers", "topic"});
+  // clang-format on
 }
 
 // Of what is across the border, only what a link to it would show.
 bool is_label(std::string_view field) {
-  return sys::is_one_of(field, {"__typename",
-                                "id",
-                                "databaseId",
-                                "login",
-                                "name",
-                                "slug",
-                                "nameWithOwner",
-                                "url",
-                                "resourcePath",
-                                "number",
-                                "title",
-                                "state",
-                                "description",
-                                "totalCount",
-                                "hasNextPage",
-                                "endCursor",
-                                "optionId",
-                                "isPrivate",
-                                "viewerPermission",
-                                "hasIssuesEnabled",
-                                "hasWikiEnabled",
-                                "mergeCommitAllowed",
-                                "rebaseMergeAllowed",
-                                "squashMergeAllowed",
-                                "sshUrl",
-                                "createdAt",
-                                "nodes",
-                                "pageInfo",
-                                "owner",
-                                "organization",
-                                "repository",
-                                "parent",
-                                "defaultBranchRef",
-                                "project",
-                                "column",
-                                "fieldValueByName"});
+  // clang-format off
+  return sys::is_one_of(field, {
+      "__typename", "id", "databaseId", "login", "name", "slug", "nameWithOwner", "url", "resourcePath", "number",
+      "title", "state", "description", "totalCount", "hasNextPage", "endCursor", "optionId", "isPrivate",
+      "viewerPermission", "hasIssuesEnabled", "hasWikiEnabled", "mergeCommitAllowed", "rebaseMergeAllowed",
+      "squashMergeAllowed", "sshUrl", "createdAt", "nodes", "pageInfo", "owner", "organization", "repository",
+      "parent", "defaultBranchRef", "project", "column", "fieldValueByName"});
+  // clang-format on
 }
 
 class GitHubJudge {
@@ -235,7 +139,7 @@ class GitHubJudge {
     std::string bare;  // With each quoted phrase as one letter.
     bool is_quoted = false;
     for (const char c : query) {
-      is_quoted ^= c == '"';
+      if (c == '"') is_quoted = !is_quoted;
       if (c == '\\' || static_cast<unsigned char>(c) < ' ' || (!is_quoted && c < 0)) return false;
       if (!is_quoted) bare += c == '"' ? 'q' : c;
     }

@@ -87,9 +87,10 @@ Call renewal_call(const plan::Relay& issuer, const json::object& tokens) {
   if (const std::string agent = text_at(tokens, "user_agent"); !agent.empty())
     call.fields.set(beast::field::user_agent, agent);
   Strings pairs;
-  for (const auto& member : parameters)
+  for (const auto& member : parameters) {
     pairs.push_back(std::string(member.key()) + "=" +
                     boost::urls::encode(text_at(parameters, member.key()), boost::urls::unreserved_chars));
+  }
   call.body = type.find("json") != std::string::npos ? plan::json_line(parameters) : sys::join(pairs, "&");
   return call;
 }

@@ -15,9 +15,10 @@ void Stub::listen(const std::string& name, uint16_t port) {
   if (!known.ports.try_emplace(port).second) return;
   try {
     sys::Fd listener = context_.socket_inside(AF_INET);
-    if (has_tripwire_)
+    if (has_tripwire_) {
       sys::must("mark a socket", ::setsockopt, listener.get(), SOL_SOCKET, SO_MARK, &plan::gateway_mark,
                 sizeof plan::gateway_mark);
+    }
     sys::serve_on(listener.get(), known.address, port);
     known.ports[port] = context_.listen(std::move(listener), AF_INET, [this, name, port](Socket client) {
       if (context_.plan.intercepts(name, port)) return context_.intercept(std::move(client), {name, port}, "");

@@ -159,9 +159,10 @@ class HelperCall {
     if (command.service == "git-lfs-transfer") co_return co_await end(declined);
     logged_.aim_at(host, port);
     logged_->needs_host_rule = false;
-    if (!index)
+    if (!index) {
       throw Refused(
           {.reason = "your ssh credentials go only to the project's own remotes; `hutch confirm` lists them"});
+    }
     const plan::GitRemote& remote = context_.plan.lending.remotes[*index];
     if (command.writes) check_takes_pushes(remote);
     if (command.service == "git-lfs-authenticate") {

@@ -128,10 +128,11 @@ Task<bool> SmartHttp::serve(Forwarder& connection, Forwarder::Request& request, 
       co_return co_await connection.pass_response(request, *response);
     connection.disconnect();
     // Not a 401, at which git would prompt for a password inside.
-    if (!may_ask)
+    if (!may_ask) {
       throw http::BadMessage(
           502,
           sys::format("{} refused your credential helper's password; fetch once outside to renew it", remote.host));
+    }
     password = co_await ask_for_password(addressed.remote);
   }
 }

@@ -129,6 +129,7 @@ Task<Dialed> dial_by_rules(Context& context, const LoggedConnection& logged, Des
 }  // namespace
 
 Task<Dialed> dial(Context& context, const LoggedConnection& logged, Destination destination, bool plain_http) {
+  // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): it doesn't follow a coroutine past a catch.
   const auto deadline = Clock::now() + context.plan.hold;
   for (;;) {
     plan::Denial denial{.host = destination.host, .port = destination.port};

@@ -63,10 +63,11 @@ class AgentConnection {
       co_return list;
     }
     if (request.kind == AgentRequest::Kind::login) co_return co_await sign_login(request, message);
-    if (request.kind != AgentRequest::Kind::bind || !bind_message_.empty())
+    if (request.kind != AgentRequest::Kind::bind || !bind_message_.empty()) {
       throw sys::Error(
           "the agent inside only signs logins; it adds, removes and forwards nothing, and for commits there is "
           "--git-sign");
+    }
     if (!is_ssh_signature(request.host_key, request.signature, request.session))
       throw sys::Error("the server did not prove a plain host key; host certificates and SHA-1 are not supported");
     bound_ = request;
@@ -97,9 +98,10 @@ class AgentConnection {
     const auto key = std::ranges::find(keys, http::to_base64(request.key), &plan::SshKey::base64);
     if (key == keys.end()) throw sys::Error("a login was not signed, since it is for a key that is not lent");
     if (bind_message_.empty() || request.session != bound_.session ||
-        (!request.host_key.empty() && request.host_key != bound_.host_key))
+        (!request.host_key.empty() && request.host_key != bound_.host_key)) {
       throw sys::Error(
           "a login was not signed, since the client did not say which server it is for; use OpenSSH 8.9 or later");
+    }
     const rules::HostPort place = co_await find_host(http::to_base64(bound_.host_key));
     logged_.aim_at(place.host, place.port);
 

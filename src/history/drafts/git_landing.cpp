@@ -56,9 +56,10 @@ GitLanding::GitLanding(const Draft& draft, Bases& bases, Workbench& bench, const
       const bool can_land =
           !is_diverged && (!is_in_conflict(draft, *change) || (change->draft_is_directory() && !change->host));
       fates_[change] = adds_objects(*change) || can_land ? Fate::lands : Fate::stays_out;
-      if (is_diverged && change->involves_a_file() && !is_git_object(change->path))
+      if (is_diverged && change->involves_a_file() && !is_git_object(change->path)) {
         differences.push_back(
             {change->path, bases.of(*change).value_or(change->on_host(draft)), change->in_draft(draft)});
+      }
     }
     if (is_diverged) place_refs(bench, directory, differences);
   }

@@ -110,9 +110,10 @@ void fill_from(const Store& store, const Setting& setting, const ObjectId& tree,
 }
 
 void check_can_be_copied(const Draft& draft) {
-  if (draft.holds())
+  if (draft.holds()) {
     throw sys::Error(
         sys::format("the draft {} only holds protected files for review; diff, apply or discard it", draft.name));
+  }
   if (!draft.applying.empty())
     throw sys::Error(sys::format("an apply of the draft {} was interrupted; run it again first", draft.name));
 }
@@ -125,9 +126,10 @@ void add_to_layer(const Store& store, const Draft& draft, const std::string& pat
     missing.push_back(above);
     if (above == "." || above == draft.git_directory) break;
   }
-  for (const auto& above : std::views::reverse(missing))
+  for (const auto& above : std::views::reverse(missing)) {
     make_entry(AT_FDCWD, draft.upper_of(above),
                {.mode = S_IFDIR | sys::try_lstat(draft.host_of(above)).value_or(sys::Stat{}).st_mode}, {});
+  }
   make_stored_entry(store, AT_FDCWD, draft.upper_of(path), entry);
 }
 

@@ -70,17 +70,20 @@ RunningDraft::RunningDraft(sys::EventLoop& loop, const plan::Plan& plan, Clock::
 
 void RunningDraft::take_over() {
   draft_.load();
-  if (draft_.holds())
+  if (draft_.holds()) {
     throw sys::Error(
         sys::format("the draft {} holds protected files for review; discard it, or choose another --name", plan_.name));
-  if (draft_.project != plan_.project.text())
+  }
+  if (draft_.project != plan_.project.text()) {
     throw sys::Error(
         sys::format("the draft {} belongs to {}; run there, or choose another --name", plan_.name, draft_.project));
+  }
   if (!draft_.applying.empty())
     throw sys::Error(sys::format("an apply of the draft {} was interrupted; run it again first", plan_.name));
-  if (!draft_.git_directory.empty() && draft_.git_directory != plan_.outside_git_directory.text())
+  if (!draft_.git_directory.empty() && draft_.git_directory != plan_.outside_git_directory.text()) {
     throw sys::Error(sys::format("the draft {} has changes to {}, which this run lacks; choose another --name",
                                  plan_.name, draft_.git_directory));
+  }
   if (draft_.has_containers && !plan_.engine)
     throw sys::Error(sys::format("the draft {} may have files of containers' users; add --containers", plan_.name));
   // The last run may have crashed, and from here on only what the host does next is a conflict.

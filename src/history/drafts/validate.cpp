@@ -26,9 +26,10 @@ void check_named(const Draft& draft, const Selection& selection, const Changes& 
   for (const auto& path : selection.named) {
     const auto is_there = [&](const Change& change) { return sys::is_within(change.path, path); };
     if (path != "." && !sys::try_lstat(draft.host_of(path)) && !draft.identities.contains(path) &&
-        std::ranges::none_of(changes, is_there))
+        std::ranges::none_of(changes, is_there)) {
       throw sys::Error(sys::format("the draft has no change at {}; `hutch diff --stat {}` lists them", path,
                                    sys::shell_word(draft.name)));
+    }
   }
 }
 

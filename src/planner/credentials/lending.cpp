@@ -190,10 +190,11 @@ class LendingPlanner {
                              origin);
     if (signer.key.empty() && !signer.uses_ssh && !setting("user.email").empty())
       signer.key = sys::format("{} <{}>", setting("user.name"), setting("user.email"));
-    if (signer.key.empty())
+    if (signer.key.empty()) {
       refuse(origin,
              "your own git config names no key, and the project's is not trusted; run git config --global "
              "user.signingKey KEY");
+    }
     if (signer.uses_ssh && signer.key.starts_with("key::")) {
       signer.key.erase(0, 5);
     } else if (signer.uses_ssh && !signer.key.starts_with("ssh-")) {
@@ -249,9 +250,10 @@ class LendingPlanner {
                              Path("/etc/ssh/ssh_known_hosts")}) {
       if (site_.files.exists(file)) lending_.known_hosts.push_back(untouched(file, origin));
     }
-    if (network_.rules.allow.empty() && !network_.asks())
+    if (network_.rules.allow.empty() && !network_.asks()) {
       notes_.no_effect(origin, site_.caller.shown(lending_.ssh_keys[0].file),
                        "no host is allowed; add --allow HOST:22");
+    }
     result_.variables.push_back({"SSH_AUTH_SOCK", Path(plan::Asking::folder) / plan::ssh_agent_socket, false, origin});
 
     // Not ~/.ssh/config: ssh finds that by the account, whatever HOME is.

@@ -10,9 +10,14 @@
 namespace hutch::planner {
 namespace {
 
+std::string stored_login(const std::optional<Path>& store, const Site& site) {
+  return store ? site.facts.read_exactly(*store).value_or("") : "";
+}
+
 // Why this run goes without the login, or nothing.
-std::string obstacle_to(const config::Asked<config::RelaySpec>& issuer, const Policy& policy, const Site& site,
-                        const plan::NetworkPlan& network) {
+std::string obstacle_to(const config::Asked<config::RelaySpec>& issuer, const std::optional<Path>& store,
+                        const Policy& policy, const Site& site, const plan::NetworkPlan& network) {
+  if (!store) return sys::format("{} is not private state; don't grant it", issuer.value.login_file);
   if (!network.isolated) return "it needs network isolation; drop --host-network";
   for (const auto& [spec, origin] : policy.network.relays) {
     if (origin == issuer.origin && spec.follows_url_env && site.caller.environment.get(spec.url_env))
@@ -48,13 +53,12 @@ Logins plan_logins(const Policy& policy, const Site& site, const plan::NetworkPl
 
     const Path directory = plan::login_directory(site.state_directory, name);
     const auto stand_ins = site.files.read(directory / plan::login_stand_ins_file, sys::mebibyte);
-    const std::string stored =
-        store && site.files.resolve(*store).links.empty() ? site.files.read(*store, sys::mebibyte).value_or("") : "";
-    std::string obstacle = stand_ins ? obstacle_to(issuer, policy, site, network) : "";
-    if (stand_ins && !store) obstacle = sys::format("{} is not private state; don't grant it", spec.login_file);
-    if (stand_ins && store && settings::has_own_login(stored, *stand_ins))
+    const std::string stored = stored_login(store, site);
+    std::string obstacle = stand_ins ? obstacle_to(issuer, store, policy, site, network) : "";
+    if (stand_ins && store && settings::has_own_login(stored, *stand_ins)) {
       obstacle = "this project has a login of its own, which commands inside can read; to drop that: rm " +
                  site.caller.pasted(*store);
+    }
     if (!obstacle.empty())
       notes.warnings.push_back(sys::format("`hutch login {}` is not used, since {}", name, obstacle));
 

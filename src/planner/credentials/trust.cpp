@@ -22,9 +22,10 @@ void add_store(Trust& trust, const Path& target, std::string content, bool is_fo
 
 Trust plan_trust(const Site& site, const Layout& layout, const std::vector<plan::Variable>& passed) {
   const Path folder("/run/hutch/trust");
-  if (layout.cover(folder).kind != MountStep::Kind::tmpfs)
+  if (layout.cover(folder).kind != MountStep::Kind::tmpfs) {
     throw sys::Error(
         sys::format("cannot intercept TLS, since {} covers {}; grant less", layout.cover(folder).origin.text, folder));
+  }
 
   Trust trust;
   std::string system;

@@ -139,9 +139,10 @@ Path plan_helper(const std::optional<config::Asked<std::string>>& asked, const S
 std::string overruled_by(const MountStep& holder, bool wants_write, const Site& site) {
   const bool is_hidden = holder.purpose == Purpose::hide;
   const bool is_protected = holder.purpose == Purpose::protect;
-  if (wants_write && holder.purpose == Purpose::hold)
+  if (wants_write && holder.purpose == Purpose::hold) {
     return sys::format("{} holds its changes for review; add --unprotect {}", holder.origin.text,
                        site.caller.pasted(holder.target));
+  }
   if (!is_hidden && !(wants_write && holder.read_only)) return "";
   if (!is_hidden && !is_protected) return "it is protected; drop that entry, or lift a profile's with --unprotect";
   const std::string path = site.caller.pasted(holder.target);

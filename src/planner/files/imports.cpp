@@ -126,9 +126,10 @@ class ImportPlanner {
     Strings defaults;
     bool carries_variables = false;
     for (const auto& pattern : patterns != nullptr ? *patterns : Strings{}) {
-      if (const auto text = with_variables(pattern, environment_))
+      if (const auto text = with_variables(pattern, environment_)) {
         carries_variables |=
             defaults.emplace_back(*text) != pattern && pattern.find("${HUTCH_CHECKPOINT}") == std::string::npos;
+      }
     }
     if (!has_room(place, origin, carries_variables)) return;
     if (const sys::Link* link = site_.planted_link(source)) {

@@ -227,13 +227,14 @@ Steps Layout::steps() const {
       all.back().kind = Kind::directory;
   }
   for (const auto& [path, origin] : pins_) {
-    if (is_pinned(path))
+    if (is_pinned(path)) {
       all.push_back({.kind = Kind::rebind,
                      .target = path,
                      .creates = cover(path).kind == Kind::tmpfs,
                      .mode = S_IFDIR,
                      .purpose = Purpose::pin,
                      .origin = origin});
+    }
   }
   for (const auto& [path, step] : entries_) {
     const MountStep& holder = cover(path);

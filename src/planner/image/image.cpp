@@ -13,12 +13,14 @@ namespace hutch::planner {
 namespace {
 
 void check_root_can_work(const Policy& policy, const Site& site, const Origin& asker) {
-  if (!policy.image)
+  if (!policy.image) {
     throw sys::Error(
         sys::format("{} needs an image, since the host's system is never writable; add --image debian:12", asker.text));
-  if (site.caller.uid == 0)
+  }
+  if (site.caller.uid == 0) {
     throw sys::Error(sys::format(
         "{} needs an ordinary user: for root, it would be the host's root; run hutch as another user", asker.text));
+  }
 }
 
 std::optional<plan::SubordinateIds> find_other_ids(const Site& site, Notes& notes) try {
@@ -55,9 +57,10 @@ std::vector<plan::Variable> image_variables(const ImageRoot& root, const ImageSo
                       sys::shell_word(variable.name)));
     }
   }
-  if (!source.ignored.empty())
+  if (!source.ignored.empty()) {
     notes.warnings.push_back(
         sys::format("only the devcontainer's image and environment are used, and not {}", sys::listed(source.ignored)));
+  }
 
   // The caller's entries come last, for the programs that were granted.
   for (const auto& entry : sys::split(site.caller.environment.get("PATH").value_or(""), ':')) {
@@ -107,9 +110,10 @@ std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, Note
   Path files = source.path;
   if (source.kind != ImageSource::Kind::directory) {
     const auto digest = source.stored_digest(site);
-    if (!digest)
+    if (!digest) {
       throw sys::Error(sys::format("the image {0} is not stored yet; to fetch it: hutch images pull {0}",
                                    sys::shell_word(source.name)));
+    }
     root.image.digest = *digest;
     root.image.stored = plan::images_directory(site.state_directory) / *digest;
     files = root.image.stored / "rootfs";

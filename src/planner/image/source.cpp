@@ -31,9 +31,10 @@ ImageSource read_devcontainer(const config::Asked<std::string>& asked, const Sit
   if (!document || !document->is_object())
     refuse_image(asked, "it is not a readable file of JSON in UTF-8, of at most 1 MiB");
   ImageSource source{.name = settings::as_text(settings::value_at(*document, {"image"})), .origin = asked.origin};
-  if (!is_reference(source.name))
+  if (!is_reference(source.name)) {
     refuse_image(asked,
                  R"(it has no "image" with a reference; for a Dockerfile, use `hutch images build NAME --file FILE`)");
+  }
   for (const auto& member : document->get_object()) {
     const std::string key(member.key());
     if (!sys::is_one_of(key, {"image", "name", "$schema", "containerEnv", "remoteEnv", "customizations"}))
@@ -68,9 +69,10 @@ ImageSource find_image_source(const config::Asked<std::string>& asked, const Sit
   // By its spelling alone: a command could make a folder with any reference's name.
   if (std::string_view("/.~$").find(text[0]) == std::string_view::npos) {
     const std::string name = text.starts_with("docker://") ? text.substr(9) : text;
-    if (!is_reference(name))
+    if (!is_reference(name)) {
       refuse_image(asked,
                    "expected a reference, ./DIRECTORY, oci-archive:FILE, docker-archive:FILE or a devcontainer.json");
+    }
     return {.name = name, .origin = asked.origin};
   }
   const Path path = image_path(text, asked.origin, site);

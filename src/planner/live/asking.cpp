@@ -47,13 +47,15 @@ std::vector<plan::Variable> checkpoint_variables(const plan::Undo& undo) {
 Trusted plan_learning(const Policy& policy, const Site& site, Notes& notes) {
   Trusted file = plan_output(policy.learn, site, notes);
   if (file.path.empty() || plan::is_stream_path(file.path)) return file;
-  if (file.path.is_within(site.files.resolve(site.caller.profile_directory).path))
+  if (file.path.is_within(site.files.resolve(site.caller.profile_directory).path)) {
     throw sys::Error(
         "--learn can't write among your profiles, where it could be loaded before you have read it; name a file "
         "elsewhere");
-  if (site.files.inspect(file.path).size > 0)
+  }
+  if (site.files.inspect(file.path).size > 0) {
     throw sys::Error(
         sys::format("--learn would overwrite {}; remove it, or name a new file", site.caller.shown(file.path)));
+  }
   return file;
 }
 

@@ -108,11 +108,12 @@ Explanation explain_path(const std::string& spelled, const plan::Plan& plan, con
   if (const auto imported = holder.purpose == Purpose::hide ? std::nullopt : explain_import(target.path, plan, facts))
     return *imported;
   for (const Path& path : {Path(spelled), target.path}) {
-    if (const MountStep* own = layout.generated_at(path))
+    if (const MountStep* own = layout.generated_at(path)) {
       return {.reachable = true,
               .verdict = "a file that hutch writes in its place",
               .rule = "generated " + facts.caller.shown(path),
               .source = own->origin.text};
+    }
   }
   Explanation result{.rule = sys::format("{} {}", name_of(holder.purpose), facts.caller.shown(holder.target)),
                      .source = holder.origin.text};
@@ -147,16 +148,35 @@ void complete_unhiding(Explanation& result, const std::string& spelled, const Pa
 
 Explanation explain_local_port(uint16_t port, const plan::NetworkPlan& network) {
   for (const auto& listener : network.listeners) {
-    if (listener.role == plan::Listener::Role::host_port && (port == 0 || listener.port == port))
+    if (listener.role == plan::Listener::Role::host_port && (port == 0 || listener.port == port)) {
       return {.reachable = true,
               .verdict = sys::format("the host's port {} is open", listener.port),
               .rule = sys::format("host port {}", listener.port)};
+    }
   }
   if (const auto* deny = network.rules.denying_rule("localhost", port))
     return {.verdict = "denied", .rule = "deny " + deny->text(), .source = deny->origin};
   return {.verdict = "localhost is the sandbox's own, not the host's",
           .fix = port == 0 ? "" : sys::format("--host-port {}", port),
           .is_grantable = port != 0};
+}
+
+std::optional<Explanation> explain_lent(const std::string& host, uint16_t port, const plan::NetworkPlan& network) {
+  for (const auto& relay : network.relays) {
+    if (relay.host != host || (port != 0 && port != relay.port)) continue;
+    return Explanation{.reachable = true,
+                       .verdict = "reachable only through a relay, on its routes",
+                       .rule = "relay " + relay.name,
+                       .source = relay.origin.text};
+  }
+  for (const auto& remote : network.lending.remotes) {
+    if (remote.host != host || (port != 0 && port != (remote.port == 0 ? 22 : remote.port))) continue;
+    return Explanation{.reachable = true,
+                       .verdict = "reachable only for git, as a remote of the project",
+                       .rule = "git " + remote.url,
+                       .source = remote.takes_pushes ? "--git-push" : "--git-fetch"};
+  }
+  return std::nullopt;
 }
 
 Explanation explain_host(const std::string& host, uint16_t port, const plan::NetworkPlan& network) {
@@ -180,21 +200,7 @@ Explanation explain_host(const std::string& host, uint16_t port, const plan::Net
             .rule = "allow " + rule->text(),
             .source = rule->origin};
   }
-  for (const auto& relay : network.relays) {
-    if (relay.host == host && (port == 0 || port == relay.port))
-      return {.reachable = true,
-              .verdict = "reachable only through a relay, on its routes",
-              .rule = "relay " + relay.name,
-              .source = relay.origin.text};
-  }
-  for (const auto& remote : network.lending.remotes) {
-    if (remote.host == host && (port == 0 || port == (remote.port == 0 ? 22 : remote.port))) {
-      return {.reachable = true,
-              .verdict = "reachable only for git, as a remote of the project",
-              .rule = "git " + remote.url,
-              .source = remote.takes_pushes ? "--git-push" : "--git-fetch"};
-    }
-  }
+  if (auto lent = explain_lent(host, port, network)) return std::move(*lent);
   if (const auto* deny = rules.denying_rule(host, port))
     return {.verdict = "denied", .rule = "deny " + deny->text(), .source = deny->origin};
   const bool is_asked = network.asks() && !refusal->fix.empty();

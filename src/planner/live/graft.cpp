@@ -62,9 +62,10 @@ class GraftPlanner {
       if (step.target.is_within(top) && !is_within_any(step.target, tree.moved)) add_step(step);
     }
     // Until a mount has been moved, what the host has in its place must not show.
-    for (const auto& path : tree.moved)
+    for (const auto& path : tree.moved) {
       covers_.push_back(
           {.kind = Kind::hide, .target = path, .read_only = true, .mode = facts_.files.inspect(path).mode & S_IFMT});
+    }
     tops_.push_back(top);
     moved_.insert(moved_.end(), tree.moved.begin(), tree.moved.end());
     result_.change.trees.push_back(std::move(tree));

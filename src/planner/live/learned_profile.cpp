@@ -27,9 +27,10 @@ class ProfileLearner {
     const MountStep& holder = layout_.cover(target.path);
     if (holder.purpose == Purpose::hide || (holder.purpose == Purpose::protect && writes)) {
       const bool hides = holder.purpose == Purpose::hide;
-      if (holder.origin.kind == Origin::Kind::profile)
+      if (holder.origin.kind == Origin::Kind::profile) {
         add(hides ? Key::unhide : Key::unprotect, shown(holder.target),
             sys::format("{} by {}", hides ? "hidden" : "protected", holder.origin.text), true);
+      }
       return;
     }
     const bool has_it = layout_.reaches(target) && (!writes || !holder.read_only);
@@ -48,9 +49,10 @@ class ProfileLearner {
 
   void add_grant(const plan::Grant& grant, const std::string& remark) {
     const bool is_secret = grant.is_path() && settings::is_in_credential_store(Path(grant.value));
-    if (sys::is_plain_text(grant.value))
+    if (sys::is_plain_text(grant.value)) {
       add(config::key_of(grant), grant.is_path() ? shown(Path(grant.value)) : grant.value,
           is_secret ? "looks like a secret" : remark, is_secret);
+    }
   }
 
   std::string finish() {

@@ -79,9 +79,10 @@ void describe_network(std::string& text, const plan::NetworkPlan& network) {
   for (const auto& listener : network.listeners) {
     if (listener.role == plan::Listener::Role::host_port && listener.address.is_v4())
       items.push_back(sys::format("the host's localhost:{}", listener.port));
-    if (listener.on_host())
+    if (listener.on_host()) {
       items.push_back(
           sys::format("your port {}, which the user reaches at localhost:{}", listener.target, listener.port));
+    }
   }
   add_list(text, "Open", std::exchange(items, {}));
   for (const auto& rule : network.rules.deny) items.push_back(rule.text());

@@ -84,9 +84,10 @@ void append(std::vector<Item>& items, const std::vector<Item>& more) {
 // The host has changed since the launch, so two plans are made now, and what differs is the grant's doing.
 void widen_view(Widening& result, const Policy& policy, const plan::Grants& grants, const Facts& facts) {
   plan::Plan& live = result.plan;
-  if (live.engine)
+  if (live.engine) {
     throw sys::Error(sys::format("cannot grant a path under --containers, whose mounts are locked; start again with {}",
                                  plan::text_of(grants)));
+  }
   sys::Paths paths;
   for (const auto& grant : grants) paths.push_back(facts.files.resolve(grant.value).path);
   Policy now = as_of_now(policy, live, paths, facts);
@@ -182,9 +183,10 @@ Widening plan_revoke(const Policy& policy, const plan::Plan& live, const plan::G
   for (const auto& grant : grants) {
     if (grant.is_path())
       throw sys::Error("a path can't be taken back, since programs may have it open; `hutch stop` the sandbox");
-    if (!config::remove_grant(result.policy, grant, facts.caller))
+    if (!config::remove_grant(result.policy, grant, facts.caller)) {
       throw sys::Error(sys::format("the sandbox has no rule {}; `hutch why` names the one that lets a host in",
                                    plan::text_of({grant})));
+    }
   }
   Notes ignored;
   result.plan.network = replan_network(result.policy, live.network, facts, ignored);

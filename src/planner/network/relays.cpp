@@ -135,9 +135,10 @@ class RelayPlanner {
       if (!sys::contains(relay.repositories, sys::join(parts, "/")))
         relay.repositories.push_back(sys::join(parts, "/"));
     }
-    if (relay.repositories.empty())
+    if (relay.repositories.empty()) {
       notes.warnings.push_back(
           sys::format("relay {} reaches no repository, since the project has no remote there", relay.name));
+    }
   }
 
   [[nodiscard]] std::vector<rules::Route> routes_of(const Strings& list, const Relay& relay) const {

@@ -46,9 +46,10 @@ class GpuPlanner {
         !site_.is_untouched(site_.files.resolve(file)))
       return;
     const auto spec = settings::parse_yaml(site_.files.read(file, sys::mebibyte).value_or("["));
-    if (!spec)
+    if (!spec) {
       notes_.warnings.push_back(
           sys::format("{} is not a readable CDI file, so it is not followed; generate it again", file));
+    }
     if (!spec || !settings::as_text(settings::value_at(*spec, {"kind"})).ends_with("/gpu")) return;
     auto holders = settings::as_list(settings::value_at(*spec, {"devices"}));
     holders.push_back(*spec);
@@ -67,9 +68,10 @@ class GpuPlanner {
     const Resolved node = site_.files.resolve(spelled);
     if (!S_ISCHR(node.mode) || !node.path.is_within(Path("/dev")) || !devices_.insert(node.path).second) return;
     result_.steps.emplace_back(host_step(node.path, true, Purpose::device, origin_)).devices = true;
-    if (site_.files.check_access(node.path, R_OK | W_OK) != 0)
+    if (site_.files.check_access(node.path, R_OK | W_OK) != 0) {
       notes_.warnings.push_back(
           sys::format("you can't open {}; join its group, which is usually render or video", node.path));
+    }
   }
 
   void show(const Path& spelled) {
@@ -131,10 +133,11 @@ class GpuPlanner {
       listed_files_.emplace_back("/usr/bin/nvidia-smi");
     }
     for (const auto& file : listed_files_) add_driver_file(file);
-    if (devices_.contains(Path("/dev/nvidiactl")) && result_.libraries.empty())
+    if (devices_.contains(Path("/dev/nvidiactl")) && result_.libraries.empty()) {
       notes_.warnings.emplace_back(
           "NVIDIA's libraries were not found for the image; run sudo nvidia-ctk cdi generate --output "
           "/etc/cdi/nvidia.yaml");
+    }
   }
 
   const Site& site_;

@@ -118,9 +118,10 @@ ipc::Done run_git_errand(const ErrandRunner& runner) {
   const bool writes = kind == ErrandKind::git_push || (kind == ErrandKind::lfs_login && runner.errand.text == "upload");
   if (writes && !remote.takes_pushes) throw sys::Error("that remote takes no pushes");
   if (kind == ErrandKind::git_password) return ask_credential_helper(runner, remote);
-  if (kind == ErrandKind::lfs_login)
+  if (kind == ErrandKind::lfs_login) {
     return run_ssh(runner, remote,
                    sys::format("git-lfs-authenticate {} {}", remote.path, writes ? "upload" : "download"));
+  }
   return run_ssh(runner, remote, sys::format("git-{}-pack '{}'", writes ? "receive" : "upload", remote.path));
 }
 

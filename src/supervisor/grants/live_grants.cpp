@@ -113,10 +113,11 @@ void LiveGrants::note_covered(planner::Widening& next) const {
       return std::ranges::none_of(run_.plan.view.steps,
                                   [&](const auto& step) { return step.target.is_within(top / entry.name); });
     };
-    if (std::ranges::any_of(sys::list_directory(".", found.get()), is_the_commands))
+    if (std::ranges::any_of(sys::list_directory(".", found.get()), is_the_commands)) {
       next.notes.push_back(
           sys::format("the host's {} now covers what the command had written there, which goes with the run",
                       run_.caller.shown(top)));
+    }
   }
 }
 
@@ -162,11 +163,12 @@ std::optional<std::string> LiveGrants::judge(const ipc::Plea& plea, bool is_new)
   if (missing.empty()) return std::string(ipc::plea_granted);
   if (requests_.was_refused(missing)) return "the user said no";
   const auto waiting = requests_.waiting();
-  if (!is_new)
+  if (!is_new) {
     return std::ranges::count(waiting, missing, &plan::Request::grants) > 0
                ? std::nullopt
                : std::optional<std::string>("the request was settled another way; see " +
                                             std::string(plan::limits_file));
+  }
   plan::Grants network = missing;
   std::erase_if(network, std::mem_fn(&plan::Grant::is_path));
   const sys::HostFiles files;

@@ -77,9 +77,10 @@ void GatewayHost::add_authority(plan::Plan& plan) {
   auto answer = channel_.receive();
   auto* made = answer ? answer->as<ipc::Authority>() : nullptr;
   const auto* complaint = answer ? answer->as<ipc::Warning>() : nullptr;
-  if (made == nullptr)
+  if (made == nullptr) {
     throw sys::Error("cannot make the run's certificate authority: " +
                      (complaint != nullptr ? complaint->text : "the gateway ended"));
+  }
   for (auto& store : made->stores) step_of(store)->content = std::move(store.content);
 }
 

@@ -37,9 +37,10 @@ Strings clean_up_after(const Record& record) {
   }
   for (auto path = record.placeholders.rbegin(); path != record.placeholders.rend(); ++path)
     protect::remove_placeholder(sys::Path(*path));
-  if (sys::try_lstat(record.held_draft))
+  if (sys::try_lstat(record.held_draft)) {
     warnings.push_back(sys::format("{} changed protected files, which wait for review: hutch diff {}", run,
                                    sys::shell_word(record.name)));
+  }
   for (const auto& pattern : record.guards) {
     try {
       for (const auto& path : protect::find_guarded(pattern, sys::Path(record.project))) {
