@@ -65,11 +65,11 @@ RootHold::RootHold(const plan::Plan& plan) : began_(sys::now_nanoseconds(CLOCK_R
   }
 }
 
-bool RootHold::give_back(const plan::Plan& plan) const {
+bool RootHold::give_back(const plan::Plan& plan, const sys::Fd& held_copies) const {
   if (!plan.process.other_ids) return true;
   const plan::SubordinateIds& ids = *plan.process.other_ids;
   return run_fully_mapped(ids, [&] {
-           bool is_whole = true;
+           bool is_whole = !held_copies || take_back(held_copies.get(), ".", began_, ids);
            for (const auto& step : plan.view.steps) {
              const bool is_hosts =
                  step.kind == plan::MountStep::Kind::bind || step.kind == plan::MountStep::Kind::overlay;

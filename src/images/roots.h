@@ -12,7 +12,7 @@ class RootHold {
 
   // After the teardown: what root gave to other users in the host's files is the caller's again.
   // False if that failed for some.
-  [[nodiscard]] bool give_back(const plan::Plan& plan) const;
+  [[nodiscard]] bool give_back(const plan::Plan& plan, const sys::Fd& held_copies) const;
 
  private:
   std::vector<sys::Fd> locks_;

@@ -104,6 +104,7 @@ Draft HeldDraft::open() {
     draft.created = plan::timestamp();
     draft.began = sys::now_nanoseconds();
     draft.protects_git = true;
+    draft.save(false);  // So that a failure to fill it leaves a draft that can be read.
   }
   for (const auto& guard : plan_.guards) {
     if (!sys::contains(draft.guards, guard.pattern)) draft.guards.push_back(guard.pattern);

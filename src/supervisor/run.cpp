@@ -261,7 +261,7 @@ class Run {
   // First, so that the checks can read and move all that the command made.
   void take_back_files() {
     try {
-      if (!root_hold_.give_back(plan_)) throw sys::Error("some are nested too deeply, or locked");
+      if (!root_hold_.give_back(plan_, sandbox_.copies)) throw sys::Error("some are nested too deeply, or locked");
     } catch (const sys::Error& error) {
       report_.warnings.push_back(sys::format(
           "files that root gave to other users may not be yours again ({}); run `podman unshare chown -R 0:0` on them",

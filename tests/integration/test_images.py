@@ -119,7 +119,9 @@ def test_everything_else_works_on_an_image(repo, debian):
     repo.write("~/data/file", "granted")
     repo.hutch("run", *image, "--detach", "--name", "live", "sleep", "100")
     repo.hutch("grant", "live", "--ro", "~/data")
-    repo.hutch("grant", "live", "--ro", "/usr/share/common-licenses/GPL-3", "--ro", "/usr/include/zlib.h", check=None)
+    repo.hutch("grant", "live", "--ro", "/usr/include/stdio.h")
+    repo.hutch("exec", "live", "grep", "-q", "printf", "/usr/include/stdio.h")
+    assert "the image's" in repo.hutch("why", "/usr/bin/env", check=1).stdout
     assert repo.hutch("exec", "live", "cat", repo.home / "data/file").stdout == "granted"
     repo.hutch("stop", "live")
 
@@ -202,6 +204,10 @@ def test_other_users_work_and_the_projects_files_stay_the_callers(repo):
         mkdir -p deep/.vscode .vscode; touch .vscode/tasks.json; sudo chown -R db deep .vscode file; chown db ."""
     assert repo.out(script, *BOX, "--root").split() == ["CapEff:", "0" * 16, "70"]
     assert repo.sh(f"find . ! -uid {os.getuid()}") == "" and not repo.path(".vscode").exists()
+
+    repo.write(".idea/own", "one")
+    repo.run("echo two > .idea/own; chown db .idea/own; chmod 600 .idea/own; sleep 1", *BOX, "--root", "--name", "held")
+    assert "+two" in repo.hutch("diff", "held").stdout
 
 
 def test_root_lifts_nothing(repo, debian, ids):

@@ -42,8 +42,10 @@ ImageSource read_devcontainer(const config::Asked<std::string>& asked, const Sit
   }
   for (const char* key : {"containerEnv", "remoteEnv"}) {
     const settings::Document table = settings::value_at(*document, {key});
-    for (const auto& member : table.is_object() ? table.get_object() : boost::json::object())
-      source.variables.push_back({std::string(member.key()), settings::as_text(member.value()), false, asked.origin});
+    for (const auto& member : table.is_object() ? table.get_object() : boost::json::object()) {
+      if (member.value().is_string())
+        source.variables.push_back({std::string(member.key()), settings::as_text(member.value()), false, asked.origin});
+    }
   }
   return source;
 }
@@ -53,7 +55,7 @@ ImageSource read_devcontainer(const config::Asked<std::string>& asked, const Sit
 ImageSource find_image_source(const config::Asked<std::string>& asked, const Site& site) {
   using enum ImageSource::Kind;
   const std::string& text = asked.value;
-  if (text.ends_with(".json")) return read_devcontainer(asked, site);
+  if (sys::lowercase(text).ends_with(".json")) return read_devcontainer(asked, site);
   for (const auto& [prefix, kind] :
        {std::pair<std::string, ImageSource::Kind>{"oci-archive:", oci_archive}, {"docker-archive:", docker_archive}}) {
     if (!text.starts_with(prefix)) continue;

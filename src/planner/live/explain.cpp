@@ -68,6 +68,10 @@ void judge_path(Explanation& result, const MountStep& holder, const Resolved& ta
     say(true, "usable");
     return;
   }
+  if (holder.kind == MountStep::Kind::tmpfs && !holder.layers.empty() && !is_device && !is_socket) {
+    say(false, "not the host's: what is there inside is the image's", target.exists() ? grant("ro") : "");
+    return;
+  }
   if (!layout.shows_content(target.path) && !target.exists()) {
     say(false, "not inside, nor on the host");
     return;
@@ -115,7 +119,7 @@ Explanation explain_path(const std::string& spelled, const plan::Plan& plan, con
               .source = own->origin.text};
     }
   }
-  Explanation result{.rule = sys::format("{} {}", name_of(holder.purpose), facts.caller.shown(holder.target)),
+  Explanation result{.rule = sys::format("{} {}", kind_of(holder), facts.caller.shown(holder.target)),
                      .source = holder.origin.text};
   judge_path(result, holder, target, layout, Path(spelled), facts);
   return result;
