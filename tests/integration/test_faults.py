@@ -20,7 +20,7 @@ OBSERVER = """
 @pytest.mark.parametrize(
     "process, least", enumerate([150, 150, 10, 4]), ids=["supervisor", "init", "network", "command"]
 )
-def test_the_command_gets_the_whole_plan_or_does_not_run(repo, base, process, least):
+def test_the_command_gets_the_whole_plan_or_does_not_run(repo, base, process, least, pytestconfig):
     repo.write(".env", "made-up")
     repo.write(".envrc")
     repo.listen("host.sock")
@@ -40,7 +40,7 @@ def test_the_command_gets_the_whole_plan_or_does_not_run(repo, base, process, le
     expected = launch(-1).stdout
     assert "NoNewPrivs:\t1" in expected and "shared" not in expected
     before, status, faults = set(processes()), repo.sh("git status --short"), []
-    for number in itertools.count():
+    for number in itertools.count(step=pytestconfig.getoption("--fault-step") if process == 0 else 1):
         result = launch(number)
         if not log.exists():
             break

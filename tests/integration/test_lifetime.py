@@ -50,6 +50,7 @@ def test_a_real_straggler_fails_the_check_and_a_bystander_is_left_alone(host):
     straggler = wait_until(lambda: children(entered.pid))[0]
     wait_until(lambda: "nsenter" not in processes()[straggler])
     entered.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, entered.pid, os.WSTOPPED)
     _, errors = process.communicate("\n")
     teardown = host.last_report()["teardown"]
     assert not teardown["verified"] and [survivor["pid"] for survivor in teardown["survivors"]] == [straggler]
