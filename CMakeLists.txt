@@ -42,7 +42,7 @@ find_package(SQLite3 3.38 REQUIRED)
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 find_library(SODIUM_LIBRARY libsodium.a REQUIRED)
 find_library(YAML_LIBRARY libyaml.a REQUIRED)
-find_library(NATS_LIBRARY nats REQUIRED)
+find_package(ZLIB REQUIRED)
 find_program(SCDOC scdoc REQUIRED)
 
 include(cmake/components.cmake)

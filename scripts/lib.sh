@@ -7,7 +7,7 @@ export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
 
 build_packages=(
   g++ cmake ninja-build pkg-config scdoc libboost1.81-dev libfmt-dev libtomlplusplus-dev libseccomp-dev libssl-dev
-  libsqlite3-dev libnats-dev libsodium-dev libyaml-dev
+  libsqlite3-dev zlib1g-dev libsodium-dev libyaml-dev
 )
 
 test_packages=(

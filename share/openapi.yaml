@@ -3,15 +3,21 @@ info:
   title: hutch runner
   version: "1"
   description: |
-    HTTP and JSON on `api.sock` in the runner's runtime directory. The two operations tagged `agent` are
+    HTTP and JSON on `api.sock` in the runner's runtime directory, and with a bearer token on `--listen`. The two operations tagged `agent` are
     instead on each agent's own socket, `/run/hutch/agent.sock` inside its sandbox.
     Later releases may add members to replies, and event types.
   license: {name: MIT, identifier: MIT}
+security: [{}, {token: []}]
 paths:
   /v1/agents:
     get:
       operationId: listAgents
       summary: List the agents
+      parameters:
+        - {$ref: "#/components/parameters/Label"}
+        - {$ref: "#/components/parameters/Limit"}
+        - {name: state, in: query, description: Any of these, schema: {type: array, items: {type: string}}}
+        - {name: after, in: query, description: The last page's `next`, schema: {type: string}}
       responses:
         "200":
           description: Every agent, by id
@@ -22,6 +28,7 @@ paths:
                 required: [agents]
                 properties:
                   agents: {type: array, items: {$ref: "#/components/schemas/Agent"}}
+                  next: {type: string, description: Set if there are more}
         default: {$ref: "#/components/responses/Error"}
     post:
       operationId: provisionAgent
@@ -39,6 +46,16 @@ paths:
                 id: {type: string, description: One safe path element of at most 64 bytes}
                 project: {type: string, description: "Absolute, or relative to the first --projects, which is the default"}
                 profiles: {type: array, maxItems: 64, items: {type: string}}
+                policy: {type: object, description: "A profile as JSON, within the operator's --ceiling"}
+                labels: {$ref: "#/components/schemas/Labels"}
+                from:
+                  description: Start in a draft that is a copy of another agent's. What is left out is as in that one.
+                  type: object
+                  required: [agent]
+                  additionalProperties: false
+                  properties:
+                    agent: {type: string}
+                    checkpoint: {type: string, description: "By default, as it is now"}
       responses:
         "201": {$ref: "#/components/responses/Agent"}
         default: {$ref: "#/components/responses/Error"}
@@ -54,7 +71,15 @@ paths:
       operationId: removeAgent
       summary: End the sandbox and remove the agent; an unknown id is no error
       parameters: [{$ref: "#/components/parameters/IdempotencyKey"}]
-      requestBody: {$ref: "#/components/requestBodies/Grace"}
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                grace_ms: {type: integer, minimum: 0, default: 5000, description: Between TERM and KILL}
+                discard: {type: boolean, default: false, description: Also discard its draft}
       responses:
         "200":
           description: The agent is gone
@@ -153,11 +178,178 @@ paths:
       responses:
         "201": {$ref: "#/components/responses/Stored"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/agents/{id}/diff:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: getDiff
+      summary: What it has changed, as `hutch diff` prints it; it needs a draft, or `files.undo`
+      parameters:
+        - {name: from, in: query, description: Only what changed after this checkpoint, schema: {type: string}}
+        - {name: all, in: query, description: Also ignored and very large files, schema: {enum: [0, 1]}}
+        - {name: path, in: query, description: Only these, schema: {type: array, items: {type: string}}}
+      responses:
+        "200":
+          description: A patch for `git apply`
+          headers:
+            Hutch-Notes: {description: What the patch leaves out, schema: {type: string}}
+          content:
+            text/x-diff:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/agents/{id}/apply:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: applyDraft
+      summary: Land its draft in the project. A conflict or a protected file is 409, and changes nothing.
+      parameters: [{$ref: "#/components/parameters/IdempotencyKey"}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                paths: {$ref: "#/components/schemas/Texts"}
+                merge: {type: boolean}
+                markers: {type: boolean, description: "Merge, and write conflict markers where that fails"}
+      responses:
+        "200":
+          description: It has landed
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [files, merged, with_markers, notes]
+                properties:
+                  files: {type: integer}
+                  merged: {type: integer}
+                  with_markers: {$ref: "#/components/schemas/Texts"}
+                  notes: {$ref: "#/components/schemas/Texts"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/agents/{id}/checkpoints:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: listCheckpoints
+      summary: Its checkpoints, the oldest first
+      responses:
+        "200":
+          description: The checkpoints
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [checkpoints]
+                properties:
+                  checkpoints:
+                    type: array
+                    items:
+                      type: object
+                      required: [label, time, by]
+                      properties: {label: {type: string}, time: {type: string}, by: {enum: [hutch, user, command]}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: takeCheckpoint
+      summary: Save its files as they are now
+      parameters: [{$ref: "#/components/parameters/IdempotencyKey"}]
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, properties: {label: {type: string}}}
+      responses:
+        "201":
+          description: It is saved
+          content:
+            application/json:
+              schema: {type: object, required: [label], properties: {label: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/agents/{id}/grants:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/IdempotencyKey"}]
+    post:
+      operationId: grant
+      summary: As `hutch grant`, within the ceiling. It answers the requests that it covers.
+      requestBody: {$ref: "#/components/requestBodies/Options"}
+      responses:
+        "200": {$ref: "#/components/responses/Notes"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: revoke
+      summary: As `hutch revoke`
+      requestBody: {$ref: "#/components/requestBodies/Options"}
+      responses:
+        "200": {$ref: "#/components/responses/Notes"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/agents/{id}/requests:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: listRequests
+      summary: What an agent whose policy has `ask` waits for
+      responses:
+        "200":
+          description: The requests
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [requests]
+                properties:
+                  requests:
+                    type: array
+                    items:
+                      type: object
+                      required: [id, options, reason]
+                      properties:
+                        id: {type: integer}
+                        options: {$ref: "#/components/schemas/Texts"}
+                        reason: {type: string, description: It may be the agent's own words}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/agents/{id}/requests/{request}:
+    parameters: [{$ref: "#/components/parameters/Id"}, {name: request, in: path, required: true, schema: {type: integer}}]
+    delete:
+      operationId: refuseRequest
+      summary: Say no
+      parameters: [{$ref: "#/components/parameters/IdempotencyKey"}]
+      responses:
+        "200":
+          description: The agent has heard
+          content:
+            application/json:
+              schema: {type: object, required: [id], properties: {id: {type: integer}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/agents/{id}/secrets/{name}:
+    parameters: [{$ref: "#/components/parameters/Id"}, {name: name, in: path, required: true, schema: {type: string}}]
+    put:
+      operationId: setSecret
+      summary: Set or rotate the secret of the relay of this name
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [secret], properties: {secret: {type: string, maxLength: 16384}}}
+      responses:
+        "200":
+          description: The relay's next request has it
+          content:
+            application/json:
+              schema: {type: object, required: [name], properties: {name: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/events:
     get:
       operationId: readEvents
-      summary: Read or follow all events
-      parameters: [{$ref: "#/components/parameters/After"}, {$ref: "#/components/parameters/Follow"}]
+      summary: Read or follow the events
+      parameters:
+        - {$ref: "#/components/parameters/After"}
+        - {$ref: "#/components/parameters/Follow"}
+        - {$ref: "#/components/parameters/Label"}
+        - {$ref: "#/components/parameters/Limit"}
+        - {name: agent, in: query, description: Any of these, schema: {type: array, items: {type: string}}}
+        - name: type
+          in: query
+          description: Any of these, where a `*` at the end stands for the rest. `hutch.gap` always passes.
+          schema: {type: array, items: {type: string}}
+        - name: gaps
+          in: query
+          description: 1 reads on where an agent's events gave way to a `hutch.gap`, instead of a 410. A filter or limit implies it.
+          schema: {enum: [0, 1], default: 0}
       responses:
         "200": {$ref: "#/components/responses/Events"}
         default: {$ref: "#/components/responses/Error"}
@@ -192,7 +384,7 @@ paths:
   /v1/health:
     get:
       operationId: getHealth
-      summary: 200, or 503 while the store can't be written
+      summary: 200, or 503 while the store can't be written or the runner drains
       responses:
         "200":
           description: The runner works
@@ -206,6 +398,7 @@ paths:
                   version: {type: string}
                   runner: {type: string, description: Its name in a fleet}
                   last_seq: {type: integer}
+                  takes_jobs: {type: boolean, description: "False outside a fleet, and while it is unfit"}
                   broker: {enum: [none, connected, disconnected]}
         default: {$ref: "#/components/responses/Error"}
   /metrics:
@@ -220,7 +413,15 @@ paths:
               schema: {type: string}
         default: {$ref: "#/components/responses/Error"}
 components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
   parameters:
+    Label:
+      name: label
+      in: query
+      description: KEY=VALUE; an agent must have all of them.
+      schema: {type: array, items: {type: string}}
+    Limit: {name: limit, in: query, schema: {type: integer, minimum: 1}}
     Id: {name: id, in: path, required: true, schema: {type: string}}
     After:
       name: after
@@ -238,6 +439,16 @@ components:
       description: "A repeat of a request that succeeded does nothing, and gets the first reply with `Idempotent-Replayed: true`."
       schema: {type: string, minLength: 1, maxLength: 255}
   requestBodies:
+    Options:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [options]
+            additionalProperties: false
+            properties:
+              options: {$ref: "#/components/schemas/Texts", description: 'Such as ["--allow", "example.org"]'}
     Grace:
       content:
         application/json:
@@ -252,6 +463,11 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Agent"}
+    Notes:
+      description: Running commands see the change
+      content:
+        application/json:
+          schema: {type: object, required: [notes], properties: {notes: {$ref: "#/components/schemas/Texts"}}}
     Stored:
       description: It is on disk
       content:
@@ -282,26 +498,44 @@ components:
                     enum: [bad_request, bad_json, bad_id, socket_path_too_long, forbidden, project_not_offered,
                            profile_not_offered, not_found, timeout, agent_exists, already_started, agent_lost,
                            sandbox_ended, cursor_expired, too_large, sandbox_refused, key_reused, rate_limited,
-                           too_many_connections, header_too_large, internal, store_unavailable, shutting_down]
+                           too_many_connections, header_too_large, internal, store_unavailable, shutting_down,
+                           unauthorized, bad_policy, beyond_ceiling, too_many_agents, no_history, conflict, agent_paused]
                   message: {type: string}
   schemas:
     Command: {type: array, minItems: 1, items: {type: string}}
+    Texts: {type: array, items: {type: string}}
     Environment: {type: object, additionalProperties: {type: string}}
+    Labels: {type: object, maxProperties: 64, additionalProperties: {type: string}}
     Agent:
       type: object
       required: [id, state, project, profiles, sandbox, socket, command, exit_code]
       properties:
         id: {type: string}
         state:
-          enum: [idle, running, exited, ended, lost]
+          enum: [idle, running, exited, ended, lost, paused]
           description: "`ended`: the sandbox is gone, as after a timeout. `lost`: it went with a runner that crashed."
-        project: {type: string}
+        project: {type: string, description: Empty for a sandbox that was made through E2B's protocol}
         profiles: {type: array, items: {type: string}}
+        labels: {$ref: "#/components/schemas/Labels"}
+        draft: {type: boolean}
         sandbox: {type: string, description: "Its name for `hutch exec`, and its draft's"}
         socket: {type: string}
         command: {type: [array, "null"], items: {type: string}}
         exit_code: {type: [integer, "null"]}
+        signal: {type: integer}
         job: {type: string}
+        usage:
+          description: Missing if the agent has no sandbox any more
+          type: object
+          required: [cpu_ms, memory_bytes, processes, sent_bytes, received_bytes, output_bytes]
+          properties:
+            cpu_ms: {type: integer}
+            memory_bytes: {type: integer, description: "Resident, and not backed by a file"}
+            processes: {type: integer}
+            sent_bytes: {type: integer, description: Through the gateway}
+            received_bytes: {type: integer}
+            output_bytes: {type: integer, description: Of the main command}
+            disk_bytes: {type: integer, description: Under --agent-disk}
     Event:
       type: object
       required: [seq, time_ms, agent, type, data]

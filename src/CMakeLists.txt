@@ -84,6 +84,6 @@ target_compile_features(hutch INTERFACE cxx_std_20)
 set_target_properties(hutch PROPERTIES
   LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 
-hutch_component(runner USES client http)
-target_link_libraries(hutch_runner PUBLIC SQLite::SQLite3 ${NATS_LIBRARY})
+hutch_component(runner USES client config http)
+target_link_libraries(hutch_runner PUBLIC SQLite::SQLite3 ZLIB::ZLIB)
 hutch_executable(hutch-runner runner libexec/hutch)

@@ -8,7 +8,7 @@ add_compile_options(-O0 -U_FORTIFY_SOURCE)
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit-tests ${unit_sources} fuzz/targets.cpp)
 set_target_properties(unit-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 20)
-target_link_libraries(unit-tests PRIVATE hutch_inspect hutch_gateway hutch_bwrap GTest::gtest_main ${RAPIDCHECK_LIBRARY})
+target_link_libraries(unit-tests PRIVATE hutch_inspect hutch_gateway hutch_bwrap hutch_runner GTest::gtest_main ${RAPIDCHECK_LIBRARY})
 
 add_executable(library-tests library/library_test.cpp)
 target_link_libraries(library-tests PRIVATE hutch::hutch GTest::gtest_main)
@@ -23,9 +23,9 @@ if(HUTCH_SANITIZE MATCHES fuzzer)
   add_executable(fuzzer fuzz/targets.cpp
     ../src/gateway/dns/packets.cpp ../src/gateway/proxy/client_hello.cpp ../src/inspect/mount_table.cpp
     ../src/gateway/ssh/messages.cpp ../src/gateway/credentials/graphql.cpp ../src/gateway/credentials/github_rules.cpp
-    ../src/gateway/credentials/scrubbing.cpp)
+    ../src/gateway/credentials/scrubbing.cpp ../src/runner/e2b/framing.cpp)
   target_include_directories(fuzzer PRIVATE ../src)
-  target_link_libraries(fuzzer PRIVATE fuzz_entry hutch_bwrap OpenSSL::Crypto -fsanitize=fuzzer)
+  target_link_libraries(fuzzer PRIVATE fuzz_entry hutch_bwrap OpenSSL::Crypto ZLIB::ZLIB -fsanitize=fuzzer)
 endif()
 
 add_executable(library-example ../examples/library/main.cpp)

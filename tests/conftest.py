@@ -8,6 +8,8 @@ from harness import CLIENTS, Host
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=60, help="how often to kill each of checkpoint, undo and apply")
     parser.addoption("--fault-step", type=int, default=5, help="fail only every Nth of the supervisor's calls")
+    parser.addoption("--jobs", type=int, default=60, help="how many jobs the fleet runs under faults")
+    parser.addoption("--seed", type=int, default=1, help="for those faults")
     parser.addoption("--part", default="1/1", help="run only every Nth test, as in 1/2 and 2/2")
 
 

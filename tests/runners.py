@@ -1,20 +1,34 @@
 """A runner under test. Every reply is checked against the OpenAPI file."""
 
+import base64
 import http.client
 import json
 import re
 import socket
+from pathlib import Path
 
 import jsonschema
+import pytest
 import yaml
-
-from harness import HUTCH, PREFIX, wait_until
+from harness import HUTCH, PREFIX, free_port, wait_until
 
 SPEC = yaml.safe_load((PREFIX / "share/hutch/openapi.yaml").read_text())
 
 
+def close_objects(schema):
+    """A member that the file doesn't describe fails a test, though clients must put up with one."""
+    for part in schema.values() if isinstance(schema, dict) else []:
+        close_objects(part)
+    if isinstance(schema, dict) and schema.get("type") == "object" and "properties" in schema:
+        schema.setdefault("additionalProperties", False)
+
+
+close_objects(SPEC)
+
+
 def check_reply(method, path, response, text):
     route = re.sub(r"^/v1/agents/[^/]+", "/v1/agents/{id}", path.partition("?")[0])
+    route = re.sub("/requests/.*", "/requests/{request}", re.sub("/secrets/.*", "/secrets/{name}", route))
     responses = SPEC["paths"].get(route, {}).get(method.lower(), {}).get("responses")
     described = {"$ref": "/Error"} if response.status >= 400 else responses[str(response.status)]
     if "$ref" in described:
@@ -23,7 +37,7 @@ def check_reply(method, path, response, text):
     validator = jsonschema.Draft202012Validator(
         {**described["content"][kind]["schema"], "components": SPEC["components"]}
     )
-    values = [text] if kind == "text/plain" else [json.loads(line) for line in text.split("\n")[:-1]]
+    values = [text] if kind.startswith("text/") else [json.loads(line) for line in text.split("\n")[:-1]]
     for value in values[:200]:
         validator.validate(value)
     return values if kind == "application/x-ndjson" else values[0]
@@ -37,8 +51,8 @@ def dial(path):
 
 
 class Runner:
-    def __init__(self, host, *flags, name="r", runtime=None):
-        self.host, self.flags = host, flags
+    def __init__(self, host, *flags, name="r", runtime=None, prefix=()):
+        self.host, self.flags, self.prefix = host, flags, prefix
         self.runtime, self.state = runtime or host.root / name, host.root / f"{name}-state"
         self.api = self.runtime / "api.sock"
         self.log = host.root / f"{name}.log"
@@ -49,7 +63,7 @@ class Runner:
 
     def start(self):
         with self.log.open("w") as log:
-            self.process = self.host.spawn(self.command(), stderr=log)
+            self.process = self.host.spawn([*self.prefix, *self.command()], stderr=log)
         self.host.cleanup.callback(self.shut_down, self.process)
         wait_until(lambda: "serving on" in self.log.read_text() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log.read_text()
@@ -69,6 +83,7 @@ class Runner:
     def open(self, method, path, body=None, key=None, agent=None):
         connection = dial(self.socket_of(agent) if agent else self.api)
         self.host.cleanup.callback(connection.close)
+        connection.sock.settimeout(60)
         data = body if body is None or isinstance(body, bytes) else json.dumps(body)
         connection.request(method, path, data, {"Connection": "close", **({"Idempotency-Key": key} if key else {})})
         return connection.getresponse()
@@ -96,3 +111,66 @@ class Runner:
 
     def events(self, kind=None, after=0):
         return [event for event in self.call("GET", f"/v1/events?after={after}") if kind in (None, event["type"])]
+
+    def status(self, agent):
+        return self.call("GET", f"/v1/agents/{agent}")
+
+    def output(self, agent):
+        events = self.call("GET", f"/v1/events?agent={agent}&type=hutch.output")
+        return "".join(event["data"].get("text", "") for event in events)
+
+
+class Broker:
+    def __init__(self, host, *flags, name="nats"):
+        self.host, self.flags, self.port, self.store = host, flags, free_port(), host.root / name
+        self.url = f"nats://127.0.0.1:{self.port}"
+        self.start()
+
+    def start(self):
+        log = self.store.with_suffix(".log")
+        with log.open("w") as stream:
+            command = ["nats-server", "-js", "-sd", self.store, "-a", "127.0.0.1", "-p", self.port, *self.flags]
+            self.process = self.host.spawn(command, stderr=stream)
+        wait_until(lambda: "Server is ready" in log.read_text())
+
+    def crash(self):
+        self.process.kill()
+        self.process.wait()
+
+    def ask(self, subject, body=None):
+        return self.ask_each(subject, [body])[0]
+
+    def ask_each(self, subject, bodies):
+        with socket.create_connection(("127.0.0.1", self.port), 5) as peer, peer.makefile("rb") as lines:
+            peer.sendall(b'CONNECT {"verbose": false}\r\nSUB answer 1\r\n')
+            answers = []
+            for body in bodies:
+                data = json.dumps(body) if body else ""
+                peer.sendall(f"PONG\r\nPUB {subject} answer {len(data)}\r\n{data}\r\n".encode())
+                header = next(line for line in lines if line.startswith(b"MSG"))
+                answers.append(json.loads(lines.read(int(header.split()[-1]))))
+            return answers
+
+    def count(self, stream):
+        return self.ask(f"$JS.API.STREAM.INFO.{stream}")["state"]["messages"]
+
+    def events(self):
+        places = [{"seq": seq + 1} for seq in range(self.count("HUTCH_EVENTS"))]
+        stored = self.ask_each("$JS.API.STREAM.MSG.GET.HUTCH_EVENTS", places)
+        return [json.loads(base64.b64decode(entry["message"]["data"])) for entry in stored]
+
+
+def small_disk(host, name, size):
+    """Runs later commands in a mount namespace in which `name` is that small. Returns the path by which we reach it."""
+    (host.root / name).mkdir()
+    script = f"mount -t tmpfs -o size={size},mode=700 none {host.root / name}; echo ready; exec sleep infinity"
+    holder = host.spawn(["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-ec", script])
+    assert holder.stdout.readline() == "ready\n"
+    prefix = ["nsenter", "-t", str(holder.pid), "-U", "-m", "--preserve-credentials", f"--wd={host.project}"]
+    return prefix, Path(f"/proc/{holder.pid}/root{host.root / name}")
+
+
+def fill_up(directory):
+    with pytest.raises(OSError, match="No space"), open(directory / "filler", "wb", buffering=0) as filler:
+        while True:
+            filler.write(bytes(4096))

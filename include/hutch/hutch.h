@@ -17,10 +17,31 @@
 
 namespace hutch {
 
+// Later releases may add codes.
+enum class ErrorCode : uint8_t {
+  other,
+  bad_argument,
+  refused,        // The policy can't be had on this host, or a live sandbox can't change that way.
+  sandbox_ended,
+  not_found,      // No such draft, run or request.
+  conflict,       // An apply was refused, and changed nothing.
+  system,         // A call to the kernel failed; see `system_error`.
+};
+
 // Every failure of the library. The message names the cause and the fix.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+  Error(ErrorCode code, const std::string& message, int system_error = 0)
+      : std::runtime_error(message), code_(code), system_error_(system_error) {}
+
+  [[nodiscard]] ErrorCode code() const { return code_; }
+  // The errno behind it, or 0.
+  [[nodiscard]] int system_error() const { return system_error_; }
+
+ private:
+  ErrorCode code_ = ErrorCode::other;
+  int system_error_ = 0;
 };
 
 struct SocketGrant {
@@ -53,6 +74,11 @@ struct Streams {
   int input = -1;
   int output = -1;
   int error = -1;
+};
+
+struct TerminalSize {
+  uint16_t rows = 24;
+  uint16_t columns = 80;
 };
 
 struct Exit {
@@ -133,6 +159,9 @@ class Process {
   // Signals the process group. TERM, INT and KILL go through the killer, if there is one.
   void signal(int number) const;
 
+  // After `exec_in_terminal`: the terminal's master, to read and write, or else -1. It stays this object's to close.
+  [[nodiscard]] int terminal() const;
+  void resize(TerminalSize size) const;
   // TERM, then KILL after the grace period.
   Exit cancel(std::chrono::milliseconds grace = std::chrono::seconds(2));
 
@@ -153,8 +182,11 @@ class Sandbox {
   // The directory that was really granted, with every link resolved.
   [[nodiscard]] const std::string& project() const;
 
-  // Returns once the command has started, or has failed to.
+  // Returns once the command has started, or has failed to. If its input is a terminal, it gets job control and Ctrl-C.
+  // This process's own terminal is in raw mode for that, until the command has ended.
   [[nodiscard]] Process exec(const Command& command, const Streams& streams = {}) const;
+  // The same on a new terminal, which is all three of its streams.
+  [[nodiscard]] Process exec_in_terminal(const Command& command, TerminalSize size = {}) const;
 
   // Runs a command to its end, and collects its output.
   [[nodiscard]] Result run(const Command& command, const RunOptions& options = {}) const;
@@ -195,6 +227,44 @@ struct Completed {
   Report report{};
 };
 
+struct Draft {
+  std::string name{};
+  std::string project{};
+  std::string created{};
+};
+
+struct Checkpoint {
+  std::string label{};
+  std::string time{};
+  std::string by{};  // "hutch", "user" or "command".
+};
+
+struct DiffOptions {
+  std::vector<std::string> paths{};  // Relative to the project; none is all.
+  std::string from{};                // A checkpoint's label.
+  bool all = false;                  // Also ignored files, and those of any size.
+  int output = -1;                   // If set, the patch goes to this descriptor instead.
+};
+
+struct Diff {
+  std::string patch{};
+  std::vector<std::string> notes{};  // What the patch leaves out.
+};
+
+struct ApplyOptions {
+  std::vector<std::string> paths{};
+  bool merge = false;
+  bool markers = false;          // Merge, and write conflict markers where that fails.
+  bool lands_protected = false;  // Those that `paths` names. They can make the host run code.
+};
+
+struct Applied {
+  size_t files = 0;
+  size_t merged = 0;
+  std::vector<std::string> with_markers{};
+  std::vector<std::string> notes{};
+};
+
 // One application's configuration. Two hosts in one process share nothing.
 struct Host {
   // The `hutch` that was installed with this library.
@@ -206,10 +276,24 @@ struct Host {
   // are read each time a sandbox is created.
   std::optional<ExecHelpers> exec{};
 
+  // What a sandbox would get, as `hutch plan --json` prints it. It creates nothing.
+  [[nodiscard]] std::string plan(const Policy& policy) const;
   [[nodiscard]] Sandbox create(const Policy& policy) const;
 
   // Creates a sandbox, runs one command in it, and stops it.
   [[nodiscard]] Completed run(const Policy& policy, const Command& command, const RunOptions& options = {}) const;
+
+  // As the commands of these names. `name` is a sandbox's, live or ended. To work in a draft again, create a sandbox
+  // with the options --draft and --name.
+  [[nodiscard]] std::vector<Draft> drafts() const;
+  [[nodiscard]] std::vector<Checkpoint> checkpoints(const std::string& name) const;
+  [[nodiscard]] Diff diff(const std::string& name, const DiffOptions& options = {}) const;
+  // NOLINTBEGIN(modernize-use-nodiscard): their results may well be of no interest.
+  Applied apply(const std::string& name, const ApplyOptions& options = {}) const;
+  std::string checkpoint(const std::string& name, const std::string& label = {}) const;
+  // NOLINTEND(modernize-use-nodiscard)
+  void fork(const std::string& name, const std::string& new_name, const std::string& from_label = {}) const;
+  void discard(const std::string& name) const;
 };
 
 }  // namespace hutch

@@ -23,7 +23,17 @@ std::vector<config::Option> with_broker(std::vector<config::Option> options) {
                                  valued("nats-creds", "FILE", "a NATS credentials file"),
                                  valued("nats-ca", "FILE", "require TLS, and trust this authority"),
                                  valued("nats-cert", "FILE", "a TLS client certificate"),
-                                 valued("nats-key", "FILE", "its private key")});
+                                 valued("nats-key", "FILE", "its private key"),
+valued("nats-replicas", "N", "copies of each new stream; default: 3 in a cluster, else 1")});
+  return options;
+}
+
+// Those that a profile can set too, which travel as a job's policy.
+std::vector<config::Option> with_job_policy(std::vector<config::Option> options) {
+  for (const auto& option : config::policy_options()) {
+    if (!option.flag.empty() && (!option.profile_key.empty() || option.key == config::Key::draft))
+      options.push_back(option);
+  }
   return options;
 }
 
@@ -159,7 +169,7 @@ std::vector<Command> all_commands() {
        .help = "land a draft's changes in the project",
        .run = apply_command,
        .options = {flag("merge", "merge the files that the host has changed too"),
-                   flag("markers", "merge, and write conflict markers where that fails"), interactive},
+                   flag("markers", "merge, and write conflict markers where that fails"), flag("no-protected", "refuse protected files, even if they are named"), json, interactive},
        .least_operands = 1,
        .most_operands = SIZE_MAX},
       {.name = "discard",
@@ -231,7 +241,22 @@ std::vector<Command> all_commands() {
                         valued("state-dir", "DIR", "where the event store goes"),
                         repeated("projects", "DIR", "offer the projects under DIR; default: the current directory"),
                         repeated("profiles", "NAME", "offer this profile; default: every installed one"),
-                        valued("retain-events", "N", "keep at most N events; default: 1000000"),
+                        valued("ceiling", "PROFILE", "the most that a request's own policy may ask for"),
+valued("max-agents", "N", "refuse more live agents than this"),
+valued("agent-disk", "SIZE", "end an agent that writes more than this"),
+valued("agent-share", "PERCENT", "of a full event store, the most that one agent keeps; default: 25"),
+valued("keep-agents", "TIME", "how long sandboxes wait for a restarted runner"),
+valued("drain", "TIME", "how long jobs get to finish after SIGTERM; default: 20s"),
+valued("listen", "ADDRESS:PORT", "also serve TCP; it needs a token, and beyond loopback, TLS"),
+valued("token-file", "FILE", "holds the bearer token"),
+valued("tls-cert", "FILE", "the certificate chain for --listen"),
+valued("tls-key", "FILE", "its private key"),
+flag("e2b", "also speak E2B's protocol on that port"),
+repeated("template", "NAME=PROFILE", "what an E2B template name means"),
+valued("advertise", "HOST:PORT", "where the fleet's other runners reach --listen"),
+repeated("label", "KEY=VALUE", "a label that jobs can ask for"),
+valued("retain-drafts", "TIME", "discard a draft this long after its agent is removed; default: never"),
+valued("retain-events", "N", "keep at most N events; default: 1000000"),
                         valued("retain-size", "SIZE", "keep at most this much event data; default: 1G"),
                         valued("retain-time", "TIME", "keep events this long; default: 720h"),
                         valued("agent-rate", "N", "requests a second for each agent; default: 500"),
@@ -242,12 +267,22 @@ std::vector<Command> all_commands() {
        .operands = "[--] COMMAND...",
        .help = "queue a job for a fleet, and follow it",
        .run = submit_command,
-       .options = with_broker({repeated("profile", "NAME", "a profile that the runners offer", 'p'),
-                               valued("project", "DIR", "a project on the runners; default: their first", 'C')}),
+       .options = with_job_policy(with_broker({repeated("profile", "NAME", "a profile that the runners offer", 'p'),
+valued("project", "DIR", "a project on the runners; default: their first", 'C'),
+repeated("needs", "KEY=VALUE", "only a runner with this label takes it"),
+repeated("label", "KEY=VALUE", "a label for the job and its agent"),
+flag("detach", "print the job's id, and don't follow it")})),
        .least_operands = 1,
        .most_operands = SIZE_MAX,
        .ends_in_command = true},
-      {.name = "__embed", .run = embed_command, .takes_policy = true},
+      {.name = "jobs",
+       .operands = "[cancel ID | diff ID]",
+       .help = "list a fleet's jobs; cancel one; or print its patch",
+       .run = jobs_command,
+       .options = with_broker({json}),
+       .most_operands = 2},
+      {.name = "__embed", .run = embed_command, .options = {flag("embedding", "")}, .takes_policy = true},
+      {.name = "__tree", .run = tree_command, .least_operands = 2, .most_operands = SIZE_MAX},
   };
 }
 

@@ -45,6 +45,8 @@ int checkpoints_command(const Arguments& arguments);
 int undo_command(const Arguments& arguments);
 int serve_command(const Arguments& arguments);
 int submit_command(const Arguments& arguments);
+int jobs_command(const Arguments& arguments);
+int tree_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 int audit_command(const Arguments& arguments);
 int audit_inside_command(const Arguments& arguments);

@@ -44,6 +44,15 @@ int print_applied(const Draft& draft, const history::Applied& applied) {
   return applied.with_markers.empty() ? 0 : 1;
 }
 
+int print_applied_as_json(const history::Applied& applied) {
+  print(plan::json_line({{"files", applied.files},
+                         {"merged", applied.merged},
+                         {"with_markers", plan::json_texts(applied.with_markers)},
+                         {"notes", plan::json_texts(applied.notes)},
+                         {"refusals", plan::json_texts(applied.refusals)}}));
+  return !applied.refusals.empty() ? plan::status_refused : applied.with_markers.empty() ? 0 : 1;
+}
+
 int discard_run(const std::string& directory) {
   history::Timeline run(directory);
   if (run.is_live()) {
@@ -95,6 +104,7 @@ int apply_command(const Arguments& arguments) {
       .merging = arguments.has("markers") ? with_markers
                  : arguments.has("merge") ? clean
                                           : none};
+  request.selection.spares_protected = arguments.has("no-protected");
   const history::Setting setting = *subject.draft;
   const bool holds = subject.draft->holds();
   return with_access_to(setting, [&] {
@@ -106,7 +116,8 @@ int apply_command(const Arguments& arguments) {
     Draft draft(state_directory(), name, holds ? Draft::Access::write : Draft::Access::share);
     draft.load();
     try {
-      return print_applied(draft, history::apply(draft, request));
+      const history::Applied applied = history::apply(draft, request);
+      return arguments.has("json") ? print_applied_as_json(applied) : print_applied(draft, applied);
     } catch (const sys::Error& error) {
       throw sys::Error(error.what() +
                        std::string(error.code() != 0 ? "; nothing is lost: mend that, and apply again" : ""));

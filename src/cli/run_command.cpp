@@ -3,7 +3,9 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/project_policy.h"
+#include "config/embedding.h"
 #include "ipc/streams.h"
+#include "ipc/wire.h"
 #include "planner/files/layout.h"
 #include "planner/make_plan.h"
 #include "planner/programs/advice.h"
@@ -111,7 +113,14 @@ int embed_command(const Arguments& arguments) {
   const auto caller = config::Caller::current();
   RunRequest request{
       .caller = caller, .mode = RunRequest::Mode::embedded, .parent = ipc::Channel(sys::Fd(3)), .quiet = true};
-  request.policy = config::make_policy(arguments.settings, caller);
+  config::Embedding embedding;
+  if (arguments.has("embedding")) {
+    const std::string bytes = sys::read_all(sys::Fd(4).get(), 16 * sys::mebibyte, "the runner's settings");
+    ipc::WireReader reader(bytes);
+    reader(embedding);
+  }
+  request.outlives_parent = embedding.outlives_owner;
+  request.policy = embedding.make_policy(arguments.settings, caller);
   supervisor::provide_image(request.policy, caller);
   plan::Plan plan = planner::make_plan(request.policy, planner::Facts::of_host(sys::HostFiles(), caller));
   return supervisor::run(plan, request).exit_code;

@@ -7,13 +7,12 @@
 namespace hutch {
 namespace {
 
-Strings supervisor_arguments(const Host& host, const Policy& policy) {
-  Strings words{host.executable, "__embed"};
+Strings policy_arguments(const Host& host, const Policy& policy, Strings words) {
   if (!policy.project.empty()) words.push_back("--project=" + policy.project);
   for (const auto& profile : policy.profiles) words.push_back("--profile=" + profile);
   for (const auto& socket : policy.sockets) {
     if (socket.inside_path.find('=') != std::string::npos)
-      throw Error("a socket's path inside can't hold '='; choose another");
+      throw Error(ErrorCode::bad_argument, "a socket's path inside can't hold '='; choose another");
     const std::string path = socket.host_path.starts_with('/')
                                  ? socket.host_path
                                  : sys::join_path(sys::current_directory(), socket.host_path);
@@ -27,44 +26,74 @@ Strings supervisor_arguments(const Host& host, const Policy& policy) {
   return words;
 }
 
-// What a supervisor that refused to start wrote to its standard error.
-std::string complaint_in(int file, const std::string& executable) {
-  ::lseek(file, 0, SEEK_SET);
-  const Strings lines = sys::split(sys::read_all(file, sys::mebibyte, "hutch's errors"), '\n');
-  if (lines.empty()) return executable + " ended without making a sandbox";
-  return lines.back().substr(lines.back().starts_with("hutch: ") ? 7 : 0);
+Strings remarks_in(const sys::Fd& errors) {
+  Strings lines = sys::split(sys::read_from_start(errors, 16 * sys::mebibyte), '\n');
+  for (auto& line : lines) line.erase(0, line.starts_with("hutch: ") ? 7 : 0);
+  return lines;
 }
 
 }  // namespace
 
+std::string client::Answer::complaint() const {
+  return remarks.empty() ? sys::format("hutch ended with status {}, and without a word", status) : remarks.back();
+}
+
+client::Answer client::ask_hutch(const Host& host, Strings arguments, int output, const std::string& directory) {
+  check_no_nul(arguments);
+  arguments.insert(arguments.begin(), host.executable);
+  return at_edge([&] {
+    const sys::Fd text = sys::memory_file();
+    const sys::Fd errors = sys::memory_file();
+    const int status = sys::spawn({.arguments = arguments,
+                                   .environment = sys::whole_environment(),
+                                   .descriptors = {-1, output >= 0 ? output : text.get(), errors.get()},
+                                   .directory = directory})
+                           .wait();
+    return Answer{sys::shell_status(status), sys::read_from_start(text, SIZE_MAX), remarks_in(errors)};
+  });
+}
+
 std::string Host::installed_executable() {
   Dl_info library{};
-  ::dladdr(reinterpret_cast<void*>(&supervisor_arguments), &library);
+  ::dladdr(reinterpret_cast<void*>(&policy_arguments), &library);
   const std::string path = library.dli_fname != nullptr ? sys::real_path(library.dli_fname).value_or("") : "";
   return sys::parent_path(sys::parent_path(path)) + "/bin/hutch";
 }
 
-Sandbox Host::create(const Policy& policy) const {
-  return client::at_edge([&] {
+std::unique_ptr<Sandbox::State> client::launch(const Host& host, const Policy& policy, int embedding) {
+  return at_edge([&] {
     auto state = std::make_unique<Sandbox::State>();
     ipc::Channel theirs;
     std::tie(state->channel, theirs) = ipc::Channel::pair();
-    const sys::Fd errors(sys::must("create a memory file", ::memfd_create, "errors", MFD_CLOEXEC));
-    state->supervisor = sys::spawn({.arguments = supervisor_arguments(*this, policy),
-                                    .environment = sys::whole_environment(),
-                                    .descriptors = {-1, -1, errors.get(), theirs.fd()}});
+    const sys::Fd errors = sys::memory_file();
+    sys::Program program{.arguments = policy_arguments(host, policy, {host.executable, "__embed"}),
+                         .environment = sys::whole_environment(),
+                         .descriptors = {-1, -1, errors.get(), theirs.fd()}};
+    if (embedding >= 0) {
+      program.arguments.emplace_back("--embedding");
+      program.descriptors.push_back(embedding);
+    }
+    state->supervisor = sys::spawn(program);
     theirs.close();
+
     auto news = state->channel.receive();
     const auto* attached = news ? news->as<ipc::Attached>() : nullptr;
     if (attached == nullptr) {
-      state->supervisor.wait();
-      throw Error(complaint_in(errors.get(), executable));
+      const int status = sys::shell_status(state->supervisor.wait());
+      throw Error(ErrorCode::refused, Answer{.status = status, .remarks = remarks_in(errors)}.complaint());
     }
-    state->name = attached->name;
-    state->project = attached->project;
+    state->facts = *attached;
     state->spawner = ipc::Channel(std::move(news->descriptors.at(0)));
-    return Sandbox(std::move(state));
+    return state;
   });
+}
+
+Sandbox Host::create(const Policy& policy) const { return Sandbox(client::launch(*this, policy)); }
+
+std::string Host::plan(const Policy& policy) const {
+  client::Answer answer = client::ask_hutch(*this, policy_arguments(*this, policy, {"plan", "--json", "--no-saved"}));
+  if (answer.status != 0) throw Error(ErrorCode::refused, answer.complaint());
+  return std::move(answer.output);
 }
 
 Completed Host::run(const Policy& policy, const Command& command, const RunOptions& options) const {

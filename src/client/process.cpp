@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <sys/ioctl.h>
+
 #include "client/state.h"
 
 namespace hutch {
@@ -33,6 +35,7 @@ std::optional<Exit> Process::wait_for(Milliseconds limit) {
     const std::scoped_lock lock(state_->mutex);
     while (!session.finished() && sys::wait_readable(fd(), Milliseconds(0)))
       client::at_edge([&] { return session.advance(); });
+    if (session.finished()) state_->relay.reset();
     if (session.finished())
       return client::exit_of(session.wait_status.value_or(0), session.start_error, session.warnings);
     if (is_late) return std::nullopt;
@@ -43,6 +46,14 @@ Exit Process::wait() { return wait_for(Milliseconds::max()).value(); }
 
 void Process::signal(int number) const {
   client::at_edge([&] { state_->session.signal(number); });
+}
+
+int Process::terminal() const { return state_->session.terminal.get(); }
+
+void Process::resize(TerminalSize size) const {
+  const winsize window{.ws_row = size.rows, .ws_col = size.columns};
+  if (::ioctl(terminal(), TIOCSWINSZ, &window) != 0)
+    throw Error(ErrorCode::bad_argument, "the command has no terminal of its own; start it with exec_in_terminal");
 }
 
 Exit Process::cancel(Milliseconds grace) {

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <sys/ioctl.h>
+
 #include "client/state.h"
 #include "ipc/capture.h"
 #include "ipc/streams.h"
@@ -7,19 +9,26 @@
 namespace hutch {
 namespace {
 
-ipc::Spawn request_for(const Command& command, bool contained) {
-  if (command.arguments.empty()) throw Error("the command is empty; give it at least a program");
-  client::check_no_nul(command.arguments);
-  client::check_no_nul(command.environment);
-  client::check_no_nul({command.directory});
-  for (const auto& variable : command.environment) {
-    if (variable.find('=') == std::string::npos || variable.starts_with('='))
-      throw Error("an environment entry must look like NAME=VALUE");
+Process start_process(const ipc::Channel& spawner, ipc::Spawn request, const Streams& streams) {
+  std::array passed{streams.input, streams.output, streams.error};
+  const sys::Fd null = std::ranges::min(passed) < 0 ? sys::open_file("/dev/null", O_RDWR) : sys::Fd();
+  for (int& fd : passed) fd = fd < 0 ? null.get() : fd;
+  ipc::check_streams(passed);
+  // No other session can have this process's own terminal, so the command gets a new one in its place.
+  const bool is_relayed = ::tcgetsid(passed[0]) == ::getsid(0) && ::tcgetpgrp(passed[0]) == ::getpgrp();
+  if (is_relayed) {
+    ipc::TerminalRequest& terminal = request.terminal.emplace();
+    for (int i = 0; i < 3; ++i) terminal.streams |= ::tcgetsid(passed.at(i)) == ::getsid(0) ? 1 << i : 0;
+    ::tcgetattr(passed[0], &terminal.modes.emplace());
+    ::ioctl(passed[0], TIOCGWINSZ, &terminal.size);
   }
-  return {.arguments = command.arguments,
-          .environment = command.environment,
-          .directory = command.directory,
-          .contained = contained};
+  request.takes_terminal = !is_relayed && ::isatty(passed[0]) != 0;
+  auto process = std::make_unique<Process::State>(ipc::Session(spawner, request, passed));
+  ipc::Session& session = process->session;
+  session.await_start();
+  if (is_relayed && session.terminal)
+    process->relay = std::make_unique<client::TerminalRelay>(passed[0], session.terminal.get(), session.fd());
+  return Process(std::move(process));
 }
 
 Result collect(const ipc::Channel& spawner, const ipc::Spawn& request, const RunOptions& options) {
@@ -42,24 +51,7 @@ Denial public_denial(const plan::Denial& denial) {
           .fix = denial.refusal.fix};
 }
 
-plan::Grants grants_of(const Strings& options) {
-  client::check_no_nul(options);
-  plan::Grants grants;
-  for (auto word = options.begin(); word != options.end(); ++word) {
-    const size_t equals = word->find('=');
-    const std::string flag = word->substr(0, equals);
-    if (equals == std::string::npos && ++word == options.end()) throw Error(sys::printable(flag) + " needs a value");
-    const auto grant =
-        flag.starts_with("--") ? plan::Grant::of(flag.substr(2), word->substr(equals + 1)) : std::nullopt;
-    if (!grant) {
-      throw Error(
-          sys::printable(flag) +
-          " can't change in a live sandbox; use --allow, --allow-address, --host-port, --publish, --ro or --rw");
-    }
-    grants.push_back(*grant);
-  }
-  return grants;
-}
+
 
 Report public_report(const ipc::Finished& finished) {
   const plan::Report& from = finished.report;
@@ -75,45 +67,94 @@ Report public_report(const ipc::Finished& finished) {
 
 }  // namespace
 
+ipc::Spawn client::request_for(const Command& command, bool contained) {
+  if (command.arguments.empty()) throw Error(ErrorCode::bad_argument, "the command is empty; give it at least a program");
+  check_no_nul(command.arguments);
+  check_no_nul(command.environment);
+  check_no_nul({command.directory});
+  for (const auto& variable : command.environment) {
+    if (variable.find('=') == std::string::npos || variable.starts_with('='))
+      throw Error(ErrorCode::bad_argument, "an environment entry must look like NAME=VALUE");
+  }
+  return {.arguments = command.arguments,
+          .environment = command.environment,
+          .directory = command.directory,
+          .contained = contained};
+}
+
+plan::Grants client::grants_of(const Strings& options) {
+  check_no_nul(options);
+  plan::Grants grants;
+  for (auto word = options.begin(); word != options.end(); ++word) {
+    const size_t equals = word->find('=');
+    const std::string flag = word->substr(0, equals);
+    if (equals == std::string::npos && ++word == options.end())
+      throw Error(ErrorCode::bad_argument, sys::printable(flag) + " needs a value");
+    const auto grant = flag.starts_with("--") ? plan::Grant::of(flag.substr(2), word->substr(equals + 1)) : std::nullopt;
+    if (!grant) {
+      throw Error(ErrorCode::bad_argument,
+          sys::printable(flag) +
+          " can't change in a live sandbox; use --allow, --allow-address, --host-port, --publish, --ro or --rw");
+    }
+    grants.push_back(*grant);
+  }
+  return grants;
+}
+
 void client::check_no_nul(const Strings& words) {
   for (const auto& word : words) {
     if (word.find('\0') != std::string::npos)
-      throw Error(sys::format("cannot pass '{}': it holds a NUL character", sys::printable(word.substr(0, 80))));
+      throw Error(ErrorCode::bad_argument, sys::format("cannot pass '{}': it holds a NUL character", sys::printable(word.substr(0, 80))));
   }
 }
 
 Sandbox::State::~State() {
-  if (!supervisor) return;
   ::shutdown(channel.fd(), SHUT_WR);  // The supervisor takes it as a stop without grace.
-  supervisor.wait_for(std::chrono::minutes(1));
+  if (supervisor) supervisor.wait_for(std::chrono::minutes(1));
 }
 
-std::optional<ipc::Message> Sandbox::State::hear_supervisor() {
+void Sandbox::State::resume() {
+  awaited_nonce = sys::now_nanoseconds();
+  channel.send(ipc::Resume{*awaited_nonce});
+}
+
+std::optional<ipc::Received> Sandbox::State::hear_supervisor() {
   auto news = client::at_edge([&] { return channel.receive(); });
   if (const auto* denial = news ? news->as<plan::Denial>() : nullptr) {
     constexpr size_t most_unread_denials = 1000;
     if (denials.size() < most_unread_denials) denials.push_back(public_denial(*denial));
     return std::nullopt;
   }
-  if (news && news->as<ipc::Asked>() != nullptr) return std::nullopt;
   const auto* finished = news ? news->as<ipc::Finished>() : nullptr;
-  if (news && finished == nullptr) return std::move(news->message);
-  report = finished != nullptr
-               ? public_report(*finished)
-               : Report{.name = name, .warnings = {"the sandbox's supervisor died, so the teardown was not verified"}};
-  supervisor.wait();
+  if (!news || finished != nullptr) {
+    report = finished != nullptr ? public_report(*finished)
+                                 : Report{.name = facts.name,
+                                          .warnings = {"the sandbox's supervisor died, so the teardown was not verified"}};
+    if (supervisor) supervisor.wait();
+  } else if (news->as<ipc::Asked>() != nullptr) {
+    was_asked = true;
+  } else if (const auto* traffic = news->as<plan::Traffic>()) {
+    bytes_sent = traffic->sent;
+    bytes_received = traffic->received;
+  } else if (!awaited_nonce) {
+    return news;
+  } else if (const auto* echo = news->as<ipc::Resume>(); echo != nullptr && echo->nonce == awaited_nonce) {
+    awaited_nonce.reset();
+  }
   return std::nullopt;
 }
 
-ipc::Message Sandbox::State::call(const ipc::Message& message) {
+ipc::Received Sandbox::State::call(const ipc::Message& message, const std::vector<int>& descriptors) {
   const std::scoped_lock lock(mutex);
-  client::at_edge([&] { return channel.send(message); });
+  client::at_edge([&] { return channel.send(message, descriptors); });
   while (!report) {
     auto answer = hear_supervisor();
-    if (const auto* failure = answer ? std::get_if<ipc::Failure>(&*answer) : nullptr) throw Error(failure->message);
+    if (const auto* failure = answer ? answer->as<ipc::Failure>() : nullptr) {
+      throw Error(failure->code == ESRCH ? ErrorCode::not_found : ErrorCode::refused, failure->message, failure->code);
+    }
     if (answer) return std::move(*answer);
   }
-  throw Error("the sandbox has ended");
+  throw Error(ErrorCode::sandbox_ended, "the sandbox has ended");
 }
 
 void Sandbox::State::hear_pending() {
@@ -125,41 +166,39 @@ Sandbox::Sandbox(Sandbox&&) noexcept = default;
 Sandbox& Sandbox::operator=(Sandbox&&) noexcept = default;
 Sandbox::~Sandbox() = default;
 
-const std::string& Sandbox::name() const { return state_->name; }
-const std::string& Sandbox::project() const { return state_->project; }
+const std::string& Sandbox::name() const { return state_->facts.name; }
+const std::string& Sandbox::project() const { return state_->facts.project; }
 
 int Sandbox::fd() const { return state_->channel.fd(); }
 
 Process Sandbox::exec(const Command& command, const Streams& streams) const {
-  return client::at_edge([&] {
-    std::array passed{streams.input, streams.output, streams.error};
-    const sys::Fd null = std::ranges::min(passed) < 0 ? sys::open_file("/dev/null", O_RDWR) : sys::Fd();
-    for (int& fd : passed) fd = fd < 0 ? null.get() : fd;
-    ipc::check_streams(passed);
-    auto process = std::make_unique<Process::State>(ipc::Session(state_->spawner, request_for(command, false), passed));
-    process->session.await_start();
-    return Process(std::move(process));
-  });
+  return client::at_edge([&] { return start_process(state_->spawner, client::request_for(command), streams); });
+}
+
+Process Sandbox::exec_in_terminal(const Command& command, TerminalSize size) const {
+  ipc::Spawn request = client::request_for(command);
+  request.terminal = {.streams = 7, .size = {.ws_row = size.rows, .ws_col = size.columns}};
+  return client::at_edge([&] { return start_process(state_->spawner, request, {}); });
 }
 
 Result Sandbox::run(const Command& command, const RunOptions& options) const {
-  return collect(state_->spawner, request_for(command, false), options);
+  return collect(state_->spawner, client::request_for(command, false), options);
 }
 
 Result Sandbox::probe(const Command& command, Milliseconds deadline) const {
-  return collect(state_->spawner, request_for(command, true), {.deadline = std::max(deadline, Milliseconds(1))});
+  return collect(state_->spawner, client::request_for(command, true), {.deadline = std::max(deadline, Milliseconds(1))});
 }
 
 Strings Sandbox::grant(const Strings& options) {
-  return std::get<ipc::Changed>(state_->call(ipc::Change{grants_of(options)})).notes;
+  return std::get<ipc::Changed>(state_->call(ipc::Change{client::grants_of(options)}).message).notes;
 }
 
 Strings Sandbox::revoke(const Strings& options) {
-  return std::get<ipc::Changed>(state_->call(ipc::Change{grants_of(options), true})).notes;
+  return std::get<ipc::Changed>(state_->call(ipc::Change{client::grants_of(options), true}).message).notes;
 }
 
 std::vector<Request> Sandbox::requests() {
-  const ipc::Message answer = state_->call(ipc::Requests{});
+  const ipc::Message answer = state_->call(ipc::Requests{}).message;
   std::vector<Request> all;
   for (const auto& waiting : std::get<ipc::Requests>(answer).waiting) {
     Request& request = all.emplace_back(Request{.id = waiting.id, .reason = waiting.reason});
@@ -173,12 +212,12 @@ void Sandbox::refuse(uint32_t request) { state_->call(ipc::Refuse{request}); }
 
 Explanation Sandbox::why(const std::string& subject) {
   client::check_no_nul({subject});
-  const auto answer = std::get<plan::Explanation>(state_->call(ipc::Why{subject}));
+  const auto answer = std::get<plan::Explanation>(state_->call(ipc::Why{subject}).message);
   return {answer.reachable, answer.verdict, answer.rule, answer.source, answer.fix};
 }
 
 std::string Sandbox::checkpoint(const std::string& label) {
-  return std::get<ipc::TakeCheckpoint>(state_->call(ipc::TakeCheckpoint{label})).label;
+  return std::get<ipc::TakeCheckpoint>(state_->call(ipc::TakeCheckpoint{label}).message).label;
 }
 
 std::vector<Denial> Sandbox::take_denials() {

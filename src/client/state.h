@@ -2,6 +2,9 @@
 
 #include <mutex>
 
+#include <atomic>
+
+#include "client/terminal_relay.h"
 #include "hutch/hutch.h"
 #include "ipc/session.h"
 #include "sys/error.h"
@@ -15,6 +18,7 @@ struct Process::State {
 
   ipc::Session session;
   std::mutex mutex;  // For reading news. Signals need none.
+  std::unique_ptr<client::TerminalRelay> relay;
 };
 
 struct Sandbox::State {
@@ -25,17 +29,21 @@ struct Sandbox::State {
 
   // Reads one message from the supervisor. The mutex must be held.
   // Returns it if it is the answer to a call.
-  std::optional<ipc::Message> hear_supervisor();
+  std::optional<ipc::Received> hear_supervisor();
   // Sends a message, and waits for its answer.
-  ipc::Message call(const ipc::Message& message);
+  ipc::Received call(const ipc::Message& message, const std::vector<int>& descriptors = {});
+  // For a channel that another process owned: drops the answers that were meant for it.
+  void resume();
   void hear_pending();
 
-  sys::Child supervisor;
+  sys::Child supervisor;  // Empty after `resume`.
   ipc::Channel channel;
   ipc::Channel spawner;
-
-  std::string name;
-  std::string project;
+  ipc::Attached facts;
+  std::atomic<uint64_t> bytes_sent = 0;
+  std::atomic<uint64_t> bytes_received = 0;
+  std::atomic<bool> was_asked = false;  // A request has come since this was last cleared.
+  std::optional<int64_t> awaited_nonce;
 
   std::mutex mutex;
   std::vector<Denial> denials;
@@ -50,9 +58,24 @@ auto at_edge(Body body) {
   try {
     return body();
   } catch (const sys::Error& error) {
-    throw Error(error.what());
+    throw Error(error.code() != 0 ? ErrorCode::system : ErrorCode::other, error.what(), error.code());
   }
 }
+
+// `embedding` is a file with the runner's additions, or -1.
+std::unique_ptr<Sandbox::State> launch(const Host& host, const Policy& policy, int embedding = -1);
+ipc::Spawn request_for(const Command& command, bool contained = false);
+plan::Grants grants_of(const Strings& options);
+
+struct Answer {
+  int status = 0;
+  std::string output;
+  Strings remarks;  // Its lines on standard error.
+
+  [[nodiscard]] std::string complaint() const;
+};
+// Runs one of hutch's commands. If `output` is not -1, standard output goes there.
+Answer ask_hutch(const Host& host, Strings arguments, int output = -1, const std::string& directory = "");
 
 void check_no_nul(const Strings& words);
 Exit exit_of(int wait_status, std::string start_error, Strings warnings);

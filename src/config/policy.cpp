@@ -273,6 +273,24 @@ Policy make_policy(const std::vector<Setting>& flags, const Caller& caller) {
   return policy;
 }
 
+void set_egress(Policy& policy, const plan::Egress& egress, const Caller& caller) {
+  const Origin origin = Origin::hutch("the sandbox's network rules");
+  Policy::Network& network = policy.network;
+  network.allow.clear();
+  network.addresses.clear();
+  network.host_ports.clear();
+  std::erase_if(network.deny, [&](const auto& rule) { return rule.origin == origin; });
+  for (const auto& [key, values] : {std::pair{Key::allow, &egress.allow},
+                                    {Key::allow_address, &egress.addresses},
+                                    {Key::host_port, &egress.host_ports}}) {
+    for (const auto& value : *values) take(policy, {.key = key, .value = value, .origin = origin}, caller);
+  }
+  for (const auto& value : egress.deny) {
+    const Setting setting{.key = Key::deny, .value = value, .origin = origin};
+    network.deny.push_back({{.host = range_in(setting).text(), .origin = origin.text}, origin});
+  }
+}
+
 Key key_of(const plan::Grant& grant) { return std::ranges::find(policy_options(), grant.flag(), &Option::flag)->key; }
 
 std::optional<plan::Grant> grant_of(const Setting& setting) {

@@ -102,6 +102,12 @@ struct Policy {
   // Throws if a profile forbids `feature`, which `asker` wants.
   void check_permitted(Feature feature, const Origin& asker, std::string_view other_fix = "") const;
 
+  [[nodiscard]] std::string user_inside(const Caller& caller) const {
+    return is_guest ? std::string(plan::guest_name) : caller.user;
+  }
+
+  sys::Path own_state;    // If set, it holds all that the project's runs would otherwise share.
+  bool is_guest = false;  // It has a home of its own in there, and none of the caller's settings.
   std::string name;
   std::string base;
   Strings profiles;
@@ -121,6 +127,9 @@ struct Policy {
 
 // Reads the profiles that the flags name. Throws if a value is bad, or two sources disagree.
 Policy make_policy(const std::vector<Setting>& flags, const Caller& caller);
+
+// Throws if a value is bad.
+void set_egress(Policy& policy, const plan::Egress& egress, const Caller& caller);
 
 Key key_of(const plan::Grant& grant);
 // Nothing unless the setting can be granted to a live sandbox.

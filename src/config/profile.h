@@ -3,6 +3,8 @@
 #include <map>
 #include <span>
 
+#include <boost/json/fwd.hpp>
+
 #include "config/caller.h"
 #include "config/options.h"
 #include "plan/origin.h"
@@ -23,6 +25,7 @@ struct Setting {
   std::string entry;  // In a table such as env.set, the entry's name. A list in a table is joined with NULs.
 
   auto operator<=>(const Setting&) const = default;
+  void fields(auto& each) { each(key, value, origin, entry); }
 };
 
 // A [relay.NAME] table, as it was written.
@@ -36,6 +39,8 @@ struct RelaySpec {
   std::string secret_file;
   Strings secret_command;
   std::string secret_login;
+  bool secret_is_given = false;
+  bool is_requested = false;  // By a runner's client.
   bool intercepts = false;
   Strings quiet_routes;
   bool is_github = false;
@@ -49,6 +54,11 @@ struct RelaySpec {
   std::map<std::string, std::string> unless;  // Files, each with the text that shows a login of its own.
 
   bool operator==(const RelaySpec&) const = default;
+  void fields(auto& each) {
+    each(name, upstream, follows_url_env, routes, header, secret_variable, secret_file, secret_command, secret_login,
+         secret_is_given, is_requested, intercepts, quiet_routes, is_github, login_command, login_file, url_env, key_env,
+         ca_file, optional, keeps_own_credentials, unless);
+  }
 };
 
 struct Profile {
@@ -88,5 +98,7 @@ ProfileText find_profile(const std::string& reference, const Caller& caller, con
 
 // Throws with file, line and the nearest key.
 Profile parse_profile(const ProfileText& source);
+// The same keys as a JSON object. Each setting's origin is its key.
+Profile parse_json_profile(const boost::json::object& document);
 
 }  // namespace hutch::config

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <variant>
 
+#include <boost/json.hpp>
+
 #include "config/profile.h"
 #include "config/toml.h"
 #include "sys/error.h"
@@ -17,19 +19,25 @@ class ProfileParser {
         origin_(Origin::profile(source.name)),
         profile_{.name = source.name, .file = source.file} {}
 
+  ProfileParser() = default;
+
+  Profile read(const toml::table& table) {
+    for (const auto& [key, node] : table) read_top_level(std::string(key), node);
+    return std::move(profile_);
+  }
+
   Profile parse(std::string_view text) {
     try {
-      for (const auto& [key, node] : parse_toml(text)) read_top_level(std::string(key), node);
+      return read(parse_toml(text));
     } catch (const toml::parse_error& error) {
       throw sys::Error(
           sys::format("{}:{}: not valid TOML in UTF-8: {}", where_, error.source().begin.line, error.description()));
     }
-    return std::move(profile_);
   }
 
  private:
   [[noreturn]] void refuse(const toml::node& node, const std::string& problem) const {
-    throw sys::Error(sys::format("{}:{}: {}", where_, node.source().begin.line, problem));
+    throw sys::Error(where_.empty() ? problem : sys::format("{}:{}: {}", where_, node.source().begin.line, problem));
   }
 
   [[noreturn]] void refuse_key(const toml::node& node, const std::string& key, const Strings& known) const {
@@ -71,12 +79,14 @@ class ProfileParser {
   }
 
   [[nodiscard]] const toml::table& table_of(const toml::node& node, const std::string& key) const {
-    if (!node.is_table()) refuse(node, sys::format("'{}' is a table; write it as [{}]", key, key));
+    if (!node.is_table())
+      refuse(node, sys::format("'{}' is a table; write it as {}", key, where_.empty() ? "an object" : "[" + key + "]"));
     return *node.as_table();
   }
 
   void add(Key key, std::string value, std::string entry = "") {
-    profile_.settings.push_back({.key = key, .value = std::move(value), .origin = origin_, .entry = std::move(entry)});
+    const Origin origin = where_.empty() ? Origin::flag(std::string(option_for(key).profile_key)) : origin_;
+    profile_.settings.push_back({.key = key, .value = std::move(value), .origin = origin, .entry = std::move(entry)});
   }
 
   void read_top_level(const std::string& key, const toml::node& node) {
@@ -152,6 +162,7 @@ class ProfileParser {
         {"secret.file", &relay.secret_file},
         {"secret.command", &relay.secret_command},
         {"secret.login", &relay.secret_login},
+        {"secret.api", &relay.secret_is_given},
         {"intercept", &relay.intercepts},
         {"quiet_routes", &relay.quiet_routes},
         {"github", &relay.is_github},
@@ -177,12 +188,40 @@ class ProfileParser {
     }
   }
 
-  std::string where_;
+  std::string where_;  // Empty for JSON, which has no lines.
   Origin origin_;
   Profile profile_;
 };
 
+// Hands `value` to `put` as its TOML counterpart. A null is left out.
+void as_toml(const boost::json::value& value, const std::function<void(toml::node&&)>& put) {
+  if (const auto* members = value.if_object()) {
+    toml::table table;
+    for (const auto& member : *members)
+      as_toml(member.value(), [&](toml::node&& node) { table.insert(std::string(member.key()), std::move(node)); });
+    put(std::move(table));
+  } else if (const auto* items = value.if_array()) {
+    toml::array array;
+    for (const auto& item : *items) as_toml(item, [&](toml::node&& node) { array.push_back(std::move(node)); });
+    put(std::move(array));
+  } else if (value.is_string()) {
+    put(toml::value(std::string(value.get_string())));
+  } else if (value.is_bool()) {
+    put(toml::value(value.get_bool()));
+  } else if (value.is_int64()) {
+    put(toml::value(value.get_int64()));
+  } else if (value.is_number()) {
+    put(toml::value(value.to_number<double>()));
+  }
+}
+
 }  // namespace
+
+Profile parse_json_profile(const boost::json::object& document) {
+  Profile profile;
+  as_toml(document, [&](toml::node&& table) { profile = ProfileParser().read(*std::move(table).as_table()); });
+  return profile;
+}
 
 Profile parse_profile(const ProfileText& source) { return ProfileParser(source).parse(source.text); }
 

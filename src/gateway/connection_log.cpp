@@ -99,7 +99,14 @@ void ConnectionLog::count_renewals(int change) {
   supervisor_.send(ipc::Renewing{is_renewing()});
 }
 
+void ConnectionLog::report_traffic() {
+  plan::Traffic total = logged_;
+  for (const auto& entry : open_) total = {total.sent + entry.sent, total.received + entry.received};
+  if (total != reported_ && supervisor_.try_send(total)) reported_ = total;
+}
+
 void ConnectionLog::finish() {
+  report_traffic();
   for (const auto& [name, count] : uses_) supervisor_.send(plan::CredentialUse{name, count});
   for (const auto& entry : open_) log(entry);
 }
@@ -107,6 +114,7 @@ void ConnectionLog::finish() {
 void ConnectionLog::log(const Entry& entry) {
   constexpr std::array via_names{"dns", "proxy", "direct", "host-port", "publish", "relay", "git", "ssh-agent"};
   constexpr std::array outcome_names{"ok", "denied", "failed", "reset"};
+  logged_ = {logged_.sent + entry.sent, logged_.received + entry.received};
   if (!log_ || entry.host.empty()) return;
   boost::json::object fields{
       {"time", plan::timestamp()},

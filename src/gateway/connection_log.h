@@ -91,6 +91,8 @@ class ConnectionLog {
   void count_renewals(int change);
   [[nodiscard]] bool is_renewing() const { return renewals_ > 0; }
 
+  // Tells the supervisor the totals, if they have changed.
+  void report_traffic();
   // Logs the connections that are still open, and reports the uses of credentials.
   void finish();
 
@@ -106,6 +108,8 @@ class ConnectionLog {
   Strings warned_;
   std::map<std::string, uint64_t> uses_;
   int renewals_ = 0;
+  plan::Traffic logged_;
+  plan::Traffic reported_;
   struct Quieted {
     uint64_t count = 0;
     Clock::time_point last_lookup;

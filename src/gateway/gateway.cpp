@@ -14,6 +14,7 @@
 #include <boost/asio/posix/stream_descriptor.hpp>
 
 #include "sys/error.h"
+#include "sys/files.h"
 
 namespace hutch::gateway {
 namespace {
@@ -50,6 +51,14 @@ void finish_sending(Context& context) {
   while (context.connections.is_sending() && context.io.run_one_until(deadline) > 0) {
   }
   while (context.connections.is_renewing() && context.io.run_one() > 0) {
+  }
+}
+
+Task<> report_traffic_regularly(Context& context) {
+  for (asio::steady_timer pause(context.io);;) {
+    pause.expires_after(Milliseconds(500));
+    co_await pause.async_wait(asio::use_awaitable);
+    context.connections.report_traffic();
   }
 }
 
@@ -111,6 +120,10 @@ class Services {
           return;
         }
         if (const auto* answer = order->as<ipc::Declined>()) context_.questions.hear(*answer);
+        if (const auto* secret = order->as<ipc::SetSecret>()) {
+          take_secret(secret->relay, order->descriptors.at(0));
+          supervisor.send(ipc::Ready{});
+        }
         if (const auto* next = order->as<plan::NetworkPlan>()) {
           change_to(*next, std::move(order->descriptors));
           supervisor.send(ipc::Ready{});
@@ -123,6 +136,11 @@ class Services {
   }
 
  private:
+  void take_secret(const std::string& relay, const sys::Fd& file) {
+    const auto index = std::ranges::find(plan_.relays, relay, &plan::Relay::name) - plan_.relays.begin();
+    lender_.vault.give_secret(index, sys::read_all(file.get(), ipc::max_secret_bytes, "a secret"));
+  }
+
   void change_to(const plan::NetworkPlan& next, std::vector<sys::Fd> sockets) {
     context_.connections.close_where([&](const auto& entry) { return is_revoked(entry, plan_, next); });
     std::erase_if(acceptors_, [&](const auto& served) {
@@ -191,6 +209,7 @@ void run_gateway(const ipc::Channel& supervisor) {
   for (size_t i = 0; i < plan->listeners.size(); ++i)
     services.serve(plan->listeners[i], std::move(descriptors[first_listener + i]));
   for (const uint16_t port : plan->callback_ports) context.start(publish_while_served(context, port));
+  context.start(report_traffic_regularly(context));
   services.follow(supervisor, lifeline);
   io.run();
   questions.give_up();

@@ -24,6 +24,7 @@ class Selection {
                                   const std::function<bool(const std::string&)>& is_protected) const;
 
   std::set<std::string> named;
+  bool spares_protected = false;  // Naming a protected path is no review of it.
   // The answers to questions, about files.
   std::set<std::string> accepted;
   std::set<std::string> declined;

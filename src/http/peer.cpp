@@ -4,6 +4,7 @@
 #include <boost/beast/core/buffers_to_string.hpp>
 #include <boost/beast/http/chunk_encode.hpp>
 
+#include "http/base64.h"
 #include "sys/address.h"
 #include "sys/error.h"
 #include "sys/process.h"
@@ -40,6 +41,28 @@ Task<> Peer::start_tls(asio::ssl::context& trust, std::string host) {
                                    ? sys::format("{}; for a private CA, set SSL_CERT_FILE or the relay's ca_file",
                                                  ::X509_verify_cert_error_string(verdict))
                                    : error.message()));
+}
+
+std::string fingerprint_of(const X509* certificate) {
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned size = 0;
+  if (certificate != nullptr) ::X509_digest(certificate, ::EVP_sha256(), digest.data(), &size);
+  return to_base64({reinterpret_cast<const char*>(digest.data()), size});
+}
+
+Task<> Peer::start_pinned_tls(asio::ssl::context& any, std::string fingerprint) {
+  const Deadline deadline(socket_, std::chrono::seconds(10));
+  tls_ = std::make_unique<asio::ssl::stream<Socket&>>(socket_, any);
+  co_await tls_->async_handshake(asio::ssl::stream_base::client, asio::use_awaitable);
+  if (fingerprint_of(::SSL_get0_peer_certificate(tls_->native_handle())) != fingerprint)
+    throw sys::Error("its certificate is not the one that it announced");
+}
+
+Task<std::string_view> Peer::read_raw(size_t most) {
+  if (input_.size() == 0) co_await fill(std::min(most, block_bytes));
+  const std::string_view bytes = text_of(input_).substr(0, most);
+  input_.consume(bytes.size());
+  co_return bytes;
 }
 
 Task<> Peer::accept_tls(asio::ssl::context& identity, std::string early_bytes) {
@@ -126,7 +149,7 @@ Task<> Peer::read_more(Parser<is_request>& parser) {
   for (const size_t before = parser.get().body().size(); !parser.is_done() && parser.get().body().size() == before;) {
     if (parse_buffered(parser)) continue;
     if (parser.get().body().size() != before) break;
-    const bool more = co_await fill(65536);
+    const bool more = co_await fill(block_bytes);
     ErrorCode error;
     if (!more) parser.put_eof(error);
     if (error) throw BadMessage(is_request ? 400 : 502, "the body is cut short");

@@ -36,6 +36,7 @@ struct BadMessage : std::runtime_error {
 // As they go on the wire.
 std::string head_text(const beast::request_header<>& head);
 std::string head_text(const beast::response_header<>& head);
+std::string fingerprint_of(const X509* certificate);
 std::string chunk_text(std::string_view data);  // Empty data makes the last chunk.
 
 inline std::string_view text_of(const Buffer& buffer) {
@@ -53,6 +54,8 @@ class Peer {
   // Verifies the certificate against `host`.
   Task<> start_tls(asio::ssl::context& trust, std::string host);
 
+  // Trusts only the certificate with this `fingerprint`.
+  Task<> start_pinned_tls(asio::ssl::context& any, std::string fingerprint);
   // As the server. `early_bytes` were already read from the socket.
   Task<> accept_tls(asio::ssl::context& identity, std::string early_bytes);
 
@@ -72,6 +75,8 @@ class Peer {
   template <bool is_request>
   Task<> read_more(Parser<is_request>& parser);
 
+  // Up to `most` bytes as they are, which are valid until the next read. Empty at the end of the input.
+  Task<std::string_view> read_raw(size_t most);
   // Reads the rest of a request into its body.
   Task<> read_body(Parser<true>& parser);
   // Passes bytes on as they are until this peer closes, as after an upgrade.
@@ -85,6 +90,8 @@ class Peer {
 
   // If set, how long a message may stop half-way.
   std::optional<Milliseconds> patience;
+
+  size_t block_bytes = 65536;  // The most of a body that one read takes.
 
   std::string take_buffered();
   [[nodiscard]] bool uses_tls() const { return tls_ != nullptr; }

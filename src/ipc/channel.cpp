@@ -40,9 +40,7 @@ bool Channel::transmit(const Message& message, std::vector<int> descriptors, int
   if (bytes.size() > message_limit || descriptors.size() > max_descriptors) sys::fail("send a control message", E2BIG);
   sys::Fd overflow;
   if (bytes.size() > packet_limit) {
-    overflow = sys::Fd(sys::must("create a memory file", ::memfd_create, "message", MFD_CLOEXEC));
-    sys::write_all(overflow.get(), bytes);
-    sys::must("rewind a memory file", ::lseek, overflow.get(), 0, SEEK_SET);
+    overflow = sys::memory_file(bytes);
     descriptors.push_back(overflow.get());
     bytes.resize(1);
   }
@@ -61,14 +59,14 @@ bool Channel::transmit(const Message& message, std::vector<int> descriptors, int
   sys::fail("send a control message");
 }
 
-std::optional<Received> Channel::receive() const {
+std::optional<Received> Channel::read(int flags) const {
   std::array<char, packet_limit> packet;
   iovec data{.iov_base = packet.data(), .iov_len = packet.size()};
   Rights rights;
   msghdr header{.msg_iov = &data, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights};
-  ssize_t size = sys::attempt(::recvmsg, fd(), &header, MSG_CMSG_CLOEXEC);
+  ssize_t size = sys::attempt(::recvmsg, fd(), &header, flags | MSG_CMSG_CLOEXEC);
   // A peer that died with input unread causes one reset, ahead of what it had sent.
-  if (size == -1 && errno == ECONNRESET) size = sys::attempt(::recvmsg, fd(), &header, MSG_CMSG_CLOEXEC);
+  if (size == -1 && errno == ECONNRESET) size = sys::attempt(::recvmsg, fd(), &header, flags | MSG_CMSG_CLOEXEC);
   if (size == -1) sys::fail("receive a control message");
   if (size == 0) return std::nullopt;
 
@@ -81,7 +79,9 @@ std::optional<Received> Channel::receive() const {
   if ((header.msg_flags & MSG_CTRUNC) != 0) sys::fail("receive descriptors", EMFILE);
   std::string bytes(packet.data(), size);
   if (size == 1 && !descriptors.empty()) {
+    if (flags == MSG_PEEK) ::lseek(descriptors.back().get(), 0, SEEK_SET);
     bytes = sys::read_all(descriptors.back().get(), message_limit, "a control message");
+    if (flags == MSG_PEEK) ::lseek(descriptors.back().get(), 0, SEEK_SET);
     descriptors.pop_back();
   }
   return Received{.message = decode(bytes), .descriptors = std::move(descriptors)};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include "ipc/messages.h"
 #include "sys/fd.h"
 
@@ -35,11 +37,14 @@ class Channel {
   bool try_send(const Message& message, const std::vector<int>& descriptors = {}) const;
 
   // Waits for a message. Nothing means that the other side is gone.
-  [[nodiscard]] std::optional<Received> receive() const;
+  [[nodiscard]] std::optional<Received> receive() const { return read(0); }
+  // The same for a short message, which it leaves in the channel.
+  [[nodiscard]] std::optional<Received> peek() const { return read(MSG_PEEK); }
 
   [[nodiscard]] bool has_input() const;
 
  private:
+  [[nodiscard]] std::optional<Received> read(int flags) const;
   bool transmit(const Message& message, std::vector<int> descriptors, int flags) const;
 
   sys::Fd socket_;

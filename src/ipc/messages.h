@@ -5,6 +5,7 @@
 
 #include <variant>
 
+#include "ipc/file_calls.h"
 #include "plan/plan.h"
 #include "plan/report.h"
 #include "sys/error.h"
@@ -117,8 +118,9 @@ struct Renewing {
 
 struct TerminalRequest {
   uint8_t streams = 0;  // Bit N is set if descriptor N is the terminal.
-  termios modes{};
+  std::optional<termios> modes;  // If unset, the kernel's.
   winsize size{};
+  void fields(auto& each) { each(streams, modes, size); }
 };
 
 // To the spawn channel; the first is the go-ahead. With: the session's channel, stdin, stdout, stderr, and `inherited`.
@@ -131,7 +133,11 @@ struct Spawn {
   bool contained = false;      // All its descendants end with it.
   std::vector<int> inherited;  // Further descriptors of the sender's, which keep their numbers.
 
-  void fields(auto& each) { each(arguments, environment, directory, terminal, is_main, contained, inherited); }
+  std::string user;            // Empty for the sandbox's own.
+  bool takes_terminal = false;  // Its input is a terminal, which is to be its controlling one.
+  void fields(auto& each) {
+    each(arguments, environment, directory, terminal, is_main, contained, inherited, user, takes_terminal);
+  }
 };
 
 // Init to a session. With: the terminal's master, if one was asked for.
@@ -161,7 +167,15 @@ struct Attached {
   std::string name;
   std::string project;
 
-  void fields(auto& each) { each(name, project); }
+  // The rest is only for a program that embeds the sandbox.
+  int init = 0;
+  bool is_draft = false;
+  bool has_undo = false;
+  uint64_t memory = 0;  // The limits, or 0.
+  double cpus = 0;
+  sys::Paths own_places;  // On the host: where it can write.
+  sys::Paths shared_places;
+  void fields(auto& each) { each(name, project, init, is_draft, has_undo, memory, cpus, own_places, shared_places); }
 };
 
 // The supervisor's answer to Stop, after teardown.
@@ -240,6 +254,39 @@ struct TakeCheckpoint {
   void fields(auto& each) { each(label); }
 };
 
+constexpr size_t max_secret_bytes = 16384;
+
+// To the supervisor, which answers with Changed; and from it to the gateway. With: a file that holds the secret.
+struct SetSecret {
+  std::string relay;
+  void fields(auto& each) { each(relay); }
+};
+
+// To the supervisor, and back with a socket from which to dial the command's server on that port.
+struct OpenPort {
+  uint16_t port = 0;
+  int family = 0;
+  void fields(auto& each) { each(port, family); }
+};
+
+// From a new owner to the supervisor, and back. Any answer before it was for the last owner.
+struct Resume {
+  int64_t nonce = 0;
+};
+
+// To the spawn channel. With: a channel for the answer, which is Done once every process has stopped or goes on.
+struct Freeze {
+  bool is_on = false;
+};
+
+// Between the runner and its keeper. With: what is to be kept. Without any, the key is dropped.
+struct Deposit {
+  std::string key;
+  std::string text;
+  void fields(auto& each) { each(key, text); }
+};
+
+// Egress goes to the supervisor, which answers with Changed. Traffic comes from the gateway, as Denial does.
 // NetworkPlan goes to the gateway, with: init's socket channel, the broker's channel, the
 // listeners, and the log if there is one. A later one comes with its new listeners, and is answered with Ready.
 // Denial comes back, and goes on to a program that embeds the sandbox.
@@ -247,7 +294,8 @@ using Message =
     std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted, Suspended,
                  Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial, Errand, Done, Proceed,
                  Replaced, Change, Refuse, Changed, Asked, Requests, Why, plan::Explanation, Question, Declined,
-                 Tripwire, WatchMore, Missed, TakeCheckpoint, Authority, AgentSocket, Renewing, plan::CredentialUse>;
+                 Tripwire, WatchMore, Missed, TakeCheckpoint, Authority, AgentSocket, Renewing, plan::CredentialUse, SetSecret, OpenPort, Resume, Freeze, Deposit, plan::Egress, plan::Traffic,
+                 FileCall, FileEntries>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

@@ -10,14 +10,20 @@ namespace hutch::ipc {
 Session::Session(const Channel& spawner, const Spawn& request, const std::array<int, 3>& streams) {
   auto [ours, theirs] = Channel::pair();
   channel_ = std::move(ours);
+  start(spawner, request, streams, theirs.fd());
+}
+
+void Session::start(const Channel& spawner, const Spawn& request, const std::array<int, 3>& streams, int other_end) {
   // If the sandbox has ended, the first `advance` says so.
-  std::vector descriptors{theirs.fd(), streams[0], streams[1], streams[2]};
+  std::vector descriptors{other_end, streams[0], streams[1], streams[2]};
   descriptors.insert(descriptors.end(), request.inherited.begin(), request.inherited.end());
   spawner.send(request, descriptors);
 }
 
 bool Session::advance() {
-  auto news = channel_.receive();
+  auto news = is_shared_ ? channel_.peek() : channel_.receive();
+  if (is_shared_ && news && news->as<Exited>() == nullptr && news->as<NotStarted>() == nullptr)
+    news = channel_.receive();
   if (!news && pid == 0) {
     news =
         Received{NotStarted{.status = plan::status_refused, .message = "the sandbox ended or took no more commands"}};

@@ -13,6 +13,10 @@ class Session {
   // Asks init to start the command and returns at once. `streams` become its descriptors 0 to 2.
   Session(const Channel& spawner, const Spawn& request, const std::array<int, 3>& streams);
 
+  // In two steps, for a channel that others hold too. The command's end stays in it, for whoever takes over.
+  explicit Session(Channel shared) : channel_(std::move(shared)), is_shared_(true) {}
+  static void start(const Channel& spawner, const Spawn& request, const std::array<int, 3>& streams, int other_end);
+
   // Readable when `advance` will not block.
   [[nodiscard]] int fd() const { return channel_.fd(); }
 
@@ -31,6 +35,7 @@ class Session {
 
  private:
   Channel channel_;
+  bool is_shared_ = false;
 };
 
 }  // namespace hutch::ipc

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -13,8 +14,9 @@
 // can't, and is never stored. A struct joins in with `void fields(auto& each) { each(a, b); }`.
 namespace hutch::ipc {
 
-// Changes with any message. Processes of different versions refuse each other.
-constexpr uint8_t wire_version = 4;
+// Processes of different versions refuse each other. A sandbox that `serve --keep-agents` keeps must understand the
+// next release, so add new messages at the end of the list instead of changing those that the runner uses.
+constexpr uint8_t wire_version = 5;
 
 class WireWriter {
  public:
@@ -30,6 +32,10 @@ class WireWriter {
   void put(const std::vector<T>& items) {
     put(static_cast<uint32_t>(items.size()));
     for (const auto& item : items) put(item);
+  }
+  void put(const std::map<std::string, std::string>& items) {
+    put(static_cast<uint32_t>(items.size()));
+    for (const auto& [key, value] : items) (*this)(key, value);
   }
   template <class T>
   void put(const std::optional<T>& item) {
@@ -71,6 +77,13 @@ class WireReader {
   template <class T>
   void get(std::vector<T>& items) {
     for (uint32_t left = length(); left > 0; --left) get(items.emplace_back());
+  }
+  void get(std::map<std::string, std::string>& items) {
+    for (uint32_t left = length(); left > 0; --left) {
+      std::string key;
+      get(key);
+      get(items[key]);
+    }
   }
   template <class T>
   void get(std::optional<T>& item) {

@@ -192,6 +192,7 @@ std::string_view kind_of(const MountStep& step) {
 }
 
 std::string describe_source(const Secret& secret) {
+  if (secret.is_given) return "the runner's API";
   if (!secret.variable.empty()) return "the variable " + secret.variable;
   if (!secret.login.empty()) return "hutch login " + secret.login.name();
   if (!secret.file.empty()) return "the file " + secret.file.text();

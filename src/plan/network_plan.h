@@ -32,8 +32,12 @@ struct Secret {
   sys::Path file;
   Strings command;
   std::string search_path;  // The command's PATH, free of entries that the sandbox can write.
-  void fields(auto& each) { each(variable, login, file, command, search_path); }
-  [[nodiscard]] bool exists() const { return !variable.empty() || !login.empty() || !file.empty() || !command.empty(); }
+  bool is_given = false;    // In place of those: the runner's API sets it.
+  void fields(auto& each) { each(variable, login, file, command, search_path, is_given); }
+
+  [[nodiscard]] bool exists() const {
+    return is_given || !variable.empty() || !login.empty() || !file.empty() || !command.empty();
+  }
 };
 
 struct Relay {
@@ -60,11 +64,12 @@ struct Relay {
   bool intercepts = false;
   Tokens tokens = Tokens::none;
   bool is_github = false;
+  bool is_requested = false;  // Not the caller's own choice, so the rules for addresses bind its upstream.
   Strings repositories;  // On GitHub: the project's, as OWNER/NAME in lower case.
 
   void fields(auto& each) {
     each(name, tls, host, port, base_path, routes, header, header_value, secret, own_credential, ca_file, origin,
-         intercepts, quiet_routes, tokens, is_github, repositories);
+         intercepts, quiet_routes, tokens, is_github, is_requested, repositories);
   }
 };
 
@@ -79,6 +84,22 @@ struct Listener {
   [[nodiscard]] bool on_host() const { return role == Role::publish; }
   bool operator==(const Listener&) const = default;
   void fields(auto& each) { each(role, address, port, target); }
+};
+
+// Takes the place of a policy's rules for hosts and host ports. Its own deny rules stay.
+struct Egress {
+  Strings allow;
+  Strings deny;
+  Strings addresses;
+  Strings host_ports;
+  void fields(auto& each) { each(allow, deny, addresses, host_ports); }
+};
+
+// What has passed the gateway.
+struct Traffic {
+  uint64_t sent = 0;  // By the sandbox.
+  uint64_t received = 0;
+  bool operator==(const Traffic&) const = default;
 };
 
 // Denials that a profile knows as its agent's own background traffic.

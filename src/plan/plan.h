@@ -122,6 +122,9 @@ struct View {
   bool follow_host_mounts = false;  // Mounts that the host makes later appear inside.
 };
 
+// The user of a sandbox that has nothing of its caller's home.
+constexpr std::string_view guest_name = "user";
+
 struct Variable {
   std::string name;
   std::string value;

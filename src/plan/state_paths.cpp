@@ -40,8 +40,8 @@ sys::Path project_state_directory(const sys::Path& state_directory, const sys::P
   return state_directory / "v1/projects" / encode_as_path(project);
 }
 
-sys::Path base_state_directory(const sys::Path& state_directory, const sys::Path& project, const std::string& base) {
-  return project_state_directory(state_directory, project) / "state" / encode_as_path("@" + base);
+sys::Path base_state_directory(const sys::Path& kept, const std::string& base) {
+  return kept / "state" / encode_as_path("@" + base);
 }
 
 sys::Path drafts_directory(const sys::Path& state_directory) { return state_directory / "v1/drafts"; }
@@ -50,8 +50,8 @@ sys::Path writable_records(const sys::Path& state_directory) { return state_dire
 
 sys::Path images_directory(const sys::Path& state_directory) { return state_directory / "v1/images"; }
 
-sys::Path root_changes_directory(const sys::Path& state_directory, const sys::Path& project) {
-  return project_state_directory(state_directory, project) / "roots";
+sys::Path root_changes_directory(const sys::Path& kept) {
+  return kept / "roots";
 }
 
 sys::Path login_directory(const sys::Path& state_directory, const std::string& name) {

@@ -15,7 +15,8 @@ sys::Path project_state_directory(const sys::Path& state_directory, const sys::P
 
 // Holds what is kept at each `--state` or `--import` path, under its encoded name. Beside those are
 // `@imports`, with the record of each import, and the list `@placeholders`.
-sys::Path base_state_directory(const sys::Path& state_directory, const sys::Path& project, const std::string& base);
+// `kept` is the project's state directory, or the one that a sandbox has to itself.
+sys::Path base_state_directory(const sys::Path& kept, const std::string& base);
 
 // Holds a directory for each draft, as docs/drafts.md describes it.
 sys::Path drafts_directory(const sys::Path& state_directory);
@@ -28,7 +29,7 @@ sys::Path writable_records(const sys::Path& state_directory);
 sys::Path images_directory(const sys::Path& state_directory);
 
 // Holds a directory for each image in which the project has had --root.
-sys::Path root_changes_directory(const sys::Path& state_directory, const sys::Path& project);
+sys::Path root_changes_directory(const sys::Path& kept);
 
 // What `hutch login` keeps.
 sys::Path login_directory(const sys::Path& state_directory, const std::string& name);

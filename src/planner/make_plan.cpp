@@ -76,6 +76,7 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
   Layout layout(joined(base.steps, plan_project(policy, site, project, name), checkout.steps));
   layout.add(plan_grants(policy, site, layout, notes));
   layout.add(plan_state(policy, site, layout, notes));
+  if (policy.is_guest) layout.add({state_step(policy, site, base.home, S_IFDIR, Origin::hutch())});
 
   plan::NetworkPlan network = plan_network(policy, site.facts, notes);
   Logins logins = plan_logins(policy, site, network, layout, notes);
@@ -163,7 +164,7 @@ void add_host_preparations(plan::Plan& plan, const Site& site) {
       plan.writable.push_back(step.target);
   }
   if (!plan.imports.empty() || std::ranges::count(plan.view.steps, Purpose::state, &MountStep::purpose) > 0)
-    plan.kept_state = plan::base_state_directory(site.state_directory, site.project, plan.base);
+    plan.kept_state = plan::base_state_directory(site.kept, plan.base);
   plan.placeholders = find_placeholders(plan.view.steps, site.files);
 }
 
@@ -256,14 +257,14 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   // Generated files show nothing of the host's, and describe the view as it has turned out.
   const Variables environment = complete_environment(granted.environment, granted.program_variables, policy, site,
                                                      layout, granted.imports, notes);
-  const bool has_users_gitconfig =
+  const bool has_own_gitconfig = policy.is_guest ||
       layout.shows_host(granted.home / ".gitconfig") ||
       std::ranges::count(granted.imports, granted.home / ".gitconfig", &plan::Import::target) > 0;
   const sys::Paths unwanted = sorted(joined(protections.hidden, sys::Paths{report.path, log.path, learned.path}));
-  const GitSettings git_settings = has_users_gitconfig ? GitSettings{}
+  const GitSettings git_settings = has_own_gitconfig ? GitSettings{}
                                                        : plan_git_settings(site, checkout, layout, granted.home,
                                                                            unwanted, granted.lent.git_settings, notes);
-  layout.add(joined(plan_system_files(site, layout, granted.network, granted.home),
+  layout.add(joined(plan_system_files(policy, site, layout, granted.network, granted.home),
                     plan_generated_files(policy, site, layout, environment, notes), git_settings.steps, git.stand_ins));
 
   const bool reviews_git =
@@ -316,7 +317,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   if (!plan.engine) defer_mounts(plan.view.steps, plan.holding, site);
   number_copies(plan.view);
   plan.process.environment =
-      has_users_gitconfig ? joined(environment, as_git_variables(granted.lent.git_settings)) : environment;
+      has_own_gitconfig ? joined(environment, as_git_variables(granted.lent.git_settings)) : environment;
   if (mode != ProjectMode::ro) plan.first_remotes = plan_first_remotes(site, checkout);
   plan.process.directory = granted.directory;
   plan.process.wrapper = granted.helpers.wrapper;

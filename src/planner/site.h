@@ -68,6 +68,7 @@ struct Site {
   Path project;
   Path home;  // The caller's, free of links, as is the next.
   Path state_directory;
+  Path kept;  // Holds the run's state directories, its changes to an image, and its containers' store.
   const sys::FileTree* image = nullptr;  // The root's files, if they are not the host's.
   sys::Paths writable;                   // The project, even if read-only now, and the writable grants.
 };

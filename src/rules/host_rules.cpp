@@ -93,6 +93,10 @@ std::optional<HostRule> HostRule::parse(std::string_view text) {
 }
 
 bool HostRule::covers(std::string_view other) const {
+  if (host.find('/') != std::string::npos) {
+    const auto address = Address::parse(other);
+    return address && AddressRange::parse(host).value().contains(*address);
+  }
   return host.starts_with('*') ? other.ends_with(std::string_view(host).substr(1)) : host == other;
 }
 

@@ -22,7 +22,7 @@ std::optional<HostPort> split_host_port(std::string_view text);
 std::string host_port_text(const std::string& host, uint16_t port);
 
 struct HostRule {
-  std::string host;   // A canonical host, `*.suffix` or `*`.
+  std::string host;   // A canonical host, `*.suffix` or `*`. In a deny rule, also a range of addresses.
   uint16_t port = 0;  // 0 means 80 and 443 in an allow rule, and every port in a deny rule.
   std::string origin;
 

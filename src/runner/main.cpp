@@ -2,7 +2,9 @@
 
 #include "ipc/wire.h"
 #include "plan/report.h"
+#include "runner/fleet/manage.h"
 #include "runner/fleet/submit.h"
+#include "runner/keeper/keep.h"
 #include "runner/serve.h"
 #include "sys/files.h"
 
@@ -30,8 +32,15 @@ int main(int argc, char** argv) try {
   std::signal(SIGPIPE, SIG_IGN);
   const std::string_view verb = argc == 2 ? argv[1] : "";
   if (verb == "submit") return runner::submit(runner::read_options<ipc::SubmitOptions>());
-  if (verb != "serve") throw sys::Error("this helper is started by `hutch serve` and `hutch submit`");
-  runner::serve(runner::read_options<ipc::ServeOptions>());
+  if (verb == "jobs") {
+    runner::manage_jobs(runner::read_options<ipc::JobsOptions>());
+  } else if (verb == "keep") {
+    runner::keep_descriptors(sys::Fd(3));
+  } else if (verb == "serve") {
+    runner::serve(runner::read_options<ipc::ServeOptions>());
+  } else {
+    throw sys::Error("this helper is started by `hutch serve`, `submit` and `jobs`");
+  }
   return 0;
 } catch (const std::exception& error) {
   hutch::sys::tell(error.what());

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "sandbox/file_service.h"
 #include "sandbox/session_leader.h"
 #include "sandbox/start_command.h"
 #include "sys/error.h"
@@ -20,7 +21,7 @@ void Commands::start(const ipc::Spawn& request, std::vector<sys::Fd> descriptors
   descriptors.erase(descriptors.begin());
   const std::vector<int> streams = sys::numbers_of(descriptors);
   try {
-    if (request.terminal || request.contained) {
+    if (request.terminal || request.contained || request.takes_terminal || !request.user.empty()) {
       start_leader(command, request, streams);
     } else {
       std::visit([&](auto result) { on_news(command, Received{std::move(result)}); },
@@ -29,6 +30,14 @@ void Commands::start(const ipc::Spawn& request, std::vector<sys::Fd> descriptors
   } catch (const sys::Error& error) {
     on_news(command, Received{ipc::NotStarted{.status = plan::status_refused, .message = error.what()}});
   }
+}
+
+void Commands::start(const ipc::FileCall& call, const ipc::Channel& asker) try {
+  sys::Child helper = sys::fork_child([&] { return answer_file_call(process_, call, asker); });
+  leaders_.push_back(helper.pid());  // Like those, it is hutch's own.
+  helper.abandon();
+} catch (const sys::Error& error) {
+  asker.try_send(ipc::Failure::of(error));
 }
 
 void Commands::start_leader(Handle command, const ipc::Spawn& request, const std::vector<int>& streams) {

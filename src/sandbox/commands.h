@@ -14,6 +14,7 @@ class Commands {
       : loop_(loop), process_(process), supervisor_(supervisor), canceller_(loop, process) {}
 
   void start(const ipc::Spawn& request, std::vector<sys::Fd> descriptors);
+  void start(const ipc::FileCall& call, const ipc::Channel& asker);
   void signal_all(int number);
 
   // Reaps every child that has exited, orphans too. Returns false if no child is left.

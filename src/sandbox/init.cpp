@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sandbox/commands.h"
+#include "sandbox/freezer.h"
 #include "sys/error.h"
 #include "sys/process_table.h"
 
@@ -75,6 +76,13 @@ class Init {
       const auto* spawn = request ? request->as<ipc::Spawn>() : nullptr;
       if (spawn != nullptr && !stopping_ && !commands_.main_has_ended())
         commands_.start(*spawn, std::move(request->descriptors));
+      if (!request || spawn != nullptr || request->descriptors.empty()) return;
+      const ipc::Channel asker(std::move(request->descriptors[0]));
+      if (const auto* call = request->as<ipc::FileCall>()) commands_.start(*call, asker);
+      if (const auto* wanted = request->as<ipc::Freeze>()) {
+        wanted->is_on ? freezer_.freeze([this](pid_t pid) { return commands_.is_leader(pid); }) : freezer_.thaw();
+        asker.try_send(ipc::Done{});
+      }
     } catch (const sys::Error& error) {
       supervisor_.try_send(ipc::Warning{error.what()});  // One bad request must not end the others.
     }
@@ -99,6 +107,7 @@ class Init {
 
   void stop(Milliseconds grace) {
     if (stopping_ && Clock::now() + grace >= kill_time_) return;
+    freezer_.thaw();
     if (!std::exchange(stopping_, true)) commands_.signal_all(SIGTERM);
     kill_time_ = Clock::now() + grace;
     grace_ = loop_.after(grace, [this] { commands_.signal_all(SIGKILL); });
@@ -109,6 +118,7 @@ class Init {
   const ipc::Channel& spawner_;
   const ipc::Channel& engine_;
   Commands commands_;
+  Freezer freezer_;
   sys::Fd children_;
   ipc::Channel gateway_;
   sys::Watch supervisor_watch_;

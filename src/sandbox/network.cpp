@@ -165,6 +165,12 @@ std::vector<sys::Fd> add_listeners(int network_namespace, const std::vector<List
   return sockets;
 }
 
+sys::Fd open_socket_inside(int network_namespace, int family) {
+  sys::Fd socket;
+  in_network(network_namespace, [&](int) { socket = sys::open_socket(family, SOCK_STREAM); });
+  return socket;
+}
+
 sys::Fd set_tripwire(int network_namespace, const plan::NetworkPlan& plan) {
   sys::Fd tripwire;
   in_network(network_namespace, [&](int) { tripwire = sys::open_socket(AF_INET, SOCK_RAW, IPPROTO_TCP); });

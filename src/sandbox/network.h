@@ -17,6 +17,9 @@ Network create_network(const plan::NetworkPlan& plan, int owner_pidfd);
 // More listeners in a running sandbox's network namespace, one socket for each.
 std::vector<sys::Fd> add_listeners(int network_namespace, const std::vector<plan::Listener>& listeners);
 
+// A TCP socket of a running sandbox's network.
+sys::Fd open_socket_inside(int network_namespace, int family);
+
 // For --ask, where a connection can come to any port of a name. From here on, one to a closed port
 // gets no answer, so its client tries again in a second. Returns a socket that gets a copy of each try.
 sys::Fd set_tripwire(int network_namespace, const plan::NetworkPlan& plan);

@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "sandbox/accounts.h"
 #include "sandbox/start_command.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -21,10 +22,21 @@ Pty take_new_terminal(const ipc::TerminalRequest& request) {
   Pty pty{.master = sys::open_file("/dev/pts/ptmx", O_RDWR)};
   sys::must(action, ::unlockpt, pty.master.get());
   pty.slave = sys::Fd(sys::must(action, ::ioctl, pty.master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
-  sys::must(action, ::tcsetattr, pty.slave.get(), TCSANOW, &request.modes);
+  termios modes{};
+  sys::must(action, ::tcgetattr, pty.slave.get(), &modes);
+  modes.c_iflag |= IUTF8;
+  modes = request.modes.value_or(modes);
+  sys::must(action, ::tcsetattr, pty.slave.get(), TCSANOW, &modes);
   sys::must(action, ::ioctl, pty.slave.get(), TIOCSWINSZ, &request.size);
   sys::must(action, ::ioctl, pty.slave.get(), TIOCSCTTY, 0);
   return pty;
+}
+
+StartResult start_as_user(const plan::ProcessPlan& process, const ipc::Spawn& request, const std::vector<int>& streams,
+                          int terminal) try {
+  return start_command(become_user(process, request.user), request, streams, terminal);
+} catch (const sys::Error& error) {
+  return ipc::NotStarted{.status = plan::status_refused, .message = error.what()};
 }
 
 int await_exit(pid_t command, const ipc::Channel& init) {
@@ -66,7 +78,12 @@ int lead_session(const plan::ProcessPlan& process, const ipc::Spawn& request, st
       if (((request.terminal->streams >> i) & 1) != 0) streams.at(i) = pty.slave.get();
     }
   }
-  const StartResult result = start_command(process, request, streams, pty.slave.get());
+  if (request.takes_terminal && ::ioctl(streams.at(0), TIOCSCTTY, 0) == 0) {
+    pty.slave = sys::duplicate(streams.at(0));
+  } else if (request.takes_terminal) {
+    init.send(ipc::Warning{"the terminal is another session's, so the command has no job control; pass a new one"});
+  }
+  const StartResult result = start_as_user(process, request, streams, pty.slave.get());
   if (const auto* refused = std::get_if<ipc::NotStarted>(&result)) return init.send(*refused) ? 0 : 1;
   const auto started = std::get<ipc::Started>(result);
   init.send(started, pty.master ? std::vector{pty.master.get()} : std::vector<int>{});

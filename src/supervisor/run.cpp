@@ -10,6 +10,7 @@
 #include "protect/lost_work.h"
 #include "protect/placeholders.h"
 #include "protect/protections.h"
+#include "sandbox/network.h"
 #include "settings/kept_state.h"
 #include "settings/stand_ins.h"
 #include "supervisor/grants/learning.h"
@@ -36,6 +37,25 @@ sys::Fd open_output(const sys::Path& path, int flags) {
   if (path.empty()) return {};
   if (plan::is_stream_path(path)) return sys::open_file(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
   return sys::open_exact(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | flags, 0666);
+}
+
+ipc::Attached greeting_for(const plan::Plan& plan, const std::string& name, pid_t init) {
+  ipc::Attached greeting{.name = name,
+                         .project = plan.project,
+                         .init = init,
+                         .is_draft = plan.project_mode == plan::ProjectMode::draft,
+                         .has_undo = plan.undo.is_on,
+                         .memory = plan.limits.memory,
+                         .cpus = plan.limits.cpus};
+  if (greeting.is_draft) greeting.own_places.push_back(plan::drafts_directory(plan.state_directory) / name);
+  for (const auto& path : plan.writable) {
+    if (!greeting.is_draft || !path.is_within(plan.project)) greeting.shared_places.push_back(path);
+  }
+  for (const auto& path : {plan.kept_state, plan.engine ? plan.engine->images : sys::Path(),
+                           plan.image && plan.process.is_root ? plan.image->changes : sys::Path()}) {
+    if (!path.empty()) greeting.shared_places.push_back(path);
+  }
+  return greeting;
 }
 
 // The members are in the order of creation, so that the run's files are the last to go.
@@ -113,10 +133,7 @@ class Run {
 
   void connect_grants() {
     if (learning_) protections_.on_missed = [this](const ipc::Missed& missed) { learning_->note(missed); };
-    control_.on_message = [this](const ipc::Message& message) -> std::optional<ipc::Message> {
-      const auto* wanted = std::get_if<ipc::TakeCheckpoint>(&message);
-      return wanted != nullptr ? ipc::TakeCheckpoint{history_.take(wanted->label)} : grants_.serve(message);
-    };
+    control_.on_message = [this](const ipc::Received& request) { return serve(request); };
     history_.on_answer = [this] { grants_.review_requests(); };
     grants_.on_change = [this] {
       add_guards(record_);
@@ -136,6 +153,28 @@ class Run {
     grants_.take_requests([this](const ipc::Plea& plea, bool is_new) { return history_.judge(plea, is_new); });
     if (plan_.asking.is_on)
       foreground_.offer_prompt(plan_.asking.key, [this](uint32_t id, Choice choice) { return answer(id, choice); });
+  }
+
+  std::optional<ipc::Received> serve(const ipc::Received& request) {
+    const ipc::Message& message = request.message;
+    if (const auto* wanted = std::get_if<ipc::TakeCheckpoint>(&message))
+      return ipc::Received{ipc::TakeCheckpoint{history_.take(wanted->label)}};
+    if (const auto* secret = std::get_if<ipc::SetSecret>(&message)) {
+      gateway_.give_secret(*secret, request.descriptors.at(0));
+      return ipc::Received{ipc::Changed{}};
+    }
+    if (const auto* wanted = std::get_if<ipc::OpenPort>(&message)) {
+      gateway_.check_is_commands(wanted->port);
+      ipc::Received answer{message};
+      answer.descriptors.push_back(sandbox::open_socket_inside(sandbox_.network_namespace.get(), wanted->family));
+      return answer;
+    }
+    if (std::holds_alternative<ipc::Resume>(message)) {
+      control_.tell_owner(gateway_.traffic);
+      return ipc::Received{message};
+    }
+    auto answer = grants_.serve(message);
+    return answer ? std::optional(ipc::Received{std::move(*answer)}) : std::nullopt;
   }
 
   Strings answer(uint32_t id, Choice choice) {
@@ -198,18 +237,23 @@ class Run {
     if (plan_.limits.timeout.count() != 0) kill_init_after(plan_.limits.timeout + plan::timeout_grace, true);
   }
 
-  void serve_owner() {
-    // The channel alone would not do: a child that the owner forked may hold it open.
+  // The channel alone would not do: a child that the owner forked may hold it open.
+  void watch_owner() {
     ucred owner{};
     socklen_t size = sizeof owner;
     sys::must("identify the owner", ::getsockopt, request_.parent.fd(), SOL_SOCKET, SO_PEERCRED, &owner, &size);
     owner_ = sys::open_pidfd(owner.pid);
     if (!owner_) sys::fail("watch the owning process");
     owner_watch_ = loop_.on(owner_.get(), [this] { init_ended_ = true; });
+    }
+
+  void serve_owner() {
+    if (!request_.outlives_parent) watch_owner();
+    gateway_.on_traffic = [this] { control_.tell_owner(gateway_.traffic); };
     foreground_.on_idle_signal = [this](int number) {
       if (number == SIGTERM || number == SIGINT || number == SIGHUP) stop(plan::timeout_grace);
     };
-    control_.adopt_owner(std::move(request_.parent), plan_.project);
+    control_.adopt_owner(std::move(request_.parent), greeting_for(plan_, report_.name, sandbox_.init_pid()));
   }
 
   void stop(Milliseconds grace) {

@@ -19,6 +19,7 @@ struct RunRequest {
   Strings command;
   std::vector<int> inherited;  // Pipes that the command's arguments name. The run closes them.
   ipc::Channel parent;
+  bool outlives_parent = false;  // An embedded sandbox lasts while anyone holds that channel.
   bool quiet = false;
   Clock::time_point began = Clock::now();
 

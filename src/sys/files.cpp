@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <linux/openat2.h>
+#include <sys/mman.h>
 #include <sys/file.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
@@ -121,6 +122,18 @@ std::optional<std::string> try_read_file(const std::string& path, size_t limit, 
 
 void write_all(int fd, std::string_view data) {
   while (!data.empty()) data.remove_prefix(must("write", ::write, fd, data.data(), data.size()));
+}
+
+Fd memory_file(std::string_view content) {
+  Fd file(must("create a memory file", ::memfd_create, "hutch", MFD_CLOEXEC));
+  write_all(file.get(), content);
+  if (!content.empty()) must("rewind a memory file", ::lseek, file.get(), 0, SEEK_SET);
+  return file;
+}
+
+std::string read_from_start(const Fd& file, size_t limit) {
+  must("rewind a file", ::lseek, file.get(), 0, SEEK_SET);
+  return read_all(file.get(), limit, "a program's output");
 }
 
 void write_to(const std::string& path, std::string_view data, int at) {

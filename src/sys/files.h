@@ -48,6 +48,10 @@ std::optional<std::string> try_read_file(const std::string& path, size_t limit =
 
 void write_all(int fd, std::string_view data);
 
+// A file in memory with this content, to be read from its start.
+Fd memory_file(std::string_view content = "");
+// All of a file that a child has written.
+std::string read_from_start(const Fd& file, size_t limit = mebibyte);
 // Writes to a file that exists, such as one in /proc.
 void write_to(const std::string& path, std::string_view data, int at = AT_FDCWD);
 

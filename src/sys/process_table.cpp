@@ -13,11 +13,14 @@ std::optional<ProcessEntry> read_process(pid_t pid) {
   const size_t close = text.rfind(')');
   const Strings fields = split(std::string_view(text).substr(close + 1), ' ');
   if (close == std::string::npos || fields.size() < 20) return std::nullopt;
+  uint64_t ticks = 0;
+  for (size_t i = 11; i < 15; ++i) ticks += parse_number<uint64_t>(fields[i]).value_or(0);
   return ProcessEntry{.pid = pid,
                       .parent = parse_number<pid_t>(fields[1]).value_or(0),
                       .is_zombie = fields[0] == "Z",
                       .is_suspended = fields[0] == "T",
                       .start_time = parse_number<uint64_t>(fields[19]).value_or(0),
+                      .cpu_ticks = ticks,
                       .name = text.substr(open + 1, close - open - 1)};
 }
 

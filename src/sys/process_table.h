@@ -16,6 +16,7 @@ struct ProcessEntry {
   bool is_zombie = false;
   bool is_suspended = false;
   uint64_t start_time = 0;  // In ticks since boot; with the pid, it tells processes apart.
+  uint64_t cpu_ticks = 0;   // With those of the children that it has waited for.
   std::string name;
 };
 

@@ -15,6 +15,8 @@
 #include "git/remotes.h"
 #include "inspect/mount_table.h"
 #include "ipc/messages.h"
+#include "runner/api/api_error.h"
+#include "runner/e2b/framing.h"
 #include "settings/secrets.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -191,6 +193,36 @@ void settings_files(const std::string& input) {
   }
 }
 
+// What each reader makes of `input` when that comes in pieces of `size` bytes.
+std::array<std::string, 3> unframed(const std::string& input, size_t size) {
+  namespace e2b = runner::e2b;
+  std::array<std::string, 3> found;
+  const auto read = [&](std::string& into, const e2b::Sink& feed, const std::function<void()>& finish) {
+    try {
+      for (size_t at = 0; at < input.size(); at += size) feed(std::string_view(input).substr(at, size));
+      finish();
+    } catch (const runner::ApiError& error) {
+      require(error.status / 100 == 4, "bad framing is the client's fault");
+      into = "refused";
+    }
+  };
+  e2b::EnvelopeReader envelopes;
+  read(found[0], [&](auto piece) { envelopes.feed(piece, [&](auto message) { found[0] += e2b::envelope(message); }); },
+       [&] { envelopes.finish(); });
+  e2b::FormReader form("multipart/form-data; boundary=b", [&](const auto& part) { found[1] += part.name + part.file_name; },
+                       [&](auto data) { found[1] += data; });
+  read(found[1], [&](auto piece) { form.feed(piece); }, [&] { form.finish(); });
+  e2b::Gzip gzip(e2b::Gzip::Way::unpack);
+  const e2b::Sink keep = [&](auto data) { found[2] += data; };
+  read(found[2], [&](auto piece) { gzip.feed(piece, keep); }, [&] { gzip.finish(keep); });
+  return found;
+}
+
+void e2b_framing(const std::string& input) {
+  const auto whole = unframed(input, input.size() + 1);
+  require(whole == unframed(input, 1) && whole == unframed(input, 7), "where the input is cut makes no difference");
+}
+
 }  // namespace
 
 std::map<std::string, void (*)(const std::string&)> targets() {
@@ -205,6 +237,7 @@ std::map<std::string, void (*)(const std::string&)> targets() {
           {"ssh_agent", ssh_agent},
           {"github_query", github_query},
           {"scrubbing", scrubbing},
+          {"e2b_framing", e2b_framing},
           {"settings_files", settings_files}};
 }
 

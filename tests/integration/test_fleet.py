@@ -2,50 +2,13 @@ import base64
 import binascii
 import hashlib
 import json
-import socket
+
 
 import pytest
 
-from harness import HUTCH, free_port, wait_until
-from runners import Runner
+from harness import HUTCH, wait_until
+from runners import Broker, Runner
 from servers import certificate
-
-
-class Broker:
-    def __init__(self, host, *flags):
-        self.host, self.flags, self.port = host, flags, free_port()
-        self.url = f"nats://127.0.0.1:{self.port}"
-        self.start()
-
-    def start(self):
-        self.process = self.host.spawn(
-            ["nats-server", "-js", "-sd", self.host.root / "nats", "-a", "127.0.0.1", "-p", self.port, *self.flags]
-        )
-        assert any("Server is ready" in line for line in self.process.stderr)
-
-    def crash(self):
-        self.process.kill()
-        self.process.wait()
-
-    def ask(self, subject, body=None):
-        with socket.create_connection(("127.0.0.1", self.port)) as peer, peer.makefile("rb") as lines:
-            data = json.dumps(body) if body else ""
-            peer.sendall(
-                b'CONNECT {"verbose": false}\r\nSUB answer 1\r\n'
-                + f"PUB {subject} answer {len(data)}\r\n{data}\r\n".encode()
-            )
-            header = next(line for line in lines if line.startswith(b"MSG"))
-            return json.loads(lines.read(int(header.split()[-1])))
-
-    def count(self, stream):
-        return self.ask(f"$JS.API.STREAM.INFO.{stream}")["state"]["messages"]
-
-    def events(self):
-        stored = [
-            self.ask("$JS.API.STREAM.MSG.GET.HUTCH_EVENTS", {"seq": seq + 1})
-            for seq in range(self.count("HUTCH_EVENTS"))
-        ]
-        return [json.loads(base64.b64decode(entry["message"]["data"])) for entry in stored]
 
 
 @pytest.fixture
@@ -140,13 +103,100 @@ def test_capacity_is_kept_and_a_long_job_outlives_its_lease(host, broker):
 
 
 def test_a_job_is_tried_a_bounded_number_of_times(host, broker):
-    runner = join(host, broker, "r", "--job-attempts", "2")
+    runner = join(host, broker, "r", "--job-attempts", "2", "--drain", "50ms")
     job = submit(host, broker, "echo begun; sleep 1000")
-    for end in (lambda: runner.shut_down(runner.process), runner.crash):
+    for end in [lambda: runner.shut_down(runner.process)] * 3 + [runner.crash] * 2:
         assert job.stdout.readline() == "begun\n"
         end()
         runner.start()
     assert job.wait() == 125 and "handed out 2 times" in job.stderr.read()
+
+
+def jobs(host, broker):
+    return {job["id"]: job for job in json.loads(host.hutch("jobs", "--nats", broker.url, "--json").stdout)}
+
+
+def queue(host, broker, script, *flags):
+    return host.hutch("submit", "--nats", broker.url, "--detach", *flags, "sh", "-c", script).stdout.strip()
+
+
+def test_sigterm_lets_jobs_finish_and_takes_no_more(host, broker):
+    runner = join(host, broker, "r", "--capacity", "2")
+    job = submit(host, broker, "echo begun; until [ -e go ]; do sleep 0.05; done; exit 4")
+    assert job.stdout.readline() == "begun\n"
+    runner.process.terminate()
+    wait_until(lambda: "waiting for 1 job" in runner.log.read_text())
+    assert runner.error("GET", "/v1/health", None, 503)["code"] == "shutting_down"
+    later = queue(host, broker, "true")
+    host.write("go")
+    assert job.wait() == 4 and runner.process.wait() == 0
+    assert sorted(job["state"] for job in jobs(host, broker).values()) == ["finished", "queued"]
+    assert jobs(host, broker)[later]["attempts"] == 0
+
+
+def test_a_kept_job_goes_on_through_a_crash(host, broker):
+    runner = join(host, broker, "r", "--keep-agents", "5s", "--job-attempts", "1")
+    job = submit(host, broker, "echo begun; until [ -e go ]; do sleep 0.05; done; echo ended; exit 4")
+    assert job.stdout.readline() == "begun\n"
+    runner.crash()
+    host.write("go")
+    runner.start()
+    assert job.wait() == 4 and job.stdout.read() == "ended\n"
+
+
+def test_jobs_are_listed_cancelled_and_give_their_patch(repo, broker):
+    host, words = repo, ["jobs", "--nats", broker.url]
+    waiting = submit(host, broker, "touch ran")
+    (first,) = wait_until(lambda: jobs(host, broker))
+    host.hutch(*words, "cancel", first)
+    assert waiting.wait() == 125 and "cancelled" in waiting.stderr.read()
+    join(host, broker, "r")
+    running = queue(host, broker, "echo two > file; touch ~/up; sleep 1000", "--draft", "--label", "team=a")
+    wait_until(lambda: jobs(host, broker)[running]["state"] == "running")
+    assert "running" in host.hutch(*words, "diff", running, check=125).stderr
+    host.sh("sleep 0.5")
+    host.hutch(*words, "cancel", running)
+    assert "+two" in host.hutch(*words, "diff", running).stdout
+    flags = ["--draft", "--env", "WORD=three", "sh", "-c", "echo $WORD > file; seq 200000 > big"]
+    last = host.hutch("submit", "--nats", broker.url, *flags).stderr.split()[-1]
+    assert host.path("file").read_text() == "one\n" and not host.path("ran").exists()
+    host.call(["git", "apply"], input=host.hutch(*words, "diff", last).stdout)
+    assert host.path("file").read_text() == "three\n" and host.path("big").read_text().endswith("\n200000\n")
+    listed = jobs(host, broker)
+    assert [listed[job]["state"] for job in (first, running, last)] == ["cancelled", "cancelled", "finished"]
+    assert listed[running]["labels"] == {"team": "a"} and last in host.hutch(*words).stdout
+    assert "finished already" in host.hutch(*words, "cancel", last, check=125).stderr
+    assert "no job" in host.hutch(*words, "diff", "job-*", check=125).stderr
+    assert "network.allow" in host.hutch("submit", "--nats", broker.url, "--allow", "a.test", "true", check=125).stderr
+
+
+def test_a_job_waits_for_a_runner_with_its_labels(host, broker):
+    plain = join(host, broker, "plain", "--label", "zone=a")
+    wanted = queue(host, broker, "true", "--needs", "gpu=yes", "--needs", "zone=a")
+    assert submit(host, broker, "true").wait() == 0 and jobs(host, broker)[wanted]["state"] == "queued"
+    special = join(host, broker, "special", "--label", "gpu=yes", "--label", "zone=a", "--label", "more=1")
+    wait_until(lambda: jobs(host, broker)[wanted]["exit_code"] == 0)
+    assert jobs(host, broker)[wanted]["runner"] == special.call("GET", "/v1/health")["runner"]
+    assert len(plain.events("hutch.job_started")) == 1
+
+
+@pytest.mark.parametrize("fault", ["wrong projects", "no sandbox"])
+def test_a_misconfigured_runner_hands_its_jobs_back_and_stops_taking_them(host, broker, fault):
+    host.path("shop").mkdir()
+    host.path("other").mkdir()
+    join(host, broker, "good", "--job-attempts", "1")
+    flags = ["--projects", host.path("other")] if fault == "wrong projects" else []
+    if not flags:
+        host.env["HUTCH_EXEC_WRAPPER"] = "/missing"
+    bad = join(host, broker, "bad", "--job-attempts", "1", "--capacity", "4", *flags)
+    host.env.pop("HUTCH_EXEC_WRAPPER", None)
+    for _ in range(12):
+        queue(host, broker, "sleep 0.2", "-C", "shop")
+    wait_until(lambda: [job["exit_code"] for job in jobs(host, broker).values()] == [0] * 12, 40)
+    wait_until(lambda: not bad.call("GET", "/v1/health")["takes_jobs"])
+    refusals = len(bad.events("hutch.job_refused"))
+    assert [submit(host, broker, "true").wait() for _ in range(3)] == [0] * 3
+    assert len(bad.events("hutch.job_refused")) == refusals > 0 and "until it is mended" in bad.log.read_text()
 
 
 def test_tls_and_a_password(host):

@@ -1,8 +1,10 @@
 #include <gtest/gtest.h>
 #include <hutch/hutch.h>
 #include <poll.h>
+#include <pty.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <utmp.h>
 
 #include <csignal>
 #include <filesystem>
@@ -47,6 +49,7 @@ class Library : public testing::Test {
   }
 
   fs::path root;
+  hutch::Host host;
   hutch::Policy policy;
   const hutch::Command nothing{.arguments = {"/bin/true", "x"}};
 };
@@ -231,6 +234,88 @@ TEST_F(Library, ASandboxEndsWithTheProcess) {
   EXPECT_EQ(::read(pipe[0], &byte, 1), 0);
   ::close(pipe[0]);
   while (!fs::is_empty(root / "run")) std::this_thread::sleep_for(10ms);
+}
+
+hutch::ErrorCode code_of(const std::function<void()>& call) {
+  try {
+    call();
+  } catch (const hutch::Error& error) {
+    return error.code();
+  }
+  return hutch::ErrorCode::other;
+}
+
+// Types `keys`, and reads until `awaited` has come.
+bool type(int terminal, const std::string& keys, const std::string& awaited) {
+  std::string screen;
+  if (::write(terminal, keys.data(), keys.size()) == -1) return false;
+  for (char c = 0; screen.find(awaited) == std::string::npos; screen += c) {
+    if (!becomes_readable(terminal) || ::read(terminal, &c, 1) != 1) return false;
+  }
+  return true;
+}
+
+bool has_job_control(int terminal) {
+  return type(terminal, "sh -c 'echo go$?; exec sleep 1000'\n", "go0") && type(terminal, "\x1a", "Stopped") &&
+         type(terminal, "kill -9 %1; sh -c 'echo go$?; exec sleep 1000'\n", "go0") && type(terminal, "\x03", "^C") &&
+         type(terminal, "echo status$?\n", "status130") && type(terminal, "exit 5\n", "exit");
+}
+
+TEST_F(Library, ANewTerminalHasJobControlAndCanBeResized) {
+  const hutch::Sandbox sandbox = host.create(policy);
+  hutch::Process bash = sandbox.exec_in_terminal({.arguments = {"bash", "--norc"}}, {.rows = 30, .columns = 100});
+  EXPECT_TRUE(type(bash.terminal(), "stty size\n", "30 100"));
+  bash.resize({.rows = 20, .columns = 150});
+  EXPECT_TRUE(type(bash.terminal(), "stty size\n", "20 150"));
+  EXPECT_TRUE(has_job_control(bash.terminal()));
+  EXPECT_EQ(bash.wait().code, 5);
+  EXPECT_EQ(code_of([&] { sandbox.exec(shell("true")).resize({}); }), hutch::ErrorCode::bad_argument);
+}
+
+TEST_F(Library, ATerminalThatIsPassedHasJobControlEvenIfItIsTheCallersOwn) {
+  for (const bool is_own : {false, true}) {
+    int master = -1;
+    int slave = -1;
+    ASSERT_EQ(::openpty(&master, &slave, nullptr, nullptr, nullptr), 0);
+    const pid_t caller = ::fork();
+    if (caller == 0) {
+      if (is_own) ::login_tty(::dup(slave));
+      int code = host.create(policy).exec({.arguments = {"bash", "--norc"}}, {slave, slave, slave}).wait().code;
+      termios modes{};
+      if (is_own && (::tcgetattr(slave, &modes) != 0 || (modes.c_lflag & ICANON) == 0)) code = 1;
+      ::_exit(code);
+    }
+    EXPECT_TRUE(type(master, "", "$ ") && has_job_control(master)) << is_own;
+    int status = 0;
+    ::waitpid(caller, &status, 0);
+    EXPECT_EQ(status, W_EXITCODE(5, 0));
+  }
+}
+
+TEST_F(Library, PlansDraftsAndErrorCodes) {
+  using enum hutch::ErrorCode;
+  policy.options = {"--draft", "--name", root.filename()};
+  EXPECT_NE(host.plan(policy).find(R"("draft")"), std::string::npos);
+  EXPECT_FALSE(fs::exists(root / "run"));
+  hutch::Sandbox sandbox = host.create(policy);
+  const std::string name = sandbox.name();
+  EXPECT_EQ(sandbox.run(shell("echo one > file")).exit.code, 0);
+  EXPECT_EQ(host.checkpoint(name, "first"), "first");
+  EXPECT_EQ(sandbox.run(shell("echo two > file")).exit.code, 0);
+  EXPECT_EQ(code_of([&] { sandbox.grant({"--nested"}); }), bad_argument);
+  EXPECT_EQ(code_of([&] { sandbox.refuse(7); }), not_found);
+  sandbox.stop();
+  EXPECT_EQ(code_of([&] { sandbox.why("/"); }), sandbox_ended);
+  host.fork(name, name + "-b", "first");
+  EXPECT_EQ(host.checkpoints(name).back().label, "first");
+  EXPECT_NE(host.diff(name, {.from = "first"}).patch.find("-one\n+two\n"), std::string::npos);
+  EXPECT_EQ(host.apply(name + "-b").files, 1U);
+  EXPECT_EQ(code_of([&] { host.apply(name); }), conflict);
+  EXPECT_EQ(host.drafts().size(), 2U);
+  for (const auto& draft : host.drafts()) host.discard(draft.name);
+  EXPECT_EQ(code_of([&] { host.discard(name); }), not_found);
+  policy.options = {"--ro", "/missing"};
+  EXPECT_EQ(code_of([&] { static_cast<void>(host.create(policy)); }), refused);
 }
 
 }  // namespace

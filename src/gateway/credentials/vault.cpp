@@ -52,6 +52,7 @@ Task<Vault::Result> Vault::run(Kind kind, uint32_t index, std::string text) cons
 }
 
 Task<std::string> Vault::secret(uint32_t relay) {
+  if (given_.contains(relay)) co_return given_.at(relay);
   if (const auto kept = kept_.find(relay); kept != kept_.end() && Clock::now() < kept->second.until)
     co_return kept->second.secret;
   const Result result = co_await run(Kind::secret, relay);

@@ -26,6 +26,8 @@ class Vault {
   // Of a relay that is no login. A command is not run again for each request, if the relay intercepts.
   Task<std::string> secret(uint32_t relay);
   void forget_secret(uint32_t relay) { kept_.erase(relay); }
+  // From now on, in place of the relay's own source.
+  void give_secret(uint32_t relay, std::string secret) { given_[relay] = std::move(secret); }
 
   // `ca_file` is one from the plan, or empty for the system's.
   asio::ssl::context& trust(const sys::Path& ca_file);
@@ -42,6 +44,7 @@ class Vault {
   ipc::Channel broker_;
   std::map<sys::Path, asio::ssl::context> trust_;
   std::map<uint32_t, Kept> kept_;
+  std::map<uint32_t, std::string> given_;
 };
 
 }  // namespace hutch::gateway

@@ -13,6 +13,8 @@ std::string objection_to(const Draft& draft, const Change& change, const Selecti
   if (selection.accepted.contains(change.path) && change.drafted &&
       sys::nanoseconds(change.drafted->st_ctim) > selection.asked_at)
     return "the draft changed it while you were choosing";
+  if (selection.spares_protected && is_protected(draft, change))
+    return "it is protected, so only a person can land it, with `hutch apply`";
   const auto guards_folder = [&](const std::string& path) { return is_protected(draft, path, true); };
   const bool leads_to_named = change.draft_is_directory() && selection.leads_on(change.path);
   // Questions are about files, so the folders of those that were accepted follow them.

@@ -81,6 +81,11 @@ class BaseViewBuilder {
 
   Path add_private_directories() {
     for (const char* path : {"/tmp", "/var/tmp"}) add_private(path, 01777);
+    if (policy_.is_guest) {
+      const Resolved homes = files_.resolve("/home");
+      add_links(steps, homes.links, origin_);
+      return homes.path / plan::guest_name;
+    }
     const Resolved home = files_.resolve(caller_.home);
     // Service accounts have homes such as /, /bin or /nonexistent, which can't be made private.
     const MountStep& holder = layout_.cover(home.path);

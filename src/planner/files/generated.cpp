@@ -31,19 +31,20 @@ void copy_ssh_includes(const Site& site, const Layout& layout, Replacements& int
   }
 }
 
-void add_account(const Site& site, const Path& home, Replacements& into) {
+void add_account(const Policy& policy, const Site& site, const Path& home, Replacements& into) {
   const config::Caller& caller = site.caller;
-  if (caller.in_passwd || caller.user.find_first_of(":\n") != std::string::npos) return;
-  into.emplace_back("/etc/passwd", sys::format("{}:x:{}:{}::{}:/bin/sh\n{}", caller.user, caller.uid, caller.gid, home,
+  const std::string user = policy.user_inside(caller);
+  if ((caller.in_passwd && !policy.is_guest) || user.find_first_of(":\n") != std::string::npos) return;
+  into.emplace_back("/etc/passwd", sys::format("{}:x:{}:{}::{}:/bin/sh\n{}", user, caller.uid, caller.gid, home,
                                                site.files.read("/etc/passwd", sys::mebibyte).value_or("")));
 }
 
 }  // namespace
 
-Steps plan_system_files(const Site& site, const Layout& layout, const plan::NetworkPlan& network, const Path& home) {
+Steps plan_system_files(const Policy& policy, const Site& site, const Layout& layout, const plan::NetworkPlan& network, const Path& home) {
   Replacements replacements = name_service_files(site, layout, network);
   copy_ssh_includes(site, layout, replacements);
-  if (site.image == nullptr) add_account(site, home, replacements);
+  if (site.image == nullptr) add_account(policy, site, home, replacements);
   Steps steps;
   for (auto& [path, content] : replacements) {
     const Path entry = site.files.resolve(path.parent()).path / path.name();

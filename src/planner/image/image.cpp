@@ -122,7 +122,7 @@ std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, Note
         sys::format("--root can't change {}, which is not yours; import it as an archive, or chown it", files));
   }
 
-  const Path changes = plan::root_changes_directory(site.state_directory, site.project) /
+  const Path changes = plan::root_changes_directory(site.kept) /
                        plan::encode_as_path(root.image.digest.empty() ? source.name : root.image.digest);
   const bool has_changes = site.files.inspect(changes / "upper").error == 0;
   if (is_root || has_changes) root.image.changes = changes;
@@ -148,12 +148,12 @@ Steps plan_image_files(const ImageRoot& root, const Policy& policy, const Site& 
   const config::Caller& caller = site.caller;
   Steps steps;
   if (!policy.process.root) {
-    if (caller.user.find_first_of(":\n") != std::string::npos) return {};
+    if (policy.user_inside(caller).find_first_of(":\n") != std::string::npos) return {};
     const auto with_line = [&](const char* file, const std::string& line) {
       steps.push_back(generated_step(Path(file), line + root.files->read(file, sys::mebibyte).value_or(""), origin));
     };
-    with_line("/etc/passwd", sys::format("{}:x:{}:{}::{}:/bin/sh\n", caller.user, caller.uid, caller.gid, home));
-    with_line("/etc/group", sys::format("{}:x:{}:\n", caller.user, caller.gid));
+    with_line("/etc/passwd", sys::format("{}:x:{}:{}::{}:/bin/sh\n", policy.user_inside(caller), caller.uid, caller.gid, home));
+    with_line("/etc/group", sys::format("{}:x:{}:\n", policy.user_inside(caller), caller.gid));
     return steps;
   }
   // Agents type it out of habit. It is last on PATH, so a real one wins.

@@ -116,6 +116,11 @@ void widen_view(Widening& result, const Policy& policy, const plan::Grants& gran
   live.deep_matches = after.deep_matches;
 }
 
+void check_isolated(const plan::Plan& live) {
+  if (!live.network.isolated)
+    throw sys::Error("the sandbox has the host's network, so no rule binds it; start again without --host-network");
+}
+
 bool has_path(const Layout& layout, const Path& path, bool writes) {
   return writes ? layout.can_write_host(path) || layout.is_drafted(path) : layout.shows_content(path);
 }
@@ -176,10 +181,18 @@ Widening plan_grant(const Policy& policy, const plan::Plan& live, const plan::Gr
   return result;
 }
 
+Widening plan_egress(const Policy& policy, const plan::Plan& live, const plan::Egress& egress, const Facts& facts) {
+  check_isolated(live);
+  Widening result{.policy = policy, .plan = live};
+  config::set_egress(result.policy, egress, facts.caller);
+  Notes ignored;
+  result.plan.network = replan_network(result.policy, live.network, facts, ignored);
+  return result;
+}
+
 Widening plan_revoke(const Policy& policy, const plan::Plan& live, const plan::Grants& grants, const Facts& facts) {
+  check_isolated(live);
   Widening result{.policy = policy, .plan = live, .changed = grants};
-  if (!live.network.isolated)
-    throw sys::Error("the sandbox has the host's network, so no rule binds it; start again without --host-network");
   for (const auto& grant : grants) {
     if (grant.is_path())
       throw sys::Error("a path can't be taken back, since programs may have it open; `hutch stop` the sandbox");

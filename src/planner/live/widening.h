@@ -21,6 +21,9 @@ Widening plan_grant(const config::Policy& policy, const plan::Plan& live, const 
 Widening plan_revoke(const config::Policy& policy, const plan::Plan& live, const plan::Grants& grants,
                      const Facts& facts);
 
+Widening plan_egress(const config::Policy& policy, const plan::Plan& live, const plan::Egress& egress,
+                     const Facts& facts);
+
 // By the plan alone, so it says nothing about the host's files.
 bool has_grant(const plan::Plan& plan, const plan::Grant& grant);
 

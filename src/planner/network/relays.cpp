@@ -31,8 +31,8 @@ class RelayPlanner {
         refuse("url_env and key_env must be variables' names");
     }
     const int sources = (spec_.secret_variable.empty() ? 0 : 1) + (spec_.secret_file.empty() ? 0 : 1) +
-                        (spec_.secret_command.empty() ? 0 : 1) + (spec_.secret_login.empty() ? 0 : 1);
-    if (sources != 1) refuse("secret needs exactly one of env, file, command and login");
+                        (spec_.secret_command.empty() ? 0 : 1) + (spec_.secret_login.empty() ? 0 : 1) + (spec_.secret_is_given ? 1 : 0);
+    if (sources != 1) refuse("secret needs exactly one of env, file, command, login and api");
     if (!has_secret() && !spec_.optional && spec_.secret_login.empty())
       refuse(spec_.secret_variable + " is not set; export it");
     if (spec_.intercepts && (!spec_.url_env.empty() || spec_.keeps_own_credentials))
@@ -67,7 +67,8 @@ class RelayPlanner {
 
   Relay plan(const rules::HostRules& rules, const Checkout& checkout, std::vector<Trusted>& trusted,
              Notes& notes) const {
-    Relay relay{.name = spec_.name, .origin = origin_, .intercepts = spec_.intercepts, .is_github = spec_.is_github};
+    Relay relay{.name = spec_.name, .origin = origin_, .intercepts = spec_.intercepts, .is_github = spec_.is_github,
+                .is_requested = spec_.is_requested};
     read_upstream(relay);
     if (relay.is_github) find_repositories(relay, checkout, notes);
     if (login_ != nullptr && !spec_.login_command.empty())
@@ -185,6 +186,7 @@ class RelayPlanner {
   }
 
   plan::Secret read_secret(std::vector<Trusted>& trusted) const {
+    if (spec_.secret_is_given) return {.is_given = true};
     if (!spec_.secret_variable.empty()) return {.variable = spec_.secret_variable};
     if (login_ != nullptr) return {.login = login_->directory};
     if (!spec_.secret_file.empty()) {

@@ -110,7 +110,7 @@ Containers plan_containers(const Policy& policy, const Site& site, const Layout&
                           .podman = find_podman(site.files, site.caller),
                           .socket = Path("/run/hutch/docker.sock"),
                           .store = Path("/var/lib/containers"),
-                          .images = plan::project_state_directory(site.state_directory, site.project) / "images"};
+                          .images = site.kept / "images"};
   if (!layout.shows_host(engine.podman)) {
     throw sys::Error(sys::format("podman is at {}, outside the view; grant its install with --ro {}", engine.podman,
                                  sys::shell_word(engine.podman.parent().parent())));

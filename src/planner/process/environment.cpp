@@ -70,10 +70,15 @@ Variables plan_environment(const Policy& policy, const Site& site, const Path& h
   };
   const Origin base = Origin::profile(policy.base);
   set(environment, {"PATH", "/usr/local/bin:/usr/bin:/bin", false, base});
-  set(environment, {"USER", site.caller.user, false, base});
-  for (const char* name : {"PATH", "USER", "SHELL", "TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_*", "TZ"})
-    pass(name, base);
-  set(environment, {"HOME", site.home == home ? site.caller.home : home, false, base});
+  set(environment, {"USER", policy.user_inside(site.caller), false, base});
+  if (policy.is_guest) {
+    set(environment, {"LANG", "C.UTF-8", false, base});
+    if (!policy.files.program_names.empty()) pass("PATH", base);
+  } else {
+    for (const char* name : {"PATH", "USER", "SHELL", "TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_*", "TZ"})
+      pass(name, base);
+  }
+  set(environment, {"HOME", site.home == home && !policy.is_guest ? site.caller.home : home, false, base});
   for (const auto& [pattern, origin] : policy.process.passed) {
     if (origin.is_flag() && sys::contains(withheld, pattern)) {
       throw sys::Error(sys::format("cannot pass {0}: it holds a relay's secret, which must stay outside; drop {1} {0}",
@@ -106,6 +111,7 @@ Variables complete_environment(Variables environment, const Strings& patterns, c
         environment.push_back({name, std::string(value), true, Origin::hutch("a version manager")});
     }
   }
+  if (policy.is_guest) return environment;
   for (const char* name : {"EDITOR", "VISUAL", "PAGER"}) pass_if_inside(name, environment, policy, site, layout, notes);
   return environment;
 }

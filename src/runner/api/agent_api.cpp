@@ -11,21 +11,21 @@ namespace {
 constexpr size_t max_agent_connections = 16;
 constexpr size_t max_type_bytes = 64;
 
-Event published_event(Store& store, const AgentSpec& agent, const Request& request) {
+Event published_event(Store& store, const std::string& agent, const std::string& job, const Request& request) {
   const std::string type = Fields(request.body, {"type", "data"}).text("type");
   if (type.empty() || type.size() > max_type_bytes || !sys::is_plain_text(type)) {
     throw ApiError(400, "bad_request", sys::format("\"type\" must be plain text of 1 to {} bytes", max_type_bytes));
   }
   if (sys::lowercase(type).starts_with("hutch."))
     throw ApiError(403, "forbidden", "types that start with hutch. are the runner's; choose another");
-  return {.agent = agent.id, .job = agent.job, .type = type, .data = store.json_at(request.body, "$.data")};
+  return {.agent = agent, .job = job, .type = type, .data = store.json_at(request.body, "$.data")};
 }
 
 }  // namespace
 
-http::Server::Options agent_api(Service& service, const AgentSpec& agent) {
+http::Server::Options agent_api(Service& service, const std::string& agent, const std::string& job) {
   const auto rate = std::make_shared<RateLimit>(service.options.agent_rate);
-  const auto handle = [&service, agent, rate](const Request& request,
+  const auto handle = [&service, agent, job, rate](const Request& request,
                                               http::Stream& connection) -> std::optional<Reply> {
     if (!rate->admit(request.body.size())) {
       ++service.throttled_requests;
@@ -35,13 +35,13 @@ http::Server::Options agent_api(Service& service, const AgentSpec& agent) {
                                  service.options.agent_rate));
     }
     if (request.method == "POST" && request.path == Strings{"v1", "events"}) {
-      return service.replays.append_once(agent.id, request,
-                                         [&] { return published_event(service.store, agent, request); });
+      return service.replays.append_once(agent, request,
+                                         [&] { return published_event(service.store, agent, job, request); });
     }
     if (request.method != "GET" || request.path != Strings{"v1", "messages"}) {
       throw ApiError(404, "not_found", "an agent's socket takes only POST /v1/events and GET /v1/messages");
     }
-    stream_messages(service.store, agent.id, request, connection);
+    stream_messages(service.store, agent, request, connection);
     return std::nullopt;
   };
   // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): std::function owns it.

@@ -4,9 +4,9 @@
 
 namespace hutch::runner {
 
-constexpr Milliseconds default_grace{5000};
-
-// The routes of api.sock, as share/openapi.yaml describes them.
+// The routes of share/openapi.yaml, on api.sock.
 http::Server::Options platform_api(Service& service, Agents& agents);
+// The same on --listen, for whoever has the token.
+http::Server::Options network_api(Service& service, Agents& agents);
 
 }  // namespace hutch::runner

@@ -1,65 +1,65 @@
 #include "runner/api/feeds.h"
 
+#include "runner/api/fields.h"
+
 namespace hutch::runner {
 namespace {
 
 struct Position {
-  int64_t after = 0;
-  bool follow = false;
+  explicit Position(const Parameters& parameters)
+      : after(parameters.number("after", 0, 0)),
+        follows(parameters.flag("follow")),
+        limit(parameters.number("limit", INT64_MAX, 1)) {}
+
+  int64_t after;
+  bool follows;
+  int64_t limit;
 };
 
-Position position_of(const Request& request) {
-  Position position;
-  for (const auto& [name, value] : request.query) {
-    if (name == "after") {
-      position.after = sys::parse_number<int64_t>(value).value_or(-1);
-      if (position.after < 0)
-        throw ApiError(400, "bad_request", "after must be a sequence number, or 0 for the oldest");
-    } else if (name == "follow" && sys::contains({"0", "1", "false", "true"}, value)) {
-      position.follow = value == "1" || value == "true";
-    } else {
-      throw ApiError(
-          400, "bad_request",
-          sys::format("cannot use the parameter {}={}; this route takes after=SEQ and follow=1", name, value));
-    }
-  }
-  return position;
-}
-
 // `await` gets the store's newest sequence number as it was before the last `read`.
-void stream(Store& store, const Request& request, http::Stream& connection,
-            const std::function<std::vector<StoredEvent>(int64_t)>& read, const std::function<void(int64_t)>& await) {
-  Position position = position_of(request);
+void stream(Store& store, Position position, http::Stream& connection, const std::function<EventPage(int64_t)>& read,
+            const std::function<void(int64_t)>& await) {
   const int64_t newest_at_start = store.last_seq();
   while (connection.is_open()) {
     // Asked before reading, so that what was stored before a stop is still sent.
     const bool stopping = connection.stop_token().stop_requested();
     const int64_t newest = store.last_seq();
-    const std::vector<StoredEvent> events = read(position.after);
+    const EventPage page = read(position.after);
     if (!connection.has_begun()) connection.begin("application/x-ndjson");
     std::string lines;
-    for (const auto& event : events) lines += event.line();
+    for (const auto& event : page.events) {
+      if (position.limit-- > 0) lines += event.line();
+    }
     connection.send(lines);
-    if (!events.empty()) position.after = events.back().seq;
-    if (position.follow ? stopping && events.empty() : events.empty() || position.after >= newest_at_start) {
+    const bool is_at_end = page.cursor == std::exchange(position.after, page.cursor);
+    if (position.limit <= 0 || (position.follows ? stopping && is_at_end : is_at_end || page.cursor >= newest_at_start)) {
       connection.end();
       return;
     }
-    if (events.empty()) await(newest);
+    if (is_at_end) await(newest);
   }
 }
 
 }  // namespace
 
 void stream_events(Store& store, const Request& request, http::Stream& connection) {
-  stream(
-      store, request, connection, [&](int64_t cursor) { return store.events_after(cursor); },
-      [&](int64_t newest) { store.await_events(newest, connection.stop_token()); });
+  const Parameters parameters(request, {"after", "follow", "limit", "gaps", "agent", "type", "label"});
+  const Position position(parameters);
+  EventQuery query{.agents = parameters.all("agent"), .types = parameters.all("type"), .labels = parameters.labels()};
+  const bool knows_markers = parameters.flag("gaps") || position.limit != INT64_MAX || !query.agents.empty() ||
+                             !query.types.empty() || !query.labels.empty();
+  if (!knows_markers) query.refuses_markers_after = position.after == 0 ? store.last_seq() : 0;
+  const auto read = [&](int64_t cursor) {
+    query.after = cursor;
+    return store.events(query);
+  };
+  stream(store, position, connection, read, [&](int64_t newest) { store.await_events(newest, connection.stop_token()); });
 }
 
 void stream_messages(Store& store, const std::string& agent, const Request& request, http::Stream& connection) {
   stream(
-      store, request, connection, [&](int64_t cursor) { return store.messages_after(agent, cursor); },
+      store, Position(Parameters(request, {"after", "follow"})), connection,
+      [&](int64_t cursor) { return store.messages_after(agent, cursor); },
       [&](int64_t newest) { store.await_messages(newest, connection.stop_token()); });
 }
 

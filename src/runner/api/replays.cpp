@@ -1,8 +1,9 @@
 #include "runner/api/replays.h"
 
-#include <openssl/sha.h>
+
 
 #include "http/base64.h"
+#include "runner/api/token.h"
 
 namespace hutch::runner {
 namespace {
@@ -12,11 +13,7 @@ constexpr int64_t kept_api_bytes = int64_t{64} << 20;
 constexpr int64_t kept_agent_bytes = int64_t{1} << 20;
 
 std::string fingerprint(const Request& request) {
-  const std::string whole = sys::format("{} {}\n{}", request.method, request.target, request.body);
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  ::SHA256(reinterpret_cast<const unsigned char*>(whole.data()), whole.size(),
-           reinterpret_cast<unsigned char*>(digest.data()));
-  return http::to_base64(digest);
+  return http::to_base64(sha256(sys::format("{} {}\n{}", request.method, request.target, request.body)));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "runner/api/replies.h"
 
+#include "hutch/hutch.h"
 #include "plan/json.h"
 
 namespace hutch::runner {
@@ -21,7 +22,25 @@ Reply error_reply(const ApiError& error) {
   const boost::json::object details{{"code", error.code}, {"message", plan::json_text(error.what())}};
   Reply reply = json_reply(error.status, boost::json::object{{"error", details}});
   if (error.status == 429) reply.fields["Retry-After"] = "1";
+  if (error.status == 401) reply.fields["WWW-Authenticate"] = "Bearer";
   return reply;
+}
+
+ApiError current_error() try { throw; } catch (const ApiError& error) {
+  return error;
+} catch (const Error& error) {
+  // clang-format off
+  switch (error.code()) {
+    case ErrorCode::bad_argument: return {400, "bad_request", error.what()};
+    case ErrorCode::not_found: return {404, "not_found", error.what()};
+    case ErrorCode::conflict: return {409, "conflict", error.what()};
+    case ErrorCode::sandbox_ended: return {409, "sandbox_ended", error.what()};
+    case ErrorCode::refused: return {422, "sandbox_refused", error.what()};
+    default: return {500, "internal", error.what()};
+  }
+  // clang-format on
+} catch (const std::exception& error) {
+  return {500, "internal", error.what()};
 }
 
 http::Server::Options api_options(size_t max_connections, size_t max_body_bytes,
@@ -29,10 +48,8 @@ http::Server::Options api_options(size_t max_connections, size_t max_body_bytes,
   auto handle = [routes = std::move(routes)](const Request& request, http::Stream& stream) -> std::optional<Reply> {
     try {
       return routes(request, stream);
-    } catch (const ApiError& error) {
-      return error_reply(error);
-    } catch (const std::exception& error) {
-      return error_reply({500, "internal", error.what()});
+    } catch (const std::exception&) {
+      return error_reply(current_error());
     }
   };
   return {.max_connections = max_connections,

@@ -1,190 +1,130 @@
 #include "runner/fleet/broker.h"
 
+#include "http/base64.h"
+#include "runner/api/fields.h"
 #include "runner/background.h"
 #include "sys/error.h"
 
 namespace hutch::runner {
 namespace {
 
-constexpr const char* queue_consumer = "runners";
-
 constexpr int64_t in_nanoseconds(std::chrono::nanoseconds time) { return time.count(); }
 
-// The library's own detail starts with a file name and line.
-void check_nats(natsStatus status, const std::string& action) {
-  if (status == NATS_OK) return;
-  const char* last = ::nats_GetLastError(nullptr);
-  const std::string detail = last != nullptr ? last : "";
-  const size_t start = detail.find("): ");
-  throw sys::Error(sys::format("cannot {}: {}", action,
-                               start == std::string::npos ? ::natsStatus_GetText(status) : detail.substr(start + 3)));
+// The key-value and object stores are streams of these shapes, so NATS's own tools read them.
+std::vector<boost::json::object> wanted_streams() {
+  const int64_t week = in_nanoseconds(std::chrono::days(7));
+  const auto bucket = [](const std::string& name, int64_t age) {
+    return boost::json::object{{"name", "KV_" + name}, {"subjects", json_of(Strings{"$KV." + name + ".>"})},
+                               {"max_age", age}, {"max_msgs_per_subject", 1}, {"discard", "new"},
+                               {"allow_rollup_hdrs", true}, {"allow_direct", true}, {"deny_delete", true}};
+  };
+  const std::string objects = std::string("$O.") + patch_bucket;
+  return {{{"name", job_stream}, {"subjects", json_of(Strings{job_subject})}, {"retention", "workqueue"}},
+          {{"name", labelled_job_stream}, {"subjects", json_of(Strings{"hutch.jobs.*"})}, {"retention", "workqueue"}},
+          {{"name", event_stream}, {"subjects", json_of(Strings{"hutch.events.>"})}, {"max_age", week}},
+          bucket(job_bucket, week),
+          bucket(runner_bucket, in_nanoseconds(std::chrono::minutes(2))),
+          {{"name", std::string("OBJ_") + patch_bucket}, {"subjects", json_of(Strings{objects + ".C.>", objects + ".M.>"})},
+           {"max_age", week}, {"discard", "new"}, {"allow_rollup_hdrs", true}, {"allow_direct", true}}};
 }
 
-template <class T, class... Args, class... Given>
-natsStatus nats_create(NatsHandle<T>& into, natsStatus (*create)(T**, Args...), Given... arguments) {
-  T* made = nullptr;
-  const natsStatus status = create(&made, arguments...);
-  into.reset(made);
-  return status;
+// JetStream's own numbers.
+constexpr int64_t wrong_last_sequence = 10071;
+constexpr int64_t not_enabled_for_account = 10039;
+
+boost::json::object answer_in(const NatsMessage& message) {
+  boost::system::error_code error;
+  const boost::json::value answer = boost::json::parse(message.data, error);
+  if (!answer.is_object()) throw sys::Error("the broker's answer is not JetStream's; is another service on hutch's subjects?");
+  return answer.get_object();
 }
 
-void configure(natsOptions* settings, const ipc::BrokerOptions& options) {
-  const std::string action = "use the NATS options";
-  const Strings urls = sys::split(options.url, ',');
-  std::vector<const char*> servers;
-  for (const auto& url : urls) servers.push_back(url.c_str());
-  check_nats(::natsOptions_SetServers(settings, servers.data(), static_cast<int>(servers.size())), action);
-  check_nats(::natsOptions_SetAllowReconnect(settings, false), action);
-  check_nats(::natsOptions_SetSendAsap(settings, true), action);
-  check_nats(::natsOptions_SetPingInterval(settings, 5000), action);
-  check_nats(::natsOptions_SetWriteDeadline(settings, 5000), action);
-  check_nats(::natsOptions_SetErrorHandler(
-                 settings, [](natsConnection*, natsSubscription*, natsStatus, void*) {}, nullptr),
-             action);
-  if (!options.credentials_file.empty())
-    check_nats(::natsOptions_SetUserCredentialsFromFiles(settings, options.credentials_file.c_str(), nullptr), action);
-  const bool secure =
-      std::ranges::any_of(urls, [](const auto& url) { return sys::lowercase(url).starts_with("tls://"); });
-  if (secure || !options.ca_file.empty() || !options.certificate_file.empty())
-    check_nats(::natsOptions_SetSecure(settings, true), action);
-  if (!options.ca_file.empty())
-    check_nats(::natsOptions_LoadCATrustedCertificates(settings, options.ca_file.c_str()), "load --nats-ca");
-  if (!options.key_file.empty()) {
-    check_nats(
-        ::natsOptions_LoadCertificatesChain(settings, options.certificate_file.c_str(), options.key_file.c_str()),
-        "load --nats-cert");
-  }
-}
-
-std::string data_of(const natsMsg* message) {
-  const int size = ::natsMsg_GetDataLength(message);
-  return size == 0 ? "" : std::string(::natsMsg_GetData(message), size);
-}
-
-Delivery delivery_of(natsMsg* message) {
-  NatsHandle<jsMsgMetaData> details(nullptr, ::jsMsgMetaData_Destroy);
-  check_nats(nats_create(details, ::natsMsg_GetMetaData, message), "read a message");
-  return {.data = data_of(message),
-          .receipt = ::natsMsg_GetReply(message),
-          .stream_seq = details->Sequence.Stream,
-          .attempt = details->NumDelivered};
+[[noreturn]] void refuse_as_broker(const Fields& error, const std::string& action) {
+  const bool may_pass = error.number("code", 0) == 503 && error.number("err_code", 0) != not_enabled_for_account;
+  throw sys::Error(sys::format("the broker refuses {}: {}", action, error.text("description")), may_pass ? EAGAIN : 0);
 }
 
 }  // namespace
 
-Broker::Broker(const ipc::BrokerOptions& options) {
-  NatsHandle<natsOptions> settings(nullptr, ::natsOptions_Destroy);
-  check_nats(nats_create(settings, ::natsOptions_Create), "use the NATS options");
-  configure(settings.get(), options);
-  const std::string address = options.url.substr(options.url.rfind('@') + 1);  // Without a password.
-  check_nats(nats_create(connection_, ::natsConnection_Connect, settings.get()), "connect to the broker at " + address);
-  check_nats(nats_create(streams_, ::natsConnection_JetStream, connection_.get(), nullptr), "use JetStream");
+size_t Broker::max_message_bytes() const { return Fields(nats_.info()).number("max_payload", 1 << 20); }
 
-  const char* jobs = job_subject;
-  jsStreamConfig queue{};
-  ::jsStreamConfig_Init(&queue);
-  jsStreamConfig log = queue;
-  queue.Name = job_stream;
-  queue.Subjects = &jobs;
-  queue.Retention = js_WorkQueuePolicy;
-  ensure_stream(queue);
-  const char* events = "hutch.events.>";
-  log.Name = event_stream;
-  log.Subjects = &events;
-  log.MaxAge = in_nanoseconds(std::chrono::days(7));
-  ensure_stream(log);
+std::optional<boost::json::object> Broker::call(const std::string& name, const boost::json::value& request) {
+  boost::json::object answer = answer_in(nats_.request("$JS.API." + name, request.is_null() ? "" : boost::json::serialize(request)));
+  if (!answer.contains("error")) return answer;
+  const Fields error = Fields(answer).part("error");
+  if (error.number("code", 0) == 404) return std::nullopt;
+  refuse_as_broker(error, name);
 }
 
-// One that exists is left as the operator configured it.
-void Broker::ensure_stream(jsStreamConfig& config) const {
-  config.SubjectsLen = 1;
-  NatsHandle<jsStreamInfo> stream(nullptr, ::jsStreamInfo_Destroy);
-  if (nats_create(stream, ::js_GetStreamInfo, streams_.get(), config.Name, nullptr, nullptr) == NATS_OK) return;
-  const natsStatus status = nats_create(stream, ::js_AddStream, streams_.get(), &config, nullptr, nullptr);
-  if (status == NATS_NO_RESPONDERS)
+Strings Broker::ensure_streams() {
+  if (!Fields(nats_.info()).flag("jetstream") && !nats_.info().contains("cluster"))
     throw sys::Error("the broker has no JetStream; start nats-server with -js, and enable it for this account");
-  check_nats(status, std::string("create the stream ") + config.Name);
-}
-
-void Broker::check_connected() const {
-  if (::natsConnection_IsClosed(connection_.get())) throw sys::Error("the connection to the broker is lost");
-}
-
-void Broker::publish(const std::string& subject, const std::string& id, std::string_view data) const {
-  jsPubOptions options{.MsgId = id.c_str()};
-  const natsStatus status = ::js_Publish(nullptr, streams_.get(), subject.c_str(), data.data(),
-                                         static_cast<int>(data.size()), &options, nullptr);
-  if (status != NATS_OK) check_connected();
-  check_nats(status, "publish to " + subject);
-}
-
-std::optional<std::string> Broker::last_event(const std::string& subject) const {
-  NatsHandle<natsMsg> message(nullptr, ::natsMsg_Destroy);
-  const natsStatus status =
-      nats_create(message, ::js_GetLastMsg, streams_.get(), event_stream, subject.c_str(), nullptr, nullptr);
-  if (status == NATS_NOT_FOUND) return std::nullopt;
-  check_nats(status, "read the event stream");
-  return data_of(message.get());
-}
-
-Milliseconds Broker::join_queue(Milliseconds lease) {
-  NatsHandle<jsConsumerInfo> consumer(nullptr, ::jsConsumerInfo_Destroy);
-  if (nats_create(consumer, ::js_GetConsumerInfo, streams_.get(), job_stream, queue_consumer, nullptr, nullptr) !=
-      NATS_OK) {
-    jsConsumerConfig config{};
-    ::jsConsumerConfig_Init(&config);
-    config.Durable = queue_consumer;
-    config.AckPolicy = js_AckExplicit;
-    config.AckWait = in_nanoseconds(lease);
-    config.MaxAckPending = -1;
-    config.MaxWaiting = 10'000;
-    check_nats(nats_create(consumer, ::js_AddConsumer, streams_.get(), job_stream, &config, nullptr, nullptr),
-               "create the queue's consumer");
+  const uint64_t replicas = replicas_ != 0 ? replicas_ : nats_.info().contains("cluster") ? 3 : 1;
+  Strings remarks;
+  for (auto& config : wanted_streams()) {
+    const std::string name(config.at("name").as_string());
+    if (const auto known = call("STREAM.INFO." + name)) {
+      if (static_cast<uint64_t>(Fields(*known).part("config").number("num_replicas", 1)) < replicas) {
+        remarks.push_back(sys::format("the stream {0} has fewer than {1} replicas; to add some: nats stream edit {0} --replicas {1}",
+                                      name, replicas));
+      }
+      continue;
+    }
+    config["num_replicas"] = replicas;
+    try {
+      call("STREAM.CREATE." + name, config);
+    } catch (const sys::Error& error) {
+      if (replicas == 1) throw;
+      throw sys::Error(sys::format("{}; it needs {} servers, or a lower --nats-replicas", error.what(), replicas), EAGAIN);
+    }
   }
-  jsSubOptions options{};
-  ::jsSubOptions_Init(&options);
-  options.Stream = job_stream;
-  options.Consumer = queue_consumer;
-  check_nats(nats_create(subscription_, ::js_PullSubscribe, streams_.get(), job_subject, queue_consumer, nullptr,
-                         &options, nullptr),
-             "join the queue");
-  return std::chrono::floor<Milliseconds>(std::chrono::nanoseconds(consumer->Config->AckWait));
+  return remarks;
 }
 
-std::optional<Delivery> Broker::take_job(Milliseconds wait) const {
-  natsMsgList list{};
-  const NatsHandle<natsMsgList> owner(&list, ::natsMsgList_Destroy);
-  const natsStatus status = ::natsSubscription_Fetch(&list, subscription_.get(), 1, wait.count(), nullptr);
-  if (status == NATS_TIMEOUT || status == NATS_NOT_FOUND) return std::nullopt;
-  check_nats(status, "take a job");
-  return delivery_of(list.Msgs[0]);
+bool Broker::publish(const std::string& subject, std::string_view data, const Nats::Headers& headers) {
+  constexpr size_t header_room = 512;
+  if (data.size() + header_room > max_message_bytes())
+    throw sys::Error(sys::format("a message of {} bytes is over the broker's max_payload", data.size()));
+  const Fields answer(answer_in(nats_.request(subject, data, headers)));
+  if (!answer.has("error")) return true;
+  if (answer.part("error").number("err_code", 0) == wrong_last_sequence) return false;
+  refuse_as_broker(answer.part("error"), "a message to " + subject);
 }
 
-void Broker::answer(const std::string& receipt, const char* verdict) const {
-  NatsHandle<natsMsg> confirmation(nullptr, ::natsMsg_Destroy);
-  check_nats(
-      nats_create(confirmation, ::natsConnection_RequestString, connection_.get(), receipt.c_str(), verdict, 5000),
-      "answer for a job");
+std::optional<Delivery> Broker::last_message(const std::string& stream, const std::string& subject) {
+  const auto answer = call("STREAM.MSG.GET." + stream, boost::json::object{{"last_by_subj", subject}});
+  if (!answer) return std::nullopt;
+  const Fields message = Fields(*answer).part("message");
+  return Delivery{.data = http::from_base64(message.text("data")),
+                  .stream_seq = static_cast<uint64_t>(message.number("seq", 0, INT64_MAX))};
 }
 
-void Broker::follow_events(const std::string& subject, uint64_t first_stream_seq) {
-  jsSubOptions options{};
-  ::jsSubOptions_Init(&options);
-  options.Stream = event_stream;
-  options.Ordered = true;
-  options.Config.DeliverPolicy = js_DeliverByStartSequence;
-  options.Config.OptStartSeq = first_stream_seq;
-  check_nats(
-      nats_create(subscription_, ::js_SubscribeSync, streams_.get(), subject.c_str(), nullptr, &options, nullptr),
-      "follow the job");
+Consumer Broker::follow(const std::string& stream, const std::string& subject, boost::json::object config) {
+  config["filter_subject"] = subject;
+  config["ack_policy"] = "none";
+  config["inactive_threshold"] = in_nanoseconds(std::chrono::minutes(1));
+  config["mem_storage"] = true;
+  const auto made = call("CONSUMER.CREATE." + stream, {{"stream_name", stream}, {"config", config}});
+  if (!made) throw sys::Error(sys::format("the stream {} is missing", stream), EAGAIN);
+  return {stream, Fields(*made).text("name")};
 }
 
-std::optional<Delivery> Broker::next_event(Milliseconds wait) const {
-  NatsHandle<natsMsg> message(nullptr, ::natsMsg_Destroy);
-  const natsStatus status = nats_create(message, ::natsSubscription_NextMsg, subscription_.get(), wait.count());
-  if (status == NATS_TIMEOUT) return std::nullopt;
-  check_nats(status, "follow the job");
-  return delivery_of(message.get());
+size_t Broker::pull(const Consumer& consumer, size_t most, Milliseconds wait, const std::function<void(const Delivery&)>& each) {
+  boost::json::object request{{"batch", most}};
+  wait.count() == 0 ? request["no_wait"] = true : request["expires"] = in_nanoseconds(wait);
+  size_t count = 0;
+  const auto take = [&](NatsMessage& message) {
+    if (message.status == 404 || message.status == 408) return false;
+    // $JS.ACK.STREAM.CONSUMER.DELIVERIES.SEQ and three more, in newer servers with two words before and one after.
+    const Strings words = sys::split(message.reply, '.');
+    if (message.status != 0 || words.size() < 9)
+      throw sys::Error(sys::format("the broker can't deliver from {} just now", consumer.stream), EAGAIN);
+    each({std::move(message.data), message.reply, sys::parse_number<uint64_t>(words[words.size() == 9 ? 5 : 7]).value_or(0)});
+    return ++count < most;
+  };
+  nats_.converse(sys::format("$JS.API.CONSUMER.MSG.NEXT.{}.{}", consumer.stream, consumer.name), boost::json::serialize(request), {},
+                 wait + std::chrono::seconds(2), take);
+  return count;
 }
 
 void stay_connected(const ipc::BrokerOptions& options, const std::stop_token& stop,
@@ -202,6 +142,19 @@ void stay_connected(const ipc::BrokerOptions& options, const std::stop_token& st
       if ((!std::exchange(reported, true) || had_recovered) && on_outage) on_outage(error.what());
     }
     rest(stop, Milliseconds(250));
+  }
+}
+
+void with_broker(const ipc::BrokerOptions& options, const std::function<void(Broker&)>& work) {
+  for (const auto deadline = Clock::now() + std::chrono::seconds(20);; rest({}, Milliseconds(250))) {
+    try {
+      Broker broker(options);
+      broker.ensure_streams();
+      work(broker);
+      return;
+    } catch (const sys::Error& error) {
+      if (error.code() != EAGAIN || Clock::now() > deadline) throw;
+    }
   }
 }
 

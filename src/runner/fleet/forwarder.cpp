@@ -9,13 +9,13 @@
 namespace hutch::runner {
 namespace {
 
-constexpr size_t max_forwarded_bytes = size_t{960} * 1024;  // Within NATS's default of a mebibyte.
+
 
 // The stream itself says where to go on, so neither a lost acknowledgement nor an outage of any length repeats an
 // event.
-int64_t resume_point(Service& service, const Broker& broker) {
-  const auto last = broker.last_event(event_subject(service.name, "*"));
-  if (last) return sys::parse_number<int64_t>(service.store.json_at(*last, "$.seq")).value_or(0);
+int64_t resume_point(Service& service, Broker& broker) {
+  const auto last = broker.last_message(event_stream, event_subject(service.name, "*"));
+  if (last) return sys::parse_number<int64_t>(service.store.json_at(last->data, "$.seq")).value_or(0);
   return service.store.read([](Database& database) { return database.number("SELECT forwarded FROM runner"); });
 }
 
@@ -26,20 +26,34 @@ void save_progress(Service& service) {
   });
 }
 
-std::vector<StoredEvent> unforwarded(Service& service) try {
-  return service.store.events_after(service.forwarded_seq);
-} catch (const ApiError&) {
-  std::vector<StoredEvent> events = service.store.events_after(0);
-  const boost::json::object gap{{"after", service.forwarded_seq.load()},
-                                {"before", events.empty() ? service.store.last_seq() + 1 : events.front().seq}};
-  sys::tell("retention removed events before the broker had them; raise the --retain limits");
-  log_failure_of([&] { service.store.append({.type = "hutch.gap", .data = boost::json::serialize(gap)}); });
-  return events;
+// A marker for what retention has removed takes the number of the last that went, so it is sent once, as they would be.
+std::vector<StoredEvent> unforwarded(Service& service) {
+  const int64_t after = service.forwarded_seq;
+  for (;;) {
+    const int64_t pruned = service.store.read([](Database& database) { return database.number("SELECT pruned FROM runner"); });
+    if (pruned > after) {
+      sys::tell("retention removed events before the broker had them; raise the --retain limits");
+      StoredEvent gap{.seq = pruned, .data = boost::json::serialize(boost::json::object{{"after", after}, {"before", pruned + 1}})};
+      gap.head = {{"seq", pruned}, {"time_ms", unix_milliseconds()}, {"agent", nullptr}, {"type", "hutch.gap"}};
+      return std::vector<StoredEvent>(1, gap);
+    }
+    const auto events = service.store.read([&](Database& database) {
+      try {
+        auto page = select_events(database, {.after = after});
+        const bool is_whole = after != 0 || database.number("SELECT pruned FROM runner") == 0;
+        return is_whole ? std::optional(std::move(page.events)) : std::nullopt;
+      } catch (const ApiError&) {
+        return std::optional<std::vector<StoredEvent>>();
+      }
+    });
+    if (events) return *events;
+  }
 }
 
-std::string broker_form(const Service& service, StoredEvent event) {
+std::string broker_form(const Service& service, StoredEvent event, size_t max_bytes) {
+  constexpr size_t room_for_head = 2048;
   event.head["runner"] = service.name;
-  if (event.data.size() > max_forwarded_bytes) {
+  if (event.data.size() + room_for_head > max_bytes) {
     event.head["too_large"] = true;
     event.data = "null";
   }
@@ -49,7 +63,7 @@ std::string broker_form(const Service& service, StoredEvent event) {
 }  // namespace
 
 void forward_events(Service& service, const std::stop_token& stop) {
-  const auto forward = [&](const Broker& broker) {
+  const auto forward = [&](Broker& broker) {
     service.forwarded_seq = resume_point(service, broker);
     service.broker_connected = true;
     auto saved = Clock::now();
@@ -57,8 +71,8 @@ void forward_events(Service& service, const std::stop_token& stop) {
       const int64_t newest = service.store.last_seq();
       const std::vector<StoredEvent> events = unforwarded(service);
       for (const auto& event : events) {
-        broker.publish(event_subject(service.name, event.job), sys::format("{}:{}", service.name, event.seq),
-                       broker_form(service, event));
+        broker.publish(event_subject(service.name, event.job), broker_form(service, event, broker.max_message_bytes()),
+                       {{"Nats-Msg-Id", sys::format("{}:{}", service.name, event.seq)}});
         service.forwarded_seq = event.seq;
       }
       if (!events.empty() && Clock::now() - saved > std::chrono::seconds(10)) {
@@ -70,7 +84,7 @@ void forward_events(Service& service, const std::stop_token& stop) {
     }
     save_progress(service);
   };
-  const auto marking_outages = [&](const Broker& broker) {
+  const auto marking_outages = [&](Broker& broker) {
     try {
       forward(broker);
     } catch (const std::exception&) {

@@ -1,77 +1,162 @@
 #include "runner/fleet/job.h"
 
-#include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
-
-#include "plan/json.h"
-#include "runner/api/api.h"
-#include "runner/api/fields.h"
+#include "runner/agents/own_files.h"
+#include "runner/api/result_routes.h"
+#include "runner/background.h"
+#include "runner/fleet/job_records.h"
 
 namespace hutch::runner {
-namespace {
 
-// It becomes part of a subject and of an agent's id. Empty if the message has no usable one.
-std::string job_id_of(const std::string& message) {
-  constexpr size_t max_job_id_bytes = 32;
-  boost::system::error_code error;
-  const boost::json::value job = boost::json::parse(message, error);
-  const auto* member = job.is_object() ? job.get_object().if_contains("id") : nullptr;
-  const std::string id(member != nullptr && member->is_string() ? member->get_string() : "");
-  return id.size() <= max_job_id_bytes &&
-                 id.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos
-             ? id
-             : "";
+Job::Job(Service& service, Agents& agents, std::string job_id, Delivery delivered, int64_t attempt_number)
+    : id(std::move(job_id)),
+      delivery(std::move(delivered)),
+      attempt(attempt_number),
+      service_(service),
+      agents_(agents),
+      claim_(boost::json::serialize(boost::json::object{{"message", sys::as_utf8(delivery.data)}, {"receipt", delivery.receipt}, {"attempt", attempt}})) {}
+
+std::vector<std::unique_ptr<Job>> Job::recover(Service& service, Agents& agents) {
+  std::vector<std::unique_ptr<Job>> jobs;
+  service.store.read([&](Database& database) {
+    database.run("SELECT id, claim, finished, result FROM jobs", {}, [&](Database::Row row) {
+      const Fields claim(row.text(1), {});
+      Job& job = *jobs.emplace_back(std::make_unique<Job>(service, agents, row.text(0), Delivery{claim.text("message"), claim.text("receipt")}, claim.number("attempt", 1)));
+      job.seq = row.number(2);
+      job.result = boost::json::parse(row.text(3)).as_object();
+      return true;
+    });
+  });
+  std::set<std::string> claimed;
+  for (const auto& job : jobs) {
+    claimed.insert(job->agent_id());
+    if (job->seq != 0 || agents.try_find(job->agent_id())) {
+      job->start();
+    } else {
+      job->outcome = Outcome::died;
+    }
+  }
+  for (const auto& agent : agents.live()) {
+    if (!agent->job.empty() && !claimed.contains(agent->id)) agents.remove(agent->id, Milliseconds(0));
+  }
+  return jobs;
 }
 
-std::optional<Exit> attempt_job(Service& service, Agents& agents, const std::string& job, const Delivery& delivery,
-                                const std::stop_token& stop) {
-  if (job.empty()) {
-    throw ApiError(400, "bad_request",
-                   "a job must be a JSON object with an \"id\" of up to 32 lower-case letters, digits and dashes");
-  }
-  if (delivery.attempt > service.options.job_attempts) {
-    throw ApiError(500, "gave_up",
-                   sys::format("the job was handed out {}, and no runner finished it",
-                               sys::counted(delivery.attempt - 1, "time")));
-  }
-  const Fields fields(delivery.data, {"id", "project", "profiles", "command", "env", "cwd"});
+void Job::start() {
+  thread_ = std::jthread([this](const std::stop_token& stop) {
+    Outcome ending = Outcome::handed_back;
+    log_failure_of([&] { ending = run(stop); });
+    outcome = ending;
+  });
+}
+
+void Job::cancel() {
+  is_cancelled = true;
+  interrupt();
+}
+
+std::optional<Exit> Job::run_in_agent(const std::stop_token& stop) {
+  const Fields fields(message_, {"id", "project", "profiles", "command", "env", "cwd", "policy", "labels", "needs"});
   const Command command = fields.command();
-  const AgentSpec spec{.id = sys::format("{}.{}", job, delivery.attempt),
-                       .project = fields.text("project"),
-                       .profiles = fields.texts("profiles"),
-                       .job = job};
-  const auto agent = agents.provision(spec);
-  std::optional<Exit> exit;
-  try {
-    service.store.append({.agent = spec.id,
-                          .job = job,
-                          .type = "hutch.job_started",
-                          .data = boost::json::serialize(boost::json::object{{"attempt", delivery.attempt}})});
-    agent->start(command);
-    exit = agent->await_exit(stop);
-  } catch (const std::exception&) {
-    agents.remove(spec.id, Milliseconds(0));
-    throw;
+  std::shared_ptr<Agent> agent = agents_.try_find(agent_id());
+  if (!agent) {
+    AgentSpec spec{.id = agent_id(), .project = fields.text("project"), .profiles = fields.texts("profiles"), .job = id};
+    spec.policy = fields.object("policy");
+    spec.labels = fields.labels("labels");
+    agent = agents_.provision(std::move(spec));
   }
-  agents.remove(spec.id, default_grace);
-  return exit;
+  if (agent->state() == AgentState::idle) {
+    const Event started{agent->id, id, "hutch.job_started", boost::json::serialize(boost::json::object{{"attempt", attempt}})};
+    service_.store.append(started, [&](Database& database, int64_t) { database.run("REPLACE INTO jobs VALUES (?, ?, 0, '{}')", {id, claim_}); });
+    agent->start(command);
+  }
+  has_started = true;
+  if (agent->facts().is_draft || agent->facts().has_undo) result["sandbox"] = agent->facts().name;
+  const std::optional<Exit> exit = agent->await_exit(stop);
+  if (exit || !is_cancelled) return exit;
+  agent->stop(default_grace);
+  return agent->await_exit({});
 }
 
-}  // namespace
-
-int64_t run_job(Service& service, Agents& agents, const Delivery& delivery, const std::stop_token& stop) {
-  const std::string job = job_id_of(delivery.data);
-  std::optional<Exit> exit;
-  try {
-    exit = attempt_job(service, agents, job, delivery, stop);
-  } catch (const ApiError& error) {
-    if (error.status == 503) throw;  // This runner's trouble, and not the job's.
-    exit = Exit{.code = plan::status_refused, .start_error = error.what()};
+Job::Outcome Job::run(const std::stop_token& stop) {
+  if (seq == 0) {
+    std::optional<Exit> exit;
+    try {
+      exit = run_in_agent(stop);
+    } catch (const std::exception&) {
+      const ApiError error = current_error();
+      agents_.remove(agent_id(), Milliseconds(0));
+      if (error.status >= 500 || error.status == 429 || error.status == 409) throw;  // This runner's trouble, and not the job's.
+      result = exit_json({.code = plan::status_refused, .start_error = error.what()});
+      if (error.status != 400) {
+        // If this fails, a full disk is the likelier cause.
+        service_.store.append({.job = id, .type = "hutch.job_refused", .data = boost::json::serialize(result)});
+        return Outcome::refused;
+      }
+    }
+    if (exit) {
+      for (const auto& member : exit_json(*exit)) result[member.key()] = member.value();
+      if (is_cancelled) result["error"] = cancelled_result().at("error");
+    }
+    // Its end is stored first: a runner that dies between the two then need not run it again.
+    while (result.contains("exit_code") && seq == 0) {
+      try {
+        store_result();
+      } catch (const ApiError&) {
+        if (stop.stop_requested()) break;
+        rest(stop, Milliseconds(250));
+      }
+    }
   }
-  if (!exit) return 0;
-  boost::json::object result = exit_json(*exit);
-  result["attempt"] = delivery.attempt;
-  return service.store.append({.job = job, .type = "hutch.job_finished", .data = boost::json::serialize(result)});
+  agents_.remove(agent_id(), default_grace);
+  if (seq == 0) return Outcome::handed_back;
+  if (result.contains("sandbox")) store_patch(stop);
+  return Outcome::finished;
+}
+
+void Job::store_result() {
+  result["attempt"] = attempt;
+  const std::string text = boost::json::serialize(result);
+  seq = service_.store.append({.job = id, .type = "hutch.job_finished", .data = text}, [&](Database& database, int64_t at) {
+    database.run("REPLACE INTO jobs VALUES (?, ?, ?, ?)", {id, claim_, at, text});
+  });
+}
+
+void Job::finish_with(boost::json::object ending) {
+  result = std::move(ending);
+  store_result();
+  outcome = Outcome::finished;
+}
+
+void Job::store_patch(const std::stop_token& stop) {
+  constexpr int64_t max_patch_bytes = int64_t{256} << 20;
+  const std::string sandbox = Fields(result).text("sandbox");
+  // A full disk or an absent broker may pass.
+  for (auto deadline = Clock::now() + std::chrono::minutes(2);; rest({}, Milliseconds(500))) {
+    try {
+      const sys::Fd file = open_scratch_file(service_);
+      const AgentRecord agent{.spec = {.sandbox = sandbox}, .status = {{"draft", true}}};
+      Strings notes = write_patch(service_, agent, {.output = file.get()});
+      if (sys::stat_of(file.get()).st_size > max_patch_bytes) {
+        deadline = {};
+        throw sys::Error("it is over 256 MiB");
+      }
+      Broker broker(service_.options.broker);
+      put_object(broker, patch_bucket, id, file.get());
+      notes.resize(std::min<size_t>(notes.size(), 20));
+      result["has_patch"] = true;
+      result["patch_notes"] = json_of(notes);
+      return;
+    } catch (const std::exception& error) {
+      if (Clock::now() < deadline && (is_cancelled || !stop.stop_requested())) continue;
+      result["patch_notes"] = json_of(Strings{sys::format("the patch was not stored ({}); on its runner, try: hutch diff {}", sys::as_utf8(error.what()), sandbox)});
+      return;
+    }
+  }
+}
+
+void Job::forget() {
+  thread_ = {};
+  log_failure_of([&] { service_.store.write([&](Database& database) { database.run("DELETE FROM jobs WHERE id = ?", {id}); }); });
 }
 
 }  // namespace hutch::runner

@@ -5,8 +5,51 @@
 
 namespace hutch::runner {
 
-// Runs one delivery of a job in an agent of its own. Returns the sequence number of its
-// hutch.job_finished event, or 0 if `stop` interrupted it and another runner should take it.
-int64_t run_job(Service& service, Agents& agents, const Delivery& delivery, const std::stop_token& stop);
+// One delivery of a job, which a thread of its own runs in an agent. The store has it until the queue has its answer.
+class Job {
+ public:
+  enum class Outcome : uint8_t {
+    none,
+    finished,     // `result` is stored as the event `seq`.
+    refused,      // This runner doesn't offer what it asks for; `result` says why.
+    handed_back,  // For this runner's own reasons.
+    died,         // It went with the last runner.
+  };
+
+  Job(Service& service, Agents& agents, std::string job_id, Delivery delivered, int64_t attempt_number);
+  // Those that the last runner held.
+  static std::vector<std::unique_ptr<Job>> recover(Service& service, Agents& agents);
+
+  void start();
+  // Stores its end without running it.
+  void finish_with(boost::json::object ending);
+  // Both end its command. After `cancel` it counts as finished.
+  void interrupt() { thread_.request_stop(); }
+  void cancel();
+  // Once the queue has had its answer.
+  void forget();
+
+  const std::string id;
+  Delivery delivery;
+  const int64_t attempt;
+  std::atomic<Outcome> outcome = Outcome::none;  // The next two may be read once this is set.
+  boost::json::object result;
+  int64_t seq = 0;
+  std::atomic<bool> has_started = false;
+  std::atomic<bool> is_cancelled = false;
+
+ private:
+  Outcome run(const std::stop_token& stop);
+  std::optional<Exit> run_in_agent(const std::stop_token& stop);
+  void store_result();
+  void store_patch(const std::stop_token& stop);
+  [[nodiscard]] std::string agent_id() const { return sys::format("{}.{}", id, attempt); }
+
+  Service& service_;
+  Agents& agents_;
+  std::string message_ = delivery.data;
+  std::string claim_;
+  std::jthread thread_;
+};
 
 }  // namespace hutch::runner

@@ -60,8 +60,8 @@ std::string Database::text(const char* sql, const Values& values) {
   return result;
 }
 
-void Database::transaction(const std::function<void()>& body) {
-  run("BEGIN IMMEDIATE");
+void Database::transaction(const std::function<void()>& body, const char* begin) {
+  run(begin);
   try {
     body();
     run("COMMIT");

@@ -30,7 +30,7 @@ class Database {
   // The first column of the first row; 0 or empty if there is none.
   int64_t number(const char* sql, const Values& values = {});
   std::string text(const char* sql, const Values& values = {});
-  void transaction(const std::function<void()>& body);
+  void transaction(const std::function<void()>& body, const char* begin = "BEGIN IMMEDIATE");
 
  private:
   void check(int code) const;

@@ -5,16 +5,9 @@
 
 namespace hutch::runner {
 
-void prepare_schema(Database& database, const std::string& path) {
-  const int64_t version = database.number("PRAGMA user_version");
-  if (version > 1) {
-    throw sys::Error(
-        sys::format("a newer hutch wrote the store {}; upgrade hutch, or choose another --state-dir", path));
-  }
-  database.run("PRAGMA journal_mode = WAL");
-  database.run("PRAGMA synchronous = FULL");
-  if (version == 1) return;
-  database.transaction([&] {
+namespace {
+
+void make_first_schema(Database& database) {
     // `runner` is its name in a fleet; `pruned` and `forwarded` are sequence numbers; `running` is 1 until a clean
     // shutdown.
     database.run(
@@ -34,7 +27,43 @@ void prepare_schema(Database& database, const std::string& path) {
         "CREATE TABLE replies (agent TEXT NOT NULL, key TEXT NOT NULL, request TEXT NOT NULL, status INTEGER NOT NULL, "
         "total INTEGER NOT NULL, body TEXT NOT NULL, PRIMARY KEY (agent, key))");
     database.run("CREATE INDEX replies_by_age ON replies (agent, total)");
-    database.run("PRAGMA user_version = 1");
+    }
+
+void migrate_to_second_schema(Database& database) {
+  // The newest event that gave way to a marker.
+  database.run("ALTER TABLE runner ADD COLUMN trimmed INTEGER NOT NULL DEFAULT 0");
+  // What it was made from, and how many bytes of each stream have become events.
+  database.run("ALTER TABLE agents ADD COLUMN spec TEXT NOT NULL DEFAULT '{}'");
+  database.run("ALTER TABLE agents ADD COLUMN stdout INTEGER NOT NULL DEFAULT 0");
+  database.run("ALTER TABLE agents ADD COLUMN stderr INTEGER NOT NULL DEFAULT 0");
+  // An id may be used again, so each KEY=VALUE holds for a span of events.
+  database.run(
+      "CREATE TABLE labels (agent TEXT NOT NULL, pair TEXT NOT NULL, since INTEGER NOT NULL, until INTEGER, "
+      "PRIMARY KEY (agent, pair, since))");
+  database.run("CREATE INDEX labels_by_age ON labels (until)");
+  // Those of removed agents.
+  database.run("CREATE TABLE drafts (name TEXT PRIMARY KEY, removed INTEGER NOT NULL)");
+  database.run("CREATE TABLE snapshots (id TEXT PRIMARY KEY, name TEXT UNIQUE, record TEXT NOT NULL)");
+  // Those that the queue has not had an answer for. `finished` is their hutch.job_finished.
+  database.run(
+      "CREATE TABLE jobs (id TEXT PRIMARY KEY, claim TEXT NOT NULL, finished INTEGER NOT NULL, result TEXT NOT NULL)");
+}
+
+}  // namespace
+
+void prepare_schema(Database& database, const std::string& path) {
+  const int64_t version = database.number("PRAGMA user_version");
+  if (version > 2) {
+    throw sys::Error(
+        sys::format("a newer hutch wrote the store {}; upgrade hutch, or choose another --state-dir", path));
+  }
+  database.run("PRAGMA journal_mode = WAL");
+  database.run("PRAGMA synchronous = FULL");
+  if (version == 2) return;
+  database.transaction([&] {
+    if (version == 0) make_first_schema(database);
+    migrate_to_second_schema(database);
+    database.run("PRAGMA user_version = 2");
   });
 }
 

@@ -4,7 +4,7 @@
 
 namespace hutch::runner {
 
-// Makes the tables of a new store, and refuses one that a newer hutch wrote.
+// Makes the tables of a new store, migrates an older one, and refuses one that a newer hutch wrote.
 void prepare_schema(Database& database, const std::string& path);
 
 }  // namespace hutch::runner

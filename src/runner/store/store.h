@@ -1,32 +1,14 @@
 #pragma once
 
 #include <atomic>
-#include <boost/json/object.hpp>
 #include <condition_variable>
 #include <future>
 #include <thread>
 
-#include "ipc/runner_options.h"
-#include "runner/store/database.h"
+#include "runner/store/event_log.h"
+#include "runner/store/event_query.h"
 
 namespace hutch::runner {
-
-struct Event {
-  std::string agent;  // Empty for the runner's own.
-  std::string job;
-  std::string type;
-  std::string data;  // JSON.
-};
-
-struct StoredEvent {
-  int64_t seq = 0;
-  std::string job;
-  boost::json::object head;  // All of its public form but the data.
-  std::string data;          // JSON, kept as the text that it came as: parsing would round an agent's numbers.
-
-  // Its public form, with a newline.
-  [[nodiscard]] std::string line() const;
-};
 
 // The event log, and what has to change together with it. Safe among threads. A write returns
 // once it is on disk; those that wait meanwhile share the next commit.
@@ -36,17 +18,22 @@ class Store {
 
   Store(const std::string& directory, ipc::Retention retention);
 
-  // `also` is part of the same transaction.
+  // `also` is part of the same transaction. Both throw a 503 if it fails.
   int64_t append(const Event& event, const Change& also = {});
   void write(const std::function<void(Database&)>& change);
+  // For what has happened whether or not it can be stored. If it can't, these return false; then the first is
+  // stored as soon as possible, so `also` must own what it uses, and for the second there is a hutch.gap.
+  bool append_eventually(const Event& event, const Change& also = {});
+  bool append_or_drop(const Event& event, const Change& also = {});
+  // The last event: any later write waits for good. It is for a process that is about to exit.
+  void seal(const Event& event, const Change& also);
+
   auto read(const auto& query) {
     const std::scoped_lock lock(reader_mutex_);
     return query(reader_);
   }
-
-  // The next batch. Throws a 410 if retention has removed an event after `cursor`, unless that is 0.
-  std::vector<StoredEvent> events_after(int64_t cursor);
-  std::vector<StoredEvent> messages_after(const std::string& agent, int64_t cursor);
+  EventPage events(const EventQuery& query);
+  EventPage messages_after(const std::string& agent, int64_t cursor);
   // Call it in the transaction of the message's event.
   void keep_message(Database& database, int64_t seq);
 
@@ -66,26 +53,29 @@ class Store {
     const std::function<void(Database&)>* change;
     std::promise<void> done;
   };
-
-  // As of the open transaction.
-  struct Tally {
-    int64_t last_seq = 0;
-    int64_t last_message = 0;
-    int64_t pruned = 0;
-    uint64_t bytes = 0;
+  // What waits for the disk to take writes again.
+  struct Backlog {
+    std::map<std::pair<std::string, std::string>, uint64_t> dropped;  // By agent and job.
+    std::vector<std::pair<Event, Change>> events;
   };
 
   void write_batches(const std::stop_token& stop);
   void commit(std::vector<Write>& batch);
-  void prune();
+  void catch_up(const Backlog& backlog);
+  [[nodiscard]] bool has_room() const;
 
+  std::string directory_;
   ipc::Retention retention_;
   Database writer_;
   Database reader_;
   std::mutex reader_mutex_;
-  Tally tally_;
+  std::optional<EventLog> log_;
+  int64_t newest_message_ = 0;
+
   std::mutex mutex_;
   std::vector<Write> waiting_;
+  Backlog backlog_;
+  bool is_sealed_ = false;
   std::condition_variable_any more_writes_;
   std::condition_variable_any more_events_;
   std::condition_variable_any more_messages_;

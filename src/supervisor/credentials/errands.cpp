@@ -15,7 +15,7 @@ namespace {
 
 using ErrandKind = ipc::Errand::Kind;
 
-constexpr size_t max_secret_bytes = 16384;
+using ipc::max_secret_bytes;
 constexpr Milliseconds secret_deadline{30'000};
 // Time enough to unlock a keychain, or touch a key.
 constexpr Milliseconds person_deadline{120'000};
@@ -32,6 +32,7 @@ Strings outside_environment(const std::string& search_path) {
 }
 
 std::string fetch_secret(const plan::Secret& secret, const ipc::Channel& asker) {
+  if (secret.is_given) throw sys::Error("its secret has not been set; the runner takes it at /v1/agents/ID/secrets");
   std::string text;
   if (!secret.variable.empty()) text = sys::get_env(secret.variable).value_or("");
   if (!secret.file.empty())
@@ -51,17 +52,7 @@ std::string fetch_secret(const plan::Secret& secret, const ipc::Channel& asker) 
   return text;
 }
 
-sys::Fd memory_file_with(std::string_view content) {
-  sys::Fd file(sys::must("create a memory file", ::memfd_create, "errand", MFD_CLOEXEC));
-  sys::write_all(file.get(), content);
-  ::lseek(file.get(), 0, SEEK_SET);
-  return file;
-}
 
-std::string content_of(const sys::Fd& memory_file) {
-  ::lseek(memory_file.get(), 0, SEEK_SET);
-  return sys::read_all(memory_file.get(), sys::mebibyte, "a program's output");
-}
 
 // With a stream, that is its input and output, and it may take any time.
 ipc::Done run_outside(const ErrandRunner& runner, Strings command, std::string_view input = "",
@@ -71,7 +62,7 @@ ipc::Done run_outside(const ErrandRunner& runner, Strings command, std::string_v
     command[0] = sys::find_program(command[0], search_path).value_or("/usr/bin/" + command[0]);
   Strings environment = outside_environment(search_path);
   environment.insert(environment.end(), variables.begin(), variables.end());
-  const std::array files{memory_file_with(input), memory_file_with(""), memory_file_with("")};
+  const std::array files{sys::memory_file(input), sys::memory_file(""), sys::memory_file("")};
   const bool streams = runner.stream >= 0;
   sys::Child child = sys::spawn({.arguments = command,
                                  .environment = environment,
@@ -85,7 +76,7 @@ ipc::Done run_outside(const ErrandRunner& runner, Strings command, std::string_v
     throw sys::Error(sys::format("{} did not finish within 2 minutes", sys::base_name(command[0])));
   }
   const int status = sys::shell_status(child.wait());
-  return {.text = content_of(files[1]), .errors = content_of(files[2]), .status = status};
+  return {.text = sys::read_from_start(files[1]), .errors = sys::read_from_start(files[2]), .status = status};
 }
 
 ipc::Done ask_credential_helper(const ErrandRunner& runner, const plan::GitRemote& remote) {

@@ -44,6 +44,13 @@ std::optional<ipc::Message> LiveGrants::serve(const ipc::Message& message) {
     refuse(refusal->request);
     return ipc::Changed{};
   }
+  if (const auto* egress = std::get_if<plan::Egress>(&message)) {
+    const sys::HostFiles files;
+    auto next = planner::plan_egress(run_.policy, run_.plan, *egress, planner::Facts::of_host(files, run_.caller));
+    apply(next, true);
+    update_limits(next.notes);
+    return ipc::Changed{next.notes};
+  }
   const auto* why = std::get_if<ipc::Why>(&message);
   if (why == nullptr) return std::nullopt;
   const sys::HostFiles files;
@@ -62,7 +69,7 @@ Strings LiveGrants::change(const ipc::Change& wanted) {
   std::optional<config::ProfileEdit> edit;
   if (wanted.saves) edit.emplace(run_.caller, run_.plan.project, grants);
   if (!next.changed.empty()) {
-    apply(next);
+    apply(next, !std::ranges::all_of(next.changed, &plan::Grant::is_path));
     for (const auto& grant : next.changed) run_.report.granted.push_back({grant, plan::timestamp(), wanted.revokes});
     update_limits(next.notes);
     on_change();
@@ -79,8 +86,7 @@ Strings LiveGrants::change(const ipc::Change& wanted) {
 }
 
 // Whatever can refuse comes before the first change.
-void LiveGrants::apply(planner::Widening& next) {
-  const bool changes_network = !std::ranges::all_of(next.changed, &plan::Grant::is_path);
+void LiveGrants::apply(planner::Widening& next, bool changes_network) {
   const std::vector<sys::Fd> sockets =
       changes_network ? run_.gateway.prepare(next.plan.network) : std::vector<sys::Fd>{};
   if (std::ranges::any_of(next.changed, &plan::Grant::is_path)) {

@@ -40,7 +40,7 @@ class LiveGrants {
   std::function<void()> on_change;
 
  private:
-  void apply(planner::Widening& next);
+  void apply(planner::Widening& next, bool changes_network);
   void note_covered(planner::Widening& next) const;
   void update_limits(Strings& notes);
   [[nodiscard]] bool has(const plan::Grant& grant) const;

@@ -36,7 +36,7 @@ plan::Grants Requests::grants_of(uint32_t id) const {
   for (const auto& entry : entries_) {
     if (entry.request.id == id) return entry.request.grants;
   }
-  throw sys::Error(sys::format("no request {} is waiting; `hutch requests` lists them", id));
+  throw sys::Error(sys::format("no request {} is waiting; `hutch requests` lists them", id), ESRCH);
 }
 
 plan::Grants Requests::refuse(uint32_t id) {

@@ -134,8 +134,29 @@ std::vector<sys::Fd> GatewayHost::prepare(const plan::NetworkPlan& next) {
 }
 
 void GatewayHost::change_to(const plan::NetworkPlan& next, const std::vector<sys::Fd>& sockets) {
+  order_and_wait(next, sys::numbers_of(sockets));
+}
+
+void GatewayHost::give_secret(const ipc::SetSecret& order, const sys::Fd& file) {
+  const auto relay = std::ranges::find(network_.relays, order.relay, &plan::Relay::name);
+  if (relay == network_.relays.end() || !relay->secret.exists() || !relay->secret.login.empty())
+    throw sys::Error(sys::format("no relay named {} takes a secret; add it to the policy", order.relay), ENOENT);
+  wake();
+  order_and_wait(order, {file.get()});
+}
+
+void GatewayHost::check_is_commands(uint16_t port) const {
+  if (!network_.isolated) throw sys::Error("the sandbox has the host's network, so its ports are the host's", EPERM);
+  const auto has_it = [&](const plan::Listener& listener) {
+    return !listener.on_host() && listener.port == port && rules::scope_of(listener.address) == rules::Scope::loopback;
+  };
+  if (std::ranges::any_of(network_.listeners, has_it))
+    throw sys::Error(sys::format("port {} is one of the sandbox's ways out, and no server of its own", port), EPERM);
+}
+
+void GatewayHost::order_and_wait(const ipc::Message& order, const std::vector<int>& descriptors) {
   is_changing_ = true;
-  bool is_there = channel_.send(next, sys::numbers_of(sockets));
+  bool is_there = channel_.send(order, descriptors);
   while (is_there && is_changing_) is_there = sys::wait_readable(channel_.fd(), Milliseconds(5000)) && hear_gateway();
   if (is_there) return;
   close_network();
@@ -182,6 +203,10 @@ bool GatewayHost::hear_gateway() {
   if (const auto* warning = news->as<ipc::Warning>()) on_warning(warning->text);
   if (const auto* use = news->as<plan::CredentialUse>()) uses_[use->name] = use->count;
   if (const auto* renewing = news->as<ipc::Renewing>()) is_renewing_ = renewing->is_under_way;
+  if (const auto* total = news->as<plan::Traffic>()) {
+    traffic = *total;
+    if (on_traffic) on_traffic();
+  }
   if (news->as<ipc::Ready>() != nullptr) is_changing_ = false;
   return true;
 }

@@ -23,6 +23,10 @@ class GatewayHost {
   // returns once the gateway goes by `next`.
   [[nodiscard]] std::vector<sys::Fd> prepare(const plan::NetworkPlan& next);
   void change_to(const plan::NetworkPlan& next, const std::vector<sys::Fd>& sockets);
+  // Returns once the relay uses the secret in `file`, which this process never reads.
+  void give_secret(const ipc::SetSecret& order, const sys::Fd& file);
+  // Throws unless a port inside can only be the command's own server.
+  void check_is_commands(uint16_t port) const;
   void decline(const ipc::Declined& answer) const { channel_.try_send(answer); }
 
   // Lets the gateway finish its log, and adds what it reported. False if a process of it remains.
@@ -30,6 +34,8 @@ class GatewayHost {
 
   std::function<void(const plan::Denial&)> on_denial;
   std::function<void(const plan::Denial&)> on_question;
+  std::function<void()> on_traffic;
+  plan::Traffic traffic;
   std::function<void(const std::string&)> on_warning;
 
  private:
@@ -37,6 +43,7 @@ class GatewayHost {
   void add_authority(plan::Plan& plan);
   void wake();
   void start();
+  void order_and_wait(const ipc::Message& order, const std::vector<int>& descriptors);
   void close_network();
   bool hear_gateway();
   void record(const plan::Denial& denial);

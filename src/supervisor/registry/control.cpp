@@ -15,8 +15,8 @@ ControlServer::ControlServer(sys::EventLoop& loop, sys::Fd listener, std::string
   });
 }
 
-void ControlServer::adopt_owner(ipc::Channel owner, const std::string& project) {
-  owner.send(ipc::Attached{.name = name_, .project = project}, {spawner_.fd()});
+void ControlServer::adopt_owner(ipc::Channel owner, const ipc::Attached& greeting) {
+  owner.send(greeting, {spawner_.fd()});
   add(std::move(owner), true);
 }
 
@@ -41,7 +41,8 @@ void ControlServer::hear(std::list<Client>::iterator client) {
     stop_(Milliseconds(wanted->grace_ms));
   } else {
     try {
-      if (const auto answer = on_message(request->message)) client->channel.try_send(*answer);
+      if (const auto answer = on_message(*request))
+        client->channel.try_send(answer->message, sys::numbers_of(answer->descriptors));
     } catch (const sys::Error& error) {
       client->channel.try_send(ipc::Failure::of(error));
     }

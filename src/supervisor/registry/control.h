@@ -16,11 +16,11 @@ class ControlServer {
                 StopHandler stop);
 
   // The sandbox ends when this client goes away.
-  void adopt_owner(ipc::Channel owner, const std::string& project);
+  void adopt_owner(ipc::Channel owner, const ipc::Attached& greeting);
   void tell_owner(const ipc::Message& message) const;
 
   // Answers any other message, or throws to refuse it.
-  std::function<std::optional<ipc::Message>(const ipc::Message&)> on_message;
+  std::function<std::optional<ipc::Received>(const ipc::Received&)> on_message;
 
   // Answers everyone who asked for a stop, and the owner.
   void announce(const plan::Report& report) const;

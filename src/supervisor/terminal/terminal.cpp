@@ -37,16 +37,16 @@ Terminal::Terminal(sys::EventLoop& loop, sys::Fd outer, uint8_t streams)
       request_{.streams = streams},
       shared_((streams & input_and_output) != input_and_output),
       wants_raw_(!shared_) {
-  sys::must("read the terminal's modes", ::tcgetattr, outer_.get(), &request_.modes);
+  sys::must("read the terminal's modes", ::tcgetattr, outer_.get(), &request_.modes.emplace());
   ::ioctl(outer_.get(), TIOCGWINSZ, &request_.size);
   size_ = request_.size;
   if (!in_foreground()) {
     // These are the modes of the shell's line editor, not the ones it gives its jobs.
-    request_.modes.c_lflag |= ICANON | ECHO;
-    request_.modes.c_iflag |= ICRNL;
+    request_.modes->c_lflag |= ICANON | ECHO;
+    request_.modes->c_iflag |= ICRNL;
   }
   // EXTPROC leaves editing and echo to the outer terminal, and reports changes of mode to the master.
-  if (shared_) request_.modes.c_lflag |= EXTPROC;
+  if (shared_) request_.modes->c_lflag |= EXTPROC;
 }
 
 void Terminal::attach(sys::Fd master) {
@@ -131,7 +131,7 @@ void Terminal::release() {
 void Terminal::follow_inner_modes() {
   termios inner{};
   if (!shared_ || ::tcgetattr(master_.get(), &inner) == -1) return;
-  wants_raw_ = !same_modes(inner, request_.modes);
+  wants_raw_ = !same_modes(inner, *request_.modes);
   if (!wants_raw_) {
     restore();
     return;

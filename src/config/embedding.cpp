@@ -1,0 +1,20 @@
+#include "config/embedding.h"
+
+#include <algorithm>
+
+namespace hutch::config {
+
+Policy Embedding::make_policy(std::vector<Setting> flags, const Caller& caller) const {
+  flags.insert(flags.end(), settings.begin(), settings.end());
+  Policy policy = config::make_policy(flags, caller);
+  for (const auto& relay : relays) {
+    std::erase_if(policy.network.relays, [&](const auto& other) { return other.value.name == relay.name; });
+    policy.network.relays.push_back({relay, Origin::flag("the policy")});
+  }
+  if (egress) set_egress(policy, *egress, caller);
+  policy.own_state = own_state;
+  policy.is_guest = is_guest;
+  return policy;
+}
+
+}  // namespace hutch::config

@@ -1,0 +1,71 @@
+#include "runner/e2b/peers.h"
+
+
+
+#include "http/dial.h"
+#include "rules/host_rules.h"
+
+namespace hutch::runner::e2b {
+namespace {
+
+http::Upstream reach(const Member& member) {
+  rules::HostPort place = rules::split_host_port(member.address).value_or(rules::HostPort());
+  std::erase_if(place.host, [](char c) { return c == '[' || c == ']'; });
+  const auto address = sys::Address::parse(place.host == "localhost" ? "127.0.0.1" : place.host);
+  if (member.fingerprint.empty() && !(address && rules::scope_of(*address) == rules::Scope::loopback))
+    throw sys::Error("it has no TLS, and the token must not travel in the clear");
+  return {http::dial(place.host, place.port, std::chrono::seconds(2)), member.fingerprint};
+}
+
+ApiError unreachable(const Member& member, const std::exception& error) {
+  return {502, "unreachable", sys::format("cannot reach the runner {}: {}", member.name, error.what())};
+}
+
+}  // namespace
+
+std::vector<Member> Peers::around(const Request& request) const {
+  if (request.fields.contains(forwarded_field)) return {};
+  std::vector<Member> members = roster_.last_known(std::chrono::seconds(15));
+  std::erase_if(members, [](const Member& member) { return member.address.empty(); });
+  std::ranges::stable_sort(members, std::greater<>(), &Member::room);
+  return members;
+}
+
+Reply Peers::ask(const Member& member, Request request, Milliseconds limit) const try {
+  request.fields[forwarded_field] = "1";
+  request.fields["x-api-key"] = service_.token.value().text();
+  return service_.loop.fetch(reach(member), request, limit);
+} catch (const std::exception& error) {
+  throw unreachable(member, error);
+}
+
+void Peers::forward(const Member& member, http::Stream& connection) try {
+  connection.forward(reach(member), {{forwarded_field, "1"}});
+} catch (const sys::Error& error) {
+  throw unreachable(member, error);
+}
+
+std::optional<Member> Peers::owner(const Request& request, const boost::json::object& question) {
+  const std::vector<Member> members = around(request);
+  if (members.empty()) return std::nullopt;
+  const std::string text = boost::json::serialize(question);
+  {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(owners_, [now = Clock::now()](const auto& entry) { return entry.second.second < now; });
+    if (owners_.contains(text)) return owners_.at(text).first;
+  }
+  for (const auto& member : members) {
+    try {
+      const Request probe{.method = "POST", .target = "/hutch/owns", .fields = {{"host", "hutch"}}, .body = text};
+      if (ask(member, probe, std::chrono::seconds(2)).status != 204) continue;
+      const std::scoped_lock lock(mutex_);
+      owners_[text] = {member, Clock::now() + std::chrono::seconds(10)};
+      return member;
+    } catch (const ApiError&) {
+      continue;  // What it has is as good as gone for now.
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace hutch::runner::e2b
