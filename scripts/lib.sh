@@ -46,6 +46,64 @@ install_packages() {
     -o DPkg::Lock::Timeout=600 "${missing[@]}" >&2
 }
 
+debian_mirror() {
+  # shellcheck disable=SC2016
+  apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sort -u | head -1
+}
+
+# usage: use_suite SUITE ARCHITECTURE DIRECTORY
+# Sets `suite_options`, with which apt reads that suite from this machine's mirror, and keeps its lists in DIRECTORY.
+use_suite() {
+  mkdir -p "$3"/{lists/partial,root}
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $1 main" >"$3/sources.list"
+  suite_options=(-o "Dir::Etc::SourceList=$3/sources.list" -o Dir::Etc::SourceParts=- -o "Dir::State::Lists=$3/lists"
+    -o Dir::State::Status=/dev/null -o "Dir::Cache=$3" -o APT::Sandbox::User=root -o "APT::Architecture=$2"
+    -o "APT::Architectures=$2")
+  apt-get "${suite_options[@]}" -qq update
+}
+
+# usage: unpack_packages DIRECTORY PACKAGE...
+# From that suite, into DIRECTORY/root.
+unpack_packages() {
+  local package
+  (cd "$1" && apt-get "${suite_options[@]}" -qq download "${@:2}")
+  for package in "$1"/*.deb; do dpkg-deb -x "$package" "$1/root"; done
+}
+
+# The newest release, from Debian unstable, with the C library that it needs.
+fetch_newest_bubblewrap() {
+  local into=$PWD/build/clients/bubblewrap
+  rm -rf "$into"
+  use_suite sid "$(dpkg --print-architecture)" "$into"
+  unpack_packages "$into" bubblewrap libc6 libcap2 libselinux1 libpcre2-8-0
+  rm -rf "$into"/{lists,*.bin,*.deb}
+}
+
+# usage: make_root SUITE DIRECTORY [MMDEBSTRAP_OPTIONS...]
+# A fresh Debian, unless it is there.
+make_root() {
+  [[ ! -d $2 ]] || return 0
+  mkdir -p "$(dirname "$2")"
+  as_root rm -rf "$2.new"
+  as_root mmdebstrap --quiet --variant=apt --setup-hook='copy-in /etc/apt/apt.conf.d /etc/apt' "${@:3}" \
+    "$1" "$2.new" "$(debian_mirror)"
+  as_root mv "$2.new" "$2"
+}
+
+# usage: in_root DIRECTORY COMMAND...
+# As its root, with this checkout at /checkout. Unlike a chroot, it permits user namespaces.
+in_root() {
+  as_root mkdir -p "$1/checkout"
+  # shellcheck disable=SC2016
+  as_root unshare --mount --pid --fork --kill-child bash -ec '
+    mount --rbind "$0" "$0"
+    mount --bind . "$0/checkout"
+    for tree in dev sys; do mkdir -p "$0/$tree" && mount --rbind "/$tree" "$0/$tree"; done
+    mkdir -p "$0/proc" "$0/old" && mount -t proc proc "$0/proc"
+    cd "$0" && cp /bin/busybox busybox && pivot_root . old && /busybox umount -l /old
+    cd /checkout && exec /busybox env -i PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin HOME=/root "$@"' "$@"
+}
+
 # The real programs that the tests drive.
 install_test_programs() {
   install_packages "${test_packages[@]}"

@@ -19,7 +19,8 @@ namespace {
 [[noreturn]] void become_runner(const std::string& verb, const auto& options) {
   ipc::WireWriter writer;
   writer(ipc::wire_version, options);
-  sys::must("pass the options", ::dup2, sys::duplicate(sys::memory_file(writer.take()).get(), 4).get(), 3);
+  const sys::Fd file = sys::duplicate(sys::memory_file(writer.take()).get(), 4);
+  sys::must("pass the options", ::dup2, file.get(), 3);
   sys::close_others({3});
   const Strings arguments{plan::helper_path("hutch-runner"), verb};
   ::execv(arguments[0].c_str(), sys::c_strings(arguments).data());

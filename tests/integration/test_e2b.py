@@ -80,7 +80,7 @@ def test_base_has_nothing_of_the_operator(repo):
     const box = await Sandbox.create(), other = await Sandbox.create()
     await out(other, 'touch theirs')
     same(await out(box, 'whoami; pwd; echo ~; ls -A ~ /home'), 'user\\n/home/user\\n/home/user\\n/home:\\nuser\\n\\n/home/user:')
-    same([await can(box, 'ls {repo.root}'), await can(box, 'touch /usr/x'), await can(box, 'touch ~/x /tmp/x')], [false, false, true])
+    same([await can(box, 'ls {repo.project} || ls {repo.home}/.bashrc'), await can(box, 'touch /usr/x'), await can(box, 'touch ~/x /tmp/x')], [false, false, true])
     return out(box, 'cat /proc/[0-9]*/environ; env; git config -l; true')
     """)
     assert "HOME=/home/user" in seen and not [word for word in ("made-up", "Test User", str(repo.home)) if word in seen]
@@ -138,7 +138,7 @@ def test_terminals_and_git(e2b):
     await type('\x1a', 'Stopped')
     await shell.disconnect()
     shell = await box.pty.connect(shell.pid, {onData})
-    await type('kill -9 %1; wait; exit 5\r', 'exit')
+    await type('kill -9 %1; disown; exit 5\r', 'logout')
     await assert.rejects(shell.wait(), {exitCode: 5})
     same(await box.pty.kill((await box.pty.create({cols: 1, rows: 1, onData})).pid), true)
 

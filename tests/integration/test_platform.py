@@ -306,7 +306,7 @@ def test_tcp_needs_the_token_and_beyond_loopback_tls(host):
     ]:
         assert cause in host.call([HUTCH, "serve", *flags], check=125).stderr and not host.runtime.exists()
     flags = ["--listen", f"127.0.0.1:{port}", "--token-file", token, "--tls-cert", cert, "--tls-key", key]
-    runner = with_ceiling(host, f'[network]\nhost_ports = [{port}]\n[files]\nro = ["{host.root}"]', *flags)
+    runner = with_ceiling(host, f'[network]\nhost_ports = [{port}]\n[files]\nro = ["~"]', *flags)
 
     def status(authorization):
         connection = http.client.HTTPSConnection("localhost", port, context=ssl.create_default_context(cafile=cert))
@@ -315,7 +315,7 @@ def test_tcp_needs_the_token_and_beyond_loopback_tls(host):
 
     assert [status(given) for given in ("", TOKEN, f"Bearer {TOKEN}x", f"Bearer {TOKEN[:-1]}", "Bearer ")] == [401] * 5
     assert status(f"Bearer {TOKEN}") == 200
-    runner.provision("a", policy={"network": {"host_ports": [port]}, "files": {"ro": [str(host.root)]}})
+    runner.provision("a", policy={"network": {"host_ports": [port]}, "files": {"ro": ["~"]}})
     assert [runner.exec("a", f"cat {file}")["exit_code"] for file in (token, key, cert)] == [1, 1, 0]
     ask = f"curl -s --cacert {cert} https://localhost:{port}/v1/health"
     assert json.loads(runner.exec("a", ask)["stdout"])["error"]["code"] == "unauthorized"

@@ -49,7 +49,6 @@ class Library : public testing::Test {
   }
 
   fs::path root;
-  hutch::Host host;
   hutch::Policy policy;
   const hutch::Command nothing{.arguments = {"/bin/true", "x"}};
 };
@@ -262,6 +261,7 @@ bool has_job_control(int terminal) {
 }
 
 TEST_F(Library, ANewTerminalHasJobControlAndCanBeResized) {
+  const hutch::Host host;
   const hutch::Sandbox sandbox = host.create(policy);
   hutch::Process bash = sandbox.exec_in_terminal({.arguments = {"bash", "--norc"}}, {.rows = 30, .columns = 100});
   EXPECT_TRUE(type(bash.terminal(), "stty size\n", "30 100"));
@@ -273,6 +273,7 @@ TEST_F(Library, ANewTerminalHasJobControlAndCanBeResized) {
 }
 
 TEST_F(Library, ATerminalThatIsPassedHasJobControlEvenIfItIsTheCallersOwn) {
+  const hutch::Host host;
   for (const bool is_own : {false, true}) {
     int master = -1;
     int slave = -1;
@@ -294,6 +295,7 @@ TEST_F(Library, ATerminalThatIsPassedHasJobControlEvenIfItIsTheCallersOwn) {
 
 TEST_F(Library, PlansDraftsAndErrorCodes) {
   using enum hutch::ErrorCode;
+  const hutch::Host host;
   policy.options = {"--draft", "--name", root.filename()};
   EXPECT_NE(host.plan(policy).find(R"("draft")"), std::string::npos);
   EXPECT_FALSE(fs::exists(root / "run"));
@@ -311,8 +313,8 @@ TEST_F(Library, PlansDraftsAndErrorCodes) {
   EXPECT_NE(host.diff(name, {.from = "first"}).patch.find("-one\n+two\n"), std::string::npos);
   EXPECT_EQ(host.apply(name + "-b").files, 1U);
   EXPECT_EQ(code_of([&] { host.apply(name); }), conflict);
-  EXPECT_EQ(host.drafts().size(), 2U);
-  for (const auto& draft : host.drafts()) host.discard(draft.name);
+  EXPECT_EQ(std::ranges::count(host.drafts(), sandbox.project(), &hutch::Draft::project), 2);
+  host.discard(name);
   EXPECT_EQ(code_of([&] { host.discard(name); }), not_found);
   policy.options = {"--ro", "/missing"};
   EXPECT_EQ(code_of([&] { static_cast<void>(host.create(policy)); }), refused);
