@@ -34,15 +34,18 @@ if(HUTCH_SANITIZE STREQUAL thread)
   add_compile_options(-Wno-tsan)
 endif()
 
-find_package(Boost 1.81 REQUIRED)
+find_package(Boost 1.81 REQUIRED CONFIG)
+find_package(PkgConfig REQUIRED)
 find_package(fmt 9 REQUIRED)
-find_package(OpenSSL 3 REQUIRED)
+# By name, so that the same objects link with either the shared or the static libraries.
+pkg_check_modules(SYSTEM REQUIRED openssl>=3 sqlite3>=3.38 zlib)
+find_library(STATIC_SSL_LIBRARY libssl.a)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
-find_package(SQLite3 3.38 REQUIRED)
+
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 find_library(SODIUM_LIBRARY libsodium.a REQUIRED)
 find_library(YAML_LIBRARY libyaml.a REQUIRED)
-find_package(ZLIB REQUIRED)
+
 find_program(SCDOC scdoc REQUIRED)
 
 include(cmake/components.cmake)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import socket
 import statistics
 import subprocess
 import tempfile
@@ -33,6 +34,37 @@ def workspace() -> Iterator[Path]:
         yield project
         os.chdir("/")
         subprocess.run(["chmod", "-R", "u+rwX", home], check=False, stderr=subprocess.DEVNULL)
+
+
+@contextlib.contextmanager
+def serving(command: Command, address: tuple[str, int]) -> Iterator[None]:
+    with subprocess.Popen(command) as server:
+        try:
+            while server.poll() is None:
+                with socket.socket() as probe:
+                    if probe.connect_ex(address) == 0:
+                        break
+                time.sleep(0.01)
+            yield
+        finally:
+            server.terminate()
+
+
+@contextlib.contextmanager
+def nginx(*sizes: int) -> Iterator[None]:
+    """On 127.0.0.2, where `GET /N` gives N bytes from the page cache."""
+    with tempfile.TemporaryDirectory() as root:
+        for size in sizes:
+            with open(Path(root, str(size)), "wb") as page:
+                page.truncate(size)
+        scratch = "".join(f"{kind}_temp_path {root};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        Path(root, "conf").write_text(
+            f"daemon off; master_process off; pid {root}/pid; events {{ worker_connections 2048; }}"
+            f"http {{ access_log off; sendfile on; keepalive_requests 1000000; {scratch}"
+            f"server {{ listen 127.0.0.2:80; root {root}; }} }}"
+        )
+        with serving(["nginx", "-e", "stderr", "-c", f"{root}/conf"], ("127.0.0.2", 80)):
+            yield
 
 
 def bubblewrap(program: str = BWRAP, whole_host: bool = False) -> list[str]:

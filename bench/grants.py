@@ -5,7 +5,7 @@ import statistics
 import subprocess
 from pathlib import Path
 
-from common import HUTCH, SOURCE, TOOLS, compare, finish, milliseconds, race, start, workspace
+from common import HUTCH, SOURCE, compare, finish, milliseconds, nginx, race, start, workspace
 
 # Times connections that each fetch one small page, inside the sandbox.
 CONNECTIONS = """
@@ -36,13 +36,13 @@ def time_asking() -> None:
     run = [HUTCH, "run", "--allow", "allowed.test", "--allow-address", "127.0.0.2"]
     times = race({"ask": [*run, "--ask", "true"], "plain": [*run, "true"]}, 400)
     compare("a launch with --ask", times["ask"], "without", times["plain"])
-    with subprocess.Popen([TOOLS / "web-server"]) as server:
+    with nginx(1):
         samples: dict[bool, list[float]] = {True: [], False: []}
         for _ in range(15):
             for asks, column in samples.items():
                 command = [*run, *["--ask"] * asks, "python3", "-c", CONNECTIONS]
                 column.append(float(subprocess.run(command, check=True, capture_output=True).stdout))
-        server.kill()
+        
     with_ask, without = (statistics.median(column) for column in samples.values())
     compare("an allowed connection with --ask", with_ask, "without", without, "µs")
 

@@ -4,18 +4,28 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from common import HUTCH, bubblewrap, compare, descendants, memory_kb, version, workspace
 
 COUNT = 100
 
 
-def per_sandbox(command: list[str]) -> float:
+def kernel_kb() -> int:
+    """The whole machine's, so it must be quiet."""
+    sizes = {line.split(":")[0]: int(line.split()[1]) for line in Path("/proc/meminfo").read_text().splitlines()}
+    return sum(sizes[name] for name in ("Slab", "PageTables", "Percpu", "VmallocUsed", "Shmem"))
+
+
+def per_sandbox(command: list[str]) -> tuple[float, float]:
+    time.sleep(3)
+    before = kernel_kb()
     running = [
         subprocess.Popen([*command, "sleep", "1000"], user="hutch-test", group="hutch-test", stdin=subprocess.DEVNULL)
         for _ in range(COUNT)
     ]
     time.sleep(3)
+    in_kernel = kernel_kb() - before
     pids = [pid for process in running for pid in descendants(process.pid)]
     own = [pid for pid in pids if not os.readlink(f"/proc/{pid}/exe").endswith("/sleep")]
     assert len(pids) - len(own) == COUNT
@@ -23,7 +33,7 @@ def per_sandbox(command: list[str]) -> float:
     for process in running:
         process.terminate()
         process.wait()
-    return total / COUNT
+    return total / COUNT, in_kernel / COUNT
 
 
 if __name__ == "__main__":
@@ -33,4 +43,5 @@ if __name__ == "__main__":
         folders = [os.environ["HOME"], os.environ["XDG_RUNTIME_DIR"]]
         subprocess.run(["chown", "-R", "hutch-test:", *folders], check=True)
         ours, theirs = per_sandbox([HUTCH, "run"]), per_sandbox(bubblewrap())
-        compare(f"PSS of each of {COUNT} idle sandboxes", ours, version(["bwrap"]), theirs, "kB")
+        for title, part in (("PSS", slice(1)), ("kernel memory", slice(1, 2)), ("both", slice(2))):
+            compare(f"each idle sandbox, {title}", sum(ours[part]), version(["bwrap"]), sum(theirs[part]), "kB")

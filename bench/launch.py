@@ -1,10 +1,13 @@
 """Launch time beside bubblewrap: on a clean host, in a large repository, and with many mounts."""
 
+import resource
+import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-from common import BWRAP, HUTCH, PREFIX, SOURCE, bubblewrap, compare, fill, race, version, workspace
+from common import BWRAP, HUTCH, PREFIX, SOURCE, Command, bubblewrap, compare, fill, finish, race, start, version, workspace
 
 PEER = version([BWRAP])
 DROP_IN = str(PREFIX / "bin/hutch-bwrap")
@@ -15,18 +18,43 @@ def beside_bubblewrap(title: str, rounds: int) -> None:
     compare(f"workspace, {title}", times["hutch"], PEER, times["peer"])
 
 
+def back_to_back() -> None:
+    """In bursts, so that each program pays for the clean-up after its own launches."""
+    commands = {"hutch": [HUTCH, "run", "true"], "peer": [*bubblewrap(), "true"]}
+    bursts = [[race({name: command}, 20, pause=0)[name] for name, command in commands.items()] for _ in range(10)]
+    ours, theirs = map(statistics.median, zip(*bursts))
+    compare("workspace, back to back", ours, PEER, theirs)
+
+
+def system_calls(command: Command) -> int:
+    with tempfile.NamedTemporaryFile("r") as summary:
+        finish(start(["strace", "-fc", "-U", "calls", "-o", summary.name, *command]))
+        return int(summary.read().split()[-2])
+
+
+def page_faults(command: Command) -> int:
+    """Of the processes that are waited for. bubblewrap waits for all only under --as-pid-1."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
+    finish(start(command))
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt - before
+
+
 def clean() -> None:
-    beside_bubblewrap("clean host", 300)
-    times = race({"plain": [HUTCH, "run", "true"], "allow": [HUTCH, "run", "--allow", "a.example", "true"]}, 200)
+    beside_bubblewrap("with pauses", 200)
+    back_to_back()
+    ours = [HUTCH, "run", "true"]
+    compare("system calls", system_calls(ours), PEER, system_calls([*bubblewrap(), "true"]), "calls")
+    compare("page faults", page_faults(ours), PEER, page_faults([*bubblewrap(), "--as-pid-1", "true"]), "faults")
+    times = race({"plain": [HUTCH, "run", "true"], "allow": [HUTCH, "run", "--allow", "a.example", "true"]}, 100)
     compare("with an unused --allow", times["allow"], "without", times["plain"])
-    times = race({"ours": [*bubblewrap(DROP_IN), "true"], "peer": [*bubblewrap(), "true"]}, 300)
-    compare("hutch-bwrap, clean host", times["ours"], PEER, times["peer"])
+    times = race({"ours": [*bubblewrap(DROP_IN), "true"], "peer": [*bubblewrap(), "true"]}, 100)
+    compare("hutch-bwrap, with pauses", times["ours"], PEER, times["peer"])
 
 
 def large_repository() -> None:
     fill(Path.cwd(), 100_000)
     subprocess.run("git add -A && git -c gc.auto=0 commit -qm files && sync", shell=True, check=True)
-    beside_bubblewrap("100,000 files", 200)
+    beside_bubblewrap("100,000 files", 100)
 
 
 def padded() -> None:

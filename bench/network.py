@@ -1,19 +1,20 @@
-"""The gateway beside a direct connection, and beside srt."""
+"""The gateway beside a direct connection to nginx, the least that a relay can do, and srt."""
 
 import json
 import os
 import resource
 import statistics
 import subprocess
-import time
+
 from pathlib import Path
 
-from common import HUTCH, TOOLS, compare, descendants, memory_kb, workspace
+from common import HUTCH, TOOLS, compare, descendants, memory_kb, nginx, serving, workspace
 
 SRT = Path(os.environ["HUTCH_CLIENTS"], "@anthropic-ai/sandbox-runtime")
 ALLOW = [HUTCH, "run", "--allow", "allowed.test", "--allow-address", "127.0.0.2"]
 WAYS = {
     "direct": ["sh", "-c"],
+    "least relay": ["env", "TUNNEL=--connect-to ::127.0.0.3:", "sh", "-c"],
     "hutch, transparent": [*ALLOW, "env", "no_proxy=*", "sh", "-c"],
     "hutch, CONNECT": [*ALLOW, "--env", "TUNNEL=-p", "sh", "-c"],
     "hutch, plain proxy": [*ALLOW, "sh", "-c"],
@@ -23,7 +24,7 @@ HOLD = """
 import socket, sys
 held = [socket.create_connection(("allowed.test", 80)) for _ in range(1000)]
 for peer in held:
-    peer.sendall(b"GET /65536 HTTP/1.1\\r\\n\\r\\n")
+    peer.sendall(b"GET /65536 HTTP/1.1\\r\\nHost: allowed.test\\r\\n\\r\\n")
     peer.makefile("rb").read(65536)
 print(flush=True)
 sys.stdin.read()
@@ -38,7 +39,7 @@ def seconds(way: list[str], path: str) -> float:
 
 
 def measure(title: str, path: str, amount: float, unit: str) -> None:
-    rounds = [{name: amount / seconds(way, path) for name, way in WAYS.items()} for _ in range(9)]
+    rounds = [{name: amount / seconds(way, path) for name, way in WAYS.items()} for _ in range(5)]
     rates = {name: statistics.median(one[name] for one in rounds) for name in WAYS}
     for name in list(WAYS)[1:]:
         compare(f"{title}, {name}", rates[name], "direct", rates["direct"], unit)
@@ -53,16 +54,13 @@ def many_connections() -> None:
 
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    with workspace(), subprocess.Popen([TOOLS / "web-server"]) as server:
+    with workspace(), nginx(1, 100, 65536, 10**9), serving([str(TOOLS / "least-relay")], ("127.0.0.3", 80)):
         settings = {
             "network": {"allowedDomains": ["allowed.test", "127.0.0.2"], "deniedDomains": []},
             "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
         }
         (Path.home() / ".srt-settings.json").write_text(json.dumps(settings))
-        time.sleep(0.2)
-        try:
-            measure("bulk", str(2 * 10**9), 2000, "MB/s")
-            measure("keep-alive requests", "100?[1-5000]", 5000, "a second")
-            many_connections()
-        finally:
-            server.kill()
+        measure("bulk", str(10**9), 1000, "MB/s")
+        measure("keep-alive requests", "100?[1-2000]", 2000, "a second")
+        measure("new connections", "100?[1-500] -H 'Connection: close'", 500, "a second")
+        many_connections()

@@ -1,11 +1,13 @@
 """The runner: provisioning beside a plain launch, many agents, and durable events."""
 
+import contextlib
 import http.client
 import json
 import os
 import socket
 import subprocess
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from common import HUTCH, compare, medians, finish, memory_kb, milliseconds, start, workspace
@@ -60,7 +62,7 @@ def durable_events(client: Client, pid: int) -> None:
         client.launch(str(number), "python3", "-c", PUBLISHER)
     time.sleep(5)
     first, memory, began = client.call("GET", "/v1/health")["last_seq"], memory_kb(pid, "VmRSS"), time.monotonic()
-    time.sleep(20)
+    time.sleep(10)
     count = client.call("GET", "/v1/health")["last_seq"] - first
     rate = count / (time.monotonic() - began)
     print(
@@ -76,12 +78,31 @@ def many_agents(client: Client, pid: int) -> None:
     print(f"{running} running agents: the runner has {memory_kb(pid, 'VmRSS') / 1000:.0f} MB resident")
 
 
-if __name__ == "__main__":
-    with workspace(), subprocess.Popen([HUTCH, "serve", "--retain-events", "100000"], stderr=subprocess.PIPE) as runner:
+@contextlib.contextmanager
+def serve(*flags: str) -> Iterator["subprocess.Popen[bytes]"]:
+    with subprocess.Popen([HUTCH, "serve", *flags], stderr=subprocess.PIPE) as runner:
         try:
-            assert runner.stderr is not None and b"serving" in runner.stderr.readline()
-            provisioning(Client())
-            durable_events(Client(), runner.pid)
-            many_agents(Client(), runner.pid)
+            assert runner.stderr is not None and any(b"serving" in line for line in runner.stderr)
+            yield runner
         finally:
             runner.terminate()
+
+
+def adoption() -> None:
+    with serve("--keep-agents", "1m") as runner:
+        many_agents(Client(), runner.pid)
+        runner.kill()
+    began = time.monotonic()
+    with serve("--keep-agents", "1m"):
+        client = Client()
+        running = len(client.call("GET", "/v1/agents?state=running")["agents"])
+        print(f"after a crash, a new runner serves {running} running agents in {time.monotonic() - began:.2f} s")
+        client.remove_all()
+
+
+if __name__ == "__main__":
+    with workspace():
+        with serve("--retain-events", "100000") as first:
+            provisioning(Client())
+            durable_events(Client(), first.pid)
+        adoption()

@@ -32,3 +32,15 @@ function(hutch_executable name component directory)
   endif()
   install(TARGETS ${name}-program DESTINATION ${directory})
 endfunction()
+
+# hutch_standalone_helper(COMPONENT) builds the tarball's copy of a helper, which needs no library on the host. An
+# install has the other, so that the distribution's updates to OpenSSL reach it.
+function(hutch_standalone_helper component)
+  set(target ${component}-standalone)
+  add_executable(${target} "${PROJECT_SOURCE_DIR}/src/${component}/main.cpp")
+  target_compile_definitions(${target} PRIVATE HUTCH_STANDALONE)
+  target_link_libraries(${target} PRIVATE hutch_${component} ${SYSTEM_STATIC_LDFLAGS})
+  target_link_options(${target} PRIVATE -static-pie -s LINKER:--gc-sections LINKER:-z,relro,-z,now LINKER:--no-warnings)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME hutch-${component} RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/standalone")
+endfunction()

@@ -5,9 +5,12 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
 
+boost_packages=(libboost-dev libboost-url-dev)
+# Debian 12's own Boost is too old.
+! grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release || boost_packages=(libboost1.81-dev)
 build_packages=(
-  g++ cmake ninja-build pkg-config scdoc libboost1.81-dev libfmt-dev libtomlplusplus-dev libseccomp-dev libssl-dev
-  libsqlite3-dev zlib1g-dev libsodium-dev libyaml-dev
+  g++ cmake ninja-build pkg-config scdoc "${boost_packages[@]}" libfmt-dev libtomlplusplus-dev libseccomp-dev libssl-dev
+  libsqlite3-dev zlib1g-dev libzstd-dev libsodium-dev libyaml-dev
 )
 
 test_packages=(
@@ -27,7 +30,14 @@ as_root() {
 install_packages() {
   local package missing=()
   if ! command -v dpkg-query >/dev/null; then
-    echo "This is not Debian or Ubuntu; assuming that the equivalents of these are installed: $*" >&2
+    cat >&2 <<END
+This is not Debian or Ubuntu, so nothing is installed. Building needs:
+  Fedora: gcc-c++ glibc-static libstdc++-static cmake ninja-build pkgconf scdoc boost-devel fmt-devel tomlplusplus-devel
+    libseccomp-devel openssl-devel sqlite-devel zlib-devel libsodium-static, and libyaml built as a static library
+  Arch: gcc cmake ninja pkgconf scdoc boost fmt tomlplusplus libseccomp openssl sqlite zlib, and libsodium and libyaml
+    built as static libraries
+On Debian, this step installs: $*
+END
     return
   fi
   for package in "$@"; do
@@ -73,6 +83,8 @@ unpack_packages() {
 # The newest release, from Debian unstable, with the C library that it needs.
 fetch_newest_bubblewrap() {
   local into=$PWD/build/clients/bubblewrap
+  install_packages patchelf debian-archive-keyring
+  export HUTCH_NEWEST_BWRAP=1
   rm -rf "$into"
   use_suite sid "$(dpkg --print-architecture)" "$into"
   unpack_packages "$into" bubblewrap libc6 libcap2 libselinux1 libpcre2-8-0
@@ -109,7 +121,9 @@ install_test_programs() {
   install_packages "${test_packages[@]}"
   command -v npm >/dev/null || install_packages npm
   command -v docker >/dev/null || install_packages docker.io
+  command -v docker >/dev/null || install_packages docker-cli
   if ! cmp -s tests/clients/package.json build/clients/installed.json; then
+    rm -rf build/clients/node_modules
     mkdir -p build/clients
     cp tests/clients/package.json build/clients/
     npm install --prefix build/clients --no-audit --no-fund --no-package-lock --ignore-scripts --loglevel=error

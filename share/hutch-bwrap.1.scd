@@ -6,8 +6,8 @@ hutch-bwrap - bubblewrap's command line on hutch's launcher
 
 # DESCRIPTION
 
-Link it into PATH as *bwrap* to speed up the programs that call bubblewrap 0.12.
-It adds no policy of hutch's, and has no setuid mode.
+Link it into PATH as *bwrap* to speed up the programs that call bubblewrap 0.13.
+It adds no policy of hutch's.
 
 # OPTIONS
 

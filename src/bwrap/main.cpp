@@ -19,7 +19,7 @@ int run(const std::string& program, Strings words, Invocation& invocation) {
     case Invocation::Action::run:
       return launch_and_wait(invocation);
     case Invocation::Action::version:
-      sys::write_all(STDOUT_FILENO, "bubblewrap 0.12.0\n");  // The release whose interface this is; callers parse it.
+      sys::write_all(STDOUT_FILENO, "bubblewrap 0.13.1\n");  // The release whose interface this is; callers parse it.
       return 0;
     case Invocation::Action::help:
       sys::write_all(STDOUT_FILENO, usage(program));

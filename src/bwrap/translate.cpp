@@ -164,7 +164,7 @@ std::span<const Option> options() {
        s.command.environment.push_back(sys::format("{}={}", v[0], v[1])); }},
     {"--unsetenv", "VAR", "drop a variable", [](State& s, Values v) { unset_variable(s, v[0]); }},
     {"--lock-file", "DEST", "hold a shared lock on DEST", [](State& s, Values v) { s.command.lock_files.push_back(v[0]); }},
-    {"--sync-fd", "FD", "hold FD open until the end", command_fd_option<&Command::sync_fd>},
+    {"--sync-fd", "FD", "hold FD open until the end", [](State& s, Values v) { s.command.sync_fds.push_back(fd_of(v[0])); }},
     {"--bind", "SRC DEST", "show the host's SRC at DEST", bind_option<false, false, false>},
     {"--bind-try", "SRC DEST", "the same, if SRC exists", bind_option<false, false, true>},
     {"--dev-bind", "SRC DEST", "a bind with working devices", bind_option<false, true, false>},
@@ -226,6 +226,14 @@ void check_pending(const State& state) {
                                    among({"--overlay-src", "--overlay", "--tmp-overlay", "--ro-overlay"}));
 }
 
+void refuse_empty_paths(const Option& option, Values values) {
+  const Strings names = sys::split(option.values, ' ');
+  for (size_t at = 0; at < values.size(); ++at) {
+    if (values[at].empty() && std::ranges::count(std::array{"SRC", "RWSRC", "WORKDIR", "DEST", "DIR", "PATH"}, names[at]) > 0)
+      throw sys::Error(sys::format("{} does not take an empty path argument", option.name));
+  }
+}
+
 // Takes options off the front of `words`, and leaves the command.
 void read_options(State& state, std::deque<std::string>& words, bool from_file, size_t& total) {
   total += words.size();
@@ -244,6 +252,7 @@ void read_options(State& state, std::deque<std::string>& words, bool from_file, 
     const Strings values(words.begin(), words.begin() + count);
     words.erase(words.begin(), words.begin() + count);
     check_pending(state);
+    refuse_empty_paths(*option, values);
     if (option->apply != nullptr) {
       option->apply(state, values);
       continue;
@@ -296,7 +305,7 @@ void complete_command(State& state, const std::deque<std::string>& words) {
   }
   command.ids_mapped_by_caller = invocation.map_block_fd >= 0;
   command.needs_reaper = !state.as_pid_1 && ((state.namespaces & CLONE_NEWPID) != 0 || !command.lock_files.empty() ||
-                                             command.sync_fd >= 0);
+                                             !command.sync_fds.empty());
   command.close_fds.insert(command.close_fds.end(),
                            {invocation.info_fd, invocation.status_fd, invocation.map_block_fd});
 }

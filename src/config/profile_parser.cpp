@@ -107,7 +107,7 @@ class ProfileParser {
     } else if (key == "relay") {
       for (const auto& [name, relay] : table_of(node, key)) read_relay(std::string(name), relay);
     } else if (std::ranges::any_of(policy_options(), in_section)) {
-      for (const auto& [name, value] : table_of(node, key)) read_setting(sys::format("{}.{}", key, name), value);
+      for (const auto& [name, value] : table_of(node, key)) read_setting(sys::format("{}.{}", key, name.str()), value);
     } else {
       refuse_key(node, key, known_keys());
     }

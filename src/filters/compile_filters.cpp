@@ -171,6 +171,8 @@ FilterBuilder gateway_filter() {
 
 int main(int argc, char** argv) try {
   if (argc != 2) throw std::runtime_error("usage: compile_filters OUTPUT");
+  // The filters are for the user's kernel. libseccomp would probe the builder's, or an emulator's.
+  seccomp_api_set(6);
   std::ofstream out(argv[1]);
   out << "#include \"sys/seccomp.h\"\nnamespace hutch::sys {\n";
   std::string table;

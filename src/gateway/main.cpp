@@ -3,8 +3,12 @@
 #include <csignal>
 
 #include "gateway/gateway.h"
+#include "http/standalone.h"
 
 int main() {
+#ifdef HUTCH_STANDALONE
+  hutch::http::stand_alone();
+#endif
   using namespace hutch;
   ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
   for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);

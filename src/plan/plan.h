@@ -217,7 +217,7 @@ struct DirectCommand {
   bool expect_no_user_namespaces = false;
   int final_user_namespace = -1;  // Descriptors of the caller's, or -1.
   int block_fd = -1;
-  int sync_fd = -1;
+  std::vector<int> sync_fds;
   std::vector<int> close_fds;
 };
 

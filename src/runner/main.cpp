@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "ipc/wire.h"
+#include "http/standalone.h"
 #include "plan/report.h"
 #include "runner/fleet/manage.h"
 #include "runner/fleet/submit.h"
@@ -28,6 +29,9 @@ Options read_options() {
 }  // namespace hutch::runner
 
 int main(int argc, char** argv) try {
+#ifdef HUTCH_STANDALONE
+  hutch::http::stand_alone();
+#endif
   using namespace hutch;
   std::signal(SIGPIPE, SIG_IGN);
   const std::string_view verb = argc == 2 ? argv[1] : "";

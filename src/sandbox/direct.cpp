@@ -34,14 +34,15 @@ void finish_confinement(const plan::DirectCommand& command) {
   std::vector<char*> variables = sys::c_strings(environment);
   const std::vector<char*> arguments = sys::c_strings(command.arguments);
   environ = variables.data();  // execvp searches this PATH.
-  if (command.needs_reaper && command.sync_fd >= 0) ::close(command.sync_fd);
+  if (command.needs_reaper) std::ranges::for_each(command.sync_fds, ::close);
   finish_confinement(command);
   ::execvp(command.program.c_str(), arguments.data());
   sys::fail({"execvp " + command.program, sys::Fault::exec});
 }
 
 int reap_all(const plan::DirectCommand& command, pid_t first, const ipc::Channel& supervisor, std::vector<int> keep) {
-  keep.insert(keep.end(), {supervisor.fd(), command.sync_fd});
+  keep.push_back(supervisor.fd());
+  keep.insert(keep.end(), command.sync_fds.begin(), command.sync_fds.end());
   sys::close_others(std::move(keep));
   finish_confinement(command);
   int result = 1;

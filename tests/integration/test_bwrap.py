@@ -6,6 +6,8 @@ import os
 import random
 import re
 import struct
+import subprocess
+from subprocess import PIPE
 
 import pytest
 
@@ -158,12 +160,38 @@ def test_generated_command_lines_give_the_same_sandbox(host, batch):
     assert ran >= 15
 
 
+@pytest.mark.parametrize(
+    "words",
+    [["--bind", "", "/a"], ["--ro-bind-try", "/", ""], ["--chdir", ""], ["--symlink", "", "/a"], ["--chmod", "0700", ""]],
+)
+def test_an_empty_path_is_refused(host, words):
+    assert host.call([OURS, *HOST, "--argv0", "", "--setenv", "A", "", "sh", "-c", "echo ran"]).stdout == "ran\n"
+    refusal = host.call([OURS, *HOST, *words, "true"], check=1).stderr
+    assert refusal == f"bwrap: {words[0]} does not take an empty path argument\n"
+
+
+def test_every_sync_fd_is_held_to_the_end_and_kept_from_the_command(host):
+    pipes = [os.pipe2(os.O_NONBLOCK) for _ in range(2)]
+    words = [word for _, end in pipes for word in ("--sync-fd", str(end))]
+    command = [OURS, *HOST, "--unshare-pid", "--proc", "/proc", *words, "sh", "-c", "echo $(ls /proc/$$/fd); read x"]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, pass_fds=[end for _, end in pipes]) as run:
+        assert not {str(end).encode() for _, end in pipes} & set(run.stdout.readline().split())
+        for reader, end in pipes:
+            os.close(end)
+            with pytest.raises(BlockingIOError):
+                os.read(reader, 1)
+    for reader, _ in pipes:
+        os.set_blocking(reader, True)
+        assert os.read(reader, 1) == b""
+        os.close(reader)
+
+
 def test_it_has_every_option_and_the_lines_that_callers_match(host):
     def options(program):
         return set(re.findall(r"^ +(--[\w-]+)", host.call([program, "--help"]).stdout, re.M))
 
     assert options(OURS) >= options("bwrap") and len(options("bwrap")) > 60
-    assert re.fullmatch(r"bubblewrap 0\.12\.\d\n", host.call([OURS, "--version"]).stdout)
+    assert re.fullmatch(r"bubblewrap 0\.13\.\d\n", host.call([OURS, "--version"]).stdout)
     assert host.call([OURS], check=1).stderr.startswith("usage: ")
 
 

@@ -28,6 +28,15 @@ def test_a_package_works_wherever_it_is_unpacked(host, pattern, unpack):
     assert (host.home / "moved/share/hutch/apparmor/hutch").exists()
 
 
+def test_the_npm_package_installs_without_a_script(host):
+    (package,) = (BUILD / "packages").glob("*.tgz")
+    assert "scripts" not in host.sh(f"tar -xOf {package} package/package.json")
+    host.sh(f"npm install --offline --global --prefix ~/npm {package}")
+    host.env["PATH"] = f"{host.home}/npm/bin:/usr/bin"
+    port = serve(host, Web).port
+    assert host.sh(f"hutch run --allow 127.0.0.2:{port} curl -s 127.0.0.2:{port}; readlink ~/npm/bin/hutch").startswith("hello../lib")
+
+
 def test_the_example_builds_against_the_installed_library(host):
     example = PREFIX / "share/doc/hutch/examples/library"
     host.sh(f"cmake -S {example} -B b -DCMAKE_PREFIX_PATH={PREFIX} && cmake --build b")

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <gtest/gtest.h>
 #include <hutch/hutch.h>
 #include <poll.h>

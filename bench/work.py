@@ -1,0 +1,48 @@
+"""Real work on the host, in a sandbox and in a draft, launch included."""
+
+import json
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+from common import HUTCH, SOURCE, Command, compare, fill, race, workspace
+
+
+def measure(title: str, command: Command, rounds: int) -> None:
+    ways = {"host": [], "inside": [HUTCH, "run", "--"], "in a draft": [HUTCH, "run", "--draft", "--"]}
+    times = race({name: [*way, *command] for name, way in ways.items()}, rounds)
+    for name in list(ways)[1:]:
+        compare(f"{title}, {name}", times[name], "the host", times["host"])
+
+
+def compile_one_file(project: Path) -> None:
+    shutil.copytree(SOURCE / "include", project / "include")
+    shutil.copy(SOURCE / "examples/library/main.cpp", project)
+    measure("a compile", ["c++", "-std=c++20", "-O2", "-Iinclude", "-c", "main.cpp"], 3)
+
+
+def install_packages(project: Path) -> None:
+    """40 packages of 100 files, from tarballs in the project."""
+    fill(Path.home() / "package", 100)
+    for number in range(40):
+        (Path.home() / "package/package.json").write_text(json.dumps({"name": f"p{number}", "version": "1.0.0"}))
+        with tarfile.open(f"p{number}.tgz", "w:gz") as archive:
+            archive.add(Path.home() / "package", "package")
+    (project / "package.json").write_text(json.dumps({"dependencies": {f"p{n}": f"file:p{n}.tgz" for n in range(40)}}))
+    (project / ".gitignore").write_text("node_modules\n.cache\n")
+    npm = ["npm", "--offline", "--no-audit", "--no-fund", "--no-update-notifier", "--silent", "--cache", ".cache"]
+    subprocess.run([*npm, "install"], check=True)
+    measure("npm ci", [*npm, "ci"], 3)
+
+
+def git_status(project: Path) -> None:
+    fill(project, 100_000)
+    subprocess.run("git add -A && git -c gc.auto=0 commit -qm files && sync", shell=True, check=True)
+    measure("git status", ["git", "status"], 7)
+
+
+if __name__ == "__main__":
+    for case in (compile_one_file, install_packages, git_status):
+        with workspace() as place:
+            case(place)
