@@ -20,9 +20,7 @@ def main(lines: str) -> None:
         'font-family="sans-serif" font-size="13">'
     )
     print('<rect width="100%" height="100%" fill="white"/>')
-    print(
-        f'<text x="12" y="24" font-weight="bold">Launch and teardown: speed beside {rows[0][1]}, which is 1x</text>'
-    )
+    print(f'<text x="12" y="24" font-weight="bold">Launch and teardown: speed beside {rows[0][1]}, which is 1x</text>')
     for tick in (0, 1, 2, 3):
         print(f'<path d="M{position(tick):.0f} 40V{bottom}" stroke="#ddd"/>')
         print(f'<text x="{position(tick):.0f}" y="{bottom + 18}" text-anchor="middle" fill="#555">{tick}x</text>')

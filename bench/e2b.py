@@ -97,7 +97,9 @@ def transfers(client: Client) -> None:
 
     rounds = []
     for _ in range(3):
-        copied = milliseconds(lambda: subprocess.run(["cp", "--reflink=never", "--sparse=never", "big", "copy"], check=True))
+        copied = milliseconds(
+            lambda: subprocess.run(["cp", "--reflink=never", "--sparse=never", "big", "copy"], check=True)
+        )
         os.unlink("copy")
         rounds.append([copied, milliseconds(upload), milliseconds(download)])
         os.unlink("copy")

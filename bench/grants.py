@@ -42,7 +42,7 @@ def time_asking() -> None:
             for asks, column in samples.items():
                 command = [*run, *["--ask"] * asks, "python3", "-c", CONNECTIONS]
                 column.append(float(subprocess.run(command, check=True, capture_output=True).stdout))
-        
+
     with_ask, without = (statistics.median(column) for column in samples.values())
     compare("an allowed connection with --ask", with_ask, "without", without, "µs")
 

@@ -7,7 +7,21 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import BWRAP, HUTCH, PREFIX, SOURCE, Command, bubblewrap, compare, fill, finish, race, start, version, workspace
+from common import (
+    BWRAP,
+    HUTCH,
+    PREFIX,
+    SOURCE,
+    Command,
+    bubblewrap,
+    compare,
+    fill,
+    finish,
+    race,
+    start,
+    version,
+    workspace,
+)
 
 PEER = version([BWRAP])
 DROP_IN = str(PREFIX / "bin/hutch-bwrap")

@@ -22,12 +22,19 @@ class E2b(Runner):
     def __init__(self, host, *flags, tls=None, **options):
         self.port, self.tls = free_port(), tls
         listen = ["--listen", f"127.0.0.1:{self.port}", "--token-file", host.write("~/token", TOKEN, 0o600), "--e2b"]
-        super().__init__(host, *listen, *(["--tls-cert", tls[0], "--tls-key", tls[1]] if tls else []), *flags, **options)
+        super().__init__(
+            host, *listen, *(["--tls-cert", tls[0], "--tls-key", tls[1]] if tls else []), *flags, **options
+        )
         self.url = f"https://localhost:{self.port}" if tls else f"http://127.0.0.1:{self.port}"
 
     def sdk(self, code):
         """Runs JavaScript, and returns what that returns."""
-        variables = {"E2B_API_URL": self.url, "E2B_SANDBOX_URL": self.url, "E2B_API_KEY": TOKEN, "E2B_DOMAIN": "e2b.test"}
+        variables = {
+            "E2B_API_URL": self.url,
+            "E2B_SANDBOX_URL": self.url,
+            "E2B_API_KEY": TOKEN,
+            "E2B_DOMAIN": "e2b.test",
+        }
         if self.tls:
             variables["NODE_EXTRA_CA_CERTS"] = self.tls[0]
         program = f"{PRELUDE}\nconsole.log(JSON.stringify(await (async () => {{ {code} }})() ?? null)); process.exit()"

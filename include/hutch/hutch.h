@@ -21,11 +21,11 @@ namespace hutch {
 enum class ErrorCode : uint8_t {
   other,
   bad_argument,
-  refused,        // The policy can't be had on this host, or a live sandbox can't change that way.
+  refused,  // The policy can't be had on this host, or a live sandbox can't change that way.
   sandbox_ended,
-  not_found,      // No such draft, run or request.
-  conflict,       // An apply was refused, and changed nothing.
-  system,         // A call to the kernel failed; see `system_error`.
+  not_found,  // No such draft, run or request.
+  conflict,   // An apply was refused, and changed nothing.
+  system,     // A call to the kernel failed; see `system_error`.
 };
 
 // Every failure of the library. The message names the cause and the fix.

@@ -229,7 +229,8 @@ void check_pending(const State& state) {
 void refuse_empty_paths(const Option& option, Values values) {
   const Strings names = sys::split(option.values, ' ');
   for (size_t at = 0; at < values.size(); ++at) {
-    if (values[at].empty() && std::ranges::count(std::array{"SRC", "RWSRC", "WORKDIR", "DEST", "DIR", "PATH"}, names[at]) > 0)
+    if (values[at].empty() &&
+        std::ranges::count(std::array{"SRC", "RWSRC", "WORKDIR", "DEST", "DIR", "PATH"}, names[at]) > 0)
       throw sys::Error(sys::format("{} does not take an empty path argument", option.name));
   }
 }

@@ -35,13 +35,15 @@ std::map<std::string, Strings> stored_images(const sys::Path& state_directory) {
 
 // Digests, and the paths of directories.
 Strings changed_images(const sys::Path& state_directory, const sys::Path& project) {
-  Strings keys = supervisor::encoded_names_in(plan::root_changes_directory(plan::project_state_directory(state_directory, project)));
+  Strings keys = supervisor::encoded_names_in(
+      plan::root_changes_directory(plan::project_state_directory(state_directory, project)));
   std::erase_if(keys, [](const std::string& key) { return key.starts_with('.'); });
   return keys;
 }
 
 sys::Path changes_of(const sys::Path& state_directory, const sys::Path& project, const std::string& key) {
-  return plan::root_changes_directory(plan::project_state_directory(state_directory, project)) / plan::encode_as_path(key);
+  return plan::root_changes_directory(plan::project_state_directory(state_directory, project)) /
+         plan::encode_as_path(key);
 }
 
 int list_images(const Arguments& arguments, const planner::Site& site) {
@@ -178,7 +180,8 @@ void collect_stored_images(bool remove, const std::optional<sys::Path>& only, co
   for (const auto& text : supervisor::encoded_names_in(caller.state_directory / "v1/projects")) {
     const sys::Path project(text);
     if (only && project != *only) continue;
-    images::sweep_leftovers(plan::root_changes_directory(plan::project_state_directory(caller.state_directory, project)), ids);
+    images::sweep_leftovers(
+        plan::root_changes_directory(plan::project_state_directory(caller.state_directory, project)), ids);
     for (const auto& key : changed_images(caller.state_directory, project)) {
       collect(changes_of(caller.state_directory, project, key),
               sys::format("what root changed in {} for {}", key.substr(0, key.starts_with('/') ? key.size() : 19),

@@ -83,15 +83,23 @@ std::string profile_reference(const std::string& reference, const config::Caller
 }
 
 ipc::ListenOptions listen_options(const Arguments& arguments, const config::Caller& caller) {
-  for (const auto& [flag, needed] : {std::pair{"listen", "token-file"}, {"token-file", "listen"}, {"tls-cert", "listen"},
-                                     {"tls-cert", "tls-key"}, {"tls-key", "tls-cert"}, {"e2b", "listen"},
-                                     {"template", "e2b"}, {"advertise", "e2b"}, {"advertise", "nats"}, {"label", "nats"}}) {
+  for (const auto& [flag, needed] : {std::pair{"listen", "token-file"},
+                                     {"token-file", "listen"},
+                                     {"tls-cert", "listen"},
+                                     {"tls-cert", "tls-key"},
+                                     {"tls-key", "tls-cert"},
+                                     {"e2b", "listen"},
+                                     {"template", "e2b"},
+                                     {"advertise", "e2b"},
+                                     {"advertise", "nats"},
+                                     {"label", "nats"}}) {
     if (arguments.has(flag) && !arguments.has(needed)) throw sys::Error(sys::format("--{} needs --{}", flag, needed));
   }
   const auto setting = arguments.get("listen");
   if (!setting) return {};
   const auto place = rules::split_host_port(setting->value);
-  const auto address = place ? sys::Address::parse(place->host == "localhost" ? "127.0.0.1" : place->host) : std::nullopt;
+  const auto address =
+      place ? sys::Address::parse(place->host == "localhost" ? "127.0.0.1" : place->host) : std::nullopt;
   if (!place || !address || place->port == 0) config::refuse_value(*setting, "ADDRESS:PORT, such as 127.0.0.1:8700");
   if (rules::scope_of(*address) != rules::Scope::loopback && !arguments.has("tls-cert"))
     throw sys::Error("beyond loopback, the token would travel in the clear; add --tls-cert and --tls-key");
@@ -122,7 +130,8 @@ std::string policy_of(const std::vector<config::Setting>& flags) {
   boost::json::value policy;
   const auto place = [&](std::string_view key) -> boost::json::value& {
     boost::json::value* at = &policy;
-    for (const auto& part : sys::split(key, '.')) at = &(at->is_object() ? at->get_object() : at->emplace_object())[part];
+    for (const auto& part : sys::split(key, '.'))
+      at = &(at->is_object() ? at->get_object() : at->emplace_object())[part];
     return *at;
   };
   for (const auto& flag : flags) {
@@ -219,8 +228,8 @@ int jobs_command(const Arguments& arguments) {
   if (!words.empty() && (words.size() != 2 || !sys::is_one_of(words[0], {"cancel", "diff"}) || arguments.has("json")))
     throw sys::Error("usage: hutch jobs [--json | cancel ID | diff ID]");
   const auto verb = words.empty() ? list : words[0] == "cancel" ? cancel : diff;
-  become_runner("jobs", ipc::JobsOptions{required_broker(arguments), verb, words.empty() ? "" : words[1],
-                                         arguments.has("json")});
+  become_runner(
+      "jobs", ipc::JobsOptions{required_broker(arguments), verb, words.empty() ? "" : words[1], arguments.has("json")});
 }
 
 }  // namespace hutch::cli

@@ -27,7 +27,9 @@ client::Answer checked(const Host& host, const std::string& name, client::Answer
   throw Error(exists ? ErrorCode::refused : ErrorCode::not_found, answer.complaint());
 }
 
-std::string text_at(const boost::json::value& object, const char* key) { return std::string(object.at(key).as_string()); }
+std::string text_at(const boost::json::value& object, const char* key) {
+  return std::string(object.at(key).as_string());
+}
 
 }  // namespace
 
@@ -36,7 +38,8 @@ std::vector<Draft> Host::drafts() const {
   if (answer.status != 0) throw Error(answer.complaint());
   const boost::json::value list = boost::json::parse(answer.output);
   std::vector<Draft> all;
-  for (const auto& one : list.as_array()) all.push_back({text_at(one, "name"), text_at(one, "project"), text_at(one, "created")});
+  for (const auto& one : list.as_array())
+    all.push_back({text_at(one, "name"), text_at(one, "project"), text_at(one, "created")});
   return all;
 }
 
@@ -44,7 +47,8 @@ std::vector<Checkpoint> Host::checkpoints(const std::string& name) const {
   const boost::json::value list =
       boost::json::parse(checked(*this, name, ask_about(*this, {"checkpoints", "--json"}, name)).output);
   std::vector<Checkpoint> all;
-  for (const auto& one : list.as_array()) all.push_back({text_at(one, "label"), text_at(one, "time"), text_at(one, "by")});
+  for (const auto& one : list.as_array())
+    all.push_back({text_at(one, "label"), text_at(one, "time"), text_at(one, "by")});
   return all;
 }
 

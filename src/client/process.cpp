@@ -1,8 +1,7 @@
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
-
-#include <sys/ioctl.h>
 
 #include "client/state.h"
 

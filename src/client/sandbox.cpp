@@ -1,6 +1,6 @@
-#include <algorithm>
-
 #include <sys/ioctl.h>
+
+#include <algorithm>
 
 #include "client/state.h"
 #include "ipc/capture.h"
@@ -51,8 +51,6 @@ Denial public_denial(const plan::Denial& denial) {
           .fix = denial.refusal.fix};
 }
 
-
-
 Report public_report(const ipc::Finished& finished) {
   const plan::Report& from = finished.report;
   Report report{.name = from.name,
@@ -68,7 +66,8 @@ Report public_report(const ipc::Finished& finished) {
 }  // namespace
 
 ipc::Spawn client::request_for(const Command& command, bool contained) {
-  if (command.arguments.empty()) throw Error(ErrorCode::bad_argument, "the command is empty; give it at least a program");
+  if (command.arguments.empty())
+    throw Error(ErrorCode::bad_argument, "the command is empty; give it at least a program");
   check_no_nul(command.arguments);
   check_no_nul(command.environment);
   check_no_nul({command.directory});
@@ -90,11 +89,13 @@ plan::Grants client::grants_of(const Strings& options) {
     const std::string flag = word->substr(0, equals);
     if (equals == std::string::npos && ++word == options.end())
       throw Error(ErrorCode::bad_argument, sys::printable(flag) + " needs a value");
-    const auto grant = flag.starts_with("--") ? plan::Grant::of(flag.substr(2), word->substr(equals + 1)) : std::nullopt;
+    const auto grant =
+        flag.starts_with("--") ? plan::Grant::of(flag.substr(2), word->substr(equals + 1)) : std::nullopt;
     if (!grant) {
-      throw Error(ErrorCode::bad_argument,
+      throw Error(
+          ErrorCode::bad_argument,
           sys::printable(flag) +
-          " can't change in a live sandbox; use --allow, --allow-address, --host-port, --publish, --ro or --rw");
+              " can't change in a live sandbox; use --allow, --allow-address, --host-port, --publish, --ro or --rw");
     }
     grants.push_back(*grant);
   }
@@ -104,7 +105,8 @@ plan::Grants client::grants_of(const Strings& options) {
 void client::check_no_nul(const Strings& words) {
   for (const auto& word : words) {
     if (word.find('\0') != std::string::npos)
-      throw Error(ErrorCode::bad_argument, sys::format("cannot pass '{}': it holds a NUL character", sys::printable(word.substr(0, 80))));
+      throw Error(ErrorCode::bad_argument,
+                  sys::format("cannot pass '{}': it holds a NUL character", sys::printable(word.substr(0, 80))));
   }
 }
 
@@ -127,9 +129,10 @@ std::optional<ipc::Received> Sandbox::State::hear_supervisor() {
   }
   const auto* finished = news ? news->as<ipc::Finished>() : nullptr;
   if (!news || finished != nullptr) {
-    report = finished != nullptr ? public_report(*finished)
-                                 : Report{.name = facts.name,
-                                          .warnings = {"the sandbox's supervisor died, so the teardown was not verified"}};
+    report = finished != nullptr
+                 ? public_report(*finished)
+                 : Report{.name = facts.name,
+                          .warnings = {"the sandbox's supervisor died, so the teardown was not verified"}};
     if (supervisor) supervisor.wait();
   } else if (news->as<ipc::Asked>() != nullptr) {
     was_asked = true;
@@ -186,7 +189,8 @@ Result Sandbox::run(const Command& command, const RunOptions& options) const {
 }
 
 Result Sandbox::probe(const Command& command, Milliseconds deadline) const {
-  return collect(state_->spawner, client::request_for(command, true), {.deadline = std::max(deadline, Milliseconds(1))});
+  return collect(state_->spawner, client::request_for(command, true),
+                 {.deadline = std::max(deadline, Milliseconds(1))});
 }
 
 Strings Sandbox::grant(const Strings& options) {

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <mutex>
-
 #include <atomic>
+#include <mutex>
 
 #include "client/terminal_relay.h"
 #include "hutch/hutch.h"

@@ -53,7 +53,8 @@ void TerminalRelay::relay(int master, int ended) const {
     sys::must("wait for the terminal", ::poll, waited.data(), waited.size(), 100);
     if ((waited[0].revents & POLLIN) != 0) typed = read_ready(own_.get());
     if (!typed.empty()) typed.erase(0, std::max<ssize_t>(::write(master, typed.data(), typed.size()), 0));
-    is_over = ((waited[0].revents | waited[1].revents) & POLLHUP) != 0 || waited[2].revents != 0 || waited[3].revents != 0;
+    is_over =
+        ((waited[0].revents | waited[1].revents) & POLLHUP) != 0 || waited[2].revents != 0 || waited[3].revents != 0;
     for (int blocks = is_over ? 64 : 1; blocks > 0; --blocks) sys::write_all(own_.get(), read_ready(master));
   }
 }

@@ -1,9 +1,8 @@
 #pragma once
 
+#include <boost/json/fwd.hpp>
 #include <map>
 #include <span>
-
-#include <boost/json/fwd.hpp>
 
 #include "config/caller.h"
 #include "config/options.h"
@@ -56,8 +55,8 @@ struct RelaySpec {
   bool operator==(const RelaySpec&) const = default;
   void fields(auto& each) {
     each(name, upstream, follows_url_env, routes, header, secret_variable, secret_file, secret_command, secret_login,
-         secret_is_given, is_requested, intercepts, quiet_routes, is_github, login_command, login_file, url_env, key_env,
-         ca_file, optional, keeps_own_credentials, unless);
+         secret_is_given, is_requested, intercepts, quiet_routes, is_github, login_command, login_file, url_env,
+         key_env, ca_file, optional, keeps_own_credentials, unless);
   }
 };
 

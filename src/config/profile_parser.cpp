@@ -1,9 +1,8 @@
 
 
 #include <algorithm>
-#include <variant>
-
 #include <boost/json.hpp>
+#include <variant>
 
 #include "config/profile.h"
 #include "config/toml.h"

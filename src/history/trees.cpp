@@ -44,10 +44,12 @@ void copy_attributes(int from, int to, const sys::Stat& status) {
 
 class TreeCopier {
  public:
-  TreeCopier(int top, const std::function<bool(const std::string&)>& is_left_out) : top_(top), is_left_out_(is_left_out) {}
+  TreeCopier(int top, const std::function<bool(const std::string&)>& is_left_out)
+      : top_(top), is_left_out_(is_left_out) {}
 
   void copy_folder(int from, int to, const std::string& prefix, int depth) {
-    if (depth > deepest_tree) throw sys::Error(sys::format("folders are nested over {} deep; remove some", deepest_tree));
+    if (depth > deepest_tree)
+      throw sys::Error(sys::format("folders are nested over {} deep; remove some", deepest_tree));
     for (const auto& entry : sys::list_directory(".", from)) {
       if (!is_left_out_(prefix + entry.name)) copy_one(from, to, prefix, entry.name, depth);
     }
@@ -93,9 +95,11 @@ class TreeCopier {
 // False if it is too deep.
 bool add_up(int parent, const std::string& name, int depth, std::set<ino_t>& linked, uint64_t& bytes) {
   const auto status = sys::try_lstat(name, parent);
-  if (!status || (!S_ISDIR(status->st_mode) && status->st_nlink > 1 && !linked.insert(status->st_ino).second)) return true;
+  if (!status || (!S_ISDIR(status->st_mode) && status->st_nlink > 1 && !linked.insert(status->st_ino).second))
+    return true;
   bytes += std::max<uint64_t>(status->st_blocks, 1) * 512;
-  const sys::Fd folder = S_ISDIR(status->st_mode) ? sys::try_open_exact(name, O_RDONLY | O_DIRECTORY, parent) : sys::Fd();
+  const sys::Fd folder =
+      S_ISDIR(status->st_mode) ? sys::try_open_exact(name, O_RDONLY | O_DIRECTORY, parent) : sys::Fd();
   if (!folder) return true;
   for (const auto& entry : sys::list_directory(".", folder.get())) {
     if (depth > deepest_tree || !add_up(folder.get(), entry.name, depth + 1, linked, bytes)) return false;

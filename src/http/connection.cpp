@@ -273,7 +273,9 @@ std::string Connection::text_of(const Reply& reply) const {
   return head_text(head) + reply.body;
 }
 
-std::string Connection::framed(std::string_view bytes) const { return chunked_ ? chunk_text(bytes) : std::string(bytes); }
+std::string Connection::framed(std::string_view bytes) const {
+  return chunked_ ? chunk_text(bytes) : std::string(bytes);
+}
 
 Task<> Connection::transmit(std::string bytes) {
   try {

@@ -16,7 +16,9 @@ using HeaderFields = std::map<std::string, std::string>;
 
 struct Request {
   // Each is empty if it is missing. A field's name is in lower case.
-  [[nodiscard]] std::string field(const std::string& name) const { return fields.contains(name) ? fields.at(name) : ""; }
+  [[nodiscard]] std::string field(const std::string& name) const {
+    return fields.contains(name) ? fields.at(name) : "";
+  }
   [[nodiscard]] std::string parameter(const std::string& name) const {
     const auto found = query.find(name);
     return found == query.end() ? "" : found->second;

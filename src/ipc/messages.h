@@ -117,7 +117,7 @@ struct Renewing {
 };
 
 struct TerminalRequest {
-  uint8_t streams = 0;  // Bit N is set if descriptor N is the terminal.
+  uint8_t streams = 0;           // Bit N is set if descriptor N is the terminal.
   std::optional<termios> modes;  // If unset, the kernel's.
   winsize size{};
   void fields(auto& each) { each(streams, modes, size); }
@@ -133,7 +133,7 @@ struct Spawn {
   bool contained = false;      // All its descendants end with it.
   std::vector<int> inherited;  // Further descriptors of the sender's, which keep their numbers.
 
-  std::string user;            // Empty for the sandbox's own.
+  std::string user;             // Empty for the sandbox's own.
   bool takes_terminal = false;  // Its input is a terminal, which is to be its controlling one.
   void fields(auto& each) {
     each(arguments, environment, directory, terminal, is_main, contained, inherited, user, takes_terminal);
@@ -294,8 +294,8 @@ using Message =
     std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted, Suspended,
                  Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial, Errand, Done, Proceed,
                  Replaced, Change, Refuse, Changed, Asked, Requests, Why, plan::Explanation, Question, Declined,
-                 Tripwire, WatchMore, Missed, TakeCheckpoint, Authority, AgentSocket, Renewing, plan::CredentialUse, SetSecret, OpenPort, Resume, Freeze, Deposit, plan::Egress, plan::Traffic,
-                 FileCall, FileEntries>;
+                 Tripwire, WatchMore, Missed, TakeCheckpoint, Authority, AgentSocket, Renewing, plan::CredentialUse,
+                 SetSecret, OpenPort, Resume, Freeze, Deposit, plan::Egress, plan::Traffic, FileCall, FileEntries>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

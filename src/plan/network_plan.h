@@ -65,7 +65,7 @@ struct Relay {
   Tokens tokens = Tokens::none;
   bool is_github = false;
   bool is_requested = false;  // Not the caller's own choice, so the rules for addresses bind its upstream.
-  Strings repositories;  // On GitHub: the project's, as OWNER/NAME in lower case.
+  Strings repositories;       // On GitHub: the project's, as OWNER/NAME in lower case.
 
   void fields(auto& each) {
     each(name, tls, host, port, base_path, routes, header, header_value, secret, own_credential, ca_file, origin,

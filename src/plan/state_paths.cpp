@@ -50,9 +50,7 @@ sys::Path writable_records(const sys::Path& state_directory) { return state_dire
 
 sys::Path images_directory(const sys::Path& state_directory) { return state_directory / "v1/images"; }
 
-sys::Path root_changes_directory(const sys::Path& kept) {
-  return kept / "roots";
-}
+sys::Path root_changes_directory(const sys::Path& kept) { return kept / "roots"; }
 
 sys::Path login_directory(const sys::Path& state_directory, const std::string& name) {
   return state_directory / "v1/logins" / name;

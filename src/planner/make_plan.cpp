@@ -257,13 +257,13 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   // Generated files show nothing of the host's, and describe the view as it has turned out.
   const Variables environment = complete_environment(granted.environment, granted.program_variables, policy, site,
                                                      layout, granted.imports, notes);
-  const bool has_own_gitconfig = policy.is_guest ||
-      layout.shows_host(granted.home / ".gitconfig") ||
+  const bool has_own_gitconfig =
+      policy.is_guest || layout.shows_host(granted.home / ".gitconfig") ||
       std::ranges::count(granted.imports, granted.home / ".gitconfig", &plan::Import::target) > 0;
   const sys::Paths unwanted = sorted(joined(protections.hidden, sys::Paths{report.path, log.path, learned.path}));
   const GitSettings git_settings = has_own_gitconfig ? GitSettings{}
-                                                       : plan_git_settings(site, checkout, layout, granted.home,
-                                                                           unwanted, granted.lent.git_settings, notes);
+                                                     : plan_git_settings(site, checkout, layout, granted.home, unwanted,
+                                                                         granted.lent.git_settings, notes);
   layout.add(joined(plan_system_files(policy, site, layout, granted.network, granted.home),
                     plan_generated_files(policy, site, layout, environment, notes), git_settings.steps, git.stand_ins));
 

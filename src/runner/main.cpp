@@ -1,7 +1,7 @@
 #include <csignal>
 
-#include "ipc/wire.h"
 #include "http/standalone.h"
+#include "ipc/wire.h"
 #include "plan/report.h"
 #include "runner/fleet/manage.h"
 #include "runner/fleet/submit.h"

@@ -9,8 +9,8 @@
 #include "plan/names.h"
 #include "runner/agents/housekeeping.h"
 #include "runner/api/api.h"
-#include "runner/e2b/front.h"
 #include "runner/background.h"
+#include "runner/e2b/front.h"
 #include "runner/fleet/broker.h"
 #include "runner/fleet/forwarder.h"
 #include "runner/fleet/job_queue.h"
@@ -54,7 +54,8 @@ sys::Fd listen_on_network(const ipc::ListenOptions& listen) {
 // Until the jobs are done, the time is up, or another signal comes.
 void drain(Service& service, int signals) {
   service.is_draining = true;
-  if (service.running_jobs > 0) sys::tell(sys::format("waiting for {}; signal again to stop now", sys::counted(service.running_jobs, "job")));
+  if (service.running_jobs > 0)
+    sys::tell(sys::format("waiting for {}; signal again to stop now", sys::counted(service.running_jobs, "job")));
   const auto deadline = Clock::now() + service.options.drain;
   while (service.running_jobs > 0 && Clock::now() < deadline && !sys::wait_readable(signals, Milliseconds(20))) {
   }
@@ -67,7 +68,9 @@ void mark_running(Store& store, bool running, bool is_last = false) {
                                       .data = boost::json::serialize(boost::json::object{{"after_crash", was_running},
                                                                                          {"version", HUTCH_VERSION}})}
                               : Event{.type = "hutch.shutdown", .data = "{}"};
-  const auto mark = [&](Database& database, int64_t) { database.run("UPDATE runner SET running = ?", {int64_t{running}}); };
+  const auto mark = [&](Database& database, int64_t) {
+    database.run("UPDATE runner SET running = ?", {int64_t{running}});
+  };
   is_last ? store.seal(event, mark) : static_cast<void>(store.append(event, mark));
 }
 
@@ -115,7 +118,8 @@ void serve(const ipc::ServeOptions& options) {
   queue = {};
   housekeeper = {};
   const bool keeps_agents = options.keep_agents.count() != 0;
-  for (const auto deadline = Clock::now() + options.drain; keeps_agents && service.running_execs > 0 && Clock::now() < deadline;) {
+  for (const auto deadline = Clock::now() + options.drain;
+       keeps_agents && service.running_execs > 0 && Clock::now() < deadline;) {
     if (sys::wait_readable(signals.get(), Milliseconds(20))) break;
   }
   if (!keeps_agents) agents.close(default_grace);

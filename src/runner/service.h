@@ -23,7 +23,8 @@ struct Settings {
 
 // What every part of one runner shares.
 struct Service : Settings {
-  explicit Service(Settings settings) : Settings(std::move(settings)), store(options.state_directory, options.retention) {}
+  explicit Service(Settings settings)
+      : Settings(std::move(settings)), store(options.state_directory, options.retention) {}
 
   Store store;
   http::Loop loop;

@@ -36,7 +36,8 @@ plan::ProcessPlan become_user(plan::ProcessPlan process, const std::string& name
                                  name),
                      EPERM);
   }
-  if (user == nullptr) throw sys::Error(sys::format("the sandbox has no user named {}; add it with useradd", name), EPERM);
+  if (user == nullptr)
+    throw sys::Error(sys::format("the sandbox has no user named {}; add it with useradd", name), EPERM);
   const std::string action = "become " + name;
   sys::must(action, ::setgroups, 1, &user->pw_gid);
   sys::must(action, ::setgid, user->pw_gid);

@@ -85,7 +85,9 @@ class FileService {
   // Such as from /tmp to the home directory.
   [[nodiscard]] bool move_across(const std::string& destination) const {
     const auto program = sys::find_program("mv", "/usr/bin:/bin");
-    const bool is_moved = program && sys::spawn({.arguments = {*program, "-fT", path_, destination}, .descriptors = {-1, -1, -1}}).wait() == 0;
+    const bool is_moved =
+        program &&
+        sys::spawn({.arguments = {*program, "-fT", path_, destination}, .descriptors = {-1, -1, -1}}).wait() == 0;
     errno = EXDEV;
     return is_moved;
   }

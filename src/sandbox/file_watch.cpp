@@ -1,7 +1,7 @@
 #include "sandbox/file_watch.h"
 
-#include <poll.h>
 #include <dirent.h>
+#include <poll.h>
 #include <sys/inotify.h>
 
 #include <cstring>
@@ -18,7 +18,8 @@ class FolderWatch {
  public:
   FolderWatch(const std::string& top, bool is_recursive, EntrySender& sender)
       : top_(top), is_recursive_(is_recursive), sender_(sender), inotify_(::inotify_init1(IN_CLOEXEC)) {
-    if (!inotify_) throw sys::Error("too many watches are open; stop some, or raise fs.inotify.max_user_instances", EMFILE);
+    if (!inotify_)
+      throw sys::Error("too many watches are open; stop some, or raise fs.inotify.max_user_instances", EMFILE);
     add(top, false);
   }
 
@@ -42,7 +43,8 @@ class FolderWatch {
   // A new folder may have been filled before it was watched.
   void add(const std::string& folder, bool is_new) {
     constexpr uint32_t wanted = IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_ONLYDIR;
-    const int watch = ::inotify_add_watch(inotify_.get(), folder.c_str(), wanted | (folder == top_ ? 0 : IN_DONT_FOLLOW));
+    const int watch =
+        ::inotify_add_watch(inotify_.get(), folder.c_str(), wanted | (folder == top_ ? 0 : IN_DONT_FOLLOW));
     if (watch == -1 && errno == ENOSPC)
       throw sys::Error("too many folders are watched; watch fewer, or raise fs.inotify.max_user_watches", EMFILE);
     if (watch == -1 && folder == top_) sys::fail("watch " + top_);
@@ -56,7 +58,8 @@ class FolderWatch {
   }
 
   void hear(const inotify_event& event, const std::string& name) {
-    if ((event.mask & IN_Q_OVERFLOW) != 0) throw sys::Error("changes came faster than they were read; watch again", EMFILE);
+    if ((event.mask & IN_Q_OVERFLOW) != 0)
+      throw sys::Error("changes came faster than they were read; watch again", EMFILE);
     if (!folders_.contains(event.wd)) return;
     const std::string folder = folders_.at(event.wd);
     if ((event.mask & IN_IGNORED) != 0) folders_.erase(event.wd);

@@ -245,7 +245,7 @@ class Run {
     owner_ = sys::open_pidfd(owner.pid);
     if (!owner_) sys::fail("watch the owning process");
     owner_watch_ = loop_.on(owner_.get(), [this] { init_ended_ = true; });
-    }
+  }
 
   void serve_owner() {
     if (!request_.outlives_parent) watch_owner();

@@ -2,8 +2,8 @@
 
 #include <dirent.h>
 #include <linux/openat2.h>
-#include <sys/mman.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 

@@ -207,10 +207,12 @@ std::array<std::string, 3> unframed(const std::string& input, size_t size) {
     }
   };
   e2b::EnvelopeReader envelopes;
-  read(found[0], [&](auto piece) { envelopes.feed(piece, [&](auto message) { found[0] += e2b::envelope(message); }); },
-       [&] { envelopes.finish(); });
-  e2b::FormReader form("multipart/form-data; boundary=b", [&](const auto& part) { found[1] += part.name + part.file_name; },
-                       [&](auto data) { found[1] += data; });
+  read(
+      found[0], [&](auto piece) { envelopes.feed(piece, [&](auto message) { found[0] += e2b::envelope(message); }); },
+      [&] { envelopes.finish(); });
+  e2b::FormReader form(
+      "multipart/form-data; boundary=b", [&](const auto& part) { found[1] += part.name + part.file_name; },
+      [&](auto data) { found[1] += data; });
   read(found[1], [&](auto piece) { form.feed(piece); }, [&] { form.finish(); });
   e2b::Gzip gzip(e2b::Gzip::Way::unpack);
   const e2b::Sink keep = [&](auto data) { found[2] += data; };

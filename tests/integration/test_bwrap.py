@@ -162,7 +162,13 @@ def test_generated_command_lines_give_the_same_sandbox(host, batch):
 
 @pytest.mark.parametrize(
     "words",
-    [["--bind", "", "/a"], ["--ro-bind-try", "/", ""], ["--chdir", ""], ["--symlink", "", "/a"], ["--chmod", "0700", ""]],
+    [
+        ["--bind", "", "/a"],
+        ["--ro-bind-try", "/", ""],
+        ["--chdir", ""],
+        ["--symlink", "", "/a"],
+        ["--chmod", "0700", ""],
+    ],
 )
 def test_an_empty_path_is_refused(host, words):
     assert host.call([OURS, *HOST, "--argv0", "", "--setenv", "A", "", "sh", "-c", "echo ran"]).stdout == "ran\n"

@@ -23,7 +23,10 @@ def cluster(host):
     ports = [free_port() for _ in range(3)]
     routes = ",".join(f"nats://127.0.0.1:{port}" for port in ports)
     flags = ["--cluster_name", "c", "--routes", routes]
-    return [Broker(host, "-n", f"n{port}", "--cluster", f"nats://127.0.0.1:{port}", *flags, name=f"n{port}") for port in ports]
+    return [
+        Broker(host, "-n", f"n{port}", "--cluster", f"nats://127.0.0.1:{port}", *flags, name=f"n{port}")
+        for port in ports
+    ]
 
 
 def eventually(action):
@@ -95,5 +98,7 @@ def test_every_job_finishes_and_every_event_arrives_once(host, request):
     assert len(lines) > count and all(notes[line[:36], json.loads(line[36:])["seq"]] == 1 for line in lines)
     # Output that a full disk dropped has its marker.
     heard = {event["agent"] for event in events if event["type"] in ("hutch.output", "hutch.gap")}
-    assert {event["agent"] for event in events if event["type"] == "hutch.exited" and event["data"]["exit_code"] == 0} <= heard
+    assert {
+        event["agent"] for event in events if event["type"] == "hutch.exited" and event["data"]["exit_code"] == 0
+    } <= heard
     print(f"{count} jobs, {len(events)} events, faults: {dict(faults)}")

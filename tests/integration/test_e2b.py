@@ -39,7 +39,8 @@ def e2b(host):
 
 def test_the_life_of_sandboxes(e2b):
     e2b.provision("own", labels={"kind": "agent"})
-    kept = e2b.sdk("""
+    kept = e2b.sdk(
+        """
     const boxes = []
     for (const n of 'abcde') boxes.push(await Sandbox.create({metadata: {n, 'odd key': n < 'c' ? 'a&b=c %é+' : ''}}))
     const [box] = boxes, info = await box.getInfo()
@@ -67,7 +68,8 @@ def test_the_life_of_sandboxes(e2b):
     await assert.rejects(e2b.Template.build(e2b.Template().fromBaseImage(), 'x'), /501.*hutch images build/)
     await out(await Sandbox.connect('own'), 'echo both > from-e2b')
     return boxes[1].sandboxId
-    """)
+    """
+    )
     assert e2b.host.path("from-e2b").read_text() == "both\n" and e2b.exec(kept, "pwd")["stdout"] == "/home/user\n"
     assert e2b.status(kept)["labels"]["n"] == "b" and len(list(e2b.state.glob("private/*"))) == 3
     assert all(event["data"]["report"]["teardown"]["verified"] for event in e2b.events("hutch.removed"))
@@ -76,18 +78,21 @@ def test_the_life_of_sandboxes(e2b):
 def test_base_has_nothing_of_the_operator(repo):
     repo.write("~/.bashrc", "made-up-private")
     repo.env.update(EDITOR="vi", LC_TIME="made-up-private", PATH=f"{repo.home}/bin:{repo.env['PATH']}")
-    seen = E2b(repo).sdk(f"""
+    seen = E2b(repo).sdk(
+        f"""
     const box = await Sandbox.create(), other = await Sandbox.create()
     await out(other, 'touch theirs')
     same(await out(box, 'whoami; pwd; echo ~; ls -A ~ /home'), 'user\\n/home/user\\n/home/user\\n/home:\\nuser\\n\\n/home/user:')
     same([await can(box, 'ls {repo.project} || ls {repo.home}/.bashrc'), await can(box, 'touch /usr/x'), await can(box, 'touch ~/x /tmp/x')], [false, false, true])
     return out(box, 'cat /proc/[0-9]*/environ; env; git config -l; true')
-    """)
+    """
+    )
     assert "HOME=/home/user" in seen and not [word for word in ("made-up", "Test User", str(repo.home)) if word in seen]
 
 
 def test_commands(e2b):
-    e2b.sdk(r"""
+    e2b.sdk(
+        r"""
     const box = await Sandbox.create({envs: {A: 'a', B: 'b'}})
     same(await out(box, 'echo $A$B; pwd', {envs: {B: 'é'}, cwd: '/tmp', user: 'user'}), 'aé\n/tmp')
     await assert.rejects(box.commands.run('echo o; echo e >&2; exit 3'), {exitCode: 3, stdout: 'o\n', stderr: 'e\n'})
@@ -115,11 +120,13 @@ def test_commands(e2b):
     await assert.rejects(sleeper.wait(), {exitCode: -1, error: 'signal: killed'})
     await out(box, '(sleep 0.2; echo late && touch survived) &')
     await until(() => box.files.exists('survived'))
-    """)
+    """
+    )
 
 
 def test_terminals_and_git(e2b):
-    e2b.sdk(r"""
+    e2b.sdk(
+        r"""
     const box = await Sandbox.create()
     let screen = ''
     const onData = bytes => screen += Buffer.from(bytes)
@@ -156,11 +163,13 @@ def test_terminals_and_git(e2b):
     await git.createBranch(two, 'topic')
     await git.pull(two, {remote: 'origin', branch: 'main'})
     same([(await git.branches(two)).currentBranch, await box.files.read(two + '/file')], ['topic', 'text'])
-    """)
+    """
+    )
 
 
 def test_files(e2b):
-    e2b.sdk(r"""
+    e2b.sdk(
+        r"""
     const box = await Sandbox.create(), {files} = box, bytes = (await import('node:crypto')).randomBytes(3e6)
     const read = async (path, options) => Buffer.from(await files.read(path, {format: 'bytes', ...options}))
     same((await files.write('a/é b+.txt', 'text', {metadata: {k: 'v'}})).path, '/home/user/a/é b+.txt')
@@ -207,12 +216,14 @@ def test_files(e2b):
     for (const [wrong, method] of [[url, 'POST'], [url.replace('path=up', 'path=x'), 'GET'], [url + '0', 'GET'],
                                    [await box.downloadUrl('up é', {useSignatureExpiration: -5}), 'GET']])
       same((await fetch(wrong, {method})).status, 401)
-    """)
+    """
+    )
 
 
 def test_no_link_or_path_reaches_the_host(e2b, host):
     secret = host.write("~/secret", "made-up-private")
-    e2b.sdk(f"""
+    e2b.sdk(
+        f"""
     const box = await Sandbox.create(), {{files}} = box
     await out(box, 'ln -s {secret} out; ln -s / top; ln -s /proc/self/exe exe; ln -s /proc/self/mem mem; mkfifo fifo; echo in > in')
     same(await files.read('top/home/user/in'), 'in\\n')
@@ -224,12 +235,14 @@ def test_no_link_or_path_reaches_the_host(e2b, host):
     await files.write('top{secret}', 'inside')
     same(await files.read('out'), 'inside')
     await files.remove('top')
-    """)
+    """
+    )
     assert secret.read_text() == "made-up-private"
 
 
 def test_pause_snapshots_and_forks(e2b):
-    paused = e2b.sdk("""
+    paused = e2b.sdk(
+        """
     const box = await Sandbox.create({envs: {A: 'a'}, metadata: {k: 'v'}}), count = one => out(one, 'wc -l < ticks')
     await box.commands.run('while :; do echo >> ticks; sleep 0.01; done', {background: true})
     await until(() => box.files.exists('ticks'))
@@ -262,7 +275,8 @@ def test_pause_snapshots_and_forks(e2b):
     same(await out(sleepy, 'echo awake'), 'awake')
     await box.pause()
     return box.sandboxId
-    """)
+    """
+    )
     e2b.crash()
     e2b.start()
     assert e2b.sdk(f"return out(await Sandbox.connect('{paused}'), 'cat file; echo $A')") == "two\na"
@@ -271,7 +285,9 @@ def test_pause_snapshots_and_forks(e2b):
 
 def upgrade(port, host_name):
     with socket.create_connection(("127.0.0.1", port), 20) as peer, peer.makefile("rb") as lines:
-        peer.sendall(f"GET / HTTP/1.1\r\nHost: {host_name}\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n".encode())
+        peer.sendall(
+            f"GET / HTTP/1.1\r\nHost: {host_name}\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n".encode()
+        )
         assert b" 101 " in b"".join(iter(lines.readline, b"\r\n")) and lines.readline() == b"first\n"
         peer.sendall(b"hello\n")
         return lines.readline()
@@ -280,20 +296,27 @@ def upgrade(port, host_name):
 def test_ports(host):
     server = serve(host, Web, "127.0.0.1")
     e2b = E2b(host, "--ceiling", host.write("~/ceiling.toml", f"[network]\nhost_ports = [{server.port}]"))
-    name, private, token = e2b.sdk(SERVE + f"""
+    name, private, token = e2b.sdk(
+        SERVE
+        + f"""
     const open = await Sandbox.create()
     const closed = await Sandbox.create({{network: {{allowPublicTraffic: false, maskRequestHost: 'localhost:${{PORT}}'}}}})
     await Promise.all([serve(open), serve(closed)])
     same(await out(open, 'curl -s localhost:{server.port}'), 'hello')
     return [open.getHost(3000), closed.sandboxId, closed.trafficAccessToken]
-    """)
-    seen = json.load(e2b.http("POST", "/v1/agents?a=|", bytes(3_000_000), Host=name, X_API_Key=TOKEN, Authorization="Own"))
+    """
+    )
+    seen = json.load(
+        e2b.http("POST", "/v1/agents?a=|", bytes(3_000_000), Host=name, X_API_Key=TOKEN, Authorization="Own")
+    )
     assert (seen[0], seen[-1]) == ("POST /v1/agents?a=| HTTP/1.1", 3_000_000)
     assert "Authorization: Own" in seen and TOKEN not in str(seen) and upgrade(e2b.port, name) == b"HELLO\n"
     assert e2b.http("GET", "/", Host=name.replace("3000", "3001")).status == 502
     assert e2b.http("GET", "/", Host=name.replace("3000", str(server.port))).status == 403 and len(server.requests) == 1
     aim = {"E2b_Sandbox_Id": private, "E2b_Sandbox_Port": "3000"}
-    assert [e2b.http("GET", "/", **aim, E2b_Traffic_Access_Token=wrong).status for wrong in ("", token[1:])] == [403] * 2
+    assert [e2b.http("GET", "/", **aim, E2b_Traffic_Access_Token=wrong).status for wrong in ("", token[1:])] == [
+        403
+    ] * 2
     seen = json.load(e2b.http("GET", "/", **aim, E2b_Traffic_Access_Token=token))
     assert "host: localhost:3000" in seen and token not in str(seen)
 
@@ -302,7 +325,8 @@ def test_network_rules_stay_within_the_ceiling(host):
     one, two = (serve(host, Web, f"127.0.0.{number}") for number in (2, 3))
     rules = f'["127.0.0.2:{one.port}", "127.0.0.3:{two.port}"]'
     e2b = E2b(host, "--ceiling", host.write("~/ceiling.toml", f"[network]\nallow = {rules}"))
-    e2b.sdk(f"""
+    e2b.sdk(
+        f"""
     const reach = async box => [await can(box, 'curl -sf 127.0.0.2:{one.port}'), await can(box, 'curl -sf 127.0.0.3:{two.port}')]
     same(await reach(await Sandbox.create()), [true, true])
     same(await reach(await Sandbox.create({{network: {{denyOut: ['127.0.0.2/32']}}}})), [false, true])
@@ -317,13 +341,17 @@ def test_network_rules_stay_within_the_ceiling(host):
     await box.updateNetwork({{}})
     same(await reach(box), [true, true])
     await fails(Sandbox.create({{network: {{rules: {{'a.test': [{{transform: {{headers: {{a: 'b'}}}}}}]}}}}}}), 'SandboxError', /501/)
-    """)
+    """
+    )
 
 
 def test_a_template_with_an_image_has_root_and_other_users(host, debian):
-    template = host.write("~/t.toml", f'[image]\nsource = "{debian}"\n[process]\nroot = true\n[env.set]\nFROM = "template"')
+    template = host.write(
+        "~/t.toml", f'[image]\nsource = "{debian}"\n[process]\nroot = true\n[env.set]\nFROM = "template"'
+    )
     e2b = E2b(host, "--template", f"debian={template}")
-    e2b.sdk("""
+    e2b.sdk(
+        """
     const box = await Sandbox.create('debian'), other = await Sandbox.create('debian')
     same(await out(box, 'useradd -m dev; rm /etc/issue; whoami; echo $FROM', {user: 'root'}), 'root\\ntemplate')
     same(await out(box, 'whoami; pwd', {user: 'dev'}), 'dev\\n/home/dev')
@@ -333,7 +361,8 @@ def test_a_template_with_an_image_has_root_and_other_users(host, debian):
     same([(await copy.files.getInfo('/home/dev/note')).owner, await copy.files.exists('/etc/issue')], ['dev', false])
     same([await other.files.exists('/home/dev'), await other.files.exists('/etc/issue')], [false, true])
     for (const one of [box, other, copy]) await one.kill()
-    """)
+    """
+    )
     assert not list(e2b.state.glob("private/*"))
 
 
@@ -358,14 +387,19 @@ def test_limits_tokens_and_slow_readers(e2b):
     assert e2b.http("POST", "/process.Process/List", Content_Type="application/proto", **box).status == 415
     bomb = gzip.compress(b" " * 50_000_000)
     assert e2b.http("POST", "/process.Process/List", bomb, Content_Encoding="gzip", **box, **unary).status == 429
-    assert b"resource_exhausted" in e2b.http("POST", "/process.Process/Start", b"\0\xff\xff\xff\xff", **box, **stream).read()
+    assert (
+        b"resource_exhausted"
+        in e2b.http("POST", "/process.Process/Start", b"\0\xff\xff\xff\xff", **box, **stream).read()
+    )
 
     def call(method, **message):
         return json.load(e2b.http("POST", f"/filesystem.Filesystem/{method}", message, **box, **unary))
 
     watcher = call("CreateWatcher", path=".")
     call("MakeDir", path="new")
-    assert wait_until(lambda: call("GetWatcherEvents", **watcher)["events"]) == [{"name": "new", "type": "EVENT_TYPE_CREATE"}]
+    assert wait_until(lambda: call("GetWatcherEvents", **watcher)["events"]) == [
+        {"name": "new", "type": "EVENT_TYPE_CREATE"}
+    ]
     assert call("RemoveWatcher", **watcher) == {} and call("GetWatcherEvents", **watcher)["code"] == "not_found"
 
     before = resident(e2b.process.pid)
@@ -378,20 +412,24 @@ def test_limits_tokens_and_slow_readers(e2b):
 
 def test_kept_commands_are_there_after_a_crash(host):
     e2b = E2b(host, "--keep-agents", "5s")
-    box, pid = e2b.sdk("""
+    box, pid = e2b.sdk(
+        """
     const box = await Sandbox.create()
     return [box.sandboxId, (await box.commands.run('sleep 0.5; echo meanwhile; cat; exit 4', {background: true, stdin: true})).pid]
-    """)
+    """
+    )
     e2b.crash()
     wait_until(lambda: "cat " in processes().values())
     e2b.start()
-    e2b.sdk(f"""
+    e2b.sdk(
+        f"""
     const box = await Sandbox.connect('{box}'), command = await box.commands.connect({pid})
     await command.sendStdin('after')
     await command.closeStdin()
     await assert.rejects(command.wait(), {{exitCode: 4, stdout: 'meanwhile\\nafter'}})
     await box.kill()
-    """)
+    """
+    )
 
 
 @pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
@@ -401,7 +439,9 @@ def test_any_runner_serves_the_whole_fleet(host, secure):
     first, second = [E2b(host, "--nats", broker.url, *flags, name=name, tls=tls) for name, tls in zip("ab", pairs)]
     wait_until(lambda: broker.count("KV_hutch-runners") == 2)
     time.sleep(0.6)
-    far, name = first.sdk(SERVE + """
+    far, name = first.sdk(
+        SERVE
+        + """
     const near = [await Sandbox.create(), await Sandbox.create()], far = await Sandbox.create()
     await serve(far)
     await far.files.write('big', 'x'.repeat(3e6))
@@ -413,6 +453,7 @@ def test_any_runner_serves_the_whole_fleet(host, secure):
     same([all.map(one => one.sandboxId), pages.hasNext], [[...near, far, copy].map(one => one.sandboxId), false])
     same([await copy.kill(), await copy.isRunning()], [true, false])
     return [far.sandboxId, far.getHost(3000)]
-    """)
+    """
+    )
     assert [agent["id"] for agent in second.call("GET", "/v1/agents")["agents"]] == [far]
     assert secure or upgrade(first.port, name) == b"HELLO\n"

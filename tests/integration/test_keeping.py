@@ -34,7 +34,9 @@ def test_no_output_or_status_is_lost_or_repeated_through_crashes(host):
     runner.crash()
     runner.start()
     assert [runner.status(agent)["exit_code"] for agent in "ab"] == [7, 137] and len(runner.events("hutch.exited")) == 2
-    assert runner.exec("a", """curl -s --unix-socket /run/hutch/agent.sock x/v1/events -d '{"type": "note"}'""")["stdout"]
+    assert runner.exec("a", """curl -s --unix-socket /run/hutch/agent.sock x/v1/events -d '{"type": "note"}'""")[
+        "stdout"
+    ]
     runner.call("GET", "/v1/agents/a/requests")
     reports = [runner.call("DELETE", f"/v1/agents/{agent}")["report"] for agent in "ab"]
     assert [(report["teardown"]["verified"], report["signal"]) for report in reports] == [(True, None), (True, 9)]

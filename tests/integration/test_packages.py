@@ -34,7 +34,9 @@ def test_the_npm_package_installs_without_a_script(host):
     host.sh(f"npm install --offline --global --prefix ~/npm {package}")
     host.env["PATH"] = f"{host.home}/npm/bin:/usr/bin"
     port = serve(host, Web).port
-    assert host.sh(f"hutch run --allow 127.0.0.2:{port} curl -s 127.0.0.2:{port}; readlink ~/npm/bin/hutch").startswith("hello../lib")
+    assert host.sh(f"hutch run --allow 127.0.0.2:{port} curl -s 127.0.0.2:{port}; readlink ~/npm/bin/hutch").startswith(
+        "hello../lib"
+    )
 
 
 def test_the_example_builds_against_the_installed_library(host):

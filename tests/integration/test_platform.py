@@ -133,7 +133,11 @@ def test_attempts_are_forked_compared_and_applied(repo):
     runner.exec("a", "echo a >> file")
     runner.provision("b", **{"from": {"agent": "a", "checkpoint": "plan"}})
     runner.provision("c", **{"from": {"agent": "a"}})
-    assert runner.exec("b", "echo b >> file; cat file; ls -d ~/.cache; ls ~/.cache")["stdout"].split()[:-1] == ["one", "two", "b"]
+    assert runner.exec("b", "echo b >> file; cat file; ls -d ~/.cache; ls ~/.cache")["stdout"].split()[:-1] == [
+        "one",
+        "two",
+        "b",
+    ]
     assert runner.exec("c", "cat file")["stdout"].split() == ["one", "two", "a"]
     labels = [one["label"] for one in runner.call("GET", "/v1/agents/a/checkpoints")["checkpoints"]]
     assert labels == ["start", "plan"] and repo.path("file").read_text() == "one\n"
@@ -227,7 +231,10 @@ def test_usage_and_the_commands_status_are_reported(host):
     runner.provision("a")
     assert runner.error("POST", "/v1/agents", {"id": "b"}, 429)["code"] == "too_many_agents"
     busy = "import time\nwhile time.process_time() < 0.3: pass"
-    runner.run("a", f"python3 -c '{busy}'; python3 -c 'b = b\"x\" * 50000000; print(1, flush=True); input()' <> /dev/ptmx; exit 1")
+    runner.run(
+        "a",
+        f"python3 -c '{busy}'; python3 -c 'b = b\"x\" * 50000000; print(1, flush=True); input()' <> /dev/ptmx; exit 1",
+    )
     wait_until(lambda: runner.output("a"))
     usage = runner.status("a")["usage"]
     assert usage["cpu_ms"] >= 280 and 50e6 < usage["memory_bytes"] < 90e6 and usage["output_bytes"] == 2

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <gtest/gtest.h>
 #include <hutch/hutch.h>
 #include <poll.h>
@@ -7,6 +6,7 @@
 #include <unistd.h>
 #include <utmp.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <fstream>

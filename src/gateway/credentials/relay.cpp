@@ -41,7 +41,9 @@ class RelayConnection : public Forwarder {
     }
     if (!keeps_own) strip_credentials(header, relay_);
 
-    const Destination upstream{.host = relay_.host, .port = relay_.port, .from_profile = !relay_.is_requested || relay_.host == "127.0.0.1",
+    const Destination upstream{.host = relay_.host,
+                               .port = relay_.port,
+                               .from_profile = !relay_.is_requested || relay_.host == "127.0.0.1",
                                .is_intercepted = relay_.is_requested};
     std::optional<std::string> secret;
     try {

@@ -41,7 +41,8 @@ void add_account(const Policy& policy, const Site& site, const Path& home, Repla
 
 }  // namespace
 
-Steps plan_system_files(const Policy& policy, const Site& site, const Layout& layout, const plan::NetworkPlan& network, const Path& home) {
+Steps plan_system_files(const Policy& policy, const Site& site, const Layout& layout, const plan::NetworkPlan& network,
+                        const Path& home) {
   Replacements replacements = name_service_files(site, layout, network);
   copy_ssh_includes(site, layout, replacements);
   if (site.image == nullptr) add_account(policy, site, home, replacements);

@@ -5,7 +5,8 @@
 namespace hutch::planner {
 
 // Files that programs expect, where the host's would mislead them inside.
-Steps plan_system_files(const Policy& policy, const Site& site, const Layout& layout, const plan::NetworkPlan& network, const Path& home);
+Steps plan_system_files(const Policy& policy, const Site& site, const Layout& layout, const plan::NetworkPlan& network,
+                        const Path& home);
 
 // The profiles' `files.generate`.
 Steps plan_generated_files(const Policy& policy, const Site& site, const Layout& layout,

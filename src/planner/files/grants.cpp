@@ -185,8 +185,7 @@ Steps plan_grants(const Policy& policy, const Site& site, const Layout& given, N
 }
 
 MountStep state_step(const Policy& policy, const Site& site, const Path& target, mode_t type, const Origin& origin) {
-  const Path store =
-      plan::base_state_directory(site.kept, policy.base) / plan::encode_as_path(target);
+  const Path store = plan::base_state_directory(site.kept, policy.base) / plan::encode_as_path(target);
   const sys::Node& kept = site.files.inspect(store);
   const mode_t mode = S_ISREG(kept.error == 0 ? kept.mode : type) ? S_IFREG : S_IFDIR;
   return {.target = target, .source = store, .mode = mode, .purpose = Purpose::state, .origin = origin};

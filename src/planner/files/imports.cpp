@@ -237,8 +237,7 @@ class ImportPlanner {
 
   void keep(plan::Import import, const Resolved& place, bool is_directory) {
     const Path& target = place.path;
-    import.record = plan::base_state_directory(site_.kept, policy_.base) / "@imports" /
-                    plan::encode_as_path(target);
+    import.record = plan::base_state_directory(site_.kept, policy_.base) / "@imports" / plan::encode_as_path(target);
     add_links(result.steps, place.links, import.origin);
     if (const auto store = layout_.store_of(target)) {
       import.store = *store;

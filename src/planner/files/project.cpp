@@ -89,7 +89,8 @@ Site make_site(const Policy& policy, const Facts& facts, const Path& project) {
             .project = project,
             .home = facts.files.resolve(facts.caller.home).path,
             .state_directory = facts.files.resolve(facts.caller.state_directory).path};
-  site.kept = policy.own_state.empty() ? plan::project_state_directory(site.state_directory, project) : policy.own_state;
+  site.kept =
+      policy.own_state.empty() ? plan::project_state_directory(site.state_directory, project) : policy.own_state;
   if (policy.files.project_mode.value != ProjectMode::none) site.writable.push_back(project);
   for (const auto& grant : policy.files.rw) {
     const auto spelled = site.locate(grant);

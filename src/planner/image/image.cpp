@@ -152,7 +152,8 @@ Steps plan_image_files(const ImageRoot& root, const Policy& policy, const Site& 
     const auto with_line = [&](const char* file, const std::string& line) {
       steps.push_back(generated_step(Path(file), line + root.files->read(file, sys::mebibyte).value_or(""), origin));
     };
-    with_line("/etc/passwd", sys::format("{}:x:{}:{}::{}:/bin/sh\n", policy.user_inside(caller), caller.uid, caller.gid, home));
+    with_line("/etc/passwd",
+              sys::format("{}:x:{}:{}::{}:/bin/sh\n", policy.user_inside(caller), caller.uid, caller.gid, home));
     with_line("/etc/group", sys::format("{}:x:{}:\n", policy.user_inside(caller), caller.gid));
     return steps;
   }

@@ -31,7 +31,8 @@ class RelayPlanner {
         refuse("url_env and key_env must be variables' names");
     }
     const int sources = (spec_.secret_variable.empty() ? 0 : 1) + (spec_.secret_file.empty() ? 0 : 1) +
-                        (spec_.secret_command.empty() ? 0 : 1) + (spec_.secret_login.empty() ? 0 : 1) + (spec_.secret_is_given ? 1 : 0);
+                        (spec_.secret_command.empty() ? 0 : 1) + (spec_.secret_login.empty() ? 0 : 1) +
+                        (spec_.secret_is_given ? 1 : 0);
     if (sources != 1) refuse("secret needs exactly one of env, file, command, login and api");
     if (!has_secret() && !spec_.optional && spec_.secret_login.empty())
       refuse(spec_.secret_variable + " is not set; export it");
@@ -67,7 +68,10 @@ class RelayPlanner {
 
   Relay plan(const rules::HostRules& rules, const Checkout& checkout, std::vector<Trusted>& trusted,
              Notes& notes) const {
-    Relay relay{.name = spec_.name, .origin = origin_, .intercepts = spec_.intercepts, .is_github = spec_.is_github,
+    Relay relay{.name = spec_.name,
+                .origin = origin_,
+                .intercepts = spec_.intercepts,
+                .is_github = spec_.is_github,
                 .is_requested = spec_.is_requested};
     read_upstream(relay);
     if (relay.is_github) find_repositories(relay, checkout, notes);

@@ -44,7 +44,8 @@ boost::json::object exit_json(const Exit& exit) {
 
 boost::json::value left_report(const Service& service, const std::string& sandbox) {
   boost::system::error_code error;
-  return boost::json::parse(sys::try_read_file(report_file_of(service, sandbox), 64 * sys::mebibyte).value_or(""), error);
+  return boost::json::parse(sys::try_read_file(report_file_of(service, sandbox), 64 * sys::mebibyte).value_or(""),
+                            error);
 }
 
 Agent::Agent(Service& service, AgentSpec spec, const Permitted& permitted, const char* type)
@@ -67,7 +68,8 @@ Agent::Agent(Service& service, AgentSpec spec, const Permitted& permitted, const
   service_.store.append(event(type, status), [&](Database& database, int64_t seq) {
     database.run("REPLACE INTO agents VALUES (?, ?, ?, 0, 0)", {id, boost::json::serialize(status), spec_.stored()});
     database.run("UPDATE labels SET until = ? WHERE agent = ? AND until IS NULL", {seq - 1, id});
-    for (const auto& pair : entries_of(spec_.labels)) database.run("REPLACE INTO labels VALUES (?, ?, ?, NULL)", {id, pair, seq});
+    for (const auto& pair : entries_of(spec_.labels))
+      database.run("REPLACE INTO labels VALUES (?, ?, ?, NULL)", {id, pair, seq});
   });
   watcher_ = start_thread([this](const std::stop_token& stop, int stop_fd) { watch_sandbox(stop, stop_fd); });
 }
@@ -77,7 +79,8 @@ Agent::Agent(Service& service, const AgentRecord& record, Keeper::Kept sandbox)
       job(record.spec.job),
       service_(service),
       spec_(record.spec),
-      socket_(std::in_place, agent_socket_path(service.options.runtime_directory, id), std::move(sandbox.descriptors.at(2))),
+      socket_(std::in_place, agent_socket_path(service.options.runtime_directory, id),
+              std::move(sandbox.descriptors.at(2))),
       denial_rate_(service.options.agent_rate),
       ended_(state_of(record.status) == AgentState::ended),
       paused_(state_of(record.status) == AgentState::paused),
@@ -115,9 +118,11 @@ void Agent::resume_command(const AgentRecord& record) {
     return;
   }
   for (auto& [key, kept] : service_.keeper.take(key_of("main"))) {
-    MainCommand& resumed = main_.emplace(service_.keeper, key, std::move(kept), record.output, service_.options.agent_rate);
+    MainCommand& resumed =
+        main_.emplace(service_.keeper, key, std::move(kept), record.output, service_.options.agent_rate);
     if (std::exchange(command_, resumed.arguments).empty())
-      service_.store.append_eventually(event("hutch.started", boost::json::object{{"command", json_of(command_)}}), saving_status());
+      service_.store.append_eventually(event("hutch.started", boost::json::object{{"command", json_of(command_)}}),
+                                       saving_status());
     follower_ = std::jthread([this, &resumed] { follow_command(resumed); });
   }
 }
@@ -125,17 +130,16 @@ void Agent::resume_command(const AgentRecord& record) {
 boost::json::object Agent::describe() const {
   AgentState state = command_.empty() ? AgentState::idle : exit_ ? AgentState::exited : AgentState::running;
   if (ended_ || paused_) state = ended_ ? AgentState::ended : AgentState::paused;
-  boost::json::object status{
-      {"id", id},
-      {"state", name_of(state)},
-      {"project", spec_.is_guest ? "" : plan::json_text(facts().project)},
-      {"profiles", plan::json_texts(spec_.profiles)},
-      {"sandbox", facts().name},
-      {"socket", plan::json_text(agent_socket_path(service_.options.runtime_directory, id))},
-      {"command", command_.empty() ? boost::json::value() : json_of(command_)},
-      {"exit_code", exit_ ? exit_->code : boost::json::value()},
-      {"labels", json_of(spec_.labels)},
-      {"draft", facts().is_draft}};
+  boost::json::object status{{"id", id},
+                             {"state", name_of(state)},
+                             {"project", spec_.is_guest ? "" : plan::json_text(facts().project)},
+                             {"profiles", plan::json_texts(spec_.profiles)},
+                             {"sandbox", facts().name},
+                             {"socket", plan::json_text(agent_socket_path(service_.options.runtime_directory, id))},
+                             {"command", command_.empty() ? boost::json::value() : json_of(command_)},
+                             {"exit_code", exit_ ? exit_->code : boost::json::value()},
+                             {"labels", json_of(spec_.labels)},
+                             {"draft", facts().is_draft}};
   if (exit_ && exit_->signal) status["signal"] = *exit_->signal;
   if (!job.empty()) status["job"] = job;
   return status;
@@ -176,7 +180,9 @@ Event Agent::event(const char* type, const boost::json::value& data) const {
   return {.agent = id, .job = job, .type = type, .data = boost::json::serialize(data)};
 }
 
-void Agent::note(const char* type, const boost::json::value& data) const { service_.store.append_or_drop(event(type, data)); }
+void Agent::note(const char* type, const boost::json::value& data) const {
+  service_.store.append_or_drop(event(type, data));
+}
 
 Store::Change Agent::saving_status() const {
   return [agent = id, status = boost::json::serialize(describe())](Database& database, int64_t) {
@@ -188,7 +194,8 @@ void Agent::amend(const std::function<void(AgentSpec&)>& change) {
   const std::scoped_lock lock(mutex_);
   AgentSpec next = spec_;
   change(next);
-  service_.store.write([&](Database& database) { database.run("UPDATE agents SET spec = ? WHERE id = ?", {next.stored(), id}); });
+  service_.store.write(
+      [&](Database& database) { database.run("UPDATE agents SET spec = ? WHERE id = ?", {next.stored(), id}); });
   spec_ = std::move(next);
 }
 
@@ -316,8 +323,10 @@ boost::json::array Agent::requests() {
   boost::json::array list;
   for (const auto& request : std::get<ipc::Requests>(answer.message).waiting) {
     Strings options;
-    for (const auto& grant : request.grants) options.insert(options.end(), {sys::format("--{}", grant.flag()), grant.value});
-    list.push_back({{"id", request.id}, {"options", plan::json_texts(options)}, {"reason", plan::json_text(request.reason)}});
+    for (const auto& grant : request.grants)
+      options.insert(options.end(), {sys::format("--{}", grant.flag()), grant.value});
+    list.push_back(
+        {{"id", request.id}, {"options", plan::json_texts(options)}, {"reason", plan::json_text(request.reason)}});
   }
   return list;
 }
@@ -344,7 +353,8 @@ void Agent::pass_on_news() {
 
 // The supervisor doesn't know which command was the main one.
 boost::json::value Agent::final_report(const Report& report) const {
-  boost::json::value whole = report.json.empty() ? left_report(service_, facts().name) : boost::json::parse(report.json);
+  boost::json::value whole =
+      report.json.empty() ? left_report(service_, facts().name) : boost::json::parse(report.json);
   if (auto* members = whole.if_object(); members != nullptr && exit_ && members->at("exit_code") == 0) {
     (*members)["exit_code"] = exit_->code;
     (*members)["signal"] = exit_json(*exit_).at("signal");
@@ -366,7 +376,8 @@ void Agent::watch_sandbox(const std::stop_token& stop, int stop_fd) {
   std::unique_lock lock(mutex_);
   exited_.wait(lock, stop, [this] { return !main_ || exit_; });
   ended_ = true;
-  service_.store.append_eventually(event("hutch.ended", boost::json::object{{"report", final_report(report)}}), saving_status());
+  service_.store.append_eventually(event("hutch.ended", boost::json::object{{"report", final_report(report)}}),
+                                   saving_status());
 }
 
 boost::json::value Agent::close(Milliseconds grace) {

@@ -9,7 +9,8 @@ namespace hutch::runner {
 enum class AgentState : uint8_t { idle, running, exited, ended, lost, paused };
 
 // As the API and the store spell them.
-constexpr auto agent_state_names = std::to_array<std::string_view>({"idle", "running", "exited", "ended", "lost", "paused"});
+constexpr auto agent_state_names =
+    std::to_array<std::string_view>({"idle", "running", "exited", "ended", "lost", "paused"});
 
 inline std::string_view name_of(AgentState state) { return agent_state_names.at(static_cast<size_t>(state)); }
 

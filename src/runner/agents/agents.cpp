@@ -34,13 +34,15 @@ std::vector<AgentRecord> stored_agents(Store& store) {
 }
 
 // Stores a new state for an agent that has no sandbox.
-void store_state(Store& store, AgentRecord& record, AgentState state, const char* type, const boost::json::value& data = {}) {
+void store_state(Store& store, AgentRecord& record, AgentState state, const char* type,
+                 const boost::json::value& data = {}) {
   record.status["state"] = name_of(state);
   const std::string status = boost::json::serialize(record.status);
-  store.append_eventually({record.spec.id, record.spec.job, type, data.is_null() ? status : boost::json::serialize(data)},
-                          [id = record.spec.id, status](Database& database, int64_t) {
-                            database.run("UPDATE agents SET status = ? WHERE id = ?", {status, id});
-                          });
+  store.append_eventually(
+      {record.spec.id, record.spec.job, type, data.is_null() ? status : boost::json::serialize(data)},
+      [id = record.spec.id, status](Database& database, int64_t) {
+        database.run("UPDATE agents SET status = ? WHERE id = ?", {status, id});
+      });
 }
 
 }  // namespace
@@ -127,10 +129,12 @@ std::shared_ptr<Agent> Agents::provision(AgentSpec spec, const std::function<voi
   const auto before = dormant_.contains(spec.id) ? std::optional(dormant_.at(spec.id)) : std::nullopt;
   const bool resumes = before && before->spec.is_guest;
   if (live_.contains(spec.id) || (resumes && !spec.is_guest))
-    throw ApiError(409, "agent_exists", sys::format("an agent has the id {}; remove it, or choose another id", spec.id));
+    throw ApiError(409, "agent_exists",
+                   sys::format("an agent has the id {}; remove it, or choose another id", spec.id));
   if (const uint64_t most = service_.options.max_agents; most != 0 && live_.size() >= most) {
-    throw ApiError(429, "too_many_agents",
-                   sys::format("this runner has its {}; remove one, or raise --max-agents", sys::counted(most, "agent")));
+    throw ApiError(
+        429, "too_many_agents",
+        sys::format("this runner has its {}; remove one, or raise --max-agents", sys::counted(most, "agent")));
   }
   live_.emplace(spec.id, nullptr);
   lock.unlock();
@@ -167,7 +171,8 @@ std::shared_ptr<Agent> Agents::find(const std::string& id) const {
   if (state == AgentState::paused) throw ApiError(409, "agent_paused", id + " is paused; resume it first");
   if (state == AgentState::ended)
     throw ApiError(409, "sandbox_ended", sys::format("the sandbox of {} has ended; provision it again", id));
-  throw ApiError(409, "agent_lost", sys::format("the sandbox of {} was lost when the runner crashed; provision it again", id));
+  throw ApiError(409, "agent_lost",
+                 sys::format("the sandbox of {} was lost when the runner crashed; provision it again", id));
 }
 
 std::optional<AgentRecord> Agents::try_record(const std::string& id) const {
@@ -228,7 +233,8 @@ void Agents::amend(const std::string& id, const std::function<void(AgentSpec&)>&
   }
   AgentSpec spec = record(id).spec;
   change(spec);
-  service_.store.write([&](Database& database) { database.run("UPDATE agents SET spec = ? WHERE id = ?", {spec.stored(), id}); });
+  service_.store.write(
+      [&](Database& database) { database.run("UPDATE agents SET spec = ? WHERE id = ?", {spec.stored(), id}); });
   const std::scoped_lock lock(mutex_);
   dormant_.at(id).spec = std::move(spec);
 }
@@ -240,10 +246,11 @@ boost::json::object Agents::remove(const std::string& id, Milliseconds grace, bo
   if (!known) return result;
   const auto agent = try_find(id);
   result["report"] = agent ? agent->close(grace) : left_report(service_, known->spec.sandbox);
-  if (discards_draft) log_failure_of([&] {
-    discard_draft(service_, known->spec.sandbox);
-    known->status["draft"] = false;
-  });
+  if (discards_draft)
+    log_failure_of([&] {
+      discard_draft(service_, known->spec.sandbox);
+      known->status["draft"] = false;
+    });
   const Store::Change retiring = retire(*known);
   service_.store.append_eventually({id, known->spec.job, "hutch.removed", boost::json::serialize(result)},
                                    [id, retiring](Database& database, int64_t seq) {

@@ -61,7 +61,8 @@ void discard_old_drafts(Service& service) {
 
 uint64_t measure_disk(const Service& service, Agent& agent) {
   sys::Paths places = agent.facts().own_places;
-  if (service.options.agent_disk != 0) places.insert(places.end(), agent.facts().shared_places.begin(), agent.facts().shared_places.end());
+  if (service.options.agent_disk != 0)
+    places.insert(places.end(), agent.facts().shared_places.begin(), agent.facts().shared_places.end());
   const std::vector<uint64_t> sizes = measure_files(service, places);
   const auto shared = sizes.begin() + std::ssize(agent.facts().own_places);
   const uint64_t start = agent.shared_bytes_at_start;

@@ -16,7 +16,8 @@ class MainCommand {
   // It gets an event's data, and how far each stream has come with it.
   using Emit = std::function<void(boost::json::object, Offsets)>;
 
-  MainCommand(Keeper& keeper, const std::string& key, const ipc::Channel& spawner, const Command& command, uint64_t rate);
+  MainCommand(Keeper& keeper, const std::string& key, const ipc::Channel& spawner, const Command& command,
+              uint64_t rate);
   // One that an earlier runner started.
   MainCommand(Keeper& keeper, const std::string& key, Keeper::Kept kept, Offsets stored, uint64_t rate);
 

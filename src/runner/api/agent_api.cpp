@@ -26,7 +26,7 @@ Event published_event(Store& store, const std::string& agent, const std::string&
 http::Server::Options agent_api(Service& service, const std::string& agent, const std::string& job) {
   const auto rate = std::make_shared<RateLimit>(service.options.agent_rate);
   const auto handle = [&service, agent, job, rate](const Request& request,
-                                              http::Stream& connection) -> std::optional<Reply> {
+                                                   http::Stream& connection) -> std::optional<Reply> {
     if (!rate->admit(request.body.size())) {
       ++service.throttled_requests;
       rest(connection.stop_token(), Milliseconds(10));  // Or an agent that retries at once would keep a processor busy.

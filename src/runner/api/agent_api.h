@@ -1,6 +1,5 @@
 #pragma once
 
-
 #include "runner/api/replies.h"
 #include "runner/service.h"
 

@@ -1,9 +1,9 @@
 #include "runner/api/api.h"
 
 #include "runner/agents/output_text.h"
+#include "runner/api/agent_api.h"
 #include "runner/api/feeds.h"
 #include "runner/api/fields.h"
-#include "runner/api/agent_api.h"
 #include "runner/api/grant_routes.h"
 #include "runner/api/monitoring.h"
 #include "runner/api/result_routes.h"
@@ -85,7 +85,8 @@ class PlatformRoutes {
     boost::json::object reply;
     for (auto& record : agents_.records()) {
       const Strings own = entries_of(record.spec.labels);
-      if (record.spec.id <= parameters.text("after") || (!states.empty() && !sys::contains(states, name_of(state_of(record.status)))) ||
+      if (record.spec.id <= parameters.text("after") ||
+          (!states.empty() && !sys::contains(states, name_of(state_of(record.status)))) ||
           !std::ranges::all_of(labels, [&](const auto& label) { return sys::contains(own, label); }))
         continue;
       if (std::ssize(page) == limit) {
@@ -180,7 +181,8 @@ http::Server::Options network_api(Service& service, Agents& agents) {
   options.screen = [&service](const Request& request) -> http::Server::Screening {
     constexpr std::string_view scheme = "bearer ";
     const std::string given = request.field("authorization");
-    if (sys::lowercase(given).starts_with(scheme) && service.token->matches(sys::trim(given.substr(scheme.size())))) return {};
+    if (sys::lowercase(given).starts_with(scheme) && service.token->matches(sys::trim(given.substr(scheme.size()))))
+      return {};
     return {error_reply({401, "unauthorized", "send the runner's token, as Authorization: Bearer TOKEN"})};
   };
   return options;

@@ -32,7 +32,8 @@ void stream(Store& store, Position position, http::Stream& connection, const std
     }
     connection.send(lines);
     const bool is_at_end = page.cursor == std::exchange(position.after, page.cursor);
-    if (position.limit <= 0 || (position.follows ? stopping && is_at_end : is_at_end || page.cursor >= newest_at_start)) {
+    if (position.limit <= 0 ||
+        (position.follows ? stopping && is_at_end : is_at_end || page.cursor >= newest_at_start)) {
       connection.end();
       return;
     }
@@ -53,7 +54,8 @@ void stream_events(Store& store, const Request& request, http::Stream& connectio
     query.after = cursor;
     return store.events(query);
   };
-  stream(store, position, connection, read, [&](int64_t newest) { store.await_events(newest, connection.stop_token()); });
+  stream(store, position, connection, read,
+         [&](int64_t newest) { store.await_events(newest, connection.stop_token()); });
 }
 
 void stream_messages(Store& store, const std::string& agent, const Request& request, http::Stream& connection) {

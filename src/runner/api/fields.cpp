@@ -67,7 +67,9 @@ Strings Fields::texts(std::string_view name) const {
   return words;
 }
 
-std::string Fields::word(std::string_view name) const { return has(name) ? word_of(*find(name), name, "a string") : ""; }
+std::string Fields::word(std::string_view name) const {
+  return has(name) ? word_of(*find(name), name, "a string") : "";
+}
 
 bool Fields::flag(std::string_view name, bool fallback) const {
   const auto* value = find(name);
@@ -120,8 +122,9 @@ Command Fields::command() const {
 Parameters::Parameters(const Request& request, const Strings& known) : request_(request) {
   for (const auto& [name, value] : request.query) {
     if (known.empty() || sys::contains(known, name)) continue;
-    throw ApiError(400, "bad_request",
-                   sys::format("cannot use the parameter {}; this route takes {}", name.substr(0, 80), sys::join(known, ", ")));
+    throw ApiError(
+        400, "bad_request",
+        sys::format("cannot use the parameter {}; this route takes {}", name.substr(0, 80), sys::join(known, ", ")));
   }
 }
 

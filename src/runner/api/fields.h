@@ -28,7 +28,9 @@ class Fields {
     return Milliseconds(number(name, fallback.count()));
   }
   [[nodiscard]] boost::json::object object(std::string_view name) const;
-  [[nodiscard]] Fields part(std::string_view name, const Strings& known = {}) const { return Fields(object(name), known); }
+  [[nodiscard]] Fields part(std::string_view name, const Strings& known = {}) const {
+    return Fields(object(name), known);
+  }
   // An object of strings, whose names hold no '='.
   [[nodiscard]] ipc::Labels pairs(std::string_view name) const;
   // The same, within the limits for labels.

@@ -7,7 +7,8 @@ namespace hutch::runner {
 namespace {
 
 plan::Grants admitted_grants(const Bounds& bounds, plan::Grants grants) try {
-  for (auto& grant : grants) grant.value = bounds.admit(config::Setting::flag(config::key_of(grant), grant.value)).value;
+  for (auto& grant : grants)
+    grant.value = bounds.admit(config::Setting::flag(config::key_of(grant), grant.value)).value;
   return grants;
 } catch (const sys::Error& error) {
   throw ApiError(400, "bad_request", error.what());
@@ -23,7 +24,8 @@ Reply change_grants(const Service& service, Agent& agent, const std::string& bod
   if (!revokes) grants = admitted_grants(bounds_of(service, agent.record().spec), std::move(grants));
   const ipc::Received answer = agent.call(ipc::Change{grants, revokes});
   agent.note(revokes ? "hutch.revoked" : "hutch.granted", boost::json::object{{"options", json_of(options)}});
-  return json_reply(200, boost::json::object{{"notes", plan::json_texts(std::get<ipc::Changed>(answer.message).notes)}});
+  return json_reply(200,
+                    boost::json::object{{"notes", plan::json_texts(std::get<ipc::Changed>(answer.message).notes)}});
 }
 
 Reply refuse_request(Agent& agent, const std::string& number) {

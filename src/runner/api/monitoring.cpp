@@ -22,14 +22,16 @@ std::string usage_metrics(const Agents& agents) {
   for (const auto& agent : agents.live()) statuses.push_back(agent->status());
   std::string text;
   for (const auto& [member, name, help] : all) {
-    text += sys::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, std::string_view(name).ends_with("_total") ? "counter" : "gauge");
+    text += sys::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help,
+                        std::string_view(name).ends_with("_total") ? "counter" : "gauge");
     for (const auto& status : statuses) {
       const auto* value = status.at("usage").get_object().if_contains(member);
       if (value == nullptr) continue;
       const auto amount = value->to_number<uint64_t>();
       // An id is plain text, for which JSON's quoting is Prometheus's too.
-      text += sys::format("{}{{agent={}}} {}\n", name, boost::json::serialize(status.at("id")),
-                          member == all[0].member ? sys::format("{}.{:03}", amount / 1000, amount % 1000) : std::to_string(amount));
+      text += sys::format(
+          "{}{{agent={}}} {}\n", name, boost::json::serialize(status.at("id")),
+          member == all[0].member ? sys::format("{}.{:03}", amount / 1000, amount % 1000) : std::to_string(amount));
     }
   }
   return text;
@@ -52,7 +54,7 @@ Reply health(const Service& service) {
 
 Reply metrics(const Service& service, const Agents& agents) {
   std::string text = "# HELP hutch_agents Agents, by state.\n# TYPE hutch_agents gauge\n";
-  
+
   std::array<size_t, agent_state_names.size()> counts{};
   for (const auto& record : agents.records()) ++counts.at(static_cast<size_t>(state_of(record.status)));
   for (size_t i = 0; i < counts.size(); ++i)

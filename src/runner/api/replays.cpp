@@ -1,7 +1,5 @@
 #include "runner/api/replays.h"
 
-
-
 #include "http/base64.h"
 #include "runner/api/token.h"
 

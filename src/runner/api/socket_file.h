@@ -18,7 +18,8 @@ class SocketFile {
  public:
   SocketFile(std::string path, bool owns_directory);
   // An agent's, which an earlier runner made.
-  SocketFile(std::string path, sys::Fd kept) : listener(std::move(kept)), path_(std::move(path)), owns_directory_(true) {}
+  SocketFile(std::string path, sys::Fd kept)
+      : listener(std::move(kept)), path_(std::move(path)), owns_directory_(true) {}
   SocketFile(const SocketFile&) = delete;
   SocketFile& operator=(const SocketFile&) = delete;
   ~SocketFile();

@@ -26,9 +26,10 @@ bool is_same_secret(std::string_view one, std::string_view other) {
 Token::Token(const std::string& file) : text_(sys::trim(sys::without_byte_order_mark(sys::read_file(file, 4096)))) {
   constexpr size_t least_bytes = 16;
   if (text_.size() < least_bytes || !std::ranges::all_of(text_, [](char c) { return c > ' ' && c < 127; })) {
-    throw sys::Error(sys::format("cannot use {}: expected one word of at least {} ASCII characters; make one with "
-                                 "`openssl rand -hex 32`",
-                                 file, least_bytes));
+    throw sys::Error(
+        sys::format("cannot use {}: expected one word of at least {} ASCII characters; make one with "
+                    "`openssl rand -hex 32`",
+                    file, least_bytes));
   }
   if ((sys::try_lstat(file).value_or(sys::Stat{}).st_mode & S_IROTH) != 0)
     sys::tell(sys::format("other users may be able to read the token; run: chmod 600 {}", sys::shell_word(file)));
@@ -38,8 +39,9 @@ bool Token::matches(std::string_view given) const { return is_same_secret(text_,
 
 std::string Token::derived(const std::string& purpose) const {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  ::HMAC(::EVP_sha256(), text_.data(), static_cast<int>(text_.size()), reinterpret_cast<const unsigned char*>(purpose.data()),
-         purpose.size(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
+  ::HMAC(::EVP_sha256(), text_.data(), static_cast<int>(text_.size()),
+         reinterpret_cast<const unsigned char*>(purpose.data()), purpose.size(),
+         reinterpret_cast<unsigned char*>(digest.data()), nullptr);
   return http::to_base64_url(digest);
 }
 

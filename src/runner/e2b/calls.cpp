@@ -54,7 +54,8 @@ Fields Call::message() {
                       {"application/json", "application/connect+json"}))
     throw ApiError(415, "bad_request", "only Connect's JSON is served; turn the client's binary format off");
   const auto refuse_size = [] {
-    throw ApiError(413, "too_large", sys::format("a call is over the limit of {} bytes; send it in parts", max_call_bytes));
+    throw ApiError(413, "too_large",
+                   sys::format("a call is over the limit of {} bytes; send it in parts", max_call_bytes));
   };
   if (sys::parse_number<uint64_t>(request.field("content-length")).value_or(0) > max_call_bytes) refuse_size();
   std::string body;
@@ -98,7 +99,8 @@ void Call::wait_on(const boost::json::value& keepalive) {
   if (!connection.is_open() || connection.stop_token().stop_requested())
     throw ApiError(503, "shutting_down", "the runner is shutting down");
   if (const auto end = deadline(); end && Clock::now() >= *end) throw ApiError(504, "timeout", "the call's time is up");
-  const std::chrono::seconds interval(std::max(1U, sys::parse_number<unsigned>(request.field("keepalive-ping-interval")).value_or(90)));
+  const std::chrono::seconds interval(
+      std::max(1U, sys::parse_number<unsigned>(request.field("keepalive-ping-interval")).value_or(90)));
   if (connection.has_begun() && Clock::now() - last_sent_ > interval) send(keepalive);
 }
 

@@ -11,21 +11,29 @@ namespace {
 
 Reply no_content() { return {.status = 204}; }
 
-std::chrono::seconds timeout_in(const Fields& body, const char* name = "timeout") { return std::chrono::seconds(body.number(name, 300)); }
+std::chrono::seconds timeout_in(const Fields& body, const char* name = "timeout") {
+  return std::chrono::seconds(body.number(name, 300));
+}
 
 [[noreturn]] void refuse_as_unserved(const std::string& what) {
   const std::map<std::string, const char*> advice{
-      {"templates", "template builds are not served; build an image with `hutch images build`, name it in a profile, and add `hutch serve --template NAME=PROFILE`"},
+      {"templates",
+       "template builds are not served; build an image with `hutch images build`, name it in a profile, and add `hutch "
+       "serve --template NAME=PROFILE`"},
       {"volumes", "volumes are not served; grant a directory in the template's profile, with files.rw"},
-      {"secrets", "stored secrets are not served; give the template a relay, and PUT its secret to /v1/agents/ID/secrets"},
+      {"secrets",
+       "stored secrets are not served; give the template a relay, and PUT its secret to /v1/agents/ID/secrets"},
       {"iam", "workload identities are not served; give the template a relay"},
       {"mcp", "the MCP gateway is not served; run the servers as commands"},
       {"logs", "logs are not served; read /v1/events?agent=ID"}};
-  throw ApiError(501, "not_served", advice.contains(what) ? advice.at(what) : "this route is not served; docs/e2b.md lists those that are");
+  throw ApiError(
+      501, "not_served",
+      advice.contains(what) ? advice.at(what) : "this route is not served; docs/e2b.md lists those that are");
 }
 
 boost::json::object settings_in(const Fields& body) {
-  if (body.has("volumeMounts") && body.members().at("volumeMounts") != boost::json::array()) refuse_as_unserved("volumes");
+  if (body.has("volumeMounts") && body.members().at("volumeMounts") != boost::json::array())
+    refuse_as_unserved("volumes");
   for (const char* key : {"iam", "mcp"}) {
     if (body.has(key)) refuse_as_unserved(key);
   }
@@ -35,8 +43,10 @@ boost::json::object settings_in(const Fields& body) {
                                {"auto_pause_memory", body.flag("autoPauseMemory", true)},
                                {"auto_resume", body.part("autoResume").flag("enabled")}};
   if (body.has("allow_internet_access")) settings["allow_internet_access"] = body.flag("allow_internet_access");
-  const Fields network = body.part("network", {"allowOut", "denyOut", "allowPublicTraffic", "maskRequestHost", "rules", "egressProxy", "httpsPorts"});
-  if (!sys::is_plain_text(network.text("maskRequestHost"))) throw ApiError(400, "bad_request", "maskRequestHost must be a host's name");
+  const Fields network = body.part("network", {"allowOut", "denyOut", "allowPublicTraffic", "maskRequestHost", "rules",
+                                               "egressProxy", "httpsPorts"});
+  if (!sys::is_plain_text(network.text("maskRequestHost")))
+    throw ApiError(400, "bad_request", "maskRequestHost must be a host's name");
   if (!body.has("network")) return settings;
   settings["network"] = network.members();
   settings["network"].get_object()["allowPublicTraffic"] = network.flag("allowPublicTraffic", true);
@@ -56,15 +66,18 @@ Reply Control::answer(const Request& request) {
   if (route == "POST sandboxes") return create_somewhere(request);
   if (route == "GET snapshots") return list_snapshots(snapshots_, peers_, request);
   if (first == "templates") return answer_for_template(request);
-  if (first != "sandboxes" || path.size() < 2 || path.size() > 3 || route == "GET sandboxes/metrics") refuse_as_unserved(first);
+  if (first != "sandboxes" || path.size() < 2 || path.size() > 3 || route == "GET sandboxes/metrics")
+    refuse_as_unserved(first);
   const std::string& id = path[1];
   if (!sandboxes_.try_find(id)) {
     if (const auto owner = peers_.owner(request, {{"sandbox", sys::as_utf8(id)}})) return peers_.ask(*owner, request);
   }
   // One that has ended by itself still has its files.
-  const auto ended = request.method == "DELETE" && !sandboxes_.try_find(id) ? sandboxes_.agents.try_record(id) : std::nullopt;
+  const auto ended =
+      request.method == "DELETE" && !sandboxes_.try_find(id) ? sandboxes_.agents.try_record(id) : std::nullopt;
   if (ended && ended->spec.is_guest) sandboxes_.agents.remove(id, Milliseconds(0));
-  return answer_for(sandboxes_.find(id), sys::format("{} {}", request.method, path.size() == 3 ? path[2] : ""), request);
+  return answer_for(sandboxes_.find(id), sys::format("{} {}", request.method, path.size() == 3 ? path[2] : ""),
+                    request);
 }
 
 Reply Control::answer_for(const AgentRecord& record, const std::string& route, const Request& request) {
@@ -82,10 +95,12 @@ Reply Control::answer_for(const AgentRecord& record, const std::string& route, c
   if (route == "DELETE ") {
     sandboxes_.agents.remove(id, Milliseconds(0));
   } else if (route == "POST pause") {
-    if (!sandboxes_.pause(id, body.flag("memory", true))) throw ApiError(409, "agent_paused", "the sandbox is paused already");
+    if (!sandboxes_.pause(id, body.flag("memory", true)))
+      throw ApiError(409, "agent_paused", "the sandbox is paused already");
   } else if (route == "POST timeout" || route == "POST refreshes") {
     if (is_paused(record)) throw ApiError(404, "not_found", "the sandbox is paused; connect to it first");
-    sandboxes_.set_timeout(id, timeout_in(body, route == "POST timeout" ? "timeout" : "duration"), route != "POST timeout");
+    sandboxes_.set_timeout(id, timeout_in(body, route == "POST timeout" ? "timeout" : "duration"),
+                           route != "POST timeout");
   } else {
     refuse_as_unserved(request.path.back());
   }
@@ -111,7 +126,7 @@ Reply Control::create_somewhere(const Request& request) {
   if (!profiles_of(name) && !snapshots_.find(name)) {
     if (const auto owner = peers_.owner(request, {{"snapshot", name}})) return peers_.ask(*owner, request);
   }
-  
+
   // Here, unless another has much more room, which spreads a burst without a hop for each.
   std::vector<Member> others = snapshots_.find(name) ? std::vector<Member>() : peers_.around(request);
   const auto try_others = [&](uint64_t least_room) -> std::optional<Reply> {
@@ -143,8 +158,10 @@ Reply Control::create(const Fields& body) {
   const auto profiles = profiles_of(name);
   const auto snapshot = profiles ? std::nullopt : snapshots_.find(name);
   if (!profiles && !snapshot) {
-    throw ApiError(404, "not_found",
-                   sys::format("there is no template '{}'; use base or a snapshot, or add `hutch serve --template NAME=PROFILE`", name.substr(0, 128)));
+    throw ApiError(
+        404, "not_found",
+        sys::format("there is no template '{}'; use base or a snapshot, or add `hutch serve --template NAME=PROFILE`",
+                    name.substr(0, 128)));
   }
   std::function<void(const AgentSpec&)> seed;
   if (snapshot) {
@@ -175,7 +192,8 @@ Reply Control::change_network(const AgentRecord& record, const Fields& body) {
   const auto agent = sandboxes_.agents.find(record.spec.id);
   AgentSpec next = agent->record().spec;
   boost::json::object network = Fields(next.e2b).object("network");
-  for (const char* key : {"allowOut", "denyOut", "rules", "egressProxy"}) body.has(key) ? static_cast<void>(network[key] = body.members().at(key)) : static_cast<void>(network.erase(key));
+  for (const char* key : {"allowOut", "denyOut", "rules", "egressProxy"})
+    body.has(key) ? static_cast<void>(network[key] = body.members().at(key)) : static_cast<void>(network.erase(key));
   next.e2b["network"] = std::move(network);
   next.e2b["allow_internet_access"] = body.flag("allow_internet_access", true);
   next.egress = egress_of(sandboxes_.service, next);
@@ -189,7 +207,8 @@ Reply Control::fork(const AgentRecord& source, const Fields& body) {
   const int64_t count = body.number("count", 1, 100);
   const std::chrono::seconds timeout = timeout_in(body);
   if (count == 0) throw ApiError(400, "bad_request", "count must be from 1 to 100");
-  if (sandboxes_.agents.room() == 0) throw ApiError(429, "too_many_agents", "this sandbox's runner has no room; kill a sandbox");
+  if (sandboxes_.agents.room() == 0)
+    throw ApiError(429, "too_many_agents", "this sandbox's runner has no room; kill a sandbox");
   sys::Paths copies;
   for (int64_t i = 0; i < count; ++i) copies.push_back(own_files_of(sandboxes_.service, new_id()));
   snapshots_.copy(source, copies);
@@ -198,7 +217,8 @@ Reply Control::fork(const AgentRecord& source, const Fields& body) {
     try {
       AgentSpec spec = source.spec;
       spec.id = files.name();
-      results.push_back(boost::json::object{{"sandbox", credentials_of(sandboxes_, sandboxes_.create(std::move(spec), timeout))}});
+      results.push_back(
+          boost::json::object{{"sandbox", credentials_of(sandboxes_, sandboxes_.create(std::move(spec), timeout))}});
     } catch (const std::exception&) {
       results.push_back(boost::json::object{{"error", boost::json::parse(rest_error(current_error()).body)}});
       remove_files(sandboxes_.service, files);
@@ -213,7 +233,8 @@ Reply Control::metrics(const AgentRecord& record, const Request& request) {
   for (auto& sample : sample_metrics(sandboxes_, record)) {
     const auto time = sample.at("timestampUnix").to_number<int64_t>();
     // Clients round their times to the second.
-    if (time + 1 >= parameters.number("start", 0, 0) && time - 1 <= parameters.number("end", time, 0)) samples.push_back(std::move(sample));
+    if (time + 1 >= parameters.number("start", 0, 0) && time - 1 <= parameters.number("end", time, 0))
+      samples.push_back(std::move(sample));
   }
   return json_reply(200, samples);
 }
@@ -221,8 +242,10 @@ Reply Control::metrics(const AgentRecord& record, const Request& request) {
 Reply Control::answer_for_template(const Request& request) {
   const std::string& name = request.path.back();
   const bool asks_for_alias = request.method == "GET" && request.path.size() == 3 && request.path[1] == "aliases";
-  if (!asks_for_alias && (request.method != "DELETE" || request.path.size() != 2 || profiles_of(name))) refuse_as_unserved("templates");
-  if (asks_for_alias && (profiles_of(name) || snapshots_.find(name))) return json_reply(200, {{"templateID", name}, {"public", false}});
+  if (!asks_for_alias && (request.method != "DELETE" || request.path.size() != 2 || profiles_of(name)))
+    refuse_as_unserved("templates");
+  if (asks_for_alias && (profiles_of(name) || snapshots_.find(name)))
+    return json_reply(200, {{"templateID", name}, {"public", false}});
   if (!asks_for_alias && snapshots_.remove(name)) return no_content();
   if (const auto owner = peers_.owner(request, {{"snapshot", sys::as_utf8(name)}})) return peers_.ask(*owner, request);
   throw ApiError(404, "not_found", "there is no such template or snapshot");

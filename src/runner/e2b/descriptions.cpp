@@ -32,7 +32,11 @@ Size size_of(const Sandboxes& sandboxes, const std::string& id) {
 boost::json::object identity_of(const Sandboxes& sandboxes, const AgentSpec& spec) {
   const Fields settings(spec.e2b);
   const std::string name = settings.has("template") ? settings.text("template") : "agent";
-  return {{"sandboxID", spec.id}, {"templateID", name}, {"alias", name}, {"clientID", sandboxes.service.name}, {"envdVersion", envd_version}};
+  return {{"sandboxID", spec.id},
+          {"templateID", name},
+          {"alias", name},
+          {"clientID", sandboxes.service.name},
+          {"envdVersion", envd_version}};
 }
 
 }  // namespace
@@ -55,7 +59,8 @@ boost::json::object details_of(const Sandboxes& sandboxes, const AgentRecord& re
   const Fields settings(record.spec.e2b);
   boost::json::object details = summary_of(sandboxes, record);
   details["envdAccessToken"] = sandboxes.access_token(record.spec);
-  details["lifecycle"] = {{"onTimeout", settings.flag("auto_pause") ? "pause" : "kill"}, {"autoResume", settings.flag("auto_resume")}};
+  details["lifecycle"] = {{"onTimeout", settings.flag("auto_pause") ? "pause" : "kill"},
+                          {"autoResume", settings.flag("auto_resume")}};
   if (settings.has("network")) details["network"] = settings.object("network");
   if (settings.has("allow_internet_access")) details["allowInternetAccess"] = settings.flag("allow_internet_access");
   return details;
@@ -83,9 +88,15 @@ boost::json::array sample_metrics(Sandboxes& sandboxes, const AgentRecord& recor
                       static_cast<double>(std::max<int64_t>(now - std::max(then, record.spec.created), 10) * size.cpus);
   boost::json::array& samples = activity->samples;
   if (samples.size() == most_samples) samples.erase(samples.begin());
-  samples.push_back({{"timestamp", iso_time(now)}, {"timestampUnix", now / 1000}, {"cpuCount", size.cpus},
-                     {"cpuUsedPct", std::min(100.0, 100 * busy)}, {"memUsed", usage.memory}, {"memCache", usage.cached},
-                     {"memTotal", size.memory}, {"diskUsed", disk}, {"diskTotal", size.disk}});
+  samples.push_back({{"timestamp", iso_time(now)},
+                     {"timestampUnix", now / 1000},
+                     {"cpuCount", size.cpus},
+                     {"cpuUsedPct", std::min(100.0, 100 * busy)},
+                     {"memUsed", usage.memory},
+                     {"memCache", usage.cached},
+                     {"memTotal", size.memory},
+                     {"diskUsed", disk},
+                     {"diskTotal", size.disk}});
   return samples;
 }
 

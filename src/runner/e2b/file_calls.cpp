@@ -27,18 +27,23 @@ std::optional<ipc::Received> next_answer(const ipc::Channel& channel) {
 
 std::optional<ipc::Received> await_answer(const ipc::Channel& channel, const http::Stream& peer) {
   while (!sys::wait_readable(channel.fd(), Milliseconds(250))) {
-    if (!peer.is_open() || peer.stop_token().stop_requested()) throw ApiError(503, "shutting_down", "the call was given up");
+    if (!peer.is_open() || peer.stop_token().stop_requested())
+      throw ApiError(503, "shutting_down", "the call was given up");
   }
   return next_answer(channel);
 }
 
-std::vector<ipc::FileEntry>& entries_in(ipc::Received& answer) { return std::get<ipc::FileEntries>(answer.message).entries; }
+std::vector<ipc::FileEntry>& entries_in(ipc::Received& answer) {
+  return std::get<ipc::FileEntries>(answer.message).entries;
+}
 
 boost::json::object entry_json(const ipc::FileEntry& entry) {
   std::string permissions = S_ISDIR(entry.mode) ? "d" : S_ISLNK(entry.mode) ? "L" : "-";
   for (int bit = 8; bit >= 0; --bit) permissions += ((entry.mode >> bit) & 1) != 0 ? "xwr"[bit % 3] : '-';
   // As in E2B, a link has the type of what it leads to.
-  const char* type = S_ISDIR(entry.target_mode) ? "FILE_TYPE_DIRECTORY" : S_ISLNK(entry.target_mode) ? "FILE_TYPE_SYMLINK" : "FILE_TYPE_FILE";
+  const char* type = S_ISDIR(entry.target_mode)   ? "FILE_TYPE_DIRECTORY"
+                     : S_ISLNK(entry.target_mode) ? "FILE_TYPE_SYMLINK"
+                                                  : "FILE_TYPE_FILE";
   boost::json::object json{{"name", sys::as_utf8(sys::base_name(entry.path))},
                            {"type", type},
                            {"path", sys::as_utf8(entry.path)},
@@ -61,20 +66,23 @@ boost::json::object change_json(const ipc::FileEntry& entry, bool includes_entry
   return json;
 }
 
-
 std::optional<Reply> list_folder(const ipc::Channel& channel, Call& call) {
   std::string text = R"({"entries":[)";
   bool is_first = true;
   while (auto answer = await_answer(channel, call.connection)) {
-    for (const auto& entry : entries_in(*answer)) text += (std::exchange(is_first, false) ? "" : ",") + boost::json::serialize(entry_json(entry));
-    if (text.size() > 64 * sys::mebibyte) throw ApiError(400, "too_large", "the listing is over 64 MiB; lower its depth");
+    for (const auto& entry : entries_in(*answer))
+      text += (std::exchange(is_first, false) ? "" : ",") + boost::json::serialize(entry_json(entry));
+    if (text.size() > 64 * sys::mebibyte)
+      throw ApiError(400, "too_large", "the listing is over 64 MiB; lower its depth");
   }
   return Reply{.body = std::move(text += "]}")};
 }
 
 Activity::Watcher start_watching(const Inside& sandbox, const Fields& message, const Call& call) {
-  Activity::Watcher watcher{ask_inside(*sandbox.agent, {.kind = Kind::watch, .path = message.text("path"),
-                                                        .depth = message.flag("recursive") ? 0U : 1U, .user = call.user()}),
+  Activity::Watcher watcher{ask_inside(*sandbox.agent, {.kind = Kind::watch,
+                                                        .path = message.text("path"),
+                                                        .depth = message.flag("recursive") ? 0U : 1U,
+                                                        .user = call.user()}),
                             message.flag("includeEntry")};
   await_answer(watcher.channel, call.connection);
   return watcher;
@@ -84,23 +92,28 @@ Activity::Watcher start_watching(const Inside& sandbox, const Fields& message, c
   call.send(boost::json::object{{"start", boost::json::object()}});
   for (;;) {
     call.wait_on(boost::json::object{{"keepalive", boost::json::object()}});
-    auto answer = sys::wait_readable(watcher.channel.fd(), Milliseconds(100)) ? next_answer(watcher.channel) : std::nullopt;
+    auto answer =
+        sys::wait_readable(watcher.channel.fd(), Milliseconds(100)) ? next_answer(watcher.channel) : std::nullopt;
     if (!answer) continue;
     std::string frames;
     for (const auto& entry : entries_in(*answer))
-      frames += envelope(boost::json::serialize(boost::json::object{{"filesystem", change_json(entry, watcher.includes_entries)}}));
+      frames += envelope(
+          boost::json::serialize(boost::json::object{{"filesystem", change_json(entry, watcher.includes_entries)}}));
     call.send_frames(frames);
   }
 }
 
 // For clients that poll.
-boost::json::object answer_watcher_call(const Inside& sandbox, const std::string& method, const Fields& message, const Call& call) {
+boost::json::object answer_watcher_call(const Inside& sandbox, const std::string& method, const Fields& message,
+                                        const Call& call) {
   constexpr size_t most_watchers = 32;
   auto& watchers = sandbox.activity->watchers;
-  const auto made = method == "CreateWatcher" ? std::make_shared<Activity::Watcher>(start_watching(sandbox, message, call)) : nullptr;
+  const auto made =
+      method == "CreateWatcher" ? std::make_shared<Activity::Watcher>(start_watching(sandbox, message, call)) : nullptr;
   const std::scoped_lock lock(sandbox.activity->mutex);
   if (made) {
-    if (watchers.size() >= most_watchers) throw ApiError(429, "too_many", sys::format("a sandbox has at most {} watchers; remove some", most_watchers));
+    if (watchers.size() >= most_watchers)
+      throw ApiError(429, "too_many", sys::format("a sandbox has at most {} watchers; remove some", most_watchers));
     return {{"watcherId", watchers.emplace(new_id(), made).first->first}};
   }
   const auto found = watchers.find(message.text("watcherId"));
@@ -144,19 +157,24 @@ std::optional<Reply> answer_file_call(const Inside& sandbox, const std::string& 
   if (method == "WatchDir") stream_changes(start_watching(sandbox, message, call), call);
   if (sys::is_one_of(method, {"CreateWatcher", "GetWatcherEvents", "RemoveWatcher"}))
     return call.finish(answer_watcher_call(sandbox, method, message, call));
-  const std::map<std::string, Kind> kinds{{"Stat", Kind::stat}, {"ListDir", Kind::list}, {"MakeDir", Kind::make_directory},
-                                          {"Move", Kind::move}, {"Remove", Kind::remove}};
+  const std::map<std::string, Kind> kinds{{"Stat", Kind::stat},
+                                          {"ListDir", Kind::list},
+                                          {"MakeDir", Kind::make_directory},
+                                          {"Move", Kind::move},
+                                          {"Remove", Kind::remove}};
   if (!kinds.contains(method)) throw ApiError(501, "not_served", "filesystem.Filesystem has no such call");
-  const ipc::FileCall wanted{.kind = kinds.at(method),
-                             .path = message.text(method == "Move" ? "source" : "path"),
-                             .destination = message.text("destination"),
-                             .depth = static_cast<uint32_t>(std::max<int64_t>(message.number("depth", 1, UINT32_MAX), 1)),
-                             .user = call.user()};
+  const ipc::FileCall wanted{
+      .kind = kinds.at(method),
+      .path = message.text(method == "Move" ? "source" : "path"),
+      .destination = message.text("destination"),
+      .depth = static_cast<uint32_t>(std::max<int64_t>(message.number("depth", 1, UINT32_MAX), 1)),
+      .user = call.user()};
   if (wanted.kind == Kind::remove && wanted.path.empty()) throw ApiError(400, "bad_request", "name the path to remove");
   const ipc::Channel channel = ask_inside(*sandbox.agent, wanted);
   if (wanted.kind == Kind::list) return list_folder(channel, call);
   auto answer = await_answer(channel, call.connection);
-  return call.finish(answer ? boost::json::object{{"entry", entry_json(entries_in(*answer).at(0))}} : boost::json::object());
+  return call.finish(answer ? boost::json::object{{"entry", entry_json(entries_in(*answer).at(0))}}
+                            : boost::json::object());
 }
 
 }  // namespace hutch::runner::e2b

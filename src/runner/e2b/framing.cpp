@@ -16,7 +16,8 @@ constexpr size_t envelope_head_bytes = 5;
 [[noreturn]] void refuse_framing(const std::string& why) { throw ApiError(400, "bad_request", why); }
 
 [[noreturn]] void refuse_size() {
-  throw ApiError(413, "too_large", sys::format("a message is over the limit of {} bytes; send it in parts", max_call_bytes));
+  throw ApiError(413, "too_large",
+                 sys::format("a message is over the limit of {} bytes; send it in parts", max_call_bytes));
 }
 
 std::string parameter_of(std::string_view field, std::string_view name) {
@@ -57,8 +58,9 @@ void EnvelopeReader::finish() const {
 
 Gzip::Gzip(Way way) : way_(way) {
   constexpr int with_gzip_header = 16 + MAX_WBITS;
-  const int code = way == Way::pack ? deflateInit2(&stream_, Z_BEST_SPEED, Z_DEFLATED, with_gzip_header, 8, Z_DEFAULT_STRATEGY)
-                                    : inflateInit2(&stream_, with_gzip_header);
+  const int code = way == Way::pack
+                       ? deflateInit2(&stream_, Z_BEST_SPEED, Z_DEFLATED, with_gzip_header, 8, Z_DEFAULT_STRATEGY)
+                       : inflateInit2(&stream_, with_gzip_header);
   if (code != Z_OK) throw std::bad_alloc();
 }
 
@@ -97,8 +99,11 @@ std::string unpacked(std::string_view packed) {
 }
 
 FormReader::FormReader(const std::string& content_type, std::function<void(const Part&)> on_part, Sink on_data)
-    : delimiter_("\r\n--" + parameter_of(content_type, "boundary")), on_part_(std::move(on_part)), on_data_(std::move(on_data)) {
-  if (delimiter_.size() < 5 || delimiter_.size() > 74) refuse_framing("a form's Content-Type needs a boundary of 1 to 70 characters");
+    : delimiter_("\r\n--" + parameter_of(content_type, "boundary")),
+      on_part_(std::move(on_part)),
+      on_data_(std::move(on_data)) {
+  if (delimiter_.size() < 5 || delimiter_.size() > 74)
+    refuse_framing("a form's Content-Type needs a boundary of 1 to 70 characters");
 }
 
 void FormReader::feed(std::string_view bytes) {
@@ -109,8 +114,10 @@ void FormReader::feed(std::string_view bytes) {
 }
 
 bool FormReader::read_data(std::string_view& rest) {
-  const auto* found = static_cast<const char*>(::memmem(rest.data(), rest.size(), delimiter_.data(), delimiter_.size()));
-  const size_t size = found != nullptr ? found - rest.data() : rest.size() - std::min(rest.size(), delimiter_.size() - 1);
+  const auto* found =
+      static_cast<const char*>(::memmem(rest.data(), rest.size(), delimiter_.data(), delimiter_.size()));
+  const size_t size =
+      found != nullptr ? found - rest.data() : rest.size() - std::min(rest.size(), delimiter_.size() - 1);
   if (place_ == Place::data && size > 0) on_data_(rest.substr(0, size));
   rest.remove_prefix(size + (found != nullptr ? delimiter_.size() : 0));
   if (found != nullptr) place_ = Place::head;

@@ -8,9 +8,13 @@
 namespace hutch::runner::e2b {
 namespace {
 
-bool is_runners_own(const Request& request) { return !request.path.empty() && sys::is_one_of(request.path[0], {"v1", "metrics"}); }
+bool is_runners_own(const Request& request) {
+  return !request.path.empty() && sys::is_one_of(request.path[0], {"v1", "metrics"});
+}
 
-bool is_signed_transfer(const Request& request) { return request.path == Strings{"files"} && request.query.contains("signature"); }
+bool is_signed_transfer(const Request& request) {
+  return request.path == Strings{"files"} && request.query.contains("signature");
+}
 
 // To a client inside a sandbox's protocol, one that has ended or paused meanwhile is a 502.
 ApiError error_inside() try { throw; } catch (const sys::Error& error) {
@@ -39,8 +43,8 @@ std::optional<Front::Aim> Front::aim_of(const Request& request) const {
 
 bool Front::has_api_key(const Request& request) const {
   const std::string bearer = request.field("authorization");
-  return sandboxes_.service.token.value().matches(request.fields.contains("x-api-key") ? request.field("x-api-key")
-                                                                                       : bearer.substr(bearer.find(' ') + 1));
+  return sandboxes_.service.token.value().matches(
+      request.fields.contains("x-api-key") ? request.field("x-api-key") : bearer.substr(bearer.find(' ') + 1));
 }
 
 http::Server::Options Front::beside(const http::Server::Options& own) {
@@ -84,8 +88,9 @@ std::optional<Reply> Front::reach(const Aim& aim, const Request& request, http::
     forward_to_port(sandboxes_, *record, aim.port, request, connection);
     return std::nullopt;
   }
-  const boost::json::object question = aim.id.empty() ? boost::json::object{{"signed", json_of(Strings{url.claim, url.expiry, url.signature})}}
-                                                      : boost::json::object{{"sandbox", sys::as_utf8(aim.id)}};
+  const boost::json::object question =
+      aim.id.empty() ? boost::json::object{{"signed", json_of(Strings{url.claim, url.expiry, url.signature})}}
+                     : boost::json::object{{"sandbox", sys::as_utf8(aim.id)}};
   if (const auto owner = peers_.owner(request, question)) {
     Peers::forward(*owner, connection);
     return std::nullopt;
@@ -94,15 +99,19 @@ std::optional<Reply> Front::reach(const Aim& aim, const Request& request, http::
   throw ApiError(502, "not_found", "the sandbox was not found; it may have been killed, or have timed out");
 }
 
-std::optional<Reply> Front::answer_as_envd(const AgentRecord& record, const Request& request, http::Stream& connection) {
+std::optional<Reply> Front::answer_as_envd(const AgentRecord& record, const Request& request,
+                                           http::Stream& connection) {
   const std::string route = sys::format("{} /{}", request.method, sys::join(request.path, "/"));
   const std::string token = sandboxes_.access_token(record.spec);
   const SignedUrl url = SignedUrl::of(request);
   const bool is_signed = is_signed_transfer(request) && url.is_signed_with(token);
-  const bool is_call = request.method == "POST" && request.path.size() == 2 && sys::is_one_of(request.path[0], {"process.Process", "filesystem.Filesystem"});
+  const bool is_call = request.method == "POST" && request.path.size() == 2 &&
+                       sys::is_one_of(request.path[0], {"process.Process", "filesystem.Filesystem"});
   Call call(request, connection);
   if (!is_same_secret(request.field("x-access-token"), token) && (!is_signed || url.has_expired())) {
-    const ApiError refusal(401, "unauthorized", is_signed ? "the signature has expired" : "this needs the sandbox's access token, or a signature");
+    const ApiError refusal(
+        401, "unauthorized",
+        is_signed ? "the signature has expired" : "this needs the sandbox's access token, or a signature");
     return is_call ? call.fail(refusal) : rest_error(refusal);
   }
   if (route == "GET /health" && is_paused(record)) throw ApiError(502, "agent_paused", "the sandbox is paused");
@@ -116,8 +125,9 @@ std::optional<Reply> Front::answer_as_envd(const AgentRecord& record, const Requ
   }
   if (!is_call) throw ApiError(501, "not_served", "this route is not served; docs/e2b.md lists those that are");
   try {
-    return request.path[0] == "process.Process" ? answer_process_call(sandboxes_.service.keeper, sandbox, request.path[1], call)
-                                                : answer_file_call(sandbox, request.path[1], call);
+    return request.path[0] == "process.Process"
+               ? answer_process_call(sandboxes_.service.keeper, sandbox, request.path[1], call)
+               : answer_file_call(sandbox, request.path[1], call);
   } catch (const std::exception&) {
     return call.fail(error_inside());
   }

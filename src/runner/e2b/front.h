@@ -7,7 +7,8 @@ namespace hutch::runner::e2b {
 // Everything of E2B's protocol on one port: its API, each sandbox's own, and the servers inside.
 class Front {
  public:
-  Front(Service& service, Agents& agents, const Roster& roster) : sandboxes_(service, agents), peers_(service, roster) {}
+  Front(Service& service, Agents& agents, const Roster& roster)
+      : sandboxes_(service, agents), peers_(service, roster) {}
 
   // The runner's own routes stay as they are.
   http::Server::Options beside(const http::Server::Options& own);

@@ -24,7 +24,8 @@ ipc::Labels metadata_in(const std::string& filter) {
   return wanted;
 }
 
-Reply page_of(std::vector<boost::json::object> items, const char* id_key, int64_t usual_limit, const Peers& peers, const Request& request) {
+Reply page_of(std::vector<boost::json::object> items, const char* id_key, int64_t usual_limit, const Peers& peers,
+              const Request& request) {
   for (const auto& member : peers.around(request)) {
     try {
       const boost::json::value theirs = boost::json::parse(peers.ask(member, request, std::chrono::seconds(10)).body);
@@ -33,7 +34,9 @@ Reply page_of(std::vector<boost::json::object> items, const char* id_key, int64_
       sys::tell(sys::format("a list lacks what {} has: {}", member.name, error.what()));
     }
   }
-  const auto place = [&](const boost::json::object& item) { return Fields(item).text("startedAt") + Fields(item).text(id_key); };
+  const auto place = [&](const boost::json::object& item) {
+    return Fields(item).text("startedAt") + Fields(item).text(id_key);
+  };
   std::map<std::string, boost::json::object> sorted;
   for (auto& item : items) sorted[place(item)].swap(item);
   std::string cursor;
@@ -49,7 +52,8 @@ Reply page_of(std::vector<boost::json::object> items, const char* id_key, int64_
   }
   if (!ascends) std::ranges::reverse(page);
   // For another runner one more, so that it can tell whether there are more.
-  const int64_t limit = Parameters(request, {}).number("limit", usual_limit, 1) + (request.fields.contains(forwarded_field) ? 1 : 0);
+  const int64_t limit =
+      Parameters(request, {}).number("limit", usual_limit, 1) + (request.fields.contains(forwarded_field) ? 1 : 0);
   const bool has_more = std::ssize(page) > limit;
   if (has_more) page.resize(limit);
   Reply reply = json_reply(200, page);
@@ -70,7 +74,8 @@ Reply list_sandboxes(const Sandboxes& sandboxes, const Peers& peers, const Reque
   for (const auto& record : sandboxes.all()) {
     if (!has_all(record.spec.labels, wanted)) continue;
     const Fields summary(summary_of(sandboxes, record));
-    if (sys::contains(states, summary.text("state")) && summary.text("startedAt") >= request.parameter("startedAfter") &&
+    if (sys::contains(states, summary.text("state")) &&
+        summary.text("startedAt") >= request.parameter("startedAfter") &&
         sys::is_one_of(request.parameter("template"), {"", summary.text("templateID")}))
       found.push_back(summary.members());
   }

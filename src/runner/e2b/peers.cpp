@@ -1,7 +1,5 @@
 #include "runner/e2b/peers.h"
 
-
-
 #include "http/dial.h"
 #include "rules/host_rules.h"
 

@@ -24,7 +24,8 @@ boost::json::object end_event(int status) {
   const char* signal = has_exited ? nullptr : ::sigdescr_np(WTERMSIG(status));
   const std::string text = has_exited ? sys::format("exit status {}", WEXITSTATUS(status))
                                       : "signal: " + sys::lowercase(signal != nullptr ? signal : "unknown");
-  boost::json::object end{{"exitCode", has_exited ? WEXITSTATUS(status) : -1}, {"exited", has_exited}, {"status", text}};
+  boost::json::object end{
+      {"exitCode", has_exited ? WEXITSTATUS(status) : -1}, {"exited", has_exited}, {"status", text}};
   if (status != 0) end["error"] = text;
   return {{"end", end}};
 }
@@ -48,7 +49,8 @@ void RunningProcess::Reader::pass_to(Call& call) {
   const boost::json::value keepalive = boost::json::parse(R"({"event": {"keepalive": {}}})");
   for (bool is_last = false; !is_last;) {
     std::unique_lock lock(process_.mutex_);
-    process_.changed_.wait_for(lock, Milliseconds(100), [this] { return !frames_.empty() || !process_.last_frame_.empty(); });
+    process_.changed_.wait_for(lock, Milliseconds(100),
+                               [this] { return !frames_.empty() || !process_.last_frame_.empty(); });
     is_last = !process_.last_frame_.empty();
     const std::string frames = std::exchange(frames_, {}) + process_.last_frame_;
     process_.changed_.notify_all();
@@ -129,7 +131,8 @@ bool RunningProcess::has_ended() const {
 }
 
 void RunningProcess::check_time() {
-  if (const auto* end = details_.if_contains("end_ms"); end != nullptr && unix_milliseconds() >= end->to_number<int64_t>())
+  if (const auto* end = details_.if_contains("end_ms");
+      end != nullptr && unix_milliseconds() >= end->to_number<int64_t>())
     signal(SIGKILL);
 }
 
@@ -137,7 +140,8 @@ void RunningProcess::publish(const boost::json::object& event, const std::stop_t
   const std::string frame = frame_of(event);
   std::unique_lock lock(mutex_);
   const auto has_room = [this] {
-    return std::ranges::all_of(readers_, [](const Reader* reader) { return reader->frames_.size() < most_unread_bytes; });
+    return std::ranges::all_of(readers_,
+                               [](const Reader* reader) { return reader->frames_.size() < most_unread_bytes; });
   };
   while (!changed_.wait_for(lock, stop, Milliseconds(250), has_room) && !stop.stop_requested()) check_time();
   if (!last_frame_.empty()) return;
@@ -172,7 +176,8 @@ void RunningProcess::pump(const std::stop_token& stop, int stop_fd) {
   const sys::Watch stopped = loop.on(stop_fd, [] {});
   sys::Watch timer;
   if (const auto* end = details_.if_contains("end_ms"))
-    timer = loop.after(Milliseconds(std::max<int64_t>(end->to_number<int64_t>() - unix_milliseconds(), 0)), [this] { signal(SIGKILL); });
+    timer = loop.after(Milliseconds(std::max<int64_t>(end->to_number<int64_t>() - unix_milliseconds(), 0)),
+                       [this] { signal(SIGKILL); });
   while (!session_.finished() && !stop.stop_requested()) loop.run_once();
   news.reset();
   for (size_t i = 0; i < (is_terminal_ ? 1 : 2); ++i) {
@@ -192,11 +197,14 @@ void RunningProcess::write(std::string_view bytes, bool to_terminal, Call& call)
   std::unique_lock lock(input_mutex_, std::defer_lock);
   while (!lock.try_lock_until(std::chrono::system_clock::now() + Milliseconds(100))) call.wait_on({});
   if (to_terminal != is_terminal_)
-    throw ApiError(412, "bad_request", is_terminal_ ? "the process has a terminal; send to its pty" : "the process has no terminal; send to its stdin");
+    throw ApiError(412, "bad_request",
+                   is_terminal_ ? "the process has a terminal; send to its pty"
+                                : "the process has no terminal; send to its stdin");
   if (!input_) throw ApiError(412, "bad_request", "the process's stdin is closed; start it with stdin: true");
   while (!bytes.empty()) {
     const ssize_t size = sys::attempt(::write, input_.get(), bytes.data(), bytes.size());
-    if ((size == -1 && errno != EAGAIN) || (size == -1 && has_ended())) throw ApiError(412, "bad_request", "the process has closed its input");
+    if ((size == -1 && errno != EAGAIN) || (size == -1 && has_ended()))
+      throw ApiError(412, "bad_request", "the process has closed its input");
     bytes.remove_prefix(std::max<ssize_t>(size, 0));
     if (size != -1) continue;
     pollfd room{.fd = input_.get(), .events = POLLOUT, .revents = 0};
@@ -213,7 +221,8 @@ void RunningProcess::close_input() {
 }
 
 void RunningProcess::resize(const winsize& size) {
-  if (::ioctl(outputs_[0].get(), TIOCSWINSZ, &size) != 0) throw ApiError(412, "bad_request", "the process has no terminal");
+  if (::ioctl(outputs_[0].get(), TIOCSWINSZ, &size) != 0)
+    throw ApiError(412, "bad_request", "the process has no terminal");
 }
 
 }  // namespace hutch::runner::e2b

@@ -1,6 +1,5 @@
 #pragma once
 
-
 #include <list>
 
 #include "runner/agents/agent.h"
@@ -29,7 +28,8 @@ class RunningProcess {
   };
 
   // `details` are its `config` and `tag`, and its `end_ms` if it has a time limit.
-  RunningProcess(Keeper& keeper, const Agent& agent, const ipc::Spawn& request, bool has_input, boost::json::object details);
+  RunningProcess(Keeper& keeper, const Agent& agent, const ipc::Spawn& request, bool has_input,
+                 boost::json::object details);
   // One that an earlier runner started. Its output waits a while for a reader.
   RunningProcess(Keeper& keeper, const std::string& key, Keeper::Kept kept);
 

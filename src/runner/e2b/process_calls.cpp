@@ -44,13 +44,15 @@ void start(Keeper& keeper, const Inside& sandbox, Call& call) {
   request.user = call.user();
   if (message.has("pty")) request.terminal = {.streams = 7, .size = size_in(message)};
   if (running_in(sandbox).size() >= most_processes)
-    throw ApiError(429, "too_many", sys::format("a sandbox runs at most {} commands at once; end some", most_processes));
+    throw ApiError(429, "too_many",
+                   sys::format("a sandbox runs at most {} commands at once; end some", most_processes));
 
   boost::json::object details{{"config", message.object("process")}};
   if (message.has("tag")) details["tag"] = message.text("tag");
   if (const auto deadline = call.deadline())
     details["end_ms"] = unix_milliseconds() + 1 + std::chrono::ceil<Milliseconds>(*deadline - Clock::now()).count();
-  const auto process = std::make_shared<RunningProcess>(keeper, *sandbox.agent, request, message.flag("stdin", true), details);
+  const auto process =
+      std::make_shared<RunningProcess>(keeper, *sandbox.agent, request, message.flag("stdin", true), details);
   RunningProcess::Reader reader(*process);
   process->follow();
   {

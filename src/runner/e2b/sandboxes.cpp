@@ -31,14 +31,17 @@ std::string new_id() {
 }
 
 bool is_own_id(std::string_view text) {
-  return text.size() == id_length && text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") == std::string_view::npos;
+  return text.size() == id_length &&
+         text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") == std::string_view::npos;
 }
 
 Sandboxes::Sandboxes(Service& runner, Agents& all) : service(runner), agents(all) {
   for (const auto& record : agents.records()) note_deadline(record.spec);
   for (const auto& agent : agents.live()) {
     for (auto& [key, kept] : service.keeper.take(agent->key_of("process/")))
-      activity_of(*agent)->processes.emplace_back(std::make_shared<RunningProcess>(service.keeper, key, std::move(kept)))->follow();
+      activity_of(*agent)
+          ->processes.emplace_back(std::make_shared<RunningProcess>(service.keeper, key, std::move(kept)))
+          ->follow();
   }
   thread_ = start_thread([this](const std::stop_token& stop, int) { tend(stop); });
 }
@@ -50,7 +53,9 @@ std::optional<AgentRecord> Sandboxes::try_find(const std::string& id) const {
 
 AgentRecord Sandboxes::find(const std::string& id) const {
   if (auto record = try_find(id)) return std::move(*record);
-  throw ApiError(404, "not_found", sys::format("the sandbox {} does not exist; it may have been killed, or have timed out", id.substr(0, 80)));
+  throw ApiError(
+      404, "not_found",
+      sys::format("the sandbox {} does not exist; it may have been killed, or have timed out", id.substr(0, 80)));
 }
 
 std::vector<AgentRecord> Sandboxes::all() const {
@@ -82,10 +87,12 @@ void Sandboxes::note_deadline(const AgentSpec& spec) {
   const Fields settings(spec.e2b);
   const std::scoped_lock lock(mutex_);
   deadlines_.erase(spec.id);
-  if (settings.has("end_ms") && !settings.flag("is_put_aside")) deadlines_[spec.id] = settings.number("end_ms", 0, INT64_MAX);
+  if (settings.has("end_ms") && !settings.flag("is_put_aside"))
+    deadlines_[spec.id] = settings.number("end_ms", 0, INT64_MAX);
 }
 
-AgentSpec Sandboxes::create(AgentSpec spec, std::chrono::seconds timeout, const std::function<void(const AgentSpec&)>& seed) {
+AgentSpec Sandboxes::create(AgentSpec spec, std::chrono::seconds timeout,
+                            const std::function<void(const AgentSpec&)>& seed) {
   spec.is_guest = true;
   spec.created = 0;
   limit_time(spec, timeout);
@@ -136,7 +143,8 @@ bool Sandboxes::resume(const std::string& id, std::chrono::seconds timeout, bool
 void Sandboxes::expire(const std::string& id) {
   const auto record = agents.try_record(id);
   const Fields settings(record ? record->spec.e2b : boost::json::object());
-  if (!record || settings.flag("is_put_aside") || settings.number("end_ms", INT64_MAX, INT64_MAX) > unix_milliseconds()) return;
+  if (!record || settings.flag("is_put_aside") || settings.number("end_ms", INT64_MAX, INT64_MAX) > unix_milliseconds())
+    return;
   if (settings.flag("auto_pause") && is_there(*record)) {
     pause(id, settings.flag("auto_pause_memory", true));
   } else {

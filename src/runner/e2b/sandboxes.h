@@ -43,11 +43,16 @@ class Sandboxes {
   Inside enter(const AgentRecord& record);
   std::shared_ptr<Activity> activity_of(const Agent& agent);
 
-  [[nodiscard]] std::string access_token(const AgentSpec& spec) const { return service.token.value().derived("envd " + spec.sandbox); }
-  [[nodiscard]] std::string traffic_token(const AgentSpec& spec) const { return service.token.value().derived("ports " + spec.sandbox); }
+  [[nodiscard]] std::string access_token(const AgentSpec& spec) const {
+    return service.token.value().derived("envd " + spec.sandbox);
+  }
+  [[nodiscard]] std::string traffic_token(const AgentSpec& spec) const {
+    return service.token.value().derived("ports " + spec.sandbox);
+  }
 
   // A new guest. `seed` makes its files.
-  AgentSpec create(AgentSpec spec, std::chrono::seconds timeout, const std::function<void(const AgentSpec&)>& seed = {});
+  AgentSpec create(AgentSpec spec, std::chrono::seconds timeout,
+                   const std::function<void(const AgentSpec&)>& seed = {});
   void set_timeout(const std::string& id, std::chrono::seconds timeout, bool only_extends);
   // Both are false if it was so already.
   bool pause(const std::string& id, bool keeps_memory);

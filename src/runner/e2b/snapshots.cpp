@@ -9,7 +9,8 @@ Snapshots::Snapshots(Sandboxes& sandboxes) : service_(sandboxes.service), agents
   std::set<std::string> used;
   for (const auto& snapshot : all()) used.insert(Fields(snapshot).text("files"));
   for (const auto& entry : sys::list_directory(snapshot_files_of(service_, "."))) {
-    if (!used.contains(entry.name)) log_failure_of([&] { remove_files(service_, snapshot_files_of(service_, entry.name)); });
+    if (!used.contains(entry.name))
+      log_failure_of([&] { remove_files(service_, snapshot_files_of(service_, entry.name)); });
   }
 }
 
@@ -34,15 +35,19 @@ std::optional<boost::json::object> Snapshots::find(const std::string& reference)
 
 void Snapshots::copy(const AgentRecord& source, const sys::Paths& copies) const {
   if (!source.spec.is_guest)
-    throw ApiError(400, "bad_request", "this agent has a project; use /v1/agents/ID/checkpoints, and \"from\" to fork it");
+    throw ApiError(400, "bad_request",
+                   "this agent has a project; use /v1/agents/ID/checkpoints, and \"from\" to fork it");
   const auto held = agents_.hold(source.spec.id);
-  const auto work = [&] { copy_files(service_, own_files_of(service_, agents_.record(source.spec.id).spec.sandbox), copies); };
+  const auto work = [&] {
+    copy_files(service_, own_files_of(service_, agents_.record(source.spec.id).spec.sandbox), copies);
+  };
   const auto agent = agents_.try_find(source.spec.id);
   agent ? agent->while_frozen(work) : work();
 }
 
 boost::json::object Snapshots::take(const AgentRecord& source, const std::string& name) {
-  if (name.size() > 128 || !sys::is_plain_text(name)) throw ApiError(400, "bad_request", "a snapshot's name is plain text of up to 128 bytes");
+  if (name.size() > 128 || !sys::is_plain_text(name))
+    throw ApiError(400, "bad_request", "a snapshot's name is plain text of up to 128 bytes");
   if (name == "base" || service_.options.listen.templates.contains(name))
     throw ApiError(409, "conflict", "a template has that name; choose another");
   const std::string files = new_id();
@@ -50,9 +55,13 @@ boost::json::object Snapshots::take(const AgentRecord& source, const std::string
   const std::scoped_lock lock(removing_);
   const auto replaced = find(name);
   const std::string id = replaced ? Fields(*replaced).text("snapshotID") : files;
-  boost::json::object record{{"snapshotID", id}, {"names", json_of(name.empty() ? Strings() : Strings{name})},
-                             {"sandboxID", source.spec.id}, {"startedAt", iso_time(unix_milliseconds())},
-                             {"files", files}, {"profiles", json_of(source.spec.profiles)}, {"envs", Fields(source.spec.e2b).object("envs")}};
+  boost::json::object record{{"snapshotID", id},
+                             {"names", json_of(name.empty() ? Strings() : Strings{name})},
+                             {"sandboxID", source.spec.id},
+                             {"startedAt", iso_time(unix_milliseconds())},
+                             {"files", files},
+                             {"profiles", json_of(source.spec.profiles)},
+                             {"envs", Fields(source.spec.e2b).object("envs")}};
   try {
     const Event event{source.spec.id, "", "hutch.snapshot", boost::json::serialize(boost::json::object{{"id", id}})};
     service_.store.append(event, [&](Database& database, int64_t) {
@@ -70,7 +79,9 @@ bool Snapshots::remove(const std::string& reference) {
   const std::scoped_lock lock(removing_);
   const auto record = find(reference);
   if (!record) return false;
-  service_.store.write([&](Database& database) { database.run("DELETE FROM snapshots WHERE id = ?", {Fields(*record).text("snapshotID")}); });
+  service_.store.write([&](Database& database) {
+    database.run("DELETE FROM snapshots WHERE id = ?", {Fields(*record).text("snapshotID")});
+  });
   remove_files(service_, snapshot_files_of(service_, Fields(*record).text("files")));
   return true;
 }

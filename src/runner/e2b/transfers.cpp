@@ -52,8 +52,10 @@ class Upload {
 
   void begin(const std::string& path) {
     constexpr size_t most_files = 10'000;
-    if (path.empty()) throw ApiError(400, "bad_request", "name the file, in the parameter path or as the part's file name");
-    if (written.size() == most_files) throw ApiError(413, "too_large", sys::format("one request writes at most {} files", most_files));
+    if (path.empty())
+      throw ApiError(400, "bad_request", "name the file, in the parameter path or as the part's file name");
+    if (written.size() == most_files)
+      throw ApiError(413, "too_large", sys::format("one request writes at most {} files", most_files));
     wanted_.path = path;
     OpenedFile opened = open_inside(agent_, wanted_, connection_);
     file_ = std::move(opened.file);
@@ -88,12 +90,14 @@ class Upload {
 }  // namespace
 
 SignedUrl SignedUrl::of(const Request& request) {
-  return {sys::format("{}:{}:{}", request.parameter("path"), request.method == "POST" ? "write" : "read", request.parameter("username")),
+  return {sys::format("{}:{}:{}", request.parameter("path"), request.method == "POST" ? "write" : "read",
+                      request.parameter("username")),
           request.parameter("signature_expiration"), request.parameter("signature")};
 }
 
 bool SignedUrl::is_signed_with(const std::string& access_token) const {
-  std::string expected = "v1_" + http::to_base64(sha256(sys::format("{}:{}{}{}", claim, access_token, expiry.empty() ? "" : ":", expiry)));
+  std::string expected =
+      "v1_" + http::to_base64(sha256(sys::format("{}:{}{}{}", claim, access_token, expiry.empty() ? "" : ":", expiry)));
   std::erase(expected, '=');
   return is_same_secret(expected, signature);
 }
@@ -111,10 +115,14 @@ std::optional<AgentRecord> signer_of(const Sandboxes& sandboxes, const SignedUrl
 
 void download(const Inside& sandbox, const Request& request, http::Stream& connection) {
   const OpenedFile opened = open_inside(*sandbox.agent,
-      {.kind = ipc::FileCall::Kind::read, .path = request.parameter("path"), .user = other_user(request.parameter("username"))}, connection);
+                                        {.kind = ipc::FileCall::Kind::read,
+                                         .path = request.parameter("path"),
+                                         .user = other_user(request.parameter("username"))},
+                                        connection);
   const auto size = static_cast<uint64_t>(sys::stat_of(opened.file.get()).st_size);
   // A browser must not take it for a page of the API's own.
-  Reply head{.content_type = "application/octet-stream", .fields = {{"X-Content-Type-Options", "nosniff"}, {"Accept-Ranges", "bytes"}}};
+  Reply head{.content_type = "application/octet-stream",
+             .fields = {{"X-Content-Type-Options", "nosniff"}, {"Accept-Ranges", "bytes"}}};
   const auto range = range_in(request.field("range"), size);
   // Most clients accept gzip among others, and would only be slowed down by it.
   if (!range && request.field("accept-encoding") == "gzip") {
@@ -132,7 +140,8 @@ void download(const Inside& sandbox, const Request& request, http::Stream& conne
 Reply upload(const Inside& sandbox, const Request& request, http::Stream& connection, uint64_t quota) {
   const std::string path = request.parameter("path");
   const std::string encoding = request.field("content-encoding");
-  if (!sys::is_one_of(encoding, {"", "identity", "gzip"})) throw ApiError(400, "bad_request", "the only Content-Encoding is gzip");
+  if (!sys::is_one_of(encoding, {"", "identity", "gzip"}))
+    throw ApiError(400, "bad_request", "the only Content-Encoding is gzip");
   if (quota != 0 && sys::parse_number<uint64_t>(request.field("content-length")).value_or(0) > quota)
     throw ApiError(507, "too_large", "the upload is over the runner's --agent-disk");
   Upload files(sandbox, request, connection, quota);

@@ -15,8 +15,9 @@ std::vector<boost::json::object> wanted_streams() {
   const int64_t week = in_nanoseconds(std::chrono::days(7));
   const auto bucket = [](const std::string& name, int64_t age) {
     return boost::json::object{{"name", "KV_" + name}, {"subjects", json_of(Strings{"$KV." + name + ".>"})},
-                               {"max_age", age}, {"max_msgs_per_subject", 1}, {"discard", "new"},
-                               {"allow_rollup_hdrs", true}, {"allow_direct", true}, {"deny_delete", true}};
+                               {"max_age", age},       {"max_msgs_per_subject", 1},
+                               {"discard", "new"},     {"allow_rollup_hdrs", true},
+                               {"allow_direct", true}, {"deny_delete", true}};
   };
   const std::string objects = std::string("$O.") + patch_bucket;
   return {{{"name", job_stream}, {"subjects", json_of(Strings{job_subject})}, {"retention", "workqueue"}},
@@ -24,8 +25,12 @@ std::vector<boost::json::object> wanted_streams() {
           {{"name", event_stream}, {"subjects", json_of(Strings{"hutch.events.>"})}, {"max_age", week}},
           bucket(job_bucket, week),
           bucket(runner_bucket, in_nanoseconds(std::chrono::minutes(2))),
-          {{"name", std::string("OBJ_") + patch_bucket}, {"subjects", json_of(Strings{objects + ".C.>", objects + ".M.>"})},
-           {"max_age", week}, {"discard", "new"}, {"allow_rollup_hdrs", true}, {"allow_direct", true}}};
+          {{"name", std::string("OBJ_") + patch_bucket},
+           {"subjects", json_of(Strings{objects + ".C.>", objects + ".M.>"})},
+           {"max_age", week},
+           {"discard", "new"},
+           {"allow_rollup_hdrs", true},
+           {"allow_direct", true}}};
 }
 
 // JetStream's own numbers.
@@ -35,7 +40,8 @@ constexpr int64_t not_enabled_for_account = 10039;
 boost::json::object answer_in(const NatsMessage& message) {
   boost::system::error_code error;
   const boost::json::value answer = boost::json::parse(message.data, error);
-  if (!answer.is_object()) throw sys::Error("the broker's answer is not JetStream's; is another service on hutch's subjects?");
+  if (!answer.is_object())
+    throw sys::Error("the broker's answer is not JetStream's; is another service on hutch's subjects?");
   return answer.get_object();
 }
 
@@ -49,7 +55,8 @@ boost::json::object answer_in(const NatsMessage& message) {
 size_t Broker::max_message_bytes() const { return Fields(nats_.info()).number("max_payload", 1 << 20); }
 
 std::optional<boost::json::object> Broker::call(const std::string& name, const boost::json::value& request) {
-  boost::json::object answer = answer_in(nats_.request("$JS.API." + name, request.is_null() ? "" : boost::json::serialize(request)));
+  boost::json::object answer =
+      answer_in(nats_.request("$JS.API." + name, request.is_null() ? "" : boost::json::serialize(request)));
   if (!answer.contains("error")) return answer;
   const Fields error = Fields(answer).part("error");
   if (error.number("code", 0) == 404) return std::nullopt;
@@ -65,8 +72,9 @@ Strings Broker::ensure_streams() {
     const std::string name(config.at("name").as_string());
     if (const auto known = call("STREAM.INFO." + name)) {
       if (static_cast<uint64_t>(Fields(*known).part("config").number("num_replicas", 1)) < replicas) {
-        remarks.push_back(sys::format("the stream {0} has fewer than {1} replicas; to add some: nats stream edit {0} --replicas {1}",
-                                      name, replicas));
+        remarks.push_back(
+            sys::format("the stream {0} has fewer than {1} replicas; to add some: nats stream edit {0} --replicas {1}",
+                        name, replicas));
       }
       continue;
     }
@@ -75,7 +83,8 @@ Strings Broker::ensure_streams() {
       call("STREAM.CREATE." + name, config);
     } catch (const sys::Error& error) {
       if (replicas == 1) throw;
-      throw sys::Error(sys::format("{}; it needs {} servers, or a lower --nats-replicas", error.what(), replicas), EAGAIN);
+      throw sys::Error(sys::format("{}; it needs {} servers, or a lower --nats-replicas", error.what(), replicas),
+                       EAGAIN);
     }
   }
   return remarks;
@@ -109,7 +118,8 @@ Consumer Broker::follow(const std::string& stream, const std::string& subject, b
   return {stream, Fields(*made).text("name")};
 }
 
-size_t Broker::pull(const Consumer& consumer, size_t most, Milliseconds wait, const std::function<void(const Delivery&)>& each) {
+size_t Broker::pull(const Consumer& consumer, size_t most, Milliseconds wait,
+                    const std::function<void(const Delivery&)>& each) {
   boost::json::object request{{"batch", most}};
   wait.count() == 0 ? request["no_wait"] = true : request["expires"] = in_nanoseconds(wait);
   size_t count = 0;
@@ -119,11 +129,12 @@ size_t Broker::pull(const Consumer& consumer, size_t most, Milliseconds wait, co
     const Strings words = sys::split(message.reply, '.');
     if (message.status != 0 || words.size() < 9)
       throw sys::Error(sys::format("the broker can't deliver from {} just now", consumer.stream), EAGAIN);
-    each({std::move(message.data), message.reply, sys::parse_number<uint64_t>(words[words.size() == 9 ? 5 : 7]).value_or(0)});
+    each({std::move(message.data), message.reply,
+          sys::parse_number<uint64_t>(words[words.size() == 9 ? 5 : 7]).value_or(0)});
     return ++count < most;
   };
-  nats_.converse(sys::format("$JS.API.CONSUMER.MSG.NEXT.{}.{}", consumer.stream, consumer.name), boost::json::serialize(request), {},
-                 wait + std::chrono::seconds(2), take);
+  nats_.converse(sys::format("$JS.API.CONSUMER.MSG.NEXT.{}.{}", consumer.stream, consumer.name),
+                 boost::json::serialize(request), {}, wait + std::chrono::seconds(2), take);
   return count;
 }
 

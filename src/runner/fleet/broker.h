@@ -50,7 +50,8 @@ class Broker {
   // A consumer that lasts only while it is read. `config` says where it starts.
   Consumer follow(const std::string& stream, const std::string& subject, boost::json::object config);
   // Up to `most`, as they come. Returns how many there were.
-  size_t pull(const Consumer& consumer, size_t most, Milliseconds wait, const std::function<void(const Delivery&)>& each);
+  size_t pull(const Consumer& consumer, size_t most, Milliseconds wait,
+              const std::function<void(const Delivery&)>& each);
   // "+ACK" is done, "+WPI" still working, and "-NAK" for another runner.
   void answer(const std::string& receipt, const std::string& verdict) { nats_.request(receipt, verdict); }
 

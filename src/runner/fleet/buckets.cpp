@@ -47,7 +47,8 @@ void Bucket::put(const std::string& key, const boost::json::object& value) const
   broker_.publish(prefix_ + key, boost::json::serialize(value));
 }
 
-boost::json::object Bucket::update(const std::string& key, const std::function<void(boost::json::object&)>& change) const {
+boost::json::object Bucket::update(const std::string& key,
+                                   const std::function<void(boost::json::object&)>& change) const {
   for (int tries = 0; tries < 20; ++tries) {
     const Entry before = get(key);
     boost::json::object value = before.value;
@@ -83,13 +84,19 @@ void put_object(Broker& broker, const std::string& bucket, const std::string& na
   std::string block(std::min<size_t>(size_t{128} * 1024, broker.max_message_bytes() / 2), '\0');
   int64_t size = 0;
   int64_t chunks = 0;
-  for (ssize_t got = 0; (got = sys::must("read the patch", ::pread, file, block.data(), block.size(), size)) > 0; size += got) {
+  for (ssize_t got = 0; (got = sys::must("read the patch", ::pread, file, block.data(), block.size(), size)) > 0;
+       size += got) {
     broker.publish(sys::format("$O.{}.C.{}", bucket, id), std::string_view(block).substr(0, got));
     digest.add(std::string_view(block).substr(0, got));
     ++chunks;
   }
-  const boost::json::object description{{"name", name}, {"bucket", bucket}, {"nuid", id}, {"size", size}, {"chunks", chunks},
-                                        {"mtime", plan::timestamp()}, {"digest", digest.finish()}};
+  const boost::json::object description{{"name", name},
+                                        {"bucket", bucket},
+                                        {"nuid", id},
+                                        {"size", size},
+                                        {"chunks", chunks},
+                                        {"mtime", plan::timestamp()},
+                                        {"digest", digest.finish()}};
   broker.publish(sys::format("$O.{}.M.{}", bucket, padded_base64_url(name)), boost::json::serialize(description),
                  {{"Nats-Rollup", "sub"}});
 }
@@ -98,7 +105,8 @@ bool get_object(Broker& broker, const std::string& bucket, const std::string& na
   const auto stored = broker.last_message("OBJ_" + bucket, sys::format("$O.{}.M.{}", bucket, padded_base64_url(name)));
   if (!stored) return false;
   const Fields description(stored_object(stored->data));
-  const Consumer reader = broker.follow("OBJ_" + bucket, sys::format("$O.{}.C.{}", bucket, description.text("nuid")), {});
+  const Consumer reader =
+      broker.follow("OBJ_" + bucket, sys::format("$O.{}.C.{}", bucket, description.text("nuid")), {});
   const ObjectDigest digest;
   const auto keep = [&](const Delivery& chunk) {
     digest.add(chunk.data);
@@ -106,7 +114,8 @@ bool get_object(Broker& broker, const std::string& bucket, const std::string& na
   };
   for (size_t left = description.number("chunks", 0), count = 1; left > 0 && count > 0; left -= count)
     count = broker.pull(reader, std::min<size_t>(left, 16), std::chrono::seconds(2), keep);
-  if (digest.finish() != description.text("digest")) throw sys::Error("the stored patch is damaged, or has partly expired");
+  if (digest.finish() != description.text("digest"))
+    throw sys::Error("the stored patch is damaged, or has partly expired");
   return true;
 }
 

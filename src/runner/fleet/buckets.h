@@ -13,7 +13,8 @@ class Bucket {
     uint64_t revision = 0;
   };
 
-  Bucket(Broker& broker, const std::string& name) : broker_(broker), stream_("KV_" + name), prefix_("$KV." + name + ".") {}
+  Bucket(Broker& broker, const std::string& name)
+      : broker_(broker), stream_("KV_" + name), prefix_("$KV." + name + ".") {}
 
   [[nodiscard]] Entry get(const std::string& key) const;
   void put(const std::string& key, const boost::json::object& value) const;

@@ -10,7 +10,8 @@ constexpr std::chrono::seconds between_trials{30};
 void declare_unfit(Service& service, const std::string& why) {
   if (service.is_unfit.exchange(true)) return;
   sys::tell(sys::format("this runner leaves jobs to the others until it is mended: {}", why));
-  service.store.append_eventually({.type = "hutch.unfit", .data = boost::json::serialize(boost::json::object{{"reason", sys::as_utf8(why)}})});
+  service.store.append_eventually(
+      {.type = "hutch.unfit", .data = boost::json::serialize(boost::json::object{{"reason", sys::as_utf8(why)}})});
 }
 
 }  // namespace

@@ -9,8 +9,6 @@
 namespace hutch::runner {
 namespace {
 
-
-
 // The stream itself says where to go on, so neither a lost acknowledgement nor an outage of any length repeats an
 // event.
 int64_t resume_point(Service& service, Broker& broker) {
@@ -30,10 +28,12 @@ void save_progress(Service& service) {
 std::vector<StoredEvent> unforwarded(Service& service) {
   const int64_t after = service.forwarded_seq;
   for (;;) {
-    const int64_t pruned = service.store.read([](Database& database) { return database.number("SELECT pruned FROM runner"); });
+    const int64_t pruned =
+        service.store.read([](Database& database) { return database.number("SELECT pruned FROM runner"); });
     if (pruned > after) {
       sys::tell("retention removed events before the broker had them; raise the --retain limits");
-      StoredEvent gap{.seq = pruned, .data = boost::json::serialize(boost::json::object{{"after", after}, {"before", pruned + 1}})};
+      StoredEvent gap{.seq = pruned,
+                      .data = boost::json::serialize(boost::json::object{{"after", after}, {"before", pruned + 1}})};
       gap.head = {{"seq", pruned}, {"time_ms", unix_milliseconds()}, {"agent", nullptr}, {"type", "hutch.gap"}};
       return std::vector<StoredEvent>(1, gap);
     }

@@ -13,14 +13,17 @@ Job::Job(Service& service, Agents& agents, std::string job_id, Delivery delivere
       attempt(attempt_number),
       service_(service),
       agents_(agents),
-      claim_(boost::json::serialize(boost::json::object{{"message", sys::as_utf8(delivery.data)}, {"receipt", delivery.receipt}, {"attempt", attempt}})) {}
+      claim_(boost::json::serialize(boost::json::object{
+          {"message", sys::as_utf8(delivery.data)}, {"receipt", delivery.receipt}, {"attempt", attempt}})) {}
 
 std::vector<std::unique_ptr<Job>> Job::recover(Service& service, Agents& agents) {
   std::vector<std::unique_ptr<Job>> jobs;
   service.store.read([&](Database& database) {
     database.run("SELECT id, claim, finished, result FROM jobs", {}, [&](Database::Row row) {
       const Fields claim(row.text(1), {});
-      Job& job = *jobs.emplace_back(std::make_unique<Job>(service, agents, row.text(0), Delivery{claim.text("message"), claim.text("receipt")}, claim.number("attempt", 1)));
+      Job& job = *jobs.emplace_back(std::make_unique<Job>(service, agents, row.text(0),
+                                                          Delivery{claim.text("message"), claim.text("receipt")},
+                                                          claim.number("attempt", 1)));
       job.seq = row.number(2);
       job.result = boost::json::parse(row.text(3)).as_object();
       return true;
@@ -59,14 +62,18 @@ std::optional<Exit> Job::run_in_agent(const std::stop_token& stop) {
   const Command command = fields.command();
   std::shared_ptr<Agent> agent = agents_.try_find(agent_id());
   if (!agent) {
-    AgentSpec spec{.id = agent_id(), .project = fields.text("project"), .profiles = fields.texts("profiles"), .job = id};
+    AgentSpec spec{
+        .id = agent_id(), .project = fields.text("project"), .profiles = fields.texts("profiles"), .job = id};
     spec.policy = fields.object("policy");
     spec.labels = fields.labels("labels");
     agent = agents_.provision(std::move(spec));
   }
   if (agent->state() == AgentState::idle) {
-    const Event started{agent->id, id, "hutch.job_started", boost::json::serialize(boost::json::object{{"attempt", attempt}})};
-    service_.store.append(started, [&](Database& database, int64_t) { database.run("REPLACE INTO jobs VALUES (?, ?, 0, '{}')", {id, claim_}); });
+    const Event started{agent->id, id, "hutch.job_started",
+                        boost::json::serialize(boost::json::object{{"attempt", attempt}})};
+    service_.store.append(started, [&](Database& database, int64_t) {
+      database.run("REPLACE INTO jobs VALUES (?, ?, 0, '{}')", {id, claim_});
+    });
     agent->start(command);
   }
   has_started = true;
@@ -85,7 +92,8 @@ Job::Outcome Job::run(const std::stop_token& stop) {
     } catch (const std::exception&) {
       const ApiError error = current_error();
       agents_.remove(agent_id(), Milliseconds(0));
-      if (error.status >= 500 || error.status == 429 || error.status == 409) throw;  // This runner's trouble, and not the job's.
+      if (error.status >= 500 || error.status == 429 || error.status == 409)
+        throw;  // This runner's trouble, and not the job's.
       result = exit_json({.code = plan::status_refused, .start_error = error.what()});
       if (error.status != 400) {
         // If this fails, a full disk is the likelier cause.
@@ -116,9 +124,10 @@ Job::Outcome Job::run(const std::stop_token& stop) {
 void Job::store_result() {
   result["attempt"] = attempt;
   const std::string text = boost::json::serialize(result);
-  seq = service_.store.append({.job = id, .type = "hutch.job_finished", .data = text}, [&](Database& database, int64_t at) {
-    database.run("REPLACE INTO jobs VALUES (?, ?, ?, ?)", {id, claim_, at, text});
-  });
+  seq = service_.store.append({.job = id, .type = "hutch.job_finished", .data = text},
+                              [&](Database& database, int64_t at) {
+                                database.run("REPLACE INTO jobs VALUES (?, ?, ?, ?)", {id, claim_, at, text});
+                              });
 }
 
 void Job::finish_with(boost::json::object ending) {
@@ -148,7 +157,8 @@ void Job::store_patch(const std::stop_token& stop) {
       return;
     } catch (const std::exception& error) {
       if (Clock::now() < deadline && (is_cancelled || !stop.stop_requested())) continue;
-      result["patch_notes"] = json_of(Strings{sys::format("the patch was not stored ({}); on its runner, try: hutch diff {}", sys::as_utf8(error.what()), sandbox)});
+      result["patch_notes"] = json_of(Strings{sys::format(
+          "the patch was not stored ({}); on its runner, try: hutch diff {}", sys::as_utf8(error.what()), sandbox)});
       return;
     }
   }
@@ -156,7 +166,8 @@ void Job::store_patch(const std::stop_token& stop) {
 
 void Job::forget() {
   thread_ = {};
-  log_failure_of([&] { service_.store.write([&](Database& database) { database.run("DELETE FROM jobs WHERE id = ?", {id}); }); });
+  log_failure_of(
+      [&] { service_.store.write([&](Database& database) { database.run("DELETE FROM jobs WHERE id = ?", {id}); }); });
 }
 
 }  // namespace hutch::runner

@@ -24,7 +24,9 @@ ipc::Labels needs_in(const boost::json::object& job) try {
   return {};
 }
 
-boost::json::object failure(const std::string& why) { return exit_json({.code = plan::status_refused, .start_error = why}); }
+boost::json::object failure(const std::string& why) {
+  return exit_json({.code = plan::status_refused, .start_error = why});
+}
 
 }  // namespace
 
@@ -77,7 +79,8 @@ void QueueWorker::announce(Broker& broker) {
   Member self{.name = service_.name, .labels = service_.options.labels, .can_sandbox = fitness_.can_sandbox()};
   self.room = agents_.room();
   for (const auto& [id, job] : held_) self.jobs.push_back(id);
-  if (listen.speaks_e2b) self.address = listen.advertised.empty() ? rules::host_port_text(listen.address, listen.port) : listen.advertised;
+  if (listen.speaks_e2b)
+    self.address = listen.advertised.empty() ? rules::host_port_text(listen.address, listen.port) : listen.advertised;
   if (service_.identity) self.fingerprint = service_.identity->fingerprint();
   roster_.refresh(broker, self);
 }
@@ -88,11 +91,14 @@ void QueueWorker::find_queues(Broker& broker) {
   const Strings names = Fields(listed.value_or(boost::json::object())).texts("consumers");
   std::erase_if(queues_, [&](const auto& entry) { return !entry.first.empty() && !sys::contains(names, entry.first); });
   for (const auto& name : names) {
-    const auto info = queues_.contains(name) ? std::nullopt : broker.call(sys::format("CONSUMER.INFO.{}.{}", labelled_job_stream, name));
+    const auto info = queues_.contains(name)
+                          ? std::nullopt
+                          : broker.call(sys::format("CONSUMER.INFO.{}.{}", labelled_job_stream, name));
     if (!info) continue;
     const boost::json::object described = job_in({Fields(*info).part("config").text("description")});
     const Queue queue = queue_for(needs_in({{"needs", described}}));
-    queues_[name] = queue.consumer.name == name && has_all(service_.options.labels, queue.needs) ? std::optional(queue) : std::nullopt;
+    queues_[name] = queue.consumer.name == name && has_all(service_.options.labels, queue.needs) ? std::optional(queue)
+                                                                                                 : std::nullopt;
   }
 }
 
@@ -101,12 +107,14 @@ void QueueWorker::renew(Broker& broker) {
   for (const auto& [id, job] : held_) {
     broker.answer(job->delivery.receipt, "+WPI");
     if (job->outcome != Outcome::none) continue;
-    const boost::json::object record = Bucket(broker, job_bucket).update(id, [&, &job = job](boost::json::object& entry) {
-      if (job->has_started && Fields(entry).text("runner") == service_.name) entry["has_started"] = true;
-    });
+    const boost::json::object record =
+        Bucket(broker, job_bucket).update(id, [&, &job = job](boost::json::object& entry) {
+          if (job->has_started && Fields(entry).text("runner") == service_.name) entry["has_started"] = true;
+        });
     if (Fields(record).flag("is_cancelled")) job->cancel();
     // Its lease ran out, and it runs elsewhere now.
-    if (is_over(record) || (job_state_of(record) == JobState::running && Fields(record).text("runner") != service_.name))
+    if (is_over(record) ||
+        (job_state_of(record) == JobState::running && Fields(record).text("runner") != service_.name))
       job->interrupt();
   }
 }
@@ -157,7 +165,8 @@ void QueueWorker::begin(Broker& broker, const Delivery& delivery) {
   const auto* named = job.if_contains("id");
   const std::string id(named != nullptr && named->is_string() ? named->get_string() : "");
   if (!is_job_id(id)) {
-    const auto result = failure("a job must be a JSON object with an \"id\" of up to 32 lower-case letters, digits and dashes");
+    const auto result =
+        failure("a job must be a JSON object with an \"id\" of up to 32 lower-case letters, digits and dashes");
     service_.store.append_eventually({.type = "hutch.job_finished", .data = boost::json::serialize(result)});
     broker.answer(delivery.receipt, "+ACK");
     return;
@@ -171,7 +180,8 @@ void QueueWorker::begin(Broker& broker, const Delivery& delivery) {
   std::optional<bool> will_try;
   const boost::json::object record = Bucket(broker, job_bucket).update(id, [&](boost::json::object& entry) {
     // An id may be used again, for a new message.
-    if (entry.empty() || (is_over(entry) && entry.contains("queue_seq") && entry.at("queue_seq") != delivery.stream_seq))
+    if (entry.empty() ||
+        (is_over(entry) && entry.contains("queue_seq") && entry.at("queue_seq") != delivery.stream_seq))
       entry = new_job_record(id, job);
     const Fields known(entry);
     const Strings refusers = known.texts("refused_by");
@@ -182,7 +192,8 @@ void QueueWorker::begin(Broker& broker, const Delivery& delivery) {
     if (known.flag("is_cancelled")) {
       ending = cancelled_result();
     } else if (static_cast<uint64_t>(attempts) >= service_.options.job_attempts) {
-      ending = failure(sys::format("the job was handed out {}, and each time its runner died", sys::counted(attempts, "time")));
+      ending = failure(
+          sys::format("the job was handed out {}, and each time its runner died", sys::counted(attempts, "time")));
     } else if (sys::contains(refusers, service_.name)) {
       is_ours = have_all_refused(entry);
       ending = failure(known.text("refusal"));
@@ -196,7 +207,8 @@ void QueueWorker::begin(Broker& broker, const Delivery& delivery) {
     entry["attempts"] = attempts + (ending ? 0 : 1);
   });
   if (!is_ours) {
-    broker.answer(delivery.receipt, is_over(record) ? "+ACK" : after_delay(Milliseconds(will_try.has_value() ? 0 : 500)));
+    broker.answer(delivery.receipt,
+                  is_over(record) ? "+ACK" : after_delay(Milliseconds(will_try.has_value() ? 0 : 500)));
     return;
   }
   auto taken = std::make_unique<Job>(service_, agents_, id, delivery, Fields(record).number("attempts", 1));

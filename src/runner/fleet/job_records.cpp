@@ -8,8 +8,9 @@ namespace hutch::runner {
 
 JobState job_state_of(const boost::json::object& record) {
   const auto* state = record.if_contains("state");
-  const auto* const found =
-      std::ranges::find_if(job_state_names, [&](std::string_view name) { return state != nullptr && state->is_string() && state->get_string() == name; });
+  const auto* const found = std::ranges::find_if(job_state_names, [&](std::string_view name) {
+    return state != nullptr && state->is_string() && state->get_string() == name;
+  });
   return found == job_state_names.end() ? JobState::queued : static_cast<JobState>(found - job_state_names.begin());
 }
 
@@ -20,8 +21,9 @@ bool is_job_id(std::string_view text) {
 
 boost::json::object new_job_record(const std::string& id, const boost::json::object& job) {
   constexpr size_t max_copied_bytes = 20'000;
-  boost::json::object record{{"id", id}, {"state", "queued"}, {"submitted", plan::timestamp()}, {"runner", nullptr},
-                             {"attempts", 0}, {"exit_code", nullptr}, {"error", nullptr}, {"has_patch", false}};
+  boost::json::object record{{"id", id},          {"state", "queued"}, {"submitted", plan::timestamp()},
+                             {"runner", nullptr}, {"attempts", 0},     {"exit_code", nullptr},
+                             {"error", nullptr},  {"has_patch", false}};
   for (const char* key : {"project", "command", "labels", "needs"}) {
     const auto* value = job.if_contains(key);
     record[key] = value != nullptr && boost::json::serialize(*value).size() < max_copied_bytes ? *value : nullptr;
@@ -43,17 +45,21 @@ Milliseconds ensure_queue(Broker& broker, const Queue& queue, Milliseconds lease
   const std::string name = sys::format("{}.{}", queue.consumer.stream, queue.consumer.name);
   auto known = broker.call("CONSUMER.INFO." + name);
   if (!known) {
-    boost::json::object config{{"durable_name", queue.consumer.name}, {"ack_policy", "explicit"},
+    boost::json::object config{{"durable_name", queue.consumer.name},
+                               {"ack_policy", "explicit"},
                                {"ack_wait", std::chrono::nanoseconds(lease).count()},
-                               {"max_ack_pending", -1}, {"max_waiting", 10'000}};
+                               {"max_ack_pending", -1},
+                               {"max_waiting", 10'000}};
     if (!queue.needs.empty()) {
       config["filter_subject"] = queue.subject;
       config["description"] = boost::json::serialize(json_of(queue.needs));
     }
-    known = broker.call("CONSUMER.DURABLE.CREATE." + name, {{"stream_name", queue.consumer.stream}, {"config", config}});
+    known =
+        broker.call("CONSUMER.DURABLE.CREATE." + name, {{"stream_name", queue.consumer.stream}, {"config", config}});
   }
   if (!known) throw sys::Error(sys::format("the stream {} is missing", queue.consumer.stream), EAGAIN);
-  return std::chrono::floor<Milliseconds>(std::chrono::nanoseconds(Fields(*known).part("config").number("ack_wait", 0, INT64_MAX)));
+  return std::chrono::floor<Milliseconds>(
+      std::chrono::nanoseconds(Fields(*known).part("config").number("ack_wait", 0, INT64_MAX)));
 }
 
 }  // namespace hutch::runner

@@ -15,7 +15,8 @@ std::string shown(const boost::json::object& record, const char* key) {
   if (value == nullptr || value->is_null()) return "-";
   if (value->is_string()) return sys::printable(value->get_string());
   const bool is_words = value->is_array() && std::ranges::all_of(value->get_array(), &boost::json::value::is_string);
-  return is_words ? sys::shell_words(plan::strings_of(*value)).substr(0, 120) : sys::printable(boost::json::serialize(*value));
+  return is_words ? sys::shell_words(plan::strings_of(*value)).substr(0, 120)
+                  : sys::printable(boost::json::serialize(*value));
 }
 
 void list_jobs(Broker& broker, bool as_json) {
@@ -32,14 +33,16 @@ void list_jobs(Broker& broker, bool as_json) {
   std::string table = row("ID", "STATE", "SUBMITTED", "RUNNER", "EXIT", "COMMAND");
   for (const auto& [order, job] : sorted) {
     list.push_back(job);
-    table += row(shown(job, "id"), shown(job, "state"), shown(job, "submitted"), shown(job, "runner"), shown(job, "exit_code"), shown(job, "command"));
+    table += row(shown(job, "id"), shown(job, "state"), shown(job, "submitted"), shown(job, "runner"),
+                 shown(job, "exit_code"), shown(job, "command"));
   }
   sys::write_all(STDOUT_FILENO, as_json ? plan::json_line(list) : table);
 }
 
 boost::json::object known_job(Broker& broker, const std::string& id) {
   boost::json::object record = is_job_id(id) ? Bucket(broker, job_bucket).get(id).value : boost::json::object();
-  if (record.empty()) throw sys::Error(sys::format("no job has the id {}; `hutch jobs` lists those of the last 7 days", id));
+  if (record.empty())
+    throw sys::Error(sys::format("no job has the id {}; `hutch jobs` lists those of the last 7 days", id));
   return record;
 }
 
@@ -53,8 +56,10 @@ void cancel_job(Broker& broker, const std::string& id) {
     set_state(entry, JobState::cancelled);
     for (const auto& member : cancelled_result()) entry[member.key()] = member.value();
   });
-  for (const auto deadline = Clock::now() + std::chrono::seconds(15); !is_over(record); record = records.get(id).value) {
-    if (Clock::now() > deadline) throw sys::Error(id + " is marked, but its runner has not ended it yet; `hutch jobs` shows when");
+  for (const auto deadline = Clock::now() + std::chrono::seconds(15); !is_over(record);
+       record = records.get(id).value) {
+    if (Clock::now() > deadline)
+      throw sys::Error(id + " is marked, but its runner has not ended it yet; `hutch jobs` shows when");
     rest({}, Milliseconds(50));
   }
   if (job_state_of(record) == JobState::finished) throw sys::Error(id + " finished before it could be cancelled");
@@ -63,7 +68,8 @@ void cancel_job(Broker& broker, const std::string& id) {
 void print_patch(Broker& broker, const std::string& id) {
   const boost::json::object record = known_job(broker, id);
   const Strings notes = Fields(record).texts("patch_notes");
-  if (!is_over(record)) throw sys::Error(sys::format("{} is {}; its patch comes when it has ended", id, shown(record, "state")));
+  if (!is_over(record))
+    throw sys::Error(sys::format("{} is {}; its patch comes when it has ended", id, shown(record, "state")));
   const sys::Fd patch = sys::memory_file();  // So that nothing is printed of a damaged one.
   if (!Fields(record).flag("has_patch") || !get_object(broker, patch_bucket, id, patch.get()))
     throw sys::Error(notes.empty() ? id + " has no patch; submit it with --draft" : notes[0]);

@@ -44,9 +44,11 @@ void add_credentials(const std::string& file, const std::string& nonce, boost::j
   }
   constexpr size_t seed_bytes = 32;
   const std::string seed = parts.size() == 2 ? from_base32(parts[1]) : "";
-  if (seed.size() != seed_bytes + 4) throw sys::Error(file + " has no user token and seed; make it with `nsc generate creds`");
+  if (seed.size() != seed_bytes + 4)
+    throw sys::Error(file + " has no user token and seed; make it with `nsc generate creds`");
   const std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)> key(
-      ::EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, nullptr, reinterpret_cast<const unsigned char*>(&seed[2]), seed_bytes),
+      ::EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, nullptr, reinterpret_cast<const unsigned char*>(&seed[2]),
+                                     seed_bytes),
       ::EVP_PKEY_free);
   const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> signer(::EVP_MD_CTX_new(), ::EVP_MD_CTX_free);
   std::string signature(64, '\0');
@@ -61,7 +63,8 @@ void add_credentials(const std::string& file, const std::string& nonce, boost::j
 
 }  // namespace
 
-Nats::Nats(const ipc::BrokerOptions& options) : inbox_("_INBOX." + plan::generate_name("") + plan::generate_name("") + ".") {
+Nats::Nats(const ipc::BrokerOptions& options)
+    : inbox_("_INBOX." + plan::generate_name("") + plan::generate_name("") + ".") {
   Strings urls = sys::split(options.url, ',');
   if (urls.empty()) throw sys::Error("--nats names no server; write nats://HOST");
   std::ranges::rotate(urls, urls.begin() + sys::now_nanoseconds() / 1000 % std::ssize(urls));
@@ -72,7 +75,8 @@ Nats::Nats(const ipc::BrokerOptions& options) : inbox_("_INBOX." + plan::generat
     } catch (const sys::Error& error) {
       if (&url != &urls.back()) continue;
       // Without a password.
-      throw sys::Error(sys::format("cannot connect to the broker at {}: {}", url.substr(url.rfind('@') + 1), error.what()));
+      throw sys::Error(
+          sys::format("cannot connect to the broker at {}: {}", url.substr(url.rfind('@') + 1), error.what()));
     }
   }
 }
@@ -93,7 +97,8 @@ void Nats::connect(const std::string& url, const ipc::BrokerOptions& options) {
   if (!said.is_object()) throw sys::Error("it is not a NATS server");
   info_ = said.get_object();
   input_.clear();
-  if (info_["tls_required"] == true || sys::lowercase(url).starts_with("tls://") || !options.ca_file.empty() || !options.key_file.empty())
+  if (info_["tls_required"] == true || sys::lowercase(url).starts_with("tls://") || !options.ca_file.empty() ||
+      !options.key_file.empty())
     start_tls(place->host, options);
 
   boost::json::object greeting{{"verbose", false}, {"headers", true}, {"no_responders", true}, {"name", "hutch"}};
@@ -104,7 +109,8 @@ void Nats::connect(const std::string& url, const ipc::BrokerOptions& options) {
     if (colon != std::string::npos) greeting["pass"] = login.substr(colon + 1);
   }
   if (!options.credentials_file.empty())
-    add_credentials(options.credentials_file, info_["nonce"].is_string() ? std::string(info_["nonce"].get_string()) : "", greeting);
+    add_credentials(options.credentials_file,
+                    info_["nonce"].is_string() ? std::string(info_["nonce"].get_string()) : "", greeting);
   send(sys::format("CONNECT {}\r\nSUB {}* 1\r\nPING\r\n", boost::json::serialize(greeting), inbox_));
   next(broker_patience);
 }
@@ -114,21 +120,24 @@ void Nats::start_tls(const std::string& host, const ipc::BrokerOptions& options)
   if ((options.ca_file.empty() ? ::SSL_CTX_set_default_verify_paths(trust.get())
                                : ::SSL_CTX_load_verify_file(trust.get(), options.ca_file.c_str())) != 1)
     throw sys::Error("--nats-ca holds no certificate in PEM");
-  if (!options.key_file.empty() && (::SSL_CTX_use_certificate_chain_file(trust.get(), options.certificate_file.c_str()) != 1 ||
-                                    ::SSL_CTX_use_PrivateKey_file(trust.get(), options.key_file.c_str(), SSL_FILETYPE_PEM) != 1))
+  if (!options.key_file.empty() &&
+      (::SSL_CTX_use_certificate_chain_file(trust.get(), options.certificate_file.c_str()) != 1 ||
+       ::SSL_CTX_use_PrivateKey_file(trust.get(), options.key_file.c_str(), SSL_FILETYPE_PEM) != 1))
     throw sys::Error("--nats-cert and --nats-key are not a certificate and its key in PEM");
   SSL_CTX_set_min_proto_version(trust.get(), TLS1_2_VERSION);
   ::SSL_CTX_set_verify(trust.get(), SSL_VERIFY_PEER, nullptr);
   tls_.reset(::SSL_new(trust.get()));
   SSL* const session = tls_.get();
   SSL_clear_mode(session, SSL_MODE_AUTO_RETRY);  // A session ticket must not make a read wait.
-  const bool is_named = sys::Address::parse(host)
-                            ? ::X509_VERIFY_PARAM_set1_ip_asc(::SSL_get0_param(session), host.c_str()) == 1
-                            : ::SSL_set1_host(session, host.c_str()) == 1 && SSL_set_tlsext_host_name(session, host.c_str()) == 1;
+  const bool is_named =
+      sys::Address::parse(host)
+          ? ::X509_VERIFY_PARAM_set1_ip_asc(::SSL_get0_param(session), host.c_str()) == 1
+          : ::SSL_set1_host(session, host.c_str()) == 1 && SSL_set_tlsext_host_name(session, host.c_str()) == 1;
   if (is_named && ::SSL_set_fd(session, socket_.get()) == 1 && ::SSL_connect(session) == 1) return;
   const long verdict = ::SSL_get_verify_result(session);
   throw sys::Error(verdict == X509_V_OK ? "the TLS handshake failed"
-                                        : sys::format("{}; for a private authority, add --nats-ca", ::X509_verify_cert_error_string(verdict)));
+                                        : sys::format("{}; for a private authority, add --nats-ca",
+                                                      ::X509_verify_cert_error_string(verdict)));
 }
 
 void Nats::send(std::string_view bytes) {
@@ -142,7 +151,8 @@ void Nats::send(std::string_view bytes) {
 
 void Nats::fill(Milliseconds patience) {
   if (input_.size() > max_nats_message_bytes) lose_broker("a message is too long");
-  if (!(tls_ && ::SSL_pending(tls_.get()) > 0) && !sys::wait_readable(socket_.get(), patience)) lose_broker("it does not answer");
+  if (!(tls_ && ::SSL_pending(tls_.get()) > 0) && !sys::wait_readable(socket_.get(), patience))
+    lose_broker("it does not answer");
   std::array<char, 32768> block;
   ::ERR_clear_error();
   const ssize_t size = tls_ ? ::SSL_read(tls_.get(), block.data(), block.size())
@@ -170,7 +180,8 @@ std::optional<NatsMessage> Nats::next(Milliseconds patience) {
     const size_t least_words = line.starts_with("HMSG ") ? 5 : 4;
     if (!(line.starts_with("MSG ") || least_words == 5) || words.size() < least_words) continue;
     const size_t size = sys::parse_number<uint32_t>(words.back()).value_or(0);
-    const size_t head = least_words == 5 ? std::min<size_t>(size, sys::parse_number<uint32_t>(words.end()[-2]).value_or(0)) : 0;
+    const size_t head =
+        least_words == 5 ? std::min<size_t>(size, sys::parse_number<uint32_t>(words.end()[-2]).value_or(0)) : 0;
     while (input_.size() < size + 2) fill(broker_patience);
     NatsMessage message{words[1], words.size() > least_words ? words[3] : "", input_.substr(head, size - head)};
     if (constexpr std::string_view version = "NATS/1.0 "; head > version.size() && input_.starts_with(version))
@@ -206,7 +217,8 @@ NatsMessage Nats::request(const std::string& subject, std::string_view data, con
 }
 
 void Nats::check_connected() {
-  if (Clock::now() - last_heard_ < std::chrono::seconds(5) && !sys::wait_readable(socket_.get(), Milliseconds(0))) return;
+  if (Clock::now() - last_heard_ < std::chrono::seconds(5) && !sys::wait_readable(socket_.get(), Milliseconds(0)))
+    return;
   send("PING\r\n");
   while (next(broker_patience)) {
   }

@@ -7,8 +7,12 @@ namespace hutch::runner {
 
 void Roster::refresh(Broker& broker, const Member& self) {
   const Bucket bucket(broker, runner_bucket);
-  bucket.put(self.name, {{"labels", json_of(self.labels)}, {"jobs", json_of(self.jobs)}, {"can_sandbox", self.can_sandbox},
-                         {"room", self.room}, {"address", self.address}, {"fingerprint", self.fingerprint}});
+  bucket.put(self.name, {{"labels", json_of(self.labels)},
+                         {"jobs", json_of(self.jobs)},
+                         {"can_sandbox", self.can_sandbox},
+                         {"room", self.room},
+                         {"address", self.address},
+                         {"fingerprint", self.fingerprint}});
   std::map<std::string, Member> members;
   for (const auto& name : bucket.keys()) {
     const Bucket::Entry entry = name == self.name ? Bucket::Entry() : bucket.get(name);
@@ -23,7 +27,8 @@ void Roster::refresh(Broker& broker, const Member& self) {
   }
   const std::scoped_lock lock(mutex_);
   for (auto& [name, member] : members) {
-    if (members_.contains(name) && members_.at(name).revision == member.revision) member.heard = members_.at(name).heard;
+    if (members_.contains(name) && members_.at(name).revision == member.revision)
+      member.heard = members_.at(name).heard;
   }
   members_ = std::move(members);
   refreshed_ = Clock::now();

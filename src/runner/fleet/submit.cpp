@@ -14,7 +14,9 @@ namespace hutch::runner {
 namespace {
 
 boost::json::object job_message(const std::string& id, const ipc::SubmitOptions& options) {
-  boost::json::object job{{"id", id}, {"project", options.project}, {"profiles", json_of(options.profiles)},
+  boost::json::object job{{"id", id},
+                          {"project", options.project},
+                          {"profiles", json_of(options.profiles)},
                           {"command", json_of(options.command)}};
   const std::string text = boost::json::serialize(job) + options.policy;
   if (sys::as_utf8(text) != text) throw sys::Error("a job's command, project and options must be valid UTF-8");
@@ -29,10 +31,13 @@ void enqueue(Broker& broker, const std::string& id, const boost::json::object& j
   const Queue queue = queue_for(needs);
   if (!needs.empty()) {
     const auto plain = broker.call(sys::format("CONSUMER.INFO.{}.{}", job_stream, queue_for({}).consumer.name));
-    const int64_t lease = Fields(plain.value_or(boost::json::object())).part("config").number("ack_wait", 30'000'000'000, INT64_MAX);
+    const int64_t lease =
+        Fields(plain.value_or(boost::json::object())).part("config").number("ack_wait", 30'000'000'000, INT64_MAX);
     ensure_queue(broker, queue, Milliseconds(lease / 1'000'000));
     const Bucket runners(broker, runner_bucket);
-    if (std::ranges::none_of(runners.keys(), [&](const auto& name) { return has_all(Fields(runners.get(name).value).pairs("labels"), needs); }))
+    if (std::ranges::none_of(runners.keys(), [&](const auto& name) {
+          return has_all(Fields(runners.get(name).value).pairs("labels"), needs);
+        }))
       sys::tell("no runner has these labels, so the job waits for one; `hutch serve --label` gives them");
   }
   broker.publish(queue.subject, boost::json::serialize(job), {{"Nats-Msg-Id", id}});
@@ -92,7 +97,8 @@ class JobFollower {
     if (type == "hutch.denied")
       sys::tell(sys::format("the job was denied {}: {}", text(data.at("host")), text(data.at("reason"))));
     if (type == "hutch.job_started" && std::exchange(has_started_, true))
-      sys::tell(sys::format("the job's runner went away, so it starts again on {}; its output may repeat", text(event.at("runner"))));
+      sys::tell(sys::format("the job's runner went away, so it starts again on {}; its output may repeat",
+                            text(event.at("runner"))));
     if (type == "hutch.job_finished") end_with(data);
   }
 
@@ -121,8 +127,9 @@ int submit(const ipc::SubmitOptions& options) {
     return 0;
   }
   JobFollower follower(id);
-  stay_connected(options.broker, {}, [&](Broker& broker) { follower.follow(broker); },
-                 [](const std::string& why) { sys::tell(why + "; waiting for it"); });
+  stay_connected(
+      options.broker, {}, [&](Broker& broker) { follower.follow(broker); },
+      [](const std::string& why) { sys::tell(why + "; waiting for it"); });
   return follower.status();
 }
 

@@ -18,7 +18,10 @@ using config::Setting;
 
 bool only_narrows(const Setting& setting) {
   switch (setting.key) {
-    case Key::hide: case Key::protect: case Key::deny: case Key::forbid:
+    case Key::hide:
+    case Key::protect:
+    case Key::deny:
+    case Key::forbid:
       return true;
     case Key::protect_git:
       return setting.value == "true";
@@ -30,7 +33,11 @@ bool only_narrows(const Setting& setting) {
 // Neither of these reaches anything outside.
 bool is_harmless(const Setting& setting) {
   switch (setting.key) {
-    case Key::env_set: case Key::quiet_host: case Key::undo: case Key::ask: case Key::ask_timeout:
+    case Key::env_set:
+    case Key::quiet_host:
+    case Key::undo:
+    case Key::ask:
+    case Key::ask_timeout:
       return true;
     default:
       return setting.key != Key::protect_git && config::option_for(setting.key).type == config::Option::Type::boolean &&
@@ -42,9 +49,12 @@ bool is_harmless(const Setting& setting) {
 std::optional<double> amount_of(const Setting& setting) {
   constexpr auto modes = std::to_array<std::string_view>({"none", "ro", "draft", "rw"});
   switch (setting.key) {
-    case Key::timeout: case Key::undo_keep:
+    case Key::timeout:
+    case Key::undo_keep:
       return static_cast<double>(config::parse_duration(setting).count());
-    case Key::memory: case Key::tmp_size: case Key::undo_size:
+    case Key::memory:
+    case Key::tmp_size:
+    case Key::undo_size:
       return static_cast<double>(config::parse_size(setting));
     case Key::pids:
       return static_cast<double>(config::parse_count(setting));
@@ -68,7 +78,8 @@ bool image_matches(std::string_view pattern, const std::string& image) {
 
 bool is_within_value(const Setting& wanted, const Setting& bound) {
   if (wanted.key == Key::image) return image_matches(bound.value, wanted.value);
-  if (wanted.key == Key::publish) return wanted.value.substr(0, wanted.value.find(':')) == bound.value.substr(0, bound.value.find(':'));
+  if (wanted.key == Key::publish)
+    return wanted.value.substr(0, wanted.value.find(':')) == bound.value.substr(0, bound.value.find(':'));
   if (wanted.key != Key::allow_address) return wanted.value == bound.value && wanted.entry == bound.entry;
   const auto part = rules::AddressRange::parse(sys::trim(wanted.value));
   const auto whole = rules::AddressRange::parse(sys::trim(bound.value));
@@ -105,7 +116,8 @@ Bounds::Bounds(const config::Merged& ceiling, config::Merged profiles, sys::Path
 std::vector<Setting> Bounds::all(Key key) const {
   std::vector<Setting> found;
   for (const auto* source : {&ceiling_, &profiles_})
-    std::ranges::copy_if(source->settings, std::back_inserter(found), [&](const Setting& one) { return one.key == key; });
+    std::ranges::copy_if(source->settings, std::back_inserter(found),
+                         [&](const Setting& one) { return one.key == key; });
   return found;
 }
 
@@ -137,7 +149,8 @@ bool Bounds::covers_path(Setting& setting) const {
   const bool is_covered = std::ranges::any_of(bounds, [&](const Setting& bound) {
     const auto top = locate(bound);
     const auto real_top = top ? sys::real_path(*top) : std::nullopt;
-    return top && real_top && path.is_within(*top) && sys::HostFiles().resolve(path).path.is_within(sys::Path(*real_top));
+    return top && real_top && path.is_within(*top) &&
+           sys::HostFiles().resolve(path).path.is_within(sys::Path(*real_top));
   });
   if (is_covered) setting.value = path;
   return is_covered;
@@ -153,7 +166,8 @@ bool Bounds::covers(Setting& setting) const {
   }
   const std::vector<Setting> bounds = all(setting.key);
   if (const auto amount = amount_of(setting))
-    return bounds.empty() || std::ranges::any_of(bounds, [&](const Setting& bound) { return amount <= amount_of(bound); });
+    return bounds.empty() ||
+           std::ranges::any_of(bounds, [&](const Setting& bound) { return amount <= amount_of(bound); });
   const auto same = std::ranges::find_if(bounds, [&](const Setting& bound) { return is_within_value(setting, bound); });
   // In a profile, the same words may start with a variable.
   if (same != bounds.end() && setting.value.starts_with("${")) setting.origin = same->origin;
@@ -163,17 +177,20 @@ bool Bounds::covers(Setting& setting) const {
 Setting Bounds::admit(Setting setting) const {
   const std::string key(config::option_for(setting.key).profile_key);
   if (covers(setting)) return setting;
-  refuse_beyond(key, sys::format("{} is beyond what this runner permits; ask for less, or have the operator add it to --ceiling",
-                                 setting.entry.empty() ? setting.value.substr(0, 200) : setting.entry.substr(0, 200)));
+  refuse_beyond(
+      key, sys::format("{} is beyond what this runner permits; ask for less, or have the operator add it to --ceiling",
+                       setting.entry.empty() ? setting.value.substr(0, 200) : setting.entry.substr(0, 200)));
 }
 
 config::RelaySpec Bounds::admit(config::RelaySpec relay) const {
   const std::string key = "relay." + relay.name.substr(0, 80);
   const auto named = [&](const auto& other) { return other.first.name == relay.name; };
-  if (std::ranges::any_of(profiles_.relays, named)) refuse_beyond(key, "a profile has a relay of that name; choose another");
+  if (std::ranges::any_of(profiles_.relays, named))
+    refuse_beyond(key, "a profile has a relay of that name; choose another");
   if (relay == config::RelaySpec{.name = relay.name}) {
     const auto operators = std::ranges::find_if(ceiling_.relays, named);
-    if (operators == ceiling_.relays.end()) refuse_beyond(key, "the ceiling has no such relay; describe it, or have it added");
+    if (operators == ceiling_.relays.end())
+      refuse_beyond(key, "the ceiling has no such relay; describe it, or have it added");
     return operators->first;
   }
   if (const char* name = operators_key_in(relay)) {
@@ -181,13 +198,15 @@ config::RelaySpec Bounds::admit(config::RelaySpec relay) const {
                   "only the operator can set it; leave it out, and PUT the secret to /v1/agents/ID/secrets");
   }
   const size_t start = std::min(relay.upstream.find("://"), relay.upstream.size()) + 3;
-  const std::string authority = start > relay.upstream.size() ? "" : relay.upstream.substr(start, relay.upstream.find('/', start) - start);
+  const std::string authority =
+      start > relay.upstream.size() ? "" : relay.upstream.substr(start, relay.upstream.find('/', start) - start);
   auto place = rules::HostRule::parse(authority);
   if (!place) throw sys::Error(key + ".upstream must be a URL such as https://api.example.com");
   if (place->port == 0) place->port = relay.upstream.starts_with("https") ? 443 : 80;
   Setting port{.key = Key::host_port, .value = std::to_string(place->port)};
   if (place->host == "127.0.0.1" ? !covers(port) : place->host == "localhost" || !allows(*place)) {
-    refuse_beyond(key + ".upstream", sys::format("{} is not among the ceiling's hosts, or its host ports at 127.0.0.1", place->text()));
+    refuse_beyond(key + ".upstream",
+                  sys::format("{} is not among the ceiling's hosts, or its host ports at 127.0.0.1", place->text()));
   }
   relay.secret_is_given = relay.is_requested = true;
   return relay;
@@ -196,8 +215,11 @@ config::RelaySpec Bounds::admit(config::RelaySpec relay) const {
 std::vector<Setting> Bounds::imposed(const std::vector<Setting>& asked) const {
   std::vector<Setting> settings;
   std::ranges::copy_if(ceiling_.settings, std::back_inserter(settings), [&](const Setting& one) {
-    const bool is_decided = std::ranges::count(asked, one.key, &Setting::key) + std::ranges::count(profiles_.settings, one.key, &Setting::key) > 0;
-    return (only_narrows(one) && one.key != Key::protect_git) || one.key == Key::hold || (amount_of(one) && !is_decided);
+    const bool is_decided = std::ranges::count(asked, one.key, &Setting::key) +
+                                std::ranges::count(profiles_.settings, one.key, &Setting::key) >
+                            0;
+    return (only_narrows(one) && one.key != Key::protect_git) || one.key == Key::hold ||
+           (amount_of(one) && !is_decided);
   });
   return settings;
 }

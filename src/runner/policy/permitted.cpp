@@ -73,7 +73,8 @@ config::Embedding admitted_policy(const Bounds& bounds, const AgentSpec& spec) t
   constexpr size_t most_settings = 1000;
   for (const char* key : {"include", "base", "command"}) {
     if (spec.policy.contains(key))
-      throw ApiError(403, "beyond_ceiling", sys::format("{}: a policy can't have it; name profiles in \"profiles\"", key));
+      throw ApiError(403, "beyond_ceiling",
+                     sys::format("{}: a policy can't have it; name profiles in \"profiles\"", key));
   }
   const config::Profile asked = config::parse_json_profile(spec.policy);
   if (asked.settings.size() > most_settings) throw sys::Error(sys::format("it has over {} values", most_settings));
@@ -89,7 +90,8 @@ config::Embedding admitted_policy(const Bounds& bounds, const AgentSpec& spec) t
 
 const config::Setting* decided(config::Key key, const config::Embedding& embedding, const Bounds& bounds) {
   for (const auto* settings : {&embedding.settings, &bounds.profiles().settings}) {
-    if (const auto found = std::ranges::find(*settings, key, &config::Setting::key); found != settings->end()) return &*found;
+    if (const auto found = std::ranges::find(*settings, key, &config::Setting::key); found != settings->end())
+      return &*found;
   }
   return nullptr;
 }
@@ -144,7 +146,8 @@ Permitted permitted_sandbox(const Service& service, AgentSpec& spec) {
   embedding.egress = spec.egress;
   embedding.is_guest = spec.is_guest;
   embedding.outlives_owner = options.keep_agents.count() != 0;
-  if (embedding.outlives_owner) permitted.policy.options.push_back("--report=" + report_file_of(service, spec.sandbox).text());
+  if (embedding.outlives_owner)
+    permitted.policy.options.push_back("--report=" + report_file_of(service, spec.sandbox).text());
   return permitted;
 }
 

@@ -9,7 +9,8 @@ int64_t unix_milliseconds() {
 }
 
 EventLog::EventLog(Database& database, ipc::Retention retention) : database_(database), retention_(retention) {
-  now_.last_seq = std::max(database.number("SELECT pruned FROM runner"), database.number("SELECT max(seq) FROM events"));
+  now_.last_seq =
+      std::max(database.number("SELECT pruned FROM runner"), database.number("SELECT max(seq) FROM events"));
   database.run("SELECT agent, length(CAST(data AS BLOB)) FROM events", {}, [&](Database::Row row) {
     count(row.text(0), 1, row.number(1));
     return true;
@@ -35,7 +36,8 @@ bool EventLog::is_full() const {
 // However small the store, a share has room for an agent's life cycle.
 bool EventLog::is_over_share(const Load& load) const {
   const auto exceeds = [this](int64_t amount, int64_t least, uint64_t whole) {
-    return amount > least && static_cast<double>(amount) * 100 > static_cast<double>(whole) * static_cast<double>(retention_.agent_percent);
+    return amount > least && static_cast<double>(amount) * 100 >
+                                 static_cast<double>(whole) * static_cast<double>(retention_.agent_percent);
   };
   return exceeds(load.events, 24, retention_.events) || exceeds(load.bytes, 32768, retention_.bytes);
 }
@@ -72,18 +74,20 @@ void EventLog::trim(const std::string& agent) {
 }
 
 void EventLog::prune() {
-  std::erase_if(noisy_, [this](const auto& agent) { return !loads_.contains(agent) || !is_over_share(loads_.at(agent)); });
+  std::erase_if(noisy_,
+                [this](const auto& agent) { return !loads_.contains(agent) || !is_over_share(loads_.at(agent)); });
   for (const auto& agent : std::set(noisy_)) {
     if (is_full()) trim(agent);
   }
   int64_t last = 0;
   const int64_t oldest = unix_milliseconds() - retention_.age.count();
-  database_.run("SELECT seq, time, length(CAST(data AS BLOB)), agent FROM events ORDER BY seq", {}, [&](Database::Row row) {
-    if (!is_full() && row.number(1) >= oldest) return false;
-    last = row.number(0);
-    count(row.text(3), -1, -row.number(2));
-    return true;
-  });
+  database_.run("SELECT seq, time, length(CAST(data AS BLOB)), agent FROM events ORDER BY seq", {},
+                [&](Database::Row row) {
+                  if (!is_full() && row.number(1) >= oldest) return false;
+                  last = row.number(0);
+                  count(row.text(3), -1, -row.number(2));
+                  return true;
+                });
   if (last == 0) return;
   database_.run("DELETE FROM events WHERE seq <= ?", {last});
   database_.run("DELETE FROM labels WHERE until <= ?", {last});

@@ -2,7 +2,6 @@
 
 #include "runner/api/api_error.h"
 
-
 namespace hutch::runner {
 namespace {
 
@@ -34,15 +33,16 @@ std::string as_json_list(const Strings& words) {
 EventPage select_filtered(Database& database, const EventQuery& query, int64_t after) {
   constexpr int64_t window = 20'000;
   const int64_t end = std::min(after + window, std::max(after, database.number("SELECT max(seq) FROM events")));
-  return select_page(database,
-                     "SELECT * FROM events e WHERE seq > ?1 AND seq <= ?2 "
-                     "AND (?3 = '' OR agent IN (SELECT value FROM json_each(?3))) "
-                     "AND (?4 = '' OR type = 'hutch.gap' OR EXISTS (SELECT 1 FROM json_each(?4) WHERE e.type = value OR "
-                     "  (value GLOB '*[*]' AND substr(e.type, 1, length(value) - 1) || '*' = value))) "
-                     "AND (?5 = '' OR NOT EXISTS (SELECT 1 FROM json_each(?5) WHERE NOT EXISTS (SELECT 1 FROM labels l "
-                     "  WHERE l.agent = e.agent AND pair = value AND since <= seq AND seq <= coalesce(until, seq)))) "
-                     "ORDER BY seq",
-                     {after, end, as_json_list(query.agents), as_json_list(query.types), as_json_list(query.labels)}, end);
+  return select_page(
+      database,
+      "SELECT * FROM events e WHERE seq > ?1 AND seq <= ?2 "
+      "AND (?3 = '' OR agent IN (SELECT value FROM json_each(?3))) "
+      "AND (?4 = '' OR type = 'hutch.gap' OR EXISTS (SELECT 1 FROM json_each(?4) WHERE e.type = value OR "
+      "  (value GLOB '*[*]' AND substr(e.type, 1, length(value) - 1) || '*' = value))) "
+      "AND (?5 = '' OR NOT EXISTS (SELECT 1 FROM json_each(?5) WHERE NOT EXISTS (SELECT 1 FROM labels l "
+      "  WHERE l.agent = e.agent AND pair = value AND since <= seq AND seq <= coalesce(until, seq)))) "
+      "ORDER BY seq",
+      {after, end, as_json_list(query.agents), as_json_list(query.types), as_json_list(query.labels)}, end);
 }
 
 }  // namespace
@@ -59,12 +59,15 @@ EventPage select_events(Database& database, const EventQuery& query) {
     const int64_t pruned = database.number("SELECT pruned FROM runner");
     const int64_t trimmed = query.refuses_markers_after ? database.number("SELECT trimmed FROM runner") : 0;
     if (query.after != 0 && query.after < pruned) {
-      throw ApiError(410, "cursor_expired",
-          sys::format("retention has removed the events up to {}; resume with after=0, and raise the --retain limits", pruned));
+      throw ApiError(
+          410, "cursor_expired",
+          sys::format("retention has removed the events up to {}; resume with after=0, and raise the --retain limits",
+                      pruned));
     }
     if (trimmed > std::max(query.after, query.refuses_markers_after.value_or(0))) {
-      throw ApiError(410, "cursor_expired",
-                     sys::format("an agent that was over its share has lost events up to {}; to read on, add gaps=1", trimmed));
+      throw ApiError(
+          410, "cursor_expired",
+          sys::format("an agent that was over its share has lost events up to {}; to read on, add gaps=1", trimmed));
     }
     const int64_t after = std::max(query.after, pruned);
     page = query.agents.empty() && query.types.empty() && query.labels.empty()
@@ -77,7 +80,8 @@ EventPage select_events(Database& database, const EventQuery& query) {
 
 EventPage select_messages(Database& database, const std::string& agent, int64_t cursor) {
   return select_page(
-      database, "SELECT seq, time, agent, '', 'hutch.message', data FROM messages WHERE agent = ? AND seq > ? ORDER BY seq",
+      database,
+      "SELECT seq, time, agent, '', 'hutch.message', data FROM messages WHERE agent = ? AND seq > ? ORDER BY seq",
       {agent, cursor}, cursor);
 }
 

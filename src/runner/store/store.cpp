@@ -20,7 +20,10 @@ std::string create_store_file(const std::string& directory) {
 }  // namespace
 
 Store::Store(const std::string& directory, ipc::Retention retention)
-    : directory_(directory), retention_(retention), writer_(create_store_file(directory)), reader_(directory + "/runner.db") {
+    : directory_(directory),
+      retention_(retention),
+      writer_(create_store_file(directory)),
+      reader_(directory + "/runner.db") {
   prepare_schema(writer_, directory + "/runner.db");
   last_seq_ = log_.emplace(writer_, retention).last_seq();
   thread_ = std::jthread([this](const std::stop_token& stop) { write_batches(stop); });
@@ -86,7 +89,8 @@ void Store::write_batches(const std::stop_token& stop) {
   while (!stop.stop_requested() && !is_sealed_) {
     std::unique_lock lock(mutex_);
     // An idle runner wakes too, to remove what has grown old, or to see whether the disk has room again.
-    const Milliseconds idle = std::min<Milliseconds>(retention_.age, failing_ ? Milliseconds(250) : std::chrono::minutes(1));
+    const Milliseconds idle =
+        std::min<Milliseconds>(retention_.age, failing_ ? Milliseconds(250) : std::chrono::minutes(1));
     more_writes_.wait_for(lock, stop, idle, [this] {
       return !waiting_.empty() || (!failing_ && !(backlog_.dropped.empty() && backlog_.events.empty()));
     });

@@ -52,8 +52,6 @@ std::string fetch_secret(const plan::Secret& secret, const ipc::Channel& asker) 
   return text;
 }
 
-
-
 // With a stream, that is its input and output, and it may take any time.
 ipc::Done run_outside(const ErrandRunner& runner, Strings command, std::string_view input = "",
                       const Strings& variables = {}) {
