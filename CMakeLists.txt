@@ -21,6 +21,10 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers
   # g++ 12 raises these on correct string and optional code.
   "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized;-Wno-subobject-linkage>"
   $<$<BOOL:${HUTCH_WERROR}>:-Werror>)
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # Checks of text must mean the same on every processor.
+  add_compile_options(-fsigned-char)
+endif()
 add_compile_definitions(HUTCH_VERSION="${PROJECT_VERSION}" _GLIBCXX_ASSERTIONS)
 
 if(HUTCH_SANITIZE)

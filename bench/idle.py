@@ -43,5 +43,5 @@ if __name__ == "__main__":
         folders = [os.environ["HOME"], os.environ["XDG_RUNTIME_DIR"]]
         subprocess.run(["chown", "-R", "hutch-test:", *folders], check=True)
         ours, theirs = per_sandbox([HUTCH, "run"]), per_sandbox(bubblewrap())
-        for title, part in (("PSS", slice(1)), ("kernel memory", slice(1, 2)), ("both", slice(2))):
-            compare(f"each idle sandbox, {title}", sum(ours[part]), version(["bwrap"]), sum(theirs[part]), "kB")
+        for title, one, other in zip(("PSS", "kernel memory", "both"), (*ours, sum(ours)), (*theirs, sum(theirs))):
+            compare(f"each idle sandbox, {title}", one, version(["bwrap"]), other, "kB")

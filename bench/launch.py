@@ -1,7 +1,7 @@
 """Launch time beside bubblewrap: on a clean host, in a large repository, and with many mounts."""
 
 import resource
-import statistics
+
 import subprocess
 import sys
 import tempfile
@@ -17,6 +17,7 @@ from common import (
     compare,
     fill,
     finish,
+    medians,
     race,
     start,
     version,
@@ -36,7 +37,7 @@ def back_to_back() -> None:
     """In bursts, so that each program pays for the clean-up after its own launches."""
     commands = {"hutch": [HUTCH, "run", "true"], "peer": [*bubblewrap(), "true"]}
     bursts = [[race({name: command}, 20, pause=0)[name] for name, command in commands.items()] for _ in range(10)]
-    ours, theirs = map(statistics.median, zip(*bursts))
+    ours, theirs = medians(bursts)
     compare("workspace, back to back", ours, PEER, theirs)
 
 

@@ -10,7 +10,11 @@ from common import HUTCH, SOURCE, Command, compare, fill, race, workspace
 
 
 def measure(title: str, command: Command, rounds: int) -> None:
-    ways = {"host": [], "inside": [HUTCH, "run", "--"], "in a draft": [HUTCH, "run", "--draft", "--"]}
+    ways: dict[str, Command] = {
+        "host": [],
+        "inside": [HUTCH, "run", "--"],
+        "in a draft": [HUTCH, "run", "--draft", "--"],
+    }
     times = race({name: [*way, *command] for name, way in ways.items()}, rounds)
     for name in list(ways)[1:]:
         compare(f"{title}, {name}", times[name], "the host", times["host"])

@@ -22,6 +22,21 @@ test_packages=(
   skopeo umoci mmdebstrap
 )
 
+# shellcheck disable=SC2034
+lint_packages=(clang-format-19 clang-tidy-19 flake8 mypy shellcheck)
+pytest=(/usr/bin/python3 -m pytest)
+
+# Two halves at once, each in namespaces of its own.
+test_in_halves() {
+  local other status=0
+  scripts/isolated "${pytest[@]}" --part 2/2 "$@" >build/second-half.log 2>&1 &
+  other=$!
+  scripts/isolated "${pytest[@]}" --part 1/2 "$@" || status=$?
+  wait "$other" || status=$?
+  cat build/second-half.log
+  return "$status"
+}
+
 as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }

@@ -15,7 +15,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     part, parts = map(int, config.getoption("--part").split("/"))
-    items[:] = items[part - 1 :: parts]
+    items[:] = items[part - 1::parts]
 
 
 @pytest.fixture

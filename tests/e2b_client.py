@@ -14,7 +14,8 @@ const sleep = ms => new Promise(done => setTimeout(done, ms))
 const until = async check => {{ for (let i = 0; !await check(); ++i) {{ ok(i < 500, `${{check}}`); await sleep(20) }} }}
 const fails = (call, name, message = /./) => assert.rejects(call, {{name, message}})
 const out = async (box, line, options) => (await box.commands.run(line, options)).stdout.trim()
-const can = (box, line) => box.commands.run(line).then(() => true, error => {{ ok(error.exitCode, error); return false }})
+const can = (box, line) => box.commands.run(line).then(() => true,
+  error => {{ ok(error.exitCode, error); return false }})
 """
 
 

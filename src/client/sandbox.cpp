@@ -104,9 +104,10 @@ plan::Grants client::grants_of(const Strings& options) {
 
 void client::check_no_nul(const Strings& words) {
   for (const auto& word : words) {
-    if (word.find('\0') != std::string::npos)
+    if (word.find('\0') != std::string::npos) {
       throw Error(ErrorCode::bad_argument,
                   sys::format("cannot pass '{}': it holds a NUL character", sys::printable(word.substr(0, 80))));
+    }
   }
 }
 

@@ -145,7 +145,7 @@ class ProfileParser {
         continue;
       }
       for (const auto& [kind, source] : table_of(value, sys::format("relay.{}.secret", name)))
-        read_relay_value(relay, sys::format("secret.{}", kind), source);
+        read_relay_value(relay, sys::format("secret.{}", kind.str()), source);
     }
     profile_.relays.push_back(std::move(relay));
   }

@@ -77,9 +77,10 @@ Identity::Identity(const std::string& certificate_file, const std::string& key_f
   context.use_certificate_chain_file(certificate_file, error);
   if (error) throw sys::Error(sys::format("cannot use {}: expected a certificate chain in PEM", certificate_file));
   context.use_private_key_file(key_file, asio::ssl::context::pem, error);
-  if (error || ::SSL_CTX_check_private_key(context.native_handle()) != 1)
+  if (error || ::SSL_CTX_check_private_key(context.native_handle()) != 1) {
     throw sys::Error(
         sys::format("cannot use {}: expected that certificate's key in PEM, without a password", key_file));
+  }
 }
 
 Identity::~Identity() = default;

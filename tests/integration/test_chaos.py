@@ -13,7 +13,8 @@ from runners import Broker, Runner, fill_up, small_disk
 # It keeps a list of the events that the runner has acknowledged to it.
 JOB = """echo begun; for n in 1 2 3; do
   word=$(cat /proc/sys/kernel/random/uuid)
-  answer=$(curl -sf -m 5 --unix-socket /run/hutch/agent.sock x/v1/events -d "{\\"type\\": \\"note\\", \\"data\\": \\"$word\\"}") &&
+  answer=$(curl -sf -m 5 --unix-socket /run/hutch/agent.sock x/v1/events \\
+    -d "{\\"type\\": \\"note\\", \\"data\\": \\"$word\\"}") &&
     echo "$word $answer" >> acknowledged
   sleep 0.05
 done; true"""

@@ -82,8 +82,10 @@ def test_base_has_nothing_of_the_operator(repo):
         f"""
     const box = await Sandbox.create(), other = await Sandbox.create()
     await out(other, 'touch theirs')
-    same(await out(box, 'whoami; pwd; echo ~; ls -A ~ /home'), 'user\\n/home/user\\n/home/user\\n/home:\\nuser\\n\\n/home/user:')
-    same([await can(box, 'ls {repo.project} || ls {repo.home}/.bashrc'), await can(box, 'touch /usr/x'), await can(box, 'touch ~/x /tmp/x')], [false, false, true])
+    same(await out(box, 'whoami; pwd; echo ~; ls -A ~ /home'),
+      'user\\n/home/user\\n/home/user\\n/home:\\nuser\\n\\n/home/user:')
+    same([await can(box, 'ls {repo.project} || ls {repo.home}/.bashrc'), await can(box, 'touch /usr/x'),
+      await can(box, 'touch ~/x /tmp/x')], [false, false, true])
     return out(box, 'cat /proc/[0-9]*/environ; env; git config -l; true')
     """
     )
@@ -103,7 +105,8 @@ def test_commands(e2b):
     await until(async () => (await box.commands.list()).length == 0)
 
     let heard = ''
-    const cat = await box.commands.run('cat; echo end', {background: true, stdin: true, onStdout: text => heard += text})
+    const cat = await box.commands.run('cat; echo end',
+      {background: true, stdin: true, onStdout: text => heard += text})
     await cat.sendStdin('one\n')
     await until(() => heard == 'one\n')
     same((await box.commands.list()).map(one => [one.pid, one.args.at(-1)]), [[cat.pid, 'cat; echo end']])
@@ -185,7 +188,8 @@ def test_files(e2b):
     await files.write('/tmp/streamed', new Blob([bytes]).stream())
     same((await new Response(await files.read('/tmp/streamed', {format: 'stream'})).arrayBuffer()).byteLength, 3e6)
     await files.writeFiles([{path: 'a/b/1', data: '1'}, {path: '/home/user/a/b/é', data: '\r\n--'}])
-    same([await files.makeDir('a/c/d'), await files.makeDir('a/c/d'), await files.read('a/b/é')], [true, false, '\r\n--'])
+    same([await files.makeDir('a/c/d'), await files.makeDir('a/c/d'), await files.read('a/b/é')],
+      [true, false, '\r\n--'])
     await out(box, 'ln -s b a/link')
     const names = async depth => (await files.list('a', {depth})).map(one => one.path.slice(13) + ' ' + one.type)
     same(await names(1), ['b dir', 'c dir', 'link dir', 'é b+.txt file'])
@@ -193,8 +197,10 @@ def test_files(e2b):
     same((await files.getInfo('a/link')).symlinkTarget, '/home/user/a/b')
     same((await files.rename('/tmp/streamed', 'new/place')).size, 3e6)
     await files.remove('a')
-    same([await files.exists('a'), await files.exists('/tmp/streamed'), await files.exists('new/place')], [false, false, true])
-    for (const call of [files.read('no'), files.list('no'), files.rename('no', 'x'), files.watchDir('no', () => {})].map(
+    same([await files.exists('a'), await files.exists('/tmp/streamed'), await files.exists('new/place')],
+      [false, false, true])
+    for (const call of [files.read('no'), files.list('no'), files.rename('no', 'x'),
+      files.watchDir('no', () => {})].map(
       call => fails(call, 'FileNotFoundError'))) await call
     await fails(files.read('new'), 'InvalidArgumentError', /directory/)
 
@@ -204,7 +210,8 @@ def test_files(e2b):
     await until(() => seen.includes('create x/y/f!'))
     await out(box, 'cd new; echo >> x/y/f; chmod 600 place; mv place moved; rm moved')
     await until(() => seen.includes('remove moved'))
-    for (const kind of ['write x/y/f', 'chmod place', 'rename place', 'create moved']) ok(seen.join().includes(kind), kind)
+    for (const kind of ['write x/y/f', 'chmod place', 'rename place', 'create moved']) ok(seen.join().includes(kind),
+      kind)
     await watch.stop()
 
     const form = new FormData()
@@ -225,13 +232,16 @@ def test_no_link_or_path_reaches_the_host(e2b, host):
     e2b.sdk(
         f"""
     const box = await Sandbox.create(), {{files}} = box
-    await out(box, 'ln -s {secret} out; ln -s / top; ln -s /proc/self/exe exe; ln -s /proc/self/mem mem; mkfifo fifo; echo in > in')
+    await out(box, 'ln -s {secret} out; ln -s / top; ln -s /proc/self/exe exe; ln -s /proc/self/mem mem')
+    await out(box, 'mkfifo fifo; echo in > in')
     same(await files.read('top/home/user/in'), 'in\\n')
-    for (const path of ['out', '../../..{secret}', 'top{secret}', '/proc/self/root{secret}', '/proc/1/root{secret}', 'exe',
+    for (const path of ['out', '../../..{secret}', 'top{secret}', '/proc/self/root{secret}', '/proc/1/root{secret}',
+      'exe',
                         'mem', 'fifo', '/dev/zero', '/proc/self/fd/3', '/proc/1/environ', '{e2b.state}/runner.db'])
       await assert.rejects(files.read(path), /no such file|not an ordinary|symbolic links|denied/, path)
     for (const path of ['exe', '/proc/self/oom_score_adj', '/etc/hostname', '/usr/new', 'fifo'])
-      await assert.rejects(files.write(path, '0'), /read-only|not an ordinary|symbolic links|denied|no such device/, path)
+      await assert.rejects(files.write(path, '0'), /read-only|not an ordinary|symbolic links|denied|no such device/,
+        path)
     await files.write('top{secret}', 'inside')
     same(await files.read('out'), 'inside')
     await files.remove('top')
@@ -246,7 +256,8 @@ def test_pause_snapshots_and_forks(e2b):
     const box = await Sandbox.create({envs: {A: 'a'}, metadata: {k: 'v'}}), count = one => out(one, 'wc -l < ticks')
     await box.commands.run('while :; do echo >> ticks; sleep 0.01; done', {background: true})
     await until(() => box.files.exists('ticks'))
-    same([await box.pause(), await box.pause(), await box.isRunning(), (await box.getInfo()).state], [true, false, false, 'paused'])
+    same([await box.pause(), await box.pause(), await box.isRunning(), (await box.getInfo()).state],
+      [true, false, false, 'paused'])
     await assert.rejects(box.commands.run('true'))
     const frozen = await box.fork({count: 2})
     await sleep(200)
@@ -254,12 +265,14 @@ def test_pause_snapshots_and_forks(e2b):
     await box.connect()
     await until(async () => await count(box) > +await count(frozen[0]))
 
-    await out(box, 'echo one > file; ln file same; truncate -s 1T sparse; mkdir locked; ln -s /etc link; chmod 0 locked')
+    await out(box, 'echo one > file; ln file same; truncate -s 1T sparse')
+    await out(box, 'mkdir locked; ln -s /etc link; chmod 0 locked')
     const snapshot = await box.createSnapshot({name: 'ready'})
     await out(box, 'echo two > file')
     for (const name of [snapshot.snapshotId, 'ready']) {
       const copy = await Sandbox.create(name)
-      same(await out(copy, 'echo $A; stat -c "%h %s %a" same; stat -c %a locked; readlink link; cat file; echo x > file'),
+      same(await out(copy,
+        'echo $A; stat -c "%h %s %a" same; stat -c %a locked; readlink link; cat file; echo x > file'),
            'a\\n2 4 644\\n0\\n/etc\\none')
       same(await copy.commands.list(), [])
     }
@@ -300,7 +313,8 @@ def test_ports(host):
         SERVE
         + f"""
     const open = await Sandbox.create()
-    const closed = await Sandbox.create({{network: {{allowPublicTraffic: false, maskRequestHost: 'localhost:${{PORT}}'}}}})
+    const closed = await Sandbox.create({{network: {{allowPublicTraffic: false,
+      maskRequestHost: 'localhost:${{PORT}}'}}}})
     await Promise.all([serve(open), serve(closed)])
     same(await out(open, 'curl -s localhost:{server.port}'), 'hello')
     return [open.getHost(3000), closed.sandboxId, closed.trafficAccessToken]
@@ -327,7 +341,8 @@ def test_network_rules_stay_within_the_ceiling(host):
     e2b = E2b(host, "--ceiling", host.write("~/ceiling.toml", f"[network]\nallow = {rules}"))
     e2b.sdk(
         f"""
-    const reach = async box => [await can(box, 'curl -sf 127.0.0.2:{one.port}'), await can(box, 'curl -sf 127.0.0.3:{two.port}')]
+    const reach = async box => [await can(box, 'curl -sf 127.0.0.2:{one.port}'),
+      await can(box, 'curl -sf 127.0.0.3:{two.port}')]
     same(await reach(await Sandbox.create()), [true, true])
     same(await reach(await Sandbox.create({{network: {{denyOut: ['127.0.0.2/32']}}}})), [false, true])
     const box = await Sandbox.create({{allowInternetAccess: false}})
@@ -340,7 +355,8 @@ def test_network_rules_stay_within_the_ceiling(host):
     same(await reach(box), [false, false])
     await box.updateNetwork({{}})
     same(await reach(box), [true, true])
-    await fails(Sandbox.create({{network: {{rules: {{'a.test': [{{transform: {{headers: {{a: 'b'}}}}}}]}}}}}}), 'SandboxError', /501/)
+    await fails(Sandbox.create({{network: {{rules: {{'a.test': [{{transform: {{headers: {{a: 'b'}}}}}}]}}}}}}),
+      'SandboxError', /501/)
     """
     )
 
@@ -415,7 +431,8 @@ def test_kept_commands_are_there_after_a_crash(host):
     box, pid = e2b.sdk(
         """
     const box = await Sandbox.create()
-    return [box.sandboxId, (await box.commands.run('sleep 0.5; echo meanwhile; cat; exit 4', {background: true, stdin: true})).pid]
+    return [box.sandboxId, (await box.commands.run('sleep 0.5; echo meanwhile; cat; exit 4',
+      {background: true, stdin: true})).pid]
     """
     )
     e2b.crash()

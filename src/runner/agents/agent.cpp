@@ -120,9 +120,10 @@ void Agent::resume_command(const AgentRecord& record) {
   for (auto& [key, kept] : service_.keeper.take(key_of("main"))) {
     MainCommand& resumed =
         main_.emplace(service_.keeper, key, std::move(kept), record.output, service_.options.agent_rate);
-    if (std::exchange(command_, resumed.arguments).empty())
+    if (std::exchange(command_, resumed.arguments).empty()) {
       service_.store.append_eventually(event("hutch.started", boost::json::object{{"command", json_of(command_)}}),
                                        saving_status());
+    }
     follower_ = std::jthread([this, &resumed] { follow_command(resumed); });
   }
 }

@@ -128,9 +128,10 @@ std::shared_ptr<Agent> Agents::provision(AgentSpec spec, const std::function<voi
   if (service_.is_draining) throw ApiError(503, "shutting_down", "the runner is shutting down");
   const auto before = dormant_.contains(spec.id) ? std::optional(dormant_.at(spec.id)) : std::nullopt;
   const bool resumes = before && before->spec.is_guest;
-  if (live_.contains(spec.id) || (resumes && !spec.is_guest))
+  if (live_.contains(spec.id) || (resumes && !spec.is_guest)) {
     throw ApiError(409, "agent_exists",
                    sys::format("an agent has the id {}; remove it, or choose another id", spec.id));
+  }
   if (const uint64_t most = service_.options.max_agents; most != 0 && live_.size() >= most) {
     throw ApiError(
         429, "too_many_agents",
@@ -246,11 +247,12 @@ boost::json::object Agents::remove(const std::string& id, Milliseconds grace, bo
   if (!known) return result;
   const auto agent = try_find(id);
   result["report"] = agent ? agent->close(grace) : left_report(service_, known->spec.sandbox);
-  if (discards_draft)
+  if (discards_draft) {
     log_failure_of([&] {
       discard_draft(service_, known->spec.sandbox);
       known->status["draft"] = false;
     });
+  }
   const Store::Change retiring = retire(*known);
   service_.store.append_eventually({id, known->spec.job, "hutch.removed", boost::json::serialize(result)},
                                    [id, retiring](Database& database, int64_t seq) {

@@ -86,16 +86,18 @@ std::shared_ptr<Agent> provision_fork(const Service& service, Agents& agents, Ag
   if (!request.has("profiles")) spec.profiles = source.spec.profiles;
   if (!request.has("policy")) spec.policy = source.spec.policy;
   boost::json::object files = Fields(spec.policy).object("files");
-  if (request.has("policy") && files.contains("project") && files.at("project") != "draft")
+  if (request.has("policy") && files.contains("project") && files.at("project") != "draft") {
     throw ApiError(400, "bad_policy",
                    "an agent that is made \"from\" another works in a draft; leave out files.project");
+  }
   files["project"] = "draft";
   spec.policy["files"] = std::move(files);
   return agents.provision(std::move(spec), [&](const AgentSpec& made) {
     const bool has_changes = with_history(source, [&] { service.host.fork(source.spec.sandbox, made.sandbox, label); });
-    if (!has_changes && !label.empty() && label != "start")
+    if (!has_changes && !label.empty() && label != "start") {
       throw ApiError(422, "sandbox_refused",
                      sys::format("{} has no checkpoint {}", source.spec.id, label.substr(0, 80)));
+    }
   });
 }
 

@@ -60,9 +60,10 @@ plan::Egress egress_of(const Service& service, const AgentSpec& spec) {
   refuse_unserved(network);
   const Strings allowed = network.texts("allowOut");
   const Strings denied = network.texts("denyOut");
-  if (allowed.size() + denied.size() > most_entries)
+  if (allowed.size() + denied.size() > most_entries) {
     throw ApiError(400, "bad_request",
                    sys::format("allowOut and denyOut have at most {} entries together", most_entries));
+  }
   const Bounds bounds = bounds_of(service, spec);
   const bool is_forbidden = sys::contains(values_of(bounds, Key::forbid), "network");
   const bool opens_all = sys::contains(allowed, "0.0.0.0/0");
@@ -84,9 +85,10 @@ plan::Egress egress_of(const Service& service, const AgentSpec& spec) {
       return part && (range->contains(part->network) || part->contains(range->network));
     };
     // For E2B allowing wins, and for hutch denying does.
-    if (std::ranges::any_of(allowed, is_inside))
+    if (std::ranges::any_of(allowed, is_inside)) {
       throw ApiError(400, "bad_request",
                      sys::format("denyOut: {} overlaps allowOut; deny only the rest of it, or all traffic", entry));
+    }
     egress.deny.push_back(entry);
   }
   for (const auto& entry : allowed) std::ranges::move(rules_for(entry, bounds), std::back_inserter(egress.allow));

@@ -96,9 +96,10 @@ Activity::Watcher start_watching(const Inside& sandbox, const Fields& message, c
         sys::wait_readable(watcher.channel.fd(), Milliseconds(100)) ? next_answer(watcher.channel) : std::nullopt;
     if (!answer) continue;
     std::string frames;
-    for (const auto& entry : entries_in(*answer))
+    for (const auto& entry : entries_in(*answer)) {
       frames += envelope(
           boost::json::serialize(boost::json::object{{"filesystem", change_json(entry, watcher.includes_entries)}}));
+    }
     call.send_frames(frames);
   }
 }

@@ -25,9 +25,10 @@ sys::Fd dial_inside(Agent& agent, uint16_t port) try {
 void forward_to_port(Sandboxes& sandboxes, const AgentRecord& record, uint16_t port, const Request& request,
                      http::Stream& connection) {
   if (!has_public_ports(record.spec) &&
-      !is_same_secret(request.field(traffic_token_field), sandboxes.traffic_token(record.spec)))
+      !is_same_secret(request.field(traffic_token_field), sandboxes.traffic_token(record.spec))) {
     throw ApiError(403, "forbidden",
                    sys::format("this sandbox's ports need its traffic access token, in {}", traffic_token_field));
+  }
   const Inside sandbox = sandboxes.enter(record);
   http::HeaderFields changes{
       {traffic_token_field, ""}, {forwarded_field, ""}, {"e2b-sandbox-id", ""}, {"e2b-sandbox-port", ""}};

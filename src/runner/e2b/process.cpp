@@ -175,9 +175,10 @@ void RunningProcess::pump(const std::stop_token& stop, int stop_fd) {
   sys::Watch news = loop.on(session_.fd(), [this] { session_.advance(); });
   const sys::Watch stopped = loop.on(stop_fd, [] {});
   sys::Watch timer;
-  if (const auto* end = details_.if_contains("end_ms"))
+  if (const auto* end = details_.if_contains("end_ms")) {
     timer = loop.after(Milliseconds(std::max<int64_t>(end->to_number<int64_t>() - unix_milliseconds(), 0)),
                        [this] { signal(SIGKILL); });
+  }
   while (!session_.finished() && !stop.stop_requested()) loop.run_once();
   news.reset();
   for (size_t i = 0; i < (is_terminal_ ? 1 : 2); ++i) {
@@ -196,10 +197,11 @@ void RunningProcess::pump(const std::stop_token& stop, int stop_fd) {
 void RunningProcess::write(std::string_view bytes, bool to_terminal, Call& call) {
   std::unique_lock lock(input_mutex_, std::defer_lock);
   while (!lock.try_lock_until(std::chrono::system_clock::now() + Milliseconds(100))) call.wait_on({});
-  if (to_terminal != is_terminal_)
+  if (to_terminal != is_terminal_) {
     throw ApiError(412, "bad_request",
                    is_terminal_ ? "the process has a terminal; send to its pty"
                                 : "the process has no terminal; send to its stdin");
+  }
   if (!input_) throw ApiError(412, "bad_request", "the process's stdin is closed; start it with stdin: true");
   while (!bytes.empty()) {
     const ssize_t size = sys::attempt(::write, input_.get(), bytes.data(), bytes.size());

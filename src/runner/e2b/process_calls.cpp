@@ -43,9 +43,10 @@ void start(Keeper& keeper, const Inside& sandbox, Call& call) {
   ipc::Spawn request = client::request_for(command);
   request.user = call.user();
   if (message.has("pty")) request.terminal = {.streams = 7, .size = size_in(message)};
-  if (running_in(sandbox).size() >= most_processes)
+  if (running_in(sandbox).size() >= most_processes) {
     throw ApiError(429, "too_many",
                    sys::format("a sandbox runs at most {} commands at once; end some", most_processes));
+  }
 
   boost::json::object details{{"config", message.object("process")}};
   if (message.has("tag")) details["tag"] = message.text("tag");

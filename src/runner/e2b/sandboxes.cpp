@@ -38,10 +38,11 @@ bool is_own_id(std::string_view text) {
 Sandboxes::Sandboxes(Service& runner, Agents& all) : service(runner), agents(all) {
   for (const auto& record : agents.records()) note_deadline(record.spec);
   for (const auto& agent : agents.live()) {
-    for (auto& [key, kept] : service.keeper.take(agent->key_of("process/")))
+    for (auto& [key, kept] : service.keeper.take(agent->key_of("process/"))) {
       activity_of(*agent)
           ->processes.emplace_back(std::make_shared<RunningProcess>(service.keeper, key, std::move(kept)))
           ->follow();
+    }
   }
   thread_ = start_thread([this](const std::stop_token& stop, int) { tend(stop); });
 }

@@ -34,9 +34,10 @@ std::optional<boost::json::object> Snapshots::find(const std::string& reference)
 }
 
 void Snapshots::copy(const AgentRecord& source, const sys::Paths& copies) const {
-  if (!source.spec.is_guest)
+  if (!source.spec.is_guest) {
     throw ApiError(400, "bad_request",
                    "this agent has a project; use /v1/agents/ID/checkpoints, and \"from\" to fork it");
+  }
   const auto held = agents_.hold(source.spec.id);
   const auto work = [&] {
     copy_files(service_, own_files_of(service_, agents_.record(source.spec.id).spec.sandbox), copies);

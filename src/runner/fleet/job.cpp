@@ -78,7 +78,7 @@ std::optional<Exit> Job::run_in_agent(const std::stop_token& stop) {
   }
   has_started = true;
   if (agent->facts().is_draft || agent->facts().has_undo) result["sandbox"] = agent->facts().name;
-  const std::optional<Exit> exit = agent->await_exit(stop);
+  std::optional<Exit> exit = agent->await_exit(stop);
   if (exit || !is_cancelled) return exit;
   agent->stop(default_grace);
   return agent->await_exit({});

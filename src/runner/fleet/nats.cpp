@@ -108,9 +108,10 @@ void Nats::connect(const std::string& url, const ipc::BrokerOptions& options) {
     greeting[colon == std::string::npos ? "auth_token" : "user"] = login.substr(0, colon);
     if (colon != std::string::npos) greeting["pass"] = login.substr(colon + 1);
   }
-  if (!options.credentials_file.empty())
+  if (!options.credentials_file.empty()) {
     add_credentials(options.credentials_file,
                     info_["nonce"].is_string() ? std::string(info_["nonce"].get_string()) : "", greeting);
+  }
   send(sys::format("CONNECT {}\r\nSUB {}* 1\r\nPING\r\n", boost::json::serialize(greeting), inbox_));
   next(broker_patience);
 }

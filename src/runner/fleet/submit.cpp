@@ -96,9 +96,10 @@ class JobFollower {
     if (type == "hutch.over_quota") sys::tell("the job wrote more than its runner's --agent-disk, and was ended");
     if (type == "hutch.denied")
       sys::tell(sys::format("the job was denied {}: {}", text(data.at("host")), text(data.at("reason"))));
-    if (type == "hutch.job_started" && std::exchange(has_started_, true))
+    if (type == "hutch.job_started" && std::exchange(has_started_, true)) {
       sys::tell(sys::format("the job's runner went away, so it starts again on {}; its output may repeat",
                             text(event.at("runner"))));
+    }
     if (type == "hutch.job_finished") end_with(data);
   }
 

@@ -115,9 +115,10 @@ Bounds::Bounds(const config::Merged& ceiling, config::Merged profiles, sys::Path
 
 std::vector<Setting> Bounds::all(Key key) const {
   std::vector<Setting> found;
-  for (const auto* source : {&ceiling_, &profiles_})
+  for (const auto* source : {&ceiling_, &profiles_}) {
     std::ranges::copy_if(source->settings, std::back_inserter(found),
                          [&](const Setting& one) { return one.key == key; });
+  }
   return found;
 }
 
@@ -165,9 +166,10 @@ bool Bounds::covers(Setting& setting) const {
     return allows(*rule);
   }
   const std::vector<Setting> bounds = all(setting.key);
-  if (const auto amount = amount_of(setting))
+  if (const auto amount = amount_of(setting)) {
     return bounds.empty() ||
            std::ranges::any_of(bounds, [&](const Setting& bound) { return amount <= amount_of(bound); });
+  }
   const auto same = std::ranges::find_if(bounds, [&](const Setting& bound) { return is_within_value(setting, bound); });
   // In a profile, the same words may start with a variable.
   if (same != bounds.end() && setting.value.starts_with("${")) setting.origin = same->origin;

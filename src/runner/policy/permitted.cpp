@@ -72,9 +72,10 @@ Strings guarding_options(const Service& service) {
 config::Embedding admitted_policy(const Bounds& bounds, const AgentSpec& spec) try {
   constexpr size_t most_settings = 1000;
   for (const char* key : {"include", "base", "command"}) {
-    if (spec.policy.contains(key))
+    if (spec.policy.contains(key)) {
       throw ApiError(403, "beyond_ceiling",
                      sys::format("{}: a policy can't have it; name profiles in \"profiles\"", key));
+    }
   }
   const config::Profile asked = config::parse_json_profile(spec.policy);
   if (asked.settings.size() > most_settings) throw sys::Error(sys::format("it has over {} values", most_settings));
