@@ -88,12 +88,11 @@ def transfers(client: Client) -> None:
         with open("big", "rb") as file:
             client.send("POST", "/files?path=big", file, headers).read()
 
-    def download() -> None:
+    def download(name: str) -> None:
         response, buffer = client.send("GET", "/files?path=big", None, sandbox), memoryview(bytearray(1 << 20))
-        with open("copy", "wb", buffering=0) as file:
-            while size := response.readinto(buffer):
-                file.write(buffer[:size])
-        assert os.path.getsize("copy") == GIGABYTE
+        with open(name, "wb", buffering=0) as file:
+            sizes = iter(lambda: response.readinto(buffer), 0)
+            assert sum(file.write(buffer[:size]) for size in sizes) == GIGABYTE
 
     rounds = []
     for _ in range(3):
@@ -101,11 +100,12 @@ def transfers(client: Client) -> None:
             lambda: subprocess.run(["cp", "--reflink=never", "--sparse=never", "big", "copy"], check=True)
         )
         os.unlink("copy")
-        rounds.append([copied, milliseconds(upload), milliseconds(download)])
+        steps = (upload, lambda: download(os.devnull), lambda: download("copy"))
+        rounds.append([copied, *map(milliseconds, steps)])
         os.unlink("copy")
         client.run(sandbox, "rm", "big")
     copied, *ours = medians(rounds)
-    for title, taken in zip(("1 GB in", "1 GB out"), ours):
+    for title, taken in zip(("1 GB in", "1 GB out", "1 GB out, which the client stores"), ours):
         compare(title, taken, "cp", copied)
     print(f"the runner's peak after those: {runner_kb('VmHWM') / 1000:.0f} MB resident")
     client.kill_all()

@@ -1,7 +1,7 @@
 """A fleet under faults: three runners and a fourth that is misconfigured, on a cluster of three brokers."""
 
 import collections
-import contextlib
+
 import json
 import random
 import threading
@@ -33,11 +33,14 @@ def cluster(host):
 def eventually(action):
     """A cluster that is choosing a leader gives errors, or no answer."""
 
-    def attempt():
-        with contextlib.suppress(OSError, KeyError, StopIteration, AssertionError):
+    deadline = time.monotonic() + 60
+    while True:
+        try:
             return action()
-
-    return wait_until(attempt, 60)
+        except (OSError, KeyError, StopIteration, AssertionError):
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 def test_every_job_finishes_and_every_event_arrives_once(host, request):

@@ -50,6 +50,13 @@ boost::json::object answer_in(const NatsMessage& message) {
   throw sys::Error(sys::format("the broker refuses {}: {}", action, error.text("description")), may_pass ? EAGAIN : 0);
 }
 
+std::optional<Delivery> stored_message(const std::optional<boost::json::object>& answer) {
+  if (!answer) return std::nullopt;
+  const Fields message = Fields(*answer).part("message");
+  return Delivery{.data = http::from_base64(message.text("data")),
+                  .stream_seq = static_cast<uint64_t>(message.number("seq", 0, INT64_MAX))};
+}
+
 }  // namespace
 
 size_t Broker::max_message_bytes() const { return Fields(nats_.info()).number("max_payload", 1 << 20); }
@@ -101,11 +108,12 @@ bool Broker::publish(const std::string& subject, std::string_view data, const Na
 }
 
 std::optional<Delivery> Broker::last_message(const std::string& stream, const std::string& subject) {
-  const auto answer = call("STREAM.MSG.GET." + stream, boost::json::object{{"last_by_subj", subject}});
-  if (!answer) return std::nullopt;
-  const Fields message = Fields(*answer).part("message");
-  return Delivery{.data = http::from_base64(message.text("data")),
-                  .stream_seq = static_cast<uint64_t>(message.number("seq", 0, INT64_MAX))};
+  return stored_message(call("STREAM.MSG.GET." + stream, boost::json::object{{"last_by_subj", subject}}));
+}
+
+std::optional<Delivery> Broker::next_message(const std::string& stream, const std::string& subjects, uint64_t after) {
+  return stored_message(
+      call("STREAM.MSG.GET." + stream, boost::json::object{{"next_by_subj", subjects}, {"seq", after + 1}}));
 }
 
 Consumer Broker::follow(const std::string& stream, const std::string& subject, boost::json::object config) {

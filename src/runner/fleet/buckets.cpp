@@ -68,12 +68,11 @@ Strings Bucket::keys() const {
 }
 
 std::vector<boost::json::object> Bucket::values() const {
-  const Consumer reader = broker_.follow(stream_, prefix_ + ">", {});
+  // Not through a consumer: while entries are being replaced, NATS 2.9 may never say that it has reached the end.
   std::vector<boost::json::object> found;
-  const auto keep = [&](const Delivery& entry) {
-    if (auto value = stored_object(entry.data); !value.empty()) found.push_back(std::move(value));
-  };
-  while (broker_.pull(reader, 500, Milliseconds(0), keep) > 0) {
+  for (uint64_t seen = 0; const auto entry = broker_.next_message(stream_, prefix_ + ">", seen);) {
+    seen = entry->stream_seq;
+    if (auto value = stored_object(entry->data); !value.empty()) found.push_back(std::move(value));
   }
   return found;
 }
