@@ -1,5 +1,7 @@
 import gzip
 import json
+import os
+import signal
 import socket
 import struct
 import time
@@ -431,11 +433,13 @@ def test_kept_commands_are_there_after_a_crash(host):
     box, pid = e2b.sdk(
         """
     const box = await Sandbox.create()
-    return [box.sandboxId, (await box.commands.run('sleep 0.5; echo meanwhile; cat; exit 4',
+    return [box.sandboxId, (await box.commands.run('sleep 987; echo meanwhile; cat; exit 4',
       {background: true, stdin: true})).pid]
     """
     )
     e2b.crash()
+    (sleeper,) = wait_until(lambda: [number for number, line in processes().items() if line == "sleep 987 "])
+    os.kill(int(sleeper), signal.SIGKILL)
     wait_until(lambda: "cat " in processes().values())
     e2b.start()
     e2b.sdk(
