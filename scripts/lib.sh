@@ -73,7 +73,7 @@ END
 
 debian_mirror() {
   # shellcheck disable=SC2016
-  apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sort -u | head -1
+  apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sort -u | sed -n 1p
 }
 
 # usage: use_suite SUITE ARCHITECTURE DIRECTORY

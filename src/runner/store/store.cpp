@@ -65,14 +65,10 @@ void Store::seal(const Event& event, const Change& also) {
 
 void Store::write(const std::function<void(Database&)>& change) {
   std::unique_lock lock(mutex_);
-  std::future<void> done = waiting_.emplace_back(Write{.change = &change}).done.get_future();
+  auto outcome = waiting_.emplace_back(Write{.change = &change}).failure.get_future();
   lock.unlock();
   more_writes_.notify_one();
-  try {
-    done.get();
-  } catch (const std::exception& error) {
-    throw ApiError(503, "store_unavailable", error.what());
-  }
+  if (const auto failure = outcome.get()) throw ApiError(503, "store_unavailable", *failure);
 }
 
 void Store::keep_message(Database& database, int64_t seq) {
@@ -137,7 +133,7 @@ void Store::commit(std::vector<Write>& batch) {
     lock.lock();
     for (const auto& [owner, count] : backlog.dropped) backlog_.dropped[owner] += count;
     backlog_.events.insert(backlog_.events.begin(), backlog.events.begin(), backlog.events.end());
-    for (auto& one : batch) one.done.set_exception(std::current_exception());
+    for (auto& one : batch) one.failure.set_value(error.what());
     return;
   }
   log_->keep();
@@ -150,7 +146,7 @@ void Store::commit(std::vector<Write>& batch) {
   lock.unlock();
   more_events_.notify_all();
   if (has_messages) more_messages_.notify_all();
-  for (auto& one : batch) one.done.set_value();
+  for (auto& one : batch) one.failure.set_value(std::nullopt);
 }
 
 EventPage Store::events(const EventQuery& query) {

@@ -51,7 +51,7 @@ class Store {
  private:
   struct Write {
     const std::function<void(Database&)>* change;
-    std::promise<void> done;
+    std::promise<std::optional<std::string>> failure;
   };
   // What waits for the disk to take writes again.
   struct Backlog {
