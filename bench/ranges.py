@@ -15,6 +15,8 @@ def joined(versions: tuple[str, ...]) -> str:
 if __name__ == "__main__":
     cases: dict[tuple[str, str], list[list[str]]] = {}
     for line in sys.stdin:
-        cases.setdefault((line.partition(":")[0], NUMBER.sub("0", line)), []).append(NUMBER.split(line))
+        cases.setdefault((line.partition(":")[0] if ":" in line else "", NUMBER.sub("0", line)), []).append(
+            NUMBER.split(line)
+        )
     for runs in cases.values():
         print("".join(map(joined, zip(*runs))), end="")
