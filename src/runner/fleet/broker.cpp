@@ -111,9 +111,9 @@ std::optional<Delivery> Broker::last_message(const std::string& stream, const st
   return stored_message(call("STREAM.MSG.GET." + stream, boost::json::object{{"last_by_subj", subject}}));
 }
 
-std::optional<Delivery> Broker::next_message(const std::string& stream, const std::string& subjects, uint64_t after) {
+std::optional<Delivery> Broker::next_message(const std::string& stream, uint64_t after) {
   return stored_message(
-      call("STREAM.MSG.GET." + stream, boost::json::object{{"next_by_subj", subjects}, {"seq", after + 1}}));
+      call("STREAM.MSG.GET." + stream, boost::json::object{{"next_by_subj", ">"}, {"seq", after + 1}}));
 }
 
 Consumer Broker::follow(const std::string& stream, const std::string& subject, boost::json::object config) {

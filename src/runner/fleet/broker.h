@@ -46,7 +46,7 @@ class Broker {
   // Returns once the broker has stored it. False if a header's expectation was not met.
   bool publish(const std::string& subject, std::string_view data, const Nats::Headers& headers = {});
   std::optional<Delivery> last_message(const std::string& stream, const std::string& subject);
-  std::optional<Delivery> next_message(const std::string& stream, const std::string& subjects, uint64_t after);
+  std::optional<Delivery> next_message(const std::string& stream, uint64_t after);
 
   // A consumer that lasts only while it is read. `config` says where it starts.
   Consumer follow(const std::string& stream, const std::string& subject, boost::json::object config);

@@ -70,7 +70,7 @@ Strings Bucket::keys() const {
 std::vector<boost::json::object> Bucket::values() const {
   // Not through a consumer: while entries are being replaced, NATS 2.9 may never say that it has reached the end.
   std::vector<boost::json::object> found;
-  for (uint64_t seen = 0; const auto entry = broker_.next_message(stream_, prefix_ + ">", seen);) {
+  for (uint64_t seen = 0; const auto entry = broker_.next_message(stream_, seen);) {
     seen = entry->stream_seq;
     if (auto value = stored_object(entry->data); !value.empty()) found.push_back(std::move(value));
   }
