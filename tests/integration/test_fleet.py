@@ -146,6 +146,7 @@ def test_a_kept_job_goes_on_through_a_crash(host, broker):
 
 def test_jobs_are_listed_cancelled_and_give_their_patch(repo, broker):
     host, words = repo, ["jobs", "--nats", broker.url]
+    assert jobs(host, broker) == {}
     waiting = submit(host, broker, "touch ran")
     (first,) = wait_until(lambda: jobs(host, broker))
     host.hutch(*words, "cancel", first)
