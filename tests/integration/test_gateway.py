@@ -209,3 +209,14 @@ def test_background_traffic_is_only_in_the_report(host):
     report, result = host.report(script, "-p", "chatty", *ALLOW)
     assert result.stderr == "hutch: blocked 2 connections to code.test:80; to permit them: --allow code.test\n"
     assert [(one["count"], one.get("expected")) for one in report["denied"]] == [(2, True), (1, True), (2, None)]
+
+
+def test_a_name_that_moves_is_followed_and_its_new_address_is_checked(host):
+    serve(host, Web, port=80)
+    names = host.write("~/hosts", "127.0.0.2 allowed.test\n")
+    host.prefix = with_mounts(f"mount --bind {names} /etc/hosts")
+    script = f"{CURL} allowed.test; echo; read x; while {CURL} -o /dev/null allowed.test; do sleep 0.1; done"
+    process = host.start(script, "--allow", "allowed.test", "--allow-address", "127.0.0.2")
+    assert process.stdout.readline() == "hello\n"
+    names.write_text("127.0.0.3 allowed.test\n")
+    assert "--allow-address 127.0.0.3/32" in process.communicate("\n")[1]

@@ -56,10 +56,16 @@ std::shared_ptr<Resolver::Lookup> Resolver::begin_lookup(const std::string& host
 
 http::Task<std::vector<sys::Address>> Resolver::resolve(std::string host) {
   if (const auto literal = sys::Address::parse(host)) co_return std::vector<sys::Address>(1, *literal);
+  if (Clock::now() > recent_until_) {
+    recent_.clear();
+    recent_until_ = Clock::now() + std::chrono::seconds(1);
+  }
+  if (const auto known = recent_.find(host); known != recent_.end()) co_return known->second;
   const auto lookup = begin_lookup(host);
   http::ErrorCode ignored;
   co_await lookup->answered.async_wait(http::into(ignored));
   if (lookup->answer.error != 0) sys::fail("look up " + host, lookup->answer.error);
+  if (!lookup->answer.addresses.empty()) recent_[host] = lookup->answer.addresses;
   co_return lookup->answer.addresses;
 }
 

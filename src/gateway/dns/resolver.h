@@ -8,7 +8,7 @@
 namespace hutch::gateway {
 
 // Asks the host's own resolver, on a thread for each name, so that a slow answer holds up only those
-// who asked for that name.
+// who asked for that name. An answer serves for a second, so that a burst of connections costs one lookup.
 class Resolver {
  public:
   explicit Resolver(http::asio::io_context& io) : io_(io) {}
@@ -23,6 +23,8 @@ class Resolver {
 
   http::asio::io_context& io_;
   std::map<std::string, std::shared_ptr<Lookup>> pending_;
+  std::map<std::string, std::vector<sys::Address>> recent_;
+  Clock::time_point recent_until_;
 };
 
 }  // namespace hutch::gateway
