@@ -6,6 +6,7 @@
 #include <span>
 
 #include "sys/path.h"
+#include "sys/text.h"
 
 namespace hutch::config {
 
@@ -20,6 +21,7 @@ class Environment {
   [[nodiscard]] std::optional<std::string_view> get(std::string_view name) const;
   // Nothing unless the value is an absolute path.
   [[nodiscard]] std::optional<sys::Path> path(std::string_view name) const;
+  [[nodiscard]] Strings search_path() const { return sys::split(get("PATH").value_or(""), ':'); }
   // The names and values of the variables whose names match a wildcard pattern.
   [[nodiscard]] std::vector<std::pair<std::string, std::string_view>> matching(const std::string& pattern) const;
 

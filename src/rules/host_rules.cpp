@@ -67,6 +67,11 @@ std::optional<std::string> canonical_host(std::string_view text) {
   return name;
 }
 
+std::string without_brackets(std::string host) {
+  std::erase_if(host, [](char c) { return c == '[' || c == ']'; });
+  return host;
+}
+
 std::optional<HostPort> split_host_port(std::string_view text) {
   const size_t colon = text.rfind(':');
   const bool has_port =

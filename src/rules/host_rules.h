@@ -19,6 +19,7 @@ struct HostPort {
 
 // Splits HOST[:PORT], where an IPv6 address with a port is in brackets. The host is left as it is.
 std::optional<HostPort> split_host_port(std::string_view text);
+std::string without_brackets(std::string host);
 std::string host_port_text(const std::string& host, uint16_t port);
 
 struct HostRule {

@@ -123,10 +123,9 @@ class SettingsPlanner {
 
   // One that the host lacks too fails as it does there.
   [[nodiscard]] bool is_inside(const std::string& program) const {
-    const auto found =
-        program.find('/') != std::string::npos
-            ? config_.path_of({.value = program}, site_.project)
-            : find_on_path(site_.files, sys::split(site_.caller.environment.get("PATH").value_or(""), ':'), program);
+    const auto found = program.find('/') != std::string::npos
+                           ? config_.path_of({.value = program}, site_.project)
+                           : find_on_path(site_.files, site_.caller.environment.search_path(), program);
     return !found || !site_.files.exists(*found) || layout_.reaches(site_.files.resolve(*found));
   }
 

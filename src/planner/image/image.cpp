@@ -63,7 +63,7 @@ std::vector<plan::Variable> image_variables(const ImageRoot& root, const ImageSo
   }
 
   // The caller's entries come last, for the programs that were granted.
-  for (const auto& entry : sys::split(site.caller.environment.get("PATH").value_or(""), ':')) {
+  for (const auto& entry : site.caller.environment.search_path()) {
     if (!sys::contains(sys::split(values["PATH"], ':'), entry)) values["PATH"] += ":" + entry;
   }
   const std::string shell(site.caller.environment.get("SHELL").value_or("/bin/bash"));

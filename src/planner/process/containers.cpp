@@ -97,7 +97,7 @@ plan::SubordinateIds find_subordinate_ids(const sys::FileTree& files, const conf
 }
 
 Path find_podman(const sys::FileTree& files, const config::Caller& caller) {
-  const auto found = find_on_path(files, sys::split(caller.environment.get("PATH").value_or(""), ':'), "podman");
+  const auto found = find_on_path(files, caller.environment.search_path(), "podman");
   if (!found) throw sys::Error("containers need podman on PATH; install podman, crun, netavark and aardvark-dns");
   return files.resolve(*found).path;
 }

@@ -44,7 +44,7 @@ void pass_if_inside(const char* name, Variables& environment, const Policy& poli
   const auto value = site.caller.environment.get(name);
   const Strings words = sys::split(value.value_or(""), ' ');
   if (words.empty() || has(environment, name)) return;
-  const Strings directories = sys::split(site.caller.environment.get("PATH").value_or(""), ':');
+  const Strings directories = site.caller.environment.search_path();
   const auto found = words[0].starts_with('/') ? words[0] : find_on_path(site.files, directories, words[0]);
   const Origin origin = Origin::profile(policy.base);
   if (!found || !site.files.exists(*found) || layout.reaches(site.files.resolve(*found))) {

@@ -68,9 +68,7 @@ std::optional<std::string> explain_missing_command(const std::string& command, c
                                                    const plan::Plan& plan, const Facts& facts) {
   const bool is_path = command.find('/') != std::string::npos;
   const std::string program = is_path ? (plan.process.directory / command).text() : command;
-  const auto found =
-      is_path ? program
-              : find_on_path(facts.files, sys::split(facts.caller.environment.get("PATH").value_or(""), ':'), command);
+  const auto found = is_path ? program : find_on_path(facts.files, facts.caller.environment.search_path(), command);
   if (!found || !facts.files.exists(*found)) return std::nullopt;
 
   if (plan.image) {

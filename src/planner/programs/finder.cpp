@@ -23,9 +23,7 @@ bool is_system_directory(const Path& path) {
   return !parts.empty() && (sys::is_one_of(parts[0], {"usr", "bin", "sbin", "etc"}) || parts[0].starts_with("lib"));
 }
 
-Strings whole_search_path(const Site& site) {
-  return sys::split(site.caller.environment.get("PATH").value_or(""), ':');
-}
+Strings whole_search_path(const Site& site) { return site.caller.environment.search_path(); }
 
 }  // namespace
 

@@ -8,7 +8,7 @@ namespace {
 
 http::Upstream reach(const Member& member) {
   rules::HostPort place = rules::split_host_port(member.address).value_or(rules::HostPort());
-  std::erase_if(place.host, [](char c) { return c == '[' || c == ']'; });
+  place.host = rules::without_brackets(place.host);
   const auto address = sys::Address::parse(place.host == "localhost" ? "127.0.0.1" : place.host);
   if (member.fingerprint.empty() && !(address && rules::scope_of(*address) == rules::Scope::loopback))
     throw sys::Error("it has no TLS, and the token must not travel in the clear");

@@ -11,12 +11,6 @@
 namespace hutch::runner {
 namespace {
 
-boost::json::object stored_object(const std::string& data) {
-  boost::system::error_code error;
-  const boost::json::value value = boost::json::parse(data, error);
-  return value.is_object() ? value.get_object() : boost::json::object();
-}
-
 std::string padded_base64_url(std::string_view bytes) {
   std::string text = http::to_base64_url(bytes);
   return text.append((4 - (text.size() % 4)) % 4, '=');
@@ -37,6 +31,12 @@ class ObjectDigest {
 };
 
 }  // namespace
+
+boost::json::object stored_object(const std::string& data) {
+  boost::system::error_code error;
+  const boost::json::value value = boost::json::parse(data, error);
+  return value.is_object() ? value.get_object() : boost::json::object();
+}
 
 Bucket::Entry Bucket::get(const std::string& key) const {
   const auto last = broker_.last_message(stream_, prefix_ + key);

@@ -5,6 +5,9 @@
 // JetStream's key-value and object stores.
 namespace hutch::runner {
 
+// Empty unless it is a JSON object: anyone with access to the broker can have stored it.
+boost::json::object stored_object(const std::string& data);
+
 // One whose values are JSON objects. Anything else there counts as missing.
 class Bucket {
  public:

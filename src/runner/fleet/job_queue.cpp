@@ -12,12 +12,6 @@ std::string after_delay(Milliseconds delay) {
   return delay.count() == 0 ? "-NAK" : sys::format(R"(-NAK {{"delay": {}}})", std::chrono::nanoseconds(delay).count());
 }
 
-boost::json::object job_in(const Delivery& delivery) {
-  boost::system::error_code error;
-  const boost::json::value job = boost::json::parse(delivery.data, error);
-  return job.is_object() ? job.get_object() : boost::json::object();
-}
-
 ipc::Labels needs_in(const boost::json::object& job) try {
   return Fields(job).pairs("needs");
 } catch (const ApiError&) {
@@ -95,7 +89,7 @@ void QueueWorker::find_queues(Broker& broker) {
                           ? std::nullopt
                           : broker.call(sys::format("CONSUMER.INFO.{}.{}", labelled_job_stream, name));
     if (!info) continue;
-    const boost::json::object described = job_in({Fields(*info).part("config").text("description")});
+    const boost::json::object described = stored_object(Fields(*info).part("config").text("description"));
     const Queue queue = queue_for(needs_in({{"needs", described}}));
     queues_[name] = queue.consumer.name == name && has_all(service_.options.labels, queue.needs) ? std::optional(queue)
                                                                                                  : std::nullopt;
@@ -161,7 +155,7 @@ bool QueueWorker::have_all_refused(const boost::json::object& record) const {
 }
 
 void QueueWorker::begin(Broker& broker, const Delivery& delivery) {
-  const boost::json::object job = job_in(delivery);
+  const boost::json::object job = stored_object(delivery.data);
   const auto* named = job.if_contains("id");
   const std::string id(named != nullptr && named->is_string() ? named->get_string() : "");
   if (!is_job_id(id)) {
@@ -261,7 +255,7 @@ bool QueueWorker::settle(Broker& broker, Job& job) {
   if (job.seq > service_.forwarded_seq) return false;
   Bucket(broker, job_bucket).update(job.id, [&](boost::json::object& entry) {
     if (is_over(entry)) return;
-    if (entry.empty()) entry = new_job_record(job.id, job_in(job.delivery));
+    if (entry.empty()) entry = new_job_record(job.id, stored_object(job.delivery.data));
     set_state(entry, job.is_cancelled ? JobState::cancelled : JobState::finished);
     entry["runner"] = service_.name;
     if (job.has_started) entry["has_started"] = true;

@@ -87,7 +87,7 @@ void Nats::connect(const std::string& url, const ipc::BrokerOptions& options) {
   auto place = rules::split_host_port(url.substr(host_start, url.find('/', host_start) - host_start));
   if (!place || !sys::is_one_of(sys::lowercase(url.substr(0, start)), {"", "nats://", "tls://"}))
     throw sys::Error("expected nats://HOST[:PORT] or tls://HOST[:PORT]");
-  std::erase_if(place->host, [](char c) { return c == '[' || c == ']'; });
+  place->host = rules::without_brackets(place->host);
   tls_.reset();
   input_.clear();
   socket_ = http::dial(place->host, place->port == 0 ? 4222 : place->port, broker_patience);

@@ -34,10 +34,8 @@ void enqueue(Broker& broker, const std::string& id, const boost::json::object& j
     const int64_t lease =
         Fields(plain.value_or(boost::json::object())).part("config").number("ack_wait", 30'000'000'000, INT64_MAX);
     ensure_queue(broker, queue, Milliseconds(lease / 1'000'000));
-    const Bucket runners(broker, runner_bucket);
-    if (std::ranges::none_of(runners.keys(), [&](const auto& name) {
-          return has_all(Fields(runners.get(name).value).pairs("labels"), needs);
-        }))
+    const auto fits = [&](const boost::json::object& runner) { return has_all(Fields(runner).pairs("labels"), needs); };
+    if (std::ranges::none_of(Bucket(broker, runner_bucket).values(), fits))
       sys::tell("no runner has these labels, so the job waits for one; `hutch serve --label` gives them");
   }
   broker.publish(queue.subject, boost::json::serialize(job), {{"Nats-Msg-Id", id}});
