@@ -69,6 +69,8 @@ int start_run(const Arguments& arguments, bool is_short_form) {
   const auto began = Clock::now();
   std::vector<int> inherited = ipc::pipes_named_in(arguments.operands);
   ipc::check_streams({0, 1, 2});
+  // A background run's supervisor is another process, and init must be its child.
+  auto head_start = arguments.has("detach") ? supervisor::HeadStart() : supervisor::HeadStart::begin();
   const auto caller = config::Caller::current();
   const sys::HostFiles files;
   const auto facts = planner::Facts::of_host(files, caller);
@@ -84,7 +86,8 @@ int start_run(const Arguments& arguments, bool is_short_form) {
                      .command = arguments.operands,
                      .inherited = std::move(inherited),
                      .quiet = arguments.has("quiet"),
-                     .began = began};
+                     .began = began,
+                     .head_start = std::move(head_start)};
   if (request.command.empty()) {
     if (arguments.has("detach"))
       throw sys::Error("--detach needs a command; for an idle sandbox, use `sleep infinity`");
@@ -94,7 +97,8 @@ int start_run(const Arguments& arguments, bool is_short_form) {
     const auto explanation = planner::explain_missing_command(request.command[0], asked.settings, plan, facts);
     return explanation ? "; " + *explanation : "";
   };
-  return arguments.has("detach") ? detach(plan, request) : supervisor::run(plan, request).exit_code;
+  // Whoever waits for the run need not wait for its plan to be freed.
+  ::_exit(arguments.has("detach") ? detach(plan, request) : supervisor::run(plan, request).exit_code);
 }
 
 }  // namespace
@@ -110,9 +114,13 @@ int short_command(Arguments arguments, const Strings& command) {
 }
 
 int embed_command(const Arguments& arguments) {
+  auto head_start = supervisor::HeadStart::begin();
   const auto caller = config::Caller::current();
-  RunRequest request{
-      .caller = caller, .mode = RunRequest::Mode::embedded, .parent = ipc::Channel(sys::Fd(3)), .quiet = true};
+  RunRequest request{.caller = caller,
+                     .mode = RunRequest::Mode::embedded,
+                     .parent = ipc::Channel(sys::Fd(3)),
+                     .quiet = true,
+                     .head_start = std::move(head_start)};
   config::Embedding embedding;
   if (arguments.has("embedding")) {
     const std::string bytes = sys::read_all(sys::Fd(4).get(), 16 * sys::mebibyte, "the runner's settings");

@@ -29,10 +29,19 @@ struct Warning {
   void fields(auto& each) { each(text); }
 };
 
-// Between supervisor and init, which take turns during set-up. With: the network namespace, once it is made;
-// and from init, the pid namespace, the mount namespace, the mount table, the view's root, and the folder of its
+// Between supervisor and init, which take turns during set-up. With: the network namespace, from whichever made it;
+// then from init, the pid namespace, the mount namespace, the mount table, the view's root, and the folder of its
 // copies.
 struct Proceed {};
+
+// Supervisor to an init that was started before there was a plan: its part of that.
+struct Orders {
+  plan::View view;
+  plan::ProcessPlan process;
+  plan::Limits limits;
+  bool skips_host_mounts = false;
+  void fields(auto& each) { each(view, process, limits, skips_host_mounts); }
+};
 
 // Init to supervisor, once it is confined. With: the listener of its traps, if it has one.
 // Also from the supervisor to the mount watch, with the handles that it needs; and back from the file helper.
@@ -290,12 +299,12 @@ struct Deposit {
 // NetworkPlan goes to the gateway, with: init's socket channel, the broker's channel, the
 // listeners, and the log if there is one. A later one comes with its new listeners, and is answered with Ready.
 // Denial comes back, and goes on to a program that embeds the sandbox.
-using Message =
-    std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted, Suspended,
-                 Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial, Errand, Done, Proceed,
-                 Replaced, Change, Refuse, Changed, Asked, Requests, Why, plan::Explanation, Question, Declined,
-                 Tripwire, WatchMore, Missed, TakeCheckpoint, Authority, AgentSocket, Renewing, plan::CredentialUse,
-                 SetSecret, OpenPort, Resume, Freeze, Deposit, plan::Egress, plan::Traffic, FileCall, FileEntries>;
+using Message = std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted,
+                             Suspended, Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial,
+                             Errand, Done, Proceed, Replaced, Change, Refuse, Changed, Asked, Requests, Why,
+                             plan::Explanation, Question, Declined, Tripwire, WatchMore, Missed, TakeCheckpoint,
+                             Authority, AgentSocket, Renewing, plan::CredentialUse, SetSecret, OpenPort, Resume, Freeze,
+                             Deposit, plan::Egress, plan::Traffic, FileCall, FileEntries, Orders>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

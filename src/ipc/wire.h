@@ -42,6 +42,10 @@ class WireWriter {
     put(item.has_value());
     if (item) put(*item);
   }
+  template <class T, class U>
+  void put(const std::pair<T, U>& items) {
+    (*this)(items.first, items.second);
+  }
   template <class T>
   void put(const T& value) {
     if constexpr (requires(T& other) { other.fields(*this); }) {
@@ -88,6 +92,10 @@ class WireReader {
   template <class T>
   void get(std::optional<T>& item) {
     if (take(1)[0] != 0) get(item.emplace());
+  }
+  template <class T, class U>
+  void get(std::pair<T, U>& items) {
+    (*this)(items.first, items.second);
   }
   template <class T>
   void get(T& value) {

@@ -81,8 +81,11 @@ struct MountStep {
   Purpose purpose = Purpose::path;
   Origin origin;
 
-  // Those that a live grant's steps can have.
-  void fields(auto& each) { each(kind, target, source, read_only, devices, defies_root, mode, content, purpose); }
+  // Init is sent these. Each binding here and below stops compiling when a member is added, so none can be left behind.
+  void fields(auto& each) {
+    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v] = *this;
+    each(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v);
+  }
 };
 
 // What a grant adds to a live view.
@@ -108,6 +111,11 @@ struct Placeholder {
   sys::Path path;
   mode_t type = S_IFDIR;
   std::string link;
+
+  void fields(auto& each) {
+    auto& [a, b, c] = *this;
+    each(a, b, c);
+  }
 };
 
 struct View {
@@ -120,6 +128,11 @@ struct View {
   std::string file_label;           // For SELinux, on each tmpfs.
   bool follow_links = false;        // In targets, and never out of the new root.
   bool follow_host_mounts = false;  // Mounts that the host makes later appear inside.
+
+  void fields(auto& each) {
+    auto& [a, b, c, d, e, f, g] = *this;
+    each(a, b, c, d, e, f, g);
+  }
 };
 
 // The user of a sandbox that has nothing of its caller's home.
@@ -130,6 +143,11 @@ struct Variable {
   std::string value;
   bool passed = false;  // From the caller's environment, so the value is never printed.
   Origin origin;
+
+  void fields(auto& each) {
+    auto& [a, b, c, d] = *this;
+    each(a, b, c, d);
+  }
 };
 
 enum class SyscallFilter : uint8_t { none, standard, nested };
@@ -143,10 +161,12 @@ struct SubordinateIds {
     std::string mapper;  // newuidmap or newgidmap.
     uint32_t first = 0;
     uint32_t count = 0;
+    void fields(auto& each) { each(mapper, first, count); }
   };
 
   Range users;
   Range groups;
+  void fields(auto& each) { each(users, groups); }
 };
 
 struct ProcessPlan {
@@ -164,6 +184,11 @@ struct ProcessPlan {
   sys::Path directory;
   sys::Path wrapper;
   sys::Path killer;
+
+  void fields(auto& each) {
+    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = *this;
+    each(a, b, c, d, e, f, g, h, i, j, k, l, m, n);
+  }
 };
 
 struct Limits {
@@ -173,6 +198,11 @@ struct Limits {
   double cpus = 0;
   uint64_t tmp_size = 0;
   sys::Path cgroup_parent;  // If empty, rlimits and CPU affinity stand in.
+
+  void fields(auto& each) {
+    auto& [a, b, c, d, e, f] = *this;
+    each(a, b, c, d, e, f);
+  }
 };
 
 // Protected paths in writable grants, which are compared before and after the run.

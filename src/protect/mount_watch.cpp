@@ -51,12 +51,15 @@ bool is_worktree_out_of_view(const sys::Path& directory, int host_root) {
 // milliseconds to close, and allows a user only 128 instances.
 class Watcher {
  public:
-  Watcher(const plan::View& view, const ipc::Channel& supervisor, std::vector<sys::Fd> handles)
+  // It gets as ready as it can while init still builds the view.
+  Watcher(const plan::View& view, const ipc::Channel& supervisor)
       : view_(&view),
         supervisor_(supervisor),
-        mount_table_(std::move(handles.at(1))),
-        restorer_(view, std::move(handles.at(0)), handles.back()) {
-    list_directories();
+        directories_(unwatched_directories(view)),
+        handles_(await_handles(supervisor)),
+        restorer_(view, std::move(handles_.at(0)), handles_.back()),
+        mount_table_(std::move(handles_.at(1))) {
+    handles_.clear();
   }
 
   [[noreturn]] void run() {
@@ -76,9 +79,17 @@ class Watcher {
   }
 
  private:
-  void list_directories() {
-    for (const auto& path : directories_to_watch(*view_)) directories_[path];
-    for (const auto& path : view_->worktree_lists) directories_[path];
+  static std::map<sys::Path, sys::Fd> unwatched_directories(const plan::View& view) {
+    std::map<sys::Path, sys::Fd> directories;
+    for (const auto& path : directories_to_watch(view)) directories[path];
+    for (const auto& path : view.worktree_lists) directories[path];
+    return directories;
+  }
+
+  static std::vector<sys::Fd> await_handles(const ipc::Channel& supervisor) {
+    auto start = supervisor.receive();
+    if (!start) ::_exit(0);
+    return std::move(start->descriptors);
   }
 
   // New steps go at the end, since the old ones are known by their places.
@@ -91,7 +102,7 @@ class Watcher {
     widened_.steps.insert(widened_.steps.end(), more->steps.begin(), more->steps.end());
     widened_.worktree_lists.insert(widened_.worktree_lists.end(), more->worktree_lists.begin(),
                                    more->worktree_lists.end());
-    list_directories();
+    directories_.merge(unwatched_directories(widened_));
     check_all();
   }
 
@@ -171,10 +182,11 @@ class Watcher {
   const ipc::Channel& supervisor_;
   sys::EventLoop loop_;
   sys::Fd signals_ = sys::catch_signals({SIGRTMIN, SIGIO});
-  sys::Fd mount_table_;
   sys::Fd host_root_ = sys::open_file("/", O_PATH);  // Before the restorer leaves the host's mounts.
-  Restorer restorer_;
   std::map<sys::Path, sys::Fd> directories_;
+  std::vector<sys::Fd> handles_;
+  Restorer restorer_;
+  sys::Fd mount_table_;
   std::set<size_t> told_;
   sys::Watch timer_;
 };
@@ -182,10 +194,8 @@ class Watcher {
 int watch_mounts(const plan::View& view, const ipc::Channel& supervisor) try {
   sys::close_others({supervisor.fd()});
   sys::must("leave the caller's session", ::setsid);
-  auto start = supervisor.receive();
-  if (!start) return 0;
   sys::set_descriptor_limit();
-  Watcher(view, supervisor, std::move(start->descriptors)).run();
+  Watcher(view, supervisor).run();
 } catch (const sys::Error& error) {
   supervisor.send(ipc::Failure::of(error));
   return 1;

@@ -4,9 +4,12 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
+#include <algorithm>
+
 #include "sandbox/direct.h"
 #include "sandbox/engine.h"
 #include "sandbox/init.h"
+#include "sandbox/network.h"
 #include "sandbox/privileges.h"
 #include "sandbox/sparse_namespace.h"
 #include "sandbox/view.h"
@@ -46,6 +49,12 @@ void proceed_with(const ipc::Channel& supervisor) {
     sys::must("enter the network namespace", ::setns, network.get(), CLONE_NEWNET);
 }
 
+sys::Fd make_view(const plan::View& view, Inheritance& inherited) {
+  const bool is_sparse = inherited.skips_host_mounts && enter_sparse_namespace(view, inherited.mounts);
+  // Nothing needs the host's /proc any more, so the scratch space can cover it, or a part of it.
+  return build_view(view, std::move(inherited.mounts), is_sparse ? "/sys" : "/proc");
+}
+
 // Takes our ids, builds the view and joins the network. Returns the folder that has the view's copies, if any.
 sys::Fd set_up_namespaces(const plan::Plan& plan, Inheritance& inherited, sys::Fd& self) {
   const bool mapped_from_outside =
@@ -64,9 +73,7 @@ sys::Fd set_up_namespaces(const plan::Plan& plan, Inheritance& inherited, sys::F
     // The view may cover the host's /proc, or make it read-only.
     self = sys::open_file("self", O_PATH, 0, sys::clone_tree(sys::open_file("/proc", O_PATH).get(), "/proc").get());
   }
-  const bool is_sparse = inherited.skips_host_mounts && enter_sparse_namespace(plan.view, inherited.mounts);
-  // Nothing needs the host's /proc any more, so the scratch space can cover it, or a part of it.
-  sys::Fd copies = build_view(plan.view, std::move(inherited.mounts), is_sparse ? "/sys" : "/proc");
+  sys::Fd copies = make_view(plan.view, inherited);
   if (plan.engine) {
     lock_view(plan.engine->ids, self.get());
     inherited.supervisor.send(ipc::Proceed{});  // The network must belong to this namespace.
@@ -83,25 +90,20 @@ ipc::Channel leave_engine_behind(const plan::Plan& plan, const plan::EnginePlan&
   return engine_init;
 }
 
-int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
-  part_from_caller(inherited);  // First, so that no later failure leaves a process that outlives hutch.
-  sys::Fd self = sys::open_file("/proc/self", O_PATH);  // Before the view covers the host's /proc.
-  sys::Fd copies = set_up_namespaces(plan, inherited, self);
-  restrict_resources(plan.limits);  // Before the engine starts, so that the limits bind it too.
-  const ipc::Channel engine = plan.engine ? leave_engine_behind(plan, *plan.engine, self.get()) : ipc::Channel();
-
-  // The supervisor can't open these itself once init is not dumpable.
+// The supervisor can't open these itself once init is not dumpable. Its part then goes on beside the rest of ours.
+// `self` leads to the host's /proc, so it ends here.
+void hand_over_view(const ipc::Channel& supervisor, sys::Fd self, sys::Fd copies) {
   std::vector<sys::Fd> handles;
   for (const char* name : {"ns/pid", "ns/mnt", "mounts"})
     handles.push_back(sys::open_file(name, O_RDONLY, 0, self.get()));
   handles.push_back(sys::open_file("/", O_PATH));
   if (copies) handles.push_back(std::move(copies));
-  self.reset();                                                         // It leads to the host's /proc.
-  inherited.supervisor.send(ipc::Proceed{}, sys::numbers_of(handles));  // Its part goes on beside the rest of ours.
-  handles.clear();
+  self.reset();
+  supervisor.send(ipc::Proceed{}, sys::numbers_of(handles));
+}
 
-  // After the view: mounting needs the capabilities.
-  plan.process.is_root ? keep_only_roots_privileges() : drop_privileges();
+// After the capabilities are gone, which mounting needed.
+int confine_and_serve(const plan::Plan& plan, const Inheritance& inherited, const ipc::Channel& engine = {}) {
   sys::must("hide init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);  // After the drop, which could reset it.
   restrict_sockets(plan.process);  // Needs no_new_privs from the drop. Landlock forbids mounts from here on.
   sys::Fd traps = restrict_syscalls(plan.process);  // Last, since it refuses calls that the steps above make.
@@ -109,6 +111,46 @@ int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
   traps.reset();
   inherited.supervisor.send(serve(plan, inherited.supervisor, inherited.spawner, engine));
   return 0;
+}
+
+int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
+  part_from_caller(inherited);  // First, so that no later failure leaves a process that outlives hutch.
+  sys::Fd self = sys::open_file("/proc/self", O_PATH);  // Before the view covers the host's /proc.
+  sys::Fd copies = set_up_namespaces(plan, inherited, self);
+  restrict_resources(plan.limits);  // Before the engine starts, so that the limits bind it too.
+  const ipc::Channel engine = plan.engine ? leave_engine_behind(plan, *plan.engine, self.get()) : ipc::Channel();
+  hand_over_view(inherited.supervisor, std::move(self), std::move(copies));
+  plan.process.is_root ? keep_only_roots_privileges() : drop_privileges();
+  return confine_and_serve(plan, inherited, engine);
+}
+
+plan::Plan await_orders(Inheritance& inherited) {
+  auto news = inherited.supervisor.receive();
+  auto* orders = news ? std::get_if<ipc::Orders>(&news->message) : nullptr;
+  if (orders == nullptr) ::_exit(plan::status_refused);
+  if (inherited.skips_host_mounts && !orders->skips_host_mounts)
+    sys::must({"create namespaces", sys::Fault::namespaces}, ::unshare, CLONE_NEWNS);
+  inherited.skips_host_mounts &= orders->skips_host_mounts;
+  inherited.mounts.resize(orders->view.steps.size());
+  return {.view = std::move(orders->view), .process = std::move(orders->process), .limits = std::move(orders->limits)};
+}
+
+int run_early(Inheritance& inherited) {
+  part_from_caller(inherited);
+  sys::Fd self = sys::open_file("/proc/self", O_PATH);
+  sys::map_identity(self.get(), inherited.host_uid, inherited.host_gid, inherited.host_uid, inherited.host_gid);
+  inherited.supervisor.send(ipc::Proceed{}, {enter_new_network().get()});
+  sys::must({"create namespaces", sys::Fault::namespaces}, ::unshare,
+            CLONE_NEWIPC | (inherited.skips_host_mounts ? 0 : CLONE_NEWNS));
+  bound_capabilities();
+
+  const plan::Plan plan = await_orders(inherited);
+  sys::Fd copies = make_view(plan.view, inherited);
+  proceed_with(inherited.supervisor);
+  restrict_resources(plan.limits);
+  hand_over_view(inherited.supervisor, std::move(self), std::move(copies));
+  shed_capabilities();
+  return confine_and_serve(plan, inherited);
 }
 
 int run_unsupervised(const plan::Plan& plan, const plan::DirectCommand& command, Inheritance& inherited) {
@@ -121,6 +163,17 @@ int run_unsupervised(const plan::Plan& plan, const plan::DirectCommand& command,
   return run_direct(command, inherited.supervisor, std::move(self));
 }
 
+int reporting_failure(const ipc::Channel& supervisor, const std::function<int()>& life) {
+  try {
+    return life();
+  } catch (const sys::Error& error) {
+    supervisor.send(ipc::Failure::of(error));
+  } catch (const std::exception& error) {
+    supervisor.send(ipc::Failure{.message = std::string("cannot set up the sandbox: ") + error.what()});
+  }
+  return plan::status_refused;
+}
+
 }  // namespace
 
 unsigned long clone_flags(const plan::Plan& plan, const Inheritance& inheritance) {
@@ -129,14 +182,20 @@ unsigned long clone_flags(const plan::Plan& plan, const Inheritance& inheritance
 }
 
 int become_sandbox(const plan::Plan& plan, Inheritance& inherited) {
-  try {
+  return reporting_failure(inherited.supervisor, [&] {
     return plan.direct ? run_unsupervised(plan, *plan.direct, inherited) : run_supervised(plan, inherited);
-  } catch (const sys::Error& error) {
-    inherited.supervisor.send(ipc::Failure::of(error));
-  } catch (const std::exception& error) {
-    inherited.supervisor.send(ipc::Failure{.message = std::string("cannot set up the sandbox: ") + error.what()});
-  }
-  return plan::status_refused;
+  });
+}
+
+int become_sandbox_early(Inheritance& inherited) {
+  return reporting_failure(inherited.supervisor, [&] { return run_early(inherited); });
+}
+
+bool suits_early_start(const plan::Plan& plan) {
+  const plan::ProcessPlan& process = plan.process;
+  return process.namespaces == (early_namespaces | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWNS) &&
+         process.uid == ::geteuid() && process.gid == ::getegid() && !process.is_root && !process.other_ids &&
+         !plan.engine && !plan.direct && std::ranges::none_of(plan.view.steps, &plan::MountStep::disowned);
 }
 
 }  // namespace hutch::sandbox

@@ -22,4 +22,11 @@ unsigned long clone_flags(const plan::Plan& plan, const Inheritance& inheritance
 // The whole life of the sandbox's first process. Returns its exit status.
 int become_sandbox(const plan::Plan& plan, Inheritance& inherited);
 
+// The same for one that starts before there is a plan, cloned with `early_namespaces`. It makes the other namespaces,
+// sends Proceed with the network's, and waits for Orders.
+constexpr unsigned long early_namespaces = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWUTS | CLONE_NEWCGROUP;
+int become_sandbox_early(Inheritance& inherited);
+// True if what it does unasked is just what the plan says.
+bool suits_early_start(const plan::Plan& plan);
+
 }  // namespace hutch::sandbox

@@ -42,7 +42,7 @@ void finish_confinement(const plan::DirectCommand& command) {
 
 int reap_all(const plan::DirectCommand& command, pid_t first, const ipc::Channel& supervisor, std::vector<int> keep) {
   keep.push_back(supervisor.fd());
-  keep.insert(keep.end(), command.sync_fds.begin(), command.sync_fds.end());
+  for (const int fd : command.sync_fds) keep.push_back(fd);
   sys::close_others(std::move(keep));
   finish_confinement(command);
   int result = 1;

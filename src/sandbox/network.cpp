@@ -143,16 +143,35 @@ void bring_up_loopback(int socket) {
   sys::must({"bring up the loopback device", sys::Fault::loopback}, ::ioctl, socket, SIOCSIFFLAGS, &request);
 }
 
+// Returns a routing socket in it.
+sys::Fd unshare_network() {
+  sys::must({"create a network namespace", sys::Fault::namespaces}, ::unshare, CLONE_NEWNET);
+  sys::Fd netlink = sys::open_socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+  bring_up_loopback(netlink.get());
+  return netlink;
+}
+
+sys::Fd namespace_of_socket(const sys::Fd& socket) {
+  return sys::Fd(sys::must("open the network namespace", ::ioctl, socket.get(), SIOCGSKNS));
+}
+
 }  // namespace
+
+sys::Fd enter_new_network() { return namespace_of_socket(unshare_network()); }
+
+std::vector<sys::Fd> configure_network(int network_namespace, const plan::NetworkPlan& plan) {
+  std::vector<sys::Fd> listeners;
+  if (!plan.listeners.empty())
+    in_network(network_namespace, [&](int netlink) { listeners = configure(plan, netlink); });
+  return listeners;
+}
 
 Network create_network(const plan::NetworkPlan& plan, int owner_pidfd) {
   Network network;
   sys::run_in_borrowed_process([&] {
     if (owner_pidfd >= 0) sys::must("enter the sandbox's user namespace", ::setns, owner_pidfd, CLONE_NEWUSER);
-    sys::must({"create a network namespace", sys::Fault::namespaces}, ::unshare, CLONE_NEWNET);
-    const sys::Fd netlink = sys::open_socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
-    network.handle = sys::Fd(sys::must("open the network namespace", ::ioctl, netlink.get(), SIOCGSKNS));
-    bring_up_loopback(netlink.get());
+    const sys::Fd netlink = unshare_network();
+    network.handle = namespace_of_socket(netlink);
     if (!plan.listeners.empty()) network.listeners = configure(plan, netlink.get());
   });
   return network;

@@ -9,7 +9,13 @@ struct Network {
   std::vector<sys::Fd> listeners;  // The plan's, inside.
 };
 
-// Makes the network namespace for init to join. It is the slowest step of a launch, so the
+// Moves this process into a new network namespace, which has only its loopback device, and returns that.
+sys::Fd enter_new_network();
+
+// Gives such a namespace the plan's addresses, and returns its listeners.
+std::vector<sys::Fd> configure_network(int network_namespace, const plan::NetworkPlan& plan);
+
+// Both, for an init that is to join it. It is the slowest step of a launch, so the
 // supervisor calls this while init builds the view.
 // It belongs to the user namespace of the process `owner_pidfd`, or to ours if that is -1.
 Network create_network(const plan::NetworkPlan& plan, int owner_pidfd);

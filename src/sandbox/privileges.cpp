@@ -38,15 +38,24 @@ void pin_to_processors(size_t count) {
   sys::load_filter(sys::fixed_affinity_filter());
 }
 
+bool has(uint64_t set, int capability) { return ((set >> capability) & 1) != 0; }
+
 }  // namespace
 
 void drop_privileges(uint64_t kept) {
-  const auto is_kept = [&](int capability) { return ((kept >> capability) & 1) != 0; };
+  bound_capabilities(kept);
+  shed_capabilities(kept);
+}
+
+void bound_capabilities(uint64_t kept) {
   for (int capability = 0; capability < 64; ++capability) {
-    if (is_kept(capability) || ::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0) continue;
+    if (has(kept, capability) || ::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0) continue;
     if (errno == EINVAL && capability > CAP_AUDIT_READ) break;  // Past the last one that this kernel has.
     sys::fail("drop capabilities");
   }
+}
+
+void shed_capabilities(uint64_t kept) {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
   std::array<__user_cap_data_struct, 2> sets{};
   if (kept != 0) sys::must("read capabilities", ::syscall, SYS_capget, &header, sets.data());
@@ -57,7 +66,7 @@ void drop_privileges(uint64_t kept) {
   }
   sys::must("drop capabilities", ::syscall, SYS_capset, &header, sets.data());
   for (int capability = 0; capability < 64; ++capability) {
-    if (is_kept(capability))
+    if (has(kept, capability))
       sys::must("keep a capability", ::prctl, PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0);
   }
   sys::must("forbid new privileges", ::prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);

@@ -7,6 +7,10 @@ namespace hutch::sandbox {
 // Gives up every capability but those in the bit set `kept`, for good, and checks that it worked.
 void drop_privileges(uint64_t kept = 0);
 
+// Its two halves. The first takes away nothing that this process holds, so it can come before set-up.
+void bound_capabilities(uint64_t kept = 0);
+void shed_capabilities(uint64_t kept = 0);
+
 // For root in an image: those over files and users, and none over mounts, the network or other processes' memory.
 void keep_only_roots_privileges();
 

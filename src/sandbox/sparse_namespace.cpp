@@ -45,12 +45,15 @@ sys::Fd namespace_of(const std::string& directory) {
 
 }  // namespace
 
-bool can_skip_host_mounts(const plan::Plan& plan) {
-  if (plan.engine || plan.image || plan.direct || starts_in_place(plan.view) ||
-      plan.project_mode == plan::ProjectMode::draft || plan.view.steps.size() > most_sparse_steps)
-    return false;
+bool has_sparse_namespaces() {
   // A kernel that knows the flag goes on to find something else wrong with this call.
   return ::open_tree(-1, "", open_tree_namespace) == -1 && (errno == EPERM || errno == ENOENT || errno == EBADF);
+}
+
+bool can_skip_host_mounts(const plan::Plan& plan) {
+  return !plan.engine && !plan.image && !plan.direct && !starts_in_place(plan.view) &&
+         plan.project_mode != plan::ProjectMode::draft && plan.view.steps.size() <= most_sparse_steps &&
+         has_sparse_namespaces();
 }
 
 bool enter_sparse_namespace(const plan::View& view, std::vector<sys::Fd>& mounts) {

@@ -9,6 +9,8 @@ namespace hutch::sandbox {
 
 // True if the kernel has it, and the view is a plain allowlist.
 bool can_skip_host_mounts(const plan::Plan& plan);
+// The kernel's part in that.
+bool has_sparse_namespaces();
 
 // For a process that is still in the host's mount namespace. Adds the view's binds to `mounts`, and
 // ends in a namespace whose root is the host's /proc. If the kernel refuses a tree, it makes an

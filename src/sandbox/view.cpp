@@ -59,17 +59,24 @@ class ViewBuilder {
     return found;
   }
 
+  // False if something is there already.
+  static bool create(int parent, const std::string& path, mode_t mode) {
+    const std::string name = sys::base_name(path);
+    const int made = S_ISDIR(mode) ? sys::attempt(::mkdirat, parent, name.c_str(), mode)
+                                   : sys::attempt(::mknodat, parent, name.c_str(), mode, 0);
+    if (made == -1 && errno != EEXIST) sys::fail(sys::format("create {} in the sandbox", path));
+    return made == 0;
+  }
+
   // Most targets are new, so it creates first.
   Fd find_or_create(const std::string& path, mode_t mode, int links_followed = 0) {
     if (Fd found = view_.follow_links || path == "/" ? find(path) : Fd()) return found;
     if (view_.follow_links && errno != ENOENT) sys::fail(sys::format("reach {} in the sandbox", path));
     const int parent = parent_of(path);
     const std::string name = sys::base_name(path);
-    const int made = S_ISDIR(mode) ? sys::attempt(::mkdirat, parent, name.c_str(), mode)
-                                   : sys::attempt(::mknodat, parent, name.c_str(), mode, 0);
-    if (made == -1 && errno != EEXIST) sys::fail(sys::format("create {} in the sandbox", path));
+    const bool is_new = create(parent, path, mode);
     if (!view_.follow_links) return sys::open_exact(name, O_PATH | O_NOFOLLOW, 0, parent);
-    const auto dangling = made == -1 && links_followed < 40 ? sys::read_link(name, parent) : std::nullopt;
+    const auto dangling = !is_new && links_followed < 40 ? sys::read_link(name, parent) : std::nullopt;
     return dangling ? find_or_create(sys::join_path(sys::parent_path(path), *dangling), mode, links_followed + 1)
                     : existing(path);
   }
@@ -86,18 +93,28 @@ class ViewBuilder {
     return parent_.get();
   }
 
-  void mount_on(const Fd& mount, const Fd& target, const MountStep& step) {
+  void mount_on(const Fd& mount, int target, const MountStep& step, const std::string& entry = "") {
     if (sys::is_within(parent_path_, step.target)) parent_path_.clear();
-    sys::attach_mount(mount.get(), target.get(), step.target);
+    sys::attach_mount(mount.get(), target, step.target, entry.c_str());
+  }
+
+  void create_and_mount_on(const Fd& mount, const MountStep& step, mode_t mode) {
+    if (view_.follow_links || step.target.is_root()) {
+      mount_on(mount, find_or_create(step.target, mode).get(), step);
+      return;
+    }
+    const int parent = parent_of(step.target);
+    create(parent, step.target, mode);
+    mount_on(mount, parent, step, step.target.name());
   }
 
   void attach(Fd mount, const MountStep& step) {
-    const bool is_directory = S_ISDIR(sys::stat_of(mount.get()).st_mode);
-    const Fd target = find_or_create(step.target, is_directory ? S_IFDIR | 0755 : S_IFREG | 0444);
+    const bool is_directory = step.kind == Kind::tmpfs || S_ISDIR(sys::stat_of(mount.get()).st_mode);
     try {
-      mount_on(mount, target, step);
-    } catch (const sys::Error&) {
-      if (S_ISDIR(sys::stat_of(target.get()).st_mode) == is_directory) throw;
+      create_and_mount_on(mount, step, is_directory ? S_IFDIR | 0755 : S_IFREG | 0444);
+    } catch (const sys::Error& error) {
+      const Fd target = error.fault() == sys::Fault::mount ? find(step.target) : Fd();
+      if (!target || S_ISDIR(sys::stat_of(target.get()).st_mode) == is_directory) throw;
       throw sys::Error(sys::format("cannot mount on {}: it is not a {}, and the source is", step.target,
                                    is_directory ? "directory" : "file"));
     }
@@ -184,7 +201,7 @@ class ViewBuilder {
     const Fd target = step.creates ? find_or_create(step.target, S_IFDIR | 0755) : existing(step.target);
     const Fd mount = sys::clone_tree(target.get(), step.target);
     if (step.read_only) sys::restrict_mount(mount.get(), MOUNT_ATTR_RDONLY, true, step.target);
-    mount_on(mount, target, step);
+    mount_on(mount, target.get(), step);
   }
 
   void change_mode(const MountStep& step) {

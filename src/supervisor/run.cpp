@@ -79,7 +79,7 @@ class Run {
                                           : std::make_unique<Learning>(open_output(plan.learn_file, O_TRUNC))),
         cgroup_(plan.limits.cgroup_parent.empty() ? nullptr : std::make_unique<Cgroup>(plan.limits)),
         placeholders_(plan.holding.placeholders),
-        sandbox_(plan),
+        sandbox_(plan, std::move(request.head_start)),
         // From here on, init is setting up on another processor.
         protections_(loop_, plan,
                      {sandbox_.root, sandbox_.mount_namespace, sandbox_.mount_table, sandbox_.copies, sandbox_.spawner},
@@ -111,7 +111,7 @@ class Run {
     for (auto& warning : registry_.sweep(records_to_check).warnings) report_.warnings.push_back(std::move(warning));
     std::ranges::move(record_footprints(plan_), std::back_inserter(report_.warnings));
     if (cgroup_) cgroup_->admit(sandbox_.init_pid());
-    // Init is still building the view, and can't hide its namespaces before it has the network.
+    // Init is still building the view, and can't hide its namespaces before it is told to proceed.
     sandbox_.provide_network([this](int) { registration_->write(record_ = make_record()); });
     protections_.start_watch();
     sandbox_.await_view();

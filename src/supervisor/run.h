@@ -1,8 +1,7 @@
 #pragma once
 
 #include "config/policy.h"
-#include "ipc/channel.h"
-#include "plan/plan.h"
+#include "supervisor/launch/first_process.h"
 
 namespace hutch::supervisor {
 
@@ -22,6 +21,7 @@ struct RunRequest {
   bool outlives_parent = false;  // An embedded sandbox lasts while anyone holds that channel.
   bool quiet = false;
   Clock::time_point began = Clock::now();
+  HeadStart head_start;
 
   // Adds to the message for a command that was not found.
   std::function<std::string()> explain_missing;

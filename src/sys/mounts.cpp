@@ -34,9 +34,9 @@ void restrict_mount(int mount, uint64_t attributes, bool recursive, const std::s
        &change, sizeof change);
 }
 
-void attach_mount(int mount, int target, const std::string& name) {
-  must({"mount on " + name, Fault::mount}, ::move_mount, mount, "", target, "",
-       MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+void attach_mount(int mount, int target, const std::string& name, const char* entry) {
+  must({"mount on " + name, Fault::mount}, ::move_mount, mount, "", target, entry,
+       MOVE_MOUNT_F_EMPTY_PATH | (*entry == '\0' ? MOVE_MOUNT_T_EMPTY_PATH : 0));
 }
 
 Fd make_disowning_namespace() {

@@ -16,7 +16,8 @@ using MountOptions = std::vector<std::pair<std::string, std::string>>;
 Fd new_mount(const std::string& type, const MountOptions& options, unsigned attributes);
 Fd clone_tree(int source, const std::string& name);
 void restrict_mount(int mount, uint64_t attributes, bool recursive, const std::string& name, uint64_t propagation = 0);
-void attach_mount(int mount, int target, const std::string& name);
+// With an `entry`, on that in the directory `target`. A link there is not followed.
+void attach_mount(int mount, int target, const std::string& name, const char* entry = "");
 
 // A user namespace that maps root to nobody, and nothing else. Only root can make one.
 Fd make_disowning_namespace();

@@ -1,14 +1,11 @@
 #include "supervisor/launch/sandbox.h"
 
 #include "images/id_maps.h"
-#include "sandbox/become_sandbox.h"
 #include "sandbox/network.h"
-#include "sandbox/sparse_namespace.h"
 #include "supervisor/launch/diagnosis.h"
 #include "supervisor/launch/teardown.h"
 #include "sys/error.h"
 #include "sys/files.h"
-#include "sys/mounts.h"
 #include "sys/path.h"
 
 namespace hutch::supervisor {
@@ -22,37 +19,17 @@ void create_host_paths(const plan::Plan& plan) {
   }
 }
 
-// Only the host's root can id-map a mount, so these are made before the clone.
-std::vector<sys::Fd> make_disowned_mounts(const plan::View& view) {
-  std::vector<sys::Fd> mounts(view.steps.size());
-  sys::Fd mapping;
-  for (size_t i = 0; i < mounts.size(); ++i) {
-    if (!view.steps[i].disowned) continue;
-    if (!mapping) mapping = sys::make_disowning_namespace();
-    mounts[i] = sys::clone_disowned_tree(view.steps[i].source, mapping.get());
-  }
-  return mounts;
-}
-
 }  // namespace
 
-Sandbox::Sandbox(const plan::Plan& plan) : plan_(plan) {
+Sandbox::Sandbox(const plan::Plan& plan, HeadStart head_start) : plan_(plan) {
   create_host_paths(plan);
-  sandbox::Inheritance inheritance{.mounts = make_disowned_mounts(plan.view),
-                                   .skips_host_mounts = sandbox::can_skip_host_mounts(plan)};
-  std::tie(channel, inheritance.supervisor) = ipc::Channel::pair();
-  std::tie(spawner, inheritance.spawner) = ipc::Channel::pair();
-  try {
-    const auto become_init = [&] {
-      channel.close();
-      return sandbox::become_sandbox(plan, inheritance);
-    };
-
-    init_ = sys::fork_child(become_init, sandbox::clone_flags(plan, inheritance));
-  } catch (const sys::Error& error) {
-    throw with_diagnosis(error);
-  }
-  side_by_side_.emplace(init_.pid());
+  std::optional<FirstProcess> early = head_start.take(plan);
+  FirstProcess init = early ? std::move(*early) : start_first_process(plan);
+  init_ = std::move(init.child);
+  channel = std::move(init.channel);
+  spawner = std::move(init.spawner);
+  side_by_side_ = init.side_by_side;
+  init_makes_network_ = init.makes_network;
 }
 
 ipc::Received Sandbox::expect_from_init() const {
@@ -75,9 +52,14 @@ void Sandbox::provide_network(const std::function<void(int)>& before_proceeding)
     channel.send(ipc::Proceed{});
   }
   sandbox::Network network;
+  if (init_makes_network_) network.handle = std::move(expect_from_init().descriptors.at(0));
   try {
     const bool has_own_users = (plan_.process.namespaces & CLONE_NEWUSER) != 0;
-    if (plan_.network.isolated) network = sandbox::create_network(plan_.network, has_own_users ? init_.pidfd() : -1);
+    if (init_makes_network_) {
+      network.listeners = sandbox::configure_network(network.handle.get(), plan_.network);
+    } else if (plan_.network.isolated) {
+      network = sandbox::create_network(plan_.network, has_own_users ? init_.pidfd() : -1);
+    }
   } catch (const sys::Error& error) {
     if (channel.has_input()) expect_from_init();  // It failed first, and its reason is the real one.
     throw with_diagnosis(error);
@@ -85,7 +67,8 @@ void Sandbox::provide_network(const std::function<void(int)>& before_proceeding)
   side_by_side_->end();
   listeners = std::move(network.listeners);
   if (before_proceeding) before_proceeding(network.handle.get());
-  channel.send(ipc::Proceed{}, network.handle ? std::vector{network.handle.get()} : std::vector<int>{});
+  channel.send(ipc::Proceed{},
+               network.handle && !init_makes_network_ ? std::vector{network.handle.get()} : std::vector<int>{});
   network_namespace = std::move(network.handle);
 }
 

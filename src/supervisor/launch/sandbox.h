@@ -1,15 +1,14 @@
 #pragma once
 
-#include "ipc/channel.h"
-#include "plan/plan.h"
+#include "supervisor/launch/first_process.h"
 
 namespace hutch::supervisor {
 
 // The host's hold on one set of namespaces. Destroying it kills everything inside.
 class Sandbox {
  public:
-  // Clones init and returns while it sets up. The calling process must have one thread.
-  explicit Sandbox(const plan::Plan& plan);
+  // Returns while init sets up. The calling process must have one thread.
+  explicit Sandbox(const plan::Plan& plan, HeadStart head_start = {});
 
   // Our part of the set-up. `before_proceeding` gets the network namespace, or -1, while init still waits.
   void provide_network(const std::function<void(int)>& before_proceeding = {});
@@ -46,6 +45,7 @@ class Sandbox {
   const plan::Plan& plan_;
   sys::Child init_;
   std::optional<sys::SideBySide> side_by_side_;
+  bool init_makes_network_ = false;
 };
 
 }  // namespace hutch::supervisor
