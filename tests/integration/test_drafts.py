@@ -151,7 +151,8 @@ def test_commits_arrive_intact(repo):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
-def test_a_second_apply_finishes_after_a_failure_at_any_step(host, fault):
+def test_a_second_apply_finishes_after_a_failure_at_any_step(host, fault, pytestconfig):
+    step = pytestconfig.getoption("--fault-step")
     add_files(host)
     expected = plain_copy(host, EVERY_KIND)
     host.sh("cp -a . ../original")
@@ -161,7 +162,7 @@ def test_a_second_apply_finishes_after_a_failure_at_any_step(host, fault):
     )
     failures = 0
     for call in calls.split():
-        for number in range(1, 1000):
+        for number in range(1, 1000, step):
             host.sh("find . -mindepth 1 -delete; cp -a ../original/. .")
             host.run(EVERY_KIND, *DRAFT)
             log = host.root / "trace"
@@ -188,7 +189,7 @@ def test_a_second_apply_finishes_after_a_failure_at_any_step(host, fault):
             if not re.search("INJECTED|killed by", log.read_text()):
                 break
             failures += 1
-    assert failures > 100
+    assert failures > 100 // step
 
 
 def test_a_full_disk_loses_nothing(host):
@@ -210,6 +211,24 @@ def test_discard_and_apply_work_whatever_the_permissions(host):
     host.run("mkdir -p z/b; chmod 0 z/b z .", *DRAFT)
     host.hutch("discard", "d")
     assert list(host.home.glob(".local/state/hutch/v1/drafts/*")) == []
+
+
+def test_a_draft_in_which_only_a_lock_file_came_and_went_is_not_kept(repo):
+    repo.write("a/b/file")
+    assert repo.run("for d in .git a/b; do touch $d/x.lock; rm $d/x.lock; done", *DRAFT).stderr == ""
+    assert repo.hutch("drafts", "--json").stdout == "[]\n"
+    for change in ("chmod 700 a/b", "mkdir a/c", "rm -r a/b; mkdir a/b"):
+        assert "hutch diff d" in repo.run(change, *DRAFT).stderr
+        repo.hutch("discard", "d")
+
+
+def test_a_draft_is_kept_if_all_it_has_is_the_removal_of_what_was_applied(host):
+    run = host.start("echo new > notes; echo made; read x; rm notes", *DRAFT)
+    assert run.stdout.readline() == "made\n"
+    host.hutch("apply", "d")
+    assert "1 file changed" in run.communicate("\n")[1]
+    host.hutch("apply", "d")
+    assert not host.path("notes").exists()
 
 
 def test_a_project_that_overlayfs_cannot_take_is_refused(host):

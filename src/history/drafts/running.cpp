@@ -49,6 +49,18 @@ Strings snapshot_start(const Draft& draft, const ipc::Channel& supervisor) {
   return {};
 }
 
+// A lock file that came and went, as with `git status`, leaves copies of its folders and no change.
+bool has_only_copied_folders(const std::string& layer, const std::string& host, int levels = 8) {
+  const sys::Fd folder = sys::try_open(AT_FDCWD, layer, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  if (!folder || levels == 0 || is_opaque(folder.get())) return false;
+  return std::ranges::all_of(sys::list_directory(".", folder.get()), [&](const auto& entry) {
+    const auto ours = sys::try_lstat(entry.name, folder.get());
+    const auto theirs = sys::try_lstat(host + "/" + entry.name);
+    return ours && theirs && ours->st_mode == theirs->st_mode &&
+           has_only_copied_folders(layer + "/" + entry.name, host + "/" + entry.name, levels - 1);
+  });
+}
+
 }  // namespace
 
 RunningDraft::RunningDraft(sys::EventLoop& loop, const plan::Plan& plan, Clock::time_point run_began)
@@ -120,10 +132,12 @@ void RunningDraft::begin() {
   keep_spare_room(draft_.directory, spare_bytes_of_a_draft);
 }
 
-bool RunningDraft::is_empty() const {
-  return std::ranges::all_of(std::array{draft_.upper(), draft_.git_upper()}, [](const std::string& layer) {
-    return ::access(layer.c_str(), R_OK) == 0 ? sys::list_directory(layer).empty() : errno == ENOENT;
-  });
+bool RunningDraft::is_empty() {
+  for (const auto& step : plan_.view.steps) {
+    if (step.kind == plan::MountStep::Kind::overlay && !has_only_copied_folders(step.source, step.target)) return false;
+  }
+  draft_.load();  // What an apply landed meanwhile may have been removed since, without a trace.
+  return std::ranges::none_of(draft_.identities, [](const auto& one) { return one.second.is_fresh; });
 }
 
 RunningDraft::~RunningDraft() {
@@ -161,9 +175,9 @@ Strings RunningDraft::record_changes() {
 
 Strings RunningDraft::finish() {
   snapshot_.reset();
-  if (is_empty()) return {};
   std::string summary;
   try {
+    if (is_empty()) return {};
     summary = Job(plan_, [this](const ipc::Channel&) { return record_changes(); }).answer().at(0);
   } catch (const sys::Error& error) {
     summary = sys::format("its changes could not be counted: {}", error.what());

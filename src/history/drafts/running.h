@@ -27,7 +27,7 @@ class RunningDraft {
  private:
   void take_over();
   void begin();
-  [[nodiscard]] bool is_empty() const;
+  bool is_empty();
   Strings record_changes();
 
   const plan::Plan& plan_;
