@@ -143,8 +143,12 @@ def test_there_are_enough_kinds_of_command():
     assert len({step for step in STEPS if step.startswith("git ")}) >= 40
 
 
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        metafunc.parametrize("seed", range(metafunc.config.getoption("--git-seeds")))
+
+
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("git", ["debian", "current"])
 def test_random_commands_end_as_on_the_host(host, git, seed):
     flags = ["--hide", ".env", "--rw", "~/origin", "--ro", "~/library", "--env", "GIT_*"]

@@ -38,7 +38,7 @@ class Killer:
             was_killed = process.wait() == -signal.SIGKILL
         wait_until(lambda: set(processes()) <= before)
         self.kills += was_killed
-        self.seconds *= 1.03 if was_killed else 0.8
+        self.seconds *= max(1.03, 1 + 2 / self.wanted) if was_killed else 0.8
 
 
 def start_over(host, rng):
