@@ -8,6 +8,8 @@ from pathlib import Path
 
 from common import HUTCH, SOURCE, Command, compare, fill, race, workspace
 
+LIVE_DRAFT = [HUTCH, "run", "--detach", "--draft", "--name", "live", "--", "sleep", "infinity"]
+
 
 def measure(title: str, command: Command, rounds: int) -> None:
     ways: dict[str, Command] = {
@@ -23,7 +25,7 @@ def measure(title: str, command: Command, rounds: int) -> None:
 def compile_one_file(project: Path) -> None:
     shutil.copytree(SOURCE / "include", project / "include")
     shutil.copy(SOURCE / "examples/library/main.cpp", project)
-    measure("a compile", ["c++", "-std=c++20", "-O2", "-Iinclude", "-c", "main.cpp"], 3)
+    measure("a compile", ["c++", "-std=c++20", "-O2", "-Iinclude", "-c", "main.cpp"], 5)
 
 
 def install_packages(project: Path) -> None:
@@ -37,13 +39,17 @@ def install_packages(project: Path) -> None:
     (project / ".gitignore").write_text("node_modules\n.cache\n")
     npm = ["npm", "--offline", "--no-audit", "--no-fund", "--no-update-notifier", "--silent", "--cache", ".cache"]
     subprocess.run([*npm, "install"], check=True)
-    measure("npm ci", [*npm, "ci"], 3)
+    measure("npm ci", [*npm, "ci"], 5)
 
 
 def git_status(project: Path) -> None:
     fill(project, 100_000)
     subprocess.run("git add -A && git -c gc.auto=0 commit -qm files && sync", shell=True, check=True)
     measure("git status", ["git", "status"], 7)
+    subprocess.run(LIVE_DRAFT, check=True, stdout=subprocess.DEVNULL)
+    times = race({"host": ["git", "status"], "draft": [HUTCH, "exec", "live", "--", "git", "status"]}, 21)
+    subprocess.run([HUTCH, "stop", "live"], check=True)
+    compare("git status, again in a live draft", times["draft"], "the host", times["host"])
 
 
 if __name__ == "__main__":
