@@ -1,6 +1,8 @@
+import errno
 import os
 import platform
 import socket
+import struct
 
 import pytest
 
@@ -11,7 +13,7 @@ import ctypes, errno
 libc = ctypes.CDLL(None, use_errno=True)
 print('ok' if libc.syscall(*map(ctypes.c_long, {})) >= 0 else errno.errorcode[ctypes.get_errno()])
 """
-x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="uses x86-64 system call numbers")
+MACHINE = ["x86_64", "aarch64"].index(platform.machine())
 
 
 def test_every_namespace_is_new_and_no_privilege_is_left(host):
@@ -47,40 +49,42 @@ def test_only_the_standard_descriptors_pass_and_without_copying(host):
         assert host.out("stat -L -c %i /dev/stdin", stdin=secret) == str(os.fstat(secret.fileno()).st_ino)
 
 
-@x86
 @pytest.mark.parametrize(
-    "call, error",
+    "numbers, arguments, error",
     [
-        ((250, 0, -3, 0), "EPERM"),  # keyctl
-        ((321, 0, 0, 0), "EPERM"),  # bpf
-        ((425, 0, 0), "ENOSYS"),  # io_uring_setup
-        ((323, 1), "EPERM"),  # userfaultfd
-        ((298, 0, 0, -1, -1, 0), "EPERM"),  # perf_event_open
-        ((41, 40, 1, 0), "EAFNOSUPPORT"),  # socket(AF_VSOCK), which is never connected
-        ((16, 0, 0x5412, 0), "EPERM"),  # ioctl(TIOCSTI)
-        ((16, 0, 0x100005412, 0), "EPERM"),  # The same, with upper bits that the kernel ignores
-        ((272, 0x10000000), "EPERM"),  # unshare(CLONE_NEWUSER)
-        ((435, 0, 0), "ENOSYS"),  # clone3
+        ((250, 219), (0, -3, 0), "EPERM"),  # keyctl
+        ((321, 280), (0, 0, 0), "EPERM"),  # bpf
+        ((425, 425), (0, 0), "ENOSYS"),  # io_uring_setup
+        ((323, 282), (1,), "EPERM"),  # userfaultfd
+        ((298, 241), (0, 0, -1, -1, 0), "EPERM"),  # perf_event_open
+        ((41, 198), (40, 1, 0), "EAFNOSUPPORT"),  # socket(AF_VSOCK), which is never connected
+        ((16, 29), (0, 0x5412, 0), "EPERM"),  # ioctl(TIOCSTI)
+        ((16, 29), (0, 0x100005412, 0), "EPERM"),  # The same, with upper bits that the kernel ignores
+        ((272, 97), (0x10000000,), "EPERM"),  # unshare(CLONE_NEWUSER)
+        ((435, 435), (0, 0), "ENOSYS"),  # clone3
     ],
 )
-def test_dangerous_system_calls_are_refused(host, call, error):
-    if host.call(["/usr/bin/python3", "-c", SYSCALL.format(call)]).stdout.strip() == error:
+def test_dangerous_system_calls_are_refused(host, numbers, arguments, error):
+    code = SYSCALL.format((numbers[MACHINE], *arguments))
+    if host.call(["/usr/bin/python3", "-c", code]).stdout.strip() == error:
         pytest.skip("the host refuses this call too, so there is no control")
-    assert host.python(SYSCALL.format(call)) == error
+    assert host.python(code) == error
 
 
-@x86
 def test_the_32_bit_abi_is_filtered_too(host):
-    # mov eax, 310 (unshare); mov ebx, CLONE_NEWUSER; int 0x80; ret, with rbx saved.
-    code = (
-        "import ctypes, mmap; page = mmap.mmap(-1, 4096, prot=7);"
-        "page.write(bytes.fromhex('53 b836010000 bb00000010 cd80 5b c3'));"
-        "print(ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(ctypes.c_char.from_buffer(page)))())"
-    )
-    if host.call(["/usr/bin/python3", "-c", code], check=None).returncode != 0:
-        pytest.skip("this kernel has no 32-bit ABI")
-    assert host.python(code) == "-1"
-    assert host.python(code, "--nested") == "0"
+    # exit(unshare(CLONE_NEWUSER)) for i386 and for Arm, each with its ELF machine and flags.
+    machine, flags, code = [
+        (3, 0, "b836010000 bb00000010 cd80 89c3 b801000000 cd80"),
+        (40, 5 << 24, "0102a0e3 517100e3 000000ef 0170a0e3 000000ef"),
+    ][MACHINE]
+    header = struct.pack("<16s2H5I6H", b"\x7fELF\1\1\1", 2, machine, 1, 0x10054, 52, 0, flags, 52, 32, 1, 0, 0, 0)
+    segment = struct.pack("<8I", 1, 0, 0x10000, 0x10000, 128, 128, 5, 0x1000)
+    host.path("narrow").write_bytes((header + segment + bytes.fromhex(code)).ljust(128, b"\0"))
+    host.path("narrow").chmod(0o755)
+    if host.call(["sh", "-c", "./narrow"], check=None).returncode != 0:
+        pytest.skip("this machine has no 32-bit ABI")
+    host.run("./narrow", check=256 - errno.EPERM)
+    host.run("./narrow", "--nested")
 
 
 def test_user_namespaces_need_nested(host):
