@@ -106,14 +106,17 @@ fetch_newest_bubblewrap() {
   rm -rf "$into"/{lists,*.bin,*.deb}
 }
 
+# This machine's proxies and the like. Its hooks would fail in a root that is still empty.
+# shellcheck disable=SC2016
+use_apt_settings='--setup-hook=apt-config dump --no-empty Acquire | grep -v IndexTargets >"$1/etc/apt/apt.conf.d/90acquire"'
+
 # usage: make_root SUITE DIRECTORY [MMDEBSTRAP_OPTIONS...]
 # A fresh Debian, unless it is there.
 make_root() {
   [[ ! -d $2 ]] || return 0
   mkdir -p "$(dirname "$2")"
   as_root rm -rf "$2.new"
-  as_root mmdebstrap --quiet --variant=apt --setup-hook='copy-in /etc/apt/apt.conf.d /etc/apt' "${@:3}" \
-    "$1" "$2.new" "$(debian_mirror)"
+  as_root mmdebstrap --quiet --variant=apt "$use_apt_settings" "${@:3}" "$1" "$2.new" "$(debian_mirror)"
   as_root mv "$2.new" "$2"
 }
 
@@ -162,7 +165,7 @@ install_test_programs() {
     sources=$(find /etc/apt/sources.list* -type f \( -name sources.list -o -name 'debian.*' \) -size +0 -print -quit)
     # shellcheck disable=SC2016
     as_root mmdebstrap --quiet --variant=apt --skip=output/dev --include=sudo,git,curl,python3,procps \
-      --setup-hook='copy-in /etc/apt/apt.conf.d /etc/apt' \
+      "$use_apt_settings" \
       --customize-hook='cd "$1" && find etc/apt/*.d usr/share/doc usr/share/locale ! -type d ! -name "*mmdebstrap" -delete' \
       "" build/clients/debian.new.tar "$sources"
     mv build/clients/debian.new.tar build/clients/debian.tar

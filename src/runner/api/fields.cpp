@@ -40,10 +40,11 @@ Fields::Fields(const std::string& body, const Strings& known) : Fields(object_in
 
 Fields::Fields(boost::json::object members, const Strings& known) : members_(std::move(members)) {
   for (const auto& member : members_) {
-    if (known.empty() || sys::contains(known, member.key())) continue;
+    const std::string_view name = member.key();
+    if (known.empty() || sys::contains(known, name)) continue;
     throw ApiError(
         400, "bad_request",
-        sys::format("unknown member \"{}\"; this route takes {}", member.key().substr(0, 80), sys::join(known, ", ")));
+        sys::format("unknown member \"{}\"; this route takes {}", name.substr(0, 80), sys::join(known, ", ")));
   }
 }
 
