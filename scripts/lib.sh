@@ -17,7 +17,7 @@ test_packages=(
   python3-pytest python3-pytest-timeout python3-jsonschema python3-yaml python3-venv
   bubblewrap git git-lfs tmux less curl openssl openssh-client openssh-server postgresql-client postgresql iproute2
   strace gdb make ripgrep socat e2fsprogs chromium golang-go cargo nats-server zsh fish man-db dpkg-dev file
-  podman crun uidmap netavark aardvark-dns iptables catatonit busybox-static docker-compose
+  podman crun uidmap netavark aardvark-dns iptables nftables catatonit busybox-static docker-compose
   ruby rbenv pipx python3-pip default-jdk-headless gh gnupg python3-requests python3-websocket
   skopeo umoci mmdebstrap
 )
@@ -164,7 +164,7 @@ install_test_programs() {
     local sources
     sources=$(find /etc/apt/sources.list* -type f \( -name sources.list -o -name 'debian.*' \) -size +0 -print -quit)
     # shellcheck disable=SC2016
-    as_root mmdebstrap --quiet --variant=apt --skip=output/dev --include=sudo,git,curl,python3,procps \
+    as_root mmdebstrap --quiet --variant=apt --skip=output/dev --include=sudo,passwd,git,curl,python3,procps \
       "$use_apt_settings" \
       --customize-hook='cd "$1" && find etc/apt/*.d usr/share/doc usr/share/locale ! -type d ! -name "*mmdebstrap" -delete' \
       "" build/clients/debian.new.tar "$sources"

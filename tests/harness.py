@@ -23,7 +23,7 @@ BASES = ["workspace", "governed", "strict", "restricted", "maintenance"]
 # How the kernel and the gateway say no.
 DENIAL = re.compile(
     "Permission denied|Operation not permitted|Read-only file system|No such file or directory|Directory nonexistent|"
-    "No such file$|Device or resource busy|Invalid cross-device link|Connection refused|Couldn't connect|"
+    "No such file$|Device or resource busy|Invalid cross-device link|Connection refused|Could(n't| not) connect|"
     "Could not resolve host|Connection reset|returned error: 403|response 403|hutch: blocked",
     re.M,
 )

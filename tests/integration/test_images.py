@@ -146,6 +146,8 @@ def test_everything_else_works_on_an_image(repo, debian):
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_an_agent_from_the_host_runs_in_an_image(repo, debian, agent):
     install(repo, agent)
+    if agent == "codex" and "libnode" in repo.sh("ldd $(command -v node)"):
+        pytest.skip("the host's node needs its distribution's libraries, which no image gets")
     assert repo.hutch("--image", debian, agent, "--version").stdout == repo.call([agent, "--version"]).stdout
 
 
