@@ -8,14 +8,12 @@ from pathlib import Path
 
 from common import HUTCH, SOURCE, Command, compare, fill, race, workspace
 
-LIVE_DRAFT = [HUTCH, "run", "--detach", "--draft", "--name", "live", "--", "sleep", "infinity"]
-
 
 def measure(title: str, command: Command, rounds: int) -> None:
     ways: dict[str, Command] = {
         "host": [],
         "inside": [HUTCH, "run", "--"],
-        "in a draft": [HUTCH, "run", "--draft", "--"],
+        "in a draft": [HUTCH, "run", "--quiet", "--draft", "--"],
     }
     times = race({name: [*way, *command] for name, way in ways.items()}, rounds)
     for name in list(ways)[1:]:
@@ -46,10 +44,12 @@ def git_status(project: Path) -> None:
     fill(project, 100_000)
     subprocess.run("git add -A && git -c gc.auto=0 commit -qm files && sync", shell=True, check=True)
     measure("git status", ["git", "status"], 7)
-    subprocess.run(LIVE_DRAFT, check=True, stdout=subprocess.DEVNULL)
-    times = race({"host": ["git", "status"], "draft": [HUTCH, "exec", "live", "--", "git", "status"]}, 21)
-    subprocess.run([HUTCH, "stop", "live"], check=True)
-    compare("git status, again in a live draft", times["draft"], "the host", times["host"])
+    for title, options in (("sandbox", []), ("draft", ["--draft"])):
+        live = [HUTCH, "run", "--detach", *options, "--name", title, "--", "sleep", "infinity"]
+        subprocess.run(live, check=True, stdout=subprocess.DEVNULL)
+        times = race({"host": ["git", "status"], "live": [HUTCH, "exec", title, "--", "git", "status"]}, 21)
+        subprocess.run([HUTCH, "stop", title], check=True)
+        compare(f"git status, in a live {title}", times["live"], "the host", times["host"])
 
 
 if __name__ == "__main__":
