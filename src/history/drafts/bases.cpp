@@ -89,10 +89,9 @@ bool Bases::is_spent(const Change& change) {
   return false;
 }
 
-Changes Bases::pending() {
-  Changes changes = find_changes(draft_);
+Changes Bases::pending_among(Changes changes) {
   record_identities(draft_, changes, [this](const std::string& path) { return existed(path); });
-  std::erase_if(changes, [this](const Change& change) { return is_spent(change); });
+  std::erase_if(changes, [this](const Change& change) { return change.is_same || is_spent(change); });
   return changes;
 }
 
@@ -107,14 +106,20 @@ std::optional<Base> Bases::copy_of(const Version& version) {
   return Base{version.mode, added.size, std::move(added.id)};
 }
 
-bool Bases::keep() {
+Changes Bases::keep_and_list_pending() {
+  Changes touched = find_changes(draft_, true);
+  keep_for(touched);
+  return pending_among(std::move(touched));
+}
+
+bool Bases::keep_for(const Changes& touched) {
   const size_t known = draft_.identities.size();
-  Changes changes = find_changes(draft_, true);
-  record_identities(draft_, changes, [this](const std::string& path) { return existed(path); });
+  record_identities(draft_, touched, [this](const std::string& path) { return existed(path); });
   // Edits are the likeliest to be merged.
-  std::ranges::stable_partition(changes, [](const Change& change) { return change.drafted && !change.is_same; });
+  std::vector<std::reference_wrapper<const Change>> in_order(touched.begin(), touched.end());
+  std::ranges::stable_partition(in_order, [](const Change& change) { return change.drafted && !change.is_same; });
   size_t kept = 0;
-  for (const auto& change : changes) {
+  for (const Change& change : in_order) {
     Identity& was = draft_.identities.at(change.path);
     if (kept == most_kept_files || objects_.added_bytes > most_kept_bytes) break;
     if (was.base || !change.involves_a_file() || change.is_too_deep || is_git_object(change.path) ||

@@ -24,11 +24,13 @@ class Bases {
   explicit Bases(Draft& draft, ExistedBefore also_known = {}) : draft_(draft), also_known_(std::move(also_known)) {}
 
   // The changes that are the draft's own doing, and have not landed. It brings the identities up to date.
-  Changes pending();
+  Changes pending() { return pending_among(find_changes(draft_)); }
   // Nothing if it is not known.
   std::optional<Version> of(const Change& change);
   // Notes all that the draft has touched, and copies bases while they can be had. True if the record has changed.
-  bool keep();
+  bool keep() { return keep_for(find_changes(draft_, true)); }
+  // Both of those, from one comparison with the project.
+  Changes keep_and_list_pending();
 
   [[nodiscard]] Version version_of(const Base& base) const;
   // Takes a copy into the draft's objects. Nothing for a file that is too large.
@@ -38,6 +40,8 @@ class Bases {
   std::vector<Entry> trail_at_start(const std::string& path);
   std::optional<bool> existed(const std::string& path);
   bool is_spent(const Change& change);
+  Changes pending_among(Changes changes);
+  bool keep_for(const Changes& touched);
 
   Draft& draft_;
   ExistedBefore also_known_;

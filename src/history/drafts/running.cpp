@@ -163,8 +163,7 @@ Strings RunningDraft::record_changes() {
   draft_.load();  // An apply may have changed it.
   with_spare_room(draft_.directory, [this] { mark_fresh_removals(draft_); });
   Bases bases(draft_, [this](const std::string& path) { return listing_.existed(path); });
-  bases.keep();
-  const Changes changes = bases.pending();
+  const Changes changes = bases.keep_and_list_pending();
   draft_.save();
   const auto is_git = [](const Change& change) { return is_git_data(change.path); };
   const auto files =
