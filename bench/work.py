@@ -44,7 +44,8 @@ def git_status(project: Path) -> None:
     fill(project, 100_000)
     subprocess.run("git add -A && git -c gc.auto=0 commit -qm files && sync", shell=True, check=True)
     measure("git status", ["git", "status"], 7)
-    for title, options in (("sandbox", []), ("draft", ["--draft"])):
+    kinds: dict[str, Command] = {"sandbox": [], "draft": ["--draft"]}
+    for title, options in kinds.items():
         live = [HUTCH, "run", "--detach", *options, "--name", title, "--", "sleep", "infinity"]
         subprocess.run(live, check=True, stdout=subprocess.DEVNULL)
         times = race({"host": ["git", "status"], "live": [HUTCH, "exec", title, "--", "git", "status"]}, 21)
