@@ -214,6 +214,7 @@ def test_the_store_is_shared_bounded_and_emptied(host):
     assert "to make room" in said and runs(host)[:2] == ["f", "e"] and "a" not in runs(host)
     host.hutch("undo", "f")
     assert "now those of f.1" in host.run("true", "--undo", "--undo-keep", "1ms", "--name", "f").stderr
+    time.sleep(0.01)  # A fast machine gets to gc before they have expired.
     host.hutch("gc")
     assert "f" not in runs(host) and "f.1" in runs(host)
     host.hutch("gc", "--checkpoints")
