@@ -75,6 +75,7 @@ int start_run(const Arguments& arguments, bool is_short_form) {
   const sys::HostFiles files;
   const auto facts = planner::Facts::of_host(files, caller);
   ProjectPolicy asked(arguments, facts);
+  head_start.foresee(asked.policy);
   const bool has_terminal =
       is_short_form && !arguments.has("detach") && ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0;
   if (!asked.policy.asks && has_terminal) asked.policy.asks = true;
@@ -129,6 +130,7 @@ int embed_command(const Arguments& arguments) {
   }
   request.outlives_parent = embedding.outlives_owner;
   request.policy = embedding.make_policy(arguments.settings, caller);
+  request.head_start.foresee(request.policy);
   supervisor::provide_image(request.policy, caller);
   plan::Plan plan = planner::make_plan(request.policy, planner::Facts::of_host(sys::HostFiles(), caller));
   return supervisor::run(plan, request).exit_code;

@@ -24,9 +24,10 @@ scmp_arg_cmp argument(unsigned index, scmp_compare operation, uint64_t first, ui
 
 class FilterBuilder {
  public:
-  explicit FilterBuilder(uint32_t default_action) : context_(seccomp_init(default_action), seccomp_release) {
-    // Other ABIs, x32 among them, get no system calls at all.
-    check(seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "the ABI rule");
+  // Unless told otherwise, other ABIs, x32 among them, get no system calls at all.
+  explicit FilterBuilder(uint32_t default_action, uint32_t for_other_abis = SCMP_ACT_ERRNO(ENOSYS))
+      : context_(seccomp_init(default_action), seccomp_release) {
+    check(seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, for_other_abis), "the ABI rule");
     // A binary search: the kernel runs the filter for every system call number when it loads it.
     check(seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2), "the optimiser");
   }
@@ -68,14 +69,16 @@ class FilterBuilder {
 // trapped only with the flags that git and shells use: most runtimes create files with O_CLOEXEC.
 constexpr int trap_levels = 6;
 
-void add_traps(FilterBuilder& filter, int level) {
+// For the native ABI alone. It goes on top of the command's filter, which judges the others.
+FilterBuilder trap_filter(int level) {
   constexpr uint32_t trap = SCMP_ACT_NOTIFY;
+  FilterBuilder filter(SCMP_ACT_ALLOW, SCMP_ACT_ALLOW);
   const auto flags_are = [](uint64_t mask, uint64_t value) {
     return std::vector{argument(2, SCMP_CMP_MASKED_EQ, mask, value)};
   };
   // Where `unlink` exists, git uses it, and `rm` is left at full speed.
   const bool has_old_calls = seccomp_syscall_resolve_name("unlink") >= 0;
-  if (level >= 1) filter.add(trap, {"rename", "renameat", "renameat2"});
+  filter.add(trap, {"rename", "renameat", "renameat2"});
   if (level >= 2) {
     filter.add(trap, {"rmdir", "mkdir", "mkdirat"});
     filter.add(trap, {"unlinkat"}, flags_are(AT_REMOVEDIR, AT_REMOVEDIR));
@@ -92,15 +95,16 @@ void add_traps(FilterBuilder& filter, int level) {
   } else if (level >= 4) {
     filter.add(trap, {"openat"}, flags_are(0xFFFFFFFF & ~O_CLOEXEC, O_RDONLY));
   }
+  return filter;
 }
 
 // Only what an unprivileged process could otherwise reach is listed: the rest needs capabilities
 // on the host, and each rule lengthens every launch.
-FilterBuilder command_filter(bool nested, int trap_level) {
+FilterBuilder command_filter(bool nested) {
   constexpr uint32_t refused = SCMP_ACT_ERRNO(EPERM);
   constexpr uint32_t absent = SCMP_ACT_ERRNO(ENOSYS);  // Makes libraries fall back to an older call.
   FilterBuilder filter(SCMP_ACT_ALLOW);
-  add_traps(filter, trap_level);  // First, so that they are for the native ABI alone.
+
   filter.cover_32_bit_programs();
   filter.add(refused, {"add_key", "keyctl", "request_key", "bpf", "userfaultfd", "perf_event_open", "open_by_handle_at",
                        "syslog", "modify_ldt", "fanotify_init"});
@@ -175,14 +179,17 @@ int main(int argc, char** argv) try {
   seccomp_api_set(6);
   std::ofstream out(argv[1]);
   out << "#include \"sys/seccomp.h\"\nnamespace hutch::sys {\n";
+  command_filter(false).write(out << "static ", "standard_filter");
+  command_filter(true).write(out << "static ", "nested_filter");
+  out << "Filter command_filter(bool nested) { return nested ? nested_filter() : standard_filter(); }\n";
   std::string table;
-  for (int i = 0; i < 2 * trap_levels; ++i) {
-    const std::string name = "command_filter_" + std::to_string(i);
-    command_filter(i % 2 == 1, i / 2).write(out << "static ", name);
+  for (int level = 1; level < trap_levels; ++level) {
+    const std::string name = "trap_filter_" + std::to_string(level);
+    trap_filter(level).write(out << "static ", name);
     table += name + ", ";
   }
-  out << "Filter command_filter(bool nested, Traps traps) {\n  return std::array{" << table
-      << "}.at(2 * static_cast<size_t>(traps) + (nested ? 1 : 0))();\n}\n";
+  out << "Filter trap_filter(Traps traps) { return std::array{" << table
+      << "}.at(static_cast<size_t>(traps) - 1)(); }\n";
   fixed_affinity_filter().write(out, "fixed_affinity_filter");
   faked_ids_filter().write(out, "faked_ids_filter");
   gateway_filter().write(out, "gateway_filter");

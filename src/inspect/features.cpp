@@ -121,7 +121,7 @@ std::vector<Check> check_features(const config::Caller& caller) {
                                                "a tmpfs");
                          })),
       run_check("seccomp", true, "use a kernel with CONFIG_SECCOMP_FILTER",
-                isolated(0, [] { sys::load_filter(sys::command_filter(false, sys::Traps::none)); })),
+                isolated(0, [] { sys::load_filter(sys::command_filter(false)); })),
       run_check("landlock", false,
                 "use a newer kernel with landlock in its lsm= list; until then, check with `hutch audit`",
                 isolated(0, try_landlock)),

@@ -43,6 +43,11 @@ struct Orders {
   void fields(auto& each) { each(view, process, limits, skips_host_mounts); }
 };
 
+// Before Orders, if the plan's seccomp filter is known already.
+struct LoadFilter {
+  plan::SyscallFilter filter = plan::SyscallFilter::standard;
+};
+
 // Init to supervisor, once it is confined. With: the listener of its traps, if it has one.
 // Also from the supervisor to the mount watch, with the handles that it needs; and back from the file helper.
 struct Ready {};
@@ -304,7 +309,7 @@ using Message = std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets,
                              Errand, Done, Proceed, Replaced, Change, Refuse, Changed, Asked, Requests, Why,
                              plan::Explanation, Question, Declined, Tripwire, WatchMore, Missed, TakeCheckpoint,
                              Authority, AgentSocket, Renewing, plan::CredentialUse, SetSecret, OpenPort, Resume, Freeze,
-                             Deposit, plan::Egress, plan::Traffic, FileCall, FileEntries, Orders>;
+                             Deposit, plan::Egress, plan::Traffic, FileCall, FileEntries, Orders, LoadFilter>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <map>
@@ -48,7 +49,7 @@ class WireWriter {
   }
   template <class T>
   void put(const T& value) {
-    if constexpr (requires(T& other) { other.fields(*this); }) {
+    if constexpr (requires(T & other) { other.fields(*this); }) {
       const_cast<T&>(value).fields(*this);
     } else if constexpr (!std::is_empty_v<T>) {
       static_assert(std::is_trivially_copyable_v<T>);
@@ -65,6 +66,8 @@ class WireReader {
   void operator()(auto&... values) { (get(values), ...); }
 
  private:
+  static constexpr uint32_t most_reserved = 256;  // A count can lie.
+
   std::string_view take(size_t size) {
     if (size > rest_.size()) throw sys::Error("a control message is cut short");
     const std::string_view taken = rest_.substr(0, size);
@@ -80,7 +83,9 @@ class WireReader {
   void get(std::string& text) { text = take(length()); }
   template <class T>
   void get(std::vector<T>& items) {
-    for (uint32_t left = length(); left > 0; --left) get(items.emplace_back());
+    const uint32_t count = length();
+    items.reserve(std::min(count, most_reserved));
+    for (uint32_t left = count; left > 0; --left) get(items.emplace_back());
   }
   void get(std::map<std::string, std::string>& items) {
     for (uint32_t left = length(); left > 0; --left) {

@@ -54,23 +54,27 @@ struct HeldFiles::Walk {
   uint64_t bytes = 0;
 };
 
-HeldFiles::HeldFiles(const plan::Plan& plan, int copies, HeldDraft& draft, Rounds& rounds)
-    : plan_(plan), copies_(copies), draft_(draft), rounds_(rounds) {
+HeldFiles::HeldFiles(const plan::Plan& plan, HeldDraft& draft, Rounds& rounds)
+    : plan_(plan), draft_(draft), rounds_(rounds) {
   for (const auto& step : plan.view.steps) {
     if (top_of(step.target) != nullptr) (step.deferred ? deferred_ : mounted_).insert(step.target);
     if (step.purpose == plan::Purpose::hold)
       tops_.push_back({step.target, sandbox::Scratch::name_of(step), S_ISDIR(step.mode)});
   }
   host_ = list(true);
+}
+
+void HeldFiles::fill(int copies) {
+  copies_ = copies;
   for (const auto& [path, status] : host_) S_ISDIR(status.st_mode) ? put_directory(path) : put(path, path);
   for (const auto& top : tops_) {
     if (!top.is_directory && !host_.contains(top.path)) put(top.path, "");
   }
-  for (const auto& waiting : draft.find_waiting()) {
+  for (const auto& waiting : draft_.find_waiting()) {
     if (top_of(waiting.path) == nullptr) continue;
     put(waiting.path, waiting.is_removal ? "" : waiting.file);
     if (waiting.is_removal) drop_if_empty(waiting.path.parent());
-    draft.continue_from(waiting);
+    draft_.continue_from(waiting);
   }
   is_filled_ = true;
 }

@@ -10,9 +10,11 @@ namespace hutch::protect {
 // version wins inside, as git's index is the host's too, and the command's stays in the draft.
 class HeldFiles {
  public:
-  // `copies` is the folder that has them. Fills them, with what earlier runs left waiting.
-  HeldFiles(const plan::Plan& plan, int copies, HeldDraft& draft, Rounds& rounds);
+  // Lists the host's side, which needs no sandbox yet.
+  HeldFiles(const plan::Plan& plan, HeldDraft& draft, Rounds& rounds);
 
+  // `copies` is the folder that has them. They also get what earlier runs left waiting.
+  void fill(int copies);
   // True if a held file starts out as removed.
   [[nodiscard]] bool has_removed_file() const;
   void keep_up();
@@ -41,7 +43,7 @@ class HeldFiles {
   void bring_in(const Listing& host, const sys::Paths& changed);
 
   const plan::Plan& plan_;
-  int copies_;
+  int copies_ = -1;
   HeldDraft& draft_;
   Rounds& rounds_;
   std::vector<Top> tops_;

@@ -16,8 +16,15 @@ Protections::Protections(sys::EventLoop& loop, const plan::Plan& plan, Handles s
       draft_(plan, report.name),
       guard_(plan, std::move(run_git), draft_, report) {}
 
-void Protections::start_watch() {
+void Protections::prepare() {
   if (std::ranges::any_of(plan_.view.steps, plan::can_be_dropped)) mounts_.emplace(plan_.view);
+  const bool holds = std::ranges::count(plan_.view.steps, plan::Purpose::hold, &plan::MountStep::purpose) > 0;
+  if (!holds && plan_.git_configs.empty()) return;
+  Rounds& rounds = rounds_.emplace(loop_, [this] {
+    if (held_files_) held_files_->keep_up();
+    for (auto& config : git_configs_) config.keep_up(*rounds_);
+  });
+  if (holds) held_files_.emplace(plan_, draft_, rounds);
 }
 
 void Protections::begin_watch() {
@@ -45,13 +52,7 @@ void Protections::extend(const plan::ViewChange& change) {
 
 void Protections::fill() {
   begin_watch();
-  const bool holds = std::ranges::count(plan_.view.steps, plan::Purpose::hold, &plan::MountStep::purpose) > 0;
-  if (!holds && plan_.git_configs.empty()) return;
-  Rounds& rounds = rounds_.emplace(loop_, [this] {
-    if (held_files_) held_files_->keep_up();
-    for (auto& config : git_configs_) config.keep_up(*rounds_);
-  });
-  if (holds) held_files_.emplace(plan_, sandbox_.copies.get(), draft_, rounds);
+  if (held_files_) held_files_->fill(sandbox_.copies.get());
   for (const auto& config : plan_.git_configs) {
     git_configs_.emplace_back(plan_, config, sandbox_.root.get(), sandbox_.copies.get(),
                               snapshots_ + (git_configs_.empty() ? "" : std::to_string(git_configs_.size())));

@@ -26,7 +26,7 @@ class Protections {
 
   [[nodiscard]] Strings existing() const { return guard_.existing(); }
   // While init builds the view: later, the command could have used up the caller's processes.
-  void start_watch();
+  void prepare();
   // Once the view is there, and before any command.
   void fill();
   // True if `serve` must come before any command too.

@@ -106,7 +106,8 @@ void hand_over_view(const ipc::Channel& supervisor, sys::Fd self, sys::Fd copies
 int confine_and_serve(const plan::Plan& plan, const Inheritance& inherited, const ipc::Channel& engine = {}) {
   sys::must("hide init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);  // After the drop, which could reset it.
   restrict_sockets(plan.process);  // Needs no_new_privs from the drop. Landlock forbids mounts from here on.
-  sys::Fd traps = restrict_syscalls(plan.process);  // Last, since it refuses calls that the steps above make.
+  if (plan.process.filter != inherited.loaded_filter) restrict_syscalls(plan.process.filter);
+  sys::Fd traps = divert_syscalls(plan.process);  // Last, since nobody answers a trap yet.
   inherited.supervisor.send(ipc::Ready{}, traps ? std::vector{traps.get()} : std::vector<int>{});
   traps.reset();
   inherited.supervisor.send(serve(plan, inherited.supervisor, inherited.spawner, engine));
@@ -126,6 +127,11 @@ int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
 
 plan::Plan await_orders(Inheritance& inherited) {
   auto news = inherited.supervisor.receive();
+  if (const auto* early = news ? news->as<ipc::LoadFilter>() : nullptr) {
+    restrict_syscalls(early->filter);
+    inherited.loaded_filter = early->filter;
+    news = inherited.supervisor.receive();
+  }
   auto* orders = news ? std::get_if<ipc::Orders>(&news->message) : nullptr;
   if (orders == nullptr) ::_exit(plan::status_refused);
   if (inherited.skips_host_mounts && !orders->skips_host_mounts)

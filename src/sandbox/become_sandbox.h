@@ -12,6 +12,7 @@ struct Inheritance {
 
   std::vector<sys::Fd> mounts;  // By index of step.
   bool skips_host_mounts = false;
+  plan::SyscallFilter loaded_filter = plan::SyscallFilter::none;
   uid_t host_uid = ::geteuid();
   gid_t host_gid = ::getegid();
 };
@@ -23,7 +24,7 @@ unsigned long clone_flags(const plan::Plan& plan, const Inheritance& inheritance
 int become_sandbox(const plan::Plan& plan, Inheritance& inherited);
 
 // The same for one that starts before there is a plan, cloned with `early_namespaces`. It makes the other namespaces,
-// sends Proceed with the network's, and waits for Orders.
+// sends Proceed with the network's, and waits for Orders. LoadFilter may come before them.
 constexpr unsigned long early_namespaces = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWUTS | CLONE_NEWCGROUP;
 int become_sandbox_early(Inheritance& inherited);
 // True if what it does unasked is just what the plan says.

@@ -118,15 +118,14 @@ void restrict_sockets(const plan::ProcessPlan& process) {
   rules.enforce();
 }
 
-sys::Fd restrict_syscalls(const plan::ProcessPlan& process) {
+void restrict_syscalls(plan::SyscallFilter filter) {
+  if (filter != plan::SyscallFilter::none) sys::load_filter(sys::command_filter(filter == plan::SyscallFilter::nested));
+}
+
+sys::Fd divert_syscalls(const plan::ProcessPlan& process) {
   if (process.filter == plan::SyscallFilter::none) return {};
-  const bool nested = process.filter == plan::SyscallFilter::nested;
   if (process.is_root && !process.other_ids) sys::load_filter(sys::faked_ids_filter());
-  sys::Fd listener;
-  if (process.traps != sys::Traps::none)
-    listener = sys::load_listening_filter(sys::command_filter(nested, process.traps));
-  if (!listener) sys::load_filter(sys::command_filter(nested, sys::Traps::none));
-  return listener;
+  return process.traps == sys::Traps::none ? sys::Fd() : sys::load_listening_filter(sys::trap_filter(process.traps));
 }
 
 }  // namespace hutch::sandbox

@@ -19,7 +19,9 @@ void forget_host_strings();
 
 void restrict_resources(const plan::Limits& limits);
 void restrict_sockets(const plan::ProcessPlan& process);
-// Returns the listener for the plan's traps, if it has any and the kernel can give one.
-sys::Fd restrict_syscalls(const plan::ProcessPlan& process);
+// It refuses nothing that building a view needs.
+void restrict_syscalls(plan::SyscallFilter filter);
+// Fakes and traps. Returns the listener for the plan's traps, if it has any and the kernel can give one.
+sys::Fd divert_syscalls(const plan::ProcessPlan& process);
 
 }  // namespace hutch::sandbox

@@ -113,7 +113,7 @@ class Run {
     if (cgroup_) cgroup_->admit(sandbox_.init_pid());
     // Init is still building the view, and can't hide its namespaces before it is told to proceed.
     sandbox_.provide_network([this](int) { registration_->write(record_ = make_record()); });
-    protections_.start_watch();
+    protections_.prepare();
     sandbox_.await_view();
     protections_.fill();
     connect_grants();

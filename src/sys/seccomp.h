@@ -11,7 +11,7 @@ namespace hutch::sys {
 
 using Filter = std::span<const sock_filter>;
 
-// The calls that a command's filter hands to a listener. Each level adds to the one before.
+// The calls of a command that go to a listener. Each level adds to the one before.
 enum class Traps : uint8_t {
   none,
   renames,
@@ -22,7 +22,8 @@ enum class Traps : uint8_t {
 };
 
 // Compiled at build time from src/filters.
-Filter command_filter(bool nested, Traps traps);
+Filter command_filter(bool nested);
+Filter trap_filter(Traps traps);  // Not for `none`.
 Filter fixed_affinity_filter();
 Filter faked_ids_filter();
 Filter gateway_filter();

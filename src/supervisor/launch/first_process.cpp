@@ -68,11 +68,18 @@ HeadStart HeadStart::begin() try {
   return {};  // A fault in the options is heard of first, and this one at the second try.
 }
 
+void HeadStart::foresee(const config::Policy& policy) {
+  if (!init_ || (policy.process.prefers_nested && !policy.process.nested)) return;
+  filter_ = policy.process.nested ? plan::SyscallFilter::nested : plan::SyscallFilter::standard;
+  init_->channel.send(ipc::LoadFilter{*filter_});
+}
+
 std::optional<FirstProcess> HeadStart::take(const plan::Plan& plan) try {
   std::optional<FirstProcess> init = std::exchange(init_, {});
   // Planning may have seen a mount that init's copy lacks: it can even cause one, under autofs.
   const sys::Fd mount_table = std::move(mount_table_);
   if (!init || !sandbox::suits_early_start(plan) || (mount_table && has_changed(mount_table))) return std::nullopt;
+  if (filter_ && filter_ != plan.process.filter) return std::nullopt;
   init->channel.send(
       ipc::Orders{plan.view, plan.process, plan.limits, !mount_table && sandbox::can_skip_host_mounts(plan)});
   return init;

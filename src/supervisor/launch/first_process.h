@@ -1,5 +1,6 @@
 #pragma once
 
+#include "config/policy.h"
 #include "ipc/channel.h"
 #include "plan/plan.h"
 
@@ -23,11 +24,14 @@ class HeadStart {
  public:
   static HeadStart begin();
 
+  // Has init load its seccomp filter while it waits, if the policy alone settles which.
+  void foresee(const config::Policy& policy);
   // Gives init its orders. If that init doesn't suit the plan, it is ended, and there is no result.
   std::optional<FirstProcess> take(const plan::Plan& plan);
 
  private:
   std::optional<FirstProcess> init_;
+  std::optional<plan::SyscallFilter> filter_;
   sys::Fd mount_table_;  // Open since before init copied it, if it does.
 };
 

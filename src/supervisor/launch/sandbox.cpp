@@ -99,7 +99,6 @@ plan::Teardown Sandbox::tear_down() {
   root.reset();
   mount_table.reset();
   mount_namespace.reset();
-  network_namespace.reset();
   kill();
   plan::Teardown teardown = verify_teardown(init_, pid_namespace.get());
   teardown.killed += ended ? ended->killed : 0;
