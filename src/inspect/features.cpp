@@ -88,13 +88,36 @@ std::string try_cgroup() {
   return *parent;
 }
 
+std::string output_of(const Strings& command) {
+  const sys::Output output = sys::run_program(
+      {.arguments = command, .environment = sys::whole_environment(), .directory = "/"}, std::chrono::seconds(5));
+  if (output.wait_status != 0) throw sys::Error(sys::shell_words(command) + " failed");
+  return std::string(sys::trim(output.text));
+}
+
+// Without one of these the engine starts, and then fails each container with little to say.
+void find_engine_parts(const planner::EnginePlaces& places) {
+  const auto find = [](const Strings& directories, const std::string& program, std::string_view package) {
+    const auto found = planner::find_on_path(sys::HostFiles(), directories, program);
+    if (!found) throw sys::Error(sys::format("podman needs {}; install the {} package", program, package));
+    return *found;
+  };
+  find(places.conmon, "conmon", "conmon");
+  find(places.crun, "crun", "crun");
+  find(places.network_helpers, "aardvark-dns", "aardvark-dns");
+  // Its firewall is chosen when it is built. Those that name none use iptables.
+  const std::string about = output_of({find(places.network_helpers, "netavark", "netavark"), "version"});
+  if (about.find("\"nftables\"") != std::string::npos) {
+    find(places.search_path, "nft", "nftables");
+  } else {
+    find(places.search_path, "iptables", "iptables");
+  }
+}
+
 std::string try_podman(const config::Caller& caller) {
-  const std::string podman = planner::find_podman(sys::HostFiles(), caller);
-  const sys::Output output =
-      sys::run_program({.arguments = {podman, "--version"}, .environment = sys::whole_environment(), .directory = "/"},
-                       std::chrono::seconds(5));
-  if (output.wait_status != 0) throw sys::Error(podman + " --version failed");
-  const std::string version(sys::trim(output.text));
+  const sys::Path podman = planner::find_podman(sys::HostFiles(), caller);
+  const std::string version = output_of({podman, "--version"});
+  find_engine_parts(planner::EnginePlaces(podman));
   return version + (version.find(" 4.3.") != std::string::npos ? sys::format("; {}", plan::old_podman_warning) : "");
 }
 

@@ -1,5 +1,9 @@
 import json
+import os
+import shutil
 import sys
+
+import pytest
 
 from harness import SOURCE, with_mounts
 
@@ -17,6 +21,22 @@ def test_a_working_host_passes_without_its_optional_features(host):
         checks[name]["ok"] for name in ("user-namespaces", "fresh-proc", "mount-setattr", "seccomp", "overlayfs")
     )
     assert not checks["podman"]["ok"] and checks["podman"]["remedy"]
+
+
+@pytest.mark.parametrize("firewall, program", [("nftables", "nft"), ("iptables", "iptables")])
+def test_podman_fails_the_check_without_the_firewall_that_its_netavark_wants(host, firewall, program):
+    def podman_check():
+        return next(check for check in doctor(host)["checks"] if check["id"] == "podman")
+
+    scripts = {"podman": "echo podman version 5.0.0", "netavark": f"""echo '{{"default_fw_driver": "{firewall}"}}'"""}
+    for name, script in scripts.items():
+        host.write(f"own/bin/{name}", f"#!/bin/sh\n{script}\n")
+        host.path(f"own/bin/{name}").chmod(0o755)
+    host.env["PATH"] = f"{host.path('own/bin')}:{host.env['PATH']}"
+    assert podman_check()["ok"]
+    host.prefix = with_mounts(f"mount --bind /dev/null {os.path.realpath(shutil.which(program))}")
+    check = podman_check()
+    assert not check["ok"] and f"install the {firewall} package" in check["detail"]
 
 
 def test_time_decides_and_the_mounts_only_explain(host):

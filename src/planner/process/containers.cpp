@@ -27,7 +27,10 @@ plan::SubordinateIds::Range find_range(const sys::FileTree& files, const config:
                   caller.user, file, sys::shell_word(caller.user)));
 }
 
-std::string engine_settings(const Path& prefix) {
+std::string engine_settings(const EnginePlaces& places) {
+  const auto list = [](const Strings& directories, const std::string& ending) {
+    return sys::format("['{}{}']", sys::join(directories, ending + "', '"), ending);
+  };
   return sys::format(R"([containers]
 cgroups = 'disabled'
 keyring = false
@@ -44,12 +47,12 @@ runtime = 'crun'
 cgroup_manager = 'cgroupfs'
 events_logger = 'file'
 lock_type = 'file'
-conmon_path = ['{0}/bin/conmon', '/usr/bin/conmon', '/usr/libexec/podman/conmon']
-helper_binaries_dir = ['{0}/libexec/podman', '{0}/lib/podman', '{0}/bin', '/usr/libexec/podman', '/usr/lib/podman', '/usr/bin']
+conmon_path = {}
+helper_binaries_dir = {}
 [engine.runtimes]
-crun = ['{0}/bin/crun', '/usr/bin/crun']
+crun = {}
 )",
-                     prefix);
+                     list(places.conmon, "/conmon"), list(places.network_helpers, ""), list(places.crun, "/crun"));
 }
 
 void check_engine_can_run(const Policy& policy, const Site& site, const Origin& asker) {
@@ -78,7 +81,7 @@ void add_engine_view(const Policy& policy, const Site& site, const Layout& layou
       {.target = engine.store, .source = engine.images / "store", .purpose = Purpose::images, .origin = origin});
   add_links(steps, {{Path("/var/run"), "../run"}}, origin);
   const Path config = Path(engine_home) / ".config/containers";
-  steps.push_back(generated_step(config / "containers.conf", engine_settings(engine.podman.parent().parent()), origin));
+  steps.push_back(generated_step(config / "containers.conf", engine_settings(EnginePlaces(engine.podman)), origin));
   // The user's own take the place of those in /etc/containers, as they do on the host.
   for (const char* name : {"policy.json", "registries.conf"}) {
     const Path path = site.caller.config_home / "containers" / name;
@@ -90,6 +93,15 @@ void add_engine_view(const Policy& policy, const Site& site, const Layout& layou
 }
 
 }  // namespace
+
+EnginePlaces::EnginePlaces(const Path& podman) {
+  const Path prefix = podman.parent().parent();
+  crun = {prefix / "bin", "/usr/bin"};
+  conmon = {prefix / "bin", "/usr/bin", "/usr/libexec/podman"};
+  network_helpers = {prefix / "libexec/podman", prefix / "lib/podman", prefix / "bin",
+                     "/usr/libexec/podman",     "/usr/lib/podman",     "/usr/bin"};
+  search_path = {podman.parent(), "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"};
+}
 
 plan::SubordinateIds find_subordinate_ids(const sys::FileTree& files, const config::Caller& caller) {
   return {.users = find_range(files, caller, "/etc/subuid", "newuidmap"),
@@ -115,11 +127,10 @@ Containers plan_containers(const Policy& policy, const Site& site, const Layout&
     throw sys::Error(sys::format("podman is at {}, outside the view; grant its install with --ro {}", engine.podman,
                                  sys::shell_word(engine.podman.parent().parent())));
   }
-  engine.environment = {
-      sys::format("PATH={}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", engine.podman.parent()),
-      sys::format("HOME={}", engine_home),
-      sys::format("CONTAINERS_CONF={}/.config/containers/containers.conf", engine_home),
-      sys::format("XDG_RUNTIME_DIR={}", engine_home)};
+  engine.environment = {"PATH=" + sys::join(EnginePlaces(engine.podman).search_path, ":"),
+                        sys::format("HOME={}", engine_home),
+                        sys::format("CONTAINERS_CONF={}/.config/containers/containers.conf", engine_home),
+                        sys::format("XDG_RUNTIME_DIR={}", engine_home)};
   Containers result{.engine = engine,
                     .variables = {{"DOCKER_HOST", "unix://" + engine.socket.text(), false, asker},
                                   {"DOCKER_BUILDKIT", "0", false, asker}}};

@@ -11,6 +11,16 @@ struct Containers {
   std::vector<Trusted> trusted;
 };
 
+// The directories in which an engine looks for the programs that its podman runs.
+struct EnginePlaces {
+  explicit EnginePlaces(const Path& podman);
+
+  Strings conmon;
+  Strings crun;
+  Strings network_helpers;
+  Strings search_path;
+};
+
 Containers plan_containers(const Policy& policy, const Site& site, const Layout& layout, Notes& notes);
 
 // What an engine needs from the host. Each throws, with the remedy, if it is missing.
