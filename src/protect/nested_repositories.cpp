@@ -1,5 +1,9 @@
 #include "protect/nested_repositories.h"
 
+#include <dirent.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
 #include <algorithm>
 #include <deque>
 
@@ -19,6 +23,32 @@ bool is_git_directory(const std::string& path) {
   return sys::try_lstat(path + "/commondir") || (sys::try_lstat(path + "/objects") && sys::try_lstat(path + "/refs"));
 }
 
+// Its device, if a directory there has two links and one more for each directory in it. Others may always say two.
+std::optional<dev_t> device_that_counts_links(const std::string& directory) {
+  struct statfs system {};
+  const auto status = sys::try_lstat(directory);
+  if (!status || ::statfs(directory.c_str(), &system) != 0) return std::nullopt;
+  const bool counts =
+      system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC || system.f_type == TMPFS_MAGIC;
+  return counts ? std::optional(status->st_dev) : std::nullopt;
+}
+
+struct Folder {
+  std::string path;
+  bool is_leaf = false;
+
+  // Most files are in leaves, where only two names can matter.
+  [[nodiscard]] std::vector<sys::DirectoryEntry> entries() const {
+    if (!is_leaf) return sys::try_list_directory(path);
+    std::vector<sys::DirectoryEntry> found;
+    for (const char* name : {".git", "HEAD"}) {
+      if (const auto status = sys::try_lstat(sys::join_path(path, name)))
+        found.push_back({name, static_cast<unsigned char>(IFTODT(status->st_mode))});
+    }
+    return found;
+  }
+};
+
 }  // namespace
 
 bool NestedRepositories::was_configured(const std::string& dot_git) const {
@@ -33,7 +63,7 @@ bool NestedRepositories::was_configured(const std::string& dot_git) const {
 }
 
 bool NestedRepositories::is_new(const std::string& path) const {
-  struct statx status{};
+  struct statx status {};
   return ::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) == 0 &&
          (status.stx_mask & STATX_BTIME) != 0 &&
          sys::nanoseconds({status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) >= earliest_stamp_;
@@ -42,10 +72,13 @@ bool NestedRepositories::is_new(const std::string& path) const {
 Strings NestedRepositories::find_changed() const {
   const auto start = Clock::now();
   const auto allowance = (start - began_) / 10;
-  std::deque<std::string> changed;
-  std::deque<std::string> others;
+  const auto counting_device = device_that_counts_links(project_);
+  std::deque<Folder> changed;
+  std::deque<Folder> others;
   const auto note = [&](std::string path) {
-    (change_time(path) >= earliest_stamp_ ? changed : others).push_back(std::move(path));
+    const sys::Stat status = sys::try_lstat(path).value_or(sys::Stat{});
+    (sys::nanoseconds(status.st_ctim) >= earliest_stamp_ ? changed : others)
+        .push_back({std::move(path), status.st_dev == counting_device && status.st_nlink == 2});
   };
   note(project_);
 
@@ -53,9 +86,10 @@ Strings NestedRepositories::find_changed() const {
   for (Clock::duration spent{}; spent < longest_search && found.size() < most_reported; spent = Clock::now() - start) {
     auto& queue = changed.empty() ? others : changed;
     if (queue.empty() || (changed.empty() && std::max<Clock::duration>(spent, Milliseconds(1)) > allowance)) break;
-    const std::string directory = std::move(queue.front());
+    const Folder folder = std::move(queue.front());
     queue.pop_front();
-    for (const auto& entry : sys::try_list_directory(directory)) {
+    const std::string& directory = folder.path;
+    for (const auto& entry : folder.entries()) {
       std::string path = sys::join_path(directory, entry.name);
       if (entry.name == "HEAD" && directory != project_ && is_git_directory(directory)) {
         if (was_configured(directory)) found.push_back(directory);

@@ -217,6 +217,18 @@ def test_a_nested_repository_that_was_configured_is_reported_and_left(repo, scri
     assert path.endswith("/deep/.git") and repo.path(path).is_dir() and path in result.stderr
 
 
+@pytest.mark.parametrize(
+    "script, found",
+    [
+        ("echo 'gitdir: ../../store' > old/leaf/.git", "old/leaf/.git"),
+        ("echo ref: refs/heads/a > old/leaf/HEAD; echo ../../store > old/leaf/commondir", "old/leaf"),
+    ],
+)
+def test_a_repository_in_a_folder_that_has_no_folders_is_found(repo, script, found):
+    repo.sh("git init -q --bare store; mkdir -p old/leaf; sleep 0.05")
+    assert repo.report(f"sleep 1; {script}")[0]["protected_changed"] == [str(repo.path(found))]
+
+
 def test_quarantine_crosses_file_systems(repo):
     repo.env["XDG_STATE_HOME"] = "/mnt"
     repo.prefix = with_mounts("mount -t tmpfs state /mnt")
