@@ -14,7 +14,9 @@ SRT = Path(os.environ["HUTCH_CLIENTS"], "@anthropic-ai/sandbox-runtime")
 ALLOW = [HUTCH, "run", "--allow", "allowed.test", "--allow-address", "127.0.0.2"]
 WAYS = {
     "direct": ["sh", "-c"],
-    "least relay": ["env", "TUNNEL=--connect-to ::127.0.0.3:", "sh", "-c"],
+    "least relay, transparent": ["env", "TUNNEL=--connect-to ::127.0.0.3:", "sh", "-c"],
+    "least relay, CONNECT": ["env", "TUNNEL=-p -x 127.0.0.3:81", "sh", "-c"],
+    "least relay, plain proxy": ["env", "TUNNEL=-x 127.0.0.3:80", "sh", "-c"],
     "hutch, transparent": [*ALLOW, "env", "no_proxy=*", "sh", "-c"],
     "hutch, CONNECT": [*ALLOW, "--env", "TUNNEL=-p", "sh", "-c"],
     "hutch, plain proxy": [*ALLOW, "sh", "-c"],
@@ -38,11 +40,14 @@ def seconds(way: list[str], path: str) -> float:
     return ended - began
 
 
-def measure(title: str, path: str, amount: float, unit: str) -> None:
-    rounds = [{name: amount / seconds(way, path) for name, way in WAYS.items()} for _ in range(5)]
+def measure(title: str, path: str, amount: float, unit: str, count: int) -> None:
+    rounds = [{name: amount / seconds(way, path) for name, way in WAYS.items()} for _ in range(count)]
     rates = {name: statistics.median(one[name] for one in rounds) for name in WAYS}
     for name in list(WAYS)[1:]:
         compare(f"{title}, {name}", rates[name], "direct", rates["direct"], unit)
+        if name.startswith("hutch"):
+            floor = name.replace("hutch", "least relay")
+            compare(f"{title}, {name}, beside its floor", rates[name], floor, rates[floor], unit)
 
 
 def many_connections() -> None:
@@ -54,13 +59,19 @@ def many_connections() -> None:
 
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    with workspace(), nginx(1, 100, 65536, 10**9), serving([str(TOOLS / "least-relay")], ("127.0.0.3", 80)):
+    relay = str(TOOLS / "least-relay")
+    with (
+        workspace(),
+        nginx(1, 100, 65536, 10**9),
+        serving([relay], ("127.0.0.3", 80)),
+        serving([relay, "connect"], ("127.0.0.3", 81)),
+    ):
         settings = {
             "network": {"allowedDomains": ["allowed.test", "127.0.0.2"], "deniedDomains": []},
             "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
         }
         (Path.home() / ".srt-settings.json").write_text(json.dumps(settings))
-        measure("bulk", str(10**9), 1000, "MB/s")
-        measure("keep-alive requests", "100?[1-2000]", 2000, "a second")
-        measure("new connections", "100?[1-500] -H 'Connection: close'", 500, "a second")
+        measure("bulk", str(10**9), 1000, "MB/s", 5)
+        measure("keep-alive requests", "100?[1-2000]", 2000, "a second", 11)
+        measure("new connections", "100?[1-500] -H 'Connection: close'", 500, "a second", 11)
         many_connections()
