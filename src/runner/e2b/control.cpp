@@ -11,6 +11,9 @@ namespace {
 
 Reply no_content() { return {.status = 204}; }
 
+// No such template, no room, or shutting down.
+bool another_runner_may_do(unsigned status) { return status == 404 || status == 429 || status == 503; }
+
 std::chrono::seconds timeout_in(const Fields& body, const char* name = "timeout") {
   return std::chrono::seconds(body.number(name, 300));
 }
@@ -71,11 +74,10 @@ Reply Control::answer(const Request& request) {
   const std::string& id = path[1];
   if (!sandboxes_.try_find(id)) {
     if (const auto owner = peers_.owner(request, {{"sandbox", sys::as_utf8(id)}})) return peers_.ask(*owner, request);
+    // One that has ended by itself still has its files.
+    const auto ended = request.method == "DELETE" ? sandboxes_.agents.try_record(id) : std::nullopt;
+    if (ended && ended->spec.is_guest) sandboxes_.agents.remove(id, Milliseconds(0));
   }
-  // One that has ended by itself still has its files.
-  const auto ended =
-      request.method == "DELETE" && !sandboxes_.try_find(id) ? sandboxes_.agents.try_record(id) : std::nullopt;
-  if (ended && ended->spec.is_guest) sandboxes_.agents.remove(id, Milliseconds(0));
   return answer_for(sandboxes_.find(id), sys::format("{} {}", request.method, path.size() == 3 ? path[2] : ""),
                     request);
 }
@@ -123,17 +125,18 @@ std::optional<Strings> Control::profiles_of(const std::string& name) const {
 Reply Control::create_somewhere(const Request& request) {
   const Fields body(request.body, {});
   const std::string name = body.text("templateID");
-  if (!profiles_of(name) && !snapshots_.find(name)) {
+  const bool is_own_snapshot = snapshots_.find(name).has_value();
+  if (!profiles_of(name) && !is_own_snapshot) {
     if (const auto owner = peers_.owner(request, {{"snapshot", name}})) return peers_.ask(*owner, request);
   }
 
   // Here, unless another has much more room, which spreads a burst without a hop for each.
-  std::vector<Member> others = snapshots_.find(name) ? std::vector<Member>() : peers_.around(request);
+  std::vector<Member> others = is_own_snapshot ? std::vector<Member>() : peers_.around(request);
   const auto try_others = [&](uint64_t least_room) -> std::optional<Reply> {
     for (; !others.empty() && others[0].room >= least_room; others.erase(others.begin())) {
       try {
         Reply reply = peers_.ask(others[0], request);
-        if (reply.status != 404 && reply.status != 429 && reply.status != 503) return reply;
+        if (!another_runner_may_do(reply.status)) return reply;
       } catch (const ApiError& error) {
         sys::tell(error.what());
       }
@@ -145,7 +148,7 @@ Reply Control::create_somewhere(const Request& request) {
   try {
     return create(body);
   } catch (const ApiError& error) {
-    if (error.status != 404 && error.status != 429 && error.status != 503) throw;
+    if (!another_runner_may_do(error.status)) throw;
     return try_others(0).value_or(rest_error(error));
   }
 }
