@@ -49,7 +49,7 @@ class WireWriter {
   }
   template <class T>
   void put(const T& value) {
-    if constexpr (requires(T & other) { other.fields(*this); }) {
+    if constexpr (requires(T& other) { other.fields(*this); }) {
       const_cast<T&>(value).fields(*this);
     } else if constexpr (!std::is_empty_v<T>) {
       static_assert(std::is_trivially_copyable_v<T>);

@@ -25,7 +25,7 @@ bool is_git_directory(const std::string& path) {
 
 // Its device, if a directory there has two links and one more for each directory in it. Others may always say two.
 std::optional<dev_t> device_that_counts_links(const std::string& directory) {
-  struct statfs system {};
+  struct statfs system{};
   const auto status = sys::try_lstat(directory);
   if (!status || ::statfs(directory.c_str(), &system) != 0) return std::nullopt;
   const bool counts =
@@ -63,7 +63,7 @@ bool NestedRepositories::was_configured(const std::string& dot_git) const {
 }
 
 bool NestedRepositories::is_new(const std::string& path) const {
-  struct statx status {};
+  struct statx status{};
   return ::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) == 0 &&
          (status.stx_mask & STATX_BTIME) != 0 &&
          sys::nanoseconds({status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) >= earliest_stamp_;
