@@ -104,7 +104,6 @@ FilterBuilder command_filter(bool nested) {
   constexpr uint32_t refused = SCMP_ACT_ERRNO(EPERM);
   constexpr uint32_t absent = SCMP_ACT_ERRNO(ENOSYS);  // Makes libraries fall back to an older call.
   FilterBuilder filter(SCMP_ACT_ALLOW);
-
   filter.cover_32_bit_programs();
   filter.add(refused, {"add_key", "keyctl", "request_key", "bpf", "userfaultfd", "perf_event_open", "open_by_handle_at",
                        "syslog", "modify_ldt", "fanotify_init"});

@@ -96,6 +96,7 @@ bool Sandbox::hear_init() {
 }
 
 plan::Teardown Sandbox::tear_down() {
+  // The network namespace stays until the run ends: the kernel's clean-up of it would delay the view's.
   root.reset();
   mount_table.reset();
   mount_namespace.reset();
