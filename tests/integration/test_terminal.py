@@ -91,6 +91,7 @@ def test_the_command_cannot_push_input(terminal, host):
     )
     terminal.enter("hutch run -- /usr/bin/python3 push.py")
     terminal.expect("PermissionError")
+    terminal.at_prompt()  # Until then, keys go to the sandbox.
     terminal.enter("echo idle=$((1))")
     terminal.expect("idle=1")
     assert not host.path("pushed").exists()
