@@ -1,3 +1,4 @@
+#include "bwrap/inner.h"
 #include "bwrap/monitor.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -17,6 +18,7 @@ int run(const std::string& program, Strings words, Invocation& invocation) {
   for (const auto& warning : invocation.warnings) complain(invocation, 4, warning);
   switch (invocation.action) {
     case Invocation::Action::run:
+      if (sys::own_executable() == plan::inner_bwrap) run_without_namespaces(invocation.plan);
       return launch_and_wait(invocation);
     case Invocation::Action::version:
       sys::write_all(STDOUT_FILENO, "bubblewrap 0.13.1\n");  // The release whose interface this is; callers parse it.

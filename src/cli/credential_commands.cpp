@@ -58,6 +58,15 @@ int login_command(const Arguments& arguments) {
   const sys::TemporaryDirectory place(sys::get_env("TMPDIR").value_or("/tmp") + "/hutch-login");
   request.policy.files.project = place.path();
   request.policy.lending.new_login = name;
+  // A sign-in takes more of the vendor's routes, and has no project to give away.
+  for (const auto& relay : std::vector(request.policy.network.relays)) {
+    const auto url = relay.value.secret_login == name ? git::parse_url(relay.value.upstream + "/") : std::nullopt;
+    if (url) {
+      config::add_grant(request.policy,
+                        {plan::Grant::Kind::allow, rules::host_port_text(url->host, url->port == 0 ? 443 : url->port)},
+                        plan::Origin::hutch("hutch login"), caller);
+    }
+  }
   request.policy.lending.new_login_directory = sys::Path(staging.path());
   request.command = issuer.value.login_command;
   request.command.insert(request.command.end(), arguments.operands.begin() + 1, arguments.operands.end());
@@ -123,9 +132,10 @@ int confirm_command(const Arguments& arguments) {
   std::vector<git::Remote> named;
   for (const auto* list : {&remotes.confirmed, &remotes.unconfirmed}) {
     for (const auto& remote : *list) {
-      rows.push_back(
-          {remote.name, remote.is_for_push ? "push" : "fetch", remote.url, list == &remotes.confirmed ? "yes" : "no"});
-      if (sys::contains(arguments.operands, remote.url)) named.push_back(remote);
+      const bool is_confirmed = list == &remotes.confirmed && (!remote.is_for_push || remotes.takes_pushes(remote));
+      rows.push_back({remote.name, remote.is_for_push ? "push" : "fetch", remote.url, is_confirmed ? "yes" : "no"});
+      if (sys::contains(arguments.operands, remote.url) && !(remote.is_for_push && arguments.has("fetch")))
+        named.push_back(remote);
     }
   }
   if (arguments.operands.empty()) {
@@ -141,7 +151,8 @@ int confirm_command(const Arguments& arguments) {
   }
   sys::make_directories(remotes.record.parent());
   const sys::Fd lock = sys::lock_directory(remotes.record.parent());
-  sys::replace_file(remotes.record, planner::with_remotes(sys::try_read_file(remotes.record).value_or(""), named));
+  sys::replace_file(remotes.record, planner::with_remotes(sys::try_read_file(remotes.record).value_or(""), named,
+                                                          remotes.usual_name, true));
   for (const auto& remote : named) {
     sys::tell(sys::format("from the next run on, your credentials can {} {}", remote.is_for_push ? "push to" : "fetch",
                           remote.url));

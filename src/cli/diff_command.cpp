@@ -34,7 +34,7 @@ class DiffPrinter {
     if (end == nullptr && !run.is_live()) notes_.emplace_back("the run was cut off, so this shows later changes too");
     const history::ObjectId after =
         end != nullptr && !is_later ? end->tree : history::take_snapshot(store, history::present_of(store, run)).tree;
-    Differences differences = history::differences_between(store, before, after, notes_);
+    Differences differences = history::differences_between(store, run, before, after, notes_);
     print_review(run.setting, std::move(differences), sys::HostFiles(), [](const std::string&) { return ""; });
   }
 

@@ -1,7 +1,6 @@
 // The commands that widen a live sandbox, ask for that, and explain it.
 #include <fcntl.h>
 #include <sys/socket.h>
-#include <termios.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -53,18 +52,9 @@ void save_alone(Arguments arguments, const plan::Grants& asked) {
                         config::ProfileEdit(caller, wanted.project, grants).save()));
 }
 
-// One line, typed after the question was shown.
-std::optional<std::string> read_answer() {
-  ::tcflush(STDIN_FILENO, TCIFLUSH);
-  print("[y] yes, for this run  [a] always, for this project  [n] no  [Enter] later: ");
-  std::array<char, 256> line{};
-  const ssize_t size = sys::attempt(::read, STDIN_FILENO, line.data(), line.size());
-  return size <= 0 ? std::nullopt : std::optional(sys::lowercase(sys::trim({line.data(), static_cast<size_t>(size)})));
-}
-
 // False if the user has gone.
 bool ask_user(const std::string& name, const plan::Request& request) try {
-  const auto answer = read_answer();
+  const auto answer = read_answer("[y] yes, for this run  [a] always, for this project  [n] no  [Enter] later: ");
   if (!answer) return false;
   const bool saves = sys::is_one_of(*answer, {"a", "always"});
   if (saves || sys::is_one_of(*answer, {"y", "yes"})) change_sandbox(name, {.grants = request.grants, .saves = saves});

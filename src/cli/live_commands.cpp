@@ -65,9 +65,11 @@ int exec_command(const Arguments& arguments) {
   const ipc::Channel spawner(std::move(ask<ipc::Attached>(arguments.operands[0], ipc::Attach{}).descriptors.at(0)));
   sys::EventLoop loop;
   supervisor::Foreground foreground(loop);
+  foreground.may_set_clipboard = arguments.has("clipboard");
   foreground.start(spawner, {.arguments = command, .inherited = inherited});
   while (!foreground.has_finished()) loop.run_once();
   const ipc::Session& session = foreground.finish();
+  for (const auto& note : foreground.notes) sys::tell(note);
   for (const auto& warning : session.warnings) sys::tell(warning);
   if (!session.start_error.empty()) sys::tell(session.start_error);
   return sys::shell_status(session.wait_status.value_or(0));

@@ -1,8 +1,11 @@
 #include "cli/output.h"
 
+#include <termios.h>
+
 #include <algorithm>
 
 #include "plan/json.h"
+#include "sys/error.h"
 #include "sys/files.h"
 
 namespace hutch::cli {
@@ -34,6 +37,14 @@ void print_listing(bool as_json, const boost::json::value& json, const std::vect
   } else {
     print_table(rows);
   }
+}
+
+std::optional<std::string> read_answer(std::string_view question) {
+  ::tcflush(STDIN_FILENO, TCIFLUSH);
+  print(question);
+  std::array<char, 256> line{};
+  const ssize_t size = sys::attempt(::read, STDIN_FILENO, line.data(), line.size());
+  return size <= 0 ? std::nullopt : std::optional(sys::lowercase(sys::trim({line.data(), static_cast<size_t>(size)})));
 }
 
 }  // namespace hutch::cli

@@ -15,4 +15,7 @@ void print_table(const std::vector<Strings>& rows, std::string_view indent = "")
 
 void print_listing(bool as_json, const boost::json::value& json, const std::vector<Strings>& rows);
 
+// One line in lower case, typed after the question was shown. Nothing if the user has gone.
+std::optional<std::string> read_answer(std::string_view question);
+
 }  // namespace hutch::cli

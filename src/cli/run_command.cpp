@@ -65,7 +65,34 @@ int detach(plan::Plan& plan, RunRequest& request) {
   throw sys::Error(failure != nullptr ? failure->message : "the sandbox ended before its command started");
 }
 
-int start_run(const Arguments& arguments, bool is_short_form) {
+// True if the user has logged in now.
+bool offer_login(const Arguments& arguments, const std::string& agent) {
+  const auto only_asks = [](const std::string& word) {
+    return sys::is_one_of(word, {"--version", "-v", "-V", "--help", "-h"});
+  };
+  if (std::ranges::any_of(arguments.operands, only_asks)) return false;
+  sys::tell(sys::format("{0} has no API key or login here, and reaches its vendor only with one", agent));
+  const auto answer = read_answer(sys::format("Run `hutch login {}` now, once for all projects? [Y/n] ", agent));
+  if (!answer || !sys::is_one_of(*answer, {"", "y", "yes"})) return false;
+  Arguments own{.operands = {agent}};
+  std::ranges::copy_if(arguments.settings, std::back_inserter(own.settings), [](const config::Setting& setting) {
+    return setting.key == config::Key::allow_address || setting.key == config::Key::deny;
+  });
+  const int status = sys::shell_status(sys::fork_child([&] {
+                                         try {
+                                           return login_command(own);
+                                         } catch (const sys::Error& error) {
+                                           sys::tell(error.what());
+                                           return plan::status_refused;
+                                         }
+                                       }).wait());
+  if (status != 0) ::_exit(status);
+  return true;
+}
+
+// `agent` is empty unless this is the short form.
+int start_run(const Arguments& arguments, const std::string& agent, bool may_log_in = true) {
+  const bool is_short_form = !agent.empty();
   const auto began = Clock::now();
   std::vector<int> inherited = ipc::pipes_named_in(arguments.operands);
   ipc::check_streams({0, 1, 2});
@@ -82,6 +109,10 @@ int start_run(const Arguments& arguments, bool is_short_form) {
   if (!asked.policy.files.undo && is_short_form) asked.policy.files.undo = {true, plan::Origin::hutch()};
   supervisor::provide_image(asked.policy, caller);
   plan::Plan plan = asked.make_plan(facts);
+  if (has_terminal && may_log_in && !plan.missing_login.empty()) {
+    head_start = {};
+    if (offer_login(arguments, agent)) return start_run(arguments, agent, false);
+  }
   RunRequest request{.caller = caller,
                      .policy = std::move(asked.policy),
                      .command = arguments.operands,
@@ -104,14 +135,15 @@ int start_run(const Arguments& arguments, bool is_short_form) {
 
 }  // namespace
 
-int run_command(const Arguments& arguments) { return start_run(arguments, false); }
+int run_command(const Arguments& arguments) { return start_run(arguments, ""); }
 
 int short_command(Arguments arguments, const Strings& command) {
-  arguments.settings.push_back(config::Setting::flag(config::Key::profile, arguments.operands.front()));
+  const std::string agent = arguments.operands.front();
+  arguments.settings.push_back(config::Setting::flag(config::Key::profile, agent));
   arguments.settings.push_back(config::Setting::flag(config::Key::repo, "true"));
   arguments.operands.erase(arguments.operands.begin());
   arguments.operands.insert(arguments.operands.begin(), command.begin(), command.end());
-  return start_run(arguments, true);
+  return start_run(arguments, agent);
 }
 
 int embed_command(const Arguments& arguments) {

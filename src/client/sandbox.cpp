@@ -92,10 +92,9 @@ plan::Grants client::grants_of(const Strings& options) {
     const auto grant =
         flag.starts_with("--") ? plan::Grant::of(flag.substr(2), word->substr(equals + 1)) : std::nullopt;
     if (!grant) {
-      throw Error(
-          ErrorCode::bad_argument,
-          sys::printable(flag) +
-              " can't change in a live sandbox; use --allow, --allow-address, --host-port, --publish, --ro or --rw");
+      throw Error(ErrorCode::bad_argument, sys::printable(flag) +
+                                               " can't change in a live sandbox; use --allow, --allow-address, "
+                                               "--host-port, --publish, --ro, --rw or --unhide");
     }
     grants.push_back(*grant);
   }

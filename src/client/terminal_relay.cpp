@@ -8,6 +8,7 @@
 
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/terminal_filter.h"
 
 namespace hutch::client {
 namespace {
@@ -42,6 +43,7 @@ TerminalRelay::~TerminalRelay() {
 }
 
 void TerminalRelay::relay(int master, int ended) const {
+  sys::TerminalFilter filter;
   std::string typed;
   for (bool is_over = false; !is_over;) {
     // The library takes no signal, so it looks for a new size.
@@ -51,12 +53,15 @@ void TerminalRelay::relay(int master, int ended) const {
                                   {ended, POLLRDHUP, 0},
                                   {stop_.read.get(), POLLIN, 0}}};
     sys::must("wait for the terminal", ::poll, waited.data(), waited.size(), 100);
-    if ((waited[0].revents & POLLIN) != 0) typed = read_ready(own_.get());
+    if ((waited[0].revents & POLLIN) != 0) typed = filter.input(read_ready(own_.get()));
     if (!typed.empty()) typed.erase(0, std::max<ssize_t>(::write(master, typed.data(), typed.size()), 0));
     is_over =
         ((waited[0].revents | waited[1].revents) & POLLHUP) != 0 || waited[2].revents != 0 || waited[3].revents != 0;
-    for (int blocks = is_over ? 64 : 1; blocks > 0; --blocks) sys::write_all(own_.get(), read_ready(master));
+    for (int blocks = is_over ? 64 : 1; blocks > 0; --blocks)
+      sys::write_all(own_.get(), filter.output(read_ready(master)));
   }
+  sys::write_all(own_.get(), filter.end_reports());
+  filter.drain(own_.get());
 }
 
 }  // namespace hutch::client

@@ -128,11 +128,12 @@ Milliseconds ask_timeout_in(const Setting& setting) {
 }
 
 std::string ref_pattern_in(const Setting& setting) {
-  const std::string& text = setting.value;
+  const std::string force = setting.value.starts_with('+') ? "+" : "";
+  const std::string text = setting.value.substr(force.size());
   if (text.empty() || text.starts_with('-') || !sys::is_plain_text(text) ||
       text.find_first_of(" ~^:?[\\") != std::string::npos)
     refuse_value(setting, "a branch, or a pattern such as 'agent/*'");
-  return text.starts_with("refs/") ? text : "refs/heads/" + text;
+  return force + (text.starts_with("refs/") ? text : "refs/heads/" + text);
 }
 
 // No default case, so that the compiler asks about each new key.
@@ -160,6 +161,7 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
     case Key::import_keys: files.import_keys.emplace_back(entry_of(setting), sys::split(setting.value, '\0')); break;
     case Key::defaults: files.defaults.emplace_back(entry_of(setting), sys::split(setting.value, '\0')); break;
     case Key::hide: files.hide.push_back(path_in(setting)); break;
+    case Key::mask: files.mask.push_back(path_in(setting)); break;
     case Key::protect: files.protect.push_back(path_in(setting)); break;
     case Key::hold: files.hold.push_back(path_in(setting)); break;
     case Key::unhide: files.unhide.push_back(path_in(setting)); break;
@@ -188,10 +190,12 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
     case Key::net_log: network.log = output_in(setting, caller); break;
     case Key::timeout: policy.limits.timeout = parse_duration(setting); break;
     case Key::memory: policy.limits.memory = memory_in(setting); break;
-    case Key::pids: policy.limits.pids = parse_count(setting); break;
+    case Key::pids: policy.limits.pids = parse_liftable(setting); break;
     case Key::cpus: policy.limits.cpus = parse_fraction(setting); break;
-    case Key::tmp_size: policy.limits.tmp_size = parse_size(setting); break;
-    case Key::nested: process.nested = asker_of(setting); break;
+    case Key::tmp_size: policy.limits.tmp_size = parse_liftable(setting); break;
+    case Key::nested: (is_on(setting) ? process.nested : process.declines_nested) = origin; break;
+    case Key::inner_bwrap: process.inner_bwrap.push_back({setting.value, origin}); break;
+    case Key::clipboard: process.may_set_clipboard = is_on(setting); break;
     case Key::prefer_nested: process.prefers_nested = {setting.value, origin}; break;
     case Key::containers: process.containers = asker_of(setting); break;
     case Key::image: policy.image = {nonempty(setting, "an image, such as debian:12"), origin}; break;

@@ -48,7 +48,7 @@ struct Policy {
     std::optional<Asked<uint64_t>> undo_size;
     std::optional<Asked<Milliseconds>> undo_keep;
     ViewKind view = ViewKind::system;
-    PathSpecs ro, rw, state, sockets, devices, imports, hide, protect, hold, unhide, unprotect, scratch;
+    PathSpecs ro, rw, state, sockets, devices, imports, hide, mask, protect, hold, unhide, unprotect, scratch;
     ByPath<sys::Path> sockets_at;
     ByPath<std::string> generated;
     ByPath<Strings> defaults;
@@ -79,7 +79,7 @@ struct Policy {
 
   struct Lending {
     std::optional<Origin> fetch, sign;
-    std::vector<Asked<std::string>> push;  // Patterns for full names of refs.
+    std::vector<Asked<std::string>> push;  // Patterns for full names of refs, each perhaps after a `+`.
     PathSpecs ssh_keys;
     // Set by `hutch login`: the login that this run makes, and where it is kept until the run has succeeded.
     std::string new_login;
@@ -94,7 +94,10 @@ struct Policy {
     std::vector<Asked<std::pair<std::string, std::string>>> set;
     std::optional<Origin> nested, containers, root, gpu;
     std::optional<Asked<std::string>> prefers_nested;  // With what to say where nesting is forbidden.
+    std::optional<Origin> declines_nested;
+    std::vector<Asked<std::string>> inner_bwrap;  // The names that it may leave writable.
     std::optional<Asked<std::string>> wrapper, killer;
+    bool may_set_clipboard = false;
   };
 
   // The profile that forbids a feature, if one does.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "plan/plan.h"
 #include "sys/error.h"
 
 namespace hutch::config {
@@ -56,6 +57,11 @@ uint64_t parse_count(const Setting& setting) {
   const auto count = sys::parse_number<uint32_t>(sys::trim(setting.value));
   if (!count || *count == 0 || *count > 4'000'000) refuse_value(setting, "a whole number from 1 to 4000000");
   return *count;
+}
+
+uint64_t parse_liftable(const Setting& setting) {
+  if (sys::lowercase(sys::trim(setting.value)) == "none") return plan::Limits::lifted;
+  return setting.key == Key::pids ? parse_count(setting) : parse_size(setting);
 }
 
 double parse_fraction(const Setting& setting) {

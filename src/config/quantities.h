@@ -11,6 +11,8 @@ namespace hutch::config {
 Milliseconds parse_duration(const Setting& setting);
 uint64_t parse_size(const Setting& setting);
 uint64_t parse_count(const Setting& setting);
+// For --pids and --tmp-size, where "none" lifts the default.
+uint64_t parse_liftable(const Setting& setting);
 double parse_fraction(const Setting& setting);
 uint16_t parse_port(const Setting& setting, std::string_view text);
 

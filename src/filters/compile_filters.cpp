@@ -131,6 +131,17 @@ FilterBuilder fixed_affinity_filter() {
   return filter;
 }
 
+// What a read-only mount refuses and Landlock lets pass, and the renames that the file helper would carry out.
+FilterBuilder read_only_filter() {
+  FilterBuilder filter(SCMP_ACT_ALLOW);
+  filter.cover_32_bit_programs();
+  filter.add(SCMP_ACT_ERRNO(EROFS),
+             {"chmod",       "fchmod",       "fchmodat",     "chown",     "lchown",   "fchown",    "fchownat",
+              "utime",       "utimes",       "futimesat",    "utimensat", "setxattr", "lsetxattr", "fsetxattr",
+              "removexattr", "lremovexattr", "fremovexattr", "rename",    "renameat", "renameat2"});
+  return filter;
+}
+
 // Where root is the only user, installers must think that they have changed an owner or a user.
 FilterBuilder faked_ids_filter() {
   FilterBuilder filter(SCMP_ACT_ALLOW);
@@ -190,6 +201,7 @@ int main(int argc, char** argv) try {
   out << "Filter trap_filter(Traps traps) { return std::array{" << table
       << "}.at(static_cast<size_t>(traps) - 1)(); }\n";
   fixed_affinity_filter().write(out, "fixed_affinity_filter");
+  read_only_filter().write(out, "read_only_filter");
   faked_ids_filter().write(out, "faked_ids_filter");
   gateway_filter().write(out, "gateway_filter");
   out << "}\n";

@@ -91,6 +91,7 @@ class ConnectionLog {
   void count_renewals(int change);
   [[nodiscard]] bool is_renewing() const { return renewals_ > 0; }
 
+  void report_push(const plan::Pushed& push) const { supervisor_.send(push); }
   // Tells the supervisor the totals, if they have changed.
   void report_traffic();
   // Logs the connections that are still open, and reports the uses of credentials.

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "git/refs.h"
 
@@ -32,22 +33,39 @@ bool take_command(Push& push, std::string_view line) {
   }
   push.is_signed = line == "push-cert";
   if (push.is_signed) return true;
-  const size_t size = line.find(' ');
-  if (size == std::string_view::npos || line.size() < (2 * size) + 2 || line[(2 * size) + 1] != ' ') return false;
-  const std::string_view to = line.substr(size + 1, size);
-  const std::string_view ref = line.substr((2 * size) + 2);
-  if (!is_full_id(line.substr(0, size)) || !is_full_id(to) || ref.size() > 1024 || !is_ref_name(ref)) return false;
-  push.updates.push_back({std::string(ref), to.find_first_not_of('0') == std::string_view::npos});
+  auto update = Push::Update::parse(line);
+  // A server would take only one of two for the same ref.
+  if (!update || std::ranges::count(push.updates, update->ref, &Push::Update::ref) > 0) return false;
+  push.updates.push_back(std::move(*update));
   return true;
 }
 
+// Hands over each whole packet, and keeps the rest.
+void take_packets(std::string& bytes, const std::function<void(std::string_view)>& take) {
+  size_t at = 0;
+  while (bytes.size() - at >= length_bytes) {
+    const size_t size =
+        std::max(sys::parse_number<size_t>(bytes.substr(at, length_bytes), 16).value_or(0), length_bytes);
+    if (at + size > bytes.size()) break;
+    take(std::string_view(bytes).substr(at + length_bytes, size - length_bytes));
+    at += size;
+  }
+  bytes.erase(0, at);
+}
+
 std::optional<std::string> objection_to(const Push::Update& update, const Strings& patterns) {
-  if (update.deletes) return "a sandbox can't delete refs; do that outside";
-  if (is_permitted_ref(update.ref, patterns)) return std::nullopt;
+  if (update.deletes()) return "a sandbox can't delete refs; do that outside";
+  if (!update.drops_commits && is_permitted_ref(update.ref, patterns)) return std::nullopt;
   constexpr std::string_view branches = "refs/heads/";
   const auto shortened = [&](const std::string& ref) {
     return ref.substr(ref.starts_with(branches) ? branches.size() : 0);
   };
+  if (update.drops_commits) {
+    return sys::format(
+        "this would drop commits that no sandbox of this project pushed; fetch them and build on them, or to permit "
+        "it: --git-push {}",
+        sys::shell_word("+" + shortened(update.ref)));
+  }
   Strings permitted;
   std::ranges::transform(patterns, std::back_inserter(permitted), shortened);
   return sys::format("pushes go only to {}; to permit this one: --git-push {}", sys::listed(permitted),
@@ -55,6 +73,29 @@ std::optional<std::string> objection_to(const Push::Update& update, const String
 }
 
 }  // namespace
+
+std::optional<Push::Update> Push::Update::parse(std::string_view line) {
+  const size_t size = line.find(' ');
+  if (size == std::string_view::npos || line.size() < (2 * size) + 2 || line[(2 * size) + 1] != ' ')
+    return std::nullopt;
+  Update update{std::string(line.substr(0, size)), std::string(line.substr(size + 1, size)),
+                std::string(line.substr((2 * size) + 2))};
+  const bool is_valid =
+      is_full_id(update.from) && is_full_id(update.to) && update.ref.size() <= 1024 && is_ref_name(update.ref);
+  return is_valid ? std::optional(std::move(update)) : std::nullopt;
+}
+
+std::vector<std::pair<std::string, bool>> PushReport::take(std::string_view bytes) {
+  std::vector<std::pair<std::string, bool>> settled;
+  const auto take_line = [&](std::string_view line) {
+    if (line.starts_with("ok ") || line.starts_with("ng "))
+      settled.emplace_back(line.substr(3, line.find_first_of(" \n", 3) - 3), line.starts_with("ok "));
+  };
+  take_packets(packets_.append(bytes), [&](std::string_view packet) {
+    packet.starts_with('\1') ? take_packets(band_.append(packet.substr(1)), take_line) : take_line(packet);
+  });
+  return settled;
+}
 
 Push inspect_push(std::string_view bytes) {
   Push push;
@@ -94,6 +135,9 @@ std::optional<std::string> find_objection(const Push& push, const Strings& patte
   for (const auto& update : push.updates) {
     if (auto objection = objection_to(update, patterns)) return objection;
   }
+  const auto asks_for_report = [](const std::string& word) { return word.starts_with("report-status"); };
+  if (!push.updates.empty() && std::ranges::none_of(push.capabilities, asks_for_report))
+    return "a push must ask for the server's report";
   return std::nullopt;
 }
 

@@ -14,8 +14,17 @@ struct Push {
   enum class State : uint8_t { incomplete, malformed, too_large, complete };
 
   struct Update {
+    // From "OLD NEW REF", as `text` spells it too.
+    static std::optional<Update> parse(std::string_view line);
+
+    [[nodiscard]] bool creates() const { return from.find_first_not_of('0') == std::string::npos; }
+    [[nodiscard]] bool deletes() const { return to.find_first_not_of('0') == std::string::npos; }
+    [[nodiscard]] std::string text() const { return sys::format("{} {} {}", from, to, ref); }
+
+    std::string from;
+    std::string to;
     std::string ref;
-    bool deletes = false;
+    bool drops_commits = false;  // Someone else's. The commands alone don't show that.
   };
 
   State state = State::incomplete;
@@ -35,6 +44,17 @@ std::optional<std::string> find_objection(const Push& push, const Strings& patte
 
 // What a server would say to decline all of it.
 std::string declining_report(const Push& push, const Strings& patterns, const std::string& objection);
+
+// Finds the server's word on each ref in all that it says, with or without side bands.
+class PushReport {
+ public:
+  // The refs that these bytes settle, each with whether the server took it.
+  std::vector<std::pair<std::string, bool>> take(std::string_view bytes);
+
+ private:
+  std::string packets_;  // Each holds less than one.
+  std::string band_;
+};
 
 // True for the text of a commit or tag. Nothing else gets a signature.
 bool is_signable(std::string_view text);

@@ -23,6 +23,7 @@ struct Remote {
   std::string url;      // After insteadOf.
   bool is_for_push = false;
   bool has_push_rule = false;  // It was pushInsteadOf that made the URL.
+  std::string url_with_login;  // For whoever takes the login out of the other two.
 };
 
 // Submodules count as remotes to fetch from.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "history/drafts/layers.h"
+#include "history/hidden_files.h"
 #include "plan/json.h"
 #include "plan/state_paths.h"
 
@@ -62,11 +63,16 @@ std::string take_checkpoint(const sys::Path& state_directory, const std::string&
   return label;
 }
 
-Differences differences_between(const Store& store, const ObjectId& before, const ObjectId& after, Strings& notes) {
+Differences differences_between(Store& store, const Timeline& run, const ObjectId& before, const ObjectId& after,
+                                Strings& notes) {
   Differences found;
   std::map<std::string, Strings> unseen;
+  const HiddenFiles hidden(store, run);
   store.trees.compare(before, after, [&](const std::string& path, const Entry& was, const Entry& is) {
-    if (const Gap gap = is.gap != Gap::none ? is.gap : was.gap; gap != Gap::none) {
+    if (hidden.includes(path, was, is)) {
+      if (!was.is_directory() && !is.is_directory())
+        unseen["changed, and not shown as it was hidden from the run"].push_back(path);
+    } else if (const Gap gap = is.gap != Gap::none ? is.gap : was.gap; gap != Gap::none) {
       const char* what = was.mode == 0 ? "new" : is.mode == 0 ? "removed" : "changed";
       unseen[sys::format("{}, and not shown as it is {}", what, describe(gap))].push_back(
           path + (was.is_directory() || is.is_directory() ? "/" : ""));

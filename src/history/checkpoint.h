@@ -17,6 +17,7 @@ std::string take_checkpoint(const sys::Path& state_directory, const std::string&
                             Checkpoint::Taker taker);
 
 // What changed from one snapshot to another, directories aside.
-Differences differences_between(const Store& store, const ObjectId& before, const ObjectId& after, Strings& notes);
+Differences differences_between(Store& store, const Timeline& run, const ObjectId& before, const ObjectId& after,
+                                Strings& notes);
 
 }  // namespace hutch::history

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "history/checkpoint.h"
+#include "history/hidden_files.h"
 #include "history/retention.h"
 
 namespace hutch::history {
@@ -91,10 +92,12 @@ Strings conclude(const plan::Plan& plan, Timeline& run, bool is_reviewed) {
   add_checkpoint(store, run, {.label = Timeline::end, .tree = tree, .is_reviewed = is_reviewed});
   store.set_cached(Store::Cache::checkpoint, tree);
 
+  const HiddenFiles hidden(store, run);
   size_t files = 0;
   bool has_git_data = false;
   store.trees.compare(scope.first, tree, [&](const std::string& path, const Entry& was, const Entry& is) {
     const auto is_file = [](const Entry& entry) { return entry.mode != 0 && !entry.is_directory(); };
+    if (hidden.covering(path) != nullptr) return;
     if (!is_git_data(path)) {
       files += is_file(was) || is_file(is) ? 1 : 0;
     } else if (!has_git_data) {

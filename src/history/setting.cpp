@@ -42,6 +42,11 @@ void Setting::follow(const plan::Plan& plan) {
     if (!sys::contains(guards, guard.pattern)) guards.push_back(guard.pattern);
   }
   unguarded = plan.unguarded;
+  hidden.clear();
+  for (const auto& step : plan.view.steps) {
+    if (conceals(step) && step.target.is_within(plan.project))
+      hidden.push_back(sys::relative_path(step.target, plan.project));
+  }
   protects_git |= plan.protects_git;
   has_containers |= plan.engine.has_value();
   bounds = plan.undo.bounds;
@@ -52,6 +57,7 @@ void Setting::read(const boost::json::value& record) {
   guards = all_restored<Strings>(record.at("guards"));
   unguarded = all_restored<Strings>(record.at("unguarded"));
   protects_git = record.at("protects_git").as_bool();
+  if (record.as_object().contains("hidden")) hidden = all_restored<Strings>(record.at("hidden"));
   if (!record.as_object().contains("git_directory")) return;
   git_directory = restored(record.at("git_directory"));
   has_containers = record.at("containers").as_bool();
@@ -63,6 +69,7 @@ void Setting::write(boost::json::object& record) const {
   record["git_directory"] = stored(git_directory);
   record["guards"] = all_stored(guards);
   record["unguarded"] = all_stored(unguarded);
+  record["hidden"] = all_stored(hidden);
   record["protects_git"] = protects_git;
   record["containers"] = has_containers;
   record["undo_size"] = bounds.size;

@@ -12,6 +12,7 @@ struct Setting {
   std::string git_directory;  // If it is outside the project.
   Strings guards;             // Absolute patterns, as in the plan.
   Strings unguarded;
+  Strings hidden;  // Relative to the project.
   bool protects_git = false;
   bool has_containers = false;  // So some files may belong to their users.
   plan::Undo::Bounds bounds;

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "history/checkpoint.h"
+#include "history/hidden_files.h"
 #include "history/lander.h"
 #include "history/other_work_trees.h"
 #include "plan/names.h"
@@ -28,6 +29,8 @@ class UndoPlan {
         run_(run),
         request_(request),
         target_(run.at(request.label)),
+        now_(now),
+        hidden_(store, run),
         is_live_(run.is_live()) {
     const Checkpoint* end = run.find(Timeline::end);
     const auto is_in_run = [](const Checkpoint& one) { return !one.label.starts_with("undo-"); };
@@ -100,6 +103,12 @@ class UndoPlan {
   std::string objection_to(const Restoration& step) {
     const auto& [path, now, then] = step;
     const Selection& selection = request_.selection;
+    // Unless it went along with its folder.
+    if (const std::string* hidden = hidden_.covering(path);
+        hidden != nullptr &&
+        (sys::parent_path(*hidden) == "." || store_.trees.find(now_, sys::parent_path(*hidden)).is_directory()) &&
+        !selection.named.contains(path) && !selection.named.contains(*hidden))
+      return "hidden from the run, so left; name it to restore it";
     if (then.gap != Gap::none)
       return sys::format("not restored, since the checkpoint left out what is {}", describe(then.gap));
     if (now.gap != Gap::none &&
@@ -142,6 +151,8 @@ class UndoPlan {
   const Timeline& run_;
   const UndoRequest& request_;
   Checkpoint target_;
+  ObjectId now_;
+  HiddenFiles hidden_;
   bool is_live_;
   Strings ours_;
   std::string later_;

@@ -91,6 +91,9 @@ struct Errand {
     git_fetch,  // These two come with a socket for ssh's input and output.
     git_push,
     lfs_login,
+    // `text` is "OLD NEW REF". Done has the commit that the push must keep, and comes with the evidence that it does.
+    trace_push,
+    note_push,
     // These have no index.
     sign,
     known_host,
@@ -251,7 +254,8 @@ struct Tripwire {};
 struct WatchMore {
   std::vector<plan::MountStep> steps;
   sys::Paths worktree_lists;
-  void fields(auto& each) { each(steps, worktree_lists); }
+  sys::Paths uncovered;  // No longer to be covered. If there are any, the watch answers with Ready.
+  void fields(auto& each) { each(steps, worktree_lists, uncovered); }
 };
 
 // The file helper to the supervisor, under --learn.
@@ -304,12 +308,13 @@ struct Deposit {
 // NetworkPlan goes to the gateway, with: init's socket channel, the broker's channel, the
 // listeners, and the log if there is one. A later one comes with its new listeners, and is answered with Ready.
 // Denial comes back, and goes on to a program that embeds the sandbox.
-using Message = std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted,
-                             Suspended, Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial,
-                             Errand, Done, Proceed, Replaced, Change, Refuse, Changed, Asked, Requests, Why,
-                             plan::Explanation, Question, Declined, Tripwire, WatchMore, Missed, TakeCheckpoint,
-                             Authority, AgentSocket, Renewing, plan::CredentialUse, SetSecret, OpenPort, Resume, Freeze,
-                             Deposit, plan::Egress, plan::Traffic, FileCall, FileEntries, Orders, LoadFilter>;
+using Message =
+    std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted, Suspended,
+                 Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial, Errand, Done, Proceed,
+                 Replaced, Change, Refuse, Changed, Asked, Requests, Why, plan::Explanation, Question, Declined,
+                 Tripwire, WatchMore, Missed, TakeCheckpoint, Authority, AgentSocket, Renewing, plan::CredentialUse,
+                 SetSecret, OpenPort, Resume, Freeze, Deposit, plan::Egress, plan::Traffic, FileCall, FileEntries,
+                 Orders, LoadFilter, plan::Pushed>;
 
 std::string encode(const Message& message);
 Message decode(std::string_view bytes);

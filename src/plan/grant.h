@@ -12,16 +12,16 @@
 namespace hutch::plan {
 
 struct Grant {
-  enum class Kind : uint8_t { allow, allow_address, host_port, publish, ro, rw };
+  enum class Kind : uint8_t { allow, allow_address, host_port, publish, ro, rw, unhide };
   static constexpr auto flags =
-      std::to_array<std::string_view>({"allow", "allow-address", "host-port", "publish", "ro", "rw"});
+      std::to_array<std::string_view>({"allow", "allow-address", "host-port", "publish", "ro", "rw", "unhide"});
 
   // Nothing unless `flag`, without its dashes, is one of those.
   static std::optional<Grant> of(std::string_view flag, std::string value);
   // The one that would end a refusal, if any would.
   static std::optional<Grant> against(const rules::Refusal& refusal);
 
-  [[nodiscard]] bool is_path() const { return kind == Kind::ro || kind == Kind::rw; }
+  [[nodiscard]] bool is_path() const { return kind == Kind::ro || kind == Kind::rw || kind == Kind::unhide; }
   [[nodiscard]] std::string_view flag() const { return flags.at(static_cast<size_t>(kind)); }
 
   auto operator<=>(const Grant&) const = default;
@@ -81,5 +81,8 @@ struct Asking {
 
 // Inside.
 constexpr std::string_view limits_file = "/run/hutch/limits.md";
+// Under this name, hutch-bwrap works without namespaces. The file lists the names that it may leave writable.
+constexpr std::string_view inner_bwrap = "/run/hutch/bwrap/bwrap";
+constexpr std::string_view inner_bwrap_waivers = "/run/hutch/bwrap/waived";
 
 }  // namespace hutch::plan

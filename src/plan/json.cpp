@@ -29,6 +29,7 @@ json::object grant_json(const MountStep& step) {
                      {"source", json_text(step.origin.text)}};
   if (!step.source.empty() && step.source != step.target) grant["from"] = json_text(step.source);
   if (step.kind == MountStep::Kind::symlink) grant["from"] = json_text(step.content);
+  if (step.kind == MountStep::Kind::tmpfs && step.size != 0 && step.size != Limits::lifted) grant["size"] = step.size;
   if (step.disowned) grant["id_mapped"] = true;
   return grant;
 }
@@ -86,6 +87,7 @@ json::object git_json(const Lending& lending) {
   };
   return {{"remotes", each(lending.remotes, remote_json)},
           {"push", json_texts(lending.push_patterns)},
+          {"force", json_texts(lending.force_patterns)},
           {"sign", text_or_null(lending.signer ? lending.signer->key : "")}};
 }
 
@@ -129,6 +131,7 @@ json::object process_json(const Plan& plan) {
           {"exec_wrapper", text_or_null(process.wrapper)},
           {"exec_killer", text_or_null(process.killer)},
           {"ask", plan.asking.is_on},
+          {"clipboard", plan.may_set_clipboard},
           {"learn", text_or_null(plan.learn_file)}};
 }
 
@@ -179,6 +182,7 @@ std::string_view name_of(Purpose purpose) {
     case Purpose::generated: return "generated";
     case Purpose::copy: return "copy";
     case Purpose::hold: return "hold";
+    case Purpose::mask: return "mask";
     case Purpose::hide: return "hide";
     case Purpose::protect: return "protect";
     case Purpose::pin: return "pin";
@@ -237,6 +241,12 @@ std::string to_json(const Report& report) {
     if (one.expected) denial["expected"] = true;
     return denial;
   };
+  const auto pushed_json = [](const Pushed& one) {
+    return json::object{{"remote", json_text(one.remote)},
+                        {"ref", json_text(one.ref)},
+                        {"from", text_or_null(one.from)},
+                        {"to", one.to}};
+  };
   const Teardown& teardown = report.teardown;
   return json_line({{"version", 1},
                     {"name", report.name},
@@ -255,7 +265,8 @@ std::string to_json(const Report& report) {
                     {"warnings", json_texts(report.warnings)},
                     {"lost", json_texts(report.lost)},
                     {"granted", granted_json(report.granted)},
-                    {"credentials", credentials_json(report.credentials)}});
+                    {"credentials", credentials_json(report.credentials)},
+                    {"pushed", each(report.pushed, pushed_json)}});
 }
 
 std::string to_json(const Plan& plan) {

@@ -24,9 +24,11 @@ struct GitRemote {
   uint16_t port = 0;  // For ssh, 0 leaves it to the user's settings.
   std::string path;   // As git names it to the server.
   bool takes_pushes = false;
+  bool needs_naming = false;   // It would take pushes, were it the one that the user pushes to.
+  std::string url_with_login;  // As the config has it. Only the broker knows it.
 
   [[nodiscard]] std::string ssh_destination() const { return user.empty() ? host : user + "@" + host; }
-  void fields(auto& each) { each(url, uses_ssh, user, host, port, path, takes_pushes); }
+  void fields(auto& each) { each(url, uses_ssh, user, host, port, path, takes_pushes, needs_naming); }
 };
 
 struct Signer {
@@ -47,7 +49,8 @@ struct SshKey {
 
 struct Lending {
   std::vector<GitRemote> remotes;
-  Strings push_patterns;  // For full names of refs.
+  Strings push_patterns;   // For full names of refs.
+  Strings force_patterns;  // Those of them under which a push may drop anyone's commits.
   sys::Path git_ca_file;
   std::optional<Signer> signer;
   std::vector<SshKey> ssh_keys;
@@ -59,13 +62,14 @@ struct Lending {
   sys::Path agent_socket;
   sys::Paths known_hosts;
   sys::Path scratch;
+  sys::Path push_record;  // What the project's sandboxes have pushed.
 
   [[nodiscard]] bool has_ssh_remote() const;
   // True if programs inside call on hutch's helpers.
   [[nodiscard]] bool has_helpers() const { return has_ssh_remote() || signer || !ssh_keys.empty(); }
 
   // The gateway runs nothing, so it gets only these.
-  void fields(auto& each) { each(remotes, push_patterns, git_ca_file, signer, ssh_keys); }
+  void fields(auto& each) { each(remotes, push_patterns, force_patterns, git_ca_file, signer, ssh_keys); }
 };
 
 // A generated file to which the run's certificate authority is added before the launch.
@@ -81,12 +85,7 @@ struct TrustStore {
 struct LoginFile {
   sys::Path store;
   std::string stand_ins;  // If empty, those that are there go.
-};
-
-// The remotes that a repository has before any command can write it.
-struct FirstRemotes {
-  sys::Path record;
-  std::string text;
+  sys::Path spare;        // If set, the file has a real login, which is kept here first.
 };
 
 // What a login's directory holds.

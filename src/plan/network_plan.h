@@ -66,10 +66,11 @@ struct Relay {
   bool is_github = false;
   bool is_requested = false;  // Not the caller's own choice, so the rules for addresses bind its upstream.
   Strings repositories;       // On GitHub: the project's, as OWNER/NAME in lower case.
+  Strings push_repositories;  // Those of them that take pull requests and comments.
 
   void fields(auto& each) {
     each(name, tls, host, port, base_path, routes, header, header_value, secret, own_credential, ca_file, origin,
-         intercepts, quiet_routes, tokens, is_github, is_requested, repositories);
+         intercepts, quiet_routes, tokens, is_github, is_requested, repositories, push_repositories);
   }
 };
 

@@ -32,6 +32,7 @@ enum class Purpose : uint8_t {
   generated,
   copy,  // A private copy of git's config, or a link to one, in the file's place.
   hold,  // A private copy whose changes wait in a draft.
+  mask,  // A file without its secrets, in its place.
   hide,
   protect,
   pin,
@@ -66,7 +67,7 @@ struct MountStep {
   bool disowned = false;     // Id-mapped, so that a caller who is root owns nothing in it.
   bool optional = false;     // Skipped if the target does not exist.
   bool deferred = false;     // A bind in a held folder, made on both sides when the command makes that directory.
-  bool creates = false;      // A rebind of a private directory, which is made first.
+  bool creates = false;      // A rebind or mask in a private directory, whose target is made first.
   bool temporary = false;    // An overlay whose upper layer is in memory.
   bool defies_root = false;  // A hidden file's cover is a device, which no capability opens on a nodev mount.
   bool unsynced = false;     // An overlay that doesn't sync the whole disk when it is unmounted.
@@ -100,6 +101,7 @@ struct ViewChange {
     sys::Paths moved;  // Mounts that it would cover, and that go on top of it instead.
   };
 
+  sys::Paths uncovered;  // No longer hidden or masked. A tree may take the cover's place.
   std::vector<Place> around;
   std::vector<Tree> trees;
   std::vector<MountStep> steps;  // Of all the trees, in order.
@@ -192,16 +194,20 @@ struct ProcessPlan {
 };
 
 struct Limits {
+  static constexpr uint64_t lifted = UINT64_MAX;  // In a policy, for a limit that has a default.
+
   Milliseconds timeout{0};  // Zero means no limit, here and below.
   uint64_t memory = 0;
   uint64_t pids = 0;
   double cpus = 0;
   uint64_t tmp_size = 0;
   sys::Path cgroup_parent;  // If empty, rlimits and CPU affinity stand in.
+  bool pids_by_rlimit = false;
+  sys::Paths folders;  // The private ones that have a size.
 
   void fields(auto& each) {
-    auto& [a, b, c, d, e, f] = *this;
-    each(a, b, c, d, e, f);
+    auto& [a, b, c, d, e, f, g, h] = *this;
+    each(a, b, c, d, e, f, g, h);
   }
 };
 
@@ -296,6 +302,9 @@ inline bool is_stream_path(const sys::Path& path) {
          (path.is_within(sys::Path("/dev")) && !path.is_within(sys::Path("/dev/shm")));
 }
 
+// True for a step that keeps the command from what the host has there.
+inline bool conceals(const MountStep& step) { return step.purpose == Purpose::hide || step.purpose == Purpose::mask; }
+
 // True for a step on a host's file that the host could replace, which takes the mount away.
 inline bool can_be_dropped(const MountStep& step) {
   using enum MountStep::Kind;
@@ -315,6 +324,7 @@ struct GitConfig {
   std::string text;
   sys::Path home;  // The caller's, as are the files.
   Strings user_files;
+  bool is_masked = false;  // The copy goes without the secrets, also those that the host adds later.
 };
 
 // An empty file or folder with this mode stands for nothing. On the host it is a mount point that
@@ -358,6 +368,12 @@ struct Undo {
   Bounds bounds;
 };
 
+// A file of hutch's own, in which later runs read what this one found.
+struct Memo {
+  sys::Path file;
+  std::string text;
+};
+
 struct Skipped {
   std::string path;
   std::string reason;
@@ -396,7 +412,8 @@ struct Plan {
   std::vector<Import> imports;
   std::vector<TrustStore> trust_stores;
   std::vector<LoginFile> login_files;
-  FirstRemotes first_remotes;
+  std::string missing_login;  // Set if the agent has no way to its model, and `hutch login` would give it one.
+  std::vector<Memo> memos;
   std::vector<Placeholder> placeholders;  // In state directories, by their paths on the host.
   sys::Path home;                         // Inside.
   std::vector<Unkept> unkept;
@@ -411,6 +428,7 @@ struct Plan {
   sys::Path report_file;
   sys::Path learn_file;
   Asking asking;
+  bool may_set_clipboard = false;
 
   std::vector<Skipped> skipped;
   std::vector<Unenforced> unenforced;

@@ -39,6 +39,16 @@ struct CredentialUse {
   void fields(auto& each) { each(name, count); }
 };
 
+// A ref that a server has moved for the command.
+struct Pushed {
+  std::string remote;
+  std::string ref;
+  std::string from;  // Empty for a new ref.
+  std::string to;
+
+  void fields(auto& each) { each(remote, ref, from, to); }
+};
+
 struct Survivor {
   int pid = 0;
   std::string command;
@@ -74,6 +84,7 @@ struct Report {
   Strings lost;  // What the command left where nothing is kept, caches aside.
   std::vector<Granted> granted;
   std::vector<CredentialUse> credentials;
+  std::vector<Pushed> pushed;  // Other processes get these in the JSON.
 
   void fields(auto& each) {
     each(name, exit_code, signal, timed_out, limit, setup_ms, teardown, denied, protected_changed, unenforced, warnings,

@@ -1,6 +1,8 @@
 #include "planner/facts.h"
 
 #include <linux/magic.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 
@@ -34,12 +36,21 @@ sys::Paths probe_id_mapping(const sys::Paths& directories) {
 Facts Facts::of_host(const sys::FileTree& files, const config::Caller& caller) {
   utsname system{};
   sys::must("read the host's name", ::uname, &system);
+  struct sysinfo machine{};
+  sys::must("read the size of the memory", ::sysinfo, &machine);
+  cpu_set_t processors{};
+  ::sched_getaffinity(0, sizeof processors, &processors);
+  rlimit processes{};
+  sys::must("read the limit on processes", ::getrlimit, RLIMIT_NPROC, &processes);
   return {.files = files,
           .caller = caller,
           .executable = sys::Path(sys::own_executable()),
           .host_name = system.nodename,
           .landlock_rights = sys::landlock::supported_rights(),
           .landlock_scopes = sys::landlock::supported_scopes(),
+          .memory = uint64_t{machine.totalram} * machine.mem_unit,
+          .processors = static_cast<uint64_t>(CPU_COUNT(&processors)),
+          .process_limit = processes.rlim_cur,
           .find_cgroup = find_delegated_cgroup,
           .read_exactly = [](const sys::Path& file) { return settings::read_exactly(file); },
           .find_unmappable = probe_id_mapping};

@@ -18,6 +18,9 @@ struct Facts {
   std::string host_name;
   uint64_t landlock_rights = 0;
   uint64_t landlock_scopes = 0;
+  uint64_t memory = 0;  // Of the machine, in bytes.
+  uint64_t processors = 0;
+  uint64_t process_limit = UINT64_MAX;  // The caller's own.
   std::function<std::optional<sys::Path>(const Strings& controllers)> find_cgroup;
   // A file's content, unless there is a link anywhere on the way at that very moment.
   std::function<std::optional<std::string>(const sys::Path& file)> read_exactly;

@@ -14,6 +14,7 @@
 #include "planner/files/grants.h"
 #include "planner/files/holding.h"
 #include "planner/files/host_side.h"
+#include "planner/files/masks.h"
 #include "planner/files/project.h"
 #include "planner/files/protections.h"
 #include "planner/files/repository.h"
@@ -28,6 +29,7 @@
 #include "planner/process/containers.h"
 #include "planner/process/environment.h"
 #include "planner/process/gpu.h"
+#include "planner/process/inner_bwrap.h"
 #include "planner/process/limits.h"
 #include "planner/programs/programs.h"
 #include "sys/glob.h"
@@ -62,11 +64,13 @@ struct Granted {
   std::vector<plan::Import> imports;
   Variables environment;
   Strings program_variables;
+  sys::Paths packages;
   std::vector<Trusted> trusted;
   plan::Undo undo;
   Lent lent;
   std::vector<plan::TrustStore> trust_stores;
   std::vector<plan::LoginFile> login_files;
+  std::string missing_login;
 };
 
 // A step that looks at the layout comes after those whose mounts it must know of.
@@ -122,11 +126,13 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
           .imports = std::move(imports.imports),
           .environment = std::move(environment),
           .program_variables = std::move(programs.variables),
+          .packages = std::move(programs.packages),
           .trusted = std::move(trusted),
           .undo = undo,
           .lent = std::move(lent),
           .trust_stores = std::move(trust.stores),
-          .login_files = std::move(logins.files)};
+          .login_files = std::move(logins.files),
+          .missing_login = std::move(relays.missing_login)};
 }
 
 void note_windows(const plan::Plan& plan, const Layout& granted, Notes& notes) {
@@ -140,8 +146,7 @@ void note_windows(const plan::Plan& plan, const Layout& granted, Notes& notes) {
     const MountStep& holder = granted.cover(step.target.parent());
     const bool is_users = granted.shows_host(step.target.parent()) && holder.purpose != Purpose::system &&
                           !granted.is_drafted(step.target.parent());
-    return can_be_dropped(step) && step.purpose != Purpose::pin && is_users &&
-           (step.purpose == Purpose::hide || !holder.read_only);
+    return can_be_dropped(step) && step.purpose != Purpose::pin && is_users && (conceals(step) || !holder.read_only);
   };
   if (std::ranges::any_of(plan.view.steps, can_be_replaced)) {
     notes.unenforced.push_back({"replaced-files",
@@ -196,6 +201,14 @@ void add_ways_to_ask(plan::Plan& plan, const AskingPlan& asking, const Layout& l
   for (auto& step : steps) insert_step(plan.view.steps, std::move(step));
 }
 
+void add_inner_bwrap(plan::Plan& plan, InnerBwrap inner) {
+  if (inner.steps.empty()) return;
+  std::ranges::find(plan.process.environment, "PATH", &plan::Variable::name)
+      ->value.insert(0, sys::parent_path(plan::inner_bwrap) + ":");
+  for (auto& step : inner.steps) insert_step(plan.view.steps, std::move(step));
+  plan.memos = joined(plan.memos, inner.memos);
+}
+
 void put_on_image(plan::Plan& plan, const ImageRoot& root, const Policy& policy, const Site& site) {
   plan.image = root.image;
   fit_to_image(plan.view, site, plan.home);
@@ -241,16 +254,24 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   const Trusted log = plan_output(policy.network.log, site, notes);
   const Trusted learned = plan_learning(policy, site, notes);
   const GitProtections git = plan_git_protections(policy, site, checkout, granted.layout, notes);
+  Masks masks = plan_masks(policy, site, checkout, git.configs, granted.packages, granted.layout, notes);
   AlsoProtected also{git.paths,
                      git.programs,
                      checkout.repository ? checkout.repository->common : Path(),
                      granted.trusted,
-                     {granted.directory, granted.helpers.wrapper, granted.helpers.killer}};
+                     {granted.directory, granted.helpers.wrapper, granted.helpers.killer},
+                     masks.lifted};
   for (const auto& output : {report, log, learned}) {
     if (!output.path.empty() && !plan::is_stream_path(output.path)) also.trusted.push_back(output);
   }
   Protections protections = plan_protections(policy, site, granted.layout, granted.imports, also, notes);
+  protections.restrictions.hidden = joined(protections.restrictions.hidden, masks.hidden);
+  for (const auto& step : masks.steps) {
+    if (!sys::contains(sys::split(step.target, '/'), ".git")) protections.hidden.push_back(step.target);
+  }
+  protections.restrictions.masks = std::move(masks.steps);
   Layout layout = granted.layout.restricted(protections.restrictions);
+  note_masks(masks, site, layout, notes);
   note_overruled_grants(policy, site, layout, notes);
   note_hidden_programs(granted.layout, layout, site, notes);
 
@@ -276,7 +297,6 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .profiles = policy.profiles,
 
                   .network = std::move(granted.network),
-                  .limits = plan_limits(policy, facts, notes),
                   .engine = granted.engine,
                   .guards = joined(git.guards, protections.guards),
                   .unguarded = protections.unguarded,
@@ -292,6 +312,8 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .imports = std::move(granted.imports),
                   .trust_stores = std::move(granted.trust_stores),
                   .login_files = std::move(granted.login_files),
+                  .missing_login = std::move(granted.missing_login),
+                  .memos = std::move(masks.memos),
                   .home = granted.home,
                   .unkept = find_unkept(site, layout, granted.home),
                   .scratch = scratch_patterns(policy, site, granted.home),
@@ -300,17 +322,20 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .host_directories = protections.own_directories,
                   .deep_matches = protections.deep_matches,
                   .report_file = report.path,
-                  .learn_file = learned.path};
+                  .learn_file = learned.path,
+                  .may_set_clipboard = policy.process.may_set_clipboard};
   // Not above: g++ 12 frees a nested initializer twice if a later one throws.
   plan.view.steps = facts.caller.uid == 0 ? steps_for_root(site, layout, notes) : layout.steps();
 
+  plan.limits = plan_limits(policy, facts, plan.view.steps, notes);
   plan.view.worktree_lists = git.worktree_lists;
   plan.network.log = log.path;
   note_windows(plan, granted.layout, notes);
   plan.process =
       plan_confinement(policy, facts, plan.view.steps, !plan.guards.empty() && mode != ProjectMode::draft, notes);
-  plan.git_configs = add_config_copies(plan.view.steps, git.configs, site, granted.layout, protections.restrictions,
-                                       plan.process.filter != plan::SyscallFilter::nested && !plan.engine);
+  plan.git_configs =
+      add_config_copies(plan.view.steps, git.configs, site, granted.layout, protections.restrictions, masks.lifted,
+                        plan.process.filter != plan::SyscallFilter::nested && !plan.engine);
   plan.git_help = plan_git_help(plan.view.steps, site, checkout, git, granted.layout);
   plan.git_help.excludes = git_settings.excludes;
   plan.process.traps = learned.path.empty() ? traps_for(plan.view.steps, plan.git_help) : sys::Traps::all;
@@ -318,7 +343,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   number_copies(plan.view);
   plan.process.environment =
       has_own_gitconfig ? joined(environment, as_git_variables(granted.lent.git_settings)) : environment;
-  if (mode != ProjectMode::ro) plan.first_remotes = plan_first_remotes(site, checkout);
+  if (mode != ProjectMode::ro) plan.memos = joined(plan.memos, plan_first_remotes(site, checkout));
   plan.process.directory = granted.directory;
   plan.process.wrapper = granted.helpers.wrapper;
   plan.process.killer = granted.helpers.killer;
@@ -328,6 +353,8 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
       plan,
       plan_asking(policy, site, layout, plan.undo.is_on ? Origin::hutch("--undo") : granted.lent.helper_asker, notes),
       layout);
+
+  add_inner_bwrap(plan, plan_inner_bwrap(policy, site, layout, plan.process.filter, notes));
 
   if (image) put_on_image(plan, *image, policy, site);
   plan.skipped = sorted(std::move(notes.skipped));

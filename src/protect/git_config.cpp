@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "sandbox/mount_sources.h"
+#include "settings/secrets.h"
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -144,7 +145,10 @@ void GitConfigCopy::keep_up(Rounds& rounds) try {
   rounds.watch(directory_.get());
   const ConfigPlace original{host_directory.get(), config_.original.name()};
   const ConfigPlace own{directory_.get(), name_};
-  if (const auto host = read_config(original.directory, original.name); host && *host != base_) {
+  auto host = read_config(original.directory, original.name);
+  if (host && config_.is_masked)
+    host = settings::without_secrets(std::move(*host), settings::Format::git_config).content;
+  if (host && *host != base_) {
     const git::Values changes = git::changes_between(values_in(base_), values_in(*host));
     edit_config(own, config_.copy == config_.original ? original : own,
                 [&](const std::string& copy) { return copy == base_ ? *host : git::with_changes(copy, changes); });

@@ -121,7 +121,7 @@ void Guard::review() {
 void Guard::review_existing() {
   for (const auto& [path, old] : before_) {
     const auto now = sys::try_lstat(path);
-    if (now && sys::is_same_version(*now, old.status)) continue;
+    if ((now && sys::is_same_version(*now, old.status)) || sys::contains(report_.protected_changed, path)) continue;
     // Only the host can write in a held folder.
     if (now && S_ISDIR(now->st_mode) && now->st_ino == old.status.st_ino &&
         holder_of(sys::Path(path)).purpose == plan::Purpose::hold)

@@ -20,6 +20,8 @@ class Guard {
   void extend(const std::vector<plan::Guard>& guards);
   // Call it after teardown, when nothing can race with it.
   void review();
+  // Moves a path to the draft or the quarantine, and says so after `what`. A file with `rest` then takes its place.
+  void set_aside(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest, bool in_draft);
 
  private:
   struct Found {
@@ -39,7 +41,6 @@ class Guard {
   void review_appeared(const Snapshot& after);
   void hold_appeared(const sys::Path& path);
   void quarantine_untracked(const std::string& path, const Strings& tracked);
-  void set_aside(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest, bool in_draft);
   void review_new_repository(const sys::Path& path, const std::string& named, std::string_view what);
   void review_repository();
   void review_other_repositories();

@@ -102,7 +102,7 @@ std::string HeldFiles::copy_of(const sys::Path& path) const {
 void HeldFiles::pin_hidden() {
   const bool can_be_moved = plan_.process.filter == plan::SyscallFilter::nested || plan_.engine;
   for (const auto& step : plan_.view.steps) {
-    if (step.purpose != plan::Purpose::hide || !(can_be_moved || mounted_.contains(step.target))) continue;
+    if (!conceals(step) || !(can_be_moved || mounted_.contains(step.target))) continue;
     sys::Fd file = sys::try_open_exact(step.target, O_PATH | O_NOFOLLOW);
     if (!file) continue;
     const sys::Stat status = sys::stat_of(file.get());

@@ -16,6 +16,7 @@ namespace hutch::protect {
 namespace {
 
 using plan::MountStep;
+using MaskFolders = std::map<size_t, sys::Fd>;  // The host's, by index of step.
 
 // The directories of the host's in which a watched path, or one on the way to it, can be replaced.
 std::set<sys::Path> directories_to_watch(const plan::View& view) {
@@ -52,8 +53,9 @@ bool is_worktree_out_of_view(const sys::Path& directory, int host_root) {
 class Watcher {
  public:
   // It gets as ready as it can while init still builds the view.
-  Watcher(const plan::View& view, const ipc::Channel& supervisor)
+  Watcher(const plan::View& view, const MaskFolders& folders, const ipc::Channel& supervisor)
       : view_(&view),
+        mask_folders_(folders),
         supervisor_(supervisor),
         directories_(unwatched_directories(view)),
         handles_(await_handles(supervisor)),
@@ -70,8 +72,7 @@ class Watcher {
     check_again_later();
     [[maybe_unused]] const sys::Watch warm_up = loop_.after(Milliseconds(20), [this] {
       const auto needs_scratch = [](const MountStep& step) {
-        return step.kind == MountStep::Kind::hide || step.kind == MountStep::Kind::link_cover ||
-               step.kind == MountStep::Kind::copy;
+        return conceals(step) || step.kind == MountStep::Kind::link_cover || step.kind == MountStep::Kind::copy;
       };
       if (std::ranges::any_of(view_->steps, needs_scratch)) restorer_.prepare();
     });
@@ -97,13 +98,34 @@ class Watcher {
     auto news = supervisor_.receive();
     const auto* more = news ? news->as<ipc::WatchMore>() : nullptr;
     if (more == nullptr) ::_exit(0);
-    if (view_ != &widened_) widened_ = *view_;
-    view_ = &widened_;
+    own_view();
+    for (auto& step : widened_.steps) step.optional |= std::ranges::count(more->uncovered, step.target) > 0;
+    if (!more->uncovered.empty()) supervisor_.send(ipc::Ready{});
     widened_.steps.insert(widened_.steps.end(), more->steps.begin(), more->steps.end());
     widened_.worktree_lists.insert(widened_.worktree_lists.end(), more->worktree_lists.begin(),
                                    more->worktree_lists.end());
     directories_.merge(unwatched_directories(widened_));
     check_all();
+  }
+
+  void own_view() {
+    if (view_ != &widened_) widened_ = *view_;
+    view_ = &widened_;
+  }
+
+  // No pin keeps a masked file's folder in its place. True if one has moved.
+  bool follow_masks() {
+    bool has_moved = false;
+    for (const auto& [index, folder] : mask_folders_) {
+      const auto now = sys::read_link(sys::format("self/fd/{}", folder.get()), restorer_.proc());
+      if (!now || *now == view_->steps[index].target.parent().text() || !sys::try_lstat(*now)) continue;
+      own_view();
+      sys::Path& target = widened_.steps[index].target;
+      target = sys::Path(*now) / target.name();
+      has_moved = true;
+    }
+    if (has_moved) directories_.merge(unwatched_directories(*view_));
+    return has_moved;
   }
 
   void check_again_later() {
@@ -115,21 +137,21 @@ class Watcher {
 
   // True if the directory at that path is another than the one that was watched. Holding the old
   // one open keeps its inode number from being used again.
-  static bool watch(const sys::Path& path, sys::Fd& watched) {
+  bool watch(const sys::Path& path, sys::Fd& watched) const {
+    const bool hears_departures = !mask_folders_.empty();
     const auto now = sys::try_lstat(path);
     if (!now || !S_ISDIR(now->st_mode)) return false;
     const sys::Stat old = watched ? sys::stat_of(watched.get()) : sys::Stat{};
     if (old.st_ino == now->st_ino && old.st_dev == now->st_dev) return false;
     watched = sys::try_open_exact(path, O_RDONLY | O_DIRECTORY);
     ::fcntl(watched.get(), F_SETSIG, SIGRTMIN);
-    ::fcntl(watched.get(), F_NOTIFY, DN_CREATE | DN_RENAME | DN_MULTISHOT);
+    ::fcntl(watched.get(), F_NOTIFY, DN_CREATE | DN_RENAME | (hears_departures ? DN_DELETE : 0) | DN_MULTISHOT);
     return static_cast<bool>(watched);
   }
 
   void check(size_t index) {
     const MountStep& step = view_->steps[index];
-    if (can_be_dropped(step) && restorer_.restore(step, index) && step.kind == MountStep::Kind::hide &&
-        told_.insert(index).second)
+    if (can_be_dropped(step) && restorer_.restore(step, index) && conceals(step) && told_.insert(index).second)
       supervisor_.try_send(ipc::Replaced{step.target});
   }
 
@@ -146,6 +168,7 @@ class Watcher {
 
   // Watches first, so that nothing slips in between a look and the watch.
   void check_all() {
+    follow_masks();
     for (auto& [path, watched] : directories_) watch(path, watched);
     for (size_t i = 0; i < view_->steps.size(); ++i) check(i);
     for (const auto& list : view_->worktree_lists) check_worktrees(list);
@@ -171,7 +194,7 @@ class Watcher {
       // SIGIO says that the queue overflowed.
       stirred.insert(one.ssi_signo == SIGIO ? -1 : one.ssi_fd);
     }
-    if (stirred.contains(-1)) check_all();
+    if (follow_masks() || stirred.contains(-1)) check_all();
     for (const auto& [path, watched] : directories_) {
       if (watched && stirred.contains(watched.get())) check_directory(path);
     }
@@ -179,6 +202,7 @@ class Watcher {
 
   const plan::View* view_;
   plan::View widened_;
+  const MaskFolders& mask_folders_;
   const ipc::Channel& supervisor_;
   sys::EventLoop loop_;
   sys::Fd signals_ = sys::catch_signals({SIGRTMIN, SIGIO});
@@ -191,11 +215,13 @@ class Watcher {
   sys::Watch timer_;
 };
 
-int watch_mounts(const plan::View& view, const ipc::Channel& supervisor) try {
-  sys::close_others({supervisor.fd()});
+int watch_mounts(const plan::View& view, const MaskFolders& folders, const ipc::Channel& supervisor) try {
+  std::vector kept{supervisor.fd()};
+  for (const auto& [index, folder] : folders) kept.push_back(folder.get());
+  sys::close_others(std::move(kept));
   sys::must("leave the caller's session", ::setsid);
   sys::set_descriptor_limit();
-  Watcher(view, supervisor).run();
+  Watcher(view, folders, supervisor).run();
 } catch (const sys::Error& error) {
   supervisor.send(ipc::Failure::of(error));
   return 1;
@@ -206,14 +232,27 @@ int watch_mounts(const plan::View& view, const ipc::Channel& supervisor) try {
 MountWatch::MountWatch(const plan::View& view) {
   ipc::Channel theirs;
   std::tie(channel_, theirs) = ipc::Channel::pair();
-  process_ = sys::fork_child([&] { return watch_mounts(view, theirs); });
+  // Now, before the command can move one.
+  MaskFolders folders;
+  for (size_t i = 0; i < view.steps.size(); ++i) {
+    if (view.steps[i].purpose == plan::Purpose::mask)
+      folders[i] = sys::try_open_exact(view.steps[i].target.parent(), O_PATH | O_DIRECTORY);
+  }
+  process_ = sys::fork_child([&] { return watch_mounts(view, folders, theirs); });
 }
 
-void MountWatch::hear() {
+void MountWatch::forget(const sys::Paths& uncovered) {
+  add({.uncovered = uncovered});
+  while (!hear()) {
+  }
+}
+
+bool MountWatch::hear() {
   auto news = channel_.receive();
+  if (news && news->as<ipc::Ready>() != nullptr) return true;
   if (const auto* replaced = news ? news->as<ipc::Replaced>() : nullptr) {
     replaced_.push_back(replaced->path);
-    return;
+    return false;
   }
   const auto* failure = news ? news->as<ipc::Failure>() : nullptr;
   throw sys::Error("cannot keep files hidden and protected: " +

@@ -20,17 +20,23 @@ class MountWatch {
     channel_.send(ipc::Ready{}, handles);
   }
   void add(const ipc::WatchMore& more) const { channel_.send(more); }
+  // Returns once it no longer covers these.
+  void forget(const sys::Paths& uncovered);
 
-  // Readable when `hear` will not block.
   [[nodiscard]] int fd() const { return channel_.fd(); }
-  // Notes one piece of news. Throws if the watch has failed or died.
-  void hear();
+  // Notes one piece of news, if there is any. Throws if the watch has failed or died.
+  void hear_waiting() {
+    if (channel_.has_input()) hear();
+  }
   // Has it end, without waiting.
   void stop() const { process_.signal(SIGKILL); }
   // Waits for that, and returns the hidden paths that it had to cover again.
   Strings finish();
 
  private:
+  // True for the answer to `forget`.
+  bool hear();
+
   ipc::Channel channel_;
   sys::Child process_;
   Strings replaced_;

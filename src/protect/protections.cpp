@@ -5,6 +5,13 @@
 #include "sys/error.h"
 
 namespace hutch::protect {
+namespace {
+
+bool is_masked_copy(const plan::MountStep& step) {
+  return step.purpose == plan::Purpose::mask && step.kind == plan::MountStep::Kind::copy;
+}
+
+}  // namespace
 
 Protections::Protections(sys::EventLoop& loop, const plan::Plan& plan, Handles sandbox, git::ConfinedRunner run_git,
                          std::string snapshots, plan::Report& report)
@@ -17,12 +24,14 @@ Protections::Protections(sys::EventLoop& loop, const plan::Plan& plan, Handles s
       guard_(plan, std::move(run_git), draft_, report) {}
 
 void Protections::prepare() {
+  if (plan_.view.steps.size() > 200) sys::set_descriptor_limit();  // Each mask holds a few.
   if (std::ranges::any_of(plan_.view.steps, plan::can_be_dropped)) mounts_.emplace(plan_.view);
   const bool holds = std::ranges::count(plan_.view.steps, plan::Purpose::hold, &plan::MountStep::purpose) > 0;
-  if (!holds && plan_.git_configs.empty()) return;
+  if (!holds && plan_.git_configs.empty() && std::ranges::none_of(plan_.view.steps, is_masked_copy)) return;
   Rounds& rounds = rounds_.emplace(loop_, [this] {
     if (held_files_) held_files_->keep_up();
     for (auto& config : git_configs_) config.keep_up(*rounds_);
+    for (auto& copy : masked_) copy.keep_up(*rounds_);
   });
   if (holds) held_files_.emplace(plan_, draft_, rounds);
 }
@@ -30,11 +39,12 @@ void Protections::prepare() {
 void Protections::begin_watch() {
   if (!mounts_) return;
   mounts_->begin(sandbox_.mount_namespace.get(), sandbox_.mount_table.get(), sandbox_.copies);
-  mounts_watch_ = loop_.on(mounts_->fd(), [this] { mounts_->hear(); });
+  mounts_watch_ = loop_.on(mounts_->fd(), [this] { mounts_->hear_waiting(); });
 }
 
 void Protections::prepare_for(const plan::ViewChange& change, const std::vector<plan::Guard>& guards) {
   guard_.extend(guards);
+  if (mounts_ && !change.uncovered.empty()) mounts_->forget(change.uncovered);
   if (mounts_ || std::ranges::none_of(change.steps, plan::can_be_dropped)) return;
   mounts_.emplace(plan_.view);
   begin_watch();
@@ -53,6 +63,10 @@ void Protections::extend(const plan::ViewChange& change) {
 void Protections::fill() {
   begin_watch();
   if (held_files_) held_files_->fill(sandbox_.copies.get());
+  swaps_.emplace(plan_, sandbox_.root, sandbox_.mount_namespace);
+  for (const auto& step : plan_.view.steps) {
+    if (is_masked_copy(step)) masked_.emplace_back(step, sandbox_.copies.get());
+  }
   for (const auto& config : plan_.git_configs) {
     git_configs_.emplace_back(plan_, config, sandbox_.root.get(), sandbox_.copies.get(),
                               snapshots_ + (git_configs_.empty() ? "" : std::to_string(git_configs_.size())));
@@ -96,6 +110,11 @@ void Protections::stop() {
 }
 
 void Protections::review() {
+  if (swaps_)
+    swaps_->put_right(
+        [this](const sys::Path& path, const std::string& what) { guard_.set_aside(path, what, std::nullopt, false); },
+        report_);
+  for (auto& copy : masked_) std::ranges::move(copy.finish(plan_.project), std::back_inserter(report_.warnings));
   try {
     if (held_files_) held_files_->finish();
   } catch (const sys::Error& error) {

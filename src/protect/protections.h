@@ -4,7 +4,9 @@
 #include "protect/git_config.h"
 #include "protect/guard.h"
 #include "protect/held_files.h"
+#include "protect/masked_copy.h"
 #include "protect/mount_watch.h"
+#include "protect/swaps.h"
 
 namespace hutch::protect {
 
@@ -60,6 +62,8 @@ class Protections {
   std::optional<Rounds> rounds_;
   std::optional<HeldFiles> held_files_;
   std::vector<GitConfigCopy> git_configs_;
+  std::vector<MaskedCopy> masked_;
+  std::optional<Swaps> swaps_;
   std::optional<FileHelper> helper_;
   sys::Watch mounts_watch_;
 };

@@ -44,6 +44,8 @@ bool Restorer::restore(plan::MountStep step, size_t index) {
   if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 && !lacks_read_only) return false;
   if ((step.kind == Kind::data || step.kind == Kind::link_cover) && S_ISDIR(status.stx_mode)) return false;
   if (step.kind == Kind::hide) step.mode = (status.stx_mode & S_IFMT) | (step.mode & S_IXUSR);
+  if (step.purpose == plan::Purpose::mask && S_ISDIR(status.stx_mode)) return false;
+  if (step.purpose == plan::Purpose::mask && !spares_[index].mount) step.kind = Kind::data;
   if (step.kind == Kind::copy && (!spares_[index].mount || S_ISDIR(step.mode) != S_ISDIR(status.stx_mode)))
     step = {.kind = Kind::rebind, .target = step.target, .read_only = true};
   try {

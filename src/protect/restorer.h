@@ -14,6 +14,7 @@ class Restorer {
 
   // Does ahead of time what would slow the first `restore`.
   void prepare() { workshop_.prepare(); }
+  [[nodiscard]] int proc() const { return workshop_.proc(); }
   // Covers the step's target if it exists and lacks that mount. True if it did. `index` tells steps apart.
   bool restore(plan::MountStep step, size_t index);
 

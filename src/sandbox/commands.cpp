@@ -19,8 +19,9 @@ void Commands::start(const ipc::Spawn& request, std::vector<sys::Fd> descriptors
       commands_.end(),
       {.id = ++last_id_, .is_main = request.is_main, .client = ipc::Channel(std::move(descriptors[0]))});
   descriptors.erase(descriptors.begin());
-  const std::vector<int> streams = sys::numbers_of(descriptors);
   try {
+    files_.interpose(command->id, descriptors);
+    const std::vector<int> streams = sys::numbers_of(descriptors);
     if (request.terminal || request.contained || request.takes_terminal || !request.user.empty()) {
       start_leader(command, request, streams);
     } else {
@@ -54,11 +55,25 @@ void Commands::on_news(Handle command, const Received& news) {
     command->pid = started->pid;
     command->client_watch = loop_.on(command->client.fd(), [this, command] { hear_client(command); });
   }
-  command->client.try_send(news.message, sys::numbers_of(news.descriptors));
   if (std::holds_alternative<ipc::Exited>(news.message) || std::holds_alternative<ipc::NotStarted>(news.message)) {
-    main_ended_ |= command->is_main;
-    commands_.erase(command);
+    end(command, news.message);
+  } else {
+    command->client.try_send(news.message, sys::numbers_of(news.descriptors));
   }
+}
+
+void Commands::end(Handle command, ipc::Message news) {
+  if (const int error = files_.settle(command->id)) {
+    const ipc::Warning warning{"a file that is the command's input or output is cut short: " +
+                               sys::describe_errno(error)};
+    (command->is_main ? supervisor_ : command->client).try_send(warning);
+    // The command could not see that its last write failed.
+    auto* exited = std::get_if<ipc::Exited>(&news);
+    if (exited != nullptr && exited->wait_status == 0) exited->wait_status = W_EXITCODE(plan::status_refused, 0);
+  }
+  command->client.try_send(news);
+  main_ended_ |= command->is_main;
+  commands_.erase(command);
 }
 
 void Commands::hear_leader(Handle command) {

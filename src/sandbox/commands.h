@@ -4,6 +4,7 @@
 
 #include "ipc/channel.h"
 #include "sandbox/canceller.h"
+#include "sandbox/file_streams.h"
 
 namespace hutch::sandbox {
 
@@ -11,7 +12,7 @@ namespace hutch::sandbox {
 class Commands {
  public:
   Commands(sys::EventLoop& loop, const plan::ProcessPlan& process, const ipc::Channel& supervisor)
-      : loop_(loop), process_(process), supervisor_(supervisor), canceller_(loop, process) {}
+      : loop_(loop), process_(process), supervisor_(supervisor), canceller_(loop, process), files_(loop) {}
 
   void start(const ipc::Spawn& request, std::vector<sys::Fd> descriptors);
   void start(const ipc::FileCall& call, const ipc::Channel& asker);
@@ -40,6 +41,7 @@ class Commands {
 
   void start_leader(Handle command, const ipc::Spawn& request, const std::vector<int>& streams);
   void on_news(Handle command, const ipc::Received& news);
+  void end(Handle command, ipc::Message news);
   void hear_leader(Handle command);
   void hear_client(Handle command);
   void signal(const Command& command, int number);
@@ -48,6 +50,7 @@ class Commands {
   const plan::ProcessPlan& process_;
   const ipc::Channel& supervisor_;
   Canceller canceller_;
+  FileStreams files_;
   std::list<Command> commands_;
   std::vector<pid_t> leaders_;
   uint64_t last_id_ = 0;

@@ -4,6 +4,7 @@
 
 #include "sandbox/commands.h"
 #include "sandbox/freezer.h"
+#include "sandbox/limit_watch.h"
 #include "sys/error.h"
 #include "sys/process_table.h"
 
@@ -17,6 +18,7 @@ class Init {
         spawner_(spawner),
         engine_(engine),
         commands_(loop_, plan.process, supervisor),
+        limits_(loop_, plan.limits, supervisor),
         children_(sys::catch_signals({SIGCHLD})) {
     supervisor_watch_ = loop_.on(supervisor_.fd(), [this] { hear_supervisor(); });
     spawner_watch_ = loop_.on(spawner_.fd(), [this] { hear_spawner(); });
@@ -40,6 +42,7 @@ class Init {
 
   ipc::Ended run() {
     while (!is_over()) loop_.run_once();
+    limits_.look();
     if (engine_.try_send(ipc::Stop{})) {
       const auto deadline = Clock::now() + Milliseconds(1500);
       while (sys::wait_readable(engine_.fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) &&
@@ -118,6 +121,7 @@ class Init {
   const ipc::Channel& spawner_;
   const ipc::Channel& engine_;
   Commands commands_;
+  LimitWatch limits_;
   Freezer freezer_;
   sys::Fd children_;
   ipc::Channel gateway_;

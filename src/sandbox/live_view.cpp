@@ -8,6 +8,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "sandbox/view.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -116,6 +118,14 @@ void change_view(int mount_namespace, const plan::ViewChange& change) {
     sys::must("enter the sandbox", ::setns, mount_namespace, CLONE_NEWNS);
     ::umask(0);
     attach_trees(change, trees);
+    for (const auto& path : change.uncovered) {
+      const auto is_there = [&](const plan::ViewChange::Tree& tree) { return tree.top.step.target == path; };
+      if (std::ranges::any_of(change.trees, is_there)) continue;
+      sys::must("enter " + path.parent().text(), ::fchdir, sys::open_exact(path.parent(), O_PATH | O_DIRECTORY).get());
+      // The host may have replaced the file just now, and the cover with it.
+      if (::umount2(path.name().c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) != 0 && errno != EINVAL && errno != ENOENT)
+        sys::fail("uncover " + path.text());
+    }
   });
 }
 

@@ -97,10 +97,13 @@ void forget_host_strings() {
 }
 
 void restrict_resources(const plan::Limits& limits) {
+  // When memory runs out, the kernel ends one of these processes before any of the desktop's.
+  if (const sys::Fd score = sys::try_open(AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY))
+    sys::attempt(::write, score.get(), "800", 3);
+  if (limits.pids_by_rlimit) lower_limit(RLIMIT_NPROC, limits.pids + 1, "limit processes");  // Init counts too.
   if (!limits.cgroup_parent.empty()) return;
   // Not RLIMIT_AS, which breaks V8 and Chromium.
   if (limits.memory != 0) lower_limit(RLIMIT_DATA, limits.memory, "limit memory");
-  if (limits.pids != 0) lower_limit(RLIMIT_NPROC, limits.pids + 1, "limit processes");  // Init counts too.
   if (limits.cpus != 0) pin_to_processors(static_cast<size_t>(limits.cpus));
 }
 

@@ -18,6 +18,11 @@ using plan::MountStep;
 using sys::Fd;
 using Kind = MountStep::Kind;
 
+// A masked file may have gone since the plan was made, or be missing from a draft.
+bool needs_target(const MountStep& step) {
+  return step.optional || (step.purpose == plan::Purpose::mask && !step.creates);
+}
+
 // Every target is reached from the new root's descriptor, so no link can lead out of it.
 class ViewBuilder {
  public:
@@ -29,7 +34,7 @@ class ViewBuilder {
       const MountStep& step = view_.steps[i];
       if (i == 0 && starts_in_place(view_)) {
         sys::restrict_mount(root_.get(), mount_attributes(step), true, "/", mount_propagation(view_));
-      } else if (!step.deferred && (!step.optional || find(step.target))) {
+      } else if (!step.deferred && (!needs_target(step) || find(step.target))) {
         apply(step, sources_.take(i));
       }
     }
@@ -134,7 +139,11 @@ class ViewBuilder {
           break;
         }
         sys::MountOptions options{{"mode", sys::format("{:o}", step.mode)}};
-        if (step.size != 0) options.emplace_back("size", std::to_string(step.size));
+        const uint64_t size = step.size == plan::Limits::lifted ? 0 : step.size;
+        if (step.size != 0) options.emplace_back("size", std::to_string(size));
+        // An empty file takes memory too.
+        if (step.size != 0 && step.purpose == plan::Purpose::temporary)
+          options.emplace_back("nr_inodes", std::to_string(size == 0 ? 0 : std::max<uint64_t>(size / 4096, 4096)));
         if (!view_.file_label.empty()) options.emplace_back("context", view_.file_label);
         attach(sys::new_mount("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV), step);
         break;

@@ -62,14 +62,24 @@ const Document* member_of(const Document* value, std::string_view key) {
 
 }  // namespace
 
+bool is_registry_settings(std::string_view folder, std::string_view name) {
+  return sys::is_one_of(name, {".npmrc", "npmrc", ".yarnrc", ".yarnrc.yml", ".pypirc", "pip.conf", ".gemrc", ".condarc",
+                               "gradle.properties"}) ||
+         (name == "config" && folder == ".bundle");
+}
+
 Format format_of(std::string_view path) {
   const std::string name = sys::lowercase(sys::base_name(path));
   const size_t dot = name.rfind('.');
   const std::string ending = dot == std::string::npos || dot == 0 ? "" : name.substr(dot + 1);
   if (ending == "json" || ending == "jsonc") return Format::json;
   if (ending == "toml") return Format::toml;
-  const bool is_lines = sys::is_one_of(ending, {"conf", "cfg", "ini", "properties", "yml", "yaml", "env", "sh"}) ||
-                        (ending.empty() && (name.ends_with("rc") || name.ends_with("config")));
+  if (ending == "env" || name == ".env") return Format::dotenv;
+  if (name == ".gitconfig") return Format::git_config;
+  if (is_registry_settings(sys::base_name(sys::parent_path(path)), name)) return Format::registry;
+  const bool is_lines =
+      sys::is_one_of(ending, {"conf", "cfg", "cnf", "ini", "properties", "yml", "yaml"}) ||
+      (ending.empty() && !name.ends_with("shrc") && (name.ends_with("rc") || name.ends_with("config")));
   return is_lines ? Format::lines : Format::other;
 }
 

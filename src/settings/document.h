@@ -13,11 +13,22 @@ using Document = boost::json::value;
 enum class Format : uint8_t {
   json,  // With or without comments.
   toml,
-  lines,  // Of `key = value` or `key: value`.
-  other,
+  lines,     // Of `key = value` or `key: value`.
+  registry,  // The same, of a package manager.
+  git_config,
+  environment_script,  // Such as `.envrc`.
+  certificates,        // Which may come with a private key.
+  // These are there to hold secrets.
+  dotenv,
+  secret_json,
+  secret_lines,
+  opaque,
+  other,  // Scripts and notes.
 };
 
 Format format_of(std::string_view path);
+// `folder` is the name of the one that the file is in.
+bool is_registry_settings(std::string_view folder, std::string_view name);
 inline bool is_structured(Format format) { return format == Format::json || format == Format::toml; }
 
 // For the structured formats. Nothing if the text is not valid. An empty text is an empty table.

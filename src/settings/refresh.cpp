@@ -15,6 +15,8 @@ namespace {
 using sys::Path;
 
 constexpr int record_version = 1;
+// Raise it when the rules for secrets change, so that every copy is filtered again.
+constexpr int filter_version = 2;
 
 // What was last imported to one file.
 struct Imported {
@@ -53,7 +55,7 @@ std::string stamp_of(const sys::Stat& copy) {
 // An agent rewrites its own settings all day, so what was read goes by its content.
 std::string stamp_of(const plan::ImportedFile& file) {
   return file.content ? sys::format("{} {}", std::hash<std::string>()(*file.content), file.withheld.size())
-                      : sys::format("{} {}", file.size, file.changed);
+                      : sys::format("{} {} {}", file.size, file.changed, filter_version);
 }
 
 class Refresh {
@@ -96,10 +98,18 @@ class Refresh {
     changed_ = true;
     const Filtered incoming = imported_content(file);
     if (!incoming.withheld.empty()) filtered_.push_back(file.source);
-    if (!incoming.content) return;
+    if (!incoming.content) {
+      if (present && stamp_of(*present) == was.copy) remove_copy(copy);
+      return;
+    }
     const Format format = format_of(file.target);
     if (is_structured(format) && file.content) now.base = *incoming.content;
     const bool is_commands = present && stamp_of(*present) != was.copy;
+    const bool has_same_original = !file.content && now.stamp.starts_with(was.stamp + " ");
+    if (is_commands && has_same_original && incoming.withheld.empty()) {
+      now.copy = was.copy;
+      return;
+    }
     const auto merged =
         is_commands && is_structured(format) && file.content ? merge(copy, format, was.base, now.base) : std::nullopt;
     if (is_commands && !merged && read_exactly(copy) != incoming.content) set_aside(copy, file.target);

@@ -2,24 +2,19 @@
 
 #include "settings/document.h"
 
-// Tells logins and secrets from settings, by the name of a file or key and by the shape of a value.
-// A secret with an innocent name and no telling shape gets through.
+// Takes the secrets out of a file. A place that is made for secrets keeps only what is plainly harmless (values.h).
+// Anywhere else, only a literal that looks like a secret is replaced (literals.h).
 namespace hutch::settings {
-
-// True for a file or directory that is there to hold credentials, such as `.ssh` or `auth.json`.
-bool is_credential_store(std::string_view name);
-// True if any part of the path is, or it names what is often as good: a key, a history, or a file with tokens in it.
-bool is_in_credential_store(std::string_view path);
-
-// Takes the secrets out, and returns where they were, such as "mcpServers.db.env.PASSWORD".
-Strings withhold_secrets(Document& document);
 
 struct Filtered {
   std::optional<std::string> content;  // Nothing if the whole file must stay out.
-  Strings withheld;
+  Strings withheld;                    // Where the secrets were, such as "mcpServers.db.env.PASSWORD".
 };
 
 // A file with no secret comes back byte for byte.
 Filtered without_secrets(std::string text, Format format);
+
+// One setting of git's as it may be shown, or nothing if it must stay out.
+std::optional<std::string> harmless_git_value(const std::string& key, const std::string& value);
 
 }  // namespace hutch::settings

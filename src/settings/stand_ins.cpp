@@ -33,6 +33,7 @@ bool has_own_login(std::string_view text, std::string_view stand_ins) {
 void place_stand_ins(const plan::LoginFile& file) {
   const std::string text = read_exactly(file.store).value_or("");
   if (mark_in(text) == mark_in(file.stand_ins)) return;
+  if (!file.spare.empty()) replace_entry(make_parent_of(file.spare).get(), file.spare.name(), text, 0600);
   auto members = members_of(file.stand_ins);
   for (const auto& member : members_of(text)) {
     if (member.value().is_object() && !holds_stand_ins(plan::json_line(member.value())))

@@ -224,12 +224,14 @@ class Run {
       foreground_.on_start = [this] { std::exchange(request_.parent, {}).send(ipc::Attached{report_.name}); };
       foreground_.start(sandbox_.spawner, main, std::array{STDIN_FILENO, log_->inlet(), log_->inlet()});
     } else {
+      foreground_.may_set_clipboard = plan_.may_set_clipboard;
       foreground_.start(sandbox_.spawner, main);  // It waits in the channel: init reads that only once it is confined.
       await_ready();
     }
 
     gateway_.on_denial = [this](const plan::Denial& denial) { control_.tell_owner(denial); };
-    gateway_.stand_by(std::move(sandbox_.listeners), std::move(net_log_), sandbox_.channel, sandbox_.network_namespace);
+    gateway_.stand_by(std::move(sandbox_.listeners), std::move(net_log_), sandbox_.channel, sandbox_.spawner,
+                      sandbox_.network_namespace);
     init_watch_ = loop_.on(sandbox_.channel.fd(), [this] {
       init_ended_ = !sandbox_.hear_init();
       for (const auto& text : std::exchange(sandbox_.warnings, {})) warn(text);
@@ -291,6 +293,7 @@ class Run {
   }
 
   void take_status(const ipc::Session& session) {
+    std::ranges::copy(foreground_.notes, std::back_inserter(report_.warnings));
     const int status = session.wait_status.value_or(0);
     report_.exit_code = sys::shell_status(status);
     if (WIFSIGNALED(status)) report_.signal = WTERMSIG(status);

@@ -1,6 +1,7 @@
 #include "supervisor/summary.h"
 
 #include <algorithm>
+#include <span>
 
 #include "rules/host_rules.h"
 
@@ -33,6 +34,16 @@ Strings summarize(const plan::Report& report, bool quiet) {
     if (report.limit != plan::Limit::none)
       lines.push_back("the run reached its limit; to raise it: --" + name_of(report.limit));
   }
+  constexpr size_t most_pushes = 20;
+  for (const auto& push : std::span(report.pushed).first(std::min(report.pushed.size(), most_pushes))) {
+    lines.push_back(sys::format("pushed {} to {}: {}", push.ref.substr(push.ref.starts_with("refs/heads/") ? 11 : 0),
+                                push.remote,
+                                push.from.empty() ? sys::format("new, at {:.12}", push.to)
+                                                  : sys::format("from {:.12} to {:.12}", push.from, push.to)));
+  }
+  if (report.pushed.size() > most_pushes)
+    lines.push_back(
+        sys::format("pushed {}; --report lists them", sys::counted(report.pushed.size() - most_pushes, "more ref")));
   if (!report.teardown.verified) lines.emplace_back("warning: teardown could not be verified");
   for (const auto& survivor : report.teardown.survivors)
     lines.push_back(sys::format("warning: process {} survived: {}", survivor.pid, survivor.command));

@@ -40,7 +40,8 @@ const Node& HostFiles::inspect(const Path& path) const {
             .owner = status->st_uid,
             .size = static_cast<uint64_t>(status->st_size),
             .changed = nanoseconds(status->st_ctim),
-            .target = S_ISLNK(status->st_mode) ? read_link(path).value_or("") : ""};
+            .target = S_ISLNK(status->st_mode) ? read_link(path).value_or("") : "",
+            .inode = status->st_ino};
   }
   return seen_.emplace(path.text(), std::move(node)).first->second;
 }

@@ -15,6 +15,7 @@ struct Node {
   uint64_t size = 0;
   int64_t changed = 0;  // In nanoseconds.
   std::string target;   // Of a link.
+  uint64_t inode = 0;
 };
 
 struct Link {

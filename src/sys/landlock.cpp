@@ -26,12 +26,14 @@ uint64_t supported_rights() {
 
 uint64_t supported_scopes() { return abi() >= 6 ? scope_abstract_sockets | scope_signals : 0; }
 
-Ruleset::Ruleset(uint64_t handled_rights, uint64_t scopes) {
+uint64_t supported_connections() { return abi() >= 4 ? 1 << 1 : 0; }
+
+Ruleset::Ruleset(uint64_t handled_rights, uint64_t scopes, uint64_t connections) {
   const struct {
     uint64_t files;
     uint64_t network;
     uint64_t scopes;
-  } handled{.files = handled_rights, .network = 0, .scopes = scopes};
+  } handled{.files = handled_rights, .network = connections, .scopes = scopes};
   ruleset_ = Fd(must("create a Landlock ruleset", ::syscall, SYS_landlock_create_ruleset, &handled, sizeof handled, 0));
 }
 

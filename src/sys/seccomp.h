@@ -25,6 +25,7 @@ enum class Traps : uint8_t {
 Filter command_filter(bool nested);
 Filter trap_filter(Traps traps);  // Not for `none`.
 Filter fixed_affinity_filter();
+Filter read_only_filter();
 Filter faked_ids_filter();
 Filter gateway_filter();
 

@@ -11,15 +11,18 @@
 #include "gateway/proxy/client_hello.h"
 #include "gateway/ssh/messages.h"
 #include "git/config_merge.h"
+#include "git/history_proof.h"
 #include "git/push.h"
 #include "git/remotes.h"
 #include "inspect/mount_table.h"
 #include "ipc/messages.h"
 #include "runner/api/api_error.h"
 #include "runner/e2b/framing.h"
+#include "settings/dotenv.h"
 #include "settings/secrets.h"
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/terminal_filter.h"
 
 namespace hutch::fuzz {
 namespace {
@@ -129,7 +132,7 @@ void git_push(const std::string& input) {
     require(git::declining_report(push, patterns, *objection).ends_with("0000"), "a report ends in a flush");
   for (const auto& update : push.updates) {
     require(objection || (update.ref.starts_with("refs/heads/agent/") && update.ref.find("..") == std::string::npos &&
-                          !update.deletes),
+                          !update.deletes()),
             "only permitted refs pass");
   }
   git::is_signable(input);
@@ -185,12 +188,43 @@ void scrubbing(const std::string& input) {
 
 void settings_files(const std::string& input) {
   using settings::Format;
-  for (const Format format : {Format::json, Format::toml, Format::lines, Format::other}) {
+  for (int index = 0; index <= static_cast<int>(Format::other); ++index) {
+    const auto format = static_cast<Format>(index);
     const auto filtered = settings::without_secrets(input, format);
     require(filtered.content || !filtered.withheld.empty(), "what stays out is named");
+    require(!filtered.withheld.empty() || filtered.content == input, "a file with no secret is unchanged");
     require(!filtered.content || !is_structured(format) || parse_document(*filtered.content, format),
             "a filtered document is still valid");
+    require(!filtered.content || format != Format::other ||
+                std::ranges::count(*filtered.content, '\n') == std::ranges::count(input, '\n'),
+            "a script keeps its lines");
   }
+  const std::string real = input.substr(0, input.size() / 2);
+  const std::string shown = settings::masked_dotenv(real).content.value_or("");
+  require(settings::judge_dotenv_edits(real, shown, shown).added.empty(), "a copy that nobody edited adds nothing");
+  settings::judge_dotenv_edits(real, shown, input.substr(real.size()));
+}
+
+void terminal_output(const std::string& input) {
+  const std::string whole = sys::TerminalFilter().output(input);
+  sys::TerminalFilter filter;
+  std::string pieces;
+  for (const char& byte : input) pieces += filter.output({&byte, 1});
+  require(whole == pieces, "where the output is cut makes no difference");
+  std::string bare = whole;
+  std::erase_if(bare, [](unsigned char c) { return (c < ' ' && c != 0x1B) || c == 0x7F; });
+  require(bare.find("\x1b]52;") == std::string::npos && whole.find("\xC2\x9D") == std::string::npos,
+          "nothing reaches the clipboard");
+}
+
+void git_evidence(const std::string& input) {
+  const auto first_bytes = [](std::string_view object, size_t size) { return std::string(object.substr(7, size)); };
+  const std::string tip(40, 'a');
+  require(!git::proves_descent(input, tip, std::string(40, 'b'), first_bytes), "a commit counts only under its own id");
+  git::PushReport report;
+  size_t settled = 0;
+  for (const char& byte : input) settled += report.take({&byte, 1}).size();
+  require(settled == git::PushReport().take(input).size(), "where the report is cut makes no difference");
 }
 
 // What each reader makes of `input` when that comes in pieces of `size` bytes.
@@ -236,6 +270,8 @@ std::map<std::string, void (*)(const std::string&)> targets() {
           {"messages", messages},
           {"git_config", git_config},
           {"git_push", git_push},
+          {"git_evidence", git_evidence},
+          {"terminal_output", terminal_output},
           {"ssh_agent", ssh_agent},
           {"github_query", github_query},
           {"scrubbing", scrubbing},

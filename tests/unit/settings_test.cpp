@@ -2,61 +2,13 @@
 
 #include "git/ignore.h"
 #include "made_up_host.h"
-#include "settings/secrets.h"
+#include "settings/document.h"
 #include "sys/glob.h"
 
 namespace hutch::settings {
 namespace {
 
 Document json(std::string_view text) { return parse_document(text, Format::json).value(); }
-
-TEST(Secrets, StayOutWhereverTheyStand) {
-  const std::string token = "ghp_" + std::string(30, '7');
-  for (const auto& [format, text] : std::vector<std::pair<Format, std::string>>{
-           {Format::json, R"({"env": {"GITHUB_TOKEN": "FAKE"}})"},
-           {Format::json, R"({"provider": {"options": {"apiKey": "FAKE"}}})"},
-           {Format::json, R"({"env": {"INNOCENT": "FAKE0123456789abcdefghij"}})"},
-           {Format::json, R"({"headers": {"X-Team": "FAKE"}})"},
-           {Format::json, R"({"args": ["--api-key", "FAKE"]})"},
-           {Format::json, R"({"args": ["--token=FAKE"]})"},
-           {Format::json, R"({"args": ["-e", "DB_PASSWORD=FAKE"]})"},
-           {Format::json, R"({"args": ["--header", "Authorization: Bearer FAKE"]})"},
-           {Format::json, R"({"args": ["postgres://me:FAKE@db.example/x"]})"},
-           {Format::json, R"({"url": "https://mcp.example/sse?a=1&api_key=FAKE"})"},
-           {Format::json, R"({"token": "${UNSET:-FAKE}"})"},
-           {Format::json, R"({"tokens": {"id": "FAKE"}})"},
-           {Format::json, R"({"password": "FAKE" "broken"})"},
-           {Format::json, "// \"apiKey\": \"FAKE\"\n{}"},
-           {Format::toml, "experimental_bearer_token = 'FAKE'"},
-           {Format::toml, "# api_key = 'FAKE'\n"},
-           {Format::lines, "//mirror.example/:_authToken=FAKE\r\n"},
-           {Format::lines, "  npmAuthToken: FAKE"},
-           {Format::lines, "index-url = https://me:FAKE@mirror.example/simple"},
-           {Format::lines, "export SERVICE_API_KEY=\"FAKE\"\n"},
-           {Format::other, "Use " + token + "FAKE for that."},
-           {Format::other, "-----BEGIN OPENSSH PRIVATE KEY-----\nFAKE"}}) {
-    EXPECT_EQ(without_secrets(text, format).content.value_or("").find("FAKE"), std::string::npos) << text;
-  }
-}
-
-TEST(Secrets, SettingsThatOnlyLookLikeThemStayByteForByte) {
-  for (
-      const auto& [format, text] : std::vector<std::pair<Format, std::string>>{
-          {Format::json,
-           R"({"env": {"MAX_THINKING_TOKENS": "8000", "ANTHROPIC_MODEL": "claude-sonnet-4-5-20250929", "TOKEN": "${TOKEN}"}})"},
-          {Format::json,
-           R"({"headers": {"Authorization": "Bearer ${TOKEN}"}, "key": "ctrl+k", "apiKeyHelper": "~/bin/key"})"},
-          {Format::json, "\xEF\xBB\xBF// Mine.\r\n{\"security\": {\"auth\": {\"selectedType\": \"oauth-personal\"}},}"},
-          {Format::json, R"j({"allow": ["Bash(git push:*)"], "url": "ssh://git@host.example/x"})j"},
-          {Format::toml, "# Mine.\nenv_key = 'KEY'\nbearer_token_env_var = 'TOKEN'\nmodel_max_output_tokens = 5\n"},
-          {Format::lines,
-           "always-auth=true\n//mirror.example/:_authToken=${NPM_TOKEN}\nnpm_config_registry_mirror=x\n"},
-          {Format::other, "Never print a token=value pair, or a task-list-of-more-than-20-letters."}}) {
-    const Filtered filtered = without_secrets(text, format);
-    EXPECT_EQ(filtered.content, text);
-    EXPECT_EQ(filtered.withheld, Strings{}) << text;
-  }
-}
 
 TEST(Documents, AChangeOnTheHostMeetsOneInside) {
   Document copy = json(R"({"theme": "inside", "model": "inside", "gone": 1, "servers": {"old": 1, "inside": 1}})");

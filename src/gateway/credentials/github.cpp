@@ -46,9 +46,11 @@ Task<> judge_for_github(Lender& lender, Forwarder& connection, Forwarder::Reques
   judged["variables"] = object_at(given, "variables");
   if (const std::string name = text_at(given, "operationName"); !name.empty()) judged["operationName"] = name;
   Strings ids;
+  bool writes = false;
   try {
-    ids = judge_github_document(graphql::parse(text_at(judged, "query"), judged["variables"].get_object()),
-                                relay.repositories);
+    const graphql::Document document = graphql::parse(text_at(judged, "query"), judged["variables"].get_object());
+    writes = std::ranges::any_of(document.operations, [](const auto& operation) { return operation.name != "query"; });
+    ids = judge_github_document(document, relay.repositories);
   } catch (const sys::Error& error) {
     throw Refused({.reason = error.what()});
   }
@@ -56,8 +58,12 @@ Task<> judge_for_github(Lender& lender, Forwarder& connection, Forwarder::Reques
     connection.logged().count_use("relay " + relay.name);
     const Answer answer = co_await fetch(lender.context, connection.logged(), lender.vault.trust(relay.ca_file),
                                          owner_call(relay, target.path, secret, id));
-    if (!sys::contains(relay.repositories, repository_in(answer)))
+    const std::string repository = repository_in(answer);
+    if (!sys::contains(relay.repositories, repository))
       throw Refused({.reason = "the GraphQL request names something that is not in the project's repository"});
+    if (writes && !sys::contains(relay.push_repositories, repository))
+      throw Refused(
+          {.reason = sys::format("{} is not the remote that you push to", repository), .fix = "hutch confirm URL"});
   }
   Forwarder::replace_body(request, plan::json_line(judged));
 }

@@ -112,12 +112,14 @@ class Interception : public Forwarder {
   Task<bool> pass_as_it_is(Request& request, Match found) {
     auto& header = request.get();
     const bool is_allowed = !context_.plan.rules.check_host(place_.host, place_.port);
+    const plan::Relay* relay = found.on_route ? &context_.plan.relays[*found.on_route] : nullptr;
     const bool rides_route =
-        !is_allowed && found.on_route && !brings_own_credential(header, context_.plan.relays[*found.on_route]);
+        !is_allowed && relay != nullptr && relay->secret.login.empty() && !brings_own_credential(header, *relay);
     std::string target = header.target();
     if (rides_route) {
       strip_overrides(header);
       const Target judged = Target::of(target);
+      check_no_credential_in(judged, header);
       target = judged.path + judged.query;
     } else if (!is_allowed) {
       disconnect();  // So that the dial judges it, and asks the user.
@@ -159,6 +161,7 @@ class Interception : public Forwarder {
     const plan::Relay& relay = context_.plan.relays[index];
     auto& header = request.get();
     Target target = Target::of(header.target());
+    if (!relay.secret.login.empty()) check_no_credential_in(target, header);
     strip_overrides(header);
     strip_credentials(header, relay);
     std::string secret = co_await secret_of(index);

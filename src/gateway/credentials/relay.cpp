@@ -30,6 +30,7 @@ class RelayConnection : public Forwarder {
                              [&](const auto& route) { return route.matches(header.method_string(), target.path); }))
       throw Refused(off_route(header.method_string(), target.path, relay_));
     strip_overrides(header);
+    if (relay_.own_credential == plan::Relay::OwnCredential::refused) check_no_credential_in(target, header);
 
     const bool keeps_own =
         relay_.own_credential != plan::Relay::OwnCredential::replaced && brings_own_credential(header, relay_);
@@ -53,7 +54,10 @@ class RelayConnection : public Forwarder {
       context_.connections.warn(sys::format("relay {}: {}", relay_.name, error.what()));
       throw;
     }
-    if (secret) logged_.count_use("relay " + relay_.name);
+    if (secret) {
+      logged_.count_use("relay " + relay_.name);
+      withhold(request, Strings(1, *secret));
+    }
     co_return co_await exchange(request, relay_.base_path + target.path + target.query, relay_fields(relay_, secret));
   }
 
@@ -90,6 +94,23 @@ bool brings_own_credential(const beast::fields& fields, const plan::Relay& relay
     has_any |= !field.value().empty();
   }
   return has_any;
+}
+
+void check_no_credential_in(const Target& target, const beast::fields& fields) {
+  std::string query = target.query;
+  std::ranges::replace(query, ';', '&');
+  for (const auto& parameter : sys::split(std::string_view(query).substr(query.empty() ? 0 : 1), '&')) {
+    std::string name = sys::lowercase(parameter.substr(0, parameter.find('=')));
+    std::erase_if(name, [](char c) { return c == '_' || c == '-' || c == '$'; });
+    // An escaped letter or dollar sign would be the same name to the server.
+    const bool is_disguised = name.find('%') != std::string::npos && name.find("%5b") != name.find('%');
+    const bool is_credential =
+        sys::is_one_of(name, {"key", "apikey", "xapikey", "accesstoken", "oauthtoken", "bearertoken"});
+    if (is_disguised || (is_credential && !parameter.ends_with(plan::secret_stand_in)))
+      throw Refused({.reason = "the command brought its own credential, in the request's query"});
+  }
+  if (std::string_view(fields[beast::field::sec_websocket_protocol]).find("key") != std::string_view::npos)
+    throw Refused({.reason = "the command brought its own credential, as a WebSocket protocol"});
 }
 
 void strip_overrides(beast::fields& fields) {

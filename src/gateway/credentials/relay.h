@@ -22,6 +22,9 @@ struct Target {
 // True if the request has a credential, and no stand-in.
 bool brings_own_credential(const beast::fields& fields, const plan::Relay& relay);
 
+// Some vendors take a key from other places than a header, and prefer it. Throws Refused.
+void check_no_credential_in(const Target& target, const beast::fields& fields);
+
 // Cookies, and fields that make some servers act on another route.
 void strip_overrides(beast::fields& fields);
 void strip_credentials(beast::fields& fields, const plan::Relay& relay);

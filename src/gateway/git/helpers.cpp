@@ -4,8 +4,8 @@
 #include <boost/asio/write.hpp>
 
 #include "gateway/git/lfs.h"
+#include "gateway/git/push_check.h"
 #include "gateway/ssh/agent.h"
-#include "git/push.h"
 #include "ipc/helper_frames.h"
 #include "sys/error.h"
 
@@ -181,6 +181,7 @@ class HelperCall {
     Socket server(context_.io, http::protocol_of(AF_UNIX), ends[0]);
     ipc::Channel answer = vault_.begin({writes ? Vault::Kind::git_push : Vault::Kind::git_fetch, remote, protocol},
                                        sys::Fd(ends[1]).get());
+    if (writes) check_ = std::make_unique<PushCheck>(context_, vault_, remote);
     co_await send(Frame::output, "");
     Task<> out = pass_input(server, writes);
     Task<> back = pass_output(server, std::move(answer));
@@ -198,14 +199,12 @@ class HelperCall {
       more = co_await read_into(input);
       push = git::inspect_push(input);
     }
-    const Strings& patterns = context_.plan.lending.push_patterns;
-    const auto objection = writes && !input.empty() ? git::find_objection(push, patterns) : std::nullopt;
-    if (objection) {
-      logged_.deny({.reason = "a push was refused: " + *objection});
-      report_ = git::declining_report(push, patterns, *objection);
+    if (writes && !input.empty()) {
+      const auto declined = co_await check_->judge(push, logged_);
+      report_ = declined.value_or("");
     }
     // The server hears of no ref at all, and ends in peace.
-    const bool is_cut_off = writes && (objection || push.updates.empty());
+    const bool is_cut_off = writes && (!report_.empty() || push.updates.empty());
     if (is_cut_off) input = "0000";
     // If ssh has ended, its last words are still to be passed back.
     for (ErrorCode error;;) {
@@ -225,6 +224,7 @@ class HelperCall {
       const size_t size = co_await server.async_read_some(asio::buffer(block), into(error));
       if (error) break;
       logged_->received += size;
+      if (check_) check_->hear(std::string_view(block).substr(0, size));
       co_await send(Frame::output, std::string_view(block).substr(0, size));
     }
     const Vault::Result result = co_await vault_.finish(std::move(answer));
@@ -237,6 +237,7 @@ class HelperCall {
   Vault& vault_;
   Socket client_;
   LoggedConnection logged_;
+  std::unique_ptr<PushCheck> check_;
   std::string report_;  // Of a push that was refused.
 };
 

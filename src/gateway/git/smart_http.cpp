@@ -26,8 +26,9 @@ std::string credential_name(const plan::GitRemote& remote, bool writes) {
 }
 
 void check_takes_pushes(const plan::GitRemote& remote) {
-  if (!remote.takes_pushes)
-    throw Refused({.reason = sys::format("{} is lent only for fetching", remote.url), .fix = "--git-push BRANCH"});
+  if (remote.takes_pushes) return;
+  throw Refused({.reason = sys::format("{} is lent only for fetching", remote.url),
+                 .fix = remote.needs_naming ? "hutch confirm " + sys::shell_word(remote.url) : "--git-push BRANCH"});
 }
 
 std::optional<SmartHttp::Addressed> SmartHttp::find(const rules::HostPort& place, const Target& target) const {
@@ -55,7 +56,8 @@ std::optional<SmartHttp::Addressed> SmartHttp::find(const rules::HostPort& place
 Task<SmartHttp::Password> SmartHttp::ask_for_password(uint32_t remote) {
   const Vault::Result result = co_await vault_.run(Vault::Kind::git_password, remote);
   const std::string secret = attribute_in(result.text, "password");
-  if (result.status != 0 || secret.empty()) {
+  const std::string user = attribute_in(result.text, "username");
+  if (result.status != 0 || (secret.empty() && user.empty())) {
     const std::string text = sys::format(
         "your git credential helper has no password for {}; fetch it once outside, with a helper set in your own "
         "config",
@@ -63,14 +65,14 @@ Task<SmartHttp::Password> SmartHttp::ask_for_password(uint32_t remote) {
     context_.connections.warn(text);
     throw sys::Error(text);
   }
-  const std::string user = attribute_in(result.text, "username");
   const std::string encoded = http::to_base64(user + ":" + secret);
   Password& password = passwords_[remote] = {"Basic " + encoded, {encoded, secret}};
-  if (secret == "x-oauth-basic") password.secrets.push_back(user);
+  if (secret.empty() || secret == "x-oauth-basic") password.secrets.push_back(user);
   co_return password;
 }
 
-Task<std::optional<Answer>> SmartHttp::judge_push(Forwarder& connection, Forwarder::Request& request) const {
+Task<std::optional<Answer>> SmartHttp::judge_push(Forwarder& connection, Forwarder::Request& request,
+                                                  PushCheck& check) {
   if (request.get().count(beast::field::content_encoding) > 0)
     throw Refused({.reason = "a compressed push can't be judged"});
   git::Push push;
@@ -78,15 +80,13 @@ Task<std::optional<Answer>> SmartHttp::judge_push(Forwarder& connection, Forward
     const std::string_view so_far = co_await connection.read_more(request);
     push = git::inspect_push(so_far);
   }
-  const Strings& patterns = context_.plan.lending.push_patterns;
-  const auto objection = git::find_objection(push, patterns);
-  if (!objection) {
+  auto declined = co_await check.judge(push, connection.logged());
+  if (!declined) {
     // Before a large push, git sends an empty one to try its credentials.
     if (push.updates.empty()) co_await connection.read_whole(request, 4);
     co_return std::nullopt;
   }
-  connection.logged().deny({.reason = "a push was refused: " + *objection});
-  Answer answer{200, git::declining_report(push, patterns, *objection), "application/x-git-receive-pack-result"};
+  Answer answer{200, std::move(*declined), "application/x-git-receive-pack-result"};
   co_return answer;
 }
 
@@ -98,8 +98,11 @@ Task<bool> SmartHttp::serve(Forwarder& connection, Forwarder::Request& request, 
   if (header.method() != (lists_refs ? beast::verb::get : beast::verb::post))
     throw http::BadMessage(405, "git sends no such request");
   if (writes) check_takes_pushes(remote);
+  PushCheck check(context_, vault_, addressed.remote);
+  std::function<void(std::string_view)> overhear;
   if (writes && !lists_refs) {
-    auto refusal = co_await judge_push(connection, request);
+    overhear = [&check](std::string_view bytes) { check.hear(bytes); };
+    auto refusal = co_await judge_push(connection, request, check);
     if (refusal) co_return co_await connection.reply(request, std::move(*refusal));
   } else {
     co_await connection.read_whole(request, size_t{64} << 20);
@@ -124,8 +127,10 @@ Task<bool> SmartHttp::serve(Forwarder& connection, Forwarder::Request& request, 
     }
     const auto response =
         co_await connection.ask(request, remote.path + addressed.rest.path + addressed.rest.query, std::move(fields));
+    const bool is_turned_away = response->get().result_int() / 100 == 4;
+    if (is_turned_away && !(may_ask && response->get().result() == beast::status::unauthorized)) check.forget();
     if (response->get().result() != beast::status::unauthorized)
-      co_return co_await connection.pass_response(request, *response);
+      co_return co_await connection.pass_response(request, *response, overhear);
     connection.disconnect();
     // Not a 401, at which git would prompt for a password inside.
     if (!may_ask) {

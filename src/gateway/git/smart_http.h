@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gateway/credentials/relay.h"
+#include "gateway/git/push_check.h"
 #include "gateway/proxy/forwarder.h"
 
 namespace hutch::gateway {
@@ -39,7 +40,7 @@ class SmartHttp {
 
  private:
   // The answer to a push that must not go on.
-  Task<std::optional<Answer>> judge_push(Forwarder& connection, Forwarder::Request& request) const;
+  static Task<std::optional<Answer>> judge_push(Forwarder& connection, Forwarder::Request& request, PushCheck& check);
 
   Context& context_;
   Vault& vault_;

@@ -228,7 +228,8 @@ Task<> Forwarder::pass_upgrade(const beast::response_header<>& answer) {
   co_await http::run_both(socket_, server_->dialed.socket, std::move(out), std::move(back));
 }
 
-Task<bool> Forwarder::pass_response(Request& request, Response& response) {
+Task<bool> Forwarder::pass_response(Request& request, Response& response,
+                                    std::function<void(std::string_view)> overhear) {
   const auto& header = response.get();
   const std::string coding = header[beast::field::content_encoding];
   if (scrubber_ && !response.is_done() && !coding.empty() && !boost::beast::iequals(coding, "identity"))
@@ -250,7 +251,10 @@ Task<bool> Forwarder::pass_response(Request& request, Response& response) {
   http::Filter filter;
   if (scrubber_) {
     head = scrubber_->scrubbed(std::move(head));
-    filter = std::ref(*scrubber_);
+    filter = [this, &overhear](std::string_view bytes, bool is_last) {
+      if (overhear) overhear(bytes);
+      return (*scrubber_)(bytes, is_last);
+    };
   }
   answering_ = true;
   logged_->received += head.size();

@@ -29,7 +29,8 @@ class Forwarder {
   Task<std::unique_ptr<Response>> ask(Request& request, std::string target, beast::fields extra_fields);
 
   // These three answer the client, and return whether the connection can take another request.
-  Task<bool> pass_response(Request& request, Response& response);
+  // After `withhold`, `overhear` gets each piece of the body before the client does.
+  Task<bool> pass_response(Request& request, Response& response, std::function<void(std::string_view)> overhear = {});
   Task<bool> exchange(Request& request, std::string target, beast::fields extra_fields);
   Task<bool> reply(Request& request, Answer answer);
 

@@ -8,6 +8,7 @@
 #include "history/checkpoint.h"
 #include "history/copy.h"
 #include "history/drafts/bases.h"
+#include "history/hidden_files.h"
 #include "plan/json.h"
 #include "plan/names.h"
 #include "plan/state_paths.h"
@@ -193,9 +194,11 @@ void fork_run(const sys::Path& state_directory, const Timeline& run, const std::
     static_cast<Setting&>(draft) = run.setting;
     if (from == nullptr) return;
     std::set<std::string> closed;  // Where the draft has no directory.
+    const HiddenFiles hidden(store, run);
     const auto add = [&](const std::string& path, const Entry& now, const Entry& then) {
       const bool is_root = path == "." || path == draft.git_directory;
       if (!then.has_tree()) closed.insert(path);
+      if (hidden.includes(path, now, then)) return;
       if (is_root || closed.contains(sys::parent_path(path)) || now.gap != Gap::none || then.gap != Gap::none) return;
       // Later commits may need the objects.
       if (then.mode == 0 && is_git_data(path) && path.find("/objects/") != std::string::npos) return;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "plan/state_paths.h"
 #include "planner/image/image.h"
 #include "sys/error.h"
 
@@ -100,27 +101,43 @@ class LendingPlanner {
     need_gateway(origin);
     policy_.check_permitted(config::Feature::network, origin);
     std::set<std::string> patterns;
-    for (const auto& pattern : policy_.lending.push) patterns.insert(pattern.value);
+    for (const auto& [pattern, asker] : policy_.lending.push) {
+      const bool forces = pattern.starts_with('+');
+      const std::string& bare = *patterns.insert(pattern.substr(forces ? 1 : 0)).first;
+      if (forces) lending_.force_patterns.push_back(bare);
+    }
+    lending_.push_record = plan::project_state_directory(site_.state_directory, site_.project) / "pushed";
     lending_.push_patterns.assign(patterns.begin(), patterns.end());
     const bool pushes = !lending_.push_patterns.empty();
     const ProjectRemotes remotes = find_remotes(site_, checkout_);
     note_unconfirmed(remotes, pushes, notes_);
     for (const auto& remote : remotes.confirmed) {
-      if (pushes || !remote.is_for_push) lend_remote(remote, origin);
+      if (pushes || !remote.is_for_push) lend_remote(remote, remotes.takes_pushes(remote), origin);
     }
+    if (pushes && remotes.push_urls.empty() && std::ranges::any_of(lending_.remotes, &plan::GitRemote::needs_naming))
+      notes_.warnings.emplace_back(
+          "no remote takes pushes, since none is origin or your remote.pushDefault; name one: hutch confirm "
+          "URL");
     if (remotes.confirmed.empty() && remotes.unconfirmed.empty()) {
       notes_.no_effect(origin, "here",
-                       checkout_.enclosing.empty()
-                           ? "the project has no https or ssh remote without a password in its URL"
-                           : "the project is only a part of a repository; add --repo");
+                       checkout_.enclosing.empty() ? "the project has no https or ssh remote"
+                                                   : "the project is only a part of a repository; add --repo");
     }
     if (lending_.has_ssh_remote()) prepare_ssh(origin);
     if (!std::ranges::all_of(lending_.remotes, &plan::GitRemote::uses_ssh)) prepare_https(origin);
   }
 
-  void lend_remote(const git::Remote& remote, const Origin& origin) {
+  void lend_remote(const git::Remote& remote, bool takes_pushes, const Origin& origin) {
     const git::Url url = git::parse_url(remote.url).value_or(git::Url{});
-    plan::GitRemote lent{remote.url, url.uses_ssh, url.user, url.host, url.port, url.path, remote.is_for_push};
+    plan::GitRemote lent{remote.url,
+                         url.uses_ssh,
+                         url.user,
+                         url.host,
+                         url.port,
+                         url.path,
+                         takes_pushes,
+                         remote.is_for_push && !takes_pushes,
+                         remote.url_with_login};
     const auto host = rules::canonical_host(url.host);
     if (!url.uses_ssh) {
       const auto path = rules::normal_request_path(url.path);
@@ -149,6 +166,7 @@ class LendingPlanner {
       lending_.remotes.push_back(std::move(lent));
     } else {
       known->takes_pushes |= lent.takes_pushes;
+      known->needs_naming |= lent.needs_naming;
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "git/remotes.h"
 #include "plan/names.h"
 #include "plan/state_paths.h"
 #include "settings/stand_ins.h"
@@ -55,7 +56,10 @@ Logins plan_logins(const Policy& policy, const Site& site, const plan::NetworkPl
     const auto stand_ins = site.files.read(directory / plan::login_stand_ins_file, sys::mebibyte);
     const std::string stored = stored_login(store, site);
     std::string obstacle = stand_ins ? obstacle_to(issuer, store, policy, site, network) : "";
-    if (stand_ins && store && settings::has_own_login(stored, *stand_ins)) {
+    // It may be a command's work, and a stranger's account. So it counts only if the user has opened its vendor's host.
+    const bool has_own = stand_ins && store && settings::has_own_login(stored, *stand_ins);
+    const auto issuer_url = git::parse_url(spec.upstream + "/");
+    if (has_own && issuer_url && !network.rules.check_host(issuer_url->host, 443)) {
       obstacle = "this project has a login of its own, which commands inside can read; to drop that: rm " +
                  site.caller.pasted(*store);
     }
@@ -63,8 +67,14 @@ Logins plan_logins(const Policy& policy, const Site& site, const plan::NetworkPl
       notes.warnings.push_back(sys::format("`hutch login {}` is not used, since {}", name, obstacle));
 
     const bool is_used = stand_ins && obstacle.empty();
+    const Path spare = is_used && has_own ? site.kept / plan::generate_name("login-" + name) : Path();
+    if (!spare.empty()) {
+      notes.warnings.push_back(sys::format(
+          "`hutch login {}` takes the place of a login that was made inside this project, which is now at {}", name,
+          site.caller.shown(spare)));
+    }
     if (store && (is_used || settings::holds_stand_ins(stored)))
-      result.files.push_back({*store, is_used ? *stand_ins : ""});
+      result.files.push_back({*store, is_used ? *stand_ins : "", spare});
     if (is_used) result.in_use[name] = {directory, origin};
   }
   // By which a profile knows to tell its agent that it is logged in.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plan/state_paths.h"
+#include "settings/values.h"
 
 namespace hutch::planner {
 namespace {
@@ -14,6 +15,16 @@ bool is_untouched_so_far(const Site& site, const std::string& file) {
   const Resolved place = site.files.resolve(file);
   return !site.was_writable(place.path) &&
          std::ranges::none_of(place.links, [&](const sys::Link& link) { return site.was_writable(link.path); });
+}
+
+// Not the current branch's, which the command chooses.
+std::string usual_remote(const git::Config& config, const std::vector<git::Remote>& remotes) {
+  if (const auto* chosen = config.find("remote.pushdefault")) return chosen->value;
+  Strings names;
+  for (const auto& remote : remotes) {
+    if (remote.is_for_push && !sys::contains(names, remote.name)) names.push_back(remote.name);
+  }
+  return names.size() == 1 ? names[0] : "origin";
 }
 
 }  // namespace
@@ -40,36 +51,62 @@ ProjectRemotes find_remotes(const Site& site, const Checkout& checkout) {
     const auto inherited = site.files.read(plan::remotes_record(site.state_directory, main), sys::mebibyte);
     std::ranges::move(sys::split(inherited.value_or(""), '\n'), std::back_inserter(known));
   }
-  for (auto& remote : git::remotes_in(config.items)) {
+  for (auto& line : known) line = settings::without_url_logins(line);
+  std::vector<git::Remote> remotes = git::remotes_in(config.items);
+  result.usual_name = usual_remote(config, remotes);
+  // A command can remove a remote, and give its name to another.
+  const bool goes_by_name = is_fresh || config.find("remote.pushdefault") != nullptr ||
+                            std::ranges::none_of(known, [](const auto& line) { return line.starts_with("usual "); });
+  for (auto& remote : remotes) {
+    remote.url_with_login = std::exchange(remote.url, settings::without_url_logins(remote.url));
+    remote.spelled = settings::without_url_logins(remote.spelled);
     const auto url = git::parse_url(remote.url);
     if (!url || url->has_password) continue;
+    const bool is_usual =
+        remote.name == result.usual_name && (goes_by_name || sys::contains(known, "usual " + remote.url));
+    if (remote.is_for_push && (is_usual || sys::contains(known, "named " + remote.url)))
+      result.push_urls.push_back(remote.url);
     (is_fresh || sys::contains(known, record_line(remote)) ? result.confirmed : result.unconfirmed)
         .push_back(std::move(remote));
   }
   return result;
 }
 
-std::string with_remotes(std::string record, const std::vector<git::Remote>& remotes) {
+std::string with_remotes(std::string record, const std::vector<git::Remote>& remotes, const std::string& usual_name,
+                         bool names_them) {
+  const auto add = [&](const std::string& line) {
+    if (!sys::contains(sys::split(record, '\n'), line)) record += line + '\n';
+  };
   for (const auto& remote : remotes) {
-    if (!sys::contains(sys::split(record, '\n'), record_line(remote))) record += record_line(remote) + '\n';
+    add(record_line(remote));
+    if (remote.is_for_push && remote.name == usual_name) add("usual " + remote.url);
+    if (remote.is_for_push && names_them) add("named " + remote.url);
   }
   return record;
 }
 
-plan::FirstRemotes plan_first_remotes(const Site& site, const Checkout& checkout) {
+std::vector<plan::Memo> plan_first_remotes(const Site& site, const Checkout& checkout) {
   if (!checkout.repository || site.was_writable(site.project)) return {};
   const ProjectRemotes remotes = find_remotes(site, checkout);
   if (remotes.confirmed.empty()) return {};
-  return {remotes.record, with_remotes(site.files.read(remotes.record, sys::mebibyte).value_or(""), remotes.confirmed)};
+  const std::string known = site.files.read(remotes.record, sys::mebibyte).value_or("");
+  // Even if no remote is the usual one, that must be settled now.
+  return {
+      {remotes.record, with_remotes(known + (known.empty() ? "usual \n" : ""), remotes.confirmed, remotes.usual_name)}};
 }
 
 void note_unconfirmed(const ProjectRemotes& remotes, bool with_pushes, Notes& notes) {
   for (const auto& remote : remotes.unconfirmed) {
     if (remote.is_for_push && !with_pushes) continue;
+    if (remote.is_for_push && remote.name != remotes.usual_name) continue;
+    const std::string url = sys::shell_word(remote.url);
+    const std::string fix =
+        remote.name == remotes.usual_name
+            ? "if it is yours: hutch confirm " + url
+            : sys::format("to fetch it: hutch confirm --fetch {0}; to push too: hutch confirm {0}", url);
     notes.warnings.push_back(
-        sys::format("the remote {} gets no credentials, since a sandboxed command could have set it; if it is yours: "
-                    "hutch confirm {}",
-                    sys::shell_word(remote.name), sys::shell_word(remote.url)));
+        sys::format("the remote {} gets no credentials, since a sandboxed command could have set it; {}",
+                    sys::shell_word(remote.name), fix));
   }
 }
 

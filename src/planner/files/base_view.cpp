@@ -12,7 +12,11 @@ using Kind = MountStep::Kind;
 class BaseViewBuilder {
  public:
   BaseViewBuilder(const Policy& policy, const Facts& facts)
-      : policy_(policy), files_(facts.files), caller_(facts.caller), origin_(Origin::profile(policy.base)) {}
+      : policy_(policy),
+        facts_(facts),
+        files_(facts.files),
+        caller_(facts.caller),
+        origin_(Origin::profile(policy.base)) {}
 
   void show_system() {
     add_empty(Path("/"));
@@ -31,7 +35,7 @@ class BaseViewBuilder {
     if (root.read_only) {
       add_empty(Path("/run"));
     } else {
-      add({temporary_step(policy_, Path("/run"), 0755, origin_)});
+      add({temporary_step(policy_, facts_, Path("/run"), 0755, origin_)});
     }
   }
 
@@ -58,7 +62,7 @@ class BaseViewBuilder {
       add({std::move(device)});
     }
     add({{.kind = Kind::devpts, .target = Path("/dev/pts"), .purpose = Purpose::temporary, .origin = origin_},
-         temporary_step(policy_, Path("/dev/shm"), 01777, origin_)});
+         temporary_step(policy_, facts_, Path("/dev/shm"), 01777, origin_)});
     add_link("/dev/ptmx", "pts/ptmx");
     add_link("/dev/fd", "/proc/self/fd");
     add_link("/dev/stdin", "/proc/self/fd/0");
@@ -132,11 +136,12 @@ class BaseViewBuilder {
   Path add_private(std::string_view path, mode_t mode) {
     const Resolved resolved = files_.resolve(path);
     add_links(steps, resolved.links, origin_);
-    add({temporary_step(policy_, resolved.path, mode, origin_)});
+    add({temporary_step(policy_, facts_, resolved.path, mode, origin_)});
     return resolved.path;
   }
 
   const Policy& policy_;
+  const Facts& facts_;
   const sys::FileTree& files_;
   const config::Caller& caller_;
   Origin origin_;
@@ -145,11 +150,15 @@ class BaseViewBuilder {
 
 }  // namespace
 
-MountStep temporary_step(const Policy& policy, const Path& path, mode_t mode, Origin origin) {
+MountStep temporary_step(const Policy& policy, const Facts& facts, const Path& path, mode_t mode, Origin origin) {
+  // Together they take at most half of the memory. An engine unpacks images in /var/tmp.
+  const bool is_main = path == Path("/tmp") || (path == Path("/var/tmp") && policy.process.containers);
+  const uint64_t parts = is_main ? 4 : mode == 0700 ? 8 : mode == 01777 ? 16 : 64;
   return {.kind = Kind::tmpfs,
           .target = path,
           .mode = mode,
-          .size = policy.limits.tmp_size,
+          .size = policy.limits.tmp_size != 0 ? policy.limits.tmp_size
+                                              : facts.memory / parts / sys::mebibyte * sys::mebibyte,
           .purpose = Purpose::temporary,
           .origin = std::move(origin)};
 }

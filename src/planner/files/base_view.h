@@ -17,6 +17,6 @@ BaseView plan_base_view(const Policy& policy, const Facts& facts, const MountSte
 Steps plan_host_system(const Policy& policy, const Facts& facts);
 
 // An empty directory that the command can write, and that goes with the run.
-MountStep temporary_step(const Policy& policy, const Path& path, mode_t mode, Origin origin);
+MountStep temporary_step(const Policy& policy, const Facts& facts, const Path& path, mode_t mode, Origin origin);
 
 }  // namespace hutch::planner

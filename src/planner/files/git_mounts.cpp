@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "git/index.h"
+#include "settings/secrets.h"
 
 namespace hutch::planner {
 namespace {
@@ -17,7 +18,8 @@ bool is_for_git_alone(const Path& config, const Restrictions& restrictions) {
 }  // namespace
 
 std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& configs, const Site& site,
-                                               const Layout& granted, const Restrictions& restrictions, bool by_link) {
+                                               const Layout& granted, const Restrictions& restrictions,
+                                               const sys::Paths& unmasked, bool by_link) {
   const Origin origin = Origin::hutch("git protection");
   const Path folder("/run/hutch/git");
   const auto hides_folder = [&](const Restrictions::Target& target) { return folder.is_within(target.path); };
@@ -29,11 +31,14 @@ std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& conf
     const Resolved original = site.files.resolve(spelled);
     const auto step = std::ranges::find(steps, original.path, &MountStep::target);
     if (!original.is_file() || !original.links.empty() || step == steps.end() ||
-        step->kind != MountStep::Kind::rebind || !step->source.empty() || !granted.can_write_host(original.path) ||
-        !is_for_git_alone(original.path, restrictions))
+        (step->kind != MountStep::Kind::rebind && step->purpose != Purpose::mask) || !step->source.empty() ||
+        !granted.can_write_host(original.path) || !is_for_git_alone(original.path, restrictions))
       continue;
     auto text = site.files.read(original.path, plan::GitConfig::max_bytes / 2);
     if (!text || text->find('\0') != std::string::npos) continue;
+    const bool is_masked = std::ranges::count(unmasked, original.path) == 0;
+    if (is_masked)
+      text = settings::without_secrets(std::move(*text), settings::Format::git_config).content.value_or("");
     const Path copy = by_link ? folder / sys::format("config{}", copies.size()) : original.path;
     *step = {.kind = by_link ? MountStep::Kind::link_cover : MountStep::Kind::copy,
              .target = original.path,
@@ -42,7 +47,7 @@ std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& conf
              .purpose = Purpose::copy,
              .origin = origin};
     if (by_link) insert_step(steps, generated_step(copy, *text, origin));
-    copies.push_back({original.path, copy, std::move(*text), user.home, user.files});
+    copies.push_back({original.path, copy, std::move(*text), user.home, user.files, is_masked});
   }
   if (!by_link || copies.empty()) return copies;
   insert_step(steps, {.kind = MountStep::Kind::tmpfs,

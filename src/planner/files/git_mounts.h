@@ -9,7 +9,8 @@ namespace hutch::planner {
 // `by_link` is the cheaper way, but bubblewrap fails on a mount that is a link, and in a container it would lead
 // nowhere.
 std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& configs, const Site& site,
-                                               const Layout& granted, const Restrictions& restrictions, bool by_link);
+                                               const Layout& granted, const Restrictions& restrictions,
+                                               const sys::Paths& unmasked, bool by_link);
 
 // It also gives each tracked, hidden file the size and mode that git expects.
 plan::GitHelp plan_git_help(Steps& steps, const Site& site, const Checkout& checkout, const GitProtections& git,

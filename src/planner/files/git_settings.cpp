@@ -97,10 +97,7 @@ class SettingsPlanner {
     if (!is_section_for_work(key.section) ||
         sys::is_one_of(item.key, {"core.sshcommand", "core.askpass", "core.gitproxy", "core.fsmonitor"}))
       return skip(item, "it may hold credentials, or need the host");
-    if (!settings::without_secrets(sys::format("{} = {}", key.subsection ? key.name : "setting", item.value),
-                                   settings::Format::lines)
-             .withheld.empty())
-      return skip(item, "it holds a secret");
+    if (settings::harmless_git_value(item.key, item.value) != item.value) return skip(item, "it holds a secret");
     if (item.key == "core.hookspath" || item.key == "init.templatedir") return reaches_directory(item);
     const auto program = program_of(item);
     if (!program || is_inside(*program)) return true;

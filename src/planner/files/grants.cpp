@@ -137,7 +137,7 @@ Path plan_helper(const std::optional<config::Asked<std::string>>& asked, const S
 }
 
 std::string overruled_by(const MountStep& holder, bool wants_write, const Site& site) {
-  const bool is_hidden = holder.purpose == Purpose::hide;
+  const bool is_hidden = conceals(holder);
   const bool is_protected = holder.purpose == Purpose::protect;
   if (wants_write && holder.purpose == Purpose::hold) {
     return sys::format("{} holds its changes for review; add --unprotect {}", holder.origin.text,

@@ -7,6 +7,7 @@
 #include "planner/files/grants.h"
 #include "planner/files/selection.h"
 #include "settings/guarded_io.h"
+#include "settings/secret_files.h"
 #include "settings/secrets.h"
 #include "sys/error.h"
 #include "sys/glob.h"

@@ -29,7 +29,7 @@ int rank_of(const MountStep& step) {
     case Purpose::project: return step.read_only ? 5 : 7;
     case Purpose::state: return 8;
     case Purpose::socket: case Purpose::device: case Purpose::helper: case Purpose::images: return 9;
-    case Purpose::copy: case Purpose::hold: case Purpose::pin: case Purpose::protect: case Purpose::hide: break;
+    case Purpose::copy: case Purpose::hold: case Purpose::pin: case Purpose::protect: case Purpose::mask: case Purpose::hide: break;
   }
   // clang-format on
   return 10;
@@ -85,7 +85,19 @@ Layout Layout::restricted(Restrictions restrictions) const {
   for (const auto& target : restrictions.read_only) result.protect(target);
   for (const auto& target : restrictions.held) result.hold(target, restrictions.excepted);
   for (const auto& target : restrictions.pinned) result.pin(target.path, target.origin);
+  for (auto& step : restrictions.masks) result.mask(std::move(step));
   return result;
+}
+
+// It pins nothing: a mount on each folder above a `.env` would keep files from being moved between those.
+void Layout::mask(MountStep step) {
+  if (!shows_content(step.target)) return;
+  if (!can_write_host(step.target)) {
+    step.kind = Kind::data;
+    step.read_only = true;
+  }
+  step.creates = cover(step.target.parent()).purpose == Purpose::hold;
+  mounts_[step.target] = step;
 }
 
 void Layout::hide(const Restrictions::Target& target) {

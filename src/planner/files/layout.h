@@ -21,6 +21,7 @@ struct Restrictions {
   std::vector<Target> pinned;  // Links that must not be replaced.
   std::vector<Target> held;
   std::vector<Target> excepted;  // In held folders, and written straight through.
+  Steps masks;
 };
 
 // What is mounted where. The order in which steps are added changes nothing: at one path their
@@ -62,6 +63,7 @@ class Layout {
   void hide(const Restrictions::Target& target);
   void protect(const Restrictions::Target& target);
   void hold(const Restrictions::Target& target, const std::vector<Restrictions::Target>& excepted);
+  void mask(MountStep step);
   void pin(const Path& path, const Origin& origin);
   [[nodiscard]] bool is_pinned(const Path& path) const;
 

@@ -8,7 +8,7 @@
 #include "planner/files/holding.h"
 #include "planner/files/selection.h"
 #include "planner/files/stored_files.h"
-#include "settings/secrets.h"
+#include "settings/secret_files.h"
 #include "sys/error.h"
 #include "sys/glob.h"
 
@@ -52,7 +52,7 @@ class ProtectionPlanner {
         result.hidden.push_back(target.path);
       }
     }
-    note_idle_lifts(selection, selection.entries, "no profile hides it");
+    note_idle_lifts(selection, selection.entries, "nothing hides it");
   }
 
   void protect_entries(const Policy& policy) {
@@ -221,7 +221,9 @@ class ProtectionPlanner {
       };
       // It also quiets the exit's report of a new repository there.
       const bool is_for_git = sys::contains(sys::split(lift.path(), '/'), ".git");
-      if (lift.origin.is_flag() && !is_for_git && std::ranges::none_of(entries, is_met)) {
+      const auto is_unmasked = [&](const Path& path) { return sys::is_within_any_glob(path, {lift.pattern()}); };
+      if (lift.origin.is_flag() && !is_for_git && std::ranges::none_of(entries, is_met) &&
+          std::ranges::none_of(also_.unmasked, is_unmasked)) {
         notes_.no_effect(lift.origin, site_.caller.shown(lift.path()),
                          reason + " by that name; `hutch plan` shows the entries");
       }

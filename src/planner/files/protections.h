@@ -11,6 +11,7 @@ struct AlsoProtected {
   Path git_directory;
   std::vector<Trusted> trusted;
   sys::Paths needed;  // What the run can't start without, and so may not hide.
+  sys::Paths unmasked;
 };
 
 struct Protections {

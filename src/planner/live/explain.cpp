@@ -5,6 +5,7 @@
 #include "plan/json.h"
 #include "planner/files/layout.h"
 #include "planner/make_plan.h"
+#include "settings/refresh.h"
 #include "sys/error.h"
 #include "sys/format.h"
 
@@ -23,6 +24,15 @@ std::string lifting(const MountStep& holder, std::string_view flag, const Facts&
 std::optional<Explanation> explain_import(const Path& path, const plan::Plan& plan, const Facts& facts) {
   for (const auto& import : plan.imports) {
     if (!path.is_within(import.target) || import.files.empty()) continue;
+    const auto own = std::ranges::find(import.files, path, &plan::ImportedFile::target);
+    if (const auto filtered = own != import.files.end() ? settings::imported_content(*own) : settings::Filtered{};
+        !filtered.withheld.empty()) {
+      return Explanation{.reachable = filtered.content.has_value(),
+                         .verdict = (filtered.content ? "a private copy of yours, without " : "withheld: ") +
+                                    sys::listed(filtered.withheld),
+                         .rule = "import " + facts.caller.shown(import.target),
+                         .source = import.origin.text};
+    }
     const bool has_it =
         std::ranges::any_of(import.files, [&](const auto& file) { return file.target.is_within(path); });
     return Explanation{
@@ -48,8 +58,9 @@ void judge_path(Explanation& result, const MountStep& holder, const Resolved& ta
   };
   const bool is_device = S_ISCHR(target.mode) || S_ISBLK(target.mode);
   const bool is_socket = S_ISSOCK(target.mode);
-  if (holder.purpose == Purpose::hide) {
-    say(false, "hidden", lifting(holder, "unhide", facts));
+  if (conceals(holder)) {
+    say(false, holder.purpose == Purpose::mask ? "its secrets are hidden" : "hidden", lifting(holder, "unhide", facts));
+    result.is_grantable = !result.fix.empty();
     return;
   }
   if (holder.purpose == Purpose::copy) {
@@ -112,7 +123,7 @@ Explanation explain_path(const std::string& spelled, const plan::Plan& plan, con
   if (const auto imported = holder.purpose == Purpose::hide ? std::nullopt : explain_import(target.path, plan, facts))
     return *imported;
   for (const Path& path : {Path(spelled), target.path}) {
-    if (const MountStep* own = layout.generated_at(path)) {
+    if (const MountStep* own = layout.generated_at(path); own != nullptr && !conceals(*own)) {
       return {.reachable = true,
               .verdict = "a file that hutch writes in its place",
               .rule = "generated " + facts.caller.shown(path),
@@ -145,6 +156,7 @@ void complete_unhiding(Explanation& result, const std::string& spelled, const Pa
                        const Facts& facts) try {
   policy.files.unhide.push_back(PathSpec::parse(config::Setting::flag(config::Key::unhide, hidden), hidden.text()));
   const Explanation then = explain_path(spelled, make_plan(policy, facts), facts);
+  result.is_grantable &= then.reachable;
   if (!then.reachable) result.fix = then.fix.empty() ? "" : sys::format("{} {}", result.fix, then.fix);
 } catch (const sys::Error&) {
   result.fix.clear();
@@ -220,9 +232,8 @@ Explanation explain(const std::string& subject, const Policy& policy, const plan
     Explanation result = explain_path(subject, plan, facts);
     const Layout layout(plan.view.steps);
     const MountStep& holder = layout.cover(facts.files.resolve(subject).path);
-    if (result.is_grantable) check_fix(result, subject, policy, facts);
-    if (holder.purpose == Purpose::hide && !result.fix.empty())
-      complete_unhiding(result, subject, holder.target, policy, facts);
+    if (result.is_grantable && !conceals(holder)) check_fix(result, subject, policy, facts);
+    if (conceals(holder) && !result.fix.empty()) complete_unhiding(result, subject, holder.target, policy, facts);
     result.subject = facts.caller.shown(Path(subject));
     if (!facts.files.exists(subject) && result.reachable && layout.shows_host(Path(subject)))
       result.verdict += ", though nothing is there now";

@@ -13,7 +13,7 @@ namespace {
 using Kind = MountStep::Kind;
 
 bool is_protection(const MountStep& step) {
-  return step.purpose == Purpose::hide || step.purpose == Purpose::protect || step.purpose == Purpose::hold ||
+  return conceals(step) || step.purpose == Purpose::protect || step.purpose == Purpose::hold ||
          step.purpose == Purpose::copy;
 }
 
@@ -71,6 +71,23 @@ class GraftPlanner {
     result_.change.trees.push_back(std::move(tree));
   }
 
+  void uncover(const Path& path) {
+    const Layout wanted(after_.view.steps);
+    const MountStep& holder = wanted.cover(path);
+    if (conceals(holder)) throw sys::Error(sys::format("{} hides {}", holder.origin.text, shown(path)));
+    const bool is_file = S_ISREG(facts_.files.inspect(path).mode);
+    if (std::ranges::count(live_.git_help.hidden, path) > 0 || (!is_file && !wanted.mounts_within(path).empty()) ||
+        holder.purpose == Purpose::copy)
+      throw sys::Error(sys::format("{} would have to be made anew", shown(path)));
+    tops_.push_back(path);
+    result_.change.uncovered.push_back(path);
+    if (holder.target != path && holder.purpose != Purpose::hold) return;
+    if (!holder.read_only)
+      result_.notes.push_back(sys::format("{} is read-only inside, since copies are made only at launch", shown(path)));
+    result_.change.steps.push_back(host_step(path, true, Purpose::protect, holder.origin));
+    result_.change.trees.push_back({.top = {.step = {.target = path}}});
+  }
+
   // For a step that the grant brings about, wherever it is.
   void add_consequence(const MountStep& step) {
     if (is_replaced(step.target)) return;
@@ -108,7 +125,16 @@ class GraftPlanner {
   void add_step(MountStep step) {
     if (step.deferred || std::ranges::count(after_.holding.placeholders, step.target, &plan::Placeholder::path) > 0)
       return;
-    if (step.kind == Kind::copy || step.kind == Kind::link_cover) {
+    const auto config = std::ranges::find(after_.git_configs, step.target, &plan::GitConfig::original);
+    if (config != after_.git_configs.end() && facts_.files.read(step.target, sys::mebibyte) != config->text) {
+      step.content = config->text;
+      step.purpose = Purpose::mask;
+    }
+    if (step.purpose == Purpose::mask) {
+      step.kind = Kind::data;
+      step.read_only = true;
+      step.creates = false;
+    } else if (step.kind == Kind::copy || step.kind == Kind::link_cover) {
       result_.notes.push_back(
           sys::format("{} is read-only inside, since copies are made only at launch", shown(step.target)));
       step = {.kind = Kind::rebind,
@@ -118,7 +144,7 @@ class GraftPlanner {
               .purpose = Purpose::protect,
               .origin = step.origin};
     }
-    if (is_mount(step) && step.kind != Kind::hide && step.kind != Kind::rebind && !is_plain_grant(step))
+    if (is_mount(step) && !conceals(step) && step.kind != Kind::rebind && !is_plain_grant(step))
       throw sys::Error(sys::format("{} would have to be made anew", shown(step.target)));
     result_.change.steps.push_back(std::move(step));
   }
@@ -136,11 +162,12 @@ class GraftPlanner {
 }  // namespace
 
 Graft plan_graft(const plan::Plan& live, const plan::Plan& before, const plan::Plan& after, sys::Paths paths,
-                 const Facts& facts) {
+                 const sys::Paths& uncovered, const Facts& facts) {
   GraftPlanner planner(live, after, facts);
   const Layout now(live.view.steps);
   const Layout wanted(after.view.steps);
   std::ranges::sort(paths);
+  for (const auto& path : uncovered) planner.uncover(path);
   sys::Paths tops;
   for (const auto& path : paths) {
     // Then only a link on the way is missing.

@@ -10,9 +10,10 @@ struct Graft {
   Strings notes;
 };
 
-// How the live view gets `paths` as the plan `after` has them. `before` is the same plan without them.
+// How the live view gets `paths`, and loses the covers on `uncovered`, as the plan `after` has it. `before` is the same
+// plan without those grants.
 // Throws the reason if that can't be done safely.
 Graft plan_graft(const plan::Plan& live, const plan::Plan& before, const plan::Plan& after, sys::Paths paths,
-                 const Facts& facts);
+                 const sys::Paths& uncovered, const Facts& facts);
 
 }  // namespace hutch::planner

@@ -7,7 +7,7 @@
 #include "config/policy.h"
 #include "config/toml.h"
 #include "planner/files/layout.h"
-#include "settings/secrets.h"
+#include "settings/secret_files.h"
 #include "sys/format.h"
 
 namespace hutch::planner {

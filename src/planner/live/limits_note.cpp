@@ -23,6 +23,7 @@ void describe_files(std::string& text, const plan::Plan& plan) {
   Strings readable;
   Strings kept;
   Strings hidden;
+  Strings masked;
   for (const auto& step : plan.view.steps) {
     const bool is_grant = step.purpose == project || step.purpose == path;
     Strings* list = nullptr;
@@ -31,6 +32,7 @@ void describe_files(std::string& text, const plan::Plan& plan) {
     if (step.purpose == hold || step.kind == plan::MountStep::Kind::overlay) list = &drafted;
     if (step.purpose == protect && step.origin.kind != plan::Origin::Kind::hutch) list = &readable;
     if (step.purpose == hide) list = &hidden;
+    if (step.purpose == mask) list = &masked;
     if (step.purpose == state) list = &kept;
     if (list != nullptr) list->push_back(step.target);
   }
@@ -45,6 +47,11 @@ void describe_files(std::string& text, const plan::Plan& plan) {
   add_list(text, "Private, and kept between runs", kept);
   add_list(text, "Read-only", readable);
   add_list(text, "Hidden on purpose", hidden);
+  add_list(
+      text,
+      "Their secrets read \"withheld-by-hutch\", and are whole outside. You can append new names to a .env file; other "
+      "edits are not kept. If your work needs the real values, ask for --unhide PATH",
+      masked);
 }
 
 Strings describe_lending(const plan::NetworkPlan& network) {
@@ -53,12 +60,16 @@ Strings describe_lending(const plan::NetworkPlan& network) {
   for (const auto& remote : lending.remotes)
     items.push_back((remote.takes_pushes ? "git fetch and push: " : "git fetch: ") + remote.url);
   if (!lending.push_patterns.empty())
-    items.push_back("pushes may create or move only " + sys::join(lending.push_patterns, ", "));
+    items.push_back("pushes may create or move only " + sys::join(lending.push_patterns, ", ") +
+                    (lending.force_patterns.empty() ? ", and never drop someone else's commits" : ""));
   if (lending.signer) items.emplace_back("commits are signed");
   if (!lending.ssh_keys.empty()) items.emplace_back("ssh logs in to open hosts that the user knows");
   for (const auto& relay : network.relays) {
     for (const auto& repository : relay.repositories)
-      items.push_back("gh reads, opens pull requests and comments in " + repository);
+      items.push_back((sys::contains(relay.push_repositories, repository)
+                           ? "gh reads, opens pull requests and comments in "
+                           : "gh reads ") +
+                      repository);
   }
   return items;
 }
@@ -115,7 +126,8 @@ std::string describe_limits(const plan::Plan& plan) {
                             plan::Asking::programs)
               : "Ask the user to run this outside, which takes effect at once:\n\n    hutch grant OPTIONS\n\n";
   return text +
-         "OPTIONS are --ro PATH, --rw PATH, --allow HOST[:PORT], --host-port PORT for a server on the user's machine, "
+         "OPTIONS are --ro PATH, --rw PATH, --unhide PATH, --allow HOST[:PORT], --host-port PORT for a server on the "
+         "user's machine, "
          "and --publish PORT for one of yours.\n";
 }
 

@@ -1,6 +1,7 @@
 #include "planner/live/widening.h"
 
 #include <algorithm>
+#include <set>
 
 #include "planner/live/graft.h"
 #include "planner/make_plan.h"
@@ -81,6 +82,22 @@ void append(std::vector<Item>& items, const std::vector<Item>& more) {
   items.insert(items.end(), more.begin(), more.end());
 }
 
+// The covers that an --unhide is about.
+sys::Paths covers_named(const plan::Plan& plan, const Grant& grant) {
+  sys::Paths found;
+  const Path named(grant.value);
+  for (const auto& step : plan.view.steps) {
+    const bool is_hutchs = step.origin.kind == Origin::Kind::hutch && !named.is_within(step.target);
+    if (conceals(step) && !is_hutchs &&
+        (step.target.is_within(named) || named.is_within(step.target) || sys::matches_glob(named, step.target)))
+      found.push_back(step.target);
+  }
+  for (const auto& config : plan.git_configs) {
+    if (config.is_masked && config.original == named) found.push_back(named);
+  }
+  return found;
+}
+
 // The host has changed since the launch, so two plans are made now, and what differs is the grant's doing.
 void widen_view(Widening& result, const Policy& policy, const plan::Grants& grants, const Facts& facts) {
   plan::Plan& live = result.plan;
@@ -89,14 +106,19 @@ void widen_view(Widening& result, const Policy& policy, const plan::Grants& gran
                                  plan::text_of(grants)));
   }
   sys::Paths paths;
-  for (const auto& grant : grants) paths.push_back(facts.files.resolve(grant.value).path);
+  std::set<Path> uncovered;
+  for (const auto& grant : grants) {
+    if (grant.kind != Grant::Kind::unhide) paths.push_back(facts.files.resolve(grant.value).path);
+    for (const auto& path : grant.kind == Grant::Kind::unhide ? covers_named(live, grant) : sys::Paths{})
+      uncovered.insert(path);
+  }
   Policy now = as_of_now(policy, live, paths, facts);
   const plan::Plan before = make_plan(now, facts);
   for (const auto& grant : grants) config::add_grant(now, grant, origin_of(grant), facts.caller);
   const plan::Plan after = make_plan(now, facts);
   refuse_overruled(after.skipped, before.skipped, grants);
   try {
-    Graft graft = plan_graft(live, before, after, paths, facts);
+    Graft graft = plan_graft(live, before, after, paths, {uncovered.begin(), uncovered.end()}, facts);
     result.view = std::move(graft.change);
     live.view.steps = std::move(graft.steps);
     append(result.notes, graft.notes);
@@ -114,6 +136,7 @@ void widen_view(Widening& result, const Policy& policy, const plan::Grants& gran
   append(result.notes, added_between(before.warnings, after.warnings));
   live.host_directories = added_between(before.host_directories, after.host_directories);
   live.deep_matches = after.deep_matches;
+  live.memos.clear();
 }
 
 void check_isolated(const plan::Plan& live) {
@@ -135,6 +158,7 @@ bool allows_all_of(const rules::HostRules& rules, const rules::HostRule& wanted)
 }  // namespace
 
 bool has_grant(const plan::Plan& plan, const Grant& grant) {
+  if (grant.kind == Grant::Kind::unhide) return covers_named(plan, grant).empty();
   if (grant.is_path()) return has_path(Layout(plan.view.steps), Path(grant.value), grant.kind == Grant::Kind::rw);
   const plan::NetworkPlan& network = plan.network;
   if (!network.isolated) return true;
@@ -161,10 +185,12 @@ Widening plan_grant(const Policy& policy, const plan::Plan& live, const plan::Gr
   plan::Grants paths;
   for (const auto& grant : grants) {
     const Resolved target = grant.is_path() ? facts.files.resolve(grant.value) : Resolved{};
-    const bool has_it = grant.is_path()
+    const bool has_it = grant.is_path() && grant.kind != Grant::Kind::unhide
                             ? layout.reaches(target) && has_path(layout, target.path, grant.kind == Grant::Kind::rw)
                             : has_grant(live, grant);
-    if (has_it) result.notes.push_back("the sandbox already has " + plan::text_of({grant}));
+    if (has_it)
+      result.notes.push_back(grant.kind == Grant::Kind::unhide ? "nothing hides " + facts.caller.shown(grant.value)
+                                                               : "the sandbox already has " + plan::text_of({grant}));
     if (has_it || std::ranges::count(result.changed, grant) > 0) continue;
     config::add_grant(result.policy, grant, origin_of(grant), facts.caller);
     result.changed.push_back(grant);

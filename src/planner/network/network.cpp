@@ -116,7 +116,11 @@ void add_ports(const Policy& policy, plan::NetworkPlan& network, Notes& notes) {
   for (const auto& [port, origin] : policy.network.callback_ports) {
     const uint16_t wanted = port;
     const auto has_it = [&](const Listener& listener) { return listener.port == wanted; };
-    if (const Origin* forbidder = policy.forbidder_of(Feature::network)) {
+    const Origin& asker = origin;
+    const auto logs_in = [&](const auto& relay) { return relay.origin == asker && !relay.value.login_command.empty(); };
+    if (policy.lending.new_login.empty() && std::ranges::any_of(policy.network.relays, logs_in)) {
+      notes.skipped.push_back({sys::format("port {}", port), "it is published only during `hutch login`", origin});
+    } else if (const Origin* forbidder = policy.forbidder_of(Feature::network)) {
       notes.no_effect(origin, std::to_string(port), forbidder->text + " forbids network");
     } else if (is_open(port, origin, network.rules, notes) && std::ranges::none_of(network.listeners, has_it) &&
                std::ranges::count(network.callback_ports, port) == 0) {

@@ -5,6 +5,7 @@
 #include "plan/names.h"
 #include "planner/credentials/remotes.h"
 #include "planner/files/imports.h"
+#include "settings/shapes.h"
 #include "settings/stand_ins.h"
 #include "sys/error.h"
 
@@ -83,10 +84,8 @@ class RelayPlanner {
     if (!spec_.ca_file.empty()) relay.ca_file = trusted.emplace_back(trusted_file("ca_file", spec_.ca_file)).path;
     if (spec_.keeps_own_credentials) {
       // With its own credential a command could send data to its own account, so the host must be open to it anyway.
-      const bool is_open = callers_url_ ? rules.denying_rule(relay.host, relay.port) == nullptr &&
-                                              policy_.forbidder_of(config::Feature::network) == nullptr
-                                        : !rules.check_host(relay.host, relay.port);
-      relay.own_credential = is_open ? Relay::OwnCredential::passed_on : Relay::OwnCredential::refused;
+      relay.own_credential =
+          rules.check_host(relay.host, relay.port) ? Relay::OwnCredential::refused : Relay::OwnCredential::passed_on;
     }
     return relay;
   }
@@ -137,8 +136,10 @@ class RelayPlanner {
                           });
       if ((relay.host != host && relay.host != "api." + host) || parts.size() != 2 || !is_own) continue;
       if (parts[1].ends_with(".git")) parts[1].resize(parts[1].size() - 4);
-      if (!sys::contains(relay.repositories, sys::join(parts, "/")))
-        relay.repositories.push_back(sys::join(parts, "/"));
+      const std::string name = sys::join(parts, "/");
+      if (!sys::contains(relay.repositories, name)) relay.repositories.push_back(name);
+      if (remotes.takes_pushes(remote) && !sys::contains(relay.push_repositories, name))
+        relay.push_repositories.push_back(name);
     }
     if (relay.repositories.empty()) {
       notes.warnings.push_back(
@@ -151,7 +152,8 @@ class RelayPlanner {
     std::vector<rules::Route> routes;
     for (const auto& spelled : list) {
       const size_t at = relay.is_github ? spelled.find(slot) : std::string::npos;
-      for (const auto& repository : at == std::string::npos ? Strings(1) : relay.repositories) {
+      const Strings& repositories = spelled.starts_with("GET ") ? relay.repositories : relay.push_repositories;
+      for (const auto& repository : at == std::string::npos ? Strings(1) : repositories) {
         const auto route = rules::Route::parse(
             repository.empty() ? spelled : std::string(spelled).replace(at, slot.size(), repository));
         if (!route) refuse(sys::format(R"('{}' is not a route such as "POST /v1/messages")", spelled));
@@ -288,6 +290,37 @@ void consider_relay(const config::Asked<config::RelaySpec>& asked, const RelayPl
   }
 }
 
+// The user has set the agent up for a provider of their own.
+bool has_other_provider(const Policy& policy) {
+  const auto names_one = [](const std::string& name, const Origin& origin) {
+    return settings::secrecy_of(name) == settings::Secrecy::certain ||
+           (origin.is_flag() && name.find("_USE_") != std::string::npos);
+  };
+  return !policy.network.host_ports.empty() || std::ranges::any_of(policy.process.passed, [&](const auto& one) {
+    return names_one(one.value, one.origin);
+  }) || std::ranges::any_of(policy.process.set, [&](const auto& one) {
+    return names_one(one.value.first, one.origin);
+  });
+}
+
+// An agent reaches its vendor only through a relay.
+void note_missing_credential(const Policy& policy, const plan::NetworkPlan& network, Relays& result, Notes& notes) {
+  if (!network.isolated || has_other_provider(policy) || !std::ranges::all_of(result.relays, &Relay::is_github)) return;
+  std::string login;
+  Strings variables;
+  for (const auto& [spec, origin] : policy.network.relays) {
+    const auto url = git::parse_url(spec.upstream + "/");
+    if (url && !network.rules.check_host(url->host, 443)) return;
+    if (!spec.login_command.empty()) login = spec.secret_login;
+    if (spec.keeps_own_credentials && !spec.secret_variable.empty()) variables.push_back(spec.secret_variable);
+  }
+  if (login.empty() && variables.empty()) return;
+  result.missing_login = login;
+  notes.hints.push_back(sys::format("the agent had no way to its model; {}export {}",
+                                    login.empty() ? "" : sys::format("run `hutch login {}`, or ", login),
+                                    sys::join(variables, " or ")));
+}
+
 }  // namespace
 
 Relays plan_relays(const Policy& policy, const Site& site, const Checkout& checkout, const Logins& logins,
@@ -301,6 +334,7 @@ Relays plan_relays(const Policy& policy, const Site& site, const Checkout& check
         consider_relay(asked, planner, site, checkout, logins, network, layout, result, notes);
     }
   }
+  note_missing_credential(policy, network, result, notes);
   // These decide which servers the gateway gives a secret to.
   for (const char* variable : {"SSL_CERT_FILE", "SSL_CERT_DIR"}) {
     const auto path =

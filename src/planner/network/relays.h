@@ -11,6 +11,7 @@ struct Relays {
   std::vector<plan::Variable> variables;  // Their URLs and stand-ins.
   Strings secret_variables;               // Of the caller's, which must stay outside.
   std::vector<Trusted> trusted;
+  std::string missing_login;
 };
 
 Relays plan_relays(const Policy& policy, const Site& site, const Checkout& checkout, const Logins& logins,

@@ -15,9 +15,13 @@ std::optional<std::string> decide_nesting(const Policy& policy, Notes& notes) {
   }
   const auto& wish = policy.process.prefers_nested;
   if (!wish) return std::nullopt;
+  if (const auto& decliner = policy.process.declines_nested) {
+    notes.skipped.push_back({"nested", decliner->text + " turns it off", wish->origin});
+    return std::nullopt;
+  }
   const Origin* forbidder = policy.forbidder_of(config::Feature::nested);
   if (forbidder == nullptr)
-    return sys::format(R"(add a profile with forbid = ["nested"], which overrules {})", wish->origin.text);
+    return sys::format("add a profile with process.nested = false, which overrules {}", wish->origin.text);
   notes.skipped.push_back({"nested", forbidder->text + " forbids it", wish->origin});
   notes.warnings.push_back(sys::format("{} forbids nesting, so {}", forbidder->text, wish->value));
   return std::nullopt;
@@ -54,10 +58,10 @@ plan::ProcessPlan plan_confinement(const Policy& policy, const Facts& facts, con
     if (step.purpose == Purpose::socket) process.sockets.push_back(step.target);
   }
   if (nesting && has_guards) {
-    notes.unenforced.push_back({"protected-renames",
-                                "from a nested namespace a protected file can be renamed away; hutch protects its "
-                                "replacement within milliseconds and reports the change",
-                                "--draft, or " + *nesting});
+    notes.unenforced.push_back(
+        {"protected-renames",
+         "from a nested namespace a protected file can be renamed away; hutch puts it back at exit",
+         "--draft, or " + *nesting});
   }
   if (isolated && facts.landlock_rights == 0) {
     notes.unenforced.push_back(

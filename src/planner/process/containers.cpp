@@ -74,7 +74,7 @@ void add_engine_view(const Policy& policy, const Site& site, const Layout& layou
     const MountStep& holder = layout.cover(path);
     if (holder.target == path && holder.purpose != Purpose::empty)
       throw sys::Error(sys::format("containers need a private {}; grant only paths below it", path));
-    steps.push_back(temporary_step(policy, path, 0755, origin));
+    steps.push_back(temporary_step(policy, site.facts, path, 0755, origin));
   }
   steps.back().kind = MountStep::Kind::sysfs;
   steps.push_back(

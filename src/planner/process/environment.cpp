@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "settings/values.h"
 #include "sys/error.h"
 
 namespace hutch::planner {
@@ -25,7 +26,7 @@ void note_if_outside(const plan::Variable& variable, const Site& site, const Lay
     const Resolved named = spelled.starts_with('/') ? site.files.resolve(spelled) : Resolved{.error = ENOENT};
     const auto brings_it = [&](const plan::Import& import) { return Path(spelled).is_within(import.target); };
     if (!named.exists() || layout.reaches(named) || layout.store_of(named.path) ||
-        !layout.mounts_within(named.path).empty() || layout.cover(named.path).purpose == Purpose::hide ||
+        !layout.mounts_within(named.path).empty() || conceals(layout.cover(named.path)) ||
         std::ranges::any_of(imports, brings_it)) {
       continue;
     }
@@ -64,7 +65,15 @@ Variables plan_environment(const Policy& policy, const Site& site, const Path& h
   const auto pass = [&](const std::string& pattern, const Origin& origin) {
     const auto matches = site.caller.environment.matching(pattern);
     for (const auto& [name, value] : matches) {
-      if (!sys::contains(withheld, name)) set(environment, {name, std::string(value), true, origin});
+      if (sys::contains(withheld, name)) continue;
+      // The add-ons pass this one for its host.
+      const bool is_registry = !origin.is_flag() && sys::lowercase(name).ends_with("_registry");
+      const std::string shown = is_registry
+                                    ? settings::harmless_option("", settings::without_url_logins(std::string(value)))
+                                    : std::string(value);
+      if (shown != value)
+        notes.warnings.push_back(sys::format("the login in {0} stays outside; to pass it: --env {0}", name));
+      set(environment, {name, shown, true, origin});
     }
     return !matches.empty();
   };
@@ -79,7 +88,10 @@ Variables plan_environment(const Policy& policy, const Site& site, const Path& h
       pass(name, base);
   }
   set(environment, {"HOME", site.home == home && !policy.is_guest ? site.caller.home : home, false, base});
-  for (const auto& [pattern, origin] : policy.process.passed) {
+  for (const auto& asked : policy.process.passed) {
+    const auto& [pattern, origin] = asked;
+    const auto is_its_flag = [&](const auto& other) { return other.value == asked.value && other.origin.is_flag(); };
+    if (!origin.is_flag() && std::ranges::any_of(policy.process.passed, is_its_flag)) continue;
     if (origin.is_flag() && sys::contains(withheld, pattern)) {
       throw sys::Error(sys::format("cannot pass {0}: it holds a relay's secret, which must stay outside; drop {1} {0}",
                                    pattern, origin.text));

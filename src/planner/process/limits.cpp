@@ -1,5 +1,6 @@
 #include "planner/process/limits.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "sys/error.h"
@@ -36,17 +37,42 @@ void check_without_cgroup(const plan::Limits& limits, const Facts& facts, Notes&
   }
 }
 
+// Far more than a parallel build starts, and little enough that the user's other programs can still fork.
+void limit_processes_by_default(plan::Limits& limits, Strings controllers, const Facts& facts, Notes& notes) {
+  const uint64_t usual = std::clamp<uint64_t>(512 * facts.processors, 8192, 32768);
+  // A cgroup would cost each launch milliseconds, but root ignores the rlimit.
+  limits.pids_by_rlimit = facts.caller.uid != 0;
+  controllers.emplace_back("pids");
+  if (const auto parent = limits.pids_by_rlimit ? std::nullopt : facts.find_cgroup(controllers)) {
+    limits.cgroup_parent = *parent;
+  } else if (!limits.pids_by_rlimit) {
+    notes.unenforced.push_back(
+        {"root-pids", "with no delegated cgroup, root's processes have no limit", "run as an ordinary user"});
+    return;
+  }
+  limits.pids = limits.pids_by_rlimit ? std::min(usual, facts.process_limit / 2) : usual;
+}
+
 }  // namespace
 
-plan::Limits plan_limits(const Policy& policy, const Facts& facts, Notes& notes) {
+plan::Limits plan_limits(const Policy& policy, const Facts& facts, const Steps& steps, Notes& notes) {
   plan::Limits limits = policy.limits;
+  for (uint64_t* limit : {&limits.pids, &limits.tmp_size}) {
+    if (*limit == plan::Limits::lifted) *limit = 0;
+  }
+  for (const auto& step : steps) {
+    if (step.kind == MountStep::Kind::tmpfs && step.size != 0 && step.size != plan::Limits::lifted &&
+        !step.target.is_within(Path("/run/hutch")))
+      limits.folders.push_back(step.target);
+  }
   Strings controllers;
   if (limits.memory != 0) controllers.emplace_back("memory");
   if (limits.pids != 0) controllers.emplace_back("pids");
   if (limits.cpus != 0) controllers.emplace_back("cpu");
-  if (controllers.empty()) return limits;
-  limits.cgroup_parent = facts.find_cgroup(controllers).value_or(Path());
+  if (!controllers.empty()) limits.cgroup_parent = facts.find_cgroup(controllers).value_or(Path());
   if (limits.cgroup_parent.empty()) check_without_cgroup(limits, facts, notes);
+  limits.pids_by_rlimit = limits.pids != 0 && limits.cgroup_parent.empty();
+  if (policy.limits.pids == 0) limit_processes_by_default(limits, std::move(controllers), facts, notes);
   return limits;
 }
 

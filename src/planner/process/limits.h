@@ -4,7 +4,8 @@
 
 namespace hutch::planner {
 
-// Finds a cgroup for the limits. Throws if one can't be held without a cgroup, and there is none.
-plan::Limits plan_limits(const Policy& policy, const Facts& facts, Notes& notes);
+// Adds the default on processes, and finds a cgroup for the limits. Throws if one can't be held without a cgroup, and
+// there is none.
+plan::Limits plan_limits(const Policy& policy, const Facts& facts, const Steps& steps, Notes& notes);
 
 }  // namespace hutch::planner

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "planner/programs/references.h"
+#include "settings/secret_files.h"
 #include "settings/secrets.h"
 #include "sys/error.h"
 
@@ -88,6 +89,7 @@ std::string ProgramFinder::add_file(const std::string& spelled) {
   if (!install.empty()) grant_directory(install);
   if (install.name() == "node_modules") add_linked_packages(install);
   grant(file.path);
+  if (!install.empty() && origin_.kind != Origin::Kind::profile) note_package(file.path, install);
 
   const References references = find_references(site_.files, file.path, spelled, site_.caller.home);
   // A command could have written this file, and must not get to name host files in it.
@@ -104,6 +106,14 @@ std::string ProgramFinder::add_file(const std::string& spelled) {
     for (const char* name : {"lib", "libexec"}) add_libraries(prefix / name);
   }
   return "";
+}
+
+void ProgramFinder::note_package(const Path& file, const Path& install) {
+  for (Path at = file.parent(); at.is_within(install); at = at.parent()) {
+    if (!site_.files.exists(at / "package.json") && !site_.files.exists(at / "pyproject.toml")) continue;
+    if (std::ranges::count(packages, at) == 0) packages.push_back(at);
+    return;
+  }
 }
 
 void ProgramFinder::add_version_manager(const Path& root) {

@@ -18,12 +18,14 @@ class ProgramFinder {
   std::string add(const std::string& program, const Origin& origin);
 
   Steps steps;
-  Strings variables;  // Patterns for the caller's variables that version managers read.
+  sys::Paths packages;  // Those of the user's own choice, where people keep a `.env` or a key too.
+  Strings variables;    // Patterns for the caller's variables that version managers read.
 
  private:
   [[nodiscard]] bool is_left_to_image(const std::string& spelled, const Resolved& file) const;
   std::string add_name(const std::string& name);
   std::string add_file(const std::string& spelled);
+  void note_package(const Path& file, const Path& install);
   void add_version_manager(const Path& root);
   void add_linked_packages(const Path& packages);
   void add_libraries(const std::string& spelled);

@@ -79,6 +79,7 @@ Programs plan_programs(const Policy& policy, const Site& site, const Layout& lay
     }
   }
   result.steps = std::move(finder.steps);
+  result.packages = std::move(finder.packages);
   result.variables = std::move(finder.variables);
   return result;
 }

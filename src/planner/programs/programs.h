@@ -6,6 +6,7 @@ namespace hutch::planner {
 
 struct Programs {
   Steps steps;
+  sys::Paths packages;                                  // Folders to search for secrets.
   Strings variables;                                    // Patterns for the caller's variables that they need.
   std::vector<std::pair<size_t, std::string>> notices;  // About MCP servers, by the index of their import.
 };

@@ -19,6 +19,7 @@ using config::Setting;
 bool only_narrows(const Setting& setting) {
   switch (setting.key) {
     case Key::hide:
+    case Key::mask:
     case Key::protect:
     case Key::deny:
     case Key::forbid:
@@ -53,11 +54,11 @@ std::optional<double> amount_of(const Setting& setting) {
     case Key::undo_keep:
       return static_cast<double>(config::parse_duration(setting).count());
     case Key::memory:
-    case Key::tmp_size:
     case Key::undo_size:
       return static_cast<double>(config::parse_size(setting));
     case Key::pids:
-      return static_cast<double>(config::parse_count(setting));
+    case Key::tmp_size:
+      return static_cast<double>(config::parse_liftable(setting));
     case Key::cpus:
       return config::parse_fraction(setting);
     case Key::project_mode:
@@ -167,7 +168,8 @@ bool Bounds::covers(Setting& setting) const {
   }
   const std::vector<Setting> bounds = all(setting.key);
   if (const auto amount = amount_of(setting)) {
-    return bounds.empty() ||
+    // Only the operator can lift a default.
+    return (bounds.empty() && *amount != static_cast<double>(plan::Limits::lifted)) ||
            std::ranges::any_of(bounds, [&](const Setting& bound) { return amount <= amount_of(bound); });
   }
   const auto same = std::ranges::find_if(bounds, [&](const Setting& bound) { return is_within_value(setting, bound); });

@@ -100,7 +100,7 @@ const config::Setting* decided(config::Key key, const config::Embedding& embeddi
 // The private directories are in memory, where the kernel can hold them to the quota.
 void bound_private_directories(uint64_t quota, config::Embedding& embedding, const Bounds& bounds) {
   const auto* size = decided(config::Key::tmp_size, embedding, bounds);
-  if (quota == 0 || (size != nullptr && config::parse_size(*size) <= quota)) return;
+  if (quota == 0 || (size != nullptr && config::parse_liftable(*size) <= quota)) return;
   std::erase_if(embedding.settings, [](const auto& setting) { return setting.key == config::Key::tmp_size; });
   embedding.settings.push_back(config::Setting::flag(config::Key::tmp_size, std::to_string(quota)));
 }

@@ -29,8 +29,7 @@ void answer_apart(const ErrandRunner& runner, std::list<sys::Child>& running) tr
   if (running.size() == most_commands)
     throw sys::Error(sys::format("over {} commands are running outside for it; try again", most_commands));
   running.push_back(sys::fork_child([&] {
-    sys::close_others(runner.stream >= 0 ? std::vector{runner.asker.fd(), runner.stream}
-                                         : std::vector{runner.asker.fd()});
+    sys::close_others({runner.asker.fd(), runner.spawner.fd(), runner.stream});
     return answer_errand(runner);
   }));
 } catch (const sys::Error& error) {
@@ -39,8 +38,8 @@ void answer_apart(const ErrandRunner& runner, std::list<sys::Child>& running) tr
 
 }  // namespace
 
-int serve_errands(const plan::NetworkPlan& network, const ipc::Channel& gateway) {
-  sys::close_others({gateway.fd()});
+int serve_errands(const plan::NetworkPlan& network, const ipc::Channel& gateway, const ipc::Channel& spawner) {
+  sys::close_others({gateway.fd(), spawner.fd()});
   for (const int stream : {0, 1, 2}) sys::point_at_null(stream);
   ::setsid();
   ::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
@@ -50,8 +49,11 @@ int serve_errands(const plan::NetworkPlan& network, const ipc::Channel& gateway)
     const auto* errand = request->as<ipc::Errand>();
     if (errand == nullptr || request->descriptors.empty()) return 1;
     const ipc::Channel asker(std::move(request->descriptors[0]));
-    const ErrandRunner runner{network, *errand, asker, request->descriptors.back().get()};
-    if (runner.may_be_slow()) {
+    const ErrandRunner runner{network, *errand, asker, spawner, request->descriptors.back().get()};
+    // So there are only as many of these lists as the plan has relays and remotes.
+    if (!runner.is_in_plan()) {
+      asker.send(ipc::Failure{.message = "the plan has no such errand"});
+    } else if (runner.may_be_slow()) {
       answer_apart(runner, running[{errand->kind, errand->index}]);
     } else {
       answer_errand(runner);

@@ -5,7 +5,11 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "git/history_proof.h"
 #include "git/push.h"
+#include "git/remotes.h"
+#include "ipc/capture.h"
+#include "supervisor/credentials/push_record.h"
 #include "sys/error.h"
 #include "sys/temporary.h"
 #include "sys/unix_socket.h"
@@ -78,11 +82,13 @@ ipc::Done run_outside(const ErrandRunner& runner, Strings command, std::string_v
 }
 
 ipc::Done ask_credential_helper(const ErrandRunner& runner, const plan::GitRemote& remote) {
+  const git::Url own = git::parse_url(remote.url_with_login).value_or(git::Url{});
+  if (remote.url_with_login != remote.url && !own.has_password) return {.text = sys::format("username={}\n", own.user)};
   Strings command{"git"};
   for (const auto& file : runner.network.lending.git_includes)
     command.insert(command.end(), {"-c", "include.path=" + file});
   command.insert(command.end(), {"credential", "fill"});
-  ipc::Done done = run_outside(runner, command, sys::format("url={}\n\n", remote.url));
+  ipc::Done done = run_outside(runner, command, sys::format("url={}\n\n", remote.url_with_login));
   done.errors.clear();  // A helper may say more than the command should hear.
   return done;
 }
@@ -112,6 +118,28 @@ ipc::Done run_git_errand(const ErrandRunner& runner) {
                    sys::format("git-lfs-authenticate {} {}", remote.path, writes ? "upload" : "download"));
   }
   return run_ssh(runner, remote, sys::format("git-{}-pack '{}'", writes ? "receive" : "upload", remote.path));
+}
+
+// Git runs inside, where the commits are. What it prints is only passed on, and the gateway checks each commit's hash.
+ipc::Done run_push_errand(const ErrandRunner& runner, sys::Fd& evidence) {
+  const plan::Lending& lending = runner.network.lending;
+  const std::string& remote = lending.remotes.at(runner.errand.index).url;
+  const auto update = git::Push::Update::parse(runner.errand.text);
+  if (!update || !git::is_permitted_ref(update->ref, lending.push_patterns))
+    throw sys::Error("that is no permitted push");
+  if (runner.errand.kind == ErrandKind::note_push) {
+    record_push(lending.push_record, remote, *update);
+    return {};
+  }
+  std::string kept = commit_to_keep(lending.push_record, remote, *update);
+  if (kept.empty()) return {};
+  const char* script =
+      R"(export GIT_NO_REPLACE_OBJECTS=1; git rev-list --ancestry-path "$0..$1" | git cat-file --batch)";
+  evidence = sys::memory_file(
+      ipc::capture(runner.spawner, {.arguments = {"/bin/sh", "-c", script, kept, update->to}, .contained = true},
+                   {.deadline = person_deadline, .max_bytes = git::max_evidence_bytes})
+          .output);
+  return {.text = std::move(kept)};
 }
 
 ipc::Done sign_object(const ErrandRunner& runner) {
@@ -159,9 +187,40 @@ ipc::Done run_login_errand(const ErrandRunner& runner, sys::Fd& lock) {
 
 }  // namespace
 
+bool ErrandRunner::is_in_plan() const {
+  const plan::Lending& lending = network.lending;
+  const auto* relay = errand.index < network.relays.size() ? &network.relays[errand.index] : nullptr;
+  const auto* remote = errand.index < lending.remotes.size() ? &lending.remotes[errand.index] : nullptr;
+  switch (errand.kind) {
+    case ErrandKind::secret:
+      return relay != nullptr;
+    case ErrandKind::read_login:
+    case ErrandKind::lock_login:
+    case ErrandKind::store_login:
+      return relay != nullptr && !relay->secret.login.empty();
+    case ErrandKind::git_password:
+      return remote != nullptr && !remote->uses_ssh;
+    case ErrandKind::git_fetch:
+    case ErrandKind::git_push:
+      return remote != nullptr && stream >= 0;
+    case ErrandKind::lfs_login:
+      return remote != nullptr && stream < 0;
+    case ErrandKind::trace_push:
+    case ErrandKind::note_push:
+      return remote != nullptr && remote->takes_pushes;
+    case ErrandKind::sign:
+      return errand.index == 0 && stream < 0;
+    case ErrandKind::known_host:
+    case ErrandKind::open_agent:
+      return errand.index == 0 && stream < 0 && !lending.ssh_keys.empty();
+  }
+  return false;
+}
+
 bool ErrandRunner::may_be_slow() const {
   if (errand.kind == ErrandKind::secret) return !network.relays.at(errand.index).secret.command.empty();
-  return errand.kind != ErrandKind::read_login && errand.kind != ErrandKind::store_login;
+  return errand.kind != ErrandKind::read_login && errand.kind != ErrandKind::store_login &&
+         errand.kind != ErrandKind::note_push;
 }
 
 ipc::Done ErrandRunner::run(sys::Fd& result) const {
@@ -179,9 +238,16 @@ ipc::Done ErrandRunner::run(sys::Fd& result) const {
     case ErrandKind::open_agent:
       result = open_users_agent(network.lending.agent_socket);
       return {};
-    default:
+    case ErrandKind::trace_push:
+    case ErrandKind::note_push:
+      return run_push_errand(*this, result);
+    case ErrandKind::git_password:
+    case ErrandKind::git_fetch:
+    case ErrandKind::git_push:
+    case ErrandKind::lfs_login:
       return run_git_errand(*this);
   }
+  throw sys::Error("no such errand");
 }
 
 }  // namespace hutch::supervisor

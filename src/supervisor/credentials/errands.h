@@ -6,6 +6,8 @@ namespace hutch::supervisor {
 
 // Does one errand with the user's own files and programs. What is run, and for which place, comes from the plan.
 struct ErrandRunner {
+  // No field of the errand is trusted. The other two may be called only if this is true.
+  [[nodiscard]] bool is_in_plan() const;
   [[nodiscard]] bool may_be_slow() const;
   // Some errands leave a descriptor in `result`.
   ipc::Done run(sys::Fd& result) const;
@@ -13,6 +15,7 @@ struct ErrandRunner {
   const plan::NetworkPlan& network;
   const ipc::Errand& errand;
   const ipc::Channel& asker;  // It sends nothing while it waits, so input from it means that it is gone.
+  const ipc::Channel& spawner;
   int stream = -1;
 };
 

@@ -9,7 +9,7 @@
 #include "planner/live/explain.h"
 #include "planner/live/limits_note.h"
 #include "sandbox/live_view.h"
-#include "settings/secrets.h"
+#include "settings/secret_files.h"
 #include "supervisor/registry/footprints.h"
 #include "sys/format.h"
 
@@ -199,7 +199,7 @@ Strings LiveGrants::cautions_for(const plan::Grants& grants) const {
     if (!target.links.empty()) cautions.push_back(sys::format("{} leads to {}", name, run_.caller.shown(target.path)));
     const auto entries =
         target.is_directory() ? sys::try_list_directory(target.path) : std::vector<sys::DirectoryEntry>{};
-    if (settings::is_in_credential_store(target.path) ||
+    if (grant.kind == plan::Grant::Kind::unhide || settings::is_in_credential_store(target.path) ||
         std::ranges::any_of(entries, [](const auto& entry) { return settings::is_credential_store(entry.name); }))
       cautions.push_back(name + " looks like it holds secrets");
   }

@@ -30,7 +30,8 @@ void Cgroup::set_limits(const plan::Limits& limits) const {
     sys::write_to(path_ + "/memory.max", std::to_string(limits.memory));
     if (sys::try_lstat(path_ + "/memory.swap.max")) sys::write_to(path_ + "/memory.swap.max", "0");
   }
-  if (limits.pids != 0) sys::write_to(path_ + "/pids.max", std::to_string(limits.pids + 1));  // Init counts too.
+  if (limits.pids != 0 && !limits.pids_by_rlimit)
+    sys::write_to(path_ + "/pids.max", std::to_string(limits.pids + 1));  // Init counts too.
   constexpr int period = 100'000;
   if (limits.cpus != 0) {
     sys::write_to(path_ + "/cpu.max", sys::format("{} {}", std::llround(limits.cpus * period), period));

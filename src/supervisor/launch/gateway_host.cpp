@@ -91,11 +91,12 @@ void GatewayHost::offer_agent(int root) {
 }
 
 void GatewayHost::stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const ipc::Channel& init,
-                           const sys::Fd& network_namespace) {
+                           const ipc::Channel& spawner, const sys::Fd& network_namespace) {
   listeners_.insert(listeners_.begin(), std::make_move_iterator(listeners_inside.begin()),
                     std::make_move_iterator(listeners_inside.end()));
   log_ = std::move(log);
   init_ = &init;
+  spawner_ = &spawner;
   network_namespace_ = &network_namespace;
   for (const auto& listener : listeners_) watches_.push_back(loop_.on(listener.get(), [this] { wake(); }));
   if (agent_socket_) watches_.push_back(loop_.on(agent_socket_.get(), [this] { wake(); }));
@@ -173,7 +174,7 @@ void GatewayHost::start() {
   const auto sockets = ipc::Channel::pair();
   const auto secrets = ipc::Channel::pair();
   if (!network_.relays.empty() || !network_.lending.remotes.empty() || network_.lending.has_helpers())
-    broker_ = sys::fork_child([&] { return serve_errands(network_, secrets.first); });
+    broker_ = sys::fork_child([&] { return serve_errands(network_, secrets.first, *spawner_); });
   if (!gateway_) spawn();
   init_->send(ipc::ServeSockets{}, {sockets.first.fd()});
   std::vector descriptors{sockets.second.fd(), secrets.second.fd()};
@@ -202,6 +203,7 @@ bool GatewayHost::hear_gateway() {
     on_question(question->denial);
   if (const auto* warning = news->as<ipc::Warning>()) on_warning(warning->text);
   if (const auto* use = news->as<plan::CredentialUse>()) uses_[use->name] = use->count;
+  if (auto* push = news->as<plan::Pushed>()) note_push(std::move(*push));
   if (const auto* renewing = news->as<ipc::Renewing>()) is_renewing_ = renewing->is_under_way;
   if (const auto* total = news->as<plan::Traffic>()) {
     traffic = *total;
@@ -209,6 +211,17 @@ bool GatewayHost::hear_gateway() {
   }
   if (news->as<ipc::Ready>() != nullptr) is_changing_ = false;
   return true;
+}
+
+// One entry for each ref, from where the run found it to where it left it.
+void GatewayHost::note_push(plan::Pushed push) {
+  const auto same = std::ranges::find_if(
+      pushed_, [&](const auto& known) { return known.remote == push.remote && known.ref == push.ref; });
+  if (same != pushed_.end()) {
+    same->to = std::move(push.to);
+  } else {
+    pushed_.push_back(std::move(push));
+  }
 }
 
 void GatewayHost::record(const plan::Denial& denial) {
@@ -250,6 +263,7 @@ bool GatewayHost::stop(plan::Report& report) {
     all_gone = false;
   }
   report.denied = std::move(denied_);
+  report.pushed = std::move(pushed_);
   for (const auto& [name, count] : uses_) report.credentials.push_back({name, count});
   if (unlisted_denials_ > 0) on_warning(sys::counted(unlisted_denials_, "further denial") + " went unlisted");
   return all_gone;

@@ -15,9 +15,9 @@ class GatewayHost {
   // Makes the socket of the ssh-agent inside, if a key is lent.
   void offer_agent(int root);
 
-  // The last two must outlive this.
+  // The last three must outlive this.
   void stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const ipc::Channel& init,
-                const sys::Fd& network_namespace);
+                const ipc::Channel& spawner, const sys::Fd& network_namespace);
 
   // The two halves of a change: the first binds the new listeners and may refuse, and the second
   // returns once the gateway goes by `next`.
@@ -46,6 +46,7 @@ class GatewayHost {
   void order_and_wait(const ipc::Message& order, const std::vector<int>& descriptors);
   void close_network();
   bool hear_gateway();
+  void note_push(plan::Pushed push);
   void record(const plan::Denial& denial);
 
   sys::EventLoop& loop_;
@@ -59,7 +60,9 @@ class GatewayHost {
   std::map<std::string, uint64_t> uses_;
   bool is_renewing_ = false;
   std::vector<plan::Denial> denied_;
+  std::vector<plan::Pushed> pushed_;
   const ipc::Channel* init_ = nullptr;
+  const ipc::Channel* spawner_ = nullptr;
   const sys::Fd* network_namespace_ = nullptr;
   bool was_woken_ = false;
   bool is_changing_ = false;

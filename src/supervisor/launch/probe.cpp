@@ -16,8 +16,12 @@ plan::Plan unattended(plan::Plan plan) {
     return std::ranges::count(plan.holding.placeholders, step.target, &plan::Placeholder::path) > 0;
   });
   for (auto& step : plan.view.steps) {
-    if (step.kind == plan::MountStep::Kind::copy)
+    if (step.purpose == plan::Purpose::mask) {
+      step.kind = plan::MountStep::Kind::data;
+      step.creates = false;
+    } else if (step.kind == plan::MountStep::Kind::copy) {
       step = {.kind = plan::MountStep::Kind::rebind, .target = step.target, .read_only = true, .optional = true};
+    }
   }
   // What root has changed is only read here.
   if (plan::MountStep& root = plan.view.steps.at(0); plan.image && !root.source.empty()) {

@@ -21,9 +21,9 @@ void collect_names(const sys::Path& root, const std::string& prefix, Strings& fo
 }  // namespace
 
 Strings record_footprints(const plan::Plan& plan) try {
-  if (const auto& [record, text] = plan.first_remotes; !record.empty()) {
-    sys::make_directories(record.parent());
-    sys::replace_file(record, text, false);
+  for (const auto& [file, text] : plan.memos) {
+    sys::make_directories(file.parent());
+    sys::replace_file(file, text, false);
   }
   for (const auto& path : plan.writable)
     sys::make_directories(plan::writable_records(plan.state_directory) / plan::encode_as_path(path));

@@ -33,7 +33,7 @@ Foreground::Foreground(sys::EventLoop& loop) : loop_(loop), signals_(catch_forwa
 }
 
 void Foreground::start(const ipc::Channel& spawner, ipc::Spawn request, std::optional<std::array<int, 3>> streams) {
-  if (!streams) terminal_ = Terminal::find(loop_);
+  if (!streams) terminal_ = Terminal::find(loop_, may_set_clipboard);
   std::array<int, 3> passed = streams.value_or(std::array{0, 1, 2});
   sys::Fd stand_in;  // The outer terminal never enters the sandbox.
   if (terminal_) {
@@ -57,7 +57,10 @@ void Foreground::hear_init() {
 
 const ipc::Session& Foreground::finish() {
   while (!session_->finished()) hear_init();
-  if (terminal_) terminal_->release();
+  if (terminal_) {
+    terminal_->release(true);
+    notes = terminal_->notes();
+  }
   terminal_.reset();
   return *session_;
 }

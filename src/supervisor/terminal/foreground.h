@@ -25,6 +25,8 @@ class Foreground {
   [[nodiscard]] bool has_started() const { return session_ && session_->pid != 0; }
   [[nodiscard]] bool has_finished() const { return session_ && session_->finished(); }
 
+  bool may_set_clipboard = false;
+  Strings notes;  // After `finish`: what the terminal was spared.
   std::function<void()> on_start;
   std::function<void(int)> on_idle_signal;  // For a signal that arrives when there is no command.
 

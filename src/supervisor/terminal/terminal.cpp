@@ -16,7 +16,7 @@ bool same_modes(const termios& a, const termios& b) {
 
 }  // namespace
 
-std::unique_ptr<Terminal> Terminal::find(sys::EventLoop& loop) {
+std::unique_ptr<Terminal> Terminal::find(sys::EventLoop& loop, bool may_set_clipboard) {
   uint8_t streams = 0;
   int first = -1;
   for (int fd = 2; fd >= 0; --fd) {
@@ -28,13 +28,14 @@ std::unique_ptr<Terminal> Terminal::find(sys::EventLoop& loop) {
   const bool is_controlling = first < 0 || ::tcgetsid(first) != -1;
   sys::Fd outer = is_controlling ? sys::try_open(AT_FDCWD, "/dev/tty", O_RDWR | O_NONBLOCK) : sys::Fd();
   if (!outer && first >= 0) outer = sys::duplicate(first);
-  return outer ? std::make_unique<Terminal>(loop, std::move(outer), streams) : nullptr;
+  return outer ? std::make_unique<Terminal>(loop, std::move(outer), streams, may_set_clipboard) : nullptr;
 }
 
-Terminal::Terminal(sys::EventLoop& loop, sys::Fd outer, uint8_t streams)
+Terminal::Terminal(sys::EventLoop& loop, sys::Fd outer, uint8_t streams, bool may_set_clipboard)
     : loop_(loop),
       outer_(std::move(outer)),
       request_{.streams = streams},
+      filter_(may_set_clipboard),
       shared_((streams & input_and_output) != input_and_output),
       wants_raw_(!shared_) {
   sys::must("read the terminal's modes", ::tcgetattr, outer_.get(), &request_.modes.emplace());
@@ -121,10 +122,12 @@ void Terminal::restore() {
   saved_.reset();
 }
 
-void Terminal::release() {
+void Terminal::release(bool for_good) {
   if (prompt_) prompt_->leave();
   for (int blocks = 0; master_ && blocks < 256 && copy_output();) ++blocks;
   if (prompt_) prompt_->leave();  // That output may have brought the title back.
+  if (for_good) write_output(filter_.end_reports());
+  if (in_foreground()) filter_.drain(outer_.get());
   restore();
 }
 
@@ -159,6 +162,7 @@ void Terminal::read_input() {
   if (size == -1 && errno != EAGAIN) input_.reset();
   if (size == -1) return;
   unsent_ = size == 0 ? std::string(1, static_cast<char>(modes.c_cc[VEOF])) : std::string(block.data(), size);
+  unsent_ = filter_.input(unsent_);
   if (prompt_) unsent_ = prompt_->filter_input(unsent_);
   suspend_typed_ = modes.c_cc[VSUSP] != 0 && unsent_.find(static_cast<char>(modes.c_cc[VSUSP])) != std::string::npos;
   write_input();
@@ -178,7 +182,7 @@ bool Terminal::copy_output() {
   const ssize_t size = sys::attempt(::read, master_.get(), packet.data(), packet.size());
   if (size <= 0) return false;
   if ((packet[0] & TIOCPKT_IOCTL) != 0) follow_inner_modes();
-  const std::string_view text(packet.data() + 1, size - 1);
+  const std::string text = filter_.output({packet.data() + 1, static_cast<size_t>(size) - 1}, in_foreground());
   write_output(text);
   if (prompt_) prompt_->follow_output(text);
   return true;

@@ -5,6 +5,7 @@
 #include "ipc/messages.h"
 #include "supervisor/terminal/prompt.h"
 #include "sys/event_loop.h"
+#include "sys/terminal_filter.h"
 
 namespace hutch::supervisor {
 
@@ -16,9 +17,9 @@ namespace hutch::supervisor {
 class Terminal {
  public:
   // Null if the caller has no terminal.
-  static std::unique_ptr<Terminal> find(sys::EventLoop& loop);
+  static std::unique_ptr<Terminal> find(sys::EventLoop& loop, bool may_set_clipboard);
 
-  Terminal(sys::EventLoop& loop, sys::Fd outer, uint8_t streams);
+  Terminal(sys::EventLoop& loop, sys::Fd outer, uint8_t streams, bool may_set_clipboard);
   Terminal(const Terminal&) = delete;
   Terminal& operator=(const Terminal&) = delete;
   ~Terminal() { restore(); }
@@ -35,7 +36,8 @@ class Terminal {
   void engage();
 
   // Shows the output that is waiting, and gives the outer terminal back as it was.
-  void release();
+  void release(bool for_good = false);
+  [[nodiscard]] Strings notes() const { return filter_.notes(); }
 
   // True once for each time that the user typed the suspend key.
   bool take_suspend_key() { return std::exchange(suspend_typed_, false); }
@@ -56,6 +58,7 @@ class Terminal {
   sys::Fd outer_;
   sys::Fd master_;
   ipc::TerminalRequest request_;
+  sys::TerminalFilter filter_;
   bool shared_;
   bool wants_raw_;
   bool suspend_typed_ = false;

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "planner/files/repository.h"
+
+// Files that the command can read, but without their secrets.
+namespace hutch::planner {
+
+struct Masks {
+  Steps steps;
+  std::vector<Restrictions::Target> hidden;  // Those that git has come to track, and would commit masked.
+  sys::Paths lifted;                         // By --unhide.
+  sys::Paths with_secrets;
+  sys::Paths unnamed;  // Those of them that no launch has told the user of.
+  std::vector<plan::Memo> memos;
+};
+
+// For the project, its repositories' `configs`, the folders of `programs`, and what profiles name.
+Masks plan_masks(const Policy& policy, const Site& site, const Checkout& checkout, const Strings& configs,
+                 const sys::Paths& programs, const Layout& layout, Notes& notes);
+
+// Once the layout is finished, since hiding beats masking.
+void note_masks(const Masks& masks, const Site& site, const Layout& layout, Notes& notes);
+
+}  // namespace hutch::planner

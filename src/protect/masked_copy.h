@@ -1,0 +1,28 @@
+#pragma once
+
+#include "plan/plan.h"
+#include "protect/rounds.h"
+
+namespace hutch::protect {
+
+// The host's side of a sandbox's writable copy of a dotenv file, which lacks the secrets.
+class MaskedCopy {
+ public:
+  // `copies` is the view's folder of copies.
+  MaskedCopy(const plan::MountStep& step, int copies);
+
+  // Brings in the host's changes.
+  void keep_up(Rounds& rounds);
+  // After teardown: appends the names that the command has added to the real file. Returns what to tell the user.
+  Strings finish(const sys::Path& project);
+
+ private:
+  [[nodiscard]] std::optional<std::string> read_real() const;
+
+  sys::Path path_;
+  sys::Fd folder_;  // The host's, which the command may move.
+  sys::Fd copy_;
+  std::string shown_;  // What the copy has caught up with.
+};
+
+}  // namespace hutch::protect
