@@ -24,7 +24,10 @@ def claude_events(request):
     step = next_step(request["messages"]) if tools else None
     if step:
         block = {"type": "tool_use", "id": f"toolu_{len(request['messages'])}", "name": min(tools), "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": step[1], "description": "Run it"})}
+        given = {"command": step[1], "description": "Run it"}
+        if step[0] == "fetch":
+            block["name"], given = "WebFetch", {"url": step[1], "prompt": "Read it"}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(given)}
     else:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}
     usage = {"input_tokens": 1, "output_tokens": 1}

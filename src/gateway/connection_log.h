@@ -11,9 +11,9 @@ namespace hutch::gateway {
 
 // A connection that the rules refuse.
 struct Refused : std::exception {
-  explicit Refused(rules::Refusal why) : refusal(std::move(why)) {}
+  explicit Refused(rules::Refusal why, bool expected = false) : refusal(std::move(why)), is_expected(expected) {}
   rules::Refusal refusal;
-  bool is_expected = false;  // A profile knows it as its agent's background traffic.
+  bool is_expected;  // A profile knows it as its agent's background traffic.
 };
 
 // How a connection came in, and how it ended.

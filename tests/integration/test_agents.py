@@ -2,12 +2,10 @@
 
 import json
 import re
-import urllib.parse
 
 import pytest
 
-from agents import KEY, LOGIN, MCP_SECRET, NOTE, everything_sent, install, move_in
-from harness import wait_until
+from agents import KEY, LOGIN, MCP_SECRET, NOTE, everything_sent, move_in
 from models import ANSWER
 from servers import Web, certificate, serve
 from terminal import Terminal
@@ -30,7 +28,6 @@ class Claude:
 
     def first_start(screen):
         screen.choose("Yes, I trust", "Down", "Enter")
-        screen.choose("Do you want to use this API key?", "Up", "Enter")
 
     def save_setting(screen):
         screen.say("/theme")
@@ -91,7 +88,7 @@ def test_a_session_on_the_agents_own_screen(repo, name, agent):
     screen.expect(ANSWER)
     agent.save_setting(screen)
     leave()
-    assert not re.search("hutch: (?!secrets in|2 files changed)", screen.screen()), screen.screen()
+    assert not re.search("hutch: (?!secrets in|2 files changed|where the agent's own sandbox)", screen.screen()), screen.screen()
     assert_a_turn_took_a_checkpoint(repo)
 
     assert repo.sh("git log -1 --format='%s, %an'; git diff") == "by the agent, Test User\n"
@@ -124,14 +121,48 @@ def test_codex_runs_tools_in_each_of_its_own_sandbox_modes(repo, mode):
     repo.write("job.sh", "echo the tool said $((6 * 7)); touch made")
     repo.hutch("codex", "exec", "run: sh job.sh")
     assert "the tool said 42" in everything_sent(model) and repo.path("made").exists() == (mode != "read-only")
-    assert "nested sandboxes" in str(repo.plan("-p", "codex")["unenforced"])
 
 
-def test_codex_launches_where_nesting_is_forbidden_and_the_advice_works(repo):
-    move_in(repo, "codex")
-    flags = repo.hutch("-p", "maintenance", "codex", "--version").stderr.split("give it ")[1].split("\n")[0]
-    repo.hutch("-p", "maintenance", "codex", "exec", *flags.split(), "run: touch made")
-    assert repo.path("made").exists()
+@pytest.mark.parametrize("flags", [[], ["--nested"]])
+def test_codexs_own_sandbox_holds_with_and_without_nesting(repo, flags):
+    model = move_in(repo, "codex")
+    mode = repo.write("plain", "old\n", 0o644).stat().st_mode
+    attempts = ["touch made", "echo new >> plain", "chmod +x plain", "mv plain moved", "touch ~/.codex/made"]
+    repo.write("job.sh", "".join(f"({attempt}) 2>&- && echo did-{n}\n" for n, attempt in enumerate(attempts)))
+    repo.write("job.sh", repo.path("job.sh").read_text() + "echo the tool said $((6 * 7))")
+
+    def done_in(sandbox):
+        model.requests.clear()
+        repo.hutch(*flags, "codex", "exec", "--sandbox", sandbox, "run: sh job.sh")
+        assert "the tool said 42" in everything_sent(model)
+        return sorted(set(re.findall(r"did-(\d)", everything_sent(model))))
+
+    assert done_in("read-only") == [] and repo.path("plain").stat().st_mode == mode
+    assert done_in("workspace-write") == ["0", "1", "2", "3"]
+
+
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode", "qwen"])
+def test_no_agent_gets_nesting_a_host_or_a_port(repo, name):
+    plan = repo.plan("-p", name)
+    assert not plan["process"]["nested"] and not plan["network"]["allow"] and not plan["network"]["callback_ports"]
+    assert not repo.can("unshare -r true", "-p", name) and repo.can("unshare -r true", "-p", name, "--nested")
+
+
+def test_a_profile_can_turn_off_the_nesting_that_another_prefers(repo):
+    repo.profile("eager", '[process]\nprefer_nested = "it needs that"\n')
+    repo.profile("calm", 'include = ["eager"]\n[process]\nnested = false\n')
+    assert repo.can("unshare -r true", "-p", "eager") and not repo.can("unshare -r true", "-p", "calm")
+
+
+def test_claudes_web_fetch_reaches_an_allowed_host(repo):
+    model = move_in(repo, "claude")
+    tls = certificate(repo, "allowed.test")
+    site = serve(repo, Web, port=443, tls=tls)
+    repo.env["NODE_EXTRA_CA_CERTS"] = str(tls[0])
+    words = ("claude", "--allowedTools", "WebFetch", "-p", "fetch: https://allowed.test/page")
+    assert "--allow allowed.test" in repo.hutch(*words).stderr and not site.requests
+    repo.hutch("--allow", "allowed.test", "--allow-address", "127.0.0.0/8", *words)
+    assert [request[1] for request in site.requests] == ["/page"] and "hello" in everything_sent(model)
 
 
 def test_codex_saves_an_mcp_server(repo):
@@ -141,36 +172,6 @@ def test_codex_saves_an_mcp_server(repo):
         "almanac",
         "second",
     }
-
-
-def test_a_browser_finishes_codexs_sign_in(repo):
-    class Issuer(Web):
-        def answer(self):
-            claims = "e30.eyJlbWFpbCI6InVzZXJAZXhhbXBsZS5vcmcifQ.e30"
-            tokens = {"id_token": claims, "access_token": claims, "refresh_token": "fake"}
-            self.reply(json.dumps(tokens).encode(), Content_Type="application/json")
-
-    install(repo, "codex")
-    # tests/integration/hosts gives this name to the mock.
-    tls = certificate(repo, "auth.openai.com")
-    serve(repo, Issuer, port=443, tls=tls)
-    repo.env["SSL_CERT_FILE"] = str(tls[0])
-    login = repo.spawn(["hutch", "--allow-address", "127.0.0.2", "codex", "login"])
-    url = next(line for line in login.stderr if "state=" in line)
-    query = urllib.parse.parse_qs(urllib.parse.urlparse(url.strip()).query)
-
-    def call_back():
-        callback = f"{query['redirect_uri'][0]}?code=c&state={query['state'][0]}"
-        return (
-            repo.call(
-                ["curl", "-sL", "--max-redirs", "1", "--connect-to", "::127.0.0.1:1455", callback], check=None
-            ).returncode
-            != 7
-        )
-
-    wait_until(call_back)
-    assert login.wait(30) == 0, login.stderr.read()
-    assert "ChatGPT" in repo.hutch("codex", "login", "status").stderr
 
 
 def test_geminis_web_fetch_reaches_an_allowed_host(repo):

@@ -253,8 +253,7 @@ def test_the_prompt_with_claude_code_on_screen(repo):
     repo.write("fetch.sh", f"{CURL} {place}")
     terminal = Terminal(repo, patience=60, size=(120, 40))
     terminal.enter(f"hutch {' '.join(LOCAL)} claude --allowedTools Bash")
-    for dialog, key in (("Yes, I trust", "Down"), ("Do you want to use this API key?", "Up")):
-        terminal.choose(dialog, key, "Enter")
+    terminal.choose("Yes, I trust", "Down", "Enter")
     terminal.choose("? for shortcuts")
     terminal.say("run: sh fetch.sh")
     terminal.await_(lambda: "hutch: 1 request" in terminal.tmux("display", "-p", "#{pane_title}"), "the title")

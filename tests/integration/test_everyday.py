@@ -65,7 +65,7 @@ def test_caches_and_temporary_files_vanish_quietly(host):
         (["--rw", ".git/hooks"], "--unprotect"),
         (["--ro", "."], "--protect"),
         (["--hide", "*.none"], "nothing in view matches"),
-        (["--unhide", "dir"], "no profile hides it"),
+        (["--unhide", "dir"], "nothing hides it"),
         (["--env", "UNSET"], "not set"),
         (["--allow", "a.example", "--deny", "*"], "denies it"),
         (["--allow", "a.example", "--host-network"], "opens everything"),

@@ -92,6 +92,68 @@ def test_any_other_push_is_refused_whole(site, push, said):
     assert before == (refs(site), refs(site, "other"), site.sh("find ~/forge -type f | sort"))
 
 
+COMMIT = "git commit -q --allow-empty -m"
+
+
+def colleague_pushes(site, branch, start="main"):
+    forge = "git -C ~/forge/acme/shop.git"
+    site.sh(f"{forge} update-ref refs/heads/{branch} $({forge} commit-tree -p {start} -m theirs main^{{tree}})")
+
+
+def test_a_push_never_drops_someone_elses_commits(site):
+    colleague_pushes(site, "agent/theirs")
+    force = "git push -qf origin HEAD:agent/theirs"
+    result = site.inside(f"git fetch -q; {COMMIT} mine; ! {force}", *PUSH)
+    assert "--git-push +agent/theirs" in result.stderr and "agent/theirs theirs" in refs(site)
+    assert site.last_report()["pushed"] == []
+
+    # Its own commits on top of theirs can be rewritten, in a later run too.
+    site.inside(f"git reset -q --hard origin/agent/theirs; {COMMIT} first; {force}", *PUSH)
+    site.inside(f"{COMMIT} second --amend; {force}; git reset -q --hard HEAD~2; ! {force}", *PUSH)
+    assert "agent/theirs second" in refs(site)
+    site.inside(force, "--git-push", "+agent/theirs")
+    assert "agent/theirs one" in refs(site)
+
+
+def test_its_own_branch_can_be_rewritten_until_someone_builds_on_it(site):
+    rewrite = f"{COMMIT} again --amend; git push -qf origin HEAD:agent/own"
+    result = site.inside(f"{COMMIT} mine; git push -q origin HEAD:agent/own; {rewrite}", *PUSH)
+    tip = site.sh("git rev-parse HEAD").strip()
+    assert f"hutch: pushed agent/own to {site.url}: new, at {tip[:12]}" in result.stderr
+    assert site.last_report()["pushed"] == [{"remote": site.url, "ref": "refs/heads/agent/own", "from": None, "to": tip}]
+    colleague_pushes(site, "agent/own", "agent/own")
+    assert "would drop commits" in site.inside(f"git fetch -q; {rewrite}", *PUSH, check=1).stderr
+    assert "agent/own theirs" in refs(site)
+
+
+def test_a_rewritten_history_inside_is_no_evidence(site):
+    colleague_pushes(site, "agent/theirs")
+    graft = "echo $(git rev-parse HEAD origin/agent/theirs) > .git/info/grafts"
+    site.inside(f"git fetch -q; {COMMIT} mine; {graft}; ! git push -qf origin HEAD:agent/theirs", *PUSH)
+    assert "agent/theirs theirs" in refs(site)
+
+
+def test_only_the_remote_that_the_user_pushes_to_takes_pushes(site):
+    other = f"{site.base}/other.git"
+    site.sh(f"git remote add upstream {other}")
+    push = "git push -q upstream main:agent/x"
+    result = site.inside(f"git fetch -q upstream; git push -q origin main:agent/x; ! {push}", *PUSH)
+    assert f"hutch confirm {other}" in result.stderr
+    site.run("git remote remove origin")
+    site.inside(f"! {push}", *PUSH)
+    assert refs(site, "other") == ["main one"]
+    site.hutch("confirm", other)
+    site.inside(push, *PUSH)
+    assert refs(site, "other") == ["agent/x one", "main one"]
+
+
+def test_a_login_in_the_remotes_url_is_lent_from_outside(repo):
+    start_forge(repo, name_hosts(repo, "allowed.test"))
+    repo.sh(f"git remote add origin https://user:{SECRET}@allowed.test/acme/shop.git")
+    sealed(repo, "git fetch -q; git push -qu origin main:agent/x", *PUSH, secrets=GIT_SECRETS)
+    assert refs(repo) == ["agent/x one", "main one"] and SECRET in repo.sh("git remote -v")
+
+
 def test_a_remote_that_a_run_added_earns_nothing_until_it_is_confirmed(site):
     other = f"{site.base}/other.git"
     site.run(f"git remote add fork {other}")
@@ -100,8 +162,10 @@ def test_a_remote_that_a_run_added_earns_nothing_until_it_is_confirmed(site):
     assert "not the URL" in site.hutch("confirm", "fork", check=125).stderr
     site.run(f"hutch confirm {other} || true", "--undo")
     assert site.hutch("confirm").stdout.count(" no\n") == 2
+    site.hutch("confirm", "--fetch", other)
+    assert "no credentials" not in site.inside("git fetch -q fork; ! git push fork main:agent/x", *PUSH).stderr
     site.hutch("confirm", other)
-    assert site.inside("git push -q fork main:agent/x", *PUSH).stderr == ""
+    assert site.inside("git push -q fork main:agent/x", *PUSH).stderr.startswith(f"hutch: pushed agent/x to {other}")
     assert refs(site, "other") == ["agent/x one", "main one"]
 
 

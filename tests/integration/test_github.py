@@ -144,3 +144,16 @@ def test_nothing_else_reaches_github(repo, github):
 def test_a_remote_that_a_run_added_is_not_the_projects(repo, github):
     repo.run("git remote add upstream https://github.com/acme/other")
     assert "hutch confirm" in inside(repo, "gh api repos/acme/shop; ! gh api repos/acme/other").stderr
+
+
+def test_only_listed_routes_are_read_and_only_the_push_remote_is_written(repo, github):
+    repo.sh("git remote add upstream https://github.com/acme/other.git")
+    secret = ["secret-scanning/alerts", "security-advisories", "actions/variables", "hooks", "keys"]
+    mutation = """gh api graphql -f query='mutation { addComment(input: {subjectId: "%s"}) { clientMutationId } }'"""
+    script = ["gh api repos/acme/shop/pulls/7/files", "gh api repos/acme/other/issues", mutation % "I_3"]
+    script += [f"if gh api repos/acme/shop/{route}; then exit 1; fi" for route in secret]
+    writes = [mutation % "I_9", "gh api repos/acme/other/issues/9/comments -f body=x"]
+    inside(repo, "\n".join(script + [f"if {write}; then exit 1; fi" for write in writes]))
+    assert not [request for request in github.requests if request[1].endswith((*secret, "9/comments"))]
+    repo.hutch("confirm", "https://github.com/acme/other.git")
+    inside(repo, "\n".join(writes))

@@ -137,7 +137,8 @@ def test_one_login_serves_every_project_and_stays_outside(repo, vendor, agent):
     log_in(repo, agent)
     assert stored(repo, agent).stat().st_mode & 0o777 == 0o600
     result = ask(repo, agent)
-    assert ANSWER in result.stdout and "hutch:" not in result.stderr and uses(repo)[f"relay {agent}-login"] > 0
+    assert ANSWER in result.stdout and uses(repo)[f"relay {agent}-login"] > 0
+    assert not re.search("hutch: (?!where the agent's own sandbox)", result.stderr), result.stderr
 
     expire(repo, agent)
     repo.sh("git worktree add -q ../second")
@@ -178,32 +179,48 @@ def test_a_stand_in_buys_nothing_else(repo, vendor):
     log_in(repo, "claude")
     vendor.requests.clear()
     script = f"""{CALL} -X POST https://api.anthropic.com/api/oauth/claude_cli/create_api_key
-        {CALL} https://claude.ai/ --cacert $SSL_CERT_FILE
+        ! {CALL} https://claude.ai/ --cacert $SSL_CERT_FILE
+        curl -sS -d x https://api.anthropic.com/v1/messages
+        {CALL} -d x 'https://api.anthropic.com/v1/messages?key=other'
         for grant in refresh_token exchange; do
             curl -sS -d grant_type=$grant -d refresh_token={TOKEN} https://platform.claude.com/v1/oauth/token
         done
         ! cat {stored(repo, "claude")}"""
     said = sealed(repo, script, *CLAUDE, "--ro", "~/.local", secrets=[MARK]).stdout
-    assert "not among the routes" in said and "no such token" in said and "can only be renewed" in said
-    assert len(vendor.requests) == 1
+    assert "not among the routes" in said and "its own credential" in said and "can only be renewed" in said
+    assert not vendor.requests
 
     run = repo.start(f"read go; {CALL} https://api.anthropic.com/api/oauth/profile", *CLAUDE)
     repo.hutch("logout", "claude")
     assert "you are logged out" in run.communicate()[0]
 
 
-def test_a_projects_own_login_keeps_working_and_a_key_is_not_billed(repo, vendor):
+def test_a_projects_own_login_counts_only_if_its_host_is_allowed_and_a_key_is_not_billed(repo, vendor):
     own = '{"claudeAiOauth": {"accessToken": "own"}, "mcpOAuth": {"a": "b"}}'
     repo.run(f"echo '{own}' > ~/.claude/.credentials.json", "-p", "claude")
     log_in(repo, "claude")
-    result = repo.run("cat ~/.claude/.credentials.json", "-p", "claude")
+    result = repo.run("cat ~/.claude/.credentials.json", "-p", "claude", "--allow", "platform.claude.com")
     assert result.stdout.strip() == own and "has a login of its own" in result.stderr
+    result = repo.run("cat ~/.claude/.credentials.json", "-p", "claude")
+    assert '"own"' not in result.stdout and repo.path(result.stderr.split()[-1]).read_text().strip() == own
 
-    repo.run("""echo '{"mcpOAuth": {"a": "b"}}' > ~/.claude/.credentials.json""", "-p", "claude")
     repo.env["ANTHROPIC_API_KEY"] = "fake-key"
     result = repo.run("cat ~/.claude/.credentials.json; env", "-p", "claude")
     assert "mcpOAuth" in result.stdout and "claudeAiOauth" in result.stdout and "ANTHROPIC_API_KEY" not in result.stdout
     assert "your login is used, and ANTHROPIC_API_KEY is not" in result.stderr
+
+
+def test_with_no_credential_the_short_form_offers_the_login(repo, vendor):
+    install(repo, "claude")
+    assert "hutch login claude" in repo.hutch("claude", "-p", "hello", check=1).stderr
+    screen = Terminal(repo, patience=60, size=(200, 60))
+    screen.enter(f"hutch {' '.join(REACH)} {ASK['claude']}; echo ended=$?")
+    screen.choose("Run `hutch login claude` now", "Enter")
+    screen.expect("https://")
+    screen.choose("code")
+    screen.enter(f"{'c' * 48}#{'s' * 43}")
+    screen.expect(ANSWER)
+    screen.expect("ended=0")
 
 
 def test_a_failed_login_changes_nothing(repo, vendor):

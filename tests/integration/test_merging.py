@@ -282,7 +282,8 @@ def test_apply_by_file_and_by_hunk(repo):
 def test_a_build_is_summed_up_after_the_source(repo):
     repo.write(".gitignore", "out/\n*.o\n.env\n.envrc\n")
     repo.write(".env", "old\n")
-    repo.run("mkdir out; touch out/1 out/2 a.o; echo new | tee .env .envrc zz >> file; echo file >> .gitignore", *DRAFT)
+    build = "mkdir out; touch out/1 out/2 a.o; echo new | tee .env .envrc zz >> file; echo file >> .gitignore"
+    repo.run(build, *DRAFT, "--unhide", ".env")
     result = repo.hutch("diff", "d")
     assert re.findall(r"^\+\+\+ b/(.*)", result.stdout, re.M) == [".envrc", ".gitignore", "file", "zz", ".env"]
     assert "--all: a.o, out/ (2 files, 0 B)" in result.stderr

@@ -30,7 +30,7 @@ def predicted(plan, path):
     is_there = is_host or is_copy or (source["kind"] == "state" and Path(source["path"]) == path)
     return (
         is_host or (is_copy and holder["access"] != "none"),
-        is_there and holder["access"] in ("rw", "draft"),
+        (is_there or holder["kind"] == "mask") and holder["access"] in ("rw", "draft"),
         is_host and holder["access"] == "rw",
     )
 

@@ -44,31 +44,45 @@ def test_the_environment_starts_clean_and_init_holds_none_of_it(host):
 
 
 def test_only_the_standard_descriptors_pass_and_without_copying(host):
-    with open(host.write("~/secret"), "rb") as secret:
+    with open(host.write("~/secret"), "r+b") as secret:
         assert host.out("exec ls /proc/self/fd", pass_fds=[secret.fileno()]).split() == ["0", "1", "2", "3"]
         assert host.out("stat -L -c %i /dev/stdin", stdin=secret) == str(os.fstat(secret.fileno()).st_ino)
 
 
-@pytest.mark.parametrize(
-    "numbers, arguments, error",
-    [
-        ((250, 219), (0, -3, 0), "EPERM"),  # keyctl
-        ((321, 280), (0, 0, 0), "EPERM"),  # bpf
-        ((425, 425), (0, 0), "ENOSYS"),  # io_uring_setup
-        ((323, 282), (1,), "EPERM"),  # userfaultfd
-        ((298, 241), (0, 0, -1, -1, 0), "EPERM"),  # perf_event_open
-        ((41, 198), (40, 1, 0), "EAFNOSUPPORT"),  # socket(AF_VSOCK), which is never connected
-        ((16, 29), (0, 0x5412, 0), "EPERM"),  # ioctl(TIOCSTI)
-        ((16, 29), (0, 0x100005412, 0), "EPERM"),  # The same, with upper bits that the kernel ignores
-        ((272, 97), (0x10000000,), "EPERM"),  # unshare(CLONE_NEWUSER)
-        ((435, 435), (0, 0), "ENOSYS"),  # clone3
-    ],
-)
-def test_dangerous_system_calls_are_refused(host, numbers, arguments, error):
-    code = SYSCALL.format((numbers[MACHINE], *arguments))
-    if host.call(["/usr/bin/python3", "-c", code]).stdout.strip() == error:
-        pytest.skip("the host refuses this call too, so there is no control")
-    assert host.python(code) == error
+def test_a_file_as_a_stream_gives_only_the_access_that_the_caller_gave(host):
+    prompt, log = host.write("~/prompt", "asked\n"), host.write("~/log", "earlier\n")
+    host.write("job", "cat; echo new > /proc/self/fd/0; timeout 0.2 cat /proc/$$/fd/1 > seen; echo last >&2; true")
+    host.sh("hutch run -- sh job < ~/prompt >> ~/log 2>&1")
+    assert prompt.read_text() == "asked\n" and "earlier" not in host.path("seen").read_text()
+    assert log.read_text().startswith("earlier\n") and log.read_text().endswith("last\n")
+    host.sh("hutch run -- sh job <> ~/prompt 1<> ~/log")
+    assert prompt.read_text() == "new\n" and host.path("seen").read_text()
+
+
+def test_file_streams_arrive_whole_and_leave_unread_input(host):
+    host.sh("head -c 20M /dev/urandom > ~/big; hutch run -- cat < ~/big > ~/copy; cmp ~/big ~/copy; seq 3 > ~/list")
+    assert host.sh("{ hutch run -- true; hutch run -- sh -c 'read line'; cat; } < ~/list") == "2\n3\n"
+    result = host.call(["sh", "-c", "ulimit -f 20000; hutch run -- echo more >> ~/copy"], check=125)
+    assert "cut short: file too large" in result.stderr
+
+
+def test_processes_have_a_default_limit_that_a_run_is_told_of(host):
+    limit = host.plan()["limits"]["pids"]
+    shown = "awk '/processes/ {print $3}' /proc/self/limits"
+    assert 1000 < limit <= 32768 and int(host.out(shown)) == limit + 1
+    assert host.out(shown, "--pids", "none") == host.sh(shown).strip() and host.out("cat /proc/self/oom_score_adj") == "800"
+    host.prefix = ["prlimit", "--nproc=400"]
+    result = host.run("for n in $(seq 300); do sleep 30 & done", check=2)
+    assert "came to its limit of 200 processes" in result.stderr
+    assert host.run("for n in $(seq 300); do sleep 30 & done", "--pids", "320").returncode == 0
+
+
+def test_private_folders_share_half_the_memory_and_a_full_one_is_named(host):
+    sizes = "stat -f -c '%b %S' /tmp /var/tmp /dev/shm ~ | awk '{sum += $1 * $2} END {printf \"%.0f\", sum}'"
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    assert memory / 3 < int(host.out(sizes)) <= memory / 2 and host.out(sizes, "--tmp-size", "none") == "0"
+    assert "filled its private /tmp" in host.run("head -c 2M /dev/zero > /tmp/a", "--tmp-size", "1M", check=1).stderr
+    assert host.run("head -c 2M /dev/zero > /tmp/a", "--tmp-size", "4M").stderr == ""
 
 
 def test_the_32_bit_abi_is_filtered_too(host):

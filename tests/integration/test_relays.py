@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from agents import VARIABLES
+from lending import REACH, name_hosts
 from servers import Web, certificate, serve
 
 SECRET = "fake-secret-1234"
@@ -142,7 +143,8 @@ def test_plain_http_to_another_host_and_a_missing_secret_are_refused(host):
 
 def test_the_plan_says_where_the_secret_comes_from_in_ordinary_numbers(host):
     flags = (*relay(host, "https://allowed.test", '{ command = ["echo", "a b"] }'), "--cpus", "128")
-    assert "echo 'a b'" in host.hutch("plan", *flags).stdout and "cpus  128\n" in host.hutch("plan", *flags).stdout
+    assert "echo 'a b'" in host.hutch("plan", *flags).stdout and host.plan(*flags)["limits"]["cpus"] == 128
+    assert re.search("cpus +128\n", host.hutch("plan", *flags).stdout)
     assert host.plan(*flags)["network"]["relays"][0]["secret"]["command"][1:] == ["a b"]
     assert '"cpus":128,' in host.hutch("plan", "--json", *flags).stdout
     host.report("true")
@@ -160,14 +162,52 @@ def test_an_agents_relay_follows_the_callers_base_url(host, agent):
     assert f"use https for your {url}" in host.refusal("-p", agent)
 
 
-def test_a_subscribers_own_credential_stands(host):
+@pytest.mark.parametrize(
+    "agent, key, url, route, header",
+    [
+        ("claude", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "/v1/messages", "x-api-key: "),
+        ("claude", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", "/v1/messages", "Authorization: Bearer "),
+        ("codex", "OPENAI_API_KEY", "OPENAI_BASE_URL", "/responses", "Authorization: Bearer "),
+        ("gemini", "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "/v1beta/models/m:generateContent", "x-goog-api-key: "),
+        ("opencode", "OPENAI_API_KEY", "OPENAI_BASE_URL", "/responses", "Authorization: Bearer "),
+        ("qwen", "OPENAI_API_KEY", "OPENAI_BASE_URL", "/chat/completions", "Authorization: Bearer "),
+    ],
+)
+def test_an_agents_relay_takes_only_the_users_key_and_gives_none_back(host, agent, key, url, route, header):
+    class Echo(Web):
+        def answer(self):
+            self.reply(str(self.headers).encode(), Echo=SECRET)
+
+    server = serve(host, Echo, "127.0.0.1")
+    host.env.update({key: SECRET, url: f"http://127.0.0.1:{server.port}"})
+    own = f'curl -sSfi -d x -H "{header}${key}" ${url}'
+    echoed = host.out(own + route, "-p", agent)
+    assert SECRET not in echoed and echoed.count("hutch-relay") == 2 and SECRET in str(server.requests[0][2])
+    for call in (f"curl -sSf -d x -H '{header}other' ${url}{route}", f"{own}{route}?key=other", f"{own}/v1/files"):
+        assert not host.can(call, "-p", agent)
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "agent, name",
+    [("claude", "api.anthropic.com"), ("codex", "api.openai.com"), ("gemini", "generativelanguage.googleapis.com")],
+)
+def test_a_vendors_host_takes_no_upload_unless_it_is_allowed(host, agent, name):
+    server = serve(host, Web, port=443, tls=name_hosts(host, name))
+    upload = f"curl -sSf -H 'x-api-key: other' -d work https://{name}/v1/files"
+    assert not host.can(upload, "-p", agent, *REACH) and not server.requests
+    assert host.can(upload, "-p", agent, *REACH, "--allow", name)
+
+
+def test_a_subscribers_own_credential_stands_where_the_host_is_allowed(host):
     server = serve(host, Web, "127.0.0.1")
     host.env.update(ANTHROPIC_API_KEY=SECRET, ANTHROPIC_BASE_URL=f"http://127.0.0.1:{server.port}")
     call = 'curl -sSf -d x -H "{}" $ANTHROPIC_BASE_URL/v1/messages'
     own, stand_in = call.format("Authorization: Bearer own"), call.format("x-api-key: $ANTHROPIC_API_KEY")
-    host.run(f"{own}; {stand_in}", "-p", "claude")
+    allowed = ("-p", "claude", "--allow", f"127.0.0.1:{server.port}")
+    host.run(f"{own}; {stand_in}", *allowed)
     del host.env["ANTHROPIC_API_KEY"]
-    host.run(own, "-p", "claude")
+    host.run(own, *allowed)
     host.env["ANTHROPIC_AUTH_TOKEN"] = SECRET
     host.run(call.format("Authorization: Bearer $ANTHROPIC_AUTH_TOKEN"), "-p", "claude")
     seen = [(request[2]["Authorization"], request[2]["x-api-key"]) for request in server.requests]

@@ -66,7 +66,7 @@ def test_two_stars_reach_nested_files_but_not_ignored_folders(repo):
         repo.write(f"{folder}/.env", "fake")
     repo.write(".gitignore", "node_modules/\n")
     look = "for f in .env api/.env api/deep/.env node_modules/x/.env; do grep -ls fake $f || true; done"
-    assert len(repo.out(look).split()) == 4
+    assert len(repo.out(look, "--unhide", "**/.env").split()) == 4
     assert repo.out(look, "--hide", "**/.env") == "node_modules/x/.env"
     assert repo.out(look, "--hide", "**/.env", "--hide", "node_modules/**/.env") == ""
     assert repo.run("git add -A", "--hide", "**/.env").stderr == ""
@@ -94,8 +94,8 @@ def test_a_new_nested_protected_file_is_caught_at_exit_and_in_a_draft(repo):
     assert "a/b/.envrc: it is protected" in repo.hutch("apply", "d", check=125).stderr
 
 
-def test_no_walk_happens_without_two_stars(repo):
-    repo.write("deep/folder/file")
+def test_no_walk_enters_dependencies_without_two_stars(repo):
+    repo.write("node_modules/deep/folder/file")
     for flags, walks in ((["-p", "governed"], False), (["--hide", "**/file"], True)):
         repo.call(["strace", "-o", repo.root / "trace", "-e", "trace=openat2", "hutch", "plan", *flags])
         assert ("deep/folder" in (repo.root / "trace").read_text()) == walks

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from harness import wait_until
@@ -114,3 +116,40 @@ def test_exec_has_a_terminal_of_its_own(terminal, host):
     terminal.expect("on=/dev/pts/0")
     terminal.press("C-c")
     terminal.expect("ended=130")
+
+
+def test_the_clipboard_is_never_read_and_set_only_with_the_flag(terminal, host):
+    terminal.tmux("set", "-g", "set-clipboard", "on", ";", "set-buffer", "fake-copied")
+    host.write("ask", r"""stty raw -echo; printf '\033]52;c;?\a\033[5n'; read -rd n reply; stty sane
+        echo "${reply//[^a-zA-Z0-9]}" > reply; printf '\033]52;c;%s\a' $(printf planted | base64)""")
+    for number, (start, is_read, is_set) in enumerate(
+        [("hutch run --", False, False), ("hutch run --clipboard --", False, True), ("", True, True)]
+    ):
+        terminal.tmux("set-buffer", "fake-copied")
+        terminal.enter(f"clear; {start} bash ask; echo ended=$(({number}))")
+        terminal.expect(f"ended={number}")
+        assert ("ZmFrZS1jb3BpZWQ" in host.path("reply").read_text()) == is_read
+        assert terminal.tmux("show-buffer") == ("planted" if is_set else "fake-copied")
+        assert ("--clipboard" in terminal.screen()) == (not is_set)
+
+
+@pytest.mark.parametrize("ending", ["", " | cat", " & wait"])
+def test_no_reply_is_left_for_the_outer_shell(terminal, host, ending):
+    host.write("ask", r"printf '\033[5n\033[c\033[?1004h'; for n in $(seq 200); do printf '\033[>q'; done")
+    host.write("outer", r"""stty raw -echo; printf '\033[6n'; read -rd R left; stty sane; echo "left=${#left}." """)
+    command = "sh -c 'sh ask > /dev/tty'"
+    terminal.enter(f"hutch run -- {command}{ending}; clear; bash outer")
+    terminal.expect("left=5.")
+    terminal.enter(f"stty -icanon; {command}; clear; bash outer")
+    terminal.await_(lambda: re.search(r"left=\d{4}", terminal.screen()), "the replies")
+
+
+def test_colours_titles_and_the_mouse_still_work(terminal, host):
+    host.write("draw", r"printf '\033[31mred\033[m\033]2;a title\a\033[?1000h'; read line")
+    terminal.enter("hutch run -- sh draw; echo ended=$?")
+    state = ("display", "-p", "#{pane_title} #{mouse_any_flag}")
+    wait_until(lambda: terminal.tmux(*state) == "a title 1\n")
+    assert "\x1b[31mred" in terminal.tmux("capture-pane", "-pe")
+    terminal.press("Enter")
+    terminal.expect("ended=0")
+    assert terminal.tmux(*state) == "a title 0\n"

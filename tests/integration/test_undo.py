@@ -44,7 +44,7 @@ def lived_in(repo):
 def test_undo_restores_all_but_what_it_said_it_left_out(repo, harm):
     lived_in(repo)
     before = tree(repo.project)
-    said = repo.run(harm, *RUN).stderr
+    said = repo.run(harm, *RUN, "--unhide", ".env").stderr
     assert "undo leaves out what is ignored: build/out/, model.bin, node_modules/" in said and "hutch undo r" in said
     assert ".env" in repo.hutch("diff", "--stat").stdout
     result = repo.hutch("undo")

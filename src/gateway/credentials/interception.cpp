@@ -100,10 +100,9 @@ class Interception : public Forwarder {
     }
     if (found.stand_in && found.stand_in == found.on_route) co_return co_await lend(request, *found.stand_in);
     if (found.stand_in) {
-      Refused refused(
-          off_route(header.method_string(), Target::of(header.target()).path, context_.plan.relays[*found.stand_in]));
-      refused.is_expected = found.is_quiet;
-      throw Refused(refused);
+      throw Refused(
+          off_route(header.method_string(), Target::of(header.target()).path, context_.plan.relays[*found.stand_in]),
+          found.is_quiet);
     }
     co_return co_await pass_as_it_is(request, found);
   }

@@ -26,9 +26,11 @@ class RelayConnection : public Forwarder {
     logged_->needs_host_rule = false;
     auto& header = request.get();
     const Target target = Target::of(header.target());
-    if (std::ranges::none_of(relay_.routes,
-                             [&](const auto& route) { return route.matches(header.method_string(), target.path); }))
-      throw Refused(off_route(header.method_string(), target.path, relay_));
+    const auto matches = [&](const rules::Route& route) { return route.matches(header.method_string(), target.path); };
+    if (std::ranges::none_of(relay_.routes, matches)) {
+      throw Refused(off_route(header.method_string(), target.path, relay_),
+                    std::ranges::any_of(relay_.quiet_routes, matches));
+    }
     strip_overrides(header);
     if (relay_.own_credential == plan::Relay::OwnCredential::refused) check_no_credential_in(target, header);
 

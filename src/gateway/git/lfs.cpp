@@ -82,7 +82,7 @@ std::string Lfs::judged_batch(const json::object& asked, const plan::GitRemote& 
   if (writes) check_takes_pushes(remote);
   if (writes && !ref.empty() && !git::is_permitted_ref(ref, context_.plan.lending.push_patterns)) {
     git::Push push{.state = git::Push::State::complete};
-    push.updates.push_back({ref.substr(0, 200)});
+    push.updates.push_back({.to = "any", .ref = ref.substr(0, 200)});
     throw Refused({.reason = "a push was refused: " +
                              git::find_objection(push, context_.plan.lending.push_patterns).value_or("")});
   }

@@ -170,7 +170,14 @@ class MaskPlanner {
 
   [[nodiscard]] settings::Filtered read_masked(const Path& path, Format format) const {
     const auto text = site_.files.inspect(path).size > max_masked_bytes ? std::nullopt : site_.facts.read_exactly(path);
-    if (text) return settings::without_secrets(*text, format);
+    if (text) {
+      // Settings with a typo may hold the user's guards. They are read as a script, unless they have a place for
+      // secrets.
+      const auto is_in_it = [&](const char* key) { return settings::holds(*text, key); };
+      const bool is_plain = is_structured(format) && !settings::parse_document(*text, format) &&
+                            std::ranges::none_of(std::array{"env", "eaders", "args", "url", "Url", "Helper"}, is_in_it);
+      return settings::without_secrets(*text, is_plain ? Format::lines : format);
+    }
     // Another user's, which the command can't read either.
     if (site_.files.inspect(path).owner != site_.caller.uid && site_.files.check_access(path, R_OK) != 0) return {};
     return {.withheld = {"all of it"}};

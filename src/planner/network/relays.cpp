@@ -39,8 +39,8 @@ class RelayPlanner {
       refuse(spec_.secret_variable + " is not set; export it");
     if (spec_.intercepts && (!spec_.url_env.empty() || spec_.keeps_own_credentials))
       refuse("url_env and own_credentials have no meaning with intercept; remove them");
-    if (!spec_.intercepts && (spec_.is_github || !spec_.secret_login.empty() || !spec_.quiet_routes.empty()))
-      refuse("github, secret.login and quiet_routes need intercept = true");
+    if (!spec_.intercepts && (spec_.is_github || !spec_.secret_login.empty()))
+      refuse("github and secret.login need intercept = true");
   }
 
   [[nodiscard]] bool has_secret() const {
