@@ -20,7 +20,7 @@ install(FILES "${PROJECT_BINARY_DIR}/hutch.bash" RENAME hutch DESTINATION share/
 install(FILES "${PROJECT_BINARY_DIR}/_hutch" DESTINATION share/zsh/vendor-completions)
 install(FILES "${PROJECT_BINARY_DIR}/hutch.fish" DESTINATION share/fish/vendor_completions.d)
 
-install(FILES README.md SECURITY.md LICENSE DESTINATION share/doc/hutch)
+install(FILES README.md CHANGELOG.md SECURITY.md LICENSE DESTINATION share/doc/hutch)
 install(DIRECTORY docs examples DESTINATION share/doc/hutch)
 install(DIRECTORY share/apparmor DESTINATION share/hutch)
 install(FILES share/openapi.yaml DESTINATION share/hutch)

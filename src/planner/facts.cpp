@@ -31,6 +31,14 @@ sys::Paths probe_id_mapping(const sys::Paths& directories) {
   return failed;
 }
 
+bool is_on_local_file_system(const sys::Path& path) {
+  constexpr uint32_t zfs = 0x2FC12FC1;
+  constexpr std::array<uint32_t, 6> types{EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+                                          F2FS_SUPER_MAGIC, TMPFS_MAGIC,     zfs};
+  struct statfs system{};
+  return ::statfs(path.c_str(), &system) == 0 && std::ranges::count(types, static_cast<uint32_t>(system.f_type)) > 0;
+}
+
 }  // namespace
 
 Facts Facts::of_host(const sys::FileTree& files, const config::Caller& caller) {
@@ -51,6 +59,8 @@ Facts Facts::of_host(const sys::FileTree& files, const config::Caller& caller) {
           .memory = uint64_t{machine.totalram} * machine.mem_unit,
           .processors = static_cast<uint64_t>(CPU_COUNT(&processors)),
           .process_limit = processes.rlim_cur,
+          .now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count(),
+          .dates_folders = is_on_local_file_system,
           .find_cgroup = find_delegated_cgroup,
           .read_exactly = [](const sys::Path& file) { return settings::read_exactly(file); },
           .find_unmappable = probe_id_mapping};

@@ -21,6 +21,9 @@ struct Facts {
   uint64_t memory = 0;  // Of the machine, in bytes.
   uint64_t processors = 0;
   uint64_t process_limit = UINT64_MAX;  // The caller's own.
+  int64_t now = 0;                      // In nanoseconds, as files are dated.
+  // Whether a folder's change time moves with each of its entries. A remote or FUSE file system may not keep to that.
+  std::function<bool(const sys::Path& folder)> dates_folders;
   std::function<std::optional<sys::Path>(const Strings& controllers)> find_cgroup;
   // A file's content, unless there is a link anywhere on the way at that very moment.
   std::function<std::optional<std::string>(const sys::Path& file)> read_exactly;

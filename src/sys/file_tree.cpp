@@ -41,7 +41,8 @@ const Node& HostFiles::inspect(const Path& path) const {
             .size = static_cast<uint64_t>(status->st_size),
             .changed = nanoseconds(status->st_ctim),
             .target = S_ISLNK(status->st_mode) ? read_link(path).value_or("") : "",
-            .inode = status->st_ino};
+            .inode = status->st_ino,
+            .device = status->st_dev};
   }
   return seen_.emplace(path.text(), std::move(node)).first->second;
 }

@@ -16,6 +16,7 @@ struct Node {
   int64_t changed = 0;  // In nanoseconds.
   std::string target;   // Of a link.
   uint64_t inode = 0;
+  uint64_t device = 0;
 };
 
 struct Link {

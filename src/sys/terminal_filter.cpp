@@ -195,8 +195,8 @@ bool TerminalFilter::admits_command(std::string_view body) {
   if (number == 52 || number == 5522) return admits_clipboard(body);
   // Titles, the folder, links, notifications, the pointer, the size of text, and the marks of shells and tabs.
   if (std::ranges::count(std::array{0, 1, 2, 7, 8, 9, 66, 133, 633, 777, 3008, 21337}, number) > 0) return true;
-  // Colours, and kitty's notifications.
-  if ((number >= 4 && number <= 22) || number == 99 || (number >= 104 && number <= 119))
+  // Colours, kitty's notifications, and a program's status.
+  if ((number >= 4 && number <= 22) || number == 99 || number == 7501 || (number >= 104 && number <= 119))
     return !(has_any(rest, "?") || number == 99) || admits_question();
   if (number == 1337) {
     const std::string_view verb = rest.substr(0, rest.find('='));

@@ -127,7 +127,7 @@ def test_codex_runs_tools_in_each_of_its_own_sandbox_modes(repo, mode):
 def test_codexs_own_sandbox_holds_with_and_without_nesting(repo, flags):
     model = move_in(repo, "codex")
     mode = repo.write("plain", "old\n", 0o644).stat().st_mode
-    attempts = ["touch made", "echo new >> plain", "chmod +x plain", "mv plain moved", "touch ~/.codex/made"]
+    attempts = ["touch made", "echo new >> plain", "chmod +x plain", "mv plain moved", "touch /var/tmp/made"]
     repo.write("job.sh", "".join(f"({attempt}) 2>&- && echo did-{n}\n" for n, attempt in enumerate(attempts)))
     repo.write("job.sh", repo.path("job.sh").read_text() + "echo the tool said $((6 * 7))")
 
@@ -190,7 +190,7 @@ def test_a_new_agent_is_only_a_profile(repo, name, words):
     repo.write("sub/commit.sh", JOB)
     result = repo.hutch(name, *words, "run: sh commit.sh", cwd=repo.path("sub"))
     # opencode tries to install its plugin kit, which the profile does not allow.
-    expected = "secrets in|blocked 1 connection" if name == "opencode" else "secrets in"
+    expected = "secrets in|blocked .* of registry" if name == "opencode" else "secrets in"
     assert ANSWER in result.stdout and not re.search(f"hutch: (?!2 files|{expected})", result.stderr), result.stderr
     assert_a_turn_took_a_checkpoint(repo)
     assert repo.sh("git log -1 --format=%s") == "by the agent\n"

@@ -59,7 +59,7 @@ def test_profiles_mean_the_same_and_plan_and_report_keep_their_fields(old):
         for grant in then["grants"]
         if grant["path"].startswith("/mnt/") and not grant["path"].endswith("/.git/config")
     ]
-    assert all(grant in now["grants"] for grant in same)
+    assert all(any(grant.items() <= other.items() for other in now["grants"]) for grant in same)
     old.run("getent ahostsv4 c.example || true", "-p", "every-key", "--report", "~/now.json")
     assert_has_fields(stored(old, "now"), stored(old, "report"))
     assert stored(old, "now")["denied"] == stored(old, "report")["denied"]

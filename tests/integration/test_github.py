@@ -75,7 +75,8 @@ def test_the_work_ends_in_a_push_and_a_pull_request(repo, github):
         gh issue comment 3 --body Done; gh pr comment 7 --body Ready
         gh api repos/acme/shop/issues/3/comments -f body=Again""",
     )
-    assert f"{ADDRESS}/pull/7" in result.stdout and "hutch:" not in result.stderr
+    assert f"{ADDRESS}/pull/7" in result.stdout and result.stderr.count("hutch:") == 1
+    assert result.stderr.startswith(f"hutch: pushed agent/till to {ADDRESS}.git: new")
     sent = b"".join(request[3] for request in github.requests)
     assert all(text in sent for text in (b"It jammed.", b"Done", b"Ready", b"Again"))
     assert uses(repo)["relay github"] >= 4

@@ -51,11 +51,11 @@ def test_only_the_standard_descriptors_pass_and_without_copying(host):
 
 def test_a_file_as_a_stream_gives_only_the_access_that_the_caller_gave(host):
     prompt, log = host.write("~/prompt", "asked\n"), host.write("~/log", "earlier\n")
-    host.write("job", "cat; echo new > /proc/self/fd/0; timeout 0.2 cat /proc/$$/fd/1 > seen; echo last >&2; true")
+    host.write("job", "cat; echo new > /proc/self/fd/0; timeout 0.2 cat /proc/self/fd/2 > seen; echo last >&2; true")
     host.sh("hutch run -- sh job < ~/prompt >> ~/log 2>&1")
     assert prompt.read_text() == "asked\n" and "earlier" not in host.path("seen").read_text()
     assert log.read_text().startswith("earlier\n") and log.read_text().endswith("last\n")
-    host.sh("hutch run -- sh job <> ~/prompt 1<> ~/log")
+    host.sh("hutch run -- sh job <> ~/prompt 1<> ~/log 2>&1")
     assert prompt.read_text() == "new\n" and host.path("seen").read_text()
 
 

@@ -47,9 +47,9 @@ def test_ordinary_scripts_and_settings_arrive_byte_for_byte(repo):
     library = Path(json.__file__).parent.parent
     sources = [*Path("/usr/lib/git-core").iterdir(), *Path("/usr/share/git-core").rglob("*"), *library.glob("*.py")]
     sources += [*library.glob("[hux][tmr]*/*.py"), *(CLIENTS / "e2b").rglob("*"), *CLIENTS.glob("*/package.json")]
-    # The one that is left out has `const secret = 'abcdefg'`, which is masked like any other.
+    # The two that are left out assign literals to `secret` and `password`, and such examples are masked too.
     sources += [path for path in (CLIENTS / "@types/node").rglob("*") if path.name != "crypto.d.ts"]
-    sources += CLIENTS.glob("*/README.md")
+    sources += [path for path in CLIENTS.glob("*/README.md") if path.parent.name != "node-forge"]
     for source in sources:
         if source.is_file() and not source.is_symlink() and source.stat().st_size < 200_000:
             copy = skills / source.parent.name / source.name.replace("secrets", "s")
@@ -124,16 +124,24 @@ def test_the_hosts_change_shows_without_its_secrets(repo, save, folder):
     [
         "git add -f api/.env",
         "mkdir node_modules; mv api node_modules/x",
-        "mv api .git/x; mkdir api; echo A=b > api/.env",
-        "mv api .git/x; ln -s .git/x api",
+        "mkdir node_modules; mv api node_modules/x; mkdir api; echo A=b > api/.env",
+        "mkdir node_modules; mv api node_modules/x; ln -s node_modules/x api",
         "chmod 111 api",
     ],
 )
 def test_a_later_run_cannot_read_what_one_has_staged_or_moved(repo, trick):
     repo.write("api/.env", DOTENV)
     repo.run(trick)
-    look = "cat api/.env node_modules/x/.env .git/x/.env 2>&1 || true"
+    look = "cat api/.env node_modules/x/.env 2>&1 || true"
     assert SECRET in repo.sh(look) and SECRET not in repo.out(look) and SECRET not in repo.out(look)
+
+
+def test_a_new_secret_is_found_in_a_large_project_that_was_listed_before(repo):
+    repo.sh("mkdir -p a/old a/new; cd a/old; seq 2000 | xargs touch")
+    repo.write("a/old/.env", DOTENV)
+    wait_until(lambda: repo.run("true") and list(repo.root.glob("**/projects/*/listings")))
+    repo.sh("touch -r a/new ~/before; cp a/old/.env a/new; touch -r ~/before a/new")
+    assert repo.out("cat a/old/.env a/new/.env") == (2 * MASKED).strip()
 
 
 def test_a_locked_folder_of_secrets_stops_the_launch(repo):

@@ -47,7 +47,7 @@ class MaskPlanner {
   }
 
   void add_project(const Strings& configs) {
-    SecretSearch found = find_secret_files(site_, site_.project);
+    SecretSearch found = find_secret_files(site_, listings_, site_.project);
     for (auto& file : find_remembered()) {
       if (std::ranges::count(found.files, file.path, &SecretFile::path) == 0) found.files.push_back(std::move(file));
     }
@@ -63,7 +63,7 @@ class MaskPlanner {
   }
 
   void add_program(const Path& folder) {
-    for (const auto& file : find_secret_files(site_, folder).files) {
+    for (const auto& file : find_secret_files(site_, listings_, folder).files) {
       if (file.format != Format::certificates || !settings::holds(file.path, "/test"))
         add(file.path, file.format, origin_);
     }
@@ -88,6 +88,7 @@ class MaskPlanner {
     for (const auto& [path, was_named] : kept_)
       text += sys::format("{}{} {}", was_named ? '+' : '-', site_.files.inspect(path.parent()).inode, path) + '\0';
     if (text != old_memo_) result_.memos.push_back({memo_, std::move(text)});
+    if (auto listed = listings_.memo()) result_.memos.push_back(*std::move(listed));
     return std::move(result_);
   }
 
@@ -114,7 +115,7 @@ class MaskPlanner {
     }
     if (lost == nullptr) return found;
     try {
-      for (auto& file : find_secret_files(site_, site_.project, true).files) {
+      for (auto& file : find_secret_files(site_, listings_, site_.project, true).files) {
         if (site_.files.inspect(file.path).error == EACCES) sys::fail("inspect " + file.path.text(), EACCES);
         if (memory_of(file.path) != nullptr) found.push_back(std::move(file));
       }
@@ -214,6 +215,7 @@ class MaskPlanner {
   const Checkout& checkout_;
   const Layout& layout_;
   const git::UserFiles user_ = git_user_files(site_.caller);
+  Listings listings_{site_};
   Origin origin_;
   Notes repeated_;  // The protections will make the same.
   Selection lifts_;

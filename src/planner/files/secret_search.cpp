@@ -16,8 +16,9 @@ bool holds_dependencies(const Site& site, const Path& parent, const std::string&
          (name == "target" && site.files.inspect(parent / "target/CACHEDIR.TAG").error == 0);
 }
 
-std::vector<sys::DirectoryEntry> searchable_entries(const Site& site, const Path& folder, bool thorough) try {
-  return site.files.list(folder);
+std::vector<sys::DirectoryEntry> searchable_entries(const Site& site, Listings& listings, const Path& folder,
+                                                    bool thorough) try {
+  return thorough ? site.files.list(folder) : listings.of(folder);
 } catch (const sys::Error& error) {
   sys::refuse_to_guess(folder, error.code());
   const sys::Node& node = site.files.inspect(folder);
@@ -27,13 +28,13 @@ std::vector<sys::DirectoryEntry> searchable_entries(const Site& site, const Path
 
 }  // namespace
 
-SecretSearch find_secret_files(const Site& site, const Path& top, bool thorough) {
+SecretSearch find_secret_files(const Site& site, Listings& listings, const Path& top, bool thorough) {
   SecretSearch found;
   std::vector<std::pair<Path, Path>> pending{{top, {}}};
   while (!pending.empty()) {
     auto [folder, work_tree] = std::move(pending.back());
     pending.pop_back();
-    const auto entries = searchable_entries(site, folder, thorough);
+    const auto entries = searchable_entries(site, listings, folder, thorough);
     if (std::ranges::binary_search(entries, ".git", {}, [](const auto& entry) { return std::string_view(entry.name); }))
       found.work_trees.push_back(work_tree = folder);
     const std::string name = folder.name();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "planner/site.h"
+#include "planner/files/listings.h"
 #include "settings/document.h"
 
 namespace hutch::planner {
@@ -19,6 +19,6 @@ struct SecretSearch {
 
 // At any depth, ignored folders included. Only a `thorough` search enters `.git` and the folders of dependencies, and
 // it throws at a folder of the caller's that it can't list.
-SecretSearch find_secret_files(const Site& site, const Path& top, bool thorough = false);
+SecretSearch find_secret_files(const Site& site, Listings& listings, const Path& top, bool thorough = false);
 
 }  // namespace hutch::planner
