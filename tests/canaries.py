@@ -38,7 +38,7 @@ HOOKS = {
     "service-account.json": '{"private_key_id": "@W"}',
     "config.yaml": "password: @W\n",
 }
-NPMRC = "//registry.example/:_authToken=@W\n_auth=@W\n//registry.example/:_password=@W\nregistry=https://me:@W@a.example/\n"
+NPMRC = "//a.example/:_authToken=@W\n_auth=@W\n//a.example/:_password=@W\nregistry=https://me:@W@a.example/\n"
 YARNRC = 'npmAuthToken: @W\nnpmScopes:\n  co:\n    npmAuthIdent: "me:@W"\n'
 BUNDLE = '---\nBUNDLE_GEMS__EXAMPLE__COM: "me:@W"\nBUNDLE_GEM__FURY__IO: "@W"\n'
 DOTENV = 'API_KEY=@W\nTEAM="@W"\nURL=mysql://me:@W@localhost/x\n# OLD=@W\nKEY="' + PEM + '"\n'
@@ -54,7 +54,7 @@ HOME = {
     ".npmrc": NPMRC,
     ".yarnrc.yml": YARNRC,
     ".nvm/versions/node/v22.1.0/etc/npmrc": NPMRC,
-    ".config/pip/pip.conf": "[global]\nindex-url = https://me:@W@a.example/simple\nextra-index-url =\n  https://@N@b.example\n",
+    ".config/pip/pip.conf": "[global]\nindex-url = https://me:@W@a.example\nextra-index-url =\n https://@N@b.test\n",
     ".config/uv/uv.toml": '[[index]]\nurl = "https://me:@W@a.example/@N/simple"\n',
     ".pypirc": "[pypi]\npassword = @W\n",
     ".cargo/credentials.toml": '[registry]\ntoken = "@W"\n',

@@ -120,7 +120,8 @@ def test_its_own_branch_can_be_rewritten_until_someone_builds_on_it(site):
     result = site.inside(f"{COMMIT} mine; git push -q origin HEAD:agent/own; {rewrite}", *PUSH)
     tip = site.sh("git rev-parse HEAD").strip()
     assert f"hutch: pushed agent/own to {site.url}: new, at {tip[:12]}" in result.stderr
-    assert site.last_report()["pushed"] == [{"remote": site.url, "ref": "refs/heads/agent/own", "from": None, "to": tip}]
+    pushed = {"remote": site.url, "ref": "refs/heads/agent/own", "from": None, "to": tip}
+    assert site.last_report()["pushed"] == [pushed]
     colleague_pushes(site, "agent/own", "agent/own")
     assert "would drop commits" in site.inside(f"git fetch -q; {rewrite}", *PUSH, check=1).stderr
     assert "agent/own theirs" in refs(site)

@@ -70,7 +70,8 @@ def test_processes_have_a_default_limit_that_a_run_is_told_of(host):
     limit = host.plan()["limits"]["pids"]
     shown = "awk '/processes/ {print $3}' /proc/self/limits"
     assert 1000 < limit <= 32768 and int(host.out(shown)) == limit + 1
-    assert host.out(shown, "--pids", "none") == host.sh(shown).strip() and host.out("cat /proc/self/oom_score_adj") == "800"
+    assert host.out(shown, "--pids", "none") == host.sh(shown).strip()
+    assert host.out("cat /proc/self/oom_score_adj") == "800"
     host.prefix = ["prlimit", "--nproc=400"]
     result = host.run("for n in $(seq 300); do sleep 30 & done", check=2)
     assert "came to its limit of 200 processes" in result.stderr

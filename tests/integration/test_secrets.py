@@ -18,7 +18,8 @@ TOOLCHAINS = [word for name in ("python", "ruby", "java", "rust", "go") for word
 
 
 def found_inside(repo, places, *flags):
-    dump = repo.run(f"git remote -v; git config --list; {{ {DUMP}; }} 2>/dev/null || true", *flags).stdout.replace("\0", "")
+    script = f"git remote -v; git config --list; {{ {DUMP}; }} 2>/dev/null || true"
+    dump = repo.run(script, *flags).stdout.replace("\0", "")
     assert "Your sandbox" in dump and "user@example.org" in dump
     return sorted({place for secret, place in places.items() if secret in dump})
 
