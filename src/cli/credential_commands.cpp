@@ -107,7 +107,7 @@ int logout_command(const Arguments& arguments) {
   }
   if (!sys::try_lstat(directory)) {
     sys::tell(
-        sys::format("`hutch login {}` keeps no login; `hutch gc --caches` removes those that were made inside", agent));
+        sys::format("`hutch login {}` keeps no login; `hutch gc --state` removes those that were made inside", agent));
     return 0;
   }
   const sys::Fd lock = sys::lock_directory(directory);

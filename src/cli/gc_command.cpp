@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/history_subject.h"
 #include "cli/output.h"
+#include "config/profile.h"
 #include "history/retention.h"
 #include "images/id_maps.h"
 #include "images/store.h"
@@ -36,15 +37,52 @@ void forget(const config::Setting& setting, const config::Caller& caller, const 
   print_line(sys::format("links and programs in {} are trusted again", path));
 }
 
-void collect_caches(const ProjectState& state, bool remove, bool in_use) {
-  const std::string directory = state.directory + "/state";
+// Where a tool can fetch or build all again: the home's cache folder, and the state of the toolchains' add-ons.
+sys::Paths cache_places(const config::Caller& caller) {
+  const sys::Path home = sys::HostFiles().resolve(caller.home).path;
+  sys::Paths places{home / ".cache"};
+  const Strings agents = config::built_in_agents();
+  for (const auto& [name, text] : config::built_in_profiles()) {
+    if (sys::contains(agents, std::string(name))) continue;
+    for (const auto& setting : config::parse_profile({.name = std::string(name), .text = std::string(text)}).settings) {
+      if (setting.key == config::Key::state && setting.value.starts_with("~/"))
+        places.push_back(home / setting.value.substr(2));
+    }
+  }
+  return places;
+}
+
+// With the records of what was imported into them, so that the next run brings that in again.
+sys::Paths caches_in(const sys::Path& directory, const sys::Paths& places) {
+  sys::Paths found;
+  for (const auto& base : sys::try_list_directory(directory)) {
+    for (const auto& folder : {directory / base.name, directory / base.name / "@imports"}) {
+      for (const auto& inside : supervisor::encoded_names_in(folder)) {
+        if (std::ranges::any_of(places, [&](const sys::Path& place) { return sys::is_within(inside, place); }))
+          found.push_back(folder / plan::encode_as_path(inside));
+      }
+    }
+  }
+  return found;
+}
+
+void collect_state(const ProjectState& state, const sys::Paths& places, const Arguments& arguments, bool in_use) {
+  const sys::Path directory(state.directory + "/state");
   if (!sys::try_lstat(directory)) return;
-  const std::string what =
-      sys::format("the caches and agent state of {} ({})", state.project, sys::size_text(sys::disk_usage(directory)));
-  if (remove && !in_use) sys::remove_tree(directory);
-  print_line(!remove  ? sys::format("kept {}; --caches removes them", what)
-             : in_use ? sys::format("kept {}: a sandbox is using them", what)
-                      : "removed " + what);
+  const auto collect = [&](std::string_view kind, uint64_t size, std::string_view option, const sys::Paths& paths) {
+    const std::string what = sys::format("the {} of {} ({})", kind, state.project, sys::size_text(size));
+    const bool remove = arguments.has(std::string(option)) || arguments.has("state");
+    for (const auto& path : remove && !in_use ? paths : sys::Paths()) sys::remove_tree(path);
+    print_line(!remove  ? sys::format("kept {}; --{} removes them", what, option)
+               : in_use ? sys::format("kept {}: a sandbox is using them", what)
+                        : "removed " + what);
+  };
+  const sys::Paths caches = caches_in(directory, places);
+  const uint64_t whole = sys::disk_usage(directory);
+  uint64_t cached = 0;
+  for (const auto& path : caches) cached += sys::disk_usage(path);
+  if (!caches.empty()) collect("caches", cached, "caches", caches);
+  collect("sessions and other state", whole - std::min(cached, whole), "state", {directory});
 }
 
 void collect_checkpoints(const ProjectState& state, bool remove) {
@@ -100,6 +138,7 @@ int gc_command(const Arguments& arguments) {
     projects.push_back({project, plan::project_state_directory(caller.state_directory, sys::Path(project))});
   const auto only = arguments.get("project");
   const auto live = registry.live();
+  const sys::Paths places = cache_places(caller);
   for (const auto& state : projects) {
     if (only &&
         state.project !=
@@ -107,8 +146,7 @@ int gc_command(const Arguments& arguments) {
       continue;
     collect_images(state, arguments.has("images"), caller);
     collect_checkpoints(state, arguments.has("checkpoints"));
-    collect_caches(state, arguments.has("caches"),
-                   std::ranges::count(live, state.project, &supervisor::Record::project) > 0);
+    collect_state(state, places, arguments, std::ranges::count(live, state.project, &supervisor::Record::project) > 0);
   }
   const auto project =
       only ? std::optional(sys::HostFiles().resolve(sys::join_path(caller.directory, only->value)).path) : std::nullopt;

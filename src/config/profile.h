@@ -50,13 +50,16 @@ struct RelaySpec {
   std::string ca_file;
   bool optional = false;
   bool keeps_own_credentials = false;
+  // Files of the agent's settings, each with a key whose value beats the variable's.
+  std::map<std::string, std::string> url_setting;
+  std::map<std::string, std::string> key_setting;
   std::map<std::string, std::string> unless;  // Files, each with the text that shows a login of its own.
 
   bool operator==(const RelaySpec&) const = default;
   void fields(auto& each) {
     each(name, upstream, follows_url_env, routes, header, secret_variable, secret_file, secret_command, secret_login,
          secret_is_given, is_requested, intercepts, quiet_routes, is_github, login_command, login_file, url_env,
-         key_env, ca_file, optional, keeps_own_credentials, unless);
+         key_env, ca_file, optional, keeps_own_credentials, url_setting, key_setting, unless);
   }
 };
 

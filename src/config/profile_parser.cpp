@@ -172,6 +172,8 @@ class ProfileParser {
         {"ca_file", &relay.ca_file},
         {"optional", &relay.optional},
         {"own_credentials", &relay.keeps_own_credentials},
+        {"url_setting", &relay.url_setting},
+        {"key_setting", &relay.key_setting},
         {"unless", &relay.unless}};
     const auto member = members.find(key);
     if (member == members.end()) {

@@ -73,6 +73,11 @@ Disposables::Disposables(const sys::FileTree& files, const sys::Path& work_tree)
       git_directory_(own_directory_of(files, work_tree)),
       rules_(files, work_tree, common_directory_of(files, git_directory_) / "info/exclude") {}
 
+bool Disposables::has_unstaged_text(const sys::Path& path) const {
+  const auto entry = find_in_index(files_, git_directory_ / "index", sys::relative_path(path, work_tree_));
+  return entry && entry->size != files_.inspect(path).size;
+}
+
 bool Disposables::has_tracked(const sys::Path& path) {
   if (!tracked_) tracked_ = paths_in_index(files_, git_directory_ / "index");
   const std::string relative = sys::relative_path(path, work_tree_);

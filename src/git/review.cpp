@@ -71,6 +71,12 @@ Strings Review::differing(const Strings& paths) {
   return paths.empty() ? Strings{} : ask({"diff", "--name-only", "--no-ext-diff", "--no-renames"}, paths);
 }
 
+Strings Review::committed_since(int64_t seconds, const Strings& paths) {
+  return ask({"log", "--all", "--name-only", "--format=", "--diff-filter=A", "--no-renames", "--no-show-signature",
+              sys::format("--max-age={}", seconds)},
+             paths);
+}
+
 Strings Review::new_gitlinks() {
   Strings found;
   const std::string old = old_commit();

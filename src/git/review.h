@@ -27,6 +27,8 @@ class Review {
   Strings new_gitlinks();
   // The files within `paths` that are not as the index has them.
   Strings differing(const Strings& paths);
+  // Those of `paths`, relative to the work tree, that a commit on any branch has added since that time.
+  Strings committed_since(int64_t seconds, const Strings& paths);
   // Those of `paths` that a move of HEAD should have changed, but couldn't.
   Strings left_behind(const Strings& paths);
 

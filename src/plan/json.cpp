@@ -199,6 +199,7 @@ std::string describe_source(const Secret& secret) {
   if (secret.is_given) return "the runner's API";
   if (!secret.variable.empty()) return "the variable " + secret.variable;
   if (!secret.login.empty()) return "hutch login " + secret.login.name();
+  if (!secret.setting.empty()) return sys::format("{} in {}", sys::join(secret.setting, "."), secret.file);
   if (!secret.file.empty()) return "the file " + secret.file.text();
   return secret.command.empty() ? "none" : "the command " + sys::shell_words(secret.command);
 }

@@ -30,10 +30,11 @@ struct Secret {
   std::string variable;  // At most one of these four is set.
   sys::Path login;       // Its directory.
   sys::Path file;
+  Strings setting;  // If the file is one of settings: the keys that lead to the secret.
   Strings command;
   std::string search_path;  // The command's PATH, free of entries that the sandbox can write.
   bool is_given = false;    // In place of those: the runner's API sets it.
-  void fields(auto& each) { each(variable, login, file, command, search_path, is_given); }
+  void fields(auto& each) { each(variable, login, file, setting, command, search_path, is_given); }
 
   [[nodiscard]] bool exists() const {
     return is_given || !variable.empty() || !login.empty() || !file.empty() || !command.empty();

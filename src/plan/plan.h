@@ -324,7 +324,8 @@ struct GitConfig {
   std::string text;
   sys::Path home;  // The caller's, as are the files.
   Strings user_files;
-  bool is_masked = false;  // The copy goes without the secrets, also those that the host adds later.
+  bool is_masked = false;   // The copy goes without the secrets, also those that the host adds later.
+  bool is_drafted = false;  // Nothing lands. The draft can't hold it either, since it lacks the secrets.
 };
 
 // An empty file or folder with this mode stands for nothing. On the host it is a mount point that

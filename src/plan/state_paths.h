@@ -9,8 +9,8 @@ namespace hutch::plan {
 std::string encode_as_path(std::string_view text);
 std::string decode_from_path(std::string_view path);
 
-// Holds `state/BASE/PATH`, `images/store/ENGINE`, `checkpoints`, `deep-matches`, `secret-files`, `pushed`, and `held`:
-// a link named after each draft of held changes, whose text is that draft's root.
+// Holds `state/BASE/PATH`, `images/store/ENGINE`, `checkpoints`, `deep-matches`, `secret-files`, `listings`,
+// and `held`: a link named after each draft of held changes, whose text is that draft's root.
 sys::Path project_state_directory(const sys::Path& state_directory, const sys::Path& project);
 
 // Holds what is kept at each `--state` or `--import` path, under its encoded name. Beside those are
@@ -35,7 +35,8 @@ sys::Path root_changes_directory(const sys::Path& kept);
 sys::Path login_directory(const sys::Path& state_directory, const std::string& name);
 
 // Lists the remotes of a repository that the user stands by, one on each line as "fetch URL" or "push URL". Of the
-// latter, "usual URL" is the one that the user pushes to, and "named URL" one that `hutch confirm` has added.
+// latter, "usual URL" is the one that the user pushes to, and "named URL" one that `hutch confirm` has added. Under the
+// name `pushed` in a git directory, it says what sandboxes have pushed.
 sys::Path remotes_record(const sys::Path& state_directory, const sys::Path& git_directory);
 
 }  // namespace hutch::plan

@@ -109,7 +109,7 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
       with_gpu_paths(plan_environment(policy, site, base.home, provided, relays.secret_variables, notes), gpus);
   Imports imports = plan_imports(policy, site, layout, environment, notes);
   layout.add(imports.steps);
-  Programs programs = plan_programs(policy, site, layout, imports.servers, notes);
+  Programs programs = plan_programs(policy, site, layout, imports, notes);
   layout.add(programs.steps);
   if (intercepts) add_java_trust(trust, site, layout);
   layout.add(joined(std::move(trust.steps), lent.steps));

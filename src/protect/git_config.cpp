@@ -89,6 +89,7 @@ Strings land(const plan::GitConfig& plan, const std::string& base, const std::st
              const git::PathTest& is_trusted) {
   const git::Values changes = git::changes_between(values_in(base), values_in(copy));
   if (changes.empty()) return {};
+  if (plan.is_drafted) return advice_for(changes, plan.original, "a draft can't hold a config that has secrets");
   git::Verdict verdict;
   const auto merge = [&](const std::string& host) {
     const sys::HostFiles files;
@@ -155,7 +156,7 @@ void GitConfigCopy::keep_up(Rounds& rounds) try {
     base_ = *host;
   }
   const auto copy = read_config(own.directory, own.name);
-  if (!copy || *copy == noted_) return;
+  if (!copy || *copy == noted_ || config_.is_drafted) return;
   // Each field has a mark, since `split` skips empty ones.
   Strings fields{std::string(snapshot_version), config_.original, config_.home, "=" + base_, "=" + *copy};
   fields.insert(fields.end(), config_.user_files.begin(), config_.user_files.end());

@@ -240,10 +240,26 @@ void Guard::review_repository() {
                     "restore --source HEAD -- {}",
                     path, sys::shell_word(path)));
   }
+  review_masked();
   if (git_.failed) {
     report_.warnings.emplace_back(
         "git could not read the repository after the run, so new gitlinks went unchecked; review it before you run "
         "git");
+  }
+}
+
+// Git overwrites an ignored file without a word.
+void Guard::review_masked() {
+  Strings masked;
+  for (const auto& step : plan_.view.steps) {
+    if (step.purpose == plan::Purpose::mask && is_in_work_tree(step.target)) masked.push_back(step.target);
+  }
+  const Strings added = masked.empty() ? Strings{} : git_.committed_since((began_ / 1'000'000'000) - 1, masked);
+  for (const auto& path : std::set(added.begin(), added.end())) {
+    report_.warnings.push_back(sys::format(
+        "{0} was committed without its secrets, and a checkout or merge of that commit would overwrite yours; copy it "
+        "to a safe place, then see: git log --all -- {0}",
+        sys::shell_word(path)));
   }
 }
 

@@ -44,6 +44,7 @@ class Guard {
   void review_new_repository(const sys::Path& path, const std::string& named, std::string_view what);
   void review_repository();
   void review_other_repositories();
+  void review_masked();
   void review_held();
 
   const plan::Plan& plan_;

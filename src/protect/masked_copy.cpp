@@ -3,6 +3,8 @@
 #include "sandbox/mount_sources.h"
 #include "settings/dotenv.h"
 #include "settings/guarded_io.h"
+#include "settings/secret_files.h"
+#include "settings/shapes.h"
 #include "sys/error.h"
 
 namespace hutch::protect {
@@ -30,6 +32,21 @@ void MaskedCopy::keep_up(Rounds& rounds) try {
   shown_ = std::move(now);
 } catch (const sys::Error&) {
   return;  // The next round tries again.
+}
+
+// As `cp .env .env.local` makes, which the host's programs would prefer to the real one.
+sys::Paths MaskedCopy::find_copies() const try {
+  sys::Paths found;
+  for (const auto& entry : sys::list_directory(".", folder_.get())) {
+    if (entry.name == path_.name() || settings::secret_format_of("", entry.name) != settings::Format::dotenv) continue;
+    const auto status = sys::try_lstat(entry.name, folder_.get());
+    if (status && sys::nanoseconds(status->st_ctim) >= began_ &&
+        settings::holds(settings::read_exactly(entry.name, folder_.get()).value_or(""), settings::mask))
+      found.push_back(path_.parent() / entry.name);
+  }
+  return found;
+} catch (const sys::Error&) {
+  return {};  // The folder is gone.
 }
 
 Strings MaskedCopy::finish(const sys::Path& project) {

@@ -15,10 +15,13 @@ class MaskedCopy {
   void keep_up(Rounds& rounds);
   // After teardown: appends the names that the command has added to the real file. Returns what to tell the user.
   Strings finish(const sys::Path& project);
+  // The new files beside it that hold its stand-ins.
+  [[nodiscard]] sys::Paths find_copies() const;
 
  private:
   [[nodiscard]] std::optional<std::string> read_real() const;
 
+  int64_t began_ = sys::now_nanoseconds(CLOCK_REALTIME_COARSE);
   sys::Path path_;
   sys::Fd folder_;  // The host's, which the command may move.
   sys::Fd copy_;

@@ -114,7 +114,16 @@ void Protections::review() {
     swaps_->put_right(
         [this](const sys::Path& path, const std::string& what) { guard_.set_aside(path, what, std::nullopt, false); },
         report_);
-  for (auto& copy : masked_) std::ranges::move(copy.finish(plan_.project), std::back_inserter(report_.warnings));
+  std::set<sys::Path> copies;
+  for (auto& copy : masked_) {
+    std::ranges::move(copy.finish(plan_.project), std::back_inserter(report_.warnings));
+    std::ranges::move(copy.find_copies(), std::inserter(copies, copies.end()));
+  }
+  for (const auto& path : copies) {
+    report_.warnings.push_back(
+        sys::format("{} was written with stand-ins in place of secrets; fill them in, or remove it",
+                    sys::shell_word(sys::relative_path(path, plan_.project))));
+  }
   try {
     if (held_files_) held_files_->finish();
   } catch (const sys::Error& error) {

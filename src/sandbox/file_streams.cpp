@@ -1,6 +1,8 @@
 #include "sandbox/file_streams.h"
 
+#include <linux/magic.h>
 #include <sys/ioctl.h>
+#include <sys/vfs.h>
 
 #include "sys/error.h"
 #include "sys/files.h"
@@ -16,6 +18,18 @@ size_t bytes_waiting_in(const sys::Fd& pipe) {
   return count;
 }
 
+// True if the command can open it by name, and would gain no more by the descriptor. Then `grep -r . > out` must see
+// that its output is among its inputs.
+bool is_open_anyway(const sys::Fd& file, const sys::Stat& status, int flags) {
+  const std::string path = sys::read_link(sys::descriptor_path(file.get())).value_or("");
+  const auto named = sys::try_lstat(path);
+  if (!named || named->st_dev != status.st_dev || named->st_ino != status.st_ino) return false;
+  if ((flags & (O_ACCMODE | O_APPEND)) == O_WRONLY && status.st_size == 0) return true;
+  struct statfs system{};
+  return ::access(path.c_str(), W_OK) == 0 && ::statfs(path.c_str(), &system) == 0 &&
+         system.f_type != OVERLAYFS_SUPER_MAGIC;
+}
+
 }  // namespace
 
 void FileStreams::interpose(uint64_t command, std::vector<sys::Fd>& streams) {
@@ -24,8 +38,9 @@ void FileStreams::interpose(uint64_t command, std::vector<sys::Fd>& streams) {
   for (size_t i = 0; i < 3; ++i) {
     const sys::Stat status = sys::stat_of(streams[i].get());
     if (!S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode)) continue;
-    const int access = ::fcntl(streams[i].get(), F_GETFL) & O_ACCMODE;
-    if (access == O_RDWR) continue;
+    const int flags = ::fcntl(streams[i].get(), F_GETFL);
+    const int access = flags & O_ACCMODE;
+    if (access == O_RDWR || is_open_anyway(streams[i], status, flags)) continue;
     const std::pair identity(status.st_dev, status.st_ino);
     // One pipe for both, so that their order stays.
     if (i == STDERR_FILENO && access == O_WRONLY && output == identity) {

@@ -134,6 +134,23 @@ void fill_in(Document& document, const Document& defaults) {
   }
 }
 
+std::string setting_in(std::string_view text, std::string_view file, const Strings& keys) {
+  const Format format = format_of(file) == Format::toml ? Format::toml : Format::json;
+  Document value = parse_document(text, format).value_or(Document());
+  for (const auto& key : keys) value = value_at(value, {key});
+  return as_text(value);
+}
+
+bool erase_at(Document& document, const Strings& keys) {
+  Document* holder = &document;
+  for (size_t i = 0; i + 1 < keys.size() && holder != nullptr; ++i)
+    holder = holder->is_object() ? holder->get_object().if_contains(keys[i]) : nullptr;
+  if (keys.empty() || holder == nullptr || !holder->is_object() || !holder->get_object().contains(keys.back()))
+    return false;
+  holder->get_object().stable_erase(keys.back());
+  return true;
+}
+
 Document select_keys(const Document& document, const std::vector<Strings>& paths) {
   Document selected = json::object();
   for (const auto& path : paths) {

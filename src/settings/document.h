@@ -20,6 +20,7 @@ enum class Format : uint8_t {
   certificates,        // Which may come with a private key.
   // These are there to hold secrets.
   dotenv,
+  terraform_variables,
   secret_json,
   secret_lines,
   opaque,
@@ -43,6 +44,11 @@ inline Document value_at(const Document& document, std::initializer_list<std::st
     value = value != nullptr && value->is_object() ? value->get_object().if_contains(key) : nullptr;
   return value != nullptr ? *value : Document();
 }
+
+// The text that a file of settings has at a path of keys; empty if it has none.
+std::string setting_in(std::string_view text, std::string_view file, const Strings& keys);
+// False if there was nothing at that path.
+bool erase_at(Document& document, const Strings& keys);
 
 // These are empty for a value of another type.
 inline std::string as_text(const Document& value) { return value.is_string() ? std::string(value.get_string()) : ""; }

@@ -78,9 +78,19 @@ class LiteralFinder {
       look_after_scheme(begin, end);
     } else if (word == "-u" || word == "--user") {
       look_at_login(until(skip(end, " =\"'"), " \t\r\n\"'`\\"));
+    } else if (word.size() > 5 && word.starts_with("-p") && follows_mysql(begin)) {
+      const Span password = until(begin + 2, " \t\r\n\"'`\\:;)");
+      if (is_literal(part(password)) && !is_placeholder(part(password))) found_.push_back(password);
     } else if (word.size() >= 2 && word.size() <= 80) {
       look_at_assignment(begin, end);
     }
+  }
+
+  // Its password comes right after `-p`.
+  [[nodiscard]] bool follows_mysql(size_t begin) const {
+    const std::string_view before = part({begin - std::min<size_t>(begin, 80), begin});
+    const std::string_view line = before.substr(before.rfind('\n') + 1);
+    return line.ends_with(' ') && (holds(line, "mysql ") || holds(line, "mysqldump ") || holds(line, "mariadb "));
   }
 
   void mask_key_body(size_t begin) {
@@ -100,8 +110,9 @@ class LiteralFinder {
     const std::string_view text = part(password);
     if (looks_random(part(login).substr(0, colon)) && is_literal(part(login))) {
       found_.push_back(login);
-    } else if (is_literal(text) && !is_variable_name(text) && !is_placeholder(text) && text.size() >= 4 &&
-               !std::ranges::all_of(text, is_digit) && !part(login).starts_with(sys::format("{}:", text))) {
+    } else if (is_literal(text) && (!is_variable_name(text) || std::ranges::any_of(text, is_digit)) &&
+               !is_placeholder(text) && text.size() >= 4 && !std::ranges::all_of(text, is_digit) &&
+               !part(login).starts_with(sys::format("{}:", text))) {
       found_.push_back(password);
     }
   }

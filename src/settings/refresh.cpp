@@ -180,7 +180,7 @@ Strings refresh_imports(const plan::Plan& plan) {
     try {
       Refresh(import, notices, filtered).run();
     } catch (const sys::Error& error) {
-      throw sys::Error(sys::format("cannot import {}: {}; to start afresh: hutch gc --caches -C {}", import.target,
+      throw sys::Error(sys::format("cannot import {}: {}; to start afresh: hutch gc --state -C {}", import.target,
                                    error.what(), sys::shell_word(plan.project)),
                        error.code());
     }

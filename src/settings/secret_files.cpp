@@ -22,8 +22,18 @@ bool is_source(std::string_view name) {
 }
 
 bool is_dotenv_name(std::string_view name) {
-  return name.ends_with(".env") || name.starts_with(".dev.vars") || name == ".flaskenv" || name == ".secrets" ||
-         (name.starts_with(".env") && name.find_first_of(".-_~", 4) == 4);
+  return name.ends_with(".env") || name.starts_with(".dev.vars") ||
+         sys::is_one_of(name, {".flaskenv", ".secrets", "env.local", "env.production", "env.development"}) ||
+         (name.starts_with(".env") && name.find_first_of(".-_ ", 4) == 4);
+}
+
+// What editors and people call a copy.
+std::string_view without_backup_marks(std::string_view name) {
+  if (name.size() > 2 && name.starts_with('#') && name.ends_with('#')) return name.substr(1, name.size() - 2);
+  for (const std::string_view ending : {"~", ".bak", ".old", ".orig", ".save"}) {
+    if (name.size() > ending.size() && name.ends_with(ending)) return name.substr(0, name.size() - ending.size());
+  }
+  return name;
 }
 
 // What the consoles of Google, Firebase and their kin offer for download.
@@ -37,7 +47,15 @@ bool is_cloud_key(std::string_view name) {
 
 std::optional<Format> format_by_name(std::string_view folder, std::string_view name) {
   if (name.starts_with(".envrc")) return Format::environment_script;
-  if (is_dotenv_name(name) || name.ends_with(".tfvars")) return Format::dotenv;
+  // Cookiecutter's Django has .envs/.production/.postgres.
+  if (is_dotenv_name(name) ||
+      (sys::is_one_of(folder, {".local", ".production"}) && sys::is_one_of(name, {".django", ".postgres"})))
+    return Format::dotenv;
+  if (name.ends_with(".tfvars")) return Format::terraform_variables;
+  // As Compose takes them, one in each file.
+  if (sys::is_one_of(folder, {"secrets", ".secrets"}) && (name.ends_with(".txt") || !holds(name, ".")) &&
+      name != "Makefile" && name != "Dockerfile")
+    return Format::opaque;
   if (name.starts_with("id_") || has_ending(name, {".pem", ".p8"})) return Format::certificates;
   if (has_ending(name, {".key", ".p12", ".pfx", ".tfstate", ".tfstate.backup", ".kubeconfig"}) ||
       sys::is_one_of(name, {".netrc", ".git-credentials", ".pgpass", ".vault-token", ".vault_pass", "kubeconfig"}))
@@ -47,7 +65,7 @@ std::optional<Format> format_by_name(std::string_view folder, std::string_view n
       (name == "credentials" && folder.starts_with('.')))
     return Format::secret_lines;
   if (sys::is_one_of(name, {"auth.json", "secrets.json", "token.json", "local.settings.json"}) || is_cloud_key(name) ||
-      name.ends_with(".tfvars.json") || (folder == ".docker" && name == "config.json"))
+      has_ending(name, {".tfvars.json", ".env.json"}) || (folder == ".docker" && name == "config.json"))
     return Format::secret_json;
   const bool is_agents =
       sys::is_one_of(folder, {".claude", ".codex", ".gemini", ".qwen", ".cursor", ".vscode", ".zed"});
@@ -88,9 +106,11 @@ bool is_in_credential_store(std::string_view path) {
 }
 
 std::optional<Format> secret_format_of(std::string_view folder, std::string_view name) {
+  name = without_backup_marks(name);
   // Every file of a project comes by here, and few get further.
   const size_t dot = name.rfind('.');
-  if (!name.starts_with('.') && dot != std::string_view::npos &&
+  if (!name.starts_with('.') && !name.starts_with("env.") && !folder.ends_with("secrets") &&
+      dot != std::string_view::npos &&
       !sys::is_one_of(name.substr(dot + 1), {"json", "jsonc", "toml", "yml", "yaml", "env", "key", "pem", "p8", "p12",
                                              "pfx", "properties", "conf", "tfvars", "tfstate", "backup", "kubeconfig"}))
     return std::nullopt;

@@ -65,8 +65,42 @@ std::string secret_line(const std::string& line) {
   return shown == value ? line : std::string(line).replace(value.data() - line.data(), value.size(), shown);
 }
 
+// Lists and maps keep their brackets. Each value is judged under the name before it.
+std::string terraform_line(const std::string& line) {
+  constexpr std::string_view marks = " \t\r\n=:,[]{}";
+  std::string shown;
+  std::string_view name;
+  for (std::string_view rest = line; !rest.empty();) {
+    if (rest.starts_with('#') || rest.starts_with("//")) return shown + harmless_words(rest);
+    if (holds(marks, rest.substr(0, 1))) {
+      shown += rest[0];
+      rest.remove_prefix(1);
+      continue;
+    }
+    const std::string_view quote = rest.starts_with('"') ? "\"" : "";
+    size_t end = quote.size();
+    while (end < rest.size() && !holds(quote.empty() ? marks : "\"\n", rest.substr(end, 1)))
+      end += rest[end] == '\\' ? 2 : 1;
+    const std::string_view text = rest.substr(quote.size(), end - quote.size());
+    rest.remove_prefix(
+        std::min(end + (rest.substr(std::min(end, rest.size())).starts_with('"') ? quote.size() : 0), rest.size()));
+    const bool is_name = sys::trim(rest).starts_with('=') &&
+                         sys::trim(rest).find_first_not_of('=') != std::string_view::npos && is_wordy(text);
+    const bool bounds_text = quote.empty() && (text.starts_with("<<") || sys::is_one_of(text, {"EOF", "EOT"}));
+    const std::string value = is_name || bounds_text ? std::string(text) : harmless_variable(name, text);
+    shown += value == text ? sys::format("{0}{1}{0}", quote, text) : sys::format("\"{}\"", value);
+    if (is_name) name = text;
+  }
+  return shown;
+}
+
 // Its variables are judged as a dotenv file's are, and the rest as a script.
 std::string environment_line(const std::string& line) {
+  const auto assigns = [](const std::string& word) {
+    return holds(word, "=") && is_variable_name(word.substr(0, word.find('=')));
+  };
+  if (line.find_first_of("\"'`$") == std::string::npos && std::ranges::count_if(sys::split(line, ' '), assigns) > 1)
+    return harmless_words(line);
   const std::string_view value = SettingLine(line).value;
   const bool is_assignment =
       !SettingLine(line).key.empty() && holds(line, "=") && value.find_first_of("$`") == std::string_view::npos;
@@ -173,6 +207,8 @@ Filtered without_secrets(std::string text, Format format) {
       return filter_git_config(std::move(text));
     case Format::registry:
       return by_lines(text, registry_line);
+    case Format::terraform_variables:
+      return by_lines(text, terraform_line);
     case Format::secret_lines:
       return by_lines(text, secret_line);
     case Format::environment_script: {

@@ -33,7 +33,8 @@ constexpr std::string_view harmless_endings =
     " scheme transport editor pager shell term browser theme accept agent email from address addr stage cluster queue"
     " table index topic algorithm effort namespace branch repo org registry module location timeout ttl size limit"
     " interval expiry expiration lifetime in ms seconds bytes length count enabled disabled proxy server mirror beta"
-    " engine runtime target platform currency country label strategy policy encryption source output color style ";
+    " engine runtime target platform currency country label strategy policy encryption source output color style"
+    " log exporter broker brokers cron schedule bind ";
 
 // Letters that a person could have chosen: not too many, and not in capitals at random.
 bool is_word_run(std::string_view run) {
@@ -107,7 +108,8 @@ Strings words_of(std::string_view name) {
 Secrecy secrecy_of(std::string_view name) {
   Strings words = words_of(name);
   if (words.empty()) return Secrecy::unknown;
-  if (is_listed(words.back(), harmless_endings) || ends_in_any(words.back(), {"path", "host", "port", "dir", "flags"}))
+  if (is_listed(words.back(), harmless_endings) || name == "FLASK_APP" ||
+      ends_in_any(words.back(), {"path", "host", "port", "dir", "flags"}))
     return Secrecy::harmless;
   const bool has_hint = std::ranges::any_of(words, is_hint);
   while (words.size() > 1 &&

@@ -31,14 +31,32 @@ bool is_everyday_word(std::string_view value) {
                          "high",        "json",  "http",       "https",  "utf-8",   "utc",     "*"});
 }
 
-// Where the login of a URL ends, counted from after its scheme. A password may have an unescaped slash.
+// Where the login of a URL ends, counted from after its scheme. A password may have any mark unescaped.
 size_t end_of_login(std::string_view rest) {
   const size_t slash = rest.find_first_of("/?#");
   const size_t colon = rest.find(':');
-  const std::string_view after_colon = colon < slash ? rest.substr(colon + 1, slash - colon - 1) : "0";
-  const bool has_port = std::ranges::all_of(after_colon, is_digit) || rest.starts_with('[');
   const size_t sign = rest.substr(0, slash).rfind('@');
-  return sign != nowhere || has_port ? sign : rest.find('@');
+  if (colon >= slash || rest.starts_with('[')) return sign;
+  if (sign != nowhere) {
+    // Unless a whole host follows, that sign may be the password's.
+    const std::string_view host = rest.substr(sign + 1, slash - sign - 1);
+    const bool is_host = is_wordy(host) && std::ranges::none_of(host, is_upper) &&
+                         !rest.substr(sign + 1 + host.size()).starts_with('#') &&
+                         (holds(host, ".") || holds(host, ":") || host == "localhost");
+    return is_host || colon > sign ? sign : rest.rfind('@');
+  }
+  const bool has_port = std::ranges::all_of(rest.substr(colon + 1, slash - colon - 1), is_digit);
+  const size_t last = rest.rfind('@');
+  const bool goes_on_as_url = slash == nowhere || rest[slash] == '/' || holds(rest.substr(0, last), "=");
+  return has_port && goes_on_as_url ? nowhere : last;
+}
+
+// As in localhost:6379 or 0.0.0.0:8000.
+bool is_local_address(std::string_view value) {
+  const size_t colon = value.find(':');
+  const std::string_view host = value.substr(0, colon);
+  return colon != nowhere && is_number(value.substr(colon + 1), 5) &&
+         (host.empty() || host == "localhost" || (is_number(host, 3) && std::ranges::count(host, '.') == 3));
 }
 
 bool is_plain_user(std::string_view user) { return is_reference(user) || (user.size() < 20 && is_wordy(user)); }
@@ -151,7 +169,9 @@ std::string judge_value(std::string_view name, std::string_view value, Rule rule
       return scheme == value ? std::string(value) : sys::format("{} {}", scheme, mask);
     return std::string(mask);
   }
-  if (is_number(value, secrecy == Secrecy::harmless ? 10 : 6) || is_everyday_word(value)) return std::string(value);
+  if (is_number(value, secrecy == Secrecy::harmless ? 10 : 6) || is_everyday_word(value) || is_local_address(value) ||
+      (value.starts_with("file:") && is_path(value.substr(5))))
+    return std::string(value);
   if (secrecy == Secrecy::possible || (secrecy == Secrecy::unknown && rule == Rule::variable)) return std::string(mask);
   if (const size_t sign = holds(value, " ") ? nowhere : bare_login_end(value);
       sign != nowhere && !holds(value, "@sha256:"))

@@ -228,6 +228,7 @@ bool TerminalFilter::admits_other(std::string_view body) {
     if (body.starts_with("$q") || body.starts_with("+q")) return admits_question();
     // Sixel images, and the older way to hold back a redraw.
     if (body.substr(std::min(body.find_first_not_of("0123456789;"), body.size())).starts_with('q')) return true;
+    if (body == "zz") return true;  // Vim's test that unknown strings don't show.
     if (body == "=1s" || body == "=2s") return true;
   }
   if (kind_ == '_' && body.starts_with('G')) {
@@ -293,6 +294,9 @@ Strings TerminalFilter::notes() const {
   if (tried_to_set_) lines.emplace_back("the command tried to set your clipboard; to permit that: --clipboard");
   if (tried_to_read_)
     lines.emplace_back("the command tried to read your clipboard, which no sandbox may; paste the text instead");
+  if (state_ == State::string && !body_.empty())
+    lines.emplace_back(
+        "the command's last output was not shown, since it is within an escape sequence that never ended");
   if (!unknown_.empty()) {
     lines.push_back(format("your terminal did not get some escape sequences ({}), since they can do more than draw",
                            listed(Strings(unknown_.begin(), unknown_.end()))));

@@ -123,6 +123,17 @@ def test_state_is_kept_for_each_project_and_base(host):
     assert not host.can("cat ~/.cache/x/file", "--state", "~/.cache/x")
 
 
+def test_freeing_the_caches_keeps_conversations(host):
+    flags = ("-p", "claude", "-p", "java", "--state", "~/notes")
+    host.write("~/.gradle/gradle.properties", "org.gradle.parallel=true\n")
+    host.run("touch ~/.claude/session ~/notes/one ~/.npm/package ~/.gradle/jar", *flags)
+    look = "ls ~/.claude/session ~/notes/one ~/.npm/package ~/.gradle/* 2>&- | sed 's|.*/||'"
+    assert "--state removes them" in host.hutch("gc", "--caches").stdout
+    assert host.out(look, *flags).split() == ["session", "gradle.properties", "one"]
+    host.hutch("gc", "--state")
+    assert host.out(look, *flags).split() == ["gradle.properties"]
+
+
 def test_hutchs_own_files_are_out_of_reach_under_any_grant(host):
     profile = host.write("mine.toml", "")
     flags = ("--rw", host.root, "-p", profile, "--report", "report.json")

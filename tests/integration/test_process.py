@@ -59,6 +59,19 @@ def test_a_file_as_a_stream_gives_only_the_access_that_the_caller_gave(host):
     assert prompt.read_text() == "new\n" and host.path("seen").read_text()
 
 
+@pytest.mark.parametrize("flags", ["", "--project-mode ro"])
+def test_a_program_can_tell_that_its_output_is_among_its_inputs(host, flags):
+    result = host.call(["sh", "-c", f"seq 3 > a; hutch run {flags} -- grep -r 1 . > out"], check=2)
+    assert "input file is also the output" in result.stderr
+
+
+def test_a_stream_is_no_way_past_a_draft(host):
+    prompt = host.write("prompt", "asked\n")
+    host.sh("hutch run --draft -- sh -c 'cat > seen; echo new > /proc/self/fd/0; true' < prompt")
+    assert prompt.read_text() == "asked\n"
+    assert host.sh("seq 3 > list; { hutch run -- head -n1; cat; } < list") == "1\n2\n3\n"
+
+
 def test_file_streams_arrive_whole_and_leave_unread_input(host):
     host.sh("head -c 20M /dev/urandom > ~/big; hutch run -- cat < ~/big > ~/copy; cmp ~/big ~/copy; seq 3 > ~/list")
     assert host.sh("{ hutch run -- true; hutch run -- sh -c 'read line'; cat; } < ~/list") == "2\n3\n"

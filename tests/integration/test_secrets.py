@@ -145,6 +145,50 @@ def test_a_new_secret_is_found_in_a_large_project_that_was_listed_before(repo):
     assert repo.out("cat a/old/.env a/new/.env") == (2 * MASKED).strip()
 
 
+@pytest.mark.parametrize("how", ["git update-index --skip-worktree .env", "true", "git rm --cached .env; git add -N ."])
+def test_a_tracked_dotenv_file_that_is_filled_in_locally_is_hidden(repo, how):
+    repo.write(".env", "API_KEY=\n")
+    repo.sh("git add .env; git commit -qm blank")
+    assert repo.out("cat .env") == "API_KEY="
+    repo.write(".env", DOTENV)
+    repo.sh(how)
+    result = repo.run("cat .env; git diff; git show :.env; echo ran", check=None)
+    assert SECRET not in result.stdout and "--unhide .env" in result.stderr
+    assert SECRET in repo.out("cat .env", "--unhide", ".env")
+
+
+def test_stand_ins_that_reach_the_host_are_named(repo):
+    repo.write(".env", DOTENV)
+    assert ".env.local was written with stand-ins" in repo.run("cp .env .env.local").stderr
+    said = repo.run("git switch -qc side; git add -f .env; git commit -qm env; git switch -q main").stderr
+    assert ".env was committed without its secrets" in said
+    assert "committed" not in repo.run("sleep 2").stderr + repo.run("git commit -qm other --allow-empty").stderr
+
+
+def test_a_builds_own_dotenv_file_can_be_cleaned_away(repo):
+    repo.write(".gitignore", ".env\n.next\n")
+    repo.write(".env", DOTENV)
+    for _ in range(2):
+        repo.run("rm -rf .next; mkdir .next; cp .env .next")
+
+
+def test_a_fork_from_before_a_move_removes_no_secret(repo):
+    repo.write("api/.env", DOTENV)
+    repo.write("api/code", "code\n")
+    repo.run("mv api server", "--undo", "--name", "m")
+    repo.hutch("fork", "m", "back", "--from", "start")
+    repo.hutch("apply", "back")
+    assert repo.sh("ls -A api server").split() == ["api:", "code", "server:", ".env"]
+
+
+def test_git_can_write_a_config_with_secrets_in_a_draft(repo):
+    repo.sh(f"git remote add origin https://me:{SECRET}@a.example/x")
+    before = repo.path(".git/config").read_text()
+    result = repo.run("git config pull.rebase true; git config --list", "--draft")
+    assert "pull.rebase=true" in result.stdout and SECRET not in result.stdout
+    assert "pull.rebase was not kept" in result.stderr and repo.path(".git/config").read_text() == before
+
+
 def test_a_locked_folder_of_secrets_stops_the_launch(repo):
     repo.write("api/.env", DOTENV)
     repo.run("mv api away; chmod 0 away")

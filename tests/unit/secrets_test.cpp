@@ -19,6 +19,19 @@ std::string with_secrets(std::string text) {
   return text;
 }
 
+TEST(Secrets, LeaveTheSyntaxAndEveryNameAroundThem) {
+  EXPECT_EQ(
+      without_secrets("tags = {\n  \"Team\" = \"one\"\n}\nregion = [\"eu\"]\ncount = 2\n", Format::terraform_variables)
+          .content,
+      "tags = {\n  \"Team\" = \"withheld-by-hutch\"\n}\nregion = [\"eu\"]\ncount = 2\n");
+  EXPECT_EQ(without_secrets("export A_KEY=one PORT=3000\n", Format::environment_script).content,
+            "export A_KEY=withheld-by-hutch PORT=3000\n");
+  const std::string harmless =
+      "RUST_LOG=info,sqlx=warn\nREDIS=localhost:6379\nA=0.0.0.0:8000\nB=file:./dev.db\nFLASK_APP=app.py\nC=http://"
+      "localhost:4873/@co/lib\nCRON=\"0 * * * *\"\n";
+  EXPECT_EQ(without_secrets(harmless, Format::dotenv).content, harmless);
+}
+
 TEST(Secrets, StayOutWhereverTheyStand) {
   const std::string key =
       "-----BEGIN OPENSSH PRIVATE KEY-----\n@NOISE@NOISE\nfake==\n-----END OPENSSH PRIVATE KEY-----\n";
@@ -45,6 +58,9 @@ TEST(Secrets, StayOutWhereverTheyStand) {
            {Format::json, R"({"tokens": {"id": "@WORD"}})"},
            {Format::json, R"({"password": "@WORD" "broken"})"},
            {Format::json, "// \"apiKey\": \"@WORD\"\n{}"},
+           {Format::json, R"j({"allow": ["Bash(mysql -uroot -p@WORD:*)"]})j"},
+           {Format::dotenv, "A=pg://me:P@@WORD#1@db/x\nB=pg://me:P@@WORD/1@db/x\nC=pg://me:123?@WORD@db/x"},
+           {Format::terraform_variables, "a = { b = \"@WORD\", c = [\"x\\\"@WORD\"] }\nd = \"@WORD\ne = \"\\"},
            {Format::toml, "experimental_bearer_token = '@WORD'"},
            {Format::toml,
             "[shell_environment_policy.set]\nTEAM = '@WORD'\n[[index]]\nurl = 'https://a.example/@NOISE/simple'"},

@@ -61,9 +61,10 @@ Task<> judge_for_github(Lender& lender, Forwarder& connection, Forwarder::Reques
     const std::string repository = repository_in(answer);
     if (!sys::contains(relay.repositories, repository))
       throw Refused({.reason = "the GraphQL request names something that is not in the project's repository"});
-    if (writes && !sys::contains(relay.push_repositories, repository))
+    if (writes && !sys::contains(relay.push_repositories, repository)) {
       throw Refused(
           {.reason = sys::format("{} is not the remote that you push to", repository), .fix = "hutch confirm URL"});
+    }
   }
   Forwarder::replace_body(request, plan::json_line(judged));
 }

@@ -195,8 +195,15 @@ void fork_run(const sys::Path& state_directory, const Timeline& run, const std::
     if (from == nullptr) return;
     std::set<std::string> closed;  // Where the draft has no directory.
     const HiddenFiles hidden(store, run);
+    const ObjectId present = take_snapshot(store, present_of(store, run)).tree;
+    std::set<std::string> kept;  // The folders of hidden files, which would take those along.
+    store.trees.compare(present, from->tree, [&](const std::string& path, const Entry& now, const Entry& then) {
+      if (now.mode == 0 || !hidden.includes(path, now, then)) return;
+      for (std::string above = sys::parent_path(path); kept.insert(above).second;) above = sys::parent_path(above);
+    });
     const auto add = [&](const std::string& path, const Entry& now, const Entry& then) {
       const bool is_root = path == "." || path == draft.git_directory;
+      if (then.mode == 0 && kept.contains(path)) return;
       if (!then.has_tree()) closed.insert(path);
       if (hidden.includes(path, now, then)) return;
       if (is_root || closed.contains(sys::parent_path(path)) || now.gap != Gap::none || then.gap != Gap::none) return;
@@ -204,7 +211,7 @@ void fork_run(const sys::Path& state_directory, const Timeline& run, const std::
       if (then.mode == 0 && is_git_data(path) && path.find("/objects/") != std::string::npos) return;
       add_to_layer(store, draft, path, then.mode == 0 ? Entry{.mode = S_IFCHR} : then);
     };
-    store.trees.compare(take_snapshot(store, present_of(store, run)).tree, from->tree, add);
+    store.trees.compare(present, from->tree, add);
     Bases(draft).keep();
   });
 }

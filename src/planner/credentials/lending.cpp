@@ -106,7 +106,9 @@ class LendingPlanner {
       const std::string& bare = *patterns.insert(pattern.substr(forces ? 1 : 0)).first;
       if (forces) lending_.force_patterns.push_back(bare);
     }
-    lending_.push_record = plan::project_state_directory(site_.state_directory, site_.project) / "pushed";
+    // A repository's worktrees share their branches.
+    const Path shared = checkout_.repository ? checkout_.repository->common : site_.project;
+    lending_.push_record = plan::remotes_record(site_.state_directory, shared / "pushed");
     lending_.push_patterns.assign(patterns.begin(), patterns.end());
     const bool pushes = !lending_.push_patterns.empty();
     const ProjectRemotes remotes = find_remotes(site_, checkout_);

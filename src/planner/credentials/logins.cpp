@@ -5,6 +5,7 @@
 #include "git/remotes.h"
 #include "plan/names.h"
 #include "plan/state_paths.h"
+#include "planner/network/provider.h"
 #include "settings/stand_ins.h"
 #include "sys/error.h"
 
@@ -20,9 +21,9 @@ std::string obstacle_to(const config::Asked<config::RelaySpec>& issuer, const st
                         const Policy& policy, const Site& site, const plan::NetworkPlan& network) {
   if (!store) return sys::format("{} is not private state; don't grant it", issuer.value.login_file);
   if (!network.isolated) return "it needs network isolation; drop --host-network";
-  for (const auto& [spec, origin] : policy.network.relays) {
-    if (origin == issuer.origin && spec.follows_url_env && site.caller.environment.get(spec.url_env))
-      return sys::format("{} sends the agent elsewhere; unset it", spec.url_env);
+  for (const auto& relay : policy.network.relays) {
+    if (const auto chosen = relay.origin == issuer.origin ? chosen_url(relay, policy, site) : std::nullopt)
+      return sys::format("{} sends the agent elsewhere; unset it", chosen->source);
   }
   return "";
 }

@@ -39,6 +39,22 @@ void add_account(const Policy& policy, const Site& site, const Path& home, Repla
                                                site.files.read("/etc/passwd", sys::mebibyte).value_or("")));
 }
 
+// Debian's sets PATH anew. On the host the user's own files put the rest back, and those are not inside.
+void keep_path_in_login_shells(const Site& site, Replacements& into) {
+  const Path file("/etc/profile");
+  const auto text = site.files.read(file, sys::mebibyte);
+  if (!text || text->find("PATH=") == std::string::npos) return;
+  into.emplace_back(file, "hutch_path=$PATH:\n" + *text + R"(
+hutch_lost=
+while [ -n "$hutch_path" ]; do
+  case ":$PATH:" in *":${hutch_path%%:*}:"*) ;; *) hutch_lost="$hutch_lost${hutch_path%%:*}:" ;; esac
+  hutch_path=${hutch_path#*:}
+done
+PATH=$hutch_lost$PATH
+unset hutch_path hutch_lost
+)");
+}
+
 }  // namespace
 
 Steps plan_system_files(const Policy& policy, const Site& site, const Layout& layout, const plan::NetworkPlan& network,
@@ -46,6 +62,7 @@ Steps plan_system_files(const Policy& policy, const Site& site, const Layout& la
   Replacements replacements = name_service_files(site, layout, network);
   copy_ssh_includes(site, layout, replacements);
   if (site.image == nullptr) add_account(policy, site, home, replacements);
+  if (site.image == nullptr && !policy.files.program_names.empty()) keep_path_in_login_shells(site, replacements);
   Steps steps;
   for (auto& [path, content] : replacements) {
     const Path entry = site.files.resolve(path.parent()).path / path.name();

@@ -30,9 +30,11 @@ std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& conf
   for (const auto& spelled : configs) {
     const Resolved original = site.files.resolve(spelled);
     const auto step = std::ranges::find(steps, original.path, &MountStep::target);
+    const bool is_drafted = step != steps.end() && step->purpose == Purpose::mask && granted.is_drafted(original.path);
     if (!original.is_file() || !original.links.empty() || step == steps.end() ||
         (step->kind != MountStep::Kind::rebind && step->purpose != Purpose::mask) || !step->source.empty() ||
-        !granted.can_write_host(original.path) || !is_for_git_alone(original.path, restrictions))
+        !(is_drafted ? by_link : granted.can_write_host(original.path)) ||
+        !is_for_git_alone(original.path, restrictions))
       continue;
     auto text = site.files.read(original.path, plan::GitConfig::max_bytes / 2);
     if (!text || text->find('\0') != std::string::npos) continue;
@@ -47,7 +49,7 @@ std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& conf
              .purpose = Purpose::copy,
              .origin = origin};
     if (by_link) insert_step(steps, generated_step(copy, *text, origin));
-    copies.push_back({original.path, copy, std::move(*text), user.home, user.files, is_masked});
+    copies.push_back({original.path, copy, std::move(*text), user.home, user.files, is_masked, is_drafted});
   }
   if (!by_link || copies.empty()) return copies;
   insert_step(steps, {.kind = MountStep::Kind::tmpfs,

@@ -6,6 +6,7 @@
 #include "planner/files/generated.h"
 #include "planner/files/grants.h"
 #include "planner/files/selection.h"
+#include "planner/network/provider.h"
 #include "settings/guarded_io.h"
 #include "settings/secret_files.h"
 #include "settings/secrets.h"
@@ -204,6 +205,7 @@ class ImportPlanner {
     if (const auto whole =
             keys != nullptr && is_structured(format) ? settings::parse_document(*text, format) : std::nullopt)
       text = document_text(settings::select_keys(*whole, key_paths(*keys)), format);
+    if (is_structured(format)) drop_relayed_settings(*text, format, spelled);
     settings::Filtered filtered = without_secrets(std::move(*text), format);
     file.content = std::move(filtered.content);
     file.withheld = std::move(filtered.withheld);
@@ -218,6 +220,8 @@ class ImportPlanner {
     settings::Document document = settings::parse_document(file.content.value_or(""), format).value();
     for (auto& server : settings::find_servers(document))
       result.servers.push_back({std::move(server), result.imports.size(), site_.is_untouched(source)});
+    for (auto& hook : settings::find_hooks(document))
+      result.hooks.push_back({std::move(hook), result.imports.size(), site_.is_untouched(source)});
     for (const auto& piece : defaults) {
       const auto added = settings::parse_document(piece, format);
       if (!added) {
@@ -227,6 +231,14 @@ class ImportPlanner {
       settings::fill_in(document, *added);
     }
     if (!defaults.empty()) file.content = document_text(document, format);
+  }
+
+  void drop_relayed_settings(std::string& text, settings::Format format, const std::string& spelled) const {
+    for (const auto& relay : policy_.network.relays) {
+      if (std::ranges::count(environment_, relay.value.url_env, &plan::Variable::name) == 0) continue;
+      auto document = settings::parse_document(text, format);
+      if (document && erase_relayed_settings(*document, spelled, relay, site_)) text = document_text(*document, format);
+    }
   }
 
   [[nodiscard]] std::vector<Strings> key_paths(const Strings& keys) const {

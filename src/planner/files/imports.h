@@ -1,6 +1,7 @@
 #pragma once
 
 #include "planner/files/layout.h"
+#include "settings/hooks.h"
 #include "settings/servers.h"
 
 namespace hutch::planner {
@@ -12,10 +13,18 @@ struct ImportedServer {
   bool is_untouched = true;  // False if a command could have written that file.
 };
 
+// Likewise a hook.
+struct ImportedHook {
+  settings::Hook hook;
+  size_t import = 0;
+  bool is_untouched = true;
+};
+
 struct Imports {
   std::vector<plan::Import> imports;
   Steps steps;  // For those that are in no state directory already.
   std::vector<ImportedServer> servers;
+  std::vector<ImportedHook> hooks;
 };
 
 // Decides which of the user's files are copied where. It reads only the files that were named; what

@@ -62,8 +62,11 @@ class MaskPlanner {
     for (const auto& folder : folders) add_git_configs(folder);
   }
 
-  void add_program(const Path& folder) {
-    for (const auto& file : find_secret_files(site_, listings_, folder).files) {
+  void add_program(const Path& path) {
+    // A bundle that is too large to mask is not where a person has typed a key.
+    if (const sys::Node& node = site_.files.inspect(path); S_ISREG(node.mode) && node.size <= max_masked_bytes)
+      add(path, Format::other, origin_);
+    for (const auto& file : find_secret_files(site_, listings_, path).files) {
       if (file.format != Format::certificates || !settings::holds(file.path, "/test"))
         add(file.path, file.format, origin_);
     }
@@ -140,17 +143,29 @@ class MaskPlanner {
     const settings::Filtered filtered = read_masked(real.path, file.format);
     git::Disposables* repository =
         filtered.withheld.empty() && file.format != Format::dotenv ? nullptr : repository_of(file);
-    // One that git ignores may get a secret during the run.
-    const bool is_for_secrets =
-        file.format == Format::dotenv && repository != nullptr && repository->is_ignored(real.path, false);
+    // One that git ignores may get a secret during the run. In an ignored folder it is a build's, which removes it.
+    const bool is_for_secrets = file.format == Format::dotenv && repository != nullptr &&
+                                repository->is_ignored(real.path, false) &&
+                                !repository->is_ignored(real.path.parent(), true);
     if (filtered.withheld.empty() && !is_for_secrets) return;
     if (repository == nullptr || !repository->has_tracked(real.path)) {
       cover(real.path, filtered, file.format == Format::dotenv && real.links.empty() && filtered.content, origin_);
     } else if (const Remembered* known = filtered.withheld.empty() ? nullptr : memory_of(real.path)) {
       kept_[real.path] = known->was_named;
-      if (!lifts_.is_lifted(origin_, real.path)) result_.hidden.push_back({real.path, real.mode, origin_});
-      result_.lifted.push_back(real.path);
+      hide_tracked(real);
+    } else if (!filtered.withheld.empty() && file.format == Format::dotenv &&
+               repository->has_unstaged_text(real.path)) {
+      hide_tracked(real);
     }
+  }
+
+  // Git would commit a mask in its place.
+  void hide_tracked(const Resolved& file) {
+    result_.lifted.push_back(file.path);
+    if (lifts_.is_lifted(origin_, file.path)) return;
+    result_.hidden.push_back({file.path, file.mode, origin_});
+    result_.with_secrets.push_back(file.path);
+    result_.unnamed.push_back(file.path);
   }
 
   void add_git_configs(const Path& folder) {
@@ -246,7 +261,9 @@ void note_masks(const Masks& masks, const Site& site, const Layout& layout, Note
   const auto describe = [&](const sys::Paths& paths, Strings& into) {
     Strings names;
     for (const auto& path : paths) {
-      if (layout.cover(path).purpose != Purpose::mask) continue;
+      if (!conceals(layout.cover(path)) || (layout.cover(path).purpose == Purpose::hide &&
+                                            std::ranges::count(masks.hidden, path, &Restrictions::Target::path) == 0))
+        continue;
       names.push_back(path.is_within(site.project) ? sys::shell_word(sys::relative_path(path, site.project))
                                                    : site.caller.pasted(path));
     }

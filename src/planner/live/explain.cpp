@@ -64,7 +64,7 @@ void judge_path(Explanation& result, const MountStep& holder, const Resolved& ta
     return;
   }
   if (holder.purpose == Purpose::copy) {
-    say(true, "a private copy, from which harmless settings land", lifting(holder, "unprotect", facts));
+    say(true, "a private copy without secrets, from which harmless settings land", lifting(holder, "unprotect", facts));
     return;
   }
   if (holder.kind == MountStep::Kind::proc || holder.kind == MountStep::Kind::devpts) {

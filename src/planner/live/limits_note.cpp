@@ -112,6 +112,10 @@ std::string describe_limits(const plan::Plan& plan) {
     limits.push_back(sys::format("{} s in all", plan.limits.timeout.count() / 1000));
   if (plan.limits.memory != 0) limits.push_back(sys::format("{} MiB of memory", plan.limits.memory >> 20));
   if (plan.limits.pids != 0) limits.push_back(sys::counted(plan.limits.pids, "process", "processes"));
+  for (const auto& step : plan.view.steps) {
+    if (std::ranges::count(plan.limits.folders, step.target) > 0)
+      limits.push_back(sys::format("{} in {}", sys::size_text(step.size), step.target));
+  }
   if (plan.limits.cpus != 0) limits.push_back(sys::format("{} processors", plan.limits.cpus));
   add_list(text, "## Limits", limits);
   if (plan.undo.is_on) {

@@ -5,6 +5,7 @@
 #include "plan/names.h"
 #include "planner/credentials/remotes.h"
 #include "planner/files/imports.h"
+#include "planner/network/provider.h"
 #include "settings/shapes.h"
 #include "settings/stand_ins.h"
 #include "sys/error.h"
@@ -25,7 +26,8 @@ class RelayPlanner {
         origin_(asked.origin),
         policy_(policy),
         site_(site),
-        callers_url_(spec_.follows_url_env ? site.caller.environment.get(spec_.url_env) : std::nullopt) {
+        callers_url_(chosen_url(asked, policy, site)),
+        callers_key_(chosen_key(asked, policy, site)) {
     plan::check_name(spec_.name, "relay name");
     for (const auto* name : {&spec_.url_env, &spec_.key_env}) {
       if (name->find('=') != std::string::npos || !sys::is_plain_text(*name))
@@ -37,6 +39,9 @@ class RelayPlanner {
     if (sources != 1) refuse("secret needs exactly one of env, file, command, login and api");
     if (!has_secret() && !spec_.optional && spec_.secret_login.empty())
       refuse(spec_.secret_variable + " is not set; export it");
+    if ((!spec_.url_setting.empty() && !spec_.follows_url_env) ||
+        (!spec_.key_setting.empty() && spec_.secret_variable.empty()))
+      refuse("url_setting needs follow_url_env, and key_setting needs secret.env");
     if (spec_.intercepts && (!spec_.url_env.empty() || spec_.keeps_own_credentials))
       refuse("url_env and own_credentials have no meaning with intercept; remove them");
     if (!spec_.intercepts && (spec_.is_github || !spec_.secret_login.empty()))
@@ -45,10 +50,12 @@ class RelayPlanner {
 
   [[nodiscard]] bool has_secret() const {
     if (!spec_.secret_login.empty()) return login_ != nullptr;
-    return spec_.secret_variable.empty() || site_.caller.environment.get(spec_.secret_variable);
+    return spec_.secret_variable.empty() || callers_key_;
   }
   // Without a secret it is still the way to the caller's own gateway, for an agent that is logged in.
   [[nodiscard]] bool is_only_a_way() const { return !has_secret() && callers_url_ && spec_.keeps_own_credentials; }
+
+  [[nodiscard]] const std::string& url() const { return callers_url_ ? callers_url_->url : spec_.upstream; }
 
   // The file that shows a login of the agent's own, on the host or in its state.
   [[nodiscard]] std::optional<std::string> own_login(const Layout& layout) const {
@@ -100,8 +107,8 @@ class RelayPlanner {
   }
 
   void read_upstream(Relay& relay) const {
-    const std::string url(callers_url_.value_or(spec_.upstream));
-    const std::string source = callers_url_ ? "your " + spec_.url_env : "upstream";
+    const std::string url = this->url();
+    const std::string source = callers_url_ ? "your " + callers_url_->source : "upstream";
     relay.tls = url.starts_with("https://");
     const size_t start = relay.tls ? 8 : 7;
     if (!relay.tls && !url.starts_with("http://")) refuse(source + " must be a URL such as https://api.example.com");
@@ -193,7 +200,7 @@ class RelayPlanner {
 
   plan::Secret read_secret(std::vector<Trusted>& trusted) const {
     if (spec_.secret_is_given) return {.is_given = true};
-    if (!spec_.secret_variable.empty()) return {.variable = spec_.secret_variable};
+    if (callers_key_) return *callers_key_;
     if (login_ != nullptr) return {.login = login_->directory};
     if (!spec_.secret_file.empty()) {
       trusted.emplace_back(trusted_file("secret.file", spec_.secret_file)).is_secret = true;
@@ -221,7 +228,8 @@ class RelayPlanner {
   const Origin& origin_;
   const Policy& policy_;
   const Site& site_;
-  std::optional<std::string_view> callers_url_;
+  std::optional<ChosenUrl> callers_url_;
+  std::optional<plan::Secret> callers_key_;
 };
 
 void add_relay(const config::Asked<config::RelaySpec>& asked, Relay relay, Relays& result) {
@@ -243,7 +251,7 @@ void add_relay(const config::Asked<config::RelaySpec>& asked, Relay relay, Relay
   result.relays.push_back(std::move(relay));
 }
 
-void consider_relay(const config::Asked<config::RelaySpec>& asked, const RelayPlanner& planner, const Site& site,
+void consider_relay(const config::Asked<config::RelaySpec>& asked, const RelayPlanner& planner,
                     const Checkout& checkout, const Logins& logins, const plan::NetworkPlan& network,
                     const Layout& layout, Relays& result, Notes& notes) {
   const config::RelaySpec& spec = asked.value;
@@ -268,8 +276,7 @@ void consider_relay(const config::Asked<config::RelaySpec>& asked, const RelayPl
   } else if (!planner.has_secret() && (!planner.is_only_a_way() || is_spare)) {
     skip(spec.secret_variable + " is not set");
     if (planner.is_only_a_way() && !network.isolated) {
-      result.variables.push_back(
-          {spec.url_env, std::string(site.caller.environment.get(spec.url_env).value()), true, asked.origin});
+      result.variables.push_back({spec.url_env, planner.url(), true, asked.origin});
     }
   } else if (const auto login = planner.own_login(layout)) {
     skip(sys::format("the agent has a login of its own, in {}", *login));
@@ -303,8 +310,28 @@ bool has_other_provider(const Policy& policy) {
   });
 }
 
+// A variable such as CLAUDE_CODE_USE_BEDROCK, if the user has turned one on.
+std::string cloud_switch(const Policy& policy, const Site& site) {
+  for (const auto& [name, origin] : policy.process.passed) {
+    const auto value = name.find("_USE_") == std::string::npos ? std::nullopt : site.caller.environment.get(name);
+    if (value && !origin.is_flag() && !policy.network.relays.empty() &&
+        sys::is_one_of(sys::lowercase(*value), {"1", "true", "yes", "on"}))
+      return name;
+  }
+  return "";
+}
+
 // An agent reaches its vendor only through a relay.
-void note_missing_credential(const Policy& policy, const plan::NetworkPlan& network, Relays& result, Notes& notes) {
+void note_missing_credential(const Policy& policy, const Site& site, const plan::NetworkPlan& network, Relays& result,
+                             Notes& notes) {
+  if (const std::string cloud = cloud_switch(policy, site); !cloud.empty()) {
+    if (network.isolated && !has_other_provider(policy)) {
+      notes.warnings.push_back(sys::format(
+          "{} chooses a provider that has no relay; --allow its host and pass its key with --env, or unset that",
+          cloud));
+    }
+    return;
+  }
   if (!network.isolated || has_other_provider(policy) || !std::ranges::all_of(result.relays, &Relay::is_github)) return;
   std::string login;
   Strings variables;
@@ -331,10 +358,10 @@ Relays plan_relays(const Policy& policy, const Site& site, const Checkout& check
     for (const auto& asked : policy.network.relays) {
       const RelayPlanner planner(asked, policy, site, logins);
       if (planner.has_secret() == with_secret)
-        consider_relay(asked, planner, site, checkout, logins, network, layout, result, notes);
+        consider_relay(asked, planner, checkout, logins, network, layout, result, notes);
     }
   }
-  note_missing_credential(policy, network, result, notes);
+  note_missing_credential(policy, site, network, result, notes);
   // These decide which servers the gateway gives a secret to.
   for (const char* variable : {"SSL_CERT_FILE", "SSL_CERT_DIR"}) {
     const auto path =

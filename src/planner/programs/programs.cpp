@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "planner/programs/finder.h"
+#include "planner/programs/hook_programs.h"
 #include "planner/programs/references.h"
 #include "sys/error.h"
 
@@ -46,13 +47,13 @@ void note_hidden_programs(const Layout& granted, const Layout& restricted, const
   }
 }
 
-Programs plan_programs(const Policy& policy, const Site& site, const Layout& layout,
-                       const std::vector<ImportedServer>& servers, Notes& notes) {
+Programs plan_programs(const Policy& policy, const Site& site, const Layout& layout, const Imports& imports,
+                       Notes& notes) {
   std::vector<config::Asked<std::string>> wanted = policy.files.program_names;
   for (const auto& spec : policy.files.program_paths) {
     if (auto path = site.locate(spec, notes)) wanted.push_back({std::move(*path), spec.origin});
   }
-  if (wanted.empty() && servers.empty()) return {};
+  if (wanted.empty() && imports.servers.empty() && imports.hooks.empty()) return {};
   std::ranges::sort(wanted);
   ProgramFinder finder(site, layout);
   for (const auto& [program, origin] : wanted) {
@@ -65,11 +66,19 @@ Programs plan_programs(const Policy& policy, const Site& site, const Layout& lay
     notes.skipped.push_back({program, fault, origin});
   }
   Programs result;
-  for (const auto& server : servers) {
+  for (const auto& server : imports.servers) {
     const std::string fault = add_server(server, site, layout, finder);
     if (fault.empty()) continue;
     result.notices.emplace_back(server.import, sys::format("the MCP server {} {}", server.server.name, fault));
     notes.skipped.push_back({"MCP server " + server.server.name, "it " + fault, Origin::hutch("your settings")});
+  }
+  for (const auto& hook : imports.hooks) {
+    const auto [scripts, faults] = add_hook_programs(hook, imports.imports, site, layout, finder);
+    finder.packages.insert(finder.packages.end(), scripts.begin(), scripts.end());
+    for (const auto& fault : faults) {
+      result.notices.emplace_back(hook.import, fault);
+      notes.skipped.push_back({"hook " + hook.hook.name, fault, Origin::hutch("your settings")});
+    }
   }
   for (const auto& step : finder.steps) {
     const MountStep& holder = layout.cover(step.target);

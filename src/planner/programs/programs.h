@@ -6,14 +6,14 @@ namespace hutch::planner {
 
 struct Programs {
   Steps steps;
-  sys::Paths packages;                                  // Folders to search for secrets.
+  sys::Paths packages;                                  // Folders to search for secrets, and hooks' scripts.
   Strings variables;                                    // Patterns for the caller's variables that they need.
-  std::vector<std::pair<size_t, std::string>> notices;  // About MCP servers, by the index of their import.
+  std::vector<std::pair<size_t, std::string>> notices;  // About MCP servers and hooks, by the index of their import.
 };
 
-// Grants the programs that the policy names, and those of the user's MCP servers.
-Programs plan_programs(const Policy& policy, const Site& site, const Layout& layout,
-                       const std::vector<ImportedServer>& servers, Notes& notes);
+// Grants the programs that the policy names, and those of the user's MCP servers and hooks.
+Programs plan_programs(const Policy& policy, const Site& site, const Layout& layout, const Imports& imports,
+                       Notes& notes);
 
 void note_hidden_programs(const Layout& granted, const Layout& restricted, const Site& site, Notes& notes);
 

@@ -94,6 +94,8 @@ const char* operators_key_in(const config::RelaySpec& relay) {
   if (!relay.login_command.empty() || !relay.login_file.empty()) return "login_command";
   if (!relay.ca_file.empty()) return "ca_file";
   if (!relay.unless.empty()) return "unless";
+  if (!relay.url_setting.empty()) return "url_setting";
+  if (!relay.key_setting.empty()) return "key_setting";
   if (relay.follows_url_env) return "follow_url_env";
   if (relay.is_github) return "github";
   return relay.keeps_own_credentials ? "own_credentials" : nullptr;

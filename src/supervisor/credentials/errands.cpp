@@ -9,6 +9,8 @@
 #include "git/push.h"
 #include "git/remotes.h"
 #include "ipc/capture.h"
+#include "settings/document.h"
+#include "settings/guarded_io.h"
 #include "supervisor/credentials/push_record.h"
 #include "sys/error.h"
 #include "sys/temporary.h"
@@ -39,8 +41,11 @@ std::string fetch_secret(const plan::Secret& secret, const ipc::Channel& asker) 
   if (secret.is_given) throw sys::Error("its secret has not been set; the runner takes it at /v1/agents/ID/secrets");
   std::string text;
   if (!secret.variable.empty()) text = sys::get_env(secret.variable).value_or("");
-  if (!secret.file.empty())
+  if (!secret.setting.empty()) {
+    text = settings::setting_in(settings::read_exactly(secret.file).value_or(""), secret.file, secret.setting);
+  } else if (!secret.file.empty()) {
     text = sys::read_all(sys::open_exact(secret.file, O_RDONLY | O_NONBLOCK).get(), max_secret_bytes, secret.file);
+  }
   if (!secret.command.empty()) {
     const sys::Output output = sys::run_program(
         {.arguments = secret.command, .environment = outside_environment(secret.search_path), .directory = "/"},

@@ -213,11 +213,12 @@ bool GatewayHost::hear_gateway() {
   return true;
 }
 
-// One entry for each ref, from where the run found it to where it left it.
+// Past a number, a push extends an earlier entry of its ref.
 void GatewayHost::note_push(plan::Pushed push) {
+  constexpr size_t most_apart = 1000;
   const auto same = std::ranges::find_if(
       pushed_, [&](const auto& known) { return known.remote == push.remote && known.ref == push.ref; });
-  if (same != pushed_.end()) {
+  if (same != pushed_.end() && pushed_.size() >= most_apart) {
     same->to = std::move(push.to);
   } else {
     pushed_.push_back(std::move(push));

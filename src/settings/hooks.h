@@ -1,0 +1,19 @@
+#pragma once
+
+#include "settings/document.h"
+
+namespace hutch::settings {
+
+// A command line that an agent runs by itself: a hook, a status line or a notifier.
+struct Hook {
+  std::string name;  // Its event, or its key.
+  std::string line;
+  bool is_guard = false;  // It can stop what the agent is about to do, which goes ahead if it can't start.
+};
+
+std::vector<Hook> find_hooks(const Document& document);
+
+// The simple commands of a shell's line, without quotes, assignments and redirections. `~` and $HOME are expanded.
+std::vector<Strings> commands_in(std::string_view line, const std::string& home);
+
+}  // namespace hutch::settings
