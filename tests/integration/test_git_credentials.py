@@ -119,9 +119,9 @@ def test_its_own_branch_can_be_rewritten_until_someone_builds_on_it(site):
     rewrite = f"{COMMIT} again --amend; git push -qf origin HEAD:agent/own"
     result = site.inside(f"{COMMIT} mine; git push -q origin HEAD:agent/own; {rewrite}", *PUSH)
     tip = site.sh("git rev-parse HEAD").strip()
-    assert f"hutch: pushed agent/own to {site.url}: new, at {tip[:12]}" in result.stderr
-    pushed = {"remote": site.url, "ref": "refs/heads/agent/own", "from": None, "to": tip}
-    assert site.last_report()["pushed"] == [pushed]
+    first, second = site.last_report()["pushed"]
+    assert f"hutch: pushed agent/own to {site.url}: new, at {first['to'][:12]}" in result.stderr and not first["from"]
+    assert second == {"remote": site.url, "ref": "refs/heads/agent/own", "from": first["to"], "to": tip}
     colleague_pushes(site, "agent/own", "agent/own")
     assert "would drop commits" in site.inside(f"git fetch -q; {rewrite}", *PUSH, check=1).stderr
     assert "agent/own theirs" in refs(site)

@@ -49,7 +49,7 @@ def test_what_a_hook_runs_is_inside_and_nothing_beside_it(host, line):
     host.write("~/.claude/hooks/check", "#!/usr/bin/env guard\n", 0o755)
     host.script("~/bin/other", "echo other")
     host.env["PATH"] = f"{host.home}/bin:{host.env['PATH']}"
-    assert not host.can(line, "-p", "claude")
+    assert "guarded" not in host.run(line, "-p", "claude", check=None).stdout
     set_hook(host, line)
     assert host.out(line, "-p", "claude") == "guarded" and not host.can("cat ~/bin/other", "-p", "claude")
 

@@ -96,7 +96,8 @@ void Layout::mask(MountStep step) {
     step.kind = Kind::data;
     step.read_only = true;
   }
-  step.creates = cover(step.target.parent()).purpose == Purpose::hold;
+  // In a held folder, or in place of the file's own grant, there is nothing to mount on yet.
+  step.creates = cover(step.target.parent()).purpose == Purpose::hold || !shows_content(step.target.parent());
   mounts_[step.target] = step;
 }
 
