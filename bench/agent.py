@@ -35,7 +35,7 @@ def move_in(home: Path) -> None:
 
 
 def first_and_plain() -> list[float]:
-    subprocess.run([HUTCH, "gc", "--caches"], check=True, capture_output=True)
+    subprocess.run([HUTCH, "gc", "--state"], check=True, capture_output=True)
     return [milliseconds(lambda: finish(start(command))) for command in ([HUTCH, "claude"], [HUTCH, "run", "true"])]
 
 

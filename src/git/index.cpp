@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "sys/error.h"
 #include "sys/text.h"
 
 // The format is in gitformat-index(5).
@@ -104,11 +105,18 @@ std::optional<IndexEntry> find_in_index(const sys::FileTree& files, const sys::P
 }
 
 Strings paths_in_index(const sys::FileTree& files, const sys::Path& index) {
+  constexpr size_t most_bytes = 128 * sys::mebibyte;
   Strings paths;
+  size_t bytes = 0;
   const auto add_from = [&](const sys::Path& file) {
     for (const size_t hash_bytes : hash_sizes) {
       IndexReader reader(files, file, hash_bytes);
-      while (reader.advance()) paths.push_back(reader.name);
+      while (reader.advance()) {
+        // Version 4 can spell a long path in a few bytes.
+        bytes += paths.emplace_back(reader.name).size();
+        if (bytes > most_bytes)
+          throw sys::Error(sys::format("{} names over 128 MiB of paths; remove it, and run `git reset`", file));
+      }
       if (!reader.is_malformed) return;
     }
   };

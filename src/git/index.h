@@ -12,7 +12,7 @@ struct IndexEntry {
 // What the index says of a path, relative to the work tree. It reads no further than that path's place.
 std::optional<IndexEntry> find_in_index(const sys::FileTree& files, const sys::Path& index, const std::string& path);
 
-// Sorted. Of a split index, those of its shared part too.
+// Sorted. Of a split index, those of its shared part too. Throws past a limit.
 std::vector<std::string> paths_in_index(const sys::FileTree& files, const sys::Path& index);
 
 // True if they stage the same content. `git status` rewrites an index without changing that.

@@ -18,6 +18,13 @@ bool configures_git(const std::string& path, bool is_directory) {
   auto at = std::ranges::find(parts, ".git");
   if (at == parts.end()) return false;
   if (++at == parts.end()) return !is_directory;
+  // `git rebase --continue` and its kin run the programs that these name.
+  if (parts.end() - at >= 2 && sys::is_one_of(*(parts.end() - 2), {"rebase-merge", "sequencer"}) &&
+      sys::is_one_of(parts.back(), {"git-rebase-todo", "strategy", "todo", "opts"}))
+    return true;
+  // A link in that place would bring them along.
+  if (!is_directory && sys::is_one_of(parts.back(), {"rebase-merge", "sequencer"}) && *at != "refs" && *at != "logs")
+    return true;
   const bool nested = *at == "modules" || *at == "worktrees";
   return nested ? std::any_of(at, parts.end(), makes_git_run_code) : makes_git_run_code(*at);
 }

@@ -22,8 +22,6 @@ struct DotenvEntry {
   }
 };
 
-size_t end_of_line(std::string_view text, size_t at) { return std::min(text.find('\n', at), text.size() - 1) + 1; }
-
 size_t closing_quote(std::string_view text, size_t open) {
   for (size_t at = open + 1; at < text.size(); ++at) {
     if (text[at] == text[open]) return at;

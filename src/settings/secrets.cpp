@@ -112,7 +112,7 @@ Filtered by_lines(std::string_view text, LineFilter filter) {
   Filtered result{.content = ""};
   size_t dropped_depth = std::string::npos;  // A value may go on in lines that are indented further.
   for (size_t number = 1; !text.empty(); ++number) {
-    const std::string line(text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1));
+    const std::string line(text.substr(0, end_of_line(text, 0)));
     text.remove_prefix(line.size());
     const size_t depth = line.find_first_not_of(" \t");
     if (dropped_depth != std::string::npos && depth > dropped_depth && depth != std::string::npos) continue;

@@ -126,6 +126,11 @@ Secrecy secrecy_of(std::string_view name) {
   return is_secret_key || is_secret_word(last) ? Secrecy::certain : has_hint ? Secrecy::possible : Secrecy::unknown;
 }
 
+size_t end_of_line(std::string_view text, size_t at) {
+  const size_t end = text.find_first_of("\r\n", at);
+  return end == std::string_view::npos ? text.size() : end + (text.substr(end).starts_with("\r\n") ? 2 : 1);
+}
+
 size_t end_of_token(std::string_view text, size_t at) {
   while (at < text.size() && is_token_character(text[at])) ++at;
   return at;

@@ -25,6 +25,8 @@ inline bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
 inline bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 inline bool is_alphanumeric(char c) { return is_digit(c) || is_upper(c) || is_lower(c); }
 inline bool is_token_character(char c) { return is_alphanumeric(c) || c == '-' || c == '_'; }
+// After its LF, CRLF or CR, as dotenv and INI readers take it.
+size_t end_of_line(std::string_view text, size_t at);
 size_t end_of_token(std::string_view text, size_t at);
 
 bool is_switch(std::string_view value);

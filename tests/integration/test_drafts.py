@@ -119,6 +119,15 @@ def test_an_unrelated_host_change_is_no_conflict(host):
     assert host.path("added").exists() and host.path("other").exists() and not host.path("deleted").exists()
 
 
+def test_an_unfinished_rebase_lands_only_if_its_commands_are_named(repo):
+    repo.run("echo two > file; git commit -qam two; ! git rebase -x false -x 'touch planted' HEAD~", *DRAFT)
+    todo = ".git/rebase-merge/git-rebase-todo"
+    assert f"cannot land {todo}" in repo.hutch("apply", "d", check=125).stderr and not repo.path(todo).exists()
+    assert "touch planted" in repo.hutch("diff", "d", todo).stdout
+    repo.hutch("apply", "d", ".", todo)
+    assert "touch planted" in repo.path(todo).read_text()
+
+
 def test_protected_and_special_files_are_refused_by_name(repo):
     repo.run(
         "echo x > .envrc; echo x > .git/hooks/pre-commit; git init -q --template= nested; mkfifo fifo; "

@@ -175,6 +175,14 @@ def test_many_sandboxes_renew_once_and_a_renewal_outlives_its_run(repo, vendor):
     assert vendor.renewals == 2
 
 
+def test_a_login_that_the_vendor_has_ended_fails_at_once(repo, vendor):
+    log_in(repo, "claude")
+    expire(repo, "claude")
+    vendor.refresh = "ended"
+    result = repo.run(ASK["claude"], *CLAUDE, check=1)
+    assert "has ended the login; run `hutch login claude`" in result.stderr and "403" in result.stdout
+
+
 def test_a_stand_in_buys_nothing_else(repo, vendor):
     log_in(repo, "claude")
     vendor.requests.clear()

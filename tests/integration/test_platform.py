@@ -24,6 +24,21 @@ def refusal(runner, policy, **fields):
     return error["message"].partition(":")[0]
 
 
+@pytest.mark.parametrize("by_profile", [False, True])
+def test_agents_with_no_project_each_start_from_a_clean_image(host, debian, by_profile):
+    offer = f'[image]\nsource = "{debian}"\n[process]\nroot = true\n[files]\nproject = "none"\n'
+    host.profile("bare", offer)
+    runner = Runner(host, "--profiles", "bare") if by_profile else with_ceiling(host, offer)
+    policy = {"image": {"source": str(debian)}, "process": {"root": True}, "files": {"project": "none"}}
+    for name in ("one", "two", "three"):
+        runner.provision(name, **({"profiles": ["bare"]} if by_profile else {"policy": policy}))
+        assert runner.exec(name, f"cat /answer; echo {name} > /answer; cat /answer")["stdout"] == f"{name}\n"
+        if name == "two":
+            for ended in ("one", "two"):
+                runner.call("DELETE", f"/v1/agents/{ended}")
+    assert host.sh(f"find {host.root} -name answer 2>&- | wc -l") == "1\n"
+
+
 def test_without_a_ceiling_a_policy_can_only_narrow(host):
     host.write("private", "x")
     runner = Runner(host)

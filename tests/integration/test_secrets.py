@@ -189,6 +189,13 @@ def test_git_can_write_a_config_with_secrets_in_a_draft(repo):
     assert "pull.rebase was not kept" in result.stderr and repo.path(".git/config").read_text() == before
 
 
+def test_an_index_that_unpacks_to_gigabytes_is_refused(repo):
+    repo.write(".env", DOTENV)
+    entry = 60 * b"\0" + b"\x0f\xff\0" + 4096 * b"x" + b"\0"
+    repo.write(".git/index", b"DIRC" + (4).to_bytes(4) + (300).to_bytes(4) + 300 * entry)
+    assert "over 128 MiB of paths" in repo.refusal()
+
+
 def test_a_locked_folder_of_secrets_stops_the_launch(repo):
     repo.write("api/.env", DOTENV)
     repo.run("mv api away; chmod 0 away")

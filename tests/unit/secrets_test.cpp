@@ -61,6 +61,8 @@ TEST(Secrets, StayOutWhereverTheyStand) {
            {Format::json, R"j({"allow": ["Bash(mysql -uroot -p@WORD:*)"]})j"},
            {Format::dotenv, "A=pg://me:P@@WORD#1@db/x\nB=pg://me:P@@WORD/1@db/x\nC=pg://me:123?@WORD@db/x"},
            {Format::terraform_variables, "a = { b = \"@WORD\", c = [\"x\\\"@WORD\"] }\nd = \"@WORD\ne = \"\\"},
+           {Format::dotenv, "# Old Macs.\rA=1\rB=\"@WORD\"\r"},
+           {Format::registry, "fund=false\r_auth=@WORD\r"},
            {Format::toml, "experimental_bearer_token = '@WORD'"},
            {Format::toml,
             "[shell_environment_policy.set]\nTEAM = '@WORD'\n[[index]]\nurl = 'https://a.example/@NOISE/simple'"},

@@ -139,6 +139,13 @@ Task<json::object> Logins::renew(uint32_t issuer, json::object tokens) {
   const LoggedConnection logged(context_.connections, Via::relay, relay.host, relay.port);
   logged.count_use("relay " + relay.name);
   const Answer answer = co_await fetch(context_, logged, vault_.trust(relay.ca_file), renewal_call(relay, tokens));
+  if (answer.status != 200 && text_at(object_in(answer.body), "error") == "invalid_grant") {
+    const std::string text =
+        sys::format("{} has ended the login; run `hutch login {}` outside", relay.host, relay.secret.login.name());
+    context_.connections.warn(text);
+    // An agent tries a 502 again for minutes.
+    throw http::BadMessage(403, text);
+  }
   if (!take_tokens(tokens, answer)) {
     throw sys::Error(
         sys::format("{} would not renew the login (status {}); if that lasts, run `hutch login {}` outside", relay.host,

@@ -97,6 +97,12 @@ const config::Setting* decided(config::Key key, const config::Embedding& embeddi
   return nullptr;
 }
 
+// With no project, all of its work is in its state and its root, where the next agent would find it.
+bool shares_nothing(const AgentSpec& spec, const config::Embedding& embedding, const Bounds& bounds) {
+  const auto* mode = decided(config::Key::project_mode, embedding, bounds);
+  return mode != nullptr && (mode->value == "none" || (mode->value == "draft" && !spec.policy.empty()));
+}
+
 // The private directories are in memory, where the kernel can hold them to the quota.
 void bound_private_directories(uint64_t quota, config::Embedding& embedding, const Bounds& bounds) {
   const auto* size = decided(config::Key::tmp_size, embedding, bounds);
@@ -140,9 +146,10 @@ Permitted permitted_sandbox(const Service& service, AgentSpec& spec) {
     const Bounds bounds = bounds_of(service, spec);
     embedding = admitted_policy(bounds, spec);
     bound_private_directories(options.agent_disk, embedding, bounds);
-    const auto* mode = decided(config::Key::project_mode, embedding, bounds);
-    if (spec.is_guest || (mode != nullptr && mode->value == "draft" && !spec.policy.empty()))
+    if (spec.is_guest || shares_nothing(spec, embedding, bounds))
       embedding.own_state = own_files_of(service, spec.sandbox);
+  } else if (!spec.profiles.empty() && shares_nothing(spec, embedding, bounds_of(service, spec))) {
+    embedding.own_state = own_files_of(service, spec.sandbox);
   }
   embedding.egress = spec.egress;
   embedding.is_guest = spec.is_guest;
