@@ -72,9 +72,10 @@ void allow_where(landlock::Ruleset& rules, const Reaches& reaches, Reach least, 
 
 void restrict_to(const Reaches& reaches, bool closes_network) {
   const uint64_t supported = landlock::supported_rights();
-  if ((supported & landlock::truncate) == 0)
+  if ((supported & landlock::truncate) == 0) {
     throw sys::Error(
         "cannot confine the command: this kernel lacks Landlock ABI 3; start the hutch sandbox with --nested");
+  }
   const uint64_t writing = supported & landlock::writing;
   landlock::Ruleset rules(writing | landlock::read_file, landlock::supported_scopes() & landlock::scope_signals,
                           closes_network ? landlock::supported_connections() : 0);

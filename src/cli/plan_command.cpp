@@ -49,10 +49,11 @@ std::vector<Strings> lending_rows(const plan::Lending& lending, const config::Ca
   std::vector<Strings> rows;
   for (const auto& remote : lending.remotes)
     rows.push_back({remote.takes_pushes ? "git fetch, push" : "git fetch", remote.url});
-  for (const auto& pattern : lending.push_patterns)
+  for (const auto& pattern : lending.push_patterns) {
     rows.push_back(
         {"pushes to",
          pattern + (sys::contains(lending.force_patterns, pattern) ? ", and may drop anyone's commits" : "")});
+  }
   if (lending.has_ssh_remote()) rows.push_back({"git's ssh", lending.ssh_command});
   if (lending.signer)
     rows.push_back({"git sign", sys::format("{}, by {}", caller.shown(lending.signer->key), lending.signer->program)});
@@ -70,9 +71,10 @@ std::vector<Strings> process_rows(const plan::Plan& plan) {
   add(limits.memory != 0, "memory", sys::size_text(limits.memory));
   add(limits.pids != 0, "pids", std::to_string(limits.pids));
   add(limits.cpus != 0, "cpus", sys::format("{}", limits.cpus));
-  for (const auto& step : plan.view.steps)
+  for (const auto& step : plan.view.steps) {
     add(std::ranges::count(limits.folders, step.target) > 0, "tmp size",
         sys::format("{} in {}", sys::size_text(step.size), step.target));
+  }
   add(!limits.cgroup_parent.empty(), "cgroup", limits.cgroup_parent);
   add(plan.process.filter != plan::SyscallFilter::standard, "nested", "user namespaces are permitted");
   add(plan.may_set_clipboard, "clipboard", "the command may set it");

@@ -110,10 +110,11 @@ void Protections::stop() {
 }
 
 void Protections::review() {
-  if (swaps_)
+  if (swaps_) {
     swaps_->put_right(
         [this](const sys::Path& path, const std::string& what) { guard_.set_aside(path, what, std::nullopt, false); },
         report_);
+  }
   std::set<sys::Path> copies;
   for (auto& copy : masked_) {
     std::ranges::move(copy.finish(plan_.project), std::back_inserter(report_.warnings));

@@ -116,9 +116,10 @@ class DocumentFilter {
   }
 
   static bool is_secret(std::string_view key, const Document& value) {
-    if (value.is_object())
+    if (value.is_object()) {
       return sys::is_one_of(key, {"tokens", "credentials", "oauthAccount", "claudeAiOauth", "mcpOAuth"}) &&
              !value.get_object().contains("type");
+    }
     if (!value.is_string()) return false;
     // Commands that print a key, which is often written in them.
     if (sys::is_one_of(key, {"apiKeyHelper", "otelHeadersHelper", "awsCredentialExport"})) return true;

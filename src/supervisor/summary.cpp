@@ -41,9 +41,10 @@ Strings summarize(const plan::Report& report, bool quiet) {
                                 push.from.empty() ? sys::format("new, at {:.12}", push.to)
                                                   : sys::format("from {:.12} to {:.12}", push.from, push.to)));
   }
-  if (report.pushed.size() > most_pushes)
+  if (report.pushed.size() > most_pushes) {
     lines.push_back(
         sys::format("pushed {}; --report lists them", sys::counted(report.pushed.size() - most_pushes, "more ref")));
+  }
   if (!report.teardown.verified) lines.emplace_back("warning: teardown could not be verified");
   for (const auto& survivor : report.teardown.survivors)
     lines.push_back(sys::format("warning: process {} survived: {}", survivor.pid, survivor.command));

@@ -78,8 +78,9 @@ std::string TerminalFilter::output(std::string_view bytes, bool may_ask) {
 void TerminalFilter::take(char byte) {
   constexpr size_t longest_csi = 1024;
   const auto value = static_cast<unsigned char>(byte);
-  if (state_ == State::ground) return take_text(value);
-  if (value == 0x18 || value == 0x1A) {
+  if (state_ == State::ground) {
+    take_text(value);
+  } else if (value == 0x18 || value == 0x1A) {
     state_ = State::ground;
   } else if (state_ == State::string || state_ == State::string_escape) {
     take_in_string(byte);
@@ -131,7 +132,8 @@ void TerminalFilter::take_in_string(char byte) {
     state_ = State::string_escape;
     return;
   } else if (byte == '\a' && kind_ == ']') {
-    return end_string("\a");
+    end_string("\a");
+    return;
   }
   if (body_.size() <= longest_string) body_ += byte;
 }
@@ -294,9 +296,10 @@ Strings TerminalFilter::notes() const {
   if (tried_to_set_) lines.emplace_back("the command tried to set your clipboard; to permit that: --clipboard");
   if (tried_to_read_)
     lines.emplace_back("the command tried to read your clipboard, which no sandbox may; paste the text instead");
-  if (state_ == State::string && !body_.empty())
+  if (state_ == State::string && !body_.empty()) {
     lines.emplace_back(
         "the command's last output was not shown, since it is within an escape sequence that never ended");
+  }
   if (!unknown_.empty()) {
     lines.push_back(format("your terminal did not get some escape sequences ({}), since they can do more than draw",
                            listed(Strings(unknown_.begin(), unknown_.end()))));

@@ -94,7 +94,7 @@ TEST(Secrets, StayOutWhereverTheyStand) {
            {Format::other, "export SERVICE_API_KEY=\"@WORD\"\nTOKEN=${TOKEN:-@WORD}\ncurl -u me:@WORD --token=@WORD x"},
            {Format::other, "API_KEY = \"@WORD\"\npassword = '@WORD'\nconst openaiKey = `@NOISE`\n{'token': '@NOISE'}"},
            {Format::other,
-            "API_KEY: str = \"@NOISE\"\nos.getenv(\"API_KEY\", \"@NOISE\")\nKEY = \"\"\"" + key + "\"\"\""},
+            "API_KEY: str = \"@NOISE\"\nos.getenv(\"API_KEY\", \"@NOISE\")\nKEY = \"\"\"" + key + R"(""")"},
            {Format::other,
             "curl -H \"Authorization: Basic @WORD\" 'https://a.example/?key=@NOISE' https://me:@WORD@a.example"},
            {Format::other, "Use ghp_@NOISE, and https://hooks.slack.com/services/T0/B0/@NOISE."},

@@ -134,6 +134,17 @@ void add_to_layer(const Store& store, const Draft& draft, const std::string& pat
   make_stored_entry(store, AT_FDCWD, draft.upper_of(path), entry);
 }
 
+// Those that would take a hidden file along, if they went on the way from `present` to `wanted`.
+std::set<std::string> folders_of_hidden(Store& store, const HiddenFiles& hidden, const ObjectId& present,
+                                        const ObjectId& wanted) {
+  std::set<std::string> folders;
+  store.trees.compare(present, wanted, [&](const std::string& path, const Entry& now, const Entry& then) {
+    if (now.mode == 0 || !hidden.includes(path, now, then)) return;
+    for (std::string above = sys::parent_path(path); folders.insert(above).second;) above = sys::parent_path(above);
+  });
+  return folders;
+}
+
 }  // namespace
 
 Timeline timeline_of(const Draft& draft) {
@@ -196,11 +207,7 @@ void fork_run(const sys::Path& state_directory, const Timeline& run, const std::
     std::set<std::string> closed;  // Where the draft has no directory.
     const HiddenFiles hidden(store, run);
     const ObjectId present = take_snapshot(store, present_of(store, run)).tree;
-    std::set<std::string> kept;  // The folders of hidden files, which would take those along.
-    store.trees.compare(present, from->tree, [&](const std::string& path, const Entry& now, const Entry& then) {
-      if (now.mode == 0 || !hidden.includes(path, now, then)) return;
-      for (std::string above = sys::parent_path(path); kept.insert(above).second;) above = sys::parent_path(above);
-    });
+    const std::set<std::string> kept = folders_of_hidden(store, hidden, present, from->tree);
     const auto add = [&](const std::string& path, const Entry& now, const Entry& then) {
       const bool is_root = path == "." || path == draft.git_directory;
       if (then.mode == 0 && kept.contains(path)) return;

@@ -116,10 +116,11 @@ class LendingPlanner {
     for (const auto& remote : remotes.confirmed) {
       if (pushes || !remote.is_for_push) lend_remote(remote, remotes.takes_pushes(remote), origin);
     }
-    if (pushes && remotes.push_urls.empty() && std::ranges::any_of(lending_.remotes, &plan::GitRemote::needs_naming))
+    if (pushes && remotes.push_urls.empty() && std::ranges::any_of(lending_.remotes, &plan::GitRemote::needs_naming)) {
       notes_.warnings.emplace_back(
           "no remote takes pushes, since none is origin or your remote.pushDefault; name one: hutch confirm "
           "URL");
+    }
     if (remotes.confirmed.empty() && remotes.unconfirmed.empty()) {
       notes_.no_effect(origin, "here",
                        checkout_.enclosing.empty() ? "the project has no https or ssh remote"

@@ -28,6 +28,14 @@ std::string obstacle_to(const config::Asked<config::RelaySpec>& issuer, const st
   return "";
 }
 
+Path place_for_own_login(const std::string& name, const Site& site, Notes& notes) {
+  Path spare = site.kept / plan::generate_name("login-" + name);
+  notes.warnings.push_back(
+      sys::format("`hutch login {}` takes the place of a login that was made inside this project, which is now at {}",
+                  name, site.caller.shown(spare)));
+  return spare;
+}
+
 }  // namespace
 
 std::optional<Path> login_store(const config::Asked<config::RelaySpec>& relay, const Site& site, const Layout& layout) {
@@ -68,12 +76,7 @@ Logins plan_logins(const Policy& policy, const Site& site, const plan::NetworkPl
       notes.warnings.push_back(sys::format("`hutch login {}` is not used, since {}", name, obstacle));
 
     const bool is_used = stand_ins && obstacle.empty();
-    const Path spare = is_used && has_own ? site.kept / plan::generate_name("login-" + name) : Path();
-    if (!spare.empty()) {
-      notes.warnings.push_back(sys::format(
-          "`hutch login {}` takes the place of a login that was made inside this project, which is now at {}", name,
-          site.caller.shown(spare)));
-    }
+    const Path spare = is_used && has_own ? place_for_own_login(name, site, notes) : Path();
     if (store && (is_used || settings::holds_stand_ins(stored)))
       result.files.push_back({*store, is_used ? *stand_ins : "", spare});
     if (is_used) result.in_use[name] = {directory, origin};

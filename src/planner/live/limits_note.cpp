@@ -59,17 +59,19 @@ Strings describe_lending(const plan::NetworkPlan& network) {
   Strings items;
   for (const auto& remote : lending.remotes)
     items.push_back((remote.takes_pushes ? "git fetch and push: " : "git fetch: ") + remote.url);
-  if (!lending.push_patterns.empty())
+  if (!lending.push_patterns.empty()) {
     items.push_back("pushes may create or move only " + sys::join(lending.push_patterns, ", ") +
                     (lending.force_patterns.empty() ? ", and never drop someone else's commits" : ""));
+  }
   if (lending.signer) items.emplace_back("commits are signed");
   if (!lending.ssh_keys.empty()) items.emplace_back("ssh logs in to open hosts that the user knows");
   for (const auto& relay : network.relays) {
-    for (const auto& repository : relay.repositories)
+    for (const auto& repository : relay.repositories) {
       items.push_back((sys::contains(relay.push_repositories, repository)
                            ? "gh reads, opens pull requests and comments in "
                            : "gh reads ") +
                       repository);
+    }
   }
   return items;
 }

@@ -188,9 +188,10 @@ Widening plan_grant(const Policy& policy, const plan::Plan& live, const plan::Gr
     const bool has_it = grant.is_path() && grant.kind != Grant::Kind::unhide
                             ? layout.reaches(target) && has_path(layout, target.path, grant.kind == Grant::Kind::rw)
                             : has_grant(live, grant);
-    if (has_it)
+    if (has_it) {
       result.notes.push_back(grant.kind == Grant::Kind::unhide ? "nothing hides " + facts.caller.shown(grant.value)
                                                                : "the sandbox already has " + plan::text_of({grant}));
+    }
     if (has_it || std::ranges::count(result.changed, grant) > 0) continue;
     config::add_grant(result.policy, grant, origin_of(grant), facts.caller);
     result.changed.push_back(grant);

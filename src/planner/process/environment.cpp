@@ -57,6 +57,21 @@ void pass_if_inside(const char* name, Variables& environment, const Policy& poli
   }
 }
 
+// The add-ons pass a registry's URL for its host.
+plan::Variable passed_variable(const std::string& name, std::string_view value, const Origin& origin, Notes& notes) {
+  std::string shown(value);
+  if (!origin.is_flag() && sys::lowercase(name).ends_with("_registry"))
+    shown = settings::harmless_option("", settings::without_url_logins(shown));
+  if (shown != value)
+    notes.warnings.push_back(sys::format("the login in {0} stays outside; to pass it: --env {0}", name));
+  return {name, shown, true, origin};
+}
+
+bool yields_to_flag(const config::Asked<std::string>& asked, const Policy& policy) {
+  const auto is_its_flag = [&](const auto& other) { return other.value == asked.value && other.origin.is_flag(); };
+  return !asked.origin.is_flag() && std::ranges::any_of(policy.process.passed, is_its_flag);
+}
+
 }  // namespace
 
 Variables plan_environment(const Policy& policy, const Site& site, const Path& home, const Variables& provided,
@@ -65,15 +80,7 @@ Variables plan_environment(const Policy& policy, const Site& site, const Path& h
   const auto pass = [&](const std::string& pattern, const Origin& origin) {
     const auto matches = site.caller.environment.matching(pattern);
     for (const auto& [name, value] : matches) {
-      if (sys::contains(withheld, name)) continue;
-      // The add-ons pass this one for its host.
-      const bool is_registry = !origin.is_flag() && sys::lowercase(name).ends_with("_registry");
-      const std::string shown = is_registry
-                                    ? settings::harmless_option("", settings::without_url_logins(std::string(value)))
-                                    : std::string(value);
-      if (shown != value)
-        notes.warnings.push_back(sys::format("the login in {0} stays outside; to pass it: --env {0}", name));
-      set(environment, {name, shown, true, origin});
+      if (!sys::contains(withheld, name)) set(environment, passed_variable(name, value, origin, notes));
     }
     return !matches.empty();
   };
@@ -90,8 +97,7 @@ Variables plan_environment(const Policy& policy, const Site& site, const Path& h
   set(environment, {"HOME", site.home == home && !policy.is_guest ? site.caller.home : home, false, base});
   for (const auto& asked : policy.process.passed) {
     const auto& [pattern, origin] = asked;
-    const auto is_its_flag = [&](const auto& other) { return other.value == asked.value && other.origin.is_flag(); };
-    if (!origin.is_flag() && std::ranges::any_of(policy.process.passed, is_its_flag)) continue;
+    if (yields_to_flag(asked, policy)) continue;
     if (origin.is_flag() && sys::contains(withheld, pattern)) {
       throw sys::Error(sys::format("cannot pass {0}: it holds a relay's secret, which must stay outside; drop {1} {0}",
                                    pattern, origin.text));

@@ -89,7 +89,7 @@ std::string ProgramFinder::add_file(const std::string& spelled) {
   if (!install.empty()) grant_directory(install);
   if (install.name() == "node_modules") add_linked_packages(install);
   grant(file.path);
-  if (!install.empty() && origin_.kind != Origin::Kind::profile) note_package(file.path, install);
+  note_package(file.path, install);
 
   const References references = find_references(site_.files, file.path, spelled, site_.caller.home);
   // A command could have written this file, and must not get to name host files in it.
@@ -109,6 +109,7 @@ std::string ProgramFinder::add_file(const std::string& spelled) {
 }
 
 void ProgramFinder::note_package(const Path& file, const Path& install) {
+  if (install.empty() || origin_.kind == Origin::Kind::profile) return;
   for (Path at = file.parent(); at.is_within(install); at = at.parent()) {
     if (!site_.files.exists(at / "package.json") && !site_.files.exists(at / "pyproject.toml")) continue;
     if (std::ranges::count(packages, at) == 0) packages.push_back(at);
