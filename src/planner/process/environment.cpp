@@ -72,6 +72,14 @@ bool yields_to_flag(const config::Asked<std::string>& asked, const Policy& polic
   return !asked.origin.is_flag() && std::ranges::any_of(policy.process.passed, is_its_flag);
 }
 
+void set_given_values(Variables& environment, const Policy& policy, const Path& home) {
+  for (const auto& [variable, origin] : policy.process.set) {
+    const auto& [name, value] = variable;
+    const bool in_home = !origin.is_flag() && value.starts_with("~/");
+    set(environment, {name, in_home ? home.text() + value.substr(1) : value, false, origin});
+  }
+}
+
 }  // namespace
 
 Variables plan_environment(const Policy& policy, const Site& site, const Path& home, const Variables& provided,
@@ -110,11 +118,7 @@ Variables plan_environment(const Policy& policy, const Site& site, const Path& h
     }
   }
   for (const auto& variable : provided) set(environment, variable);
-  for (const auto& [variable, origin] : policy.process.set) {
-    const auto& [name, value] = variable;
-    const bool in_home = !origin.is_flag() && value.starts_with("~/");
-    set(environment, {name, in_home ? home.text() + value.substr(1) : value, false, origin});
-  }
+  set_given_values(environment, policy, home);
   return environment;
 }
 
