@@ -59,7 +59,7 @@ Facts Facts::of_host(const sys::FileTree& files, const config::Caller& caller) {
           .memory = uint64_t{machine.totalram} * machine.mem_unit,
           .processors = static_cast<uint64_t>(CPU_COUNT(&processors)),
           .process_limit = processes.rlim_cur,
-          .now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count(),
+          .now = sys::now_nanoseconds(CLOCK_REALTIME),
           .dates_folders = is_on_local_file_system,
           .find_cgroup = find_delegated_cgroup,
           .read_exactly = [](const sys::Path& file) { return settings::read_exactly(file); },

@@ -235,9 +235,8 @@ class ImportPlanner {
 
   void drop_relayed_settings(std::string& text, settings::Format format, const std::string& spelled) const {
     for (const auto& relay : policy_.network.relays) {
-      if (std::ranges::count(environment_, relay.value.url_env, &plan::Variable::name) == 0) continue;
-      auto document = settings::parse_document(text, format);
-      if (document && erase_relayed_settings(*document, spelled, relay, site_)) text = document_text(*document, format);
+      if (std::ranges::count(environment_, relay.value.url_env, &plan::Variable::name) > 0)
+        erase_relayed_settings(text, format, spelled, relay, site_);
     }
   }
 

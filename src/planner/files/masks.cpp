@@ -63,9 +63,11 @@ class MaskPlanner {
   }
 
   void add_program(const Path& path) {
-    // A bundle that is too large to mask is not where a person has typed a key.
-    if (const sys::Node& node = site_.files.inspect(path); S_ISREG(node.mode) && node.size <= max_masked_bytes)
-      add(path, Format::other, origin_);
+    if (const sys::Node& node = site_.files.inspect(path); S_ISREG(node.mode)) {
+      // A bundle that is too large to mask is not where a person has typed a key.
+      if (node.size <= max_masked_bytes) add(path, Format::other, origin_);
+      return;
+    }
     for (const auto& file : find_secret_files(site_, listings_, path).files) {
       if (file.format != Format::certificates || !settings::holds(file.path, "/test"))
         add(file.path, file.format, origin_);

@@ -14,10 +14,6 @@ struct FoundSetting {
   std::string name;
 };
 
-std::optional<std::string> place_of(const std::string& file, const Origin& origin, const Site& site) {
-  return site.locate(PathSpec::parse({.key = config::Key::ro, .value = file, .origin = origin}, file));
-}
-
 // Nothing if it only repeats the caller's `variable`.
 std::optional<FoundSetting> find_setting(const std::map<std::string, std::string>& places, const std::string& variable,
                                          const Origin& origin, const Policy& policy, const Site& site) {
@@ -60,15 +56,19 @@ std::optional<plan::Secret> chosen_key(const AskedRelay& relay, const Policy& po
   return plan::Secret{.variable = spec.secret_variable};
 }
 
-bool erase_relayed_settings(settings::Document& document, const std::string& spelled, const AskedRelay& relay,
-                            const Site& site) {
-  bool erased = false;
+std::optional<std::string> place_of(const std::string& file, const Origin& origin, const Site& site) {
+  return site.locate(PathSpec::parse({.key = config::Key::ro, .value = file, .origin = origin}, file));
+}
+
+void erase_relayed_settings(std::string& text, settings::Format format, const std::string& spelled,
+                            const AskedRelay& relay, const Site& site) {
   for (const auto* places : {&relay.value.url_setting, &relay.value.key_setting}) {
     for (const auto& [file, key] : *places) {
-      if (place_of(file, relay.origin, site) == spelled) erased |= settings::erase_at(document, sys::split(key, '/'));
+      if (place_of(file, relay.origin, site) != spelled) continue;
+      auto document = settings::parse_document(text, format);
+      if (document && settings::erase_at(*document, sys::split(key, '/'))) text = document_text(*document, format);
     }
   }
-  return erased;
 }
 
 }  // namespace hutch::planner

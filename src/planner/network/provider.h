@@ -17,8 +17,11 @@ struct ChosenUrl {
 std::optional<ChosenUrl> chosen_url(const AskedRelay& relay, const Policy& policy, const Site& site);
 std::optional<plan::Secret> chosen_key(const AskedRelay& relay, const Policy& policy, const Site& site);
 
-// Inside, those settings would lead the agent past its relay. False if the file `spelled` has none.
-bool erase_relayed_settings(settings::Document& document, const std::string& spelled, const AskedRelay& relay,
-                            const Site& site);
+// A path that a relay's profile names.
+std::optional<std::string> place_of(const std::string& file, const Origin& origin, const Site& site);
+
+// Removes those settings from the `text` of the file `spelled`. Inside, they would lead the agent past its relay.
+void erase_relayed_settings(std::string& text, settings::Format format, const std::string& spelled,
+                            const AskedRelay& relay, const Site& site);
 
 }  // namespace hutch::planner

@@ -60,7 +60,7 @@ class RelayPlanner {
   // The file that shows a login of the agent's own, on the host or in its state.
   [[nodiscard]] std::optional<std::string> own_login(const Layout& layout) const {
     for (const auto& [file, sign] : spec_.unless) {
-      const auto spelled = locate(file);
+      const auto spelled = place_of(file, origin_, site_);
       if (!spelled) continue;
       const auto store = layout.store_of(site_.files.resolve(sys::parent_path(*spelled)).path);
       Strings places{original_of(*spelled, policy_, site_)};
@@ -102,10 +102,6 @@ class RelayPlanner {
   }
 
  private:
-  [[nodiscard]] std::optional<std::string> locate(const std::string& path) const {
-    return site_.locate(PathSpec::parse({.key = config::Key::ro, .value = path, .origin = origin_}, path));
-  }
-
   void read_upstream(Relay& relay) const {
     const std::string url = this->url();
     const std::string source = callers_url_ ? "your " + callers_url_->source : "upstream";
@@ -191,7 +187,7 @@ class RelayPlanner {
   }
 
   [[nodiscard]] Trusted trusted_file(std::string_view key, const std::string& path) const {
-    const auto spelled = locate(path);
+    const auto spelled = place_of(path, origin_, site_);
     Trusted file = spelled ? site_.trust(*spelled, origin_) : Trusted{};
     if (!spelled || !S_ISREG(site_.files.inspect(file.path).mode) || site_.files.check_access(file.path, R_OK) != 0)
       refuse(sys::format("{} {} is not a readable file", key, path));
@@ -209,8 +205,8 @@ class RelayPlanner {
     const Strings directories = site_.trusted_search_path();
     plan::Secret secret{.command = spec_.secret_command, .search_path = sys::join(directories, ":")};
     std::string& program = secret.command.front();
-    const auto found =
-        program.find('/') == std::string::npos ? find_on_path(site_.files, directories, program) : locate(program);
+    const auto found = program.find('/') == std::string::npos ? find_on_path(site_.files, directories, program)
+                                                              : place_of(program, origin_, site_);
     if (!found || !site_.files.is_executable(site_.files.resolve(*found))) {
       refuse(
           sys::format("the secret command {} is not an executable on PATH outside what sandboxes can write", program));
@@ -324,15 +320,13 @@ std::string cloud_switch(const Policy& policy, const Site& site) {
 // An agent reaches its vendor only through a relay.
 void note_missing_credential(const Policy& policy, const Site& site, const plan::NetworkPlan& network, Relays& result,
                              Notes& notes) {
+  if (!network.isolated || has_other_provider(policy)) return;
   if (const std::string cloud = cloud_switch(policy, site); !cloud.empty()) {
-    if (network.isolated && !has_other_provider(policy)) {
-      notes.warnings.push_back(sys::format(
-          "{} chooses a provider that has no relay; --allow its host and pass its key with --env, or unset that",
-          cloud));
-    }
+    notes.warnings.push_back(sys::format(
+        "{} chooses a provider that has no relay; --allow its host and pass its key with --env, or unset that", cloud));
     return;
   }
-  if (!network.isolated || has_other_provider(policy) || !std::ranges::all_of(result.relays, &Relay::is_github)) return;
+  if (!std::ranges::all_of(result.relays, &Relay::is_github)) return;
   std::string login;
   Strings variables;
   for (const auto& [spec, origin] : policy.network.relays) {
@@ -354,13 +348,17 @@ Relays plan_relays(const Policy& policy, const Site& site, const Checkout& check
                    const plan::NetworkPlan& network, const Layout& layout, Notes& notes) {
   Relays result;
   // Of relays that share a URL variable, the last by name gets it. One without a secret yields to all.
-  for (const bool with_secret : {true, false}) {
-    for (const auto& asked : policy.network.relays) {
-      const RelayPlanner planner(asked, policy, site, logins);
-      if (planner.has_secret() == with_secret)
-        consider_relay(asked, planner, checkout, logins, network, layout, result, notes);
+  std::vector<std::pair<const AskedRelay*, RelayPlanner>> without_secret;
+  for (const auto& asked : policy.network.relays) {
+    RelayPlanner planner(asked, policy, site, logins);
+    if (planner.has_secret()) {
+      consider_relay(asked, planner, checkout, logins, network, layout, result, notes);
+    } else {
+      without_secret.emplace_back(&asked, std::move(planner));
     }
   }
+  for (const auto& [asked, planner] : without_secret)
+    consider_relay(*asked, planner, checkout, logins, network, layout, result, notes);
   note_missing_credential(policy, site, network, result, notes);
   // These decide which servers the gateway gives a secret to.
   for (const char* variable : {"SSL_CERT_FILE", "SSL_CERT_DIR"}) {

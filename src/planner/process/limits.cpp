@@ -42,15 +42,18 @@ void limit_processes_by_default(plan::Limits& limits, Strings controllers, const
   const uint64_t usual = std::clamp<uint64_t>(512 * facts.processors, 8192, 32768);
   // A cgroup would cost each launch milliseconds, but root ignores the rlimit.
   limits.pids_by_rlimit = facts.caller.uid != 0;
-  controllers.emplace_back("pids");
-  if (const auto parent = limits.pids_by_rlimit ? std::nullopt : facts.find_cgroup(controllers)) {
-    limits.cgroup_parent = *parent;
-  } else if (!limits.pids_by_rlimit) {
-    notes.unenforced.push_back(
-        {"root-pids", "with no delegated cgroup, root's processes have no limit", "run as an ordinary user"});
+  if (limits.pids_by_rlimit) {
+    limits.pids = std::min(usual, facts.process_limit / 2);
     return;
   }
-  limits.pids = limits.pids_by_rlimit ? std::min(usual, facts.process_limit / 2) : usual;
+  controllers.emplace_back("pids");
+  if (const auto parent = facts.find_cgroup(controllers)) {
+    limits.cgroup_parent = *parent;
+    limits.pids = usual;
+  } else {
+    notes.unenforced.push_back(
+        {"root-pids", "with no delegated cgroup, root's processes have no limit", "run as an ordinary user"});
+  }
 }
 
 }  // namespace
