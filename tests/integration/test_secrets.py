@@ -246,7 +246,8 @@ def test_undo_brings_back_a_moved_folder_with_its_secrets(repo):
 
 def test_gits_config_loses_its_secrets_inside_and_keeps_them_outside(repo):
     repo.sh(f"git remote add origin https://me:{SECRET}@a.example/x")
-    run = repo.start("git config pull.rebase true; read go", "--name", "live")
+    run = repo.start("git config pull.rebase true; echo set; read go", "--name", "live")
+    assert run.stdout.readline() == "set\n"  # As on the host, one of two gits that write the config at once fails.
     repo.sh(f"git config http.extraheader 'Authorization: {SECRET}'; git config color.ui never")
     inside = wait_until(lambda: "never" in (text := repo.hutch("exec", "live", "cat", ".git/config").stdout) and text)
     assert SECRET not in inside and "https://a.example/x" in inside
