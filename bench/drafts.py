@@ -1,10 +1,19 @@
-"""A draft's launch beside a plain one, and diff and apply in a small project beside a large one."""
+"""A draft's launch beside `git status`, its disk space, and diff and apply in a small project beside a large one."""
 
 import os
 import subprocess
 from pathlib import Path
 
 from common import HUTCH, compare, medians, fill, finish, milliseconds, race, start, workspace
+
+
+def draft(name: str) -> None:
+    subprocess.run([HUTCH, "run", "-q", "--draft", "--name", name, "touch", "new"], check=True)
+
+
+def kilobytes_kept() -> int:
+    state = Path(os.environ.get("XDG_STATE_HOME", Path.home() / ".local/state"))
+    return int(subprocess.run(["du", "-sk", state], capture_output=True, check=False).stdout.split()[0])
 
 
 def review(changes: int) -> list[float]:
@@ -23,8 +32,13 @@ if __name__ == "__main__":
         small = review(10)
         fill(Path.cwd(), 100_000)
         os.sync()
-        times = race({"draft": [HUTCH, "run", "--draft", "true"], "plain": [HUTCH, "run", "true"]}, 200)
-        compare("a draft of 100,000 files, launch and teardown", times["draft"], "a plain run", times["plain"])
+        subprocess.run("git add -A; git -c gc.auto=0 commit -qm all; git gc -q; sleep 1; git status -s", shell=True)
+        print(f"the first draft of 100,000 files: {milliseconds(lambda: draft('first')) / 1000:.1f} s")
+        times = race({"draft": [HUTCH, "run", "-q", "--draft", "true"], "git": ["git", "status"]}, 15)
+        compare("a further draft, launch and teardown", times["draft"], "git status", times["git"])
+        before = kilobytes_kept()
+        draft("further")
+        print(f"a further draft takes {kilobytes_kept() - before} kB of disk")
         for verb, empty, large, many in zip(("diff", "apply"), small, review(10), review(1000)):
             compare(f"{verb} of 10 changes in 100,000 files", large, "in an empty project", empty)
             print(f"{verb} of 1,000 changes: {many:.0f} ms")

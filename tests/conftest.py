@@ -10,7 +10,8 @@ def pytest_addoption(parser):
     parser.addoption("--fault-step", type=int, default=5, help="fail only every Nth call of a launch or apply")
     parser.addoption("--git-seeds", type=int, default=3, help="how many series of random git commands to compare")
     parser.addoption("--jobs", type=int, default=60, help="how many jobs the fleet runs under faults")
-    parser.addoption("--seed", type=int, default=1, help="for those faults")
+    parser.addoption("--steps", type=int, default=1500, help="how many steps the simulation takes")
+    parser.addoption("--seed", type=int, default=1, help="for those faults, and for the simulation")
     parser.addoption("--part", default="1/1", help="run only every Nth test, as in 1/2 and 2/2")
 
 

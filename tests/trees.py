@@ -14,6 +14,12 @@ def tree(root):
     return found
 
 
+def only_added_to(before, after):
+    """`after`, less the objects and the refs of hutch's own that an undo never takes out of a repository."""
+    kept = (".git/objects/", ".git/refs/hutch")
+    return {path: entry for path, entry in after.items() if path in before or not path.startswith(kept)}
+
+
 def as_git_sees(files):
     """Without directories, and with only the modes that a patch can carry."""
     return {path: (int(mode, 8) & 0o170100, text) for path, (mode, text) in files.items() if text is not None}

@@ -263,6 +263,7 @@ struct Applied {
   size_t merged = 0;
   std::vector<std::string> with_markers{};
   std::vector<std::string> notes{};
+  bool incomplete = false;  // Some of the draft still waits, such as commits on a branch. The notes say what.
 };
 
 // One application's configuration. Two hosts in one process share nothing.

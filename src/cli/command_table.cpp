@@ -51,6 +51,7 @@ std::vector<Command> all_commands() {
   const auto no_saved = flag("no-saved", "leave out the project's own profile");
   const auto json = flag("json", "print JSON");
   const auto interactive = flag("interactive", "choose by file and by hunk", 'i');
+  const auto dry_run = flag("dry-run", "show what would change, and change nothing");
   const auto detach = flag("detach", "run in the background, and print the name");
   const auto quiet = flag("quiet", "print only errors and warnings about safety", 'q');
   return {
@@ -164,6 +165,7 @@ std::vector<Command> all_commands() {
        .run = diff_command,
        .options = {flag("stat", "list the changed files instead"),
                    valued("from", "LABEL", "only what changed after this checkpoint"),
+                   valued("to", "LABEL", "only what changed up to this checkpoint"),
                    flag("all", "also ignored files, and those of any size"),
                    flag("no-pager", "print straight to the terminal")},
        .most_operands = SIZE_MAX},
@@ -173,9 +175,16 @@ std::vector<Command> all_commands() {
        .run = apply_command,
        .options = {flag("merge", "merge the files that the host has changed too"),
                    flag("markers", "merge, and write conflict markers where that fails"),
-                   flag("no-protected", "refuse protected files, even if they are named"), json, interactive},
+                   flag("no-protected", "refuse protected files, even if they are named"), dry_run, json, interactive},
        .least_operands = 1,
        .most_operands = SIZE_MAX},
+      {.name = "rebase",
+       .operands = "NAME",
+       .help = "bring the project's newer work into a draft",
+       .run = rebase_command,
+       .options = {flag("markers", "write conflict markers in the draft where a merge fails")},
+       .least_operands = 1,
+       .most_operands = 1},
       {.name = "discard",
        .operands = "NAME",
        .help = "remove a draft, or a run's checkpoints",
@@ -184,15 +193,18 @@ std::vector<Command> all_commands() {
        .most_operands = 1},
       {.name = "undo",
        .operands = "[NAME] [--] [PATH...]",
-       .help = "take the project back to before a run",
+       .help = "take the project back to before a run or an apply",
        .run = undo_command,
        .options = {valued("to", "LABEL", "the checkpoint to go back to; default: start"),
-                   flag("force", "also what changed after the run ended"), interactive},
+                   flag("last", "only the agent's last turn"),
+                   flag("force", "also what changed after the run ended, or between its turns"), dry_run,
+                   flag("yes", "don't ask, even on a terminal", 'y'), interactive},
        .most_operands = SIZE_MAX},
       {.name = "checkpoint",
        .operands = "[NAME] [LABEL]",
        .help = "save the state of a run or draft, and print its label",
        .run = checkpoint_command,
+       .options = {valued("turn", "begins|ends", "inside, for an agent's hook: a turn begins or ends here")},
        .most_operands = 2},
       {.name = "checkpoints",
        .operands = "[NAME]",
@@ -288,7 +300,6 @@ std::vector<Command> all_commands() {
        .options = with_broker({json}),
        .most_operands = 2},
       {.name = "__embed", .run = embed_command, .options = {flag("embedding", "")}, .takes_policy = true},
-      {.name = "__tree", .run = tree_command, .least_operands = 2, .most_operands = SIZE_MAX},
   };
 }
 

@@ -1,162 +1,129 @@
+#include <unistd.h>
+
 #include "cli/commands.h"
-#include "cli/history_subject.h"
+#include "cli/engine_output.h"
 #include "cli/output.h"
-#include "cli/patch_output.h"
-#include "history/drafts/apply.h"
-#include "history/drafts/differences.h"
-#include "history/drafts/layers.h"
-#include "history/retention.h"
+#include "cli/pager.h"
 #include "plan/json.h"
-#include "plan/state_paths.h"
+#include "plan/report.h"
+#include "sys/format.h"
 
 namespace hutch::cli {
 namespace {
 
-using history::Draft;
-
-// False if nothing was accepted.
-bool choose_changes(Draft& draft, history::Selection& selection) {
-  selection.asked_at = sys::now_nanoseconds();
-  history::Bases bases(draft);
-  Strings notes;
-  history::Differences differences = history::differences_of(draft, bases, selection, notes);
-  history::Workbench bench(draft.project);
-  return choose_from(
-      history::sort_for_review(draft, std::move(differences), history::DraftedFiles(draft), selection, draft.holds()),
-      bench, "apply", selection);
+ipc::Merging merging_of(const Arguments& arguments, ipc::Merging least) {
+  return arguments.has("markers") ? ipc::Merging::with_markers : arguments.has("merge") ? ipc::Merging::clean : least;
 }
 
-int print_applied(const Draft& draft, const history::Applied& applied) {
-  const std::string name = sys::shell_word(draft.name);
-  for (const auto& refusal : applied.refusals) sys::tell(refusal);
-  if (!applied.refusals.empty()) {
+int status_of(const ipc::DraftLanded& landed) {
+  return !landed.refusals.empty() ? plan::status_refused : landed.with_markers.empty() && !landed.is_incomplete ? 0 : 1;
+}
+
+int print_landed(const ipc::DraftLanded& landed, const std::string& name, bool is_dry) {
+  for (const auto& refusal : landed.refusals) sys::tell(refusal);
+  if (!landed.refusals.empty()) {
     throw sys::Error(sys::format(
         "nothing was changed; {}to land only some paths: hutch apply {} PATH...",
-        applied.could_merge ? sys::format("to merge with the host's changes: hutch apply --merge {}; ", name) : "",
+        landed.could_merge ? sys::format("to merge with the host's changes: hutch apply --merge {}; ", name) : "",
         name));
   }
-  print_line(sys::format("applied {} to {}{}", sys::counted(applied.files, "file"), draft.project,
-                         applied.merged == 0 ? "" : sys::format(", {} of them merged", applied.merged)));
-  for (const auto& note : applied.notes) print_line(note);
-  if (!applied.replaced.empty())
-    print_line(sys::format("what they replaced is in {} until: hutch discard {}", applied.replaced, name));
-  for (const auto& path : applied.with_markers) sys::tell(sys::format("{} has conflict markers; edit it", path));
-  return applied.with_markers.empty() ? 0 : 1;
-}
-
-int print_applied_as_json(const history::Applied& applied) {
-  print(plan::json_line({{"files", applied.files},
-                         {"merged", applied.merged},
-                         {"with_markers", plan::json_texts(applied.with_markers)},
-                         {"notes", plan::json_texts(applied.notes)},
-                         {"refusals", plan::json_texts(applied.refusals)}}));
-  return !applied.refusals.empty() ? plan::status_refused : applied.with_markers.empty() ? 0 : 1;
-}
-
-int discard_run(const std::string& directory) {
-  history::Timeline run(directory);
-  if (run.is_live()) {
-    throw sys::Error(sys::format("the run {} is live; wait for it to end, or run `hutch stop {}`", run.name,
-                                 sys::shell_word(run.name)));
-  }
-  history::forget_run(directory);
-  // The store is in its project's directory.
-  const std::string projects = state_directory() / "v1/projects";
-  history::Store store(state_directory(),
-                       plan::decode_from_path(sys::relative_path(sys::normal_path(directory + "/../../.."), projects)));
-  for (const auto& note : history::collect(store, UINT64_MAX)) sys::tell(note);
-  return 0;
+  print_line(sys::format("{} {} to {}{}", is_dry ? "would apply" : "applied", sys::counted(landed.files, "file"),
+                         landed.project, landed.merged == 0 ? "" : sys::format(", {} of them merged", landed.merged)));
+  for (const auto& note : landed.notes) print_line((is_dry ? "then: " : "") + note);
+  if (!landed.replaced.empty())
+    print_line(sys::format("what they replaced is in {} until: hutch discard {}", landed.replaced, name));
+  for (const auto& path : landed.with_markers)
+    sys::tell(sys::format("{} {} conflict markers; edit it", path, is_dry ? "would get" : "has"));
+  return status_of(landed);
 }
 
 }  // namespace
 
 int drafts_command(const Arguments& arguments) {
-  const sys::Path state = state_directory();
+  const auto drafts = ipc::Engine().ask<ipc::DraftList>(ipc::ListDrafts{});
+  for (const auto& problem : drafts.problems) sys::tell(problem);
   boost::json::array list;
   std::vector<Strings> rows{{"NAME", "CREATED", "PROJECT"}};
-  for (const auto& name : history::draft_names(state)) {
-    try {
-      Draft one(state, name, Draft::Access::read);
-      one.load();
-      const std::string& project = one.holds() ? one.held_for : one.project;
-      list.push_back(
-          {{"name", name}, {"created", one.created}, {"project", plan::json_text(project)}, {"held", one.holds()}});
-      rows.push_back({name, one.created, project, one.holds() ? "protected files" : ""});
-    } catch (const sys::Error& error) {
-      sys::tell(error.what());
-    }
+  for (const auto& one : drafts.rows) {
+    list.push_back({{"name", one.name},
+                    {"created", one.created},
+                    {"project", plan::json_text(one.project)},
+                    {"held", one.is_held},
+                    {"applied", one.is_applied}});
+    rows.push_back(
+        {one.name, one.created, one.project, one.is_held ? "protected files" : "", one.is_applied ? "applied" : ""});
   }
   print_listing(arguments.has("json"), list, rows);
   return 0;
 }
 
+int diff_command(const Arguments& arguments) try {
+  using enum ipc::ShowDiff::Form;
+  const auto [name, paths] = name_and_paths(arguments);
+  const auto form = arguments.has("stat") ? summary : ::isatty(STDOUT_FILENO) != 0 ? to_read : to_apply;
+  EngineOutput output(form == to_apply);
+  const Pager pager(!arguments.has("no-pager"));
+  const auto outcome = output.ask<ipc::Outcome>(
+      ipc::ShowDiff{name, paths, value_of(arguments, "from"), value_of(arguments, "to"), arguments.has("all"), form});
+  if (form == summary) print_line(" " + output.total());
+  // In a pipe, standard output is a patch and nothing else.
+  for (const auto& note : outcome.notes) form == to_apply ? sys::tell(note) : print_line(note);
+  return 0;
+} catch (const sys::Error& error) {
+  if (error.code() != EPIPE) throw;
+  return 0;
+}
+
 int apply_command(const Arguments& arguments) {
-  using enum history::ApplyRequest::Merging;
   const std::string& name = arguments.operands[0];
-  Subject subject = find_subject(name);
-  if (!subject.draft) {
-    throw sys::Error(
-        sys::format("the run {0} changed the project itself, so there is nothing to apply; to go back: hutch undo {0}",
-                    sys::shell_word(name)));
+  const bool is_dry = arguments.has("dry-run");
+  if (is_dry && (arguments.has("interactive") || arguments.has("json")))
+    throw sys::Error("--dry-run goes with neither --interactive nor --json; leave one out");
+  const auto landed = EngineOutput().ask<ipc::DraftLanded>(
+      ipc::ApplyDraft{name, Strings(arguments.operands.begin() + 1, arguments.operands.end()),
+                      merging_of(arguments, ipc::Merging::none), arguments.has("no-protected"),
+                      is_dry                         ? ipc::Asking::only_showing
+                      : arguments.has("interactive") ? ipc::Asking::each_file
+                                                     : ipc::Asking::nothing});
+  if (landed.was_declined) {
+    print_line("nothing was applied");
+    return 0;
   }
-  history::ApplyRequest request{
-      .selection = {*subject.draft, Strings(arguments.operands.begin() + 1, arguments.operands.end())},
-      .merging = arguments.has("markers") ? with_markers
-                 : arguments.has("merge") ? clean
-                                          : none};
-  request.selection.spares_protected = arguments.has("no-protected");
-  const history::Setting setting = *subject.draft;
-  const bool holds = subject.draft->holds();
-  return with_access_to(setting, [&] {
-    if (arguments.has("interactive") && !choose_changes(*subject.draft, request.selection)) {
-      print_line("nothing was applied");
-      return 0;
-    }
-    subject.draft.reset();
-    Draft draft(state_directory(), name, holds ? Draft::Access::write : Draft::Access::share);
-    draft.load();
-    try {
-      const history::Applied applied = history::apply(draft, request);
-      return arguments.has("json") ? print_applied_as_json(applied) : print_applied(draft, applied);
-    } catch (const sys::Error& error) {
-      throw sys::Error(error.what() +
-                       std::string(error.code() != 0 ? "; nothing is lost: mend that, and apply again" : ""));
-    }
-  });
+  if (!arguments.has("json")) return print_landed(landed, sys::shell_word(name), is_dry);
+  print(plan::json_line({{"files", landed.files},
+                         {"merged", landed.merged},
+                         {"with_markers", plan::json_texts(landed.with_markers)},
+                         {"notes", plan::json_texts(landed.notes)},
+                         {"refusals", plan::json_texts(landed.refusals)},
+                         {"incomplete", landed.is_incomplete}}));
+  return status_of(landed);
+}
+
+int rebase_command(const Arguments& arguments) {
+  const std::string& name = arguments.operands[0];
+  const auto landed =
+      ipc::Engine().ask<ipc::DraftLanded>(ipc::RebaseDraft{name, merging_of(arguments, ipc::Merging::clean)});
+  for (const auto& refusal : landed.refusals) sys::tell(refusal);
+  if (!landed.refusals.empty()) throw sys::Error("the draft is as it was");
+  print_line(
+      sys::format("the draft {} now starts from the project as it is{}", name,
+                  landed.merged == 0 ? "" : sys::format(", with {} merged", sys::counted(landed.merged, "file"))));
+  for (const auto& note : landed.notes) print_line(note);
+  for (const auto& path : landed.with_markers)
+    sys::tell(sys::format("{} has conflict markers; edit it in the draft", path));
+  return status_of(landed);
 }
 
 int fork_command(const Arguments& arguments) {
-  Subject subject = find_subject(arguments.operands[0]);
   const std::string& name = arguments.operands[1];
-  const std::string label = arguments.get("from").value_or(config::Setting{}).value;
-  const std::string project = subject.setting().project;
-  return with_access_to(subject.setting(), [&] {
-    subject.run ? history::fork_run(state_directory(), *subject.run, label, name)
-                : history::fork_draft(*subject.draft, label, name);
-    history::Store(state_directory(), project).note_draft(name);
-    print_line(
-        sys::format("made the draft {}; to work in it: hutch run --draft --name {}", name, sys::shell_word(name)));
-    return 0;
-  });
+  ipc::Engine().ask(ipc::ForkDraft{arguments.operands[0], name, value_of(arguments, "from")});
+  print_line(sys::format("made the draft {}; to work in it: hutch run --draft --name {}", name, sys::shell_word(name)));
+  return 0;
 }
 
 int discard_command(const Arguments& arguments) {
-  const std::string& name = arguments.operands[0];
-  const bool is_draft =
-      name.find('/') != std::string::npos || sys::try_lstat(plan::drafts_directory(state_directory()) / name);
-  if (const auto run = is_draft ? std::nullopt : find_run(name)) return discard_run(*run);
-  Draft unwanted(state_directory(), name, Draft::Access::write);
-  try {
-    unwanted.load();
-    history::remove_leftovers(unwanted);
-  } catch (const sys::Error&) {
-    unwanted.applying.clear();  // One with a damaged record can be discarded all the same.
-  }
-  const auto remove = [&] {
-    unwanted.discard();
-    return 0;
-  };
-  return unwanted.has_containers ? with_access_to(unwanted, remove) : remove();
+  for (const auto& note : ipc::Engine().ask(ipc::Discard{arguments.operands[0]}).notes) sys::tell(note);
+  return 0;
 }
 
 }  // namespace hutch::cli

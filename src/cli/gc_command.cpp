@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "cli/history_subject.h"
 #include "cli/output.h"
 #include "config/profile.h"
-#include "history/retention.h"
 #include "images/id_maps.h"
 #include "images/store.h"
+#include "ipc/engine.h"
 #include "plan/state_paths.h"
 #include "planner/process/containers.h"
 #include "supervisor/registry/footprints.h"
@@ -16,6 +15,7 @@
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/path.h"
+#include "sys/walk.h"
 
 namespace hutch::cli {
 namespace {
@@ -57,7 +57,7 @@ sys::Paths caches_in(const sys::Path& directory, const sys::Paths& places) {
   sys::Paths found;
   for (const auto& base : sys::try_list_directory(directory)) {
     for (const auto& folder : {directory / base.name, directory / base.name / "@imports"}) {
-      for (const auto& inside : supervisor::encoded_names_in(folder)) {
+      for (const auto& inside : plan::encoded_names_in(folder)) {
         if (std::ranges::any_of(places, [&](const sys::Path& place) { return sys::is_within(inside, place); }))
           found.push_back(folder / plan::encode_as_path(inside));
       }
@@ -86,16 +86,8 @@ void collect_state(const ProjectState& state, const sys::Paths& places, const Ar
 }
 
 void collect_checkpoints(const ProjectState& state, bool remove) {
-  if (!sys::try_lstat(history::Store::directory_of(state_directory(), state.project))) return;
-  history::Store store(state_directory(), state.project);
-  if (!store.try_alone()) {
-    print_line(sys::format("kept the checkpoints of {}: they are in use", state.project));
-    return;
-  }
-  for (const auto& note : history::collect(store, remove ? 0 : UINT64_MAX)) print_line(note);
-  if (store.usage() == 0) return;
-  print_line(sys::format("kept the checkpoints of {} ({}){}", state.project, sys::size_text(store.usage()),
-                         remove ? " that drafts and live runs need" : "; --checkpoints removes them"));
+  if (!sys::try_lstat(state.directory + "/checkpoints")) return;
+  for (const auto& note : ipc::Engine().ask(ipc::CollectCheckpoints{state.project, remove}).notes) print_line(note);
 }
 
 void collect_images(const ProjectState& state, bool remove, const config::Caller& caller) try {
@@ -134,7 +126,7 @@ int gc_command(const Arguments& arguments) {
   for (const auto& name : registry.remove_old_logs()) print_line("removed the log of " + name);
 
   std::vector<ProjectState> projects;
-  for (const auto& project : supervisor::encoded_names_in(caller.state_directory / "v1/projects"))
+  for (const auto& project : plan::encoded_names_in(caller.state_directory / "v1/projects"))
     projects.push_back({project, plan::project_state_directory(caller.state_directory, sys::Path(project))});
   const auto only = arguments.get("project");
   const auto live = registry.live();

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -12,6 +13,9 @@
 #include "supervisor/registry/footprints.h"
 #include "supervisor/run.h"
 #include "sys/error.h"
+#include "sys/file_tree.h"
+#include "sys/format.h"
+#include "sys/walk.h"
 
 namespace hutch::cli {
 namespace {
@@ -25,7 +29,7 @@ std::map<std::string, Strings> stored_images(const sys::Path& state_directory) {
   for (const auto& entry : sys::list_directory(store)) {
     if (entry.name.starts_with("sha256:")) images.try_emplace(entry.name);
   }
-  for (const auto& name : supervisor::encoded_names_in(store / "names")) {
+  for (const auto& name : plan::encoded_names_in(store / "names")) {
     const std::string record = sys::try_read_file(store / "names" / plan::encode_as_path(name)).value_or("");
     if (const auto image = images.find(record.substr(0, record.find('\n'))); image != images.end())
       image->second.push_back(name);
@@ -35,8 +39,8 @@ std::map<std::string, Strings> stored_images(const sys::Path& state_directory) {
 
 // Digests, and the paths of directories.
 Strings changed_images(const sys::Path& state_directory, const sys::Path& project) {
-  Strings keys = supervisor::encoded_names_in(
-      plan::root_changes_directory(plan::project_state_directory(state_directory, project)));
+  Strings keys =
+      plan::encoded_names_in(plan::root_changes_directory(plan::project_state_directory(state_directory, project)));
   std::erase_if(keys, [](const std::string& key) { return key.starts_with('.'); });
   return keys;
 }
@@ -177,7 +181,7 @@ void collect_stored_images(bool remove, const std::optional<sys::Path>& only, co
                : images::remove_unless_held(directory, ids) ? "removed " + what
                                                             : sys::format("kept {}: a sandbox is using it", what));
   };
-  for (const auto& text : supervisor::encoded_names_in(caller.state_directory / "v1/projects")) {
+  for (const auto& text : plan::encoded_names_in(caller.state_directory / "v1/projects")) {
     const sys::Path project(text);
     if (only && project != *only) continue;
     images::sweep_leftovers(

@@ -61,6 +61,7 @@ int exec_command(const Arguments& arguments) {
   if (command.front() == "--") command.erase(command.begin());
   if (command.empty()) throw sys::Error("usage: hutch exec NAME [--] COMMAND...");
   ipc::check_streams({0, 1, 2});
+  check_not_suspended(arguments.operands[0]);
   const std::vector<int> inherited = ipc::pipes_named_in(command);
   const ipc::Channel spawner(std::move(ask<ipc::Attached>(arguments.operands[0], ipc::Attach{}).descriptors.at(0)));
   sys::EventLoop loop;

@@ -2,18 +2,21 @@
 
 #include <csignal>
 
-#include "history/workbench.h"
+#include "config/caller.h"
+#include "plan/state_paths.h"
 #include "sys/error.h"
+#include "sys/fd.h"
 
 namespace hutch::cli {
 
-Pager::Pager(bool is_wanted, const std::string& project) {
+Pager::Pager(bool is_wanted) {
   if (!is_wanted || ::isatty(STDOUT_FILENO) == 0 || ::isatty(STDIN_FILENO) == 0 ||
       sys::get_env("TERM").value_or("dumb") == "dumb")
     return;
   const auto named = sys::get_env("HUTCH_PAGER") ? sys::get_env("HUTCH_PAGER") : sys::get_env("PAGER");
   const Strings command =
-      named ? Strings{"/bin/sh", "-c", *named} : Strings{history::find_program_outside("less", project).value_or("")};
+      named ? Strings{"/bin/sh", "-c", *named}
+            : Strings{plan::find_trusted_program(config::Caller::current().state_directory, "less").value_or("")};
   if (command[0].empty()) return;
   Strings environment = sys::whole_environment();
   // Keep colours, and quit at once if it all fits on the screen.

@@ -1,86 +1,89 @@
-#include <boost/json.hpp>
-
 #include "client/state.h"
-#include "plan/json.h"
+#include "ipc/engine.h"
 #include "plan/names.h"
+#include "sys/files.h"
 
-// Each of these is one of hutch's own commands, which enter a user namespace and so need a process of their own.
 namespace hutch {
 namespace {
 
-// From /, so that paths are relative to the project.
-client::Answer ask_about(const Host& host, Strings words, const std::string& name, const Strings& operands = {},
-                         int output = -1) {
-  try {
-    plan::check_name(name);
-  } catch (const sys::Error& error) {
-    throw Error(ErrorCode::bad_argument, error.what());
-  }
-  words.insert(words.end(), {name, "--"});
-  words.insert(words.end(), operands.begin(), operands.end());
-  return client::ask_hutch(host, words, output, "/");
+template <class Answer = ipc::Outcome>
+Answer ask_engine(const Host& host, const ipc::EngineMessage& request,
+                  const std::function<void(const ipc::EngineMessage&)>& hear = {}) try {
+  // From /, so that paths are relative to the project.
+  return ipc::Engine(sys::Path(sys::real_path(host.executable).value_or(host.executable)), "/")
+      .ask<Answer>(request, hear);
+} catch (const sys::Error& error) {
+  throw Error(error.fault() == sys::Fault::not_found ? ErrorCode::not_found : ErrorCode::refused, error.what(),
+              error.code());
 }
 
-client::Answer checked(const Host& host, const std::string& name, client::Answer answer) {
-  if (answer.status == 0) return answer;
-  const bool exists = ask_about(host, {"checkpoints"}, name).status == 0;
-  throw Error(exists ? ErrorCode::refused : ErrorCode::not_found, answer.complaint());
+std::string checked_name(const std::string& name) try {
+  plan::check_name(name);
+  return name;
+} catch (const sys::Error& error) {
+  throw Error(ErrorCode::bad_argument, error.what());
 }
 
-std::string text_at(const boost::json::value& object, const char* key) {
-  return std::string(object.at(key).as_string());
+Strings as_lines(Strings texts) {
+  for (auto& text : texts) text = sys::printable(text);
+  return texts;
 }
 
 }  // namespace
 
 std::vector<Draft> Host::drafts() const {
-  const client::Answer answer = client::ask_hutch(*this, {"drafts", "--json"});
-  if (answer.status != 0) throw Error(answer.complaint());
-  const boost::json::value list = boost::json::parse(answer.output);
   std::vector<Draft> all;
-  for (const auto& one : list.as_array())
-    all.push_back({text_at(one, "name"), text_at(one, "project"), text_at(one, "created")});
+  for (const auto& one : ask_engine<ipc::DraftList>(*this, ipc::ListDrafts{}).rows)
+    all.push_back({one.name, one.project, one.created});
   return all;
 }
 
 std::vector<Checkpoint> Host::checkpoints(const std::string& name) const {
-  const boost::json::value list =
-      boost::json::parse(checked(*this, name, ask_about(*this, {"checkpoints", "--json"}, name)).output);
   std::vector<Checkpoint> all;
-  for (const auto& one : list.as_array())
-    all.push_back({text_at(one, "label"), text_at(one, "time"), text_at(one, "by")});
+  for (const auto& one : ask_engine<ipc::CheckpointList>(*this, ipc::ListCheckpoints{checked_name(name)}).rows)
+    all.push_back({one.label, one.time, one.by});
   return all;
 }
 
 Diff Host::diff(const std::string& name, const DiffOptions& options) const {
-  Strings words{"diff", "--no-pager"};
-  if (options.all) words.emplace_back("--all");
-  if (!options.from.empty()) words.push_back("--from=" + options.from);
-  client::Answer answer = checked(*this, name, ask_about(*this, words, name, options.paths, options.output));
-  return {std::move(answer.output), std::move(answer.remarks)};
+  client::check_no_nul(options.paths);
+  Diff diff;
+  const auto hear = [&](const ipc::EngineMessage& news) {
+    const auto* piece = std::get_if<ipc::PatchText>(&news);
+    if (piece != nullptr)
+      options.output >= 0 ? sys::write_all(options.output, piece->text) : static_cast<void>(diff.patch += piece->text);
+  };
+  diff.notes = as_lines(
+      ask_engine(
+          *this,
+          ipc::ShowDiff{
+              .name = checked_name(name), .paths = options.paths, .from = options.from, .shows_all = options.all},
+          hear)
+          .notes);
+  return diff;
 }
 
 Applied Host::apply(const std::string& name, const ApplyOptions& options) const {
-  Strings words{"apply", "--json"};
-  if (options.merge || options.markers) words.emplace_back(options.markers ? "--markers" : "--merge");
-  if (!options.lands_protected) words.emplace_back("--no-protected");
-  const client::Answer answer = ask_about(*this, words, name, options.paths);
-  if (answer.output.empty()) checked(*this, name, answer);
-  const boost::json::value result = boost::json::parse(answer.output);
-  if (const Strings refusals = plan::strings_of(result.at("refusals")); !refusals.empty())
-    throw Error(ErrorCode::conflict, "nothing was changed: " + sys::join(refusals, "; "));
-  return {result.at("files").to_number<size_t>(), result.at("merged").to_number<size_t>(),
-          plan::strings_of(result.at("with_markers")), plan::strings_of(result.at("notes"))};
+  using enum ipc::Merging;
+  client::check_no_nul(options.paths);
+  const auto landed = ask_engine<ipc::DraftLanded>(*this, ipc::ApplyDraft{checked_name(name), options.paths,
+                                                                          options.markers ? with_markers
+                                                                          : options.merge ? clean
+                                                                                          : none,
+                                                                          !options.lands_protected});
+  if (!landed.refusals.empty())
+    throw Error(ErrorCode::conflict, "nothing was changed: " + sys::join(as_lines(landed.refusals), "; "));
+  return {landed.files, landed.merged, as_lines(landed.with_markers), as_lines(landed.notes), landed.is_incomplete};
 }
 
 std::string Host::checkpoint(const std::string& name, const std::string& label) const {
-  return std::string(sys::trim(checked(*this, name, ask_about(*this, {"checkpoint"}, name, {label})).output));
+  return ask_engine(*this, ipc::SaveCheckpoint{.name = checked_name(name), .label = label}).text;
 }
 
 void Host::fork(const std::string& name, const std::string& new_name, const std::string& from_label) const {
-  checked(*this, name, ask_about(*this, {"fork", "--from=" + from_label}, name, {new_name}));
+  ask_engine(*this, ipc::ForkDraft{checked_name(name), new_name, from_label});
 }
 
-void Host::discard(const std::string& name) const { checked(*this, name, ask_about(*this, {"discard"}, name)); }
+void Host::discard(const std::string& name) const { ask_engine(*this, ipc::Discard{checked_name(name)}); }
 
 }  // namespace hutch

@@ -38,7 +38,7 @@ std::string client::Answer::complaint() const {
   return remarks.empty() ? sys::format("hutch ended with status {}, and without a word", status) : remarks.back();
 }
 
-client::Answer client::ask_hutch(const Host& host, Strings arguments, int output, const std::string& directory) {
+client::Answer client::ask_hutch(const Host& host, Strings arguments) {
   check_no_nul(arguments);
   arguments.insert(arguments.begin(), host.executable);
   return at_edge([&] {
@@ -46,8 +46,7 @@ client::Answer client::ask_hutch(const Host& host, Strings arguments, int output
     const sys::Fd errors = sys::memory_file();
     const int status = sys::spawn({.arguments = arguments,
                                    .environment = sys::whole_environment(),
-                                   .descriptors = {-1, output >= 0 ? output : text.get(), errors.get()},
-                                   .directory = directory})
+                                   .descriptors = {-1, text.get(), errors.get()}})
                            .wait();
     return Answer{sys::shell_status(status), sys::read_from_start(text, SIZE_MAX), remarks_in(errors)};
   });

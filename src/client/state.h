@@ -73,8 +73,8 @@ struct Answer {
 
   [[nodiscard]] std::string complaint() const;
 };
-// Runs one of hutch's commands. If `output` is not -1, standard output goes there.
-Answer ask_hutch(const Host& host, Strings arguments, int output = -1, const std::string& directory = "");
+// Runs one of hutch's commands.
+Answer ask_hutch(const Host& host, Strings arguments);
 
 void check_no_nul(const Strings& words);
 Exit exit_of(int wait_status, std::string start_error, Strings warnings);

@@ -1,6 +1,7 @@
 // Runs at build time: writes the seccomp filters as C++ source, so that no launch compiles one.
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/fs.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -181,6 +182,127 @@ FilterBuilder gateway_filter() {
   return filter;
 }
 
+// The engine and its git read what the command wrote. They work on files and nothing else: they can make no socket.
+FilterBuilder engine_filter() {
+  FilterBuilder filter(SCMP_ACT_ERRNO(ENOSYS));
+  filter.add(SCMP_ACT_ALLOW, {"read",
+                              "readv",
+                              "pread64",
+                              "write",
+                              "writev",
+                              "pwrite64",
+                              "close",
+                              "close_range",
+                              "lseek",
+                              "fcntl",
+                              "flock",
+                              "dup",
+                              "dup2",
+                              "dup3",
+                              "pipe",
+                              "pipe2",
+                              "memfd_create",
+                              "open",
+                              "openat",
+                              "openat2",
+                              "stat",
+                              "lstat",
+                              "fstat",
+                              "newfstatat",
+                              "statx",
+                              "statfs",
+                              "fstatfs",
+                              "access",
+                              "faccessat",
+                              "faccessat2",
+                              "readlink",
+                              "readlinkat",
+                              "getdents64",
+                              "getcwd",
+                              "chdir",
+                              "fchdir",
+                              "umask",
+                              "mkdir",
+                              "mkdirat",
+                              "mknodat",
+                              "rmdir",
+                              "unlink",
+                              "unlinkat",
+                              "rename",
+                              "renameat",
+                              "renameat2",
+                              "link",
+                              "linkat",
+                              "symlink",
+                              "symlinkat",
+                              "chmod",
+                              "fchmod",
+                              "fchmodat",
+                              "fchown",
+                              "fchownat",
+                              "utimensat",
+                              "truncate",
+                              "ftruncate",
+                              "fallocate",
+                              "copy_file_range",
+                              "sendfile",
+                              "fsync",
+                              "fdatasync",
+                              "syncfs",
+                              "fgetxattr",
+                              "fsetxattr",
+                              "flistxattr",
+                              "fremovexattr",
+                              "sendmsg",
+                              "recvmsg",
+                              "poll",
+                              "ppoll",
+                              "brk",
+                              "mmap",
+                              "mremap",
+                              "munmap",
+                              "mprotect",
+                              "madvise",
+                              "futex",
+                              "rseq",
+                              "set_robust_list",
+                              "set_tid_address",
+                              "arch_prctl",
+                              "prlimit64",
+                              "sched_yield",
+                              "sched_getaffinity",
+                              "rt_sigaction",
+                              "rt_sigprocmask",
+                              "rt_sigreturn",
+                              "sigaltstack",
+                              "restart_syscall",
+                              "vfork",
+                              "execve",
+                              "setsid",
+                              "wait4",
+                              "waitid",
+                              "pidfd_open",
+                              "pidfd_send_signal",
+                              "exit",
+                              "exit_group",
+                              "clock_gettime",
+                              "clock_nanosleep",
+                              "gettimeofday",
+                              "getrandom",
+                              "uname",
+                              "sysinfo",
+                              "getpid",
+                              "getppid",
+                              "gettid",
+                              "getuid",
+                              "geteuid",
+                              "getgid",
+                              "getegid"});
+  filter.add(SCMP_ACT_ALLOW, {"clone"}, {argument(0, SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, 0)});
+  filter.add(SCMP_ACT_ALLOW, {"ioctl"}, {argument(1, SCMP_CMP_MASKED_EQ, 0xFFFFFFFF, FICLONE)});
+  return filter;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -204,6 +326,7 @@ int main(int argc, char** argv) try {
   read_only_filter().write(out, "read_only_filter");
   faked_ids_filter().write(out, "faked_ids_filter");
   gateway_filter().write(out, "gateway_filter");
+  engine_filter().write(out, "engine_filter");
   out << "}\n";
   return out.flush() ? 0 : 1;
 } catch (const std::exception& error) {

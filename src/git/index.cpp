@@ -91,21 +91,9 @@ class IndexReader {
 
 // The file doesn't say whether it has SHA-1 or SHA-256, but only one of them makes sense of it.
 constexpr std::array<size_t, 2> hash_sizes{20, 32};
+constexpr size_t most_bytes_of_paths = 128 * sys::mebibyte;
 
-}  // namespace
-
-std::optional<IndexEntry> find_in_index(const sys::FileTree& files, const sys::Path& index, const std::string& path) {
-  for (const size_t hash_bytes : hash_sizes) {
-    IndexReader reader(files, index, hash_bytes);
-    while (reader.name < path && reader.advance()) {
-    }
-    if (!reader.is_malformed) return reader.name == path ? std::optional(reader.entry) : std::nullopt;
-  }
-  return std::nullopt;
-}
-
-Strings paths_in_index(const sys::FileTree& files, const sys::Path& index) {
-  constexpr size_t most_bytes = 128 * sys::mebibyte;
+Strings paths_where(const sys::FileTree& files, const sys::Path& index, bool (*is_wanted)(const IndexEntry&)) {
   Strings paths;
   size_t bytes = 0;
   const auto add_from = [&](const sys::Path& file) {
@@ -113,8 +101,9 @@ Strings paths_in_index(const sys::FileTree& files, const sys::Path& index) {
       IndexReader reader(files, file, hash_bytes);
       while (reader.advance()) {
         // Version 4 can spell a long path in a few bytes.
-        bytes += paths.emplace_back(reader.name).size();
-        if (bytes > most_bytes)
+        bytes += reader.name.size();
+        if (is_wanted(reader.entry)) paths.push_back(reader.name);
+        if (bytes > most_bytes_of_paths)
           throw sys::Error(sys::format("{} names over 128 MiB of paths; remove it, and run `git reset`", file));
       }
       if (!reader.is_malformed) return;
@@ -129,17 +118,44 @@ Strings paths_in_index(const sys::FileTree& files, const sys::Path& index) {
   return paths;
 }
 
-bool has_same_entries(const sys::FileTree& files, const sys::Path& one, const sys::Path& other) {
-  return std::ranges::any_of(hash_sizes, [&](size_t hash_bytes) {
+}  // namespace
+
+std::optional<IndexEntry> find_in_index(const sys::FileTree& files, const sys::Path& index, const std::string& path) {
+  for (const size_t hash_bytes : hash_sizes) {
+    IndexReader reader(files, index, hash_bytes);
+    while (reader.name < path && reader.advance()) {
+    }
+    if (!reader.is_malformed) return reader.name == path ? std::optional(reader.entry) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
+Strings paths_in_index(const sys::FileTree& files, const sys::Path& index) {
+  return paths_where(files, index, [](const IndexEntry&) { return true; });
+}
+
+Strings gitlinks_in_index(const sys::FileTree& files, const sys::Path& index) {
+  return paths_where(files, index,
+                     [](const IndexEntry& entry) { return (entry.mode & S_IFMT) == (S_IFDIR | S_IFLNK); });
+}
+
+std::optional<Strings> entries_that_differ(const sys::FileTree& files, const sys::Path& one, const sys::Path& other) {
+  for (const size_t hash_bytes : hash_sizes) {
     IndexReader a(files, one, hash_bytes);
     IndexReader b(files, other, hash_bytes);
-    for (bool has_more = true; has_more;) {
-      has_more = a.advance();
-      if (has_more != b.advance() || a.name != b.name || a.staged != b.staged || a.entry.mode != b.entry.mode)
-        return false;
+    Strings paths;
+    size_t bytes = 0;
+    for (bool has_a = a.advance(), has_b = b.advance(); (has_a || has_b) && bytes <= most_bytes_of_paths;) {
+      const int order = !has_a ? 1 : !has_b ? -1 : a.name.compare(b.name);
+      if (order != 0 || a.staged != b.staged || a.entry.mode != b.entry.mode)
+        bytes += paths.emplace_back(order <= 0 ? a.name : b.name).size();
+      if (order <= 0) has_a = a.advance();
+      if (order >= 0) has_b = b.advance();
     }
-    return !a.is_malformed && !b.is_malformed && !a.is_split() && !b.is_split();
-  });
+    if (!a.is_malformed && !b.is_malformed && !a.is_split() && !b.is_split() && bytes <= most_bytes_of_paths)
+      return paths;
+  }
+  return std::nullopt;
 }
 
 }  // namespace hutch::git

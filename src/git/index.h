@@ -15,7 +15,12 @@ std::optional<IndexEntry> find_in_index(const sys::FileTree& files, const sys::P
 // Sorted. Of a split index, those of its shared part too. Throws past a limit.
 std::vector<std::string> paths_in_index(const sys::FileTree& files, const sys::Path& index);
 
-// True if they stage the same content. `git status` rewrites an index without changing that.
-bool has_same_entries(const sys::FileTree& files, const sys::Path& one, const sys::Path& other);
+// The paths of its submodules, and of other repositories that it has as commits.
+std::vector<std::string> gitlinks_in_index(const sys::FileTree& files, const sys::Path& index);
+
+// The paths that two indexes stage differently: `git status` rewrites one without changing any. Nothing if that can't
+// be told.
+std::optional<std::vector<std::string>> entries_that_differ(const sys::FileTree& files, const sys::Path& one,
+                                                            const sys::Path& other);
 
 }  // namespace hutch::git

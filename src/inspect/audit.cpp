@@ -40,8 +40,9 @@ plan::Plan with_audit_tools(plan::Plan plan, const Canary& canary) {
   for (auto& step : plan.view.steps) {
     if (step.kind != MountStep::Kind::overlay) continue;
     // The same files, without starting a draft.
-    step.layers.insert(step.layers.begin(),
-                       sys::try_lstat(step.source) ? step.source : sys::Path(canary.directory.path()) / "empty");
+    step.layers = {sys::try_lstat(step.source) ? step.source : sys::Path(canary.directory.path()) / "empty",
+                   step.target};
+    step.unsynced = false;
     step.source = {};
   }
 

@@ -20,23 +20,14 @@ struct alignas(cmsghdr) Rights {
 
 }  // namespace
 
-std::pair<Channel, Channel> Channel::pair() {
+std::pair<sys::Fd, sys::Fd> PacketSocket::ends() {
   std::array<int, 2> ends{};
   sys::must("create a control channel", ::socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data());
-  return {Channel(sys::Fd(ends[0])), Channel(sys::Fd(ends[1]))};
+  return {sys::Fd(ends[0]), sys::Fd(ends[1])};
 }
 
-bool Channel::send(const Message& message, const std::vector<int>& descriptors) const {
-  return transmit(message, descriptors, 0);
-}
-
-bool Channel::try_send(const Message& message, const std::vector<int>& descriptors) const {
-  return transmit(message, descriptors, MSG_DONTWAIT);
-}
-
-bool Channel::transmit(const Message& message, std::vector<int> descriptors, int flags) const {
+bool PacketSocket::transmit(std::string bytes, std::vector<int> descriptors, int flags) const {
   if (!socket_) return false;
-  std::string bytes = encode(message);
   if (bytes.size() > message_limit || descriptors.size() > max_descriptors) sys::fail("send a control message", E2BIG);
   sys::Fd overflow;
   if (bytes.size() > packet_limit) {
@@ -59,7 +50,7 @@ bool Channel::transmit(const Message& message, std::vector<int> descriptors, int
   sys::fail("send a control message");
 }
 
-std::optional<Received> Channel::read(int flags) const {
+std::optional<ReceivedOf<std::string>> PacketSocket::read_packet(int flags) const {
   std::array<char, packet_limit> packet;
   iovec data{.iov_base = packet.data(), .iov_len = packet.size()};
   Rights rights;
@@ -84,9 +75,9 @@ std::optional<Received> Channel::read(int flags) const {
     if (flags == MSG_PEEK) ::lseek(descriptors.back().get(), 0, SEEK_SET);
     descriptors.pop_back();
   }
-  return Received{.message = decode(bytes), .descriptors = std::move(descriptors)};
+  return ReceivedOf<std::string>{.message = std::move(bytes), .descriptors = std::move(descriptors)};
 }
 
-bool Channel::has_input() const { return sys::wait_readable(fd(), Milliseconds(0)); }
+bool PacketSocket::has_input() const { return sys::wait_readable(fd(), Milliseconds(0)); }
 
 }  // namespace hutch::ipc

@@ -5,29 +5,14 @@
 
 #include <variant>
 
+#include "ipc/failure.h"
 #include "ipc/file_calls.h"
 #include "plan/plan.h"
 #include "plan/report.h"
 #include "sys/error.h"
 
-// Every message between hutch's processes. "With" lists the descriptors that travel with one.
+// The messages between the processes of a sandbox. "With" lists the descriptors that travel with one.
 namespace hutch::ipc {
-
-// To the supervisor, from init or the gateway; and from the supervisor to whoever started it.
-struct Failure {
-  static Failure of(const sys::Error& error) { return {error.what(), error.code(), error.fault()}; }
-  [[nodiscard]] sys::Error error() const { return sys::Error(message, code, fault); }
-
-  std::string message;
-  int code = 0;
-  sys::Fault fault = sys::Fault::other;
-
-  void fields(auto& each) { each(message, code, fault); }
-};
-struct Warning {
-  std::string text;
-  void fields(auto& each) { each(text); }
-};
 
 // Between supervisor and init, which take turns during set-up. With: the network namespace, from whichever made it;
 // then from init, the pid namespace, the mount namespace, the mount table, the view's root, and the folder of its
@@ -315,8 +300,5 @@ using Message =
                  Tripwire, WatchMore, Missed, TakeCheckpoint, Authority, AgentSocket, Renewing, plan::CredentialUse,
                  SetSecret, OpenPort, Resume, Freeze, Deposit, plan::Egress, plan::Traffic, FileCall, FileEntries,
                  Orders, LoadFilter, plan::Pushed>;
-
-std::string encode(const Message& message);
-Message decode(std::string_view bytes);
 
 }  // namespace hutch::ipc

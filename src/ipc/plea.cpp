@@ -8,7 +8,10 @@ namespace hutch::ipc {
 
 // Each field is NAME=VALUE, and ends in a NUL.
 std::string Plea::packet() const {
-  if (checkpoint) return "checkpoint=" + *checkpoint + '\0';
+  if (checkpoint) {
+    const char* mark = turn == Turn::begins ? "begins=" : turn == Turn::ends ? "ends=" : "";
+    return "checkpoint=" + *checkpoint + '\0' + mark + prompt.substr(0, max_prompt_bytes) + '\0';
+  }
   std::string text = "reason=" + reason + '\0';
   for (const auto& grant : grants) text += sys::format("{}={}", grant.flag(), grant.value) + '\0';
   return text;
@@ -19,6 +22,12 @@ Plea Plea::parse(std::string_view packet) {
   if (constexpr std::string_view field = "checkpoint="; packet.starts_with(field)) {
     plea.checkpoint = packet.substr(field.size(), packet.find('\0') - field.size());
     if (!plea.checkpoint->empty()) plan::check_name(*plea.checkpoint, "label");
+    for (const auto& more : sys::split(packet, '\0')) {
+      if (more.starts_with("ends=")) plea.turn = Turn::ends;
+      if (!more.starts_with("begins=")) continue;
+      plea.turn = Turn::begins;
+      plea.prompt = sys::as_utf8(more.substr(more.find('=') + 1, max_prompt_bytes));
+    }
     return plea;
   }
   for (const auto& field : sys::split(packet, '\0')) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ipc/engine_messages.h"
 #include "plan/grant.h"
 
 // What `hutch request` sends from inside. Anyone there can write it, so it is no Message: it is one
@@ -11,6 +12,7 @@ struct Plea {
   static constexpr size_t max_grants = 4;
   static constexpr size_t max_value_bytes = 300;
   static constexpr size_t max_reason_bytes = 300;
+  static constexpr size_t max_prompt_bytes = 120;
 
   // Throws if it is past a limit.
   static Plea parse(std::string_view packet);
@@ -19,6 +21,8 @@ struct Plea {
   plan::Grants grants;
   std::string reason;
   std::optional<std::string> checkpoint;  // Instead of grants: its label, or empty for any.
+  Turn turn = Turn::unknown;
+  std::string prompt;  // The start of that turn's.
 };
 
 // The answer is this, for a checkpoint with a space and its label; or else the reason why not.

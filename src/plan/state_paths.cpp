@@ -1,8 +1,44 @@
 #include "plan/state_paths.h"
 
+#include "sys/files.h"
+#include "sys/process.h"
 #include "sys/text.h"
 
 namespace hutch::plan {
+
+namespace {
+
+void collect_names(const sys::Path& root, const std::string& prefix, Strings& found) {
+  for (const auto& entry : sys::list_directory(root / prefix)) {
+    const std::string name = prefix + entry.name;
+    if (name.ends_with('%')) {
+      collect_names(root, name + "/", found);
+    } else {
+      found.push_back(decode_from_path(name));
+    }
+  }
+}
+
+}  // namespace
+
+Strings encoded_names_in(const sys::Path& directory) {
+  Strings found;
+  collect_names(directory, "", found);
+  return found;
+}
+
+std::optional<std::string> find_trusted_program(const sys::Path& state_directory, const std::string& name) {
+  const auto was_writable = [&](const std::string& path) {
+    sys::Path at(sys::real_path(path).value_or(path));
+    while (!at.is_root() && !sys::try_lstat(writable_records(state_directory) / encode_as_path(at))) at = at.parent();
+    return !at.is_root();
+  };
+  for (const auto& folder : sys::split(sys::get_env("PATH").value_or("") + ":/usr/bin:/bin", ':')) {
+    const auto found = sys::find_program(name, folder);
+    if (found && !was_writable(folder) && !was_writable(*found)) return sys::real_path(*found);
+  }
+  return std::nullopt;
+}
 
 std::string encode_as_path(std::string_view text) {
   constexpr size_t piece_bytes = 200;  // File names end at 255.
@@ -42,6 +78,18 @@ sys::Path project_state_directory(const sys::Path& state_directory, const sys::P
 
 sys::Path base_state_directory(const sys::Path& kept, const std::string& base) {
   return kept / "state" / encode_as_path("@" + base);
+}
+
+sys::Path checkpoints_directory(const sys::Path& state_directory, const sys::Path& project) {
+  return project_state_directory(state_directory, project) / "checkpoints";
+}
+
+sys::Path last_run_mark(const sys::Path& state_directory, const sys::Path& project) {
+  return checkpoints_directory(state_directory, project) / "last-run";
+}
+
+sys::Path held_list(const sys::Path& state_directory, const sys::Path& project) {
+  return project_state_directory(state_directory, project) / "held";
 }
 
 sys::Path drafts_directory(const sys::Path& state_directory) { return state_directory / "v1/drafts"; }

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
+
 #include "sys/path.h"
+#include "sys/text.h"
 
 // The layout of the state directory. Users' data lives at these names, so they never change.
 namespace hutch::plan {
@@ -18,11 +21,23 @@ sys::Path project_state_directory(const sys::Path& state_directory, const sys::P
 // `kept` is the project's state directory, or the one that a sandbox has to itself.
 sys::Path base_state_directory(const sys::Path& kept, const std::string& base);
 
+// Holds what a project's checkpoints and drafts share, as docs/undo.md describes it.
+sys::Path checkpoints_directory(const sys::Path& state_directory, const sys::Path& project);
+// Has the name and the time of the latest run that could change the project or a draft of it.
+sys::Path last_run_mark(const sys::Path& state_directory, const sys::Path& project);
+sys::Path held_list(const sys::Path& state_directory, const sys::Path& project);
+
 // Holds a directory for each draft, as docs/drafts.md describes it.
 sys::Path drafts_directory(const sys::Path& state_directory);
 
 // Holds an empty directory for each path that a run could write, under its encoded name.
 sys::Path writable_records(const sys::Path& state_directory);
+
+// The first program of that name on PATH that no run could have put there.
+std::optional<std::string> find_trusted_program(const sys::Path& state_directory, const std::string& name);
+
+// The texts that `encode_as_path` made the entries of `directory` from.
+Strings encoded_names_in(const sys::Path& directory);
 
 // Holds a directory for each image, named after its digest, with `rootfs` and `environment`; and in `names`, a file
 // for each source, under its encoded name.

@@ -86,6 +86,11 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
   Logins logins = plan_logins(policy, site, network, layout, notes);
   Relays relays = plan_relays(policy, site, checkout, logins, network, layout, notes);
   Lent lent = plan_lending(policy, site, checkout, network, layout, notes);
+  if (policy.files.project_mode.value == ProjectMode::draft) {
+    // A draft's files have the host's sizes and times, but other inodes. Git would read them all again.
+    lent.git_settings.push_back({.key = "core.checkstat", .value = "minimal"});
+    lent.git_settings.push_back({.key = "core.trustctime", .value = "false"});
+  }
   network.relays = std::move(relays.relays);
   network.lending = lent.lending;
   network.listeners = joined(network.listeners, relays.listeners, lent.listeners);
@@ -341,6 +346,11 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.process.traps = learned.path.empty() ? traps_for(plan.view.steps, plan.git_help) : sys::Traps::all;
   if (!plan.engine) defer_mounts(plan.view.steps, plan.holding, site);
   number_copies(plan.view);
+  // A draft lacks what a build has left in the project, and there is nothing to cover then.
+  for (auto& step : plan.view.steps) {
+    const bool is_cover = conceals(step) || step.kind == MountStep::Kind::rebind;
+    step.optional |= is_cover && mode == ProjectMode::draft && granted.layout.is_drafted(step.target);
+  }
   plan.process.environment =
       has_own_gitconfig ? joined(environment, as_git_variables(granted.lent.git_settings)) : environment;
   if (mode != ProjectMode::ro) plan.memos = joined(plan.memos, plan_first_remotes(site, checkout));

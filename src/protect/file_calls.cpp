@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "history/copy.h"
+#include "sys/copy.h"
 #include "sys/error.h"
 #include "sys/glob.h"
 
@@ -324,7 +324,7 @@ bool FileCalls::rename(const sys::TrappedCall& call, const Place& from) {
     sys::must("move a file", ::fchmod, copy.get(), source.st_mode & 0777);
   } else {
     if (::unlinkat(to->directory.get(), to->name.c_str(), 0) == -1 && errno != ENOENT) sys::fail("move a file");
-    history::copy_entry(from.directory.get(), from.name, to->directory.get(), to->name, false);
+    sys::copy_tree(from.directory.get(), from.name, to->directory.get(), to->name);
   }
   return from_copy ? remove_file(from)
                    : sys::must("move a file", ::unlinkat, from.directory.get(), from.name.c_str(), 0) == 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "history/drafts/draft.h"
+#include "changes/sources/draft.h"
 #include "plan/plan.h"
 
 namespace hutch::protect {
@@ -46,9 +46,8 @@ class HeldDraft {
   [[nodiscard]] const std::string& name() const { return name_; }
 
  private:
-  history::Draft open();
-  std::string make_room(history::Draft& draft, const sys::Path& path) const;
-  void release_earlier(const sys::Path& path);
+  changes::Draft open(changes::ContentStore& store);
+  void release_earlier(changes::ContentStore& store, const Edit& edit);
   [[nodiscard]] sys::Path list() const;
 
   const plan::Plan& plan_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <thread>
 
-#include "history/copy.h"
 #include "sandbox/mount_sources.h"
+#include "sys/copy.h"
 #include "sys/error.h"
 
 namespace hutch::protect {
@@ -194,7 +194,7 @@ void HeldFiles::put(const sys::Path& path, const std::string& source) {
       overwrite_copy(parent.get(), name, source);
     } else {
       if (is_filled_ || copy_.contains(path)) sys::remove_tree(name, parent.get());
-      if (!source.empty()) history::copy_entry(AT_FDCWD, source, parent.get(), name, false);
+      if (!source.empty()) sys::copy_tree(AT_FDCWD, source, parent.get(), name);
     }
   } catch (const sys::Error& error) {
     // The command is in the way, or the host has changed it again. At the start, it would look deleted.

@@ -12,7 +12,8 @@ class LostWork {
   LostWork(const plan::Plan& plan, int root);
 
   // Adds the paths to the report. Returns one line with the flags that would have kept them, or nothing.
-  std::string review(plan::Report& report);
+  // They are copied to `keep`, unless that is empty.
+  std::string review(plan::Report& report, const sys::Path& keep);
 
  private:
   void search(int directory, const sys::Path& path, bool only_work_trees);
@@ -21,9 +22,13 @@ class LostWork {
   [[nodiscard]] bool leads_to_given(const sys::Path& path) const;
   [[nodiscard]] bool is_scratch(const sys::Path& path) const;
 
+  // False if that failed, or it is too large.
+  bool save(const sys::Path& path, const sys::Path& keep);
+
   const plan::Plan& plan_;
   std::vector<sys::Fd> directories_;
   std::vector<std::pair<sys::Path, sys::Path>> lost_;  // Each with the directory that would keep it.
+  uint64_t bytes_left_ = uint64_t{256} << 20;
   size_t entries_left_ = 20'000;
 };
 

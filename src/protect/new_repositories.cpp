@@ -7,6 +7,7 @@
 #include "git/layout.h"
 #include "plan/state_paths.h"
 #include "sys/error.h"
+#include "hazards/git_files.h"
 
 namespace hutch::protect {
 namespace {
@@ -121,7 +122,7 @@ void NewRepositories::disarm_hooks(const sys::Path& hooks) {
 
 // `git rebase --continue` and its kin obey what an unfinished one has noted.
 void NewRepositories::disarm_rebase(const sys::Path& directory) {
-  const auto check = [&](const char* name, auto runs_code) {
+  const auto check = [&](std::string_view name, auto runs_code) {
     const sys::Path file = directory / name;
     const auto status = sys::try_lstat(file);
     if (!status || is_exempt_(file) ||
@@ -132,15 +133,7 @@ void NewRepositories::disarm_rebase(const sys::Path& directory) {
     if (!text || std::ranges::any_of(sys::split(*text, '\n'), runs_code))
       set_aside_(file, sys::format("{} would run a program when git continues", file), std::nullopt);
   };
-  const auto is_command = [](const std::string& line) {
-    const std::string_view words = sys::trim(line);
-    return sys::is_one_of(words.substr(0, words.find_first_of(" \t")), {"x", "exec"});
-  };
-  const auto is_path = [](const std::string& line) { return line.find('/') != std::string::npos; };
-  check("rebase-merge/git-rebase-todo", is_command);
-  check("rebase-merge/strategy", is_path);
-  check("sequencer/todo", is_command);
-  check("sequencer/opts", is_path);
+  for (const auto& file : hazards::sequence_files()) check(file.name, file.runs_code);
 }
 
 }  // namespace hutch::protect

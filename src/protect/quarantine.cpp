@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "history/copy.h"
+#include "sys/copy.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/path.h"
@@ -29,24 +29,6 @@ class Unlocked {
   mode_t mode_;
 };
 
-// Not std::filesystem, whose locales would add to the memory of every sandbox.
-void copy_tree(int parent, const std::string& path, const std::string& destination) {
-  if (!S_ISDIR(sys::try_lstat(path, parent).value_or(sys::Stat{}).st_mode)) {
-    history::copy_entry(parent, path, AT_FDCWD, destination, true);
-    return;
-  }
-  sys::make_directories(destination);
-  for (const auto& entry : sys::list_directory(path, parent))
-    copy_tree(parent, sys::format("{}/{}", path, entry.name), sys::format("{}/{}", destination, entry.name));
-}
-
-void move_entry(int parent, const std::string& name, const std::string& destination) {
-  if (::renameat2(parent, name.c_str(), AT_FDCWD, destination.c_str(), RENAME_NOREPLACE) == 0) return;
-  if (errno != EXDEV) sys::fail("move it");
-  copy_tree(parent, name, destination);
-  sys::remove_tree(name, parent);
-}
-
 }  // namespace
 
 std::string move_to_quarantine(const std::string& path, const std::string& quarantine) {
@@ -63,7 +45,7 @@ void move_away(const std::string& path, const std::string& destination) {
   // A directory needs it too, both for this move and for the one that restores it.
   const mode_t mode = sys::stat_of(entry.get()).st_mode;
   if (S_ISDIR(mode)) ::chmod(sys::descriptor_path(entry.get()).c_str(), mode | S_IRWXU);
-  move_entry(parent.get(), sys::base_name(path), destination);
+  sys::move_tree(parent.get(), sys::base_name(path), AT_FDCWD, destination);
 }
 
 }  // namespace hutch::protect

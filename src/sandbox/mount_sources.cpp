@@ -18,8 +18,10 @@ sys::Fd make_overlay(const MountStep& step, int base, const std::string& upper, 
                      const std::string& top_layer = "") {
   // By descriptor, so that no path needs escaping and none can be swapped.
   std::vector<sys::Fd> open;
+  // A draft's directory has links to the layers that it shares, which are chosen after the plan is made.
+  const auto open_layer = step.kind == Kind::overlay && step.unsynced ? sys::open_file : sys::open_exact;
   const auto name_of = [&](const std::string& path) {
-    return std::to_string(open.emplace_back(sys::open_exact(path, O_PATH | O_DIRECTORY, 0, base)).get());
+    return std::to_string(open.emplace_back(open_layer(path, O_PATH | O_DIRECTORY, 0, base)).get());
   };
   Strings lower;
   if (!top_layer.empty()) lower.push_back(name_of(top_layer));

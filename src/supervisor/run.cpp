@@ -69,7 +69,8 @@ class Run {
         gateway_(loop_, plan),
         registry_(plan.runtime_directory, true),
         registration_(std::in_place, registry_, report_.name, report_.warnings),
-        history_(loop_, plan, report_, request.began, request.quiet),
+        history_(loop_, plan, report_, request.command.empty() ? "" : sys::base_name(request.command[0]),
+                 request.quiet),
         store_lock_(plan.engine ? images::lock_store(plan.engine->images) : sys::Fd()),
         root_hold_(plan),
         kept_(plan, notices_),
@@ -322,7 +323,7 @@ class Run {
     placeholders_.release();
     registration_->leaves_record = false;
     std::ranges::move(kept_.copy_out(), std::back_inserter(report_.warnings));
-    const std::string lost = lost_work_->review(report_);
+    const std::string lost = lost_work_->review(report_, history_.place_for_leftovers());
     lost_work_.reset();
     protections_.finish();  // The mount watch holds the view last, so the kernel has been taking it down meanwhile.
     say_warnings();

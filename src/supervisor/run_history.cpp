@@ -1,92 +1,146 @@
 #include "supervisor/run_history.h"
 
-#include "history/checkpoint.h"
+#include "plan/state_paths.h"
+#include "sys/files.h"
+#include "sys/format.h"
 
 namespace hutch::supervisor {
 namespace {
-
-using Taker = history::Checkpoint::Taker;
 
 // The command gets one more checkpoint each interval, and can save up a few.
 constexpr std::chrono::seconds checkpoint_interval{5};
 constexpr int most_saved_up = 5;
 
+// Names are shared between sandboxes and drafts, but a draft of held changes doesn't use up its run's name.
+void check_no_draft_named(const plan::Plan& plan) {
+  if (plan.name.empty() || !sys::try_lstat(plan::drafts_directory(plan.state_directory) / plan.name / "draft.json"))
+    return;
+  const auto rows = ipc::Engine().ask<ipc::DraftList>(ipc::ListDrafts{}).rows;
+  if (const auto draft = std::ranges::find(rows, plan.name, &ipc::DraftList::Row::name);
+      draft == rows.end() || !draft->is_held)
+    throw sys::Error(
+        sys::format("a draft is named {}; continue it with --draft, discard it, or choose another --name", plan.name));
+}
+
+// So that a bare `undo` knows if the latest run left no checkpoints. A project that has none needs no mark.
+void mark_run(const plan::Plan& plan, const std::string& name) {
+  if (plan.project_mode != plan::ProjectMode::rw && plan.project_mode != plan::ProjectMode::draft) return;
+  const sys::Fd mark = sys::try_open(AT_FDCWD, plan::last_run_mark(plan.state_directory, plan.project),
+                                     O_WRONLY | O_CREAT | O_TRUNC, 0, 0600);
+  if (!mark) return;
+  sys::attempt(::write, mark.get(), name.data(), name.size());
+  timespec now{};
+  ::clock_gettime(CLOCK_REALTIME, &now);
+  ::futimens(mark.get(), std::array{now, now}.data());
+}
+
 }  // namespace
 
-RunHistory::RunHistory(sys::EventLoop& loop, const plan::Plan& plan, plan::Report& report, Clock::time_point began,
+RunHistory::RunHistory(sys::EventLoop& loop, const plan::Plan& plan, plan::Report& report, const std::string& agent,
                        bool quiet)
-    : loop_(loop), plan_(plan) {
-  if (plan.project_mode == plan::ProjectMode::draft) {
-    draft_.emplace(loop, plan, began);
-    return;
-  }
-  history::check_no_draft_named(plan);
+    : loop_(loop), plan_(plan), name_(report.name) {
+  const bool is_draft = plan.project_mode == plan::ProjectMode::draft;
+  if (!is_draft) check_no_draft_named(plan);
+  mark_run(plan, name_);
   try {
-    if (plan.undo.is_on) keeper_.emplace(plan, report.name, quiet);
+    if (is_draft || plan.undo.is_on) begin(agent, quiet);
   } catch (const sys::Error& error) {
-    if (plan.undo.is_required)
-      throw sys::Error(sys::format("{}; --no-undo runs without one", error.what()), error.code());
-    why_none_ = error.what();
-    report.warnings.push_back(sys::format("this run can't be undone: {}", why_none_));
+    if (engine_) engine_->finish();
+    engine_.reset();
+    if (is_draft) throw;
+    why_none_ = sys::format("cannot take a checkpoint: {}", error.what());
+    if (plan.undo.is_required) throw sys::Error(why_none_ + "; --no-undo runs without one", error.code());
+    report.warnings.push_back("this run can't be undone: " + why_none_);
     report.unenforced.push_back({"undo", why_none_, "--draft"});
   }
 }
 
-Strings RunHistory::start() {
-  if (draft_) draft_->await_start();
-  if (!keeper_) return {};
-  keeper_->confirm();
-  return keeper_->notices;
+RunHistory::~RunHistory() {
+  try {
+    if (engine_) engine_->finish();
+  } catch (const sys::Error& error) {
+    sys::tell(error.what());
+  }
 }
 
-history::Job::Work RunHistory::work_for(const std::string& label, Taker taker) const {
-  if (!draft_ && !keeper_) throw sys::Error(why_none_);
-  return [this, label, taker](const ipc::Channel&) {
-    return Strings{history::take_checkpoint(plan_.state_directory, draft_ ? draft_->directory() : keeper_->directory,
-                                            label, taker)};
-  };
+void RunHistory::begin(const std::string& agent, bool quiet) {
+  ipc::KeepRun request{name_, agent, ipc::Coverage::of(plan_), plan_.project_mode == plan::ProjectMode::draft};
+  for (const auto& step : plan_.view.steps) {
+    if (request.is_draft && step.target != plan_.project && step.target.is_within(plan_.project))
+      request.mounted.push_back(sys::relative_path(step.target, plan_.project));
+  }
+  engine_.emplace().send(request);
+  if (!quiet && !sys::wait_readable(engine_->fd(), Milliseconds(1000)))
+    sys::tell("taking a checkpoint; later ones copy only what has changed");
+  notices_ = engine_->await<ipc::Outcome>().notes;
+}
+
+Strings RunHistory::start() {
+  if (engine_) engine_->send(ipc::RunStarts{});
+  return std::move(notices_);
 }
 
 std::string RunHistory::take(const std::string& label) {
-  return history::Job(plan_, work_for(label, Taker::user)).answer().at(0);
+  if (!engine_) throw sys::Error(why_none_);
+  return ipc::Engine().ask(ipc::SaveCheckpoint{name_, plan_.project, label}).text;
 }
 
 std::optional<std::string> RunHistory::judge(const ipc::Plea& plea, bool is_new) {
-  if (!is_new) return job_ ? std::nullopt : std::optional(answer_);
+  if (!is_new) return checkpoint_ ? std::nullopt : std::optional(answer_);
   if (!plan_.undo.is_on) return "this sandbox has no --undo";
-  if (job_) return "one is being taken";
-  const auto now = Clock::now();
-  const auto spent = std::max(allowance_spent_, now - (most_saved_up * checkpoint_interval)) + checkpoint_interval;
-  if (spent > now)
-    return sys::format("too many were asked for; one more can be every {} s", checkpoint_interval.count());
-  allowance_spent_ = spent;
-  job_.emplace(plan_, work_for(plea.checkpoint.value_or(""), Taker::command));
-  job_watch_ = loop_.on(job_->fd(), [this] { hear_job(); });
+  if (!engine_) return why_none_;
+  if (checkpoint_) return "one is being taken";
+  // The one that ends a pause is never refused, or the agent's next turn would count as the person's work.
+  if (!is_idle_ || plea.turn != ipc::Turn::begins) {
+    const auto now = Clock::now();
+    const auto spent = std::max(allowance_spent_, now - (most_saved_up * checkpoint_interval)) + checkpoint_interval;
+    if (spent > now)
+      return sys::format("too many were asked for; one more can be every {} s", checkpoint_interval.count());
+    allowance_spent_ = spent;
+  }
+  if (plea.turn != ipc::Turn::unknown) is_idle_ = plea.turn == ipc::Turn::ends;
+  checkpoint_.emplace().send(ipc::SaveCheckpoint{name_, plan_.project, plea.checkpoint.value_or(""),
+                                                 ipc::Taker::command, plea.turn, plea.prompt});
+  checkpoint_watch_ = loop_.on(checkpoint_->fd(), [this] { hear_checkpoint(); });
   return std::nullopt;
 }
 
-void RunHistory::hear_job() {
+void RunHistory::hear_checkpoint() {
   try {
-    answer_ = sys::format("{} {}", ipc::plea_granted, job_->answer().at(0));
+    answer_ = sys::format("{} {}", ipc::plea_granted, checkpoint_->await<ipc::Outcome>().text);
   } catch (const sys::Error& error) {
     // The reason may name the host's files.
     answer_ = error.code() == 0 || error.code() == EFBIG ? error.what() : sys::describe_errno(error.code());
     if (error.code() != 0) failure_ = error.what();
   }
-  job_.reset();
+  checkpoint_.reset();
   on_answer();
-  job_watch_.reset();
+  checkpoint_watch_.reset();
+}
+
+sys::Path RunHistory::place_for_leftovers() const {
+  if (!engine_) return {};
+  const bool is_draft = plan_.project_mode == plan::ProjectMode::draft;
+  return (is_draft ? plan::drafts_directory(plan_.state_directory) : plan::checkpoints_directory(plan_.state_directory, plan_.project) / "runs") / name_ / "left";
 }
 
 Strings RunHistory::finish() {
-  job_watch_.reset();
-  job_.reset();
-  Strings lines = draft_ ? draft_->finish() : keeper_ ? keeper_->finish() : Strings{};
+  checkpoint_watch_.reset();
+  checkpoint_.reset();
+  Strings lines;
+  try {
+    if (engine_) lines = engine_->ask(ipc::RunEnds{}).notes;
+  } catch (const sys::Error& error) {
+    lines.push_back(
+        plan_.project_mode == plan::ProjectMode::draft
+            ? sys::format("draft {}: its changes could not be counted: {}", name_, error.what())
+            : sys::format("the run's last checkpoint failed ({}); to go back all the same: hutch undo --force {}",
+                          error.what(), sys::shell_word(name_)));
+  }
   if (!failure_.empty()) lines.push_back("a checkpoint that the command asked for failed: " + failure_);
   // A full-screen program has covered the warning at the start.
-  if (plan_.undo.is_on && !draft_ && !keeper_) lines.emplace_back("this run had no checkpoint, so it can't be undone");
-  draft_.reset();
-  keeper_.reset();
+  if (plan_.undo.is_on && !engine_) lines.emplace_back("this run had no checkpoint, so it can't be undone");
+  engine_.reset();
   return lines;
 }
 

@@ -12,7 +12,7 @@
 namespace hutch::sys {
 
 // What failed, for the failures that some code tells apart. No code reads an error's message.
-enum class Fault : uint8_t { other, namespaces, id_map, loopback, mount, mount_proc, mount_overlay, exec };
+enum class Fault : uint8_t { other, namespaces, id_map, loopback, mount, mount_proc, mount_overlay, exec, not_found };
 
 // A failure whose message is fit to show: what was tried, why it failed and what to do.
 class Error : public std::runtime_error {

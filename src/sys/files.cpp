@@ -255,12 +255,4 @@ void remove_tree(const std::string& path, int at) {
   }
 }
 
-uint64_t disk_usage(const std::string& path) {
-  const Stat status = try_lstat(path).value_or(Stat{});
-  uint64_t bytes = static_cast<uint64_t>(status.st_blocks) * 512;
-  if (!S_ISDIR(status.st_mode) || !try_open(AT_FDCWD, path, O_RDONLY)) return bytes;
-  for (const auto& entry : list_directory(path)) bytes += disk_usage(join_path(path, entry.name));
-  return bytes;
-}
-
 }  // namespace hutch::sys

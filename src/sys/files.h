@@ -85,7 +85,4 @@ Fd open_private_directory(const std::string& path, bool create, std::string_view
 // Removes a tree whatever its permissions, following no link.
 void remove_tree(const std::string& path, int at = AT_FDCWD);
 
-// The bytes that a tree takes, as far as it can be read.
-uint64_t disk_usage(const std::string& path);
-
 }  // namespace hutch::sys

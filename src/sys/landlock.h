@@ -12,6 +12,7 @@ constexpr uint64_t execute = 1 << 0;
 constexpr uint64_t write_file = 1 << 1;
 constexpr uint64_t read_file = 1 << 2;
 constexpr uint64_t read_directory = 1 << 3;
+constexpr uint64_t remove_directory = 1 << 4;
 constexpr uint64_t refer = 1 << 13;
 constexpr uint64_t truncate = 1 << 14;
 constexpr uint64_t on_files = execute | write_file | read_file | truncate;  // The others are only for directories.

@@ -28,6 +28,7 @@ Filter fixed_affinity_filter();
 Filter read_only_filter();
 Filter faked_ids_filter();
 Filter gateway_filter();
+Filter engine_filter();
 
 void load_filter(Filter filter);
 // Returns the listener. Empty, with nothing loaded, if an outer filter has one already or the kernel has none.

@@ -91,7 +91,6 @@ def test_diff_reads_no_configuration_from_the_draft(repo):
         ("rm changed", "echo host > changed", "changed"),
         ("echo draft > added", "echo host > added", "added"),
         ("rm -r replaced", "echo host > replaced/late", "replaced/late"),
-        ("rm -r replaced; mkdir replaced", "echo host > replaced/late", "replaced/late"),
         ("echo draft > replaced/c", "rm -r replaced; ln -s .. replaced", "replaced"),
     ],
 )
@@ -178,6 +177,7 @@ def test_a_second_apply_finishes_after_a_failure_at_any_step(host, fault, pytest
             host.call(
                 [
                     "strace",
+                    "-f",
                     "-o",
                     log,
                     "-e",
@@ -240,11 +240,11 @@ def test_a_draft_is_kept_if_all_it_has_is_the_removal_of_what_was_applied(host):
     assert not host.path("notes").exists()
 
 
-def test_a_project_that_overlayfs_cannot_take_is_refused(host):
+def test_a_draft_has_what_is_mounted_in_the_project(host):
     host.path("mounted").mkdir()
-    host.prefix = with_mounts(f"mount -t tmpfs inner {host.project}/mounted")
-    assert "no mounts inside it" in host.hutch("run", "--draft", "true", check=125).stderr
-    assert host.hutch("drafts", "--json").stdout == "[]\n"
+    host.prefix = with_mounts(f"mount -t tmpfs inner {host.project}/mounted; echo old > {host.project}/mounted/file")
+    script = "hutch run --draft --name d sed -i s/old/new/ mounted/file; hutch apply d >&2; cat mounted/file"
+    assert host.sh(script) == "new\n"
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -293,10 +293,10 @@ def test_applies_at_once_take_turns(host):
     assert len(files) == 600 and all(set(path.read_text().split()[:-1]) == {path.name} for path in files)
 
 
-def test_apply_touches_no_file_of_the_projects_and_leaves_none_when_killed(host):
+def test_apply_touches_no_file_of_the_projects_and_leaves_none_after_a_kill(host):
     mine = host.write(".hutch-apply", "mine")
     host.run("echo new > file", *DRAFT)
-    host.call(["strace", "-o", "/dev/null", "-e", "inject=renameat:signal=KILL", HUTCH, "apply", "d"], check=-9)
-    wait_until(lambda: list(host.project.iterdir()) == [mine], 5)
+    host.call(["strace", "-fo", "/dev/null", "-e", "inject=renameat2:signal=KILL", HUTCH, "apply", "d"], check=125)
     host.hutch("apply", "d")
+    assert set(host.project.iterdir()) == {mine, host.path("file")}
     assert mine.read_text() == "mine" and host.path("file").read_text() == "new\n"

@@ -84,21 +84,22 @@ def test_a_merge_reads_no_configuration_of_the_projects(repo):
     assert repo.path("file").read_text() == lines(20, at_2="host", at_19="draft") and not repo.path("~/ran").exists()
 
 
-def test_a_diff_without_its_base_never_takes_back_the_hosts_edit(host):
+def test_a_file_in_an_ignored_folder_merges(host):
     host.write(".gitignore", "out/\n")
     host.write("out/file", lines(50))
     both(host, "sed -i s/^40$/draft/ out/file", "sed -i s/^2$/host/ out/file")
-    result = host.hutch("diff", "d", "out")
-    assert "was not kept" in result.stderr and host.call(["git", "apply"], input=result.stdout, check=1)
-    assert "-host" in host.hutch("diff", "--all", "d").stdout
-    assert "was not kept" in host.hutch("apply", "--merge", "d", check=125).stderr
+    assert "host" not in host.hutch("diff", "d", "out").stdout
+    host.hutch("apply", "--merge", "d")
+    assert host.path("out/file").read_text() == lines(50, at_2="host", at_40="draft")
 
 
-def test_the_next_run_starts_from_what_the_host_did_in_between(host):
+def test_a_draft_stays_frozen_until_it_is_rebased(host):
     host.write("a", "old\n")
     host.write("b", "old\n")
-    host.run("touch a", *DRAFT)
+    host.run("touch a new", *DRAFT)
     host.sh("echo host > a; echo host > b")
+    assert host.out("cat a b", *DRAFT) == "old\nold"
+    host.hutch("rebase", "d")
     host.run("echo draft >> b", *DRAFT)
     host.hutch("apply", "d")
     assert host.sh("cat a b") == "host\nhost\ndraft\n"
@@ -110,16 +111,12 @@ def test_the_next_run_starts_from_what_the_host_did_in_between(host):
     "inside, on_host, state, branch",
     [
         ("true", "sleep .02; touch other; git status", "draft\nother\none\n", "main"),
-        ("true", "echo x > other; git commit -qam host", " M file\nhost\nother\none\n", "hutch/d"),
-        ("git switch -qc topic", "echo x > other; git commit -qam host", " M file\nhost\nother\none\n", "topic"),
-        ("true", "git switch -qc mine", " M file\nother\none\n", "main"),
-        ("true", "echo x > other; git add other", " M file\nM  other\nother\none\n", "hutch/d"),
-        (
-            "git switch -q --detach",
-            "git commit -q --allow-empty -m host; git gc -q",
-            " M file\nhost\nother\none\n",
-            "hutch/d-HEAD",
-        ),
+        ("true", "echo x > other; git commit -qam host", "draft\nhost\nother\none\n", "main"),
+        ("git switch -qc topic", "echo x > other; git commit -qam host", "host\nother\none\n", "topic"),
+        ("true", "git switch -qc mine", "other\none\n", "main"),
+        ("true", "echo x > other; git add other", "M  other\ndraft\nother\none\n", "main"),
+        ("true", "echo x >> file; git commit -qam host", "host\nother\none\n", "hutch/d"),
+        ("git switch -q --detach", "git commit -q --allow-empty -m host; git gc -q", "host\nother\none\n", "hutch/d"),
     ],
 )
 def test_commits_land_whatever_the_host_did_with_git(repo, git, during, inside, on_host, state, branch):
@@ -128,10 +125,12 @@ def test_commits_land_whatever_the_host_did_with_git(repo, git, during, inside, 
     repo.sh("touch other; git add other; git commit -qm other")
     both(repo, f"{inside}; echo two >> file; git commit -qam draft", on_host, during)
     assert re.search(r"\w+ draft", repo.hutch("diff", "d").stderr)
-    said = repo.hutch("apply", "d").stdout
+    said = repo.hutch("apply", "d", check=int(branch == "hutch/d")).stdout
     assert repo.sh(STATE) == state and repo.sh(f"git log -1 --format=%s {branch}") == "draft\n"
-    assert branch == "main" or branch in said
-    assert repo.hutch("diff", "d").stdout == "" and "0 files" in repo.hutch("apply", "d").stdout
+    if "draft" in state:
+        assert repo.hutch("diff", "d").stdout == "" and "0 files" in repo.hutch("apply", "d").stdout
+    else:
+        assert branch in said and "no file was touched" in said
 
 
 def test_a_drafts_gc_and_git_status_cost_the_host_nothing(repo):
@@ -169,15 +168,14 @@ def test_a_draft_of_a_checkout_whose_git_directory_is_elsewhere(repo, kind, host
     if host_commits:
         repo.sh("git commit -q --allow-empty -m host", cwd=place)
     repo.hutch("apply", "e")
-    assert repo.sh(STATE, cwd=place) == (" M file\nhost\none\n" if host_commits else "two\none\n")
-    assert not host_commits or repo.sh("git log -1 --format=%s hutch/e", cwd=place) == "two\n"
+    assert repo.sh(STATE, cwd=place) == ("two\nhost\none\n" if host_commits else "two\none\n")
 
 
 def test_a_submodules_commits_land_from_a_draft_of_its_parent(repo):
     repo.sh("git clone -q . ../origin; git -c protocol.file.allow=always submodule -q add ../origin sub")
     both(repo, "cd sub; echo two >> file; git commit -qam two", "git -C sub commit -q --allow-empty -m host")
-    assert "hutch/d in .git/modules/sub" in repo.hutch("apply", "d").stdout
-    assert repo.sh("git -C sub log --format=%s hutch/d") == "two\none\n"
+    assert "in .git/modules/sub were rebased" in repo.hutch("apply", "d").stdout
+    assert repo.sh("cd sub; " + STATE) == "two\nhost\none\n"
 
 
 def test_a_live_draft_is_applied_again_and_again(repo):

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness import HUTCH, processes, wait_until, with_mounts
-from trees import as_git_sees, lines, patch_copy, random_edits, tree
+from trees import as_git_sees, lines, only_added_to, patch_copy, random_edits, tree
 
 RUN = ("--undo", "--name", "r")
 
@@ -45,13 +45,13 @@ def test_undo_restores_all_but_what_it_said_it_left_out(repo, harm):
     lived_in(repo)
     before = tree(repo.project)
     said = repo.run(harm, *RUN, "--unhide", ".env").stderr
-    assert "undo leaves out what is ignored: build/out/, model.bin, node_modules/" in said and "hutch undo r" in said
+    assert "undo leaves out what is a tool's to rebuild: node_modules/\n" in said and "hutch undo r" in said
     assert ".env" in repo.hutch("diff", "--stat").stdout
     result = repo.hutch("undo")
-    after = tree(repo.project)
+    after = only_added_to(before, tree(repo.project))
     missing = set(before) - set(after)
-    assert all(path.startswith(("node_modules", "build/out", "model.bin")) for path in missing)
-    assert bool(missing) == ("checkpoint left out what is ignored: build/out/, model.bin" in result.stderr)
+    assert all(path.startswith("node_modules") for path in missing)
+    assert bool(missing) == ("no copy of what is a tool's to rebuild: node_modules/" in result.stderr)
     assert after == {path: before[path] for path in set(before) - missing}
     assert repo.sh("git fsck --strict; git status --short") == "M  file\n?? untracked\n"
 
@@ -62,9 +62,10 @@ def test_undo_works_when_the_project_is_gone_and_can_be_undone(repo):
     after = tree(repo.project)
     assert re.search(r"main: \w+ to \w+\n  \w+ two\n", repo.hutch("diff", "--stat", "r").stdout)
     way_back = re.search("hutch (undo r --to .*)", repo.hutch("undo").stdout)[1]
-    assert tree(repo.project) == before
-    assert repo.hutch(*way_back.split()).stderr == "" and tree(repo.project) == after
+    assert only_added_to(before, tree(repo.project)) == before
+    assert repo.hutch(*way_back.split()).stderr == "" and only_added_to(after, tree(repo.project)) == after
     repo.sh("rm -rf $PWD")
+    assert "if you moved that" in repo.hutch("undo", "r", cwd=repo.home, check=125).stderr
     repo.hutch("undo", "--force", "r", cwd=repo.home)
     assert tree(repo.project) == before and labels(repo) == ["start", "end", "undo-1", "undo-2", "undo-3"]
 
@@ -83,19 +84,19 @@ def test_later_work_is_named_and_left_unless_forced(repo):
         == "one\nother\nrun\nmine\nmine\none\n"
     )
     repo.hutch("undo", "--force")
-    assert {path: entry for path, entry in tree(repo.project).items() if path != ".git/index"} == {
-        path: entry for path, entry in before.items() if path != ".git/index"
-    }
+    assert {**only_added_to(before, tree(repo.project)), ".git/index": None} == {**before, ".git/index": None}
     repo.hutch("undo", "--to", "undo-2")
     assert repo.path("other").read_text() == "other\nrun\nmine\n"
 
 
-def test_a_later_commit_keeps_the_objects_that_it_needs(repo):
+def test_a_later_commit_stops_an_undo_and_outlives_a_forced_one(repo):
     repo.run("echo run > new; git add new; git commit -qm run", *RUN)
     repo.sh("git branch mine; git commit -q --allow-empty -m mine")
-    assert ".git/refs/heads/main" in repo.hutch("undo").stderr
-    assert repo.sh("git fsck --strict; git log --format=%s") == "mine\nrun\none\n"
-    assert not repo.path("new").exists()
+    assert "nothing was changed: you have staged, committed" in repo.hutch("undo", check=125).stderr
+    assert repo.sh("git status -s; git log --format=%s") == "mine\nrun\none\n"
+    assert re.search(r"stay at refs/hutch/r/undo-1/main:\n  \w+ mine\n", repo.hutch("undo", "--force").stdout)
+    assert repo.sh("git fsck --strict; git status -s; git log --format=%s") == "one\n"
+    assert repo.sh("git log --format=%s refs/hutch/r/undo-1/main") == "mine\nrun\none\n"
 
 
 def test_some_paths_go_back_from_anywhere_in_the_project(repo):
@@ -111,24 +112,10 @@ def test_some_paths_go_back_from_anywhere_in_the_project(repo):
 def test_removing_gitignore_does_not_make_undo_take_an_ignored_folder(repo):
     lived_in(repo)
     repo.run("rm .gitignore; mkdir -p fresh/build; echo build > fresh/.gitignore; touch fresh/build/x", *RUN)
-    assert "new, and not shown as it is ignored: fresh/build/" in repo.hutch("diff").stderr
-    assert "fresh/build/" in repo.hutch("undo").stderr
-    assert repo.path("node_modules/dep/index.js").exists() and repo.path("fresh/build/x").exists()
-    repo.hutch("undo", "--force", "--", "fresh/build", "fresh")
+    assert "--all: fresh/build/" in repo.hutch("diff").stderr
+    repo.hutch("undo")
+    assert repo.path("node_modules/dep/index.js").exists() and repo.path("build/out/x").exists()
     assert not repo.path("fresh").exists()
-
-
-@pytest.mark.parametrize("where", ["main", "linked"])
-def test_work_in_another_worktree_is_left_alone(repo, where):
-    repo.sh("git worktree add -q ../linked")
-    ours, theirs = (repo.project, repo.home / "linked")[:: 1 if where == "main" else -1]
-    run = repo.start("echo run >> file; git commit -qam run; echo done; read x; git pack-refs --all", *RUN, cwd=ours)
-    assert run.stdout.readline() == "done\n"
-    repo.sh("echo theirs > new; git add new; git commit -qm theirs", cwd=theirs)
-    run.communicate("\n")
-    assert "another worktree's" in repo.hutch("undo", cwd=ours).stderr
-    state = "git fsck --strict --no-dangling; git log --format=%s; git status --short"
-    assert repo.sh(state, cwd=ours) == "one\n" and repo.sh(state, cwd=theirs) == "theirs\none\n"
 
 
 def test_a_live_run_has_checkpoints_and_can_be_taken_back(repo):
@@ -152,8 +139,7 @@ def test_the_command_cannot_reach_change_or_evict_the_first(repo):
     for refusal in ("Permission denied|No such file", "hutch's own", "reached their 2.0 MiB", "too many", "no --ask"):
         assert re.search(refusal, result.stderr)
     assert result.stdout == "" and runs(repo) == ["r", "earlier"]
-    assert "too large for the store" in repo.hutch("undo").stderr
-    repo.hutch("undo", "--force")
+    assert "what no checkpoint has a copy of is in" in repo.hutch("undo").stdout
     assert tree(repo.project) == before
 
 
@@ -178,7 +164,8 @@ def test_held_changes_show_beside_the_runs_own(repo):
     repo.run("echo two > file; echo x > .git/hooks/pre-commit", *RUN)
     patch = repo.hutch("diff", "r").stdout
     assert "+two" in patch and "b/.git/hooks/pre-commit" in patch
-    assert "still held" in repo.hutch("undo").stderr
+    assert "they stay in the draft r" in repo.hutch("undo").stdout
+    assert repo.out("ls .git/hooks/pre-commit 2>/dev/null || echo none") == "none"
     repo.hutch("discard", "r")
     assert labels(repo)[0] == "start"
 
@@ -228,7 +215,7 @@ def test_a_damaged_copy_is_never_restored(host):
     (stored,) = [path for path in objects(host) if path.read_bytes() == b"precious"]
     stored.chmod(0o600)
     stored.write_text("precio\0\0")
-    assert "damaged: a" in host.hutch("undo").stderr and host.sh("cat a b") == "x\nwhole"
+    assert "damaged or was removed: a" in host.hutch("undo", check=1).stderr and host.sh("cat a b") == "x\nwhole"
 
 
 def test_a_full_disk_refuses_a_run_and_does_not_stop_an_undo(host):

@@ -48,7 +48,8 @@ MountStep draft_step(const Site& site, const Path& target, const std::string& na
           .target = target,
           .source = draft / (prefix + "upper"),
           .unsynced = true,
-          .layers = {target},
+          .layers = {draft / "lower-0" / (prefix + "upper"), draft / "lower-1" / (prefix + "upper"),
+                     draft / "lower-2" / (prefix + "upper")},
           .work = draft / (prefix + "work"),
           .purpose = target == site.project ? Purpose::project : Purpose::path,
           .origin = origin};

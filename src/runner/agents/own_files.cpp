@@ -1,16 +1,16 @@
 #include "runner/agents/own_files.h"
 
-#include "client/state.h"
+#include "ipc/engine.h"
 
 namespace hutch::runner {
 namespace {
 
-std::string ask_about_trees(const Service& service, const char* verb, const sys::Paths& trees) {
-  Strings words{"__tree", verb};
-  words.insert(words.end(), trees.begin(), trees.end());
-  client::Answer answer = client::ask_hutch(service.host, words);
-  if (answer.status != 0) throw sys::Error(answer.complaint());
-  return std::move(answer.output);
+using Work = ipc::TendTrees::Work;
+
+std::vector<uint64_t> tend_trees(const Service& service, Work work, const sys::Paths& trees) {
+  return ipc::Engine(sys::Path(service.host.executable), "/")
+      .ask<ipc::TreeSizes>(ipc::TendTrees{work, {trees.begin(), trees.end()}})
+      .bytes;
 }
 
 }  // namespace
@@ -19,7 +19,7 @@ void copy_files(const Service& service, const sys::Path& from, const sys::Paths&
   sys::Paths trees{from};
   trees.insert(trees.end(), copies.begin(), copies.end());
   sys::make_directories(copies.at(0).parent());
-  ask_about_trees(service, "copy", trees);
+  tend_trees(service, Work::copy_first, trees);
 } catch (const sys::Error&) {
   for (const auto& copy : copies) remove_files(service, copy);
   throw;
@@ -28,15 +28,11 @@ void copy_files(const Service& service, const sys::Path& from, const sys::Paths&
 void remove_files(const Service& service, const sys::Path& tree) try {
   sys::remove_tree(tree);
 } catch (const sys::Error&) {
-  ask_about_trees(service, "remove", {tree});  // Some are other users'.
+  tend_trees(service, Work::remove, {tree});  // Some are other users'.
 }
 
 std::vector<uint64_t> measure_files(const Service& service, const sys::Paths& trees) {
-  std::vector<uint64_t> sizes;
-  for (const auto& line : sys::split(trees.empty() ? "" : ask_about_trees(service, "measure", trees), '\n'))
-    sizes.push_back(sys::parse_number<uint64_t>(line).value_or(0));
-  sizes.resize(trees.size());
-  return sizes;
+  return trees.empty() ? std::vector<uint64_t>{} : tend_trees(service, Work::measure, trees);
 }
 
 sys::Fd open_scratch_file(const Service& service) {

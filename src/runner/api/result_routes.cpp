@@ -53,7 +53,8 @@ Reply apply_changes(Service& service, const AgentRecord& agent, const std::strin
   const boost::json::object result{{"files", applied.files},
                                    {"merged", applied.merged},
                                    {"with_markers", json_of(applied.with_markers)},
-                                   {"notes", json_of(applied.notes)}};
+                                   {"notes", json_of(applied.notes)},
+                                   {"incomplete", applied.incomplete}};
   note_result(service, agent, "hutch.applied", result);
   return json_reply(200, result);
 }

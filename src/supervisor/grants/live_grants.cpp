@@ -53,6 +53,8 @@ std::optional<ipc::Message> LiveGrants::serve(const ipc::Message& message) {
   }
   const auto* why = std::get_if<ipc::Why>(&message);
   if (why == nullptr) return std::nullopt;
+  if (run_.gateway.has_died && !why->subject.starts_with('/'))
+    throw sys::Error("the network gateway has ended, so this sandbox reaches no host; start the run again");
   const sys::HostFiles files;
   config::Policy policy = run_.policy;
   policy.name = run_.plan.name;

@@ -167,6 +167,7 @@ void GatewayHost::order_and_wait(const ipc::Message& order, const std::vector<in
 void GatewayHost::close_network() {
   watches_.clear();
   gateway_.signal(SIGKILL);
+  has_died = true;
   on_warning("the network gateway ended unexpectedly, so the network is closed for the rest of this run");
 }
 

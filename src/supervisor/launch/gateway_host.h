@@ -36,6 +36,7 @@ class GatewayHost {
   std::function<void(const plan::Denial&)> on_question;
   std::function<void()> on_traffic;
   plan::Traffic traffic;
+  bool has_died = false;
   std::function<void(const std::string&)> on_warning;
 
  private:

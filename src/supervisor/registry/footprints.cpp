@@ -5,20 +5,6 @@
 #include "sys/files.h"
 
 namespace hutch::supervisor {
-namespace {
-
-void collect_names(const sys::Path& root, const std::string& prefix, Strings& found) {
-  for (const auto& entry : sys::list_directory(root / prefix)) {
-    const std::string name = prefix + entry.name;
-    if (name.ends_with('%')) {
-      collect_names(root, name + "/", found);
-    } else {
-      found.push_back(plan::decode_from_path(name));
-    }
-  }
-}
-
-}  // namespace
 
 Strings record_footprints(const plan::Plan& plan) try {
   for (const auto& [file, text] : plan.memos) {
@@ -45,14 +31,8 @@ Strings record_footprints(const plan::Plan& plan) try {
                       error.what())};
 }
 
-Strings encoded_names_in(const sys::Path& directory) {
-  Strings found;
-  collect_names(directory, "", found);
-  return found;
-}
-
 sys::Paths writable_before(const sys::Path& state_directory) {
-  const Strings names = encoded_names_in(plan::writable_records(state_directory));
+  const Strings names = plan::encoded_names_in(plan::writable_records(state_directory));
   return sys::Paths(names.begin(), names.end());
 }
 

@@ -13,7 +13,4 @@ sys::Paths writable_before(const sys::Path& state_directory);
 // Later runs trust what is at `path` again.
 void forget_writable(const sys::Path& state_directory, const sys::Path& path);
 
-// The texts that `encode_as_path` made the entries of `directory` from.
-Strings encoded_names_in(const sys::Path& directory);
-
 }  // namespace hutch::supervisor
