@@ -224,6 +224,7 @@ paths:
                   files: {type: integer}
                   merged: {type: integer}
                   with_markers: {$ref: "#/components/schemas/Texts"}
+                  incomplete: {type: boolean, description: "Some of the draft still waits, such as commits on a branch."}
                   notes: {$ref: "#/components/schemas/Texts"}
         default: {$ref: "#/components/responses/Error"}
   /v1/agents/{id}/checkpoints:

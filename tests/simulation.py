@@ -94,7 +94,7 @@ class World:
         return self.host.call(["git", *words], check=None).stdout
 
     def commits(self):
-        return set((self.git("rev-list", "--all") + self.git("stash", "list", "--format=%H")).split())
+        return set(self.git("rev-list", "--all", *self.git("stash", "list", "--format=%H").split()).split())
 
     def git_script(self):
         branch = self.rng.choice(["main", "main", "one", "two"])

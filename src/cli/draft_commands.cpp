@@ -23,7 +23,7 @@ int print_landed(const ipc::DraftLanded& landed, const std::string& name, bool i
   for (const auto& refusal : landed.refusals) sys::tell(refusal);
   if (!landed.refusals.empty()) {
     throw sys::Error(sys::format(
-        "nothing was changed; {}to land only some paths: hutch apply {} PATH...",
+        "nothing was changed; {0}to land only some paths: hutch apply {1} PATH...; to choose: hutch apply -i {1}",
         landed.could_merge ? sys::format("to merge with the host's changes: hutch apply --merge {}; ", name) : "",
         name));
   }

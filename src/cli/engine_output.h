@@ -1,8 +1,9 @@
 #pragma once
 
+#include <unistd.h>
+
 #include "cli/arguments.h"
 #include "ipc/engine.h"
-#include <unistd.h>
 
 namespace hutch::cli {
 

@@ -1,6 +1,5 @@
 #include "hazards/git_files.h"
 
-
 #include <algorithm>
 #include <array>
 #include <span>

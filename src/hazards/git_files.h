@@ -4,7 +4,6 @@
 #include <span>
 #include <string>
 
-
 // What makes git run code, in any repository, however deep or new.
 namespace hutch::hazards {
 

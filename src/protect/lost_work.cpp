@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "sys/error.h"
-#include "sys/glob.h"
 #include "hazards/table.h"
 #include "sys/copy.h"
+#include "sys/error.h"
+#include "sys/glob.h"
 #include "sys/walk.h"
 
 namespace hutch::protect {
@@ -60,7 +60,8 @@ constexpr auto usual_scratch = std::to_array<std::string_view>({"**/*[Cc]ache*",
 // Among the temporary files of programs, what is meant for a person.
 bool is_document(const std::string& name) {
   const size_t dot = name.rfind('.');
-  return dot != std::string::npos && sys::is_one_of(name.substr(dot), {".md", ".html", ".pdf", ".csv", ".patch", ".diff"});
+  return dot != std::string::npos &&
+         sys::is_one_of(name.substr(dot), {".md", ".html", ".pdf", ".csv", ".patch", ".diff"});
 }
 
 std::vector<sys::DirectoryEntry> entries_of(int directory) try {
@@ -111,7 +112,8 @@ bool LostWork::holds_work(int parent, const sys::Path& path, int depth) {
 void LostWork::search(int directory, const sys::Path& path, bool only_work_trees) {
   for (const auto& entry : entries_of(directory)) {
     const sys::Path below = path / entry.name;
-    if (is_given(below) || is_scratch(below) || (only_work_trees && !is_document(entry.name) && !sys::try_lstat(entry.name + "/.git", directory)))
+    if (is_given(below) || is_scratch(below) ||
+        (only_work_trees && !is_document(entry.name) && !sys::try_lstat(entry.name + "/.git", directory)))
       continue;
     // These are shared by many programs, and state on one would be too much.
     const bool is_shared =
@@ -128,10 +130,15 @@ bool LostWork::save(const sys::Path& path, const sys::Path& keep) try {
   size_t top = 0;
   for (size_t i = 0; i < directories_.size(); ++i) {
     const sys::Path& directory = plan_.unkept[i].directory;
-    if (path.is_within(directory) && (!path.is_within(plan_.unkept[top].directory) || directory.is_within(plan_.unkept[top].directory))) top = i;
+    if (path.is_within(directory) &&
+        (!path.is_within(plan_.unkept[top].directory) || directory.is_within(plan_.unkept[top].directory)))
+      top = i;
   }
-  const sys::Fd parent = sys::open_exact(sys::relative_path(path.parent(), plan_.unkept[top].directory), O_PATH | O_DIRECTORY, 0, directories_[top].get());
-  const auto is_dependency = [](const std::string& inner) { return hazards::holds_dependencies(sys::base_name(inner)); };
+  const sys::Fd parent = sys::open_exact(sys::relative_path(path.parent(), plan_.unkept[top].directory),
+                                         O_PATH | O_DIRECTORY, 0, directories_[top].get());
+  const auto is_dependency = [](const std::string& inner) {
+    return hazards::holds_dependencies(sys::base_name(inner));
+  };
   uint64_t bytes = 0;
   const auto measure = [&](const sys::Found& found) {
     bytes += (found.status.st_blocks + 8) * 512;
@@ -173,8 +180,9 @@ std::string LostWork::review(plan::Report& report, const sys::Path& keep) {
   const bool is_one = lost_.size() == 1;
   if (lost_.size() > names.size()) names.push_back(sys::format("{} more", lost_.size() - names.size()));
   if (!keep.empty() && unsaved.size() < lost_.size()) {
-    return sys::format("{} {} outside the project, and {} now below {}{}", sys::join(names, ", "), is_one ? "was" : "were", is_one ? "is" : "are",
-                       sys::shell_word(keep), unsaved.empty() ? "" : "; too large or unreadable, and gone: " + sys::listed(unsaved));
+    return sys::format("{} {} outside the project, and {} now below {}{}", sys::join(names, ", "),
+                       is_one ? "was" : "were", is_one ? "is" : "are", sys::shell_word(keep),
+                       unsaved.empty() ? "" : "; too large or unreadable, and gone: " + sys::listed(unsaved));
   }
   return sys::format("{} {} outside the project, and went with the sandbox; to keep {} next time: {}",
                      sys::join(names, ", "), is_one ? "was" : "were", is_one ? "it" : "them", sys::join(flags, " "));

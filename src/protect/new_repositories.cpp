@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "git/layout.h"
+#include "hazards/git_files.h"
 #include "plan/state_paths.h"
 #include "sys/error.h"
-#include "hazards/git_files.h"
 
 namespace hutch::protect {
 namespace {

@@ -17,9 +17,10 @@ void check_no_draft_named(const plan::Plan& plan) {
     return;
   const auto rows = ipc::Engine().ask<ipc::DraftList>(ipc::ListDrafts{}).rows;
   if (const auto draft = std::ranges::find(rows, plan.name, &ipc::DraftList::Row::name);
-      draft == rows.end() || !draft->is_held)
+      draft == rows.end() || !draft->is_held) {
     throw sys::Error(
         sys::format("a draft is named {}; continue it with --draft, discard it, or choose another --name", plan.name));
+  }
 }
 
 // So that a bare `undo` knows if the latest run left no checkpoints. A project that has none needs no mark.
@@ -121,7 +122,9 @@ void RunHistory::hear_checkpoint() {
 sys::Path RunHistory::place_for_leftovers() const {
   if (!engine_) return {};
   const bool is_draft = plan_.project_mode == plan::ProjectMode::draft;
-  return (is_draft ? plan::drafts_directory(plan_.state_directory) : plan::checkpoints_directory(plan_.state_directory, plan_.project) / "runs") / name_ / "left";
+  return (is_draft ? plan::drafts_directory(plan_.state_directory)
+                   : plan::checkpoints_directory(plan_.state_directory, plan_.project) / "runs") /
+         name_ / "left";
 }
 
 Strings RunHistory::finish() {

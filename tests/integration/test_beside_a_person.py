@@ -158,7 +158,7 @@ def test_undo_leaves_another_worktree_and_its_stash(repo):
     repo.sh("echo mine > file; git stash -q; git commit -q --allow-empty -m mine")
     run.communicate("\n")
     repo.hutch("undo", "r")
-    assert repo.sh(STATE + "; git stash list --format=kept") == "mine\none\nkept\n"
+    assert repo.sh(STATE + "; git stash list --format=tformat:kept") == "mine\none\nkept\n"
     assert not repo.path("~/linked/new").exists()
 
 
@@ -170,3 +170,36 @@ def test_a_suspended_sandbox_and_a_dead_gateway_are_named(host):
     run.send_signal(signal.SIGSTOP)
     wait_until(lambda: "suspended" in host.call([HUTCH, "exec", "r", "true"], check=None, timeout=10).stderr)
     run.send_signal(signal.SIGCONT)
+
+
+def test_a_rebased_submodule_keeps_the_commit_that_its_parent_names(repo):
+    repo.sh("git clone -q . ../origin; git -c protocol.file.allow=always submodule -q add ../origin sub")
+    repo.run("git -C sub commit -q --allow-empty -m inner; git commit -qam bump", *DRAFT)
+    repo.sh("git -C sub commit -q --allow-empty -m host")
+    repo.hutch("apply", "d")
+    assert repo.sh("git -C sub gc -q --prune=now; git -C sub log -1 --format=%s $(git rev-parse HEAD:sub)") == "inner\n"
+
+
+@pytest.mark.parametrize("script", ["echo new > node_modules/x/index.js", "rm -r node_modules"])
+def test_an_apply_is_undone_among_dependencies_too(repo, script):
+    repo.write(".gitignore", "node_modules/\n")
+    dependency = repo.write("node_modules/x/index.js", "old")
+    repo.run(script, *DRAFT)
+    assert dependency.read_text() == "old" and "applied 1 file" in repo.hutch("apply", "d").stdout
+    repo.hutch("undo", "d")
+    assert dependency.read_text() == "old"
+
+
+def test_a_later_stash_stays_on_top_and_hides_no_commit(repo):
+    repo.sh("touch other; git add other; git commit -qm other; echo old >> file; git stash -qm old")
+    repo.run("git stash pop -q; git commit -qam popped", *RUN)
+    repo.sh("echo mine > other; git stash -qm mine")
+    assert " popped\n" in repo.hutch("undo").stdout
+    assert repo.sh("git stash list --format=%s") == "On main: mine\nOn main: old\n"
+
+
+def test_naming_paths_says_that_the_commits_wait(repo):
+    repo.run("echo two > file; git commit -qam two", *DRAFT)
+    assert "commits have not landed" in repo.hutch("apply", "d", "file").stdout
+    repo.hutch("apply", "d")
+    assert repo.sh(STATE) == "two\none\n"

@@ -77,7 +77,14 @@ class Applier {
     ChangeSet changes = overlay.pending();
     check_named(draft, selection, changes);
     const size_t pending = changes.size();
+    const auto count_refs = [&] {
+      return std::ranges::count_if(changes, [&](const Change& change) {
+        return draft.is_git_data(change.path) && change.path.find("/refs/heads/") != std::string::npos;
+      });
+    };
+    const auto refs = count_refs();
     changes = select(draft, overlay, std::move(changes), selection);
+    const bool leaves_commits = count_refs() < refs;
     ipc::DraftLanded own = vet(draft, overlay, selection, changes);
     const bool is_all = changes.size() == pending;
     Carried carried =
@@ -86,6 +93,11 @@ class Applier {
     report.project = draft.project;
     report.refusals.insert(report.refusals.begin(), own.refusals.begin(), own.refusals.end());
     report.notes.insert(report.notes.begin(), own.notes.begin(), own.notes.end());
+    if (leaves_commits) {
+      report.notes.push_back(
+          sys::format("the draft's commits have not landed; to land them with the rest: hutch apply {}",
+                      sys::shell_word(draft.name)));
+    }
     carried.is_whole &= is_all && !draft.is_live;
     if (report.refusals.empty() && request_.asking == ipc::Asking::only_showing)
       summarize_steps(bench_, reader_, carried.landing.files);
@@ -131,6 +143,10 @@ class Applier {
       Timeline undoable(store_.runs() + "/" + name_of_apply(draft.name));
       undoable.scope = draft;
       undoable.applied_draft = draft.name;
+      for (const auto& step : landing.files) {
+        std::string folder = step.before.is_directory() ? step.path : sys::parent_path(step.path);
+        while (undoable.touched.insert(folder).second) folder = sys::parent_path(folder);
+      }
       sys::Fd lock;
       const bool can_be_undone = try_checkpoint(report, [&] { begin_run(store_, undoable, lock, {}); });
       const Landed landed = land(store_, draft, landing);
@@ -167,7 +183,10 @@ class Applier {
     sys::make_directories(draft.directory + "/applied");
     sys::replace_file(draft.directory + "/applied/draft.json", draft.record_text(), false);
     Entries bases = overlay.bases;
-    for (const auto& [path, entry] : carried.settled) bases[path] = as_base(store_, draft, path, entry);
+    for (const auto& path : carried.settled) {
+      bases[path] =
+          as_base(store_, draft, path, carried.in_part.contains(path) ? carried.in_part.at(path) : overlay.at(path));
+    }
     draft.set_bases(store_, bases);
     draft.save();
   }
@@ -193,9 +212,10 @@ ipc::DraftLanded rebase_draft(const Workbench& bench, const ipc::RebaseDraft& re
   Draft draft(store.state_directory, request.name, Draft::Access::write);
   const sys::Fd lock = lock_records(draft.directory);
   open_draft(store, draft, true);
-  if (draft.is_held)
+  if (draft.is_held) {
     throw sys::Error(sys::format("the draft {} only holds protected files; `hutch apply --merge` joins them with yours",
                                  draft.name));
+  }
   Draft next(store.state_directory, request.name, Draft::Access::read);
   next.load();
   const Strings lacking = freeze_project(store, next);

@@ -23,10 +23,12 @@ class FileCarrier {
         merging_(merging),
         result_(result) {}
 
-  void carry(const ChangeSet& changes, const GitLanding* top) {
+  // It takes the changes as it goes, so that no second copy of them all is held.
+  void carry(ChangeSet changes, const GitLanding* top) {
     std::map<std::string, std::string> moved_from;
     for (const auto& [from, to] : top != nullptr ? top->renamed_by_draft : no_renames_) moved_from[to] = from;
-    for (const auto& change : changes) {
+    for (; !changes.empty(); changes.pop_front()) {
+      const Change& change = changes.front();
       Change own = change;
       Entry host = options_.host(change.path);
       // A rename on one side takes the other's edits along, as it does in git.
@@ -44,10 +46,10 @@ class FileCarrier {
       if (const auto part = options_.selection.in_part.find(own.path);
           part != options_.selection.in_part.end() && own.after.exists()) {
         own.after = store_.add_text(part->second, own.after.mode);
+        result_.in_part[change.path] = own.after;
         result_.is_whole = false;
       }
-      if (carry(own, host))
-        result_.settled[change.path] = options_.selection.in_part.contains(own.path) ? own.after : change.after;
+      if (carry(own, host)) result_.settled.insert(change.path);
     }
     sort_by_path(result_.landing.files);
   }
@@ -101,7 +103,7 @@ class FileCarrier {
 
   void add(const std::string& path, const Entry& host, const Entry& after) {
     const Change& step = result_.landing.files.emplace_back(Change{path, host, after});
-    if (host.exists() && !host.is_directory()) replaced_.insert(path);
+    if (host.exists() && !host.is_directory() && after.is_directory()) replaced_.insert(path);
     result_.report.files += step.involves_a_file() && (draft_.is_held || !draft_.is_git_data(path)) ? 1 : 0;
   }
 
@@ -155,7 +157,9 @@ class FileCarrier {
     if (path.ends_with("-shm") || host.is_directory() || store_.are_same(host, overlay_.base(path)) ||
         store_.are_same(host, overlay_.at(path)))
       return true;
-    refuse(group, "that database changed on the host since the draft began, and can't be merged; name the other paths");
+    refuse(
+        group,
+        "that database changed on the host since the draft began, and can't be merged; apply the other paths by name");
     return is_sound = false;
   }
 
@@ -197,6 +201,7 @@ class Carrier {
     std::vector<GitLanding> git = plan_git(false);
     const auto any = [&](bool GitLanding::* flag) { return std::ranges::count(git, true, flag) > 0; };
     const bool takes_markers = options_.merging == Merging::with_markers;
+    const bool has_uncommitted = has_uncommitted_files(git);
     Carried result;
     if (!any(&GitLanding::leaves_checkout) || takes_markers) {
       const Merging merging =
@@ -205,7 +210,7 @@ class Carrier {
         return one.place.common == ".git" || one.place.common == draft_.git_directory;
       });
       FileCarrier(bench_, draft_, overlay_, options_, merging, result)
-          .carry(files_, top == repositories_.end() ? nullptr : &git[top - repositories_.begin()]);
+          .carry(std::move(files_), top == repositories_.end() ? nullptr : &git[top - repositories_.begin()]);
       if (result.report.refusals.empty() || !any(&GitLanding::is_replayed) || options_.is_rebase)
         return with_git(std::move(result), git, true);
     }
@@ -218,12 +223,7 @@ class Carrier {
     Carried waiting{.report = {.notes = std::move(result.report.refusals)}, .is_whole = false};
     git = plan_git(true);
     waiting = with_git(std::move(waiting), git, false);
-    std::set<std::string> committed;
-    for (const auto& one : git) committed.insert(one.committed.begin(), one.committed.end());
-    const auto is_uncommitted = [&](const Change& change) {
-      return change.involves_a_file() && !draft_.is_git_data(change.path) && !committed.contains(change.path);
-    };
-    waiting.report.is_incomplete = any(&GitLanding::is_diverted) || std::ranges::any_of(files_, is_uncommitted);
+    waiting.report.is_incomplete = any(&GitLanding::is_diverted) || has_uncommitted;
     const char* why =
         any(&GitLanding::is_diverted)
             ? "they don't fit on what you have; merge that branch, or resolve it in the draft: hutch rebase"
@@ -234,6 +234,14 @@ class Carrier {
   }
 
  private:
+  [[nodiscard]] bool has_uncommitted_files(const std::vector<GitLanding>& git) const {
+    std::set<std::string> committed;
+    for (const auto& one : git) committed.insert(one.committed.begin(), one.committed.end());
+    return std::ranges::any_of(files_, [&](const Change& change) {
+      return change.involves_a_file() && !draft_.is_git_data(change.path) && !committed.contains(change.path);
+    });
+  }
+
   std::vector<GitLanding> plan_git(bool leaves_checkout) {
     std::vector<GitLanding> all;
     for (const auto& repository : repositories_) all.push_back(plan_git_landing(context_, repository, leaves_checkout));
@@ -248,7 +256,7 @@ class Carrier {
       std::ranges::move(git[i].objects, std::back_inserter(result.landing.objects));
       std::ranges::move(git[i].state, std::back_inserter(result.landing.git_state));
       std::ranges::move(git[i].notes, std::back_inserter(result.report.notes));
-      for (const auto& change : settles ? repository.changes : no_changes_) result.settled[change.path] = change.after;
+      for (const auto& change : settles ? repository.changes : no_changes_) result.settled.insert(change.path);
     }
     sort_by_path(result.landing.git_state);
     return result;

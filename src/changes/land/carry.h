@@ -14,7 +14,8 @@ constexpr const char* changed_on_host = "it changed on the host since the draft 
 // A draft's changes, carried over to the project as it is now.
 struct Carried {
   Landing landing;
-  Entries settled;  // What the draft's later changes of these paths will start from.
+  std::set<std::string> settled;  // The draft's later changes of these paths start from what it has there now.
+  Entries in_part;                // Or from these, if only some hunks land.
   ipc::DraftLanded report;
   bool is_whole = true;  // Nothing of what it was given stays behind.
 };

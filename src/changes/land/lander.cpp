@@ -49,9 +49,10 @@ class Lander {
   void unlock_git() const {
     for (const auto& step : landing_.git_state) {
       const std::string lock = scope_.host_of(step.path) + ".lock";
-      if (is_locked_by_git(step) && sys::read_link(lock) == temporary_)
+      if (is_locked_by_git(step) && sys::read_link(lock) == temporary_) {
         ::unlinkat(sys::try_open_exact(sys::parent_path(lock), O_PATH | O_DIRECTORY).get(),
                    sys::base_name(lock).c_str(), 0);
+      }
     }
   }
 
@@ -104,6 +105,8 @@ class Lander {
 
   // `git status` rewrites an index at any time.
   [[nodiscard]] bool are_equal(const Entry& now, const Entry& other) const {
+    // What the host had there was not copied, so its bytes are gone.
+    if (!other.file.empty() && other.file == now.file) return now.is_untouched_since(other);
     return are_equivalent(store_, scope_, now.file.ends_with("/index") ? scope_.path_of(now.file) : "", now, other);
   }
 

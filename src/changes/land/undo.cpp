@@ -26,6 +26,7 @@ class Undoer {
 
   ipc::RunUndone run() {
     if (request_.asking != ipc::Asking::nothing && !ask()) return std::move(result_);
+    if (sys::try_lstat(store_.journal())) result_.done.emplace_back("finished the undo or apply that was under way");
     const sys::Fd turn = take_turn(store_);
     const sys::Fd lock = lock_records(run_.directory);
     run_.load();
@@ -57,7 +58,23 @@ class Undoer {
     saved_as_ = run_.next_label("undo");
     UndoPlan plan = plan_undo(bench_, run_, now_, target_, selection_, request_.forces, saved_as_);
     if (!plan.refusals.empty()) throw sys::Error("nothing was changed: " + sys::join(plan.refusals, "; "));
+    if (!plan.landing.is_empty()) note_neighbours(plan);
     return plan;
+  }
+
+  // Nothing tells their changes from this run's.
+  void note_neighbours(UndoPlan& plan) const {
+    const auto lasted_past = [](const Timeline& one, const Timeline& other) {
+      const Checkpoint* end = one.find(Timeline::end);
+      return end != nullptr ? end->time > other.checkpoints[0].time : one.is_live();
+    };
+    Strings problems;
+    Strings names;
+    for (const auto& other : runs_in(store_.directory, problems)) {
+      if (other.name != run_.name && lasted_past(other, run_) && lasted_past(run_, other)) names.push_back(other.name);
+    }
+    if (!names.empty())
+      plan.notes.push_back(sys::format("what {} changed at the same time goes back too", sys::listed(names)));
   }
 
   // False if that was all.

@@ -17,6 +17,10 @@ namespace {
 
 constexpr const char* damaged = "not restored, since the stored copy is damaged or was removed";
 
+std::string not_copied(const Entry& entry) {
+  return sys::format("not restored, since the checkpoint has no copy of what is {}", describe(entry.gap));
+}
+
 // The times after `target` in which the agent was idle. Only one that marks both ends of its turns has any.
 std::vector<std::pair<ObjectId, ObjectId>> pauses_of(const Timeline& run, const Checkpoint& target,
                                                      const ObjectId& now) {
@@ -113,7 +117,8 @@ class UndoPlanner {
       if (!store_.are_same(now, then) || now.gap != then.gap) result_.landing.files.push_back(std::move(change));
       return;
     }
-    result_.has_failed |= reason == damaged;
+    result_.has_failed |=
+        reason == damaged || (then.gap != Gap::none && then.gap != Gap::ignored && reason == not_copied(then));
     const bool is_told_by_its_files =
         now.has_tree() && !then.exists() && (reason == later_ || reason == changed_while_idle);
     const std::string* worktree = reason == of_another_worktree ? worktree_above(path) : nullptr;
@@ -156,8 +161,7 @@ class UndoPlanner {
         !selection_.named.contains(path) && !selection_.named.contains(*hidden))
       return "hidden from the run, so left; name it to restore it";
     if (!forces_ && worktree_above(path) != nullptr && !is_named(path)) return of_another_worktree;
-    if (then.gap != Gap::none && (then.gap != Gap::linked || store_.is_lost(then)))
-      return sys::format("not restored, since the checkpoint has no copy of what is {}", describe(then.gap));
+    if (then.gap != Gap::none && (then.gap != Gap::linked || store_.is_lost(then))) return not_copied(then);
     if (now.is_directory() && now.gap != Gap::none && !then.exists() && !forces_ && !is_named(path))
       return sys::format("left, since it is {}; name it to remove it", describe(now.gap));
     if (!target_.is_reviewed && then.exists() && is_planted(change))

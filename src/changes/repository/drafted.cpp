@@ -13,6 +13,30 @@ std::string place_in_words(const Scope& scope, const GitPlace& place) {
   return place.common == ".git" || place.common == scope.git_directory ? "" : " in " + place.common;
 }
 
+void describe_unseen(const Commits& commits, const std::string& from, const std::string& to,
+                     const std::set<std::string>* shown, Strings& lines) {
+  constexpr size_t most_paths = 200;
+  constexpr size_t most_lines = 2000;
+  Strings unseen = commits.changed_paths(from, to);
+  std::erase_if(unseen, [&](const std::string& path) { return shown != nullptr && shown->contains(path); });
+  if (unseen.empty()) return;
+  lines.push_back(sys::format("only these commits have the changes to {}:", sys::listed(unseen, 20)));
+  unseen.resize(std::min(unseen.size(), most_paths));
+  unseen.insert(unseen.begin(), {"diff-tree", "-r", "-p", from, to, "--"});
+  Strings patch = sys::split(commits.ask(unseen).value_or(""), '\n');
+  if (patch.size() > most_lines) {
+    patch.resize(most_lines);
+    patch.emplace_back("and more");
+  }
+  for (const auto& line : patch) lines.push_back("  " + line);
+}
+
+std::string describe_move(const Commits& commits, const std::string& from, const std::string& to) {
+  if (to.empty()) return sys::format("deleted, was {:.10}", from);
+  if (from.empty()) return sys::format("new, at {:.10}", to);
+  return sys::format("{:.10} to {:.10}{}", from, to, commits.is_ancestor(from, to) ? "" : ", which drops commits");
+}
+
 class GitLandingPlanner {
  public:
   GitLandingPlanner(const DraftedRepository& context, const RepositoryChanges& repository)
@@ -102,9 +126,10 @@ class GitLandingPlanner {
     for (const auto& change : changes_) {
       if (part_of(place_, change.path) != GitPart::other_checkout || change.path.ends_with("/logs/HEAD")) continue;
       if (!is_as_base(change) && change.path.ends_with("/index") &&
-          !store_.are_same(context_.host(change.path), change.after))
+          !store_.are_same(context_.host(change.path), change.after)) {
         result_.refusal = sys::format("the host has used the worktree {} meanwhile; to land only the files, name them",
                                       sys::base_name(sys::parent_path(change.path)));
+      }
       take_as_it_is(change);
     }
   }
@@ -128,6 +153,10 @@ class GitLandingPlanner {
           take_as_it_is(change);
       }
       follows_host_checkout_ = true;
+      if (drafted_.head() != base_.head() && !context_.is_rebase) {
+        result_.notes.push_back(sys::format("HEAD{} is now {}, as in the draft", where_,
+                                            branch.empty() ? "detached" : "on " + short_name(branch)));
+      }
       tips_.push_back(drafted_.tip());
       return;
     }
@@ -159,9 +188,10 @@ class GitLandingPlanner {
     if (!index) return false;
     const std::string branch = (drafted_.head() == base_.head() ? host_ : drafted_).branch();
     const std::string head = place_.own + "/HEAD";
-    if (branch.empty() || branch != host_.branch())
+    if (branch.empty() || branch != host_.branch()) {
       edits_.put(head, context_.host(head),
                  store_.add_text(branch.empty() ? *tip + "\n" : sys::format("ref: {}\n", branch)));
+    }
     if (!branch.empty()) edits_.set_ref(branch, *tip);
     edits_.put(place_.own + "/index", host_.index(), *index);
     tips_.push_back(*tip);
@@ -170,8 +200,14 @@ class GitLandingPlanner {
     if (*tip == drafted_.tip() || base_.tip().empty()) return true;
     result_.renamed_by_host = commits_->renames(base_.tip(), host_.tip());
     result_.renamed_by_draft = commits_->renames(base_.tip(), drafted_.tip());
-    result_.notes.push_back(sys::format("the draft's commits{} were rebased onto {}, which is now at {:.10}", where_,
-                                        branch.empty() ? "HEAD" : short_name(branch), *tip));
+    result_.notes.push_back(sys::format("the draft's commits{} were rebased onto yours, and {} is now at {:.10}",
+                                        where_, branch.empty() ? "HEAD" : short_name(branch), *tip));
+    if (where_.empty()) return true;
+    // A commit of the parent's may name them as they were.
+    const std::string keeper = sys::format("refs/hutch/{}/{:.10}", as_ref_part(context_.draft), drafted_.tip());
+    edits_.set_ref(keeper, drafted_.tip());
+    result_.notes.push_back(sys::format(
+        "they also stay as they were, at {}; if the draft committed that submodule, commit it again", keeper));
     return true;
   }
 
@@ -205,9 +241,10 @@ class GitLandingPlanner {
       if (is_branch && !id->empty() && (name != drafted_.branch() || !follows_host_checkout_))
         result_.notes.push_back(sys::format("the draft's branch {} has landed{}", short_name(name), where_));
     } else if (after.empty()) {
-      if (is_branch)
+      if (is_branch) {
         result_.notes.push_back(
             sys::format("the draft removed {}{}, which stays since the host has used it", short_name(name), where_));
+      }
     } else if (!name.starts_with("refs/remotes/")) {  // The next fetch brings those.
       divert(name, after);
     }
@@ -305,7 +342,6 @@ Strings describe_commits(const Workbench& bench, const Scope& scope, const Repos
                          const Side& before, const Side& after, const Strings& objects,
                          const std::set<std::string>& shown) {
   constexpr size_t most_lines = 200;
-  constexpr size_t most_lines_of_a_patch = 2000;
   const GitState was(bench.store, before, repository.place);
   const GitState is(bench.store, after, repository.place);
   std::vector<std::array<std::string, 3>> moved;
@@ -326,28 +362,13 @@ Strings describe_commits(const Workbench& bench, const Scope& scope, const Repos
       lines.emplace_back("and more");
       break;
     }
-    const bool is_rewound = !old_id.empty() && !new_id.empty() && !commits.is_ancestor(old_id, new_id);
-    lines.push_back(sys::format("{}{}: {}", short_name(name), where,
-                                new_id.empty()   ? sys::format("deleted, was {:.10}", old_id)
-                                : old_id.empty() ? sys::format("new, at {:.10}", new_id)
-                                                 : sys::format("{:.10} to {:.10}{}", old_id, new_id,
-                                                               is_rewound ? ", which drops commits" : "")));
+    lines.push_back(sys::format("{}{}: {}", short_name(name), where, describe_move(commits, old_id, new_id)));
     const Strings news = new_id.empty() ? Strings{} : commits.list(new_id, known);
     for (const auto& commit : news) lines.push_back("  " + commit);
     const std::string from = old_id.empty() ? commits.ask_line({"merge-base", was.tip(), new_id}) : old_id;
     if (news.empty() || from.empty() || !where.empty() || name == stash_ref) continue;
-    Strings unseen = commits.changed_paths(from, new_id);
     // A file that the draft has changed again since shows only as it is now.
-    std::erase_if(unseen, [&, is_checked_out = new_id == is.tip()](const std::string& path) {
-      return is_checked_out && shown.contains(path);
-    });
-    if (unseen.empty()) continue;
-    lines.push_back(sys::format("only these commits have the changes to {}:", sys::listed(unseen, 20)));
-    unseen.resize(std::min<size_t>(unseen.size(), most_lines));
-    unseen.insert(unseen.begin(), {"diff-tree", "-r", "-p", from, new_id, "--"});
-    Strings patch = sys::split(commits.ask(unseen).value_or(""), '\n');
-    patch.resize(std::min(patch.size(), most_lines_of_a_patch));
-    for (const auto& line : patch) lines.push_back("  " + line);
+    describe_unseen(commits, from, new_id, new_id == is.tip() ? &shown : nullptr, lines);
   }
   return lines;
 }

@@ -26,6 +26,13 @@ std::string git_directory_of(const Scope& scope, const std::string& folder, cons
   return "";  // A new submodule's is nobody else's.
 }
 
+GitPlace place_at(const ContentStore& store, const Scope& scope, const std::string& common, const Side& known) {
+  const std::string pointer = common == scope.git_directory ? store.text_of(known(".git"), 8192) : "";
+  const std::string own = common + "/worktrees/" + sys::base_name(sys::trim(pointer));
+  return {common,
+          pointer.find("/worktrees/") != std::string::npos && known(own + "/commondir").exists() ? own : common};
+}
+
 bool is_of_a_checkout(const std::string& inside) {
   const std::string top = inside.substr(0, inside.find('/'));
   return sys::is_one_of(top, {"index", "sequencer", "rebase-merge", "rebase-apply"}) || inside == "logs/HEAD" ||
@@ -41,11 +48,12 @@ GitPart part_of(const GitPlace& place, const std::string& path) {
   if (path.ends_with(".lock") || sys::is_one_of(sys::base_name(path), {"FETCH_HEAD", "gc.log", "gc.pid"}))
     return incidental;
   if (inside == "objects/info/alternates") return plain;
-  if (top == "objects" || sys::is_within(inside, "lfs/objects"))
+  if (top == "objects" || sys::is_within(inside, "lfs/objects")) {
     return inside.starts_with("objects/info/") || inside.find("multi-pack-index") != std::string::npos ||
                    inside.find("/tmp_") != std::string::npos
                ? incidental
                : object;
+  }
   if (sys::is_one_of(top, {"refs", "packed-refs", "reftable"}) || sys::is_within(inside, "logs/refs")) return ref;
   if (sys::is_within(path, place.own) && is_of_a_checkout(sys::relative_path(path, place.own))) return checkout;
   if (place.own != place.common && sys::is_within(path, place.own))
@@ -79,13 +87,8 @@ std::vector<RepositoryChanges> take_repositories(const ContentStore& store, cons
       const auto [found, is_new] = directory_of.try_emplace(sys::parent_path(change.path));
       if (is_new) found->second = git_directory_of(scope, found->first, known);
       if (!found->second.empty() && !removed.contains(found->second)) repository = &by_directory[found->second];
-      if (repository != nullptr && repository->place.common.empty()) {
-        repository->place = {found->second, found->second};
-        const std::string pointer = found->second == scope.git_directory ? store.text_of(known(".git"), 8192) : "";
-        const std::string own = found->second + "/worktrees/" + sys::base_name(sys::trim(pointer));
-        if (pointer.find("/worktrees/") != std::string::npos && known(own + "/commondir").exists())
-          repository->place.own = own;
-      }
+      if (repository != nullptr && repository->place.common.empty())
+        repository->place = place_at(store, scope, found->second, known);
     }
     (repository == nullptr || part_of(repository->place, change.path) == GitPart::plain ? rest : repository->changes)
         .push_back(std::move(change));

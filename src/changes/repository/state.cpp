@@ -88,12 +88,13 @@ Strings GitState::refs_that_differ(const GitState& other, const ChangeSet& chang
 
 void GitEdits::put_text(const std::string& name, const std::string& text) {
   const Entry before = now_.file(name);
-  if (!text.empty() || before.is_regular())
+  if (!text.empty() || before.is_regular()) {
     put(now_.place().common + "/" + name, before,
         text.empty() ? Entry{} : store_.add_text(text, before.is_regular() ? before.mode : S_IFREG | 0644));
+  }
 }
 
-Strings GitEdits::carry_stash(const Strings& before, const Strings& after) {
+Strings GitEdits::carry_stash(const Strings& before, const Strings& after, bool are_older) {
   const auto commits_of = [](const Strings& lines) {
     std::set<std::string> commits;
     for (const auto& line : lines) commits.insert(logged_commit(line));
@@ -108,7 +109,7 @@ Strings GitEdits::carry_stash(const Strings& before, const Strings& after) {
   Strings gained;
   for (const auto& line : after) {
     if (had.contains(logged_commit(line)) || present.contains(logged_commit(line))) continue;
-    lines.push_back(line);
+    lines.insert(are_older ? lines.begin() + std::ssize(gained) : lines.end(), line);
     gained.push_back(logged_commit(line));
   }
   if (dropped == 0 && gained.empty()) return {};

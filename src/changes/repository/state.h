@@ -54,7 +54,7 @@ class GitEdits {
   // An empty id removes the ref.
   void set_ref(const std::string& name, const std::string& id) { refs_[name] = id; }
   // Gives the stash what changed from `before` to `after`. Returns the commits that it gains.
-  Strings carry_stash(const Strings& before, const Strings& after);
+  Strings carry_stash(const Strings& before, const Strings& after, bool are_older = false);
   void put(const std::string& path, const Entry& before, const Entry& after) {
     steps_.push_back({path, before, after});
   }

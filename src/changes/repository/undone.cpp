@@ -44,14 +44,19 @@ class GitUndoPlanner {
         result_.left[reason].push_back(short_name(name));
       is_whole &= reason.empty() || (is_keeper && !now_.packed().contains(name));
     }
+    // With the checkpoint's files, these would go though no ref has another value.
+    is_whole &= moves.contains(stash_ref) || now_.stash() == target_.stash();
+    for (const auto& [name, id] : now_.packed())
+      is_whole &= !name.starts_with("refs/hutch/") || target_.packed().contains(name);
     keep_commits(moves, restores_checkout);
     is_whole ? restore_ref_files() : move_refs(moves);
     restore_missing_worktrees();
     result_.state = edits_.finish();
-    if (is_whole)
+    if (is_whole) {
       std::erase_if(result_.state, [&, seen = std::set<std::string>()](const Change& step) mutable {
         return !seen.insert(step.path).second;
       });
+    }
     for (const auto& change : changes_) {
       if (part_of(place_, change.path) == GitPart::object && change.after.exists() &&
           (!change.before.exists() || change.involves_a_file()))
@@ -79,19 +84,21 @@ class GitUndoPlanner {
                 ? path
                 : place_.common.substr(0, place_.common.size() - std::min<size_t>(place_.common.size(), 4)) + path);
       };
-      if (!ours_.front().has_same_checkout(target_) || !staged || std::ranges::any_of(*staged, is_restored))
+      if (!ours_.front().has_same_checkout(target_) || !staged || std::ranges::any_of(*staged, is_restored)) {
         result_.refusal = sys::format(
             "you have staged, committed or switched branches since the run ended, so its changes are no longer only "
             "the run's; {}",
             fix);
+      }
       return false;
     }
     const auto has_its_branch = [&](const git::WorkTree& one) {
       return !one.branch.empty() && one.branch == target_.branch();
     };
-    if (std::ranges::any_of(others_, has_its_branch))
+    if (std::ranges::any_of(others_, has_its_branch)) {
       result_.refusal =
           sys::format("another worktree has {} checked out now; switch there first", short_name(target_.branch()));
+    }
     if (target_.branch() != now_.branch() && !target_.branch().empty() && now_.ref(target_.branch()) != target_.tip() &&
         !objection_to(target_.branch(), true).empty())
       result_.refusal = sys::format("{} has moved since the run ended; {}", short_name(target_.branch()), fix);
@@ -142,7 +149,7 @@ class GitUndoPlanner {
         return std::ranges::none_of(
             left, [&](const std::string& other) { return logged_commit(other) == logged_commit(line); });
       });
-      edits_.carry_stash(kept, target_.stash());
+      edits_.carry_stash(kept, target_.stash(), true);
     }
   }
 
@@ -170,8 +177,10 @@ class GitUndoPlanner {
       going[sys::format("stash-{:.7}", logged_commit(line))] = logged_commit(line);
     if (going.empty() || now_.file("reftable").exists()) return;
     Strings staying{target_.tip()};
-    for (const auto& [name, id] : git::read_refs(sys::HostFiles(), on_host_))
-      staying.push_back(moves.contains(name) ? moves.at(name) : id);
+    for (const auto& [name, id] : git::read_refs(sys::HostFiles(), on_host_)) {
+      // The user may drop a stash at any time.
+      if (name != stash_ref) staying.push_back(moves.contains(name) ? moves.at(name) : id);
+    }
     for (const auto& line : target_.stash()) staying.push_back(logged_commit(line));
     const Commits commits(context_.bench, {on_host_ / "objects"}, going.begin()->second, now_.text("shallow"));
     const std::set<std::string> unmoved(staying.begin(), staying.end());

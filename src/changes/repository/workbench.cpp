@@ -33,9 +33,10 @@ void Workbench::put(const std::string& name, const Entry& entry) const {
   // What a live draft has just removed is empty.
   const sys::Fd file = store.open(entry);
   if (!file) put(name, S_ISLNK(entry.mode) ? entry.content : "");
-  if (file)
+  if (file) {
     sys::copy_bytes(file.get(), sys::open_file(path_of(name), O_WRONLY | O_CREAT | O_TRUNC, 0600).get(), entry.size,
                     "read " + store.place_of(entry));
+  }
 }
 
 Workbench::Result Workbench::git(const Call& call) const {

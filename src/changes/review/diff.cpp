@@ -38,7 +38,7 @@ class DiffWriter {
              const std::function<Strings(const std::string&)>& objects_of) {
     ChangeSet git_data(review.git_data.begin(), review.git_data.end());
     std::set<std::string> shown;
-    for (const auto& one : review.shown) shown.insert(one.path);
+    for (size_t i = 0; i < review.shown.size() && !git_data.empty(); ++i) shown.insert(review.shown[i].path);
     for (const auto& repository : take_repositories(bench_.store, scope_, git_data, after)) {
       Strings objects = objects_of(repository.place.common);
       objects.push_back(scope_.host_of(repository.place.common + "/objects"));
@@ -87,7 +87,8 @@ class DiffWriter {
     while (!piece.empty()) {
       const std::string_view next = piece.substr(0, most_bytes);
       piece.remove_prefix(next.size());
-      if ((text_ += next).size() < most_bytes / 4) continue;
+      text_ += next;
+      if (text_.size() < most_bytes / 4) continue;
       const size_t size = std::min(text_.rfind('\n'), text_.size() - 1) + 1;
       reader_.send(ipc::PatchText{text_.substr(0, size)});
       text_.erase(0, size);
@@ -171,9 +172,10 @@ Strings show_draft(const Workbench& bench, const Reader& reader, const Draft& dr
   DiffWriter writer(bench, reader, draft, request);
   const Review review =
       review_of_draft(store, draft, after, std::move(changes), selection, request.shows_all, writer.notes);
-  if (has_run && !review.shown.empty())
+  if (has_run && !review.shown.empty()) {
     writer.remark(
         sys::format("these are held until you land them with: hutch apply {} PATH", sys::shell_word(draft.name)));
+  }
   writer.write(review, before ? before->side() : after.base_side(), after.side(),
                [&](const std::string& directory) { return objects_of(store, draft, directory); });
   return std::move(writer.notes);

@@ -63,15 +63,18 @@ ipc::Outcome keep_checkpoints(const ipc::EngineChannel& supervisor, const sys::P
 }
 
 void check_can_continue(const Draft& draft, const ipc::Coverage& run) {
-  if (draft.is_held)
+  if (draft.is_held) {
     throw sys::Error(
         sys::format("the draft {} holds protected files for review; discard it, or choose another --name", draft.name));
-  if (draft.project != run.project)
+  }
+  if (draft.project != run.project) {
     throw sys::Error(
         sys::format("the draft {} belongs to {}; run there, or choose another --name", draft.name, draft.project));
-  if (!draft.git_directory.empty() && draft.git_directory != run.git_directory)
+  }
+  if (!draft.git_directory.empty() && draft.git_directory != run.git_directory) {
     throw sys::Error(sys::format("the draft {} has changes to {}, which this run lacks; choose another --name",
                                  draft.name, draft.git_directory));
+  }
   if (draft.has_containers && !run.has_containers)
     throw sys::Error(sys::format("the draft {} may have files of containers' users; add --containers", draft.name));
 }
@@ -136,7 +139,9 @@ ipc::Outcome keep_draft(const ipc::EngineChannel& supervisor, const sys::Path& s
   const sys::Fd lock = lock_records(draft.directory);
   draft.load();  // An apply may have changed it.
   const ChangeSet changes = Overlay(store, draft).pending();
-  if (changes.empty() && is_new && draft.bases.empty() && !sys::try_lstat(draft.directory + "/left") && !Timeline(draft.directory).exists()) draft.discard();
+  if (changes.empty() && is_new && draft.bases.empty() && !sys::try_lstat(draft.directory + "/left") &&
+      !Timeline(draft.directory).exists())
+    draft.discard();
   if (changes.empty()) return {};
   const std::string summary = summarize_changes(store, draft, changes, false);
   return {.notes = {sys::format("draft {}: {}", draft.name, summary.empty() ? "0 files changed" : summary),

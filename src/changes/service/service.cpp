@@ -74,9 +74,10 @@ class Service {
       open_draft(bench.store, *subject.draft);
       std::ranges::move(show_draft(bench, reader_, *subject.draft, request, subject.run.has_value()),
                         std::back_inserter(outcome.notes));
-      if (const Timeline apply = apply_of(*subject.draft); subject.draft->is_applied && apply.exists())
+      if (const Timeline apply = apply_of(*subject.draft); subject.draft->is_applied && apply.exists()) {
         outcome.notes.push_back(
             sys::format("the draft has been applied; to see what landed: hutch diff {}", sys::shell_word(apply.name)));
+      }
       return outcome;
     });
   }
@@ -245,9 +246,10 @@ class Service {
   }
 
   static void check_is_there(const Subject& subject, const char* other_way = "") {
-    if (!sys::try_lstat(subject.scope().project))
+    if (!sys::try_lstat(subject.scope().project)) {
       throw sys::Error(sys::format("{} belongs to {}, which is gone; if you moved that, move it back{}", subject.name,
                                    subject.scope().project, other_way));
+    }
   }
 
   Subject find_draft(const std::string& name, const char* verb) const {
@@ -282,9 +284,10 @@ class Service {
   }
 
   ipc::RunUndone undo_draft(const Workbench& bench, const std::string& name, const ipc::UndoRun& request) {
-    if (!request.paths.empty() || request.asking == ipc::Asking::each_file)
+    if (!request.paths.empty() || request.asking == ipc::Asking::each_file) {
       throw sys::Error(sys::format("a draft goes back only as a whole; to land part of it: hutch apply -i {}",
                                    sys::shell_word(name)));
+    }
     Draft draft(state_, name, Draft::Access::write);
     open_draft(bench.store, draft);
     const Timeline timeline = timeline_of(draft);
@@ -304,9 +307,10 @@ class Service {
   }
 
   void discard_run(const Timeline& run) {
-    if (run.is_live())
+    if (run.is_live()) {
       throw sys::Error(sys::format("the run {} is live; wait for it to end, or run `hutch stop {}`", run.name,
                                    sys::shell_word(run.name)));
+    }
     // Its record may be damaged, but the store is in its project's directory.
     const std::string project = plan::decode_from_path(
         sys::relative_path(sys::normal_path(run.directory + "/../../.."), state_ / "v1/projects"));

@@ -65,9 +65,10 @@ std::optional<std::string> Catalogue::find_run(const std::string& name) const {
   }
   Strings projects = plan::encoded_names_in(state_directory / "v1/projects");
   std::erase_if(projects, std::not_fn(has_it));
-  if (projects.size() > 1)
+  if (projects.size() > 1) {
     throw sys::Error(
         sys::format("a run is named {} in each of {}; go to the one you mean", name, sys::listed(projects)));
+  }
   return projects.empty() ? std::nullopt : std::optional(directory_in(projects[0]));
 }
 
@@ -79,9 +80,10 @@ Subject Catalogue::find(std::string name) const {
   if (const auto directory = find_run(name)) subject.run.emplace(*directory).load();
   if (subject.run && subject.draft && subject.draft->project != subject.run->scope.project) subject.run.reset();
   if (subject.run || subject.draft) return subject;
-  if (sys::try_lstat(name))
+  if (sys::try_lstat(name)) {
     throw sys::Error(sys::format("no draft or run is named {0}; for that path, write -- {0}", sys::shell_word(name)), 0,
                      sys::Fault::not_found);
+  }
   plan::check_name(name);
   throw sys::Error(
       sys::format("no draft is named {}, nor a run with checkpoints; `hutch drafts` and `hutch checkpoints` list them",
@@ -106,9 +108,10 @@ ipc::DraftList Catalogue::list_drafts() const {
 
 ipc::RunList Catalogue::list_runs() const {
   ipc::RunList list;
-  for (const auto& one : timelines(list.problems))
+  for (const auto& one : timelines(list.problems)) {
     list.rows.push_back({one.name, one.checkpoints.front().time, one.agent,
                          static_cast<uint32_t>(one.checkpoints.size()), one.is_draft, one.is_live()});
+  }
   return list;
 }
 

@@ -35,10 +35,11 @@ OldRow old_row_of(const boost::json::array& row) {
              .is_in_conflict = row.at(6).as_bool()};
   if (row.size() == 7) return old;
   old.landed = number(9);
-  if (const auto* base = row.at(8).if_array())
+  if (const auto* base = row.at(8).if_array()) {
     old.base = {.mode = base->at(0).to_number<mode_t>(),
                 .size = base->at(1).to_number<int64_t>(),
                 .content = restored(base->at(2))};
+  }
   return old;
 }
 
@@ -131,9 +132,10 @@ void open_draft(ContentStore& store, Draft& draft, bool has_locked_records) {
   draft.finish_replacing();
   draft.load();
   if (!draft.is_outdated) return;
-  if (draft.is_live)
+  if (draft.is_live) {
     throw sys::Error(
         sys::format("an earlier release of hutch is running in the draft {}; wait for it to end", draft.name), EAGAIN);
+  }
   Migration(store, draft).run();
   draft.load();
 }

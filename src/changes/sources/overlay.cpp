@@ -16,7 +16,7 @@ Overlay::Overlay(ContentStore& store, const Draft& draft)
   for (const auto& root : draft.own_roots()) {
     const auto visit = [&](const sys::Found& found) {
       if (found.path == root.name && !draft.is_held) return true;
-      Entry entry = Entry::of(found.status, found.parent, found.name, draft.upper_of(found.path));
+      Entry entry = Entry::of(found.status, found.parent, found.name, "");
       if (found.is_too_deep) entry.gap = Gap::too_deep;
       // A held draft's folders only lead to its files.
       if (!draft.is_held || !entry.is_directory()) note(found.path, std::move(entry));
@@ -71,7 +71,10 @@ Entry Overlay::lower(const std::string& path) const { return frozen_entry(store_
 
 Entry Overlay::at(const std::string& path) const {
   const auto own = own_.find(path);
-  return own != own_.end() ? own->second : lower(path);
+  if (own == own_.end()) return lower(path);
+  Entry entry = own->second;
+  if (entry.is_regular() && entry.gap == Gap::none && entry.content.empty()) entry.file = draft_.upper_of(path);
+  return entry;
 }
 
 Entry Overlay::base(const std::string& path) const {
@@ -85,7 +88,7 @@ void Overlay::add_if_changed(ChangeSet& changes, Change change) const {
 
 ChangeSet Overlay::pending() const {
   ChangeSet changes;
-  for (const auto& [path, entry] : own_) add_if_changed(changes, {path, base(path), entry});
+  for (const auto& own : own_) add_if_changed(changes, {own.first, base(own.first), at(own.first)});
   for (const auto& [path, entry] : bases) {
     if (!own_.contains(path)) add_if_changed(changes, {path, entry, lower(path)});
   }
@@ -112,8 +115,8 @@ bool Overlay::freeze_git() try {
         path.find("/objects/") != std::string::npos)
       continue;
     if (path.ends_with("/index.lock") || path.ends_with("/HEAD.lock")) return false;
-    seen.emplace_back(entry.file, entry.changed);
-    entry = store_.add(entry);
+    seen.emplace_back(draft_.upper_of(path), entry.changed);
+    entry = store_.add(at(path));
   }
   // Git writes the index and then the branch, so a moment must pass with neither.
   if (!seen.empty()) ::usleep(20'000);

@@ -26,7 +26,8 @@ Strings set_aside_namesake(const Timeline& run) {
 
 Snapshot take_first(ContentStore& store, const Timeline& run, const std::function<void()>& on_progress) {
   const uint64_t size = run.scope.bounds.size;
-  SnapshotOptions options{.roots = run.scope.roots(), .cache = store.cached(), .on_progress = on_progress};
+  SnapshotOptions options{
+      .roots = run.scope.roots(), .cache = store.cached(), .needed = run.touched, .on_progress = on_progress};
   // An apply goes ahead in any project.
   options.may_leave_gaps = !run.applied_draft.empty();
   (options.may_leave_gaps ? options.room : options.limit) = options.may_leave_gaps ? store.room_within(size) : size;

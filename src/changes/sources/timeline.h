@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "changes/sources/scope.h"
 
 namespace hutch::changes {
@@ -46,7 +48,8 @@ class Timeline {
   std::string name;
   Scope scope;
   std::string agent;
-  std::string applied_draft;  // If this is no run, but an apply of that draft.
+  std::string applied_draft;      // If this is no run, but an apply of that draft.
+  std::set<std::string> touched;  // The folders that such an apply is about to change. They are not stored.
   bool is_draft = false;
   bool is_trimmed = false;  // Its later checkpoints have lost their large files.
   int64_t began = 0;

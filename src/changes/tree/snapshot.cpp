@@ -146,7 +146,7 @@ class SnapshotTaker {
       return Gap::unreadable;
     if (const Entry& first = entry_in(levels_.back().first, folder.name); first.is_directory())
       return first.gap == Gap::ignored || first.gap == Gap::too_large ? first.gap : Gap::none;
-    if (!is_ignored(folder)) return Gap::none;
+    if (!is_ignored(folder) || options_.needed.contains(folder.path)) return Gap::none;
     const Gap gap = can_be_rebuilt(folder)                ? Gap::ignored
                     : ignored_files_ > most_ignored_files ? Gap::too_large
                                                           : Gap::none;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "changes/tree/store.h"
 
@@ -23,6 +24,7 @@ struct SnapshotOptions {
   ContentStore::Cached cache;
   // What this snapshot has, or left out as a tool's, is treated so again: the command can rewrite .gitignore.
   ObjectId first;
+  std::set<std::string> needed;     // Folders that it takes even if a tool could rebuild them.
   int64_t notes_changes_since = 0;  // In the folders that it leaves out.
   uint64_t limit = UINT64_MAX;      // For all that it covers, less what git ignores.
   uint64_t room = UINT64_MAX;       // For what it adds to the store.

@@ -11,7 +11,7 @@ namespace hutch::changes {
 Tree Trees::read(const ObjectId& id) const { return id.empty() ? Tree{} : decode_tree(objects_.read(id)); }
 
 const Tree& Trees::remembered(const ObjectId& id) {
-  constexpr size_t most_entries = 50'000;
+  constexpr size_t most_entries = 10'000;
   if (const auto known = recent_.find(id); known != recent_.end()) return known->second;
   Tree tree = read(id);
   // Never for a few large folders, which would then be read again for each of their files.
@@ -45,6 +45,7 @@ void Trees::compare(const ObjectId& before, const ObjectId& after, const Visit& 
   const Tree old_tree = read(before);
   const Tree new_tree = read(after);
   const Entry nothing;
+  const auto is_left_out = [](const Entry& entry) { return entry.is_directory() && !entry.has_tree(); };
   for (auto a = old_tree.begin(), b = new_tree.begin(); a != old_tree.end() || b != new_tree.end();) {
     const int order = a == old_tree.end() ? 1 : b == new_tree.end() ? -1 : a->name.compare(b->name);
     const Entry& was = order <= 0 ? *a++ : nothing;
@@ -52,7 +53,7 @@ void Trees::compare(const ObjectId& before, const ObjectId& after, const Visit& 
     const std::string& name = order <= 0 ? was.name : is.name;
     const std::string path = prefix == "./" ? name : prefix + name;
     if (!was.looks_like(is) || (counts_times && was.modified != is.modified)) visit(path, was, is);
-    if ((was.has_tree() || !was.is_directory()) && (is.has_tree() || !is.is_directory()))
+    if (!is_left_out(was) && !is_left_out(is))
       compare(was.has_tree() ? was.content : "", is.has_tree() ? is.content : "", visit, path + "/", counts_times);
   }
 }

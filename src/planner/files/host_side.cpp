@@ -43,6 +43,9 @@ std::vector<plan::Unkept> find_unkept(const Site& site, const Layout& layout, co
   if (holder.purpose == Purpose::temporary && holder.source.empty() && !beside.is_within(home) &&
       layout.shows_host(site.project))
     unkept.push_back({.directory = beside, .only_work_trees = holder.target == beside});
+  if (const Path tmp("/tmp");
+      beside != tmp && layout.cover(tmp).purpose == Purpose::temporary && layout.cover(tmp).source.empty())
+    unkept.push_back({.directory = tmp, .only_work_trees = true});
   return unkept;
 }
 
