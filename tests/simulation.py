@@ -100,7 +100,8 @@ class World:
         branch = self.rng.choice(["main", "main", "one", "two"])
         return self.rng.choice(
             ["git add -A && git commit -qm work"] * 5
-            + ["git add -A", "git stash -q", "git stash pop -q || git reset -q --merge", "git commit -q --amend -m again"]
+            + ["git add -A", "git stash -q", "git stash pop -q || git reset -q --merge"]
+            + ["git commit -q --amend -m again"]
             + [f"git switch -q {branch} || git switch -qc {branch}", "git pack-refs --all"]
             + ["git branch -qD one two; git reflog expire --expire=now HEAD main; git gc -q --prune=now"]
         )

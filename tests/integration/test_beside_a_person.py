@@ -139,7 +139,8 @@ def test_a_later_run_that_drops_a_held_change_leaves_its_copy(repo):
 
 
 def test_the_start_of_a_run_that_wrecked_the_project_is_evicted_last(repo):
-    repo.run("rm -rf * .git/refs; for i in 1 2 3; do head -c 900k /dev/urandom > log$i; done", *RUN, "--undo-size", "3M")
+    harm = "rm -rf * .git/refs; for i in 1 2 3; do head -c 900k /dev/urandom > log$i; done"
+    repo.run(harm, *RUN, "--undo-size", "3M")
     repo.run("true", "--undo", "--undo-size", "3M")
     repo.hutch("undo", "r")
     assert repo.sh(STATE) == "one\n"
@@ -203,3 +204,14 @@ def test_naming_paths_says_that_the_commits_wait(repo):
     assert "commits have not landed" in repo.hutch("apply", "d", "file").stdout
     repo.hutch("apply", "d")
     assert repo.sh(STATE) == "two\none\n"
+
+
+@pytest.mark.parametrize("later", ["rm .env", "echo A=1 > .env"])
+def test_a_draft_keeps_no_secret_that_the_host_has_since_dropped(repo, later):
+    repo.run("touch new", *DRAFT)
+    repo.write(".env", "API_KEY=fake-secret-0123456789\n")
+    repo.hutch("rebase", "d")
+    repo.hutch("fork", "d", "control")
+    assert "fake-secret" in repo.out("cat .env", "--draft", "--name", "control", "--unhide", ".env")
+    repo.sh(later)
+    assert repo.out("cat file; grep -r fake-secret . || true", *DRAFT) == "one"

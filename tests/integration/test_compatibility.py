@@ -7,10 +7,10 @@ import pytest
 
 from harness import SOURCE, Host, with_mounts
 from runners import Runner
+from trees import lines
 
 
-@pytest.fixture(params=sorted((SOURCE / "tests/compatibility").glob("*.tar.gz")), ids=lambda path: path.name)
-def old(request, tmp_path_factory):
+def unpacked(request, tmp_path_factory):
     """The machine that the release left. Its commands see it at the path that it had then."""
     mount = tmp_path_factory.mktemp("c")
     host = Host(mount / "fixture")
@@ -19,6 +19,16 @@ def old(request, tmp_path_factory):
     host.env.update(HOME="/mnt/fixture/home", MODEL_KEY="fake")
     yield host
     host.close()
+
+
+@pytest.fixture(params=sorted((SOURCE / "tests/compatibility").glob("*.tar.gz")), ids=lambda path: path.name)
+def old(request, tmp_path_factory):
+    yield from unpacked(request, tmp_path_factory)
+
+
+@pytest.fixture(params=sorted((SOURCE / "tests/compatibility/changes").glob("*.tar.gz")), ids=lambda path: path.name)
+def changed(request, tmp_path_factory):
+    yield from unpacked(request, tmp_path_factory)
 
 
 def stored(host, name):
@@ -97,3 +107,25 @@ def test_the_runners_store_opens_whole(old):
     assert runner.events()[: len(events)] == events
     assert runner.call("GET", "/v1/agents/a")["state"] == "lost"
     assert runner.open("POST", "/v1/agents/a/messages", {"to": "a"}, key="once").headers["Idempotent-Replayed"]
+
+
+def test_a_runs_checkpoints_show_and_go_back(changed):
+    assert "+run" in changed.hutch("diff", "r", "--from", "turn-1").stdout
+    changed.hutch("undo", "r")
+    assert changed.sh("git status -s; git fsck") == ""
+
+
+def test_a_drafts_commits_and_checkpoints_land(changed):
+    assert "run" not in changed.hutch("diff", "d").stdout
+    changed.hutch("fork", "d", "earlier", "--from", "turn-1")
+    assert changed.out("ls; git log --format=%s", "--draft", "--name", "earlier") == "file\ngone\nmade\ndraft\none"
+    changed.hutch("apply", "--merge", "d")
+    assert changed.path("file").read_text() == lines(20, at_2="draft", at_19="run")
+    assert changed.sh("ls; git log --format=%s; git fsck --no-dangling") == "added\nfile\nmade\ndraft\none\n"
+
+
+def test_held_changes_carry_on_and_land(changed):
+    script = "cat .claude/* .envrc"
+    assert changed.out(script) == "held\nheld"
+    changed.hutch("apply", "h", ".claude", ".envrc")
+    assert changed.sh(script) == "held\nheld\n"

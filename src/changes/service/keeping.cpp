@@ -11,10 +11,12 @@
 #include "changes/sources/overlay.h"
 #include "changes/sources/retention.h"
 #include "changes/sources/run.h"
+#include "git/ignore.h"
 #include "plan/json.h"
 #include "plan/names.h"
 #include "plan/report.h"
 #include "plan/state_paths.h"
+#include "settings/secret_files.h"
 #include "sys/format.h"
 
 namespace hutch::changes {
@@ -92,6 +94,21 @@ void make_own_layers(const Draft& draft) {
   keep_spare_room(draft.directory, spare_bytes_of_a_draft);
 }
 
+// The plan hides only what has secrets on the host now, so the draft must not show an older version of these.
+Strings paths_that_may_hold_secrets(const ContentStore& store, const Draft& draft, Strings paths) {
+  paths.insert(paths.end(), draft.hidden.begin(), draft.hidden.end());
+  const sys::HostFiles files;
+  git::Disposables repository(files, sys::Path(draft.project));
+  store.trees.compare("", draft.tree, [&](const std::string& path, const Entry&, const Entry& entry) {
+    if (entry.is_regular() && !draft.is_git_data(path) &&
+        settings::secret_format_of(sys::base_name(sys::parent_path(path)), entry.name) &&
+        !repository.has_tracked(sys::Path(draft.host_of(path))))
+      paths.push_back(path);
+  });
+  std::erase_if(paths, [&](const std::string& path) { return sys::try_lstat(draft.upper_of(path)).has_value(); });
+  return paths;
+}
+
 Strings begin_draft(Draft& draft, const ipc::KeepRun& request, const std::function<void()>& on_progress) {
   ContentStore store(draft.state_directory, request.coverage.project);
   const sys::Fd lock = lock_records(draft.directory);
@@ -106,10 +123,7 @@ Strings begin_draft(Draft& draft, const ipc::KeepRun& request, const std::functi
     }
     draft.created = plan::timestamp();
   }
-  // The plan hides what has secrets on the host now, so the draft must not show an older version.
-  Strings secret = draft.hidden;
-  secret.insert(secret.end(), request.coverage.hidden.begin(), request.coverage.hidden.end());
-  std::erase_if(secret, [&](const std::string& path) { return sys::try_lstat(draft.upper_of(path)).has_value(); });
+  const Strings secret = paths_that_may_hold_secrets(store, draft, request.coverage.hidden);
   const bool has_start = !draft.tree.empty();
   draft.follow(request.coverage);
   draft.began = sys::now_nanoseconds();
