@@ -75,7 +75,7 @@ class Applier {
     open_draft(store_, draft, !seen.is_held);
     const Overlay overlay = read_overlay(store_, draft);
     ChangeSet changes = overlay.pending();
-    check_named(draft, selection, changes);
+    check_named(draft, selection, overlay);
     const size_t pending = changes.size();
     const auto count_refs = [&] {
       return std::ranges::count_if(changes, [&](const Change& change) {
@@ -112,9 +112,10 @@ class Applier {
     selection.asked_at = sys::now_nanoseconds();
     const Overlay overlay(store_, draft);
     Strings notes;
-    return choose_from(bench_, reader_,
-                       review_of_draft(store_, draft, overlay, overlay.pending(), selection, draft.is_held, notes),
-                       "apply", selection);
+    return choose_from(
+        bench_, reader_,
+        review_of_draft(store_, draft, overlay, pending_differences(overlay), selection, draft.is_held, notes), "apply",
+        selection);
   }
 
   // Takes out what may not land, whatever the host has done.

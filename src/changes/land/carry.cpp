@@ -103,7 +103,7 @@ class FileCarrier {
 
   void add(const std::string& path, const Entry& host, const Entry& after) {
     const Change& step = result_.landing.files.emplace_back(Change{path, host, after});
-    if (host.exists() && !host.is_directory() && after.is_directory()) replaced_.insert(path);
+    if (host.exists() && !host.is_directory() && !after.is_file()) replaced_.insert(path);
     result_.report.files += step.involves_a_file() && (draft_.is_held || !draft_.is_git_data(path)) ? 1 : 0;
   }
 

@@ -166,9 +166,9 @@ Strings show_draft(const Workbench& bench, const Reader& reader, const Draft& dr
       draft.is_held || (request.to.empty() && (request.from.empty() || request.from == Timeline::start));
   const std::optional<Overlay> before =
       is_pending ? std::nullopt : std::optional(overlay_at(request.from.empty() ? Timeline::start : request.from));
-  ChangeSet changes = before ? after.changes_since(*before) : after.pending();
+  Differences changes = before ? as_differences(after.changes_since(*before)) : pending_differences(after);
   // The paths may be those of the run that holds these.
-  if (!has_run && is_pending) check_named(draft, selection, changes);
+  if (!has_run && is_pending) check_named(draft, selection, after);
   DiffWriter writer(bench, reader, draft, request);
   const Review review =
       review_of_draft(store, draft, after, std::move(changes), selection, request.shows_all, writer.notes);

@@ -83,6 +83,8 @@ class IgnoredPaths {
   std::map<std::string, Folder> folders_;
 };
 
+bool is_worth_showing(const Change& change) { return change.involves_a_file() || change.after.gap == Gap::too_deep; }
+
 bool is_protected(const Draft& draft, const Overlay& overlay, const std::string& path, bool is_directory) {
   return draft.is_hazard(path, is_directory, [&](const std::string& other) {
     const Entry drafted = overlay.at(other);
@@ -95,8 +97,17 @@ bool is_protected(const Draft& draft, const Overlay& overlay, const std::string&
 Differences as_differences(ChangeSet changes) {
   Differences all;
   for (; !changes.empty(); changes.pop_front()) {
-    if (changes.front().involves_a_file()) all.push_back({std::move(changes.front())});
+    if (is_worth_showing(changes.front())) all.push_back({std::move(changes.front())});
   }
+  return all;
+}
+
+Differences pending_differences(const Overlay& overlay) {
+  Differences all;
+  overlay.visit_pending([&](Change change) {
+    if (is_worth_showing(change)) all.push_back({std::move(change)});
+  });
+  std::ranges::sort(all, {}, &Change::path);
   return all;
 }
 
@@ -133,14 +144,14 @@ Review sort_for_review(const ContentStore& store, const Scope& scope, Difference
   return review;
 }
 
-Review review_of_draft(const ContentStore& store, const Draft& draft, const Overlay& overlay, ChangeSet changes,
+Review review_of_draft(const ContentStore& store, const Draft& draft, const Overlay& overlay, Differences differences,
                        const Selection& selection, bool shows_all, Strings& notes) {
-  std::erase_if(changes, [&](const Change& change) {
+  std::erase_if(differences, [&](const Change& change) {
     if (change.after.gap == Gap::too_deep)
       notes.push_back(sys::format("{:.60}... is nested too deeply to be shown or to land", change.path));
     return change.after.gap == Gap::too_deep;
   });
-  Differences differences = as_differences(std::move(changes));
+
   for (auto& one : differences) {
     Selection named;
     if (draft.is_held) named.named.insert(one.path);
@@ -174,11 +185,9 @@ std::string objection_to(const Draft& draft, const Overlay& overlay, const Chang
              : "it is protected; review it, then name it to land it";
 }
 
-void check_named(const Draft& draft, const Selection& selection, const ChangeSet& changes) {
+void check_named(const Draft& draft, const Selection& selection, const Overlay& overlay) {
   for (const auto& path : selection.named) {
-    const auto is_there = [&](const Change& change) { return sys::is_within(change.path, path); };
-    if (path != "." && !sys::try_lstat(draft.host_of(path)) && !draft.is_applied &&
-        std::ranges::none_of(changes, is_there)) {
+    if (!sys::try_lstat(draft.host_of(path)) && !draft.is_applied && !overlay.has_touched(path)) {
       throw sys::Error(sys::format("the draft has no change at {}; `hutch diff --stat {}` lists them", path,
                                    sys::shell_word(draft.name)));
     }

@@ -18,6 +18,7 @@ using Differences = std::deque<Difference>;
 
 // Folders are left out.
 Differences as_differences(ChangeSet changes);
+Differences pending_differences(const Overlay& overlay);
 
 // Differences as a person wants them: the source first, and the rest only summed up.
 struct Review {
@@ -32,13 +33,13 @@ Review sort_for_review(const ContentStore& store, const Scope& scope, Difference
                        const Selection& selection, bool shows_all);
 
 // The same, with why each would not land.
-Review review_of_draft(const ContentStore& store, const Draft& draft, const Overlay& overlay, ChangeSet changes,
+Review review_of_draft(const ContentStore& store, const Draft& draft, const Overlay& overlay, Differences differences,
                        const Selection& selection, bool shows_all, Strings& notes);
 
 // Why a draft's change may not land, whatever the host has done. Otherwise empty.
 std::string objection_to(const Draft& draft, const Overlay& overlay, const Change& change, const Selection& selection);
 // Throws if the user named a path at which there is nothing.
-void check_named(const Draft& draft, const Selection& selection, const ChangeSet& changes);
+void check_named(const Draft& draft, const Selection& selection, const Overlay& overlay);
 
 // "node_modules/ (1204 files, 18.2 MiB)".
 std::string describe_group(const std::string& name, const Differences& members);

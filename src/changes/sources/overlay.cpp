@@ -86,14 +86,29 @@ void Overlay::add_if_changed(ChangeSet& changes, Change change) const {
   if (!are_equivalent(store_, draft_, change.path, change.before, change.after)) changes.push_back(std::move(change));
 }
 
+void Overlay::visit_pending(const std::function<void(Change)>& take) const {
+  const auto compare = [&](const std::string& path) {
+    Change change{path, base(path), at(path)};
+    if (!are_equivalent(store_, draft_, path, change.before, change.after)) take(std::move(change));
+  };
+  for (const auto& own : own_) compare(own.first);
+  for (const auto& known : bases) {
+    if (!own_.contains(known.first)) compare(known.first);
+  }
+}
+
 ChangeSet Overlay::pending() const {
   ChangeSet changes;
-  for (const auto& own : own_) add_if_changed(changes, {own.first, base(own.first), at(own.first)});
-  for (const auto& [path, entry] : bases) {
-    if (!own_.contains(path)) add_if_changed(changes, {path, entry, lower(path)});
-  }
+  visit_pending([&](Change change) { changes.push_back(std::move(change)); });
   sort_by_path(changes);
   return changes;
+}
+
+bool Overlay::has_touched(const std::string& path) const {
+  return std::ranges::any_of(std::array{&own_, &bases}, [&](const Entries* entries) {
+    const auto below = entries->lower_bound(path + "/");
+    return entries->contains(path) || (below != entries->end() && below->first.starts_with(path + "/"));
+  });
 }
 
 ChangeSet Overlay::changes_since(const Overlay& earlier) const {

@@ -24,6 +24,10 @@ class Overlay {
 
   // What the draft has done, and has not landed.
   [[nodiscard]] ChangeSet pending() const;
+  // The same one at a time, and in no order.
+  void visit_pending(const std::function<void(Change)>& take) const;
+  // True if the draft has written or removed something at or below that path.
+  [[nodiscard]] bool has_touched(const std::string& path) const;
   [[nodiscard]] ChangeSet changes_since(const Overlay& earlier) const;
 
   // Copies git's refs and indexes, which a live draft could change. False if one has been changed since it was seen.
