@@ -183,6 +183,7 @@ def test_random_commands_end_as_on_the_host(host, git, seed):
     assert host.sh("git status --short --branch", cwd=host.home / "outside") == "## outside\n"
     if seed % 2 == 0:
         for name in re.findall(r'"name":"(.*?)"', host.hutch("drafts", "--json").stdout):
-            paths = re.findall(r"^ (?:new|deleted|changed) +(\S+)", host.hutch("diff", "--stat", name).stdout, re.M)
-            host.hutch("apply", name, *paths)
+            listing = host.hutch("diff", "--stat", name).stdout
+            if paths := re.findall(r"^ (?:new|deleted|changed) +(\S+) (?!.*later run dropped)", listing, re.M):
+                host.hutch("apply", name, *paths)
         assert host.call(["sh", "-c", STATE + "; state"]).stdout == at_the_end

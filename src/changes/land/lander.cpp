@@ -144,17 +144,27 @@ class Lander {
     return sys::open_exact(place, O_PATH | O_DIRECTORY);
   }
 
+  // A file that a folder has replaced may have been kept under that folder's name.
+  const std::string& kept_folder_for(const std::string& folder) {
+    if (folder == kept_folder_.first) return kept_folder_.second;
+    std::string place = landing_.kept;
+    for (const auto& part : sys::split(folder, '/')) {
+      place += "/" + part;
+      while (!S_ISDIR(sys::try_lstat(place).value_or(sys::Stat{.st_mode = S_IFDIR}).st_mode)) place += "~";
+    }
+    place = sys::normal_path(place);
+    sys::make_directories(place);
+    kept_folder_ = {folder, *touched_.insert(std::move(place)).first};
+    return kept_folder_.second;
+  }
+
   // The file itself is moved, so that even a program that has it open and writes on loses nothing.
   void keep(int parent, const std::string& path) {
     const bool is_in_git =
         path.starts_with('/') && !scope_.git_directory.empty() && sys::is_within(path, scope_.git_directory);
     const std::string name = is_in_git ? ".git/" + sys::relative_path(path, scope_.git_directory) : path;
-    std::string place = sys::normal_path(landing_.kept + "/" + name);
     with_spare_room(store_.directory, [&] {
-      if (std::string folder = sys::parent_path(place); folder != kept_folder_) {
-        sys::make_directories(folder);
-        kept_folder_ = *touched_.insert(std::move(folder)).first;
-      }
+      std::string place = kept_folder_for(sys::parent_path(name)) + "/" + sys::base_name(name);
       while (sys::try_lstat(place)) place += "~";
       sys::move_tree(parent, temporary_, AT_FDCWD, place);
     });
@@ -279,7 +289,7 @@ class Lander {
   std::string temporary_;
   bool syncs_each_;
   std::set<std::string> touched_;
-  std::string kept_folder_;
+  std::pair<std::string, std::string> kept_folder_;  // The last, and its place.
   Landed result_;
 };
 

@@ -162,6 +162,7 @@ Review review_of_draft(const ContentStore& store, const Draft& draft, const Over
     if (!store.are_same(host, one.before) && !store.are_same(host, one.after) &&
         !(draft.is_held && host.is_directory()))
       one.remark = changed_on_host;
+    if (sys::contains(draft.superseded, one.path)) one.remark = "a later run dropped this change";
   }
   if (!draft.is_held)
     return sort_for_review(store, draft, std::move(differences), overlay.side(), selection, shows_all);
