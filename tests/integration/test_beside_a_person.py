@@ -215,3 +215,21 @@ def test_a_draft_keeps_no_secret_that_the_host_has_since_dropped(repo, later):
     assert "fake-secret" in repo.out("cat .env", "--draft", "--name", "control", "--unhide", ".env")
     repo.sh(later)
     assert repo.out("cat file; grep -r fake-secret . || true", *DRAFT) == "one"
+
+
+def test_a_folder_that_became_a_link_comes_back(repo):
+    repo.write("src/a", "mine")
+    repo.run("mv src elsewhere; ln -s elsewhere src", *RUN)
+    repo.hutch("undo")
+    assert repo.sh("ls; test ! -L src; cat src/a") == "file\nsrc\nmine"
+
+
+@pytest.mark.parametrize("prunes", ["draft", "host"])
+def test_a_prune_on_either_side_leaves_a_sound_repository(repo, prunes):
+    repo.sh("git switch -qc old; git commit -q --allow-empty -m old; git switch -q main")
+    prune = "git branch -qD old; git reflog expire --expire=now --all; git gc -q --prune=now"
+    branch = "git branch new old"
+    repo.run(prune if prunes == "draft" else branch, *DRAFT)
+    repo.sh(branch if prunes == "draft" else prune)
+    repo.hutch("apply", "d")
+    assert repo.sh(STATE + " new") == "old\none\n"
