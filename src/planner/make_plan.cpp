@@ -184,6 +184,15 @@ Path outside_git_directory(const Checkout& checkout, const Site& site, const Lay
   return layout.can_write_host(common) || layout.is_drafted(common) ? common : Path();
 }
 
+// A draft lacks what a build has left in the project, and there is nothing to cover then.
+void loosen_drafted_covers(Steps& steps, const Layout& granted) {
+  const bool has_draft = std::ranges::count(steps, MountStep::Kind::overlay, &MountStep::kind) > 0;
+  for (auto& step : steps) {
+    const bool is_cover = conceals(step) || step.kind == MountStep::Kind::rebind;
+    step.optional |= has_draft && is_cover && granted.is_drafted(step.target);
+  }
+}
+
 void number_copies(plan::View& view) {
   uint32_t copies = 0;
   for (auto& step : view.steps) {
@@ -346,11 +355,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.process.traps = learned.path.empty() ? traps_for(plan.view.steps, plan.git_help) : sys::Traps::all;
   if (!plan.engine) defer_mounts(plan.view.steps, plan.holding, site);
   number_copies(plan.view);
-  // A draft lacks what a build has left in the project, and there is nothing to cover then.
-  for (auto& step : plan.view.steps) {
-    const bool is_cover = conceals(step) || step.kind == MountStep::Kind::rebind;
-    step.optional |= is_cover && mode == ProjectMode::draft && granted.layout.is_drafted(step.target);
-  }
+  loosen_drafted_covers(plan.view.steps, granted.layout);
   plan.process.environment =
       has_own_gitconfig ? joined(environment, as_git_variables(granted.lent.git_settings)) : environment;
   if (mode != ProjectMode::ro) plan.memos = joined(plan.memos, plan_first_remotes(site, checkout));
