@@ -342,3 +342,11 @@ def test_tcp_needs_the_token_and_beyond_loopback_tls(host):
     ask = f"curl -s --cacert {cert} https://localhost:{port}/v1/health"
     assert json.loads(runner.exec("a", ask)["stdout"])["error"]["code"] == "unauthorized"
     assert json.loads(runner.exec("a", f"{ask} -H 'Authorization: Bearer {TOKEN}'")["stdout"])["ok"]
+
+
+def test_a_draft_whose_record_cannot_be_read_is_an_error(repo):
+    runner = Runner(repo)
+    agent = runner.call("POST", "/v1/agents", {"id": "a", "policy": {"files": {"project": "draft"}}}, 201)
+    repo.path(f"~/.local/state/hutch/v1/drafts/{agent['sandbox']}/draft.json").write_text("{")
+    assert "damaged" in str(runner.call("GET", "/v1/agents/a/diff", None, 422))
+    assert "damaged" in str(runner.call("POST", "/v1/agents", {"id": "b", "from": {"agent": "a"}}, 422))
