@@ -8,7 +8,7 @@ add_compile_options(-O0 -U_FORTIFY_SOURCE)
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit-tests ${unit_sources} fuzz/targets.cpp)
 set_target_properties(unit-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 20)
-target_link_libraries(unit-tests PRIVATE hutch_inspect hutch_gateway hutch_bwrap hutch_runner GTest::gtest_main ${RAPIDCHECK_LIBRARY})
+target_link_libraries(unit-tests PRIVATE hutch_changes hutch_inspect hutch_gateway hutch_bwrap hutch_runner GTest::gtest_main ${RAPIDCHECK_LIBRARY})
 
 add_executable(library-tests library/library_test.cpp)
 target_link_libraries(library-tests PRIVATE hutch::hutch GTest::gtest_main)

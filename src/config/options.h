@@ -38,6 +38,7 @@ enum class Key : uint8_t {
   device,
   generate,
   scratch,
+  hold_settings,
   protect_git,
   git_fetch,
   git_push,

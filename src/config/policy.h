@@ -57,6 +57,7 @@ struct Policy {
     std::vector<Asked<std::string>> program_names;
     PathSpecs program_paths;
     bool protects_git = true;
+    std::optional<plan::Origin> holds_settings;
   };
 
   struct Publish {

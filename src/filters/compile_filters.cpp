@@ -68,7 +68,7 @@ class FilterBuilder {
 
 // The levels are those of sys::Traps. A trapped call costs two context switches, so opens are
 // trapped only with the flags that git and shells use: most runtimes create files with O_CLOEXEC.
-constexpr int trap_levels = 6;
+constexpr int trap_levels = 7;
 
 // For the native ABI alone. It goes on top of the command's filter, which judges the others.
 FilterBuilder trap_filter(int level) {
@@ -77,23 +77,19 @@ FilterBuilder trap_filter(int level) {
   const auto flags_are = [](uint64_t mask, uint64_t value) {
     return std::vector{argument(2, SCMP_CMP_MASKED_EQ, mask, value)};
   };
-  // Where `unlink` exists, git uses it, and `rm` is left at full speed.
+
   const bool has_old_calls = seccomp_syscall_resolve_name("unlink") >= 0;
   filter.add(trap, {"rename", "renameat", "renameat2"});
-  if (level >= 2) {
-    filter.add(trap, {"rmdir", "mkdir", "mkdirat"});
-    filter.add(trap, {"unlinkat"}, flags_are(AT_REMOVEDIR, AT_REMOVEDIR));
-  }
-  if (level >= 3) {
-    filter.add(trap, {"openat"}, flags_are(O_CREAT | O_ACCMODE | O_CLOEXEC, O_CREAT | O_WRONLY));
-    has_old_calls ? filter.add(trap, {"unlink"}) : filter.add(trap, {"unlinkat"}, flags_are(AT_REMOVEDIR, 0));
-  }
-  if (level >= 5) {
+  if (level >= 2) filter.add(trap, {"rmdir", "mkdir", "mkdirat"});
+  if (level == 2) filter.add(trap, {"unlinkat"}, flags_are(AT_REMOVEDIR, AT_REMOVEDIR));
+  if (level >= 3) filter.add(trap, {"unlink", "unlinkat"});
+  if (level >= 4) filter.add(trap, {"openat"}, flags_are(O_CREAT | O_ACCMODE | O_CLOEXEC, O_CREAT | O_WRONLY));
+  if (level >= 6) {
     filter.add(trap, {"openat", "openat2", "faccessat", "faccessat2", "execve", "chdir"});
     filter.add(trap, {"newfstatat"}, {argument(3, SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0)});
     filter.add(trap, {"statx"}, flags_are(AT_EMPTY_PATH, 0));
     if (has_old_calls) filter.add(trap, {"open", "stat", "lstat", "access"});
-  } else if (level >= 4) {
+  } else if (level >= 5) {
     filter.add(trap, {"openat"}, flags_are(0xFFFFFFFF & ~O_CLOEXEC, O_RDONLY));
   }
   return filter;
@@ -183,7 +179,7 @@ FilterBuilder gateway_filter() {
 }
 
 // The engine and its git read what the command wrote. They work on files and nothing else: they can make no socket.
-FilterBuilder engine_filter() {
+FilterBuilder file_work_filter() {
   FilterBuilder filter(SCMP_ACT_ERRNO(ENOSYS));
   filter.add(SCMP_ACT_ALLOW, {"read",
                               "readv",
@@ -276,8 +272,7 @@ FilterBuilder engine_filter() {
                               "rt_sigreturn",
                               "sigaltstack",
                               "restart_syscall",
-                              "vfork",
-                              "execve",
+
                               "setsid",
                               "wait4",
                               "waitid",
@@ -298,8 +293,24 @@ FilterBuilder engine_filter() {
                               "geteuid",
                               "getgid",
                               "getegid"});
+  return filter;
+}
+
+FilterBuilder engine_filter() {
+  FilterBuilder filter = file_work_filter();
+  filter.add(SCMP_ACT_ALLOW, {"vfork", "execve", "signalfd4", "inotify_init1", "inotify_add_watch"});
   filter.add(SCMP_ACT_ALLOW, {"clone"}, {argument(0, SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, 0)});
   filter.add(SCMP_ACT_ALLOW, {"ioctl"}, {argument(1, SCMP_CMP_MASKED_EQ, 0xFFFFFFFF, FICLONE)});
+  return filter;
+}
+
+// For the processes that change a sandbox's mounts. Their one kind of socket leads nowhere without `connect`.
+FilterBuilder mounter_filter() {
+  FilterBuilder filter = file_work_filter();
+  filter.add(SCMP_ACT_ALLOW, {"setns", "unshare", "open_tree", "move_mount", "mount_setattr", "fsopen", "fsconfig",
+                              "fsmount", "umount2", "ioctl", "process_vm_readv"});
+  filter.add(SCMP_ACT_ALLOW, {"socket", "socketpair"},
+             {argument(0, SCMP_CMP_EQ, AF_UNIX, 0), argument(1, SCMP_CMP_MASKED_EQ, 0xF, SOCK_SEQPACKET)});
   return filter;
 }
 
@@ -327,6 +338,7 @@ int main(int argc, char** argv) try {
   faked_ids_filter().write(out, "faked_ids_filter");
   gateway_filter().write(out, "gateway_filter");
   engine_filter().write(out, "engine_filter");
+  mounter_filter().write(out, "mounter_filter");
   out << "}\n";
   return out.flush() ? 0 : 1;
 } catch (const std::exception& error) {

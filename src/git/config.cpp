@@ -177,8 +177,9 @@ const Config::Item* Config::find(std::string_view key) const {
 }
 
 std::string Config::path_of(const Item& item, std::string_view relative_to) const {
-  return item.value.starts_with("~/") ? user_.home.text() + item.value.substr(1)
-                                      : sys::join_path(relative_to, item.value);
+  constexpr std::string_view optional = ":(optional)";
+  const std::string path = item.value.substr(item.value.starts_with(optional) ? optional.size() : 0);
+  return path.starts_with("~/") ? user_.home.text() + path.substr(1) : sys::join_path(relative_to, path);
 }
 
 }  // namespace hutch::git

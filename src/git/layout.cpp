@@ -12,45 +12,6 @@ namespace {
 
 using sys::Path;
 
-// An installed hook runs what these say: lefthook's, overcommit's, pre-commit's and its kin's, and the tools of
-// husky's.
-constexpr std::array hook_manager_files{"lefthook.yml",
-                                        "lefthook.yaml",
-                                        "lefthook.toml",
-                                        "lefthook.json",
-                                        "lefthook.jsonc",
-                                        ".lefthook.yml",
-                                        ".lefthook.yaml",
-                                        ".lefthook.toml",
-                                        ".lefthook.json",
-                                        ".lefthook.jsonc",
-                                        "lefthook-local.yml",
-                                        "lefthook-local.yaml",
-                                        "lefthook-local.toml",
-                                        "lefthook-local.json",
-                                        ".lefthook-local.yml",
-                                        ".lefthook-local.yaml",
-                                        ".lefthook-local.toml",
-                                        ".lefthook-local.json",
-                                        ".config/lefthook.yml",
-                                        ".config/lefthook-local.yml",
-                                        ".lefthook",
-                                        ".lefthook-local",
-                                        ".overcommit.yml",
-                                        ".git-hooks",
-                                        ".pre-commit-config.yaml",
-                                        "prek.toml",
-                                        "hk.pkl",
-                                        ".huskyrc",
-                                        ".huskyrc.json",
-                                        ".huskyrc.js",
-                                        "husky.config.js",
-                                        ".lintstagedrc",
-                                        ".lintstagedrc.json",
-                                        ".lintstagedrc.js",
-                                        "lint-staged.config.js",
-                                        "lint-staged.config.mjs"};
-
 // Where a one-line file such as `.git`, `gitdir` or `commondir` points.
 std::optional<std::string> read_pointer(const sys::FileTree& files, const Path& file, std::string_view prefix = "") {
   const auto text = files.read(file, 8192);
@@ -66,6 +27,11 @@ std::optional<Path> find_work_tree(const sys::FileTree& files, const Path& start
     if (files.exists(at / ".git")) return at;
   }
   return std::nullopt;
+}
+
+bool is_bare_repository(const std::vector<sys::DirectoryEntry>& entries) {
+  const auto has = [&](const char* name) { return sys::has_entry(entries, name); };
+  return has("HEAD") && (has("commondir") || (has("objects") && has("refs")));
 }
 
 Path common_directory_of(const sys::FileTree& files, const Path& directory) {
@@ -112,6 +78,11 @@ void ProgramFiles::add_repository(const Path& directory, Path work_tree) {
   }
   add_configured_programs(config, directory, work_tree);
   add_references(config, directory, work_tree);
+  for (const auto& item : config.items) {
+    if (sys::is_one_of(KeyParts(item.key).section, {"remote", "branch", "submodule"}) &&
+        item.file != (directory / "config").text())
+      outer_settings[real].push_back(item);
+  }
   add_submodules(config, directory, work_tree);
   worktree_lists.push_back(real / "worktrees");
   for (const auto& entry : files_.list(directory / "worktrees")) add_worktree(directory / "worktrees" / entry.name);
@@ -155,12 +126,27 @@ void ProgramFiles::add_configured_programs(const Config& config, const Path& dir
     if (hook.type == DT_LNK) programs.push_back(sys::join_path(hooks, hook.name));
     has_hooks |= !hook.name.ends_with(".sample");
   }
-  if (has_hooks && !work_tree.empty()) {
-    for (const char* name : hook_manager_files) programs.push_back(work_tree / name);
+  for (const auto& item : config.items) {
+    if (!item.key.starts_with("hook.") || !item.key.ends_with(".command")) continue;
+    has_hooks = true;
+    add_programs_in(config, item.value, start);
   }
+  if (has_hooks && !work_tree.empty()) hooked_work_trees.push_back(work_tree);
   const auto* monitor = config.find("core.fsmonitor");
   if (monitor != nullptr && monitor->value.find('/') != std::string::npos)
     programs.push_back(config.path_of(*monitor, start));
+}
+
+// A line for the shell, such as `sh scripts/check "$1"`. Folders are what it works on.
+void ProgramFiles::add_programs_in(const Config& config, std::string line, const Path& start) {
+  std::ranges::replace_if(
+      line, [](char c) { return std::string_view("\t\"';&|()").find(c) != std::string_view::npos; }, ' ');
+  const Strings words = sys::split(line, ' ');
+  for (const auto& word : words) {
+    const std::string path = config.path_of({.value = word}, start);
+    const bool is_program = &word == words.data() && word.find('/') != std::string::npos;
+    if (is_program || files_.resolve(path).is_file()) programs.push_back(path);
+  }
 }
 
 void ProgramFiles::add_references(const Config& config, const Path& directory, const Path& work_tree) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "git/config.h"
 
 // Where a repository keeps its files.
@@ -18,6 +20,9 @@ std::optional<sys::Path> find_work_tree(const sys::FileTree& files, const sys::P
 // The repository that the `.git` file of `work_tree` names. Anyone who can write the work tree can
 // write that file, so it is no evidence by itself.
 std::optional<Repository> follow_pointer(const sys::FileTree& files, const sys::Path& work_tree);
+
+// By the entries of its folder.
+bool is_bare_repository(const std::vector<sys::DirectoryEntry>& entries);
 
 // Where a git directory keeps what its worktrees share: itself, unless it has a `commondir`.
 sys::Path common_directory_of(const sys::FileTree& files, const sys::Path& directory);
@@ -47,7 +52,10 @@ class ProgramFiles {
   // These three are as git would open them, links and all. They need not exist.
   Strings pointers;  // `.git`, `commondir` and `gitdir`.
   Strings configs;
-  Strings programs;  // Hooks, the files that those read, and included configs.
+  Strings programs;  // Hooks, and included configs.
+  sys::Paths hooked_work_trees;
+  // By repository: what other files than its own config say of remotes, branches and submodules.
+  std::map<sys::Path, std::vector<Config::Item>> outer_settings;
 
   sys::Paths repositories;
   sys::Paths worktree_lists;
@@ -59,6 +67,7 @@ class ProgramFiles {
   void count_visit(const sys::Path& directory);
   void add_worktree(const sys::Path& directory);
   void add_configured_programs(const Config& config, const sys::Path& directory, const sys::Path& work_tree);
+  void add_programs_in(const Config& config, std::string line, const sys::Path& start);
   void add_references(const Config& config, const sys::Path& directory, const sys::Path& work_tree);
   void add_submodules(const Config& config, const sys::Path& directory, const sys::Path& work_tree);
   void find_module_directories(const sys::Path& parent);

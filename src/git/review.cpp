@@ -3,8 +3,6 @@
 namespace hutch::git {
 namespace {
 
-constexpr std::string_view gitlink_mode = "160000";
-
 std::string read_line(const std::string& path) {
   return std::string(sys::trim(sys::try_read_file(path, 4096).value_or("")));
 }
@@ -61,12 +59,6 @@ Strings Review::ask(Strings arguments, const Strings& paths) {
   return {};
 }
 
-Strings Review::tracked_within(const Strings& paths) {
-  Strings tracked = paths.empty() || repository_.directory.empty() ? Strings{} : ask({"ls-files"}, paths);
-  for (auto& path : tracked) path = sys::join_path(work_tree_, path);
-  return tracked;
-}
-
 Strings Review::differing(const Strings& paths) {
   return paths.empty() ? Strings{} : ask({"diff", "--name-only", "--no-ext-diff", "--no-renames"}, paths);
 }
@@ -75,24 +67,6 @@ Strings Review::committed_since(int64_t seconds, const Strings& paths) {
   return ask({"log", "--all", "--name-only", "--format=", "--diff-filter=A", "--no-renames", "--no-show-signature",
               sys::format("--max-age={}", seconds)},
              paths);
-}
-
-Strings Review::new_gitlinks() {
-  Strings found;
-  const std::string old = old_commit();
-  if (old.empty()) {
-    for (const auto& entry : ask({"ls-files", "--stage"})) {
-      if (entry.starts_with(gitlink_mode))
-        found.push_back(sys::join_path(work_tree_, entry.substr(entry.find('\t') + 1)));
-    }
-    return found;
-  }
-  // Pairs of ":OLD_MODE NEW_MODE ..." and a path.
-  const Strings fields = ask({"diff-index", "--cached", "--raw", "--no-renames", "--ignore-submodules=none", old});
-  for (size_t i = 0; i + 1 < fields.size(); i += 2) {
-    if (fields[i].find(gitlink_mode) == 8) found.push_back(sys::join_path(work_tree_, fields[i + 1]));
-  }
-  return found;
 }
 
 Strings Review::left_behind(const Strings& paths) {

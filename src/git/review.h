@@ -23,8 +23,7 @@ class Review {
     return !repository_.directory.empty() && position().branch_tip != start_.branch_tip;
   }
   // Paths are absolute, here and below.
-  Strings tracked_within(const Strings& paths);
-  Strings new_gitlinks();
+
   // The files within `paths` that are not as the index has them.
   Strings differing(const Strings& paths);
   // Those of `paths`, relative to the work tree, that a commit on any branch has added since that time.

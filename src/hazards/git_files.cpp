@@ -1,5 +1,7 @@
 #include "hazards/git_files.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <array>
 #include <span>
@@ -10,6 +12,78 @@
 
 namespace hutch::hazards {
 namespace {
+
+// By git-config(1) and git-lfs-config(5).
+constexpr std::array keys_that_run_code{"alias.*",
+                                        "branch.*.mergeoptions",
+                                        "browser.*.cmd",
+                                        "browser.*.path",
+                                        "core.alternaterefscommand",
+                                        "core.askpass",
+                                        "core.editor",
+                                        "core.fsmonitor",
+                                        "core.gitproxy",
+                                        "core.hookspath",
+                                        "core.pager",
+                                        "core.sshcommand",
+                                        "core.worktree",
+                                        "credential.*.helper",
+                                        "credential.helper",
+                                        "diff.*.command",
+                                        "diff.*.textconv",
+                                        "diff.external",
+                                        "difftool.*.cmd",
+                                        "difftool.*.path",
+                                        "filter.*.clean",
+                                        "filter.*.process",
+                                        "filter.*.smudge",
+                                        "gc.recentobjectshook",
+                                        "gpg.*.program",
+                                        "gpg.program",
+                                        "gpg.ssh.defaultkeycommand",
+                                        "guitool.*.cmd",
+                                        "hook.*.command",
+                                        "imap.tunnel",
+                                        "include.path",
+                                        "includeif.*.path",
+                                        "init.templatedir",
+                                        "instaweb.httpd",
+                                        "instaweb.modulepath",
+                                        "interactive.difffilter",
+                                        "lfs.*.standalonetransferagent",
+                                        "lfs.customtransfer.*.path",
+                                        "lfs.extension.*.clean",
+                                        "lfs.extension.*.smudge",
+                                        "lfs.standalonetransferagent",
+                                        "man.*.cmd",
+                                        "man.*.path",
+                                        "merge.*.driver",
+                                        "mergetool.*.cmd",
+                                        "mergetool.*.path",
+                                        "pager.*",
+                                        "protocol.*.allow",
+                                        "protocol.allow",
+                                        "pull.octopus",
+                                        "pull.twohead",
+                                        "remote.*.receivepack",
+                                        "remote.*.uploadpack",
+                                        "remote.*.vcs",
+                                        "sendemail.*.cccmd",
+                                        "sendemail.*.headercmd",
+                                        "sendemail.*.sendmailcmd",
+                                        "sendemail.*.smtpserver",
+                                        "sendemail.*.tocmd",
+                                        "sendemail.cccmd",
+                                        "sendemail.headercmd",
+                                        "sendemail.sendmailcmd",
+                                        "sendemail.smtpserver",
+                                        "sendemail.tocmd",
+                                        "sequence.editor",
+                                        "submodule.*.update",
+                                        "tar.*.command",
+                                        "trailer.*.cmd",
+                                        "trailer.*.command",
+                                        "uploadpack.packobjectshook"};
 
 bool makes_git_run_code(const std::string& name) {
   return sys::is_one_of(name, {"config", "hooks", "commondir", "config.worktree"});
@@ -56,6 +130,21 @@ bool configures_bare_repository(const std::string& path, const std::function<boo
       return true;
   }
   return false;
+}
+
+bool setting_runs_code(const std::string& key, const std::string& value) {
+  const auto has = [&](std::string_view piece) { return value.find(piece) != std::string::npos; };
+  // As a URL, `helper::` names a program, and two colons in brackets an address.
+  if (key.starts_with("url.") || (key.starts_with("remote.") && key.ends_with("url")))
+    return (key + value).find("::") < (key + value).find('[');
+  if (sys::is_one_of(value, {"", "true", "false", ":", "cat", "/dev/null", "never"})) return false;
+  if (key.starts_with("alias."))
+    return value.starts_with('!') || value.starts_with('-') || has("/") || has("exec") || has(" -x") || has(" run");
+  if (key.starts_with("submodule.") && key.ends_with(".update")) return value.starts_with('!');
+  if ((key.ends_with(".mergeoptions") || key.ends_with(".smtpserver") || key.starts_with("pull.")) && !has("/"))
+    return false;
+  return std::ranges::any_of(keys_that_run_code,
+                             [&](const char* pattern) { return ::fnmatch(pattern, key.c_str(), 0) == 0; });
 }
 
 std::span<const SequenceFile> sequence_files() { return files_of_sequences; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "sys/glob.h"
 
@@ -11,7 +12,7 @@ namespace {
 // clang-format off
 constexpr auto table = std::to_array<Hazard>({
     // Agents
-    {".claude", "Claude Code"},
+    {".claude", "Claude Code", ".claude"},
     {".mcp.json", "Claude Code and other MCP clients"},
     {".codex", "Codex"},
     {".gemini", "Gemini CLI"},
@@ -19,8 +20,8 @@ constexpr auto table = std::to_array<Hazard>({
     {".opencode", "opencode"},
     {"opencode.json", "opencode"},
     {"opencode.jsonc", "opencode"},
-    {".cursor", "Cursor"},
-    {".windsurf", "Windsurf"},
+    {".cursor", "Cursor", ".cursor .cursor-server .config/Cursor"},
+    {".windsurf", "Windsurf", ".windsurf .windsurf-server"},
     {".devin", "Devin"},
     {".github/hooks", "Copilot"},
     {".github/copilot", "Copilot CLI"},
@@ -28,7 +29,7 @@ constexpr auto table = std::to_array<Hazard>({
     {".github/agents", "Copilot"},
     {".github/mcp.json", "Copilot CLI"},
     {".github/lsp.json", "Copilot CLI"},
-    {".kiro", "Kiro"},
+    {".kiro", "Kiro", ".kiro"},
     {".amazonq", "Amazon Q"},
     {".roo", "Roo Code"},
     {".kilo", "Kilo Code"},
@@ -62,12 +63,12 @@ constexpr auto table = std::to_array<Hazard>({
     {".deepagents", "Deep Agents CLI"},
     {".warp", "Warp"},
     // Editors
-    {".vscode", "VS Code"},
+    {".vscode", "VS Code", ".vscode .vscode-server .vscode-oss .vscode-insiders .config/Code .cursor"},
     {"*.code-workspace", "VS Code"},
     {".devcontainer", "Dev Containers"},
     {".devcontainer.json", "Dev Containers"},
-    {".idea", "JetBrains"},
-    {".zed", "Zed"},
+    {".idea", "JetBrains", ".config/JetBrains .cache/JetBrains .local/share/JetBrains"},
+    {".zed", "Zed", ".config/zed .zed_server"},
     {".helix", "Helix"},
     {"*.sublime-project", "Sublime Text"},
     {".exrc", "Vim and Neovim"},
@@ -185,16 +186,32 @@ constexpr auto patterns = [] {
   return all;
 }();
 
+// Every name in a project is looked up, so each meets only the patterns with its first letter, and those with none.
+const std::vector<Pattern>& patterns_starting_with(unsigned char letter) {
+  static const auto by_letter = [] {
+    std::array<std::vector<Pattern>, 128> all;
+    for (const Pattern& pattern : patterns) all.at(pattern.start.empty() ? 0 : pattern.start[0]).push_back(pattern);
+    return all;
+  }();
+  return by_letter.at(letter < by_letter.size() ? std::tolower(letter) : 0);
+}
+
 }  // namespace
 
 std::span<const Hazard> all_hazards() { return table; }
 
+std::span<const Hazard> hook_manager_hazards() {
+  return {std::ranges::find(table, ".husky", &Hazard::name), table.end()};
+}
+
 bool names_hazard(std::string_view folder, std::string_view name, bool is_link) {
-  return std::ranges::any_of(patterns, [&](const Pattern& pattern) {
-    return pattern.folder.empty() ? pattern.matches(name)
-                                  : (is_alike(pattern.folder, folder) && pattern.matches(name)) ||
-                                        (is_link && is_alike(pattern.folder, name));
-  });
+  const auto matches = [&](const Pattern& pattern) {
+    return (pattern.folder.empty() || is_alike(pattern.folder, folder)) && pattern.matches(name);
+  };
+  const auto is_its_folder = [&](const Pattern& pattern) { return is_alike(pattern.folder, name); };
+  return !name.empty() && (std::ranges::any_of(patterns_starting_with(name[0]), matches) ||
+                           std::ranges::any_of(patterns_starting_with(0), matches) ||
+                           (is_link && std::ranges::any_of(patterns, is_its_folder)));
 }
 
 std::string hazard_above(std::string_view path, bool is_link) {

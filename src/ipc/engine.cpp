@@ -8,7 +8,7 @@ Coverage Coverage::of(const plan::Plan& plan) {
   Coverage coverage{.project = plan.project,
                     .git_directory = plan.outside_git_directory,
                     .unguarded = plan.unguarded,
-                    .holds_settings = sys::contains(plan.profiles, "protect-settings"),
+                    .holds_settings = plan.holds_settings,
                     .protects_git = plan.protects_git,
                     .has_containers = plan.engine.has_value(),
                     .bounds = plan.undo.bounds};
@@ -23,16 +23,46 @@ Coverage Coverage::of(const plan::Plan& plan) {
   return coverage;
 }
 
-Engine::Engine(const sys::Path& hutch_executable, const std::string& directory) {
-  EngineChannel theirs;
-  std::tie(channel_, theirs) = EngineChannel::pair();
+namespace {
+
+sys::Program engine_program(const sys::Path& hutch_executable, const std::string& directory, int channel) {
   sys::Program program{.arguments = {plan::helper_directory(hutch_executable) / "hutch-engine"},
-                       .descriptors = {-1, -1, -1, theirs.fd()},
+                       .descriptors = {-1, -1, -1, channel},
                        .directory = directory};
   for (const char* name : {"HOME", "PATH", "PWD", "USER", "XDG_STATE_HOME"}) {
     if (const auto value = sys::get_env(name)) program.environment.push_back(sys::format("{}={}", name, *value));
   }
-  process_ = sys::spawn(program);
+  return program;
+}
+
+}  // namespace
+
+Engine::Engine(const sys::Path& hutch_executable, const std::string& directory) {
+  EngineChannel theirs;
+  std::tie(channel_, theirs) = EngineChannel::pair();
+  process_ = sys::spawn(engine_program(hutch_executable, directory, theirs.fd()));
+}
+
+Engine Engine::after(Milliseconds delay) {
+  if (delay.count() == 0) return Engine(sys::Path(sys::own_executable()), "/");
+  EngineChannel ours;
+  EngineChannel theirs;
+  std::tie(ours, theirs) = EngineChannel::pair();
+  sys::Child process = sys::fork_child([&] {
+    const sys::Fd signals = sys::catch_signals({SIGURG});
+    sys::close_others({theirs.fd(), signals.get()});
+    ::setsid();
+    for (const int stream : {0, 1, 2}) sys::point_at_null(stream);
+    sys::wait_readable(signals.get(), delay);
+    sys::Program program = engine_program(sys::Path(sys::own_executable()), "/", -1);
+    std::vector<char*> environment;
+    for (auto& variable : program.environment) environment.push_back(variable.data());
+    environment.push_back(nullptr);
+    ::dup2(sys::duplicate(theirs.fd(), 4).get(), 3);
+    sys::must("leave the directory", ::chdir, "/");
+    return ::execle(program.arguments[0].c_str(), program.arguments[0].c_str(), nullptr, environment.data());
+  });
+  return {std::move(ours), std::move(process)};
 }
 
 EngineMessage Engine::receive() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <functional>
 
 #include "ipc/channel.h"
@@ -16,6 +17,11 @@ class Engine {
   // `directory` is where relative paths start; by default, where the caller is.
   explicit Engine(const sys::Path& hutch_executable = sys::Path(sys::own_executable()),
                   const std::string& directory = "");
+
+  // One that starts only after `delay`, or when it is hurried. The caller must have one thread.
+  static Engine after(Milliseconds delay);
+  void hurry() const { process_.signal(SIGURG); }
+  void kill() const { process_.signal(SIGKILL); }
 
   void send(const EngineMessage& message, const std::vector<int>& descriptors = {}) const {
     channel_.send(message, descriptors);
@@ -46,6 +52,8 @@ class Engine {
   void finish();
 
  private:
+  Engine(EngineChannel channel, sys::Child process) : channel_(std::move(channel)), process_(std::move(process)) {}
+
   EngineChannel channel_;
   sys::Child process_;
 };

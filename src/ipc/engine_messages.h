@@ -4,6 +4,7 @@
 
 #include "ipc/failure.h"
 #include "plan/plan.h"
+#include "sys/files.h"
 
 // What hutch, the library and the runner ask of the engine, and what it answers. Its first message is its one request,
 // by which it confines itself. Any request may end in a Failure.
@@ -282,9 +283,74 @@ struct KeepRun {
 struct RunStarts {};
 struct RunEnds {};
 
-using EngineMessage = std::variant<Failure, Outcome, ListDrafts, DraftList, ListRuns, RunList, ListCheckpoints,
-                                   CheckpointList, SaveCheckpoint, ShowDiff, PatchText, Remark, FileSummary, Offer,
-                                   Chosen, ApplyDraft, RebaseDraft, DraftLanded, UndoRun, RunUndone, ForkDraft, Discard,
-                                   CollectCheckpoints, TendTrees, TreeSizes, KeepRun, RunStarts, RunEnds>;
+// A protected path, as it was seen.
+struct Sighting {
+  sys::Path path;
+  sys::Stat status{};
+  bool is_held = false;
+  bool is_deep = false;  // Found by a walk that skips ignored folders.
+
+  void fields(auto& each) { each(path, status, is_held, is_deep); }
+};
+
+// Keeps what a run does to protected files off the host. All else passes on the channel that comes with it.
+struct WatchRun {
+  std::string name;
+  uint32_t number = 0;  // A live grant adds a watch.
+  sys::Path state_directory;
+  sys::Path directory;  // The caller's.
+  Coverage coverage;
+  bool is_draft = false;
+  bool has_namespaces = false;  // So the command can get around a mount.
+  bool has_other_users = false;
+  bool has_ended = false;  // Only the host's side is left to check.
+  int64_t began = 0;
+  std::vector<plan::MountStep> steps;
+  std::vector<plan::Guard> guards;
+  std::vector<Sighting> before;  // What matched those at the start.
+  sys::Paths writable;
+  sys::Paths outputs;
+  sys::Paths repositories;
+  sys::Paths removable;
+  sys::Paths placeholders;
+  plan::Survey survey;
+  std::vector<plan::GitConfig> git_configs;
+  Sighting fetch_head;
+  // Which come with it, of: the channel, init, the mount watch's channel, the copies, the folder of git's configs, the
+  // view's root and the mount namespace.
+  std::vector<uint8_t> has_handle;
+
+  void fields(auto& each) {
+    each(name, number, state_directory, directory, coverage, is_draft, has_namespaces, has_other_users, has_ended,
+         began, steps, guards, before, writable, outputs, repositories, removable, placeholders, survey, git_configs,
+         fetch_head, has_handle);
+  }
+};
+
+// Makes the process a sandbox's file helper. With: its channel, the listener, the spawner, the mount namespace, and the
+// copies if there are any.
+struct AnswerCalls {
+  plan::View view;
+  sys::Path project;
+  sys::Path git_common_directory;
+  plan::GitHelp git_help;
+  bool learns = false;
+
+  void fields(auto& each) { each(view, project, git_common_directory, git_help, learns); }
+};
+
+// Gives the files in these folders an inode of their own, if they share one with a file elsewhere.
+struct SeparateLinks {
+  std::string project;
+  Strings folders;
+
+  void fields(auto& each) { each(project, folders); }
+};
+
+using EngineMessage =
+    std::variant<Failure, Outcome, ListDrafts, DraftList, ListRuns, RunList, ListCheckpoints, CheckpointList,
+                 SaveCheckpoint, ShowDiff, PatchText, Remark, FileSummary, Offer, Chosen, ApplyDraft, RebaseDraft,
+                 DraftLanded, UndoRun, RunUndone, ForkDraft, Discard, CollectCheckpoints, TendTrees, TreeSizes, KeepRun,
+                 RunStarts, RunEnds, WatchRun, AnswerCalls, SeparateLinks>;
 
 }  // namespace hutch::ipc

@@ -1,5 +1,6 @@
 #include "ipc/channel.h"
 #include "ipc/engine_messages.h"
+#include "ipc/watch_messages.h"
 #include "ipc/wire.h"
 
 namespace hutch::ipc {
@@ -39,8 +40,16 @@ Variant decode(std::string_view bytes) {
 }
 
 template std::string encode(const Message&);
-template std::string encode(const EngineMessage&);
 template Message decode(std::string_view);
+template std::string encode(const EngineMessage&);
 template EngineMessage decode(std::string_view);
+template std::string encode(const MountWatchMessage&);
+template MountWatchMessage decode(std::string_view);
+template std::string encode(const CoverMessage&);
+template CoverMessage decode(std::string_view);
+template std::string encode(const HelperMessage&);
+template HelperMessage decode(std::string_view);
+template std::string encode(const WatchMessage&);
+template WatchMessage decode(std::string_view);
 
 }  // namespace hutch::ipc

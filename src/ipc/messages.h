@@ -34,7 +34,7 @@ struct LoadFilter {
 };
 
 // Init to supervisor, once it is confined. With: the listener of its traps, if it has one.
-// Also from the supervisor to the mount watch, with the handles that it needs; and back from the file helper.
+
 struct Ready {};
 
 // Init's last words.
@@ -55,12 +55,6 @@ struct ServeSockets {};
 // Gateway to init, and back with a TCP socket of the sandbox's network.
 struct OpenSocket {
   int family = 0;
-};
-
-// The mount watch to the supervisor, once for each hidden path that it had to cover again.
-struct Replaced {
-  std::string path;
-  void fields(auto& each) { each(path); }
 };
 
 // Gateway to the broker. With: a channel for the answer, which is Done or Failure.
@@ -235,21 +229,6 @@ struct Declined {
 // Supervisor to gateway, before the first plan. With: a raw socket that gets a copy of each connection's first packet.
 struct Tripwire {};
 
-// Supervisor to the mount watch, after a grant.
-struct WatchMore {
-  std::vector<plan::MountStep> steps;
-  sys::Paths worktree_lists;
-  sys::Paths uncovered;  // No longer to be covered. If there are any, the watch answers with Ready.
-  void fields(auto& each) { each(steps, worktree_lists, uncovered); }
-};
-
-// The file helper to the supervisor, under --learn.
-struct Missed {
-  std::string path;
-  bool writes = false;
-  void fields(auto& each) { each(path, writes); }
-};
-
 // To the supervisor, which answers with the same or Failure. Without a label, it makes one up.
 struct TakeCheckpoint {
   std::string label;
@@ -296,9 +275,8 @@ struct Deposit {
 using Message =
     std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted, Suspended,
                  Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial, Errand, Done, Proceed,
-                 Replaced, Change, Refuse, Changed, Asked, Requests, Why, plan::Explanation, Question, Declined,
-                 Tripwire, WatchMore, Missed, TakeCheckpoint, Authority, AgentSocket, Renewing, plan::CredentialUse,
-                 SetSecret, OpenPort, Resume, Freeze, Deposit, plan::Egress, plan::Traffic, FileCall, FileEntries,
-                 Orders, LoadFilter, plan::Pushed>;
+                 Change, Refuse, Changed, Asked, Requests, Why, plan::Explanation, Question, Declined, Tripwire,
+                 TakeCheckpoint, Authority, AgentSocket, Renewing, plan::CredentialUse, SetSecret, OpenPort, Resume,
+                 Freeze, Deposit, plan::Egress, plan::Traffic, FileCall, FileEntries, Orders, LoadFilter, plan::Pushed>;
 
 }  // namespace hutch::ipc

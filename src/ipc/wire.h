@@ -15,9 +15,8 @@
 // can't, and is never stored. A struct joins in with `void fields(auto& each) { each(a, b); }`.
 namespace hutch::ipc {
 
-// Processes of different versions refuse each other. A sandbox that `serve --keep-agents` keeps must understand the
-// next release, so add new messages at the end of the list instead of changing those that the runner uses.
-constexpr uint8_t wire_version = 5;
+// Processes of different versions refuse each other, so raise this with any change to a message.
+constexpr uint8_t wire_version = 6;
 
 class WireWriter {
  public:
@@ -34,7 +33,8 @@ class WireWriter {
     put(static_cast<uint32_t>(items.size()));
     for (const auto& item : items) put(item);
   }
-  void put(const std::map<std::string, std::string>& items) {
+  template <class T>
+  void put(const std::map<std::string, T>& items) {
     put(static_cast<uint32_t>(items.size()));
     for (const auto& [key, value] : items) (*this)(key, value);
   }
@@ -87,7 +87,8 @@ class WireReader {
     items.reserve(std::min(count, most_reserved));
     for (uint32_t left = count; left > 0; --left) get(items.emplace_back());
   }
-  void get(std::map<std::string, std::string>& items) {
+  template <class T>
+  void get(std::map<std::string, T>& items) {
     for (uint32_t left = length(); left > 0; --left) {
       std::string key;
       get(key);

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <map>
+
 #include "plan/network_plan.h"
 #include "plan/report.h"
 #include "sys/process.h"
@@ -67,6 +69,7 @@ struct MountStep {
   bool disowned = false;     // Id-mapped, so that a caller who is root owns nothing in it.
   bool optional = false;     // Skipped if the target does not exist.
   bool deferred = false;     // A bind in a held folder, made on both sides when the command makes that directory.
+  bool is_loose = false;     // A held path that the command may remove, or move with its folder.
   bool creates = false;      // A rebind or mask in a private directory, whose target is made first.
   bool temporary = false;    // An overlay whose upper layer is in memory.
   bool defies_root = false;  // A hidden file's cover is a device, which no capability opens on a nodev mount.
@@ -84,8 +87,8 @@ struct MountStep {
 
   // Init is sent these. Each binding here and below stops compiling when a member is added, so none can be left behind.
   void fields(auto& each) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v] = *this;
-    each(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v);
+    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w] = *this;
+    each(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w);
   }
 };
 
@@ -213,11 +216,26 @@ struct Limits {
 
 // Protected paths in writable grants, which are compared before and after the run.
 struct Guard {
-  // For a path that appears.
-  enum class Remedy : uint8_t { quarantine, hold, review_repository };
-
   std::string pattern;
-  Remedy remedy = Remedy::quarantine;
+  bool is_held = false;  // If not, one that appears leaves the command's view too.
+
+  void fields(auto& each) { each(pattern, is_held); }
+};
+
+// The project as the planner found it, for the watch to start from.
+struct Survey {
+  struct Folder {
+    std::string path;  // Relative to the project.
+    uint64_t inode = 0;
+    int64_t changed = 0;  // 0 if it could change again and keep its time.
+
+    void fields(auto& each) { each(path, inode, changed); }
+  };
+
+  std::vector<Folder> folders;  // None if the command can't write the project, or nothing in it is protected.
+  sys::Paths repositories;      // Each `.git` below the top, and the folders of bare ones.
+
+  void fields(auto& each) { each(folders, repositories); }
 };
 
 constexpr std::string_view old_podman_warning =
@@ -322,16 +340,20 @@ struct GitConfig {
   sys::Path original;
   sys::Path copy;  // Inside. If it is the original's own path, it is a `copy` step.
   std::string text;
-  sys::Path home;  // The caller's, as are the files.
-  Strings user_files;
-  bool is_masked = false;   // The copy goes without the secrets, also those that the host adds later.
-  bool is_drafted = false;  // Nothing lands. The draft can't hold it either, since it lacks the secrets.
+  std::map<std::string, Strings> outer;  // The remotes and branches that git's other files name.
+  bool is_masked = false;                // The copy goes without the secrets, also those that the host adds later.
+  bool is_drafted = false;               // Nothing lands. The draft can't hold it either, since it lacks the secrets.
+
+  void fields(auto& each) { each(original, copy, text, outer, is_masked, is_drafted); }
 };
 
 // An empty file or folder with this mode stands for nothing. On the host it is a mount point that
 // lasts as long as a run; as a held file's copy, it says that the file was removed.
 constexpr mode_t absent_mode = S_ISVTX | 0700;
 inline bool marks_absence(mode_t mode) { return (mode & 01777) == absent_mode; }
+
+// With this beside the copies, a loose one has been removed. No command can reach that folder.
+inline std::string removal_mark_of(const std::string& copy) { return copy + "-removed"; }
 
 // Changes to the `hold` steps wait in a draft.
 struct Holding {
@@ -340,6 +362,8 @@ struct Holding {
 
   sys::Path root;                         // Of that draft. Empty if nothing can be held.
   std::vector<Placeholder> placeholders;  // For steps whose paths the host lacks. Parents come first.
+  bool starts_empty = true;               // No copy needs filling.
+  sys::Path fetch_head;                   // Git's, which only the host can write.
 };
 
 // What git must be able to do though a mount is in its way.
@@ -348,12 +372,16 @@ struct GitHelp {
   struct Removable {
     sys::Path directory;
     sys::Path once_gone;  // If set, only after this file.
+
+    void fields(auto& each) { each(directory, once_gone); }
   };
 
   std::vector<Removable> removable;
   sys::Paths read_only;  // In the work tree. Git may change what the command sees of them.
   sys::Paths hidden;     // Files that git tracks. It alone reads them, as they are in its index.
   sys::Path excludes;    // Git's file of ignored paths, inside.
+
+  void fields(auto& each) { each(removable, read_only, hidden, excludes); }
 };
 
 // Checkpoints of the project.
@@ -397,8 +425,10 @@ struct Plan {
   std::optional<DirectCommand> direct;
 
   std::vector<Guard> guards;
-  Strings unguarded;  // Patterns that were lifted from the guards.
+  Strings unguarded;            // Patterns that were lifted from the guards.
+  bool holds_settings = false;  // All of the table of hazards.
   bool protects_git = false;
+  Survey survey;
   sys::Path git_directory;  // Of the repository at the project's root, if the command can write it.
   sys::Path git_common_directory;
   sys::Paths git_repositories;      // The git directories that are protected, submodules' too.

@@ -27,11 +27,15 @@ Strings encoded_names_in(const sys::Path& directory) {
   return found;
 }
 
+bool was_writable(const sys::Path& state_directory, sys::Path path) {
+  while (!path.is_root() && !sys::try_lstat(writable_records(state_directory) / encode_as_path(path)))
+    path = path.parent();
+  return !path.is_root();
+}
+
 std::optional<std::string> find_trusted_program(const sys::Path& state_directory, const std::string& name) {
   const auto was_writable = [&](const std::string& path) {
-    sys::Path at(sys::real_path(path).value_or(path));
-    while (!at.is_root() && !sys::try_lstat(writable_records(state_directory) / encode_as_path(at))) at = at.parent();
-    return !at.is_root();
+    return plan::was_writable(state_directory, sys::Path(sys::real_path(path).value_or(path)));
   };
   for (const auto& folder : sys::split(sys::get_env("PATH").value_or("") + ":/usr/bin:/bin", ':')) {
     const auto found = sys::find_program(name, folder);
@@ -86,6 +90,10 @@ sys::Path checkpoints_directory(const sys::Path& state_directory, const sys::Pat
 
 sys::Path last_run_mark(const sys::Path& state_directory, const sys::Path& project) {
   return checkpoints_directory(state_directory, project) / "last-run";
+}
+
+sys::Path watch_directory(const sys::Path& state_directory, const sys::Path& project, const std::string& run) {
+  return project_state_directory(state_directory, project) / "watch" / run;
 }
 
 sys::Path held_list(const sys::Path& state_directory, const sys::Path& project) {

@@ -25,6 +25,9 @@ sys::Path base_state_directory(const sys::Path& kept, const std::string& base);
 sys::Path checkpoints_directory(const sys::Path& state_directory, const sys::Path& project);
 // Has the name and the time of the latest run that could change the project or a draft of it.
 sys::Path last_run_mark(const sys::Path& state_directory, const sys::Path& project);
+// Holds a folder for each of a run's watches, with the originals of what it has caught, and its notes after a crash.
+sys::Path watch_directory(const sys::Path& state_directory, const sys::Path& project, const std::string& run);
+
 sys::Path held_list(const sys::Path& state_directory, const sys::Path& project);
 
 // Holds a directory for each draft, as docs/drafts.md describes it.
@@ -32,6 +35,9 @@ sys::Path drafts_directory(const sys::Path& state_directory);
 
 // Holds an empty directory for each path that a run could write, under its encoded name.
 sys::Path writable_records(const sys::Path& state_directory);
+
+// True if one of those holds `path`, which is free of links.
+bool was_writable(const sys::Path& state_directory, sys::Path path);
 
 // The first program of that name on PATH that no run could have put there.
 std::optional<std::string> find_trusted_program(const sys::Path& state_directory, const std::string& name);

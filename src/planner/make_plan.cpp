@@ -140,11 +140,15 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
           .missing_login = std::move(relays.missing_login)};
 }
 
+bool is_guarded(const plan::Plan& plan) {
+  return !(plan.guards.empty() && plan.survey.folders.empty()) && plan.project_mode != ProjectMode::draft;
+}
+
 void note_windows(const plan::Plan& plan, const Layout& granted, Notes& notes) {
-  if (!plan.guards.empty() && plan.project_mode != ProjectMode::draft) {
+  if (is_guarded(plan)) {
     notes.unenforced.push_back({"new-protected-paths",
                                 "a protected path or nested repository that the command creates can take effect on the "
-                                "host until the run ends",
+                                "host for about 50 ms, until hutch holds it",
                                 "--draft"});
   }
   const auto can_be_replaced = [&](const MountStep& step) {
@@ -193,12 +197,12 @@ void loosen_drafted_covers(Steps& steps, const Layout& granted) {
   }
 }
 
-void number_copies(plan::View& view) {
+void number_copies(plan::View& view, bool may_get_more) {
   uint32_t copies = 0;
   for (auto& step : view.steps) {
     if (step.kind == MountStep::Kind::copy) step.slot = ++copies;
   }
-  if (copies > 0) view.copies_size = plan::Holding::max_bytes;
+  if (copies > 0 || may_get_more) view.copies_size = plan::Holding::max_bytes;
 }
 
 // hutch's own files under /run, which describe the finished plan or let the command ask for more.
@@ -274,7 +278,9 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                      checkout.repository ? checkout.repository->common : Path(),
                      granted.trusted,
                      {granted.directory, granted.helpers.wrapper, granted.helpers.killer},
-                     masks.lifted};
+                     masks.lifted,
+                     masks.found.hazards,
+                     git.hooked_work_trees};
   for (const auto& output : {report, log, learned}) {
     if (!output.path.empty() && !plan::is_stream_path(output.path)) also.trusted.push_back(output);
   }
@@ -312,8 +318,9 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
 
                   .network = std::move(granted.network),
                   .engine = granted.engine,
-                  .guards = joined(git.guards, protections.guards),
+                  .guards = protections.guards,
                   .unguarded = protections.unguarded,
+                  .holds_settings = policy.files.holds_settings && mode != ProjectMode::none,
                   .protects_git = policy.files.protects_git && mode != ProjectMode::none,
                   .git_directory = reviews_git ? checkout.repository->directory : Path(),
                   .git_common_directory = reviews_git ? checkout.repository->common : Path(),
@@ -344,17 +351,20 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.limits = plan_limits(policy, facts, plan.view.steps, notes);
   plan.view.worktree_lists = git.worktree_lists;
   plan.network.log = log.path;
+  if ((plan.holds_settings || plan.protects_git) && layout.can_write_host(site.project))
+    plan.survey = std::move(masks.found.survey);
   note_windows(plan, granted.layout, notes);
-  plan.process =
-      plan_confinement(policy, facts, plan.view.steps, !plan.guards.empty() && mode != ProjectMode::draft, notes);
+  plan.process = plan_confinement(policy, facts, plan.view.steps, is_guarded(plan), notes);
   plan.git_configs =
-      add_config_copies(plan.view.steps, git.configs, site, granted.layout, protections.restrictions, masks.lifted,
+      add_config_copies(plan.view.steps, git, site, granted.layout, protections.restrictions, masks.lifted,
                         plan.process.filter != plan::SyscallFilter::nested && !plan.engine);
   plan.git_help = plan_git_help(plan.view.steps, site, checkout, git, granted.layout);
   plan.git_help.excludes = git_settings.excludes;
-  plan.process.traps = learned.path.empty() ? traps_for(plan.view.steps, plan.git_help) : sys::Traps::all;
+  plan.process.traps =
+      learned.path.empty() ? traps_for(plan.view.steps, plan.git_help, !plan.survey.folders.empty()) : sys::Traps::all;
   if (!plan.engine) defer_mounts(plan.view.steps, plan.holding, site);
-  number_copies(plan.view);
+  if (reviews_git && plan.holds_settings) cover_fetch_head(plan.view.steps, plan.holding, site, plan.git_directory);
+  number_copies(plan.view, is_guarded(plan));
   loosen_drafted_covers(plan.view.steps, granted.layout);
   plan.process.environment =
       has_own_gitconfig ? joined(environment, as_git_variables(granted.lent.git_settings)) : environment;

@@ -115,7 +115,7 @@ void Scratch::prepare() {
 }
 
 std::string Scratch::name_of(const MountStep& step, size_t index) {
-  if (step.kind == Kind::copy) return sys::format("c{}", step.slot);
+  if (step.kind == Kind::copy) return sys::format("{}{}", step.is_loose ? loose_prefix : "c", step.slot);
   return sys::format("{}{}", step.temporary || S_ISDIR(step.mode) ? "d" : "f", index);
 }
 

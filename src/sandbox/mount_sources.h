@@ -12,6 +12,8 @@ class Scratch {
   // `size` is a limit, unless it is 0.
   explicit Scratch(const char* point, uint64_t size = 0) : point_(point), size_(size) {}
 
+  static constexpr const char* loose_prefix = "loose";
+
   // The name that a step's file or folder has in here. A copy's is the same whatever its index.
   static std::string name_of(const plan::MountStep& step, size_t index = 0);
 

@@ -241,6 +241,7 @@ Fd build_view(const plan::View& view, std::vector<Fd> given_mounts, const char* 
   const uint64_t descriptor_limit = sys::set_descriptor_limit();
   Scratch scratch(scratch_point, view.copies_size);
   MountSources sources(view, std::move(given_mounts), scratch);
+  if (view.copies_size != 0) scratch.prepare();
   if (must_drop_scratch(view)) scratch.drop();
   ViewBuilder builder(view, sources);
   builder.apply_steps();

@@ -4,12 +4,12 @@
 
 #include "images/roots.h"
 #include "images/store.h"
+#include "mounts/lost_work.h"
+#include "mounts/placeholders.h"
+#include "mounts/protections.h"
 #include "plan/json.h"
 #include "plan/names.h"
 #include "plan/state_paths.h"
-#include "protect/lost_work.h"
-#include "protect/placeholders.h"
-#include "protect/protections.h"
 #include "sandbox/network.h"
 #include "settings/kept_state.h"
 #include "settings/stand_ins.h"
@@ -83,8 +83,9 @@ class Run {
         sandbox_(plan, std::move(request.head_start)),
         // From here on, init is setting up on another processor.
         protections_(loop_, plan,
-                     {sandbox_.root, sandbox_.mount_namespace, sandbox_.mount_table, sandbox_.copies, sandbox_.spawner},
-                     read_only_runner(plan), registry_.git_snapshot_path(report_.name), report_),
+                     {sandbox_.root, sandbox_.mount_namespace, sandbox_.mount_table, sandbox_.copies, sandbox_.spawner,
+                      sandbox_.init_handle()},
+                     read_only_runner(plan), report_),
         control_(loop_, registration_->listen(), report_.name, sandbox_.spawner,
                  [this](Milliseconds grace) { stop(grace); }),
         grants_(loop_, {request.caller, request.policy, plan, report_, sandbox_, gateway_, protections_}),
@@ -116,6 +117,7 @@ class Run {
     sandbox_.provide_network([this](int) { registration_->write(record_ = make_record()); });
     protections_.prepare();
     sandbox_.await_view();
+    protections_.on_notice = [this](const std::string& text) { say(text); };
     protections_.fill();
     connect_grants();
     gateway_.offer_agent(sandbox_.root.get());
@@ -188,7 +190,7 @@ class Run {
     record.guarded_paths = protections_.existing();
     record.guards.clear();
     if (plan_.project_mode == plan::ProjectMode::draft) return;
-    for (const auto& guard : plan_.guards) record.guards.push_back(guard.pattern);
+    for (const auto& guard : grants_.plan().guards) record.guards.push_back(guard.pattern);
   }
 
   void await_ready() {
@@ -211,6 +213,8 @@ class Run {
                   .cgroup = cgroup_ ? cgroup_->path() : ""};
     for (const auto& placeholder : plan_.holding.placeholders) record.placeholders.push_back(placeholder.path);
     if (!plan_.holding.root.empty()) record.held_draft = plan::drafts_directory(plan_.state_directory) / report_.name;
+    if (protections_.is_watched())
+      record.watch = plan::watch_directory(plan_.state_directory, plan_.project, report_.name);
     add_guards(record);
     return record;
   }
@@ -319,8 +323,8 @@ class Run {
 
   void conclude() {
     take_back_files();
-    protections_.review();
     placeholders_.release();
+    protections_.review();
     registration_->leaves_record = false;
     std::ranges::move(kept_.copy_out(), std::back_inserter(report_.warnings));
     const std::string lost = lost_work_->review(report_, history_.place_for_leftovers());
@@ -330,7 +334,7 @@ class Run {
     if (!lost.empty()) advise(lost);
     for (const auto& line : summarize(report_, request_.quiet)) say(line);
     for (const auto& line : history_.finish()) advise(line);
-    if (learning_) advise(learning_->finish(plan_, report_, request_.command, request_.caller));
+    if (learning_) advise(learning_->finish(grants_.plan(), report_, request_.command, request_.caller));
     store_lock_.reset();
     if (report_.exit_code != 0 && !report_.signal && !never_started_) {
       for (const auto& hint : plan_.hints) advise(hint);
@@ -385,14 +389,14 @@ class Run {
   sys::Fd net_log_;
   std::unique_ptr<Learning> learning_;
   std::unique_ptr<Cgroup> cgroup_;
-  protect::Placeholders placeholders_;
+  mounts::Placeholders placeholders_;
   Sandbox sandbox_;
-  protect::Protections protections_;
+  mounts::Protections protections_;
   ControlServer control_;
   LiveGrants grants_;
   Foreground foreground_;
   std::optional<OutputLog> log_;
-  std::optional<protect::LostWork> lost_work_;
+  std::optional<mounts::LostWork> lost_work_;
   sys::Fd owner_;
   sys::Watch owner_watch_;
   sys::Watch init_watch_;

@@ -85,7 +85,12 @@ CallTrap::CallTrap(Fd listener) : listener_(std::move(listener)) {
 std::optional<TrappedCall> CallTrap::receive() const {
   seccomp_notif note{};
   if (attempt(::ioctl, fd(), SECCOMP_IOCTL_NOTIF_RECV, &note) == -1) return std::nullopt;
-  return decode_call(note);
+  TrappedCall call = decode_call(note);
+  return is_waiting(call) ? std::optional(std::move(call)) : std::nullopt;
+}
+
+bool CallTrap::is_waiting(const TrappedCall& call) const {
+  return attempt(::ioctl, fd(), SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) == 0;
 }
 
 bool CallTrap::has_ended() const {

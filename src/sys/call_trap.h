@@ -34,6 +34,9 @@ class CallTrap {
   [[nodiscard]] int fd() const { return listener_.get(); }
   // Call it when `fd` is readable. Nothing if the caller has gone meanwhile.
   [[nodiscard]] std::optional<TrappedCall> receive() const;
+  // If not, its pid may be another process's by now, and so may what was read by that pid.
+  [[nodiscard]] bool is_waiting(const TrappedCall& call) const;
+
   // True once no process has the filter.
   [[nodiscard]] bool has_ended() const;
 

@@ -198,6 +198,10 @@ std::vector<DirectoryEntry> try_list_directory(const std::string& path) try {
   return {};
 }
 
+bool has_entry(const std::vector<DirectoryEntry>& sorted, std::string_view name) {
+  return std::ranges::binary_search(sorted, name, {}, [](const auto& entry) { return std::string_view(entry.name); });
+}
+
 void make_directories(const std::string& path, mode_t mode) {
   if (attempt(::mkdir, path.c_str(), mode) == 0 || errno == EEXIST) return;
   if (errno == ENOENT && parent_path(path) != path) {

@@ -77,6 +77,8 @@ std::vector<DirectoryEntry> list_directory(const std::string& path, int at = AT_
 // Likewise, and so is one that cannot be read.
 std::vector<DirectoryEntry> try_list_directory(const std::string& path);
 
+bool has_entry(const std::vector<DirectoryEntry>& sorted, std::string_view name);
+
 void make_directories(const std::string& path, mode_t mode = 0700);
 
 // Opens a directory that must be the caller's, with mode 0700. Empty if it is missing and `create` is false.

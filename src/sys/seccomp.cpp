@@ -2,8 +2,11 @@
 
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 #include "sys/error.h"
 
@@ -14,6 +17,17 @@ void load_filter(Filter filter) {
                            .filter = const_cast<sock_filter*>(filter.data())};
   // Not seccomp(2): filters that callers stack for bubblewrap leave only prctl open.
   must("load the seccomp filter", ::prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0);
+}
+
+void confine_self(Filter filter) {
+  must("forbid new privileges", ::prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+  rlimit memory{};
+  must("read a limit", ::getrlimit, RLIMIT_DATA, &memory);
+  memory.rlim_cur = memory.rlim_max = std::min(memory.rlim_cur, rlim_t{2} << 30);
+  must("limit the memory", ::setrlimit, RLIMIT_DATA, &memory);
+#endif
+  load_filter(filter);
 }
 
 Fd load_listening_filter(Filter filter) {

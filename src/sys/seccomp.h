@@ -15,10 +15,11 @@ using Filter = std::span<const sock_filter>;
 enum class Traps : uint8_t {
   none,
   renames,
-  folders,  // mkdir and rmdir.
-  files,    // unlink, and creating a file as git and shells do.
-  hidden,   // Opening a file to read it, as git does.
-  all,      // Every usual way to open, run or look at a path.
+  folders,   // mkdir and rmdir.
+  removals,  // unlink.
+  files,     // Creating a file as git and shells do.
+  hidden,    // Opening a file to read it, as git does.
+  all,       // Every usual way to open, run or look at a path.
 };
 
 // Compiled at build time from src/filters.
@@ -29,8 +30,12 @@ Filter read_only_filter();
 Filter faked_ids_filter();
 Filter gateway_filter();
 Filter engine_filter();
+Filter mounter_filter();
 
 void load_filter(Filter filter);
+
+// Loads the filter of one of hutch's own processes, and limits it to 2 GiB of memory.
+void confine_self(Filter filter);
 // Returns the listener. Empty, with nothing loaded, if an outer filter has one already or the kernel has none.
 Fd load_listening_filter(Filter filter);
 

@@ -24,6 +24,30 @@ void write_journal(const ContentStore& store, const std::string& git_directory, 
   });
 }
 
+void note_landed_hazards(ContentStore& store, const Scope& scope, const Landing& landing) {
+  constexpr int64_t minute = 60'000'000'000;
+  Tree landed = landed_hazards(store, sys::now_nanoseconds() - minute);
+  const size_t earlier = landed.size();
+  for (const ChangeSet* steps : {&landing.files, &landing.git_state}) {
+    for (const auto& step : *steps) {
+      const std::string& path = step.path;
+      const Entry& after = step.after;
+      if (!after.is_file() || store.is_lost(after) ||
+          !scope.is_hazard(path, false, [&](const auto& other) { return other == path ? after : scope.host()(other); }))
+        continue;
+      landed.push_back(store.add(after));
+      landed.back().name = scope.host_of(path);
+    }
+  }
+  if (landed.size() > earlier) sys::replace_file(store.directory + "/landed", encode_tree(landed), false);
+}
+
+Tree landed_hazards(const ContentStore& store, int64_t since) {
+  const std::string file = store.directory + "/landed";
+  const auto status = sys::try_lstat(file);
+  return status && sys::nanoseconds(status->st_ctim) >= since ? decode_tree(sys::read_file(file, SIZE_MAX)) : Tree{};
+}
+
 std::optional<Journal> read_journal(const ContentStore& store) {
   if (!sys::try_lstat(store.journal())) return std::nullopt;
   Tree entries = decode_tree(sys::read_file(store.journal(), SIZE_MAX));

@@ -334,6 +334,7 @@ void abandon_landing(ContentStore& store, const std::string& folder) {
 
 Landed land(ContentStore& store, const Scope& scope, const Landing& landing) {
   const std::string temporary = "." + plan::generate_name("hutch-landing");
+  with_spare_room(store.directory, [&] { note_landed_hazards(store, scope, landing); });
   write_journal(store, scope.git_directory, temporary, landing);
   Lander lander(store, scope, landing, temporary);
   std::string obstacle;

@@ -42,9 +42,8 @@ void Workbench::put(const std::string& name, const Entry& entry) const {
 Workbench::Result Workbench::git(const Call& call) const {
   if (git_.empty()) throw sys::Error("comparing and merging files needs git; install it");
   // It could wait for good on a FIFO among a command's objects.
-  const Milliseconds patience = call.repository.empty() || call.output_file >= 0 || call.input_file >= 0
-                                    ? std::chrono::minutes(10)
-                                    : std::chrono::minutes(1);
+  const Milliseconds limit =
+      call.repository.empty() || call.output_file >= 0 || call.input_file >= 0 ? std::chrono::minutes(10) : patience;
   const sys::Fd input = sys::memory_file(call.input);
   const sys::Fd output = sys::memory_file();
   sys::Program program{.arguments = {git_, "-c", "core.attributesFile=" + path_of("attributes")},
@@ -55,7 +54,7 @@ Workbench::Result Workbench::git(const Call& call) const {
                        .directory = mount_point};
   program.arguments.insert(program.arguments.end(), call.arguments.begin(), call.arguments.end());
   program.environment.insert(program.environment.end(), call.environment.begin(), call.environment.end());
-  const int status = sys::shell_status(sys::spawn(program).wait_for(patience).value_or(SIGKILL));
+  const int status = sys::shell_status(sys::spawn(program).wait_for(limit).value_or(SIGKILL));
   return {status, sys::read_from_start(output, SIZE_MAX)};
 }
 

@@ -2,6 +2,7 @@
 
 #include "changes/tree/store.h"
 #include "sys/format.h"
+#include "sys/process.h"
 #include "sys/text.h"
 
 namespace hutch::changes {
@@ -40,6 +41,7 @@ class Workbench {
   [[nodiscard]] Result git(const Call& call) const;
 
   ContentStore& store;
+  Milliseconds patience = std::chrono::minutes(1);  // With git at work on a command's objects.
 
  private:
   std::string git_;

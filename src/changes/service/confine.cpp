@@ -51,14 +51,8 @@ void restrict_engines_files(const Reach& reach, const std::string& git) {
 void confine_engine(const Reach& reach, const std::string& git) {
   if (reach.uses_git) Workbench::mount();
   sys::must("forbid new privileges", ::prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-  rlimit memory{};
-  sys::must("read a limit", ::getrlimit, RLIMIT_DATA, &memory);
-  memory.rlim_cur = memory.rlim_max = std::min(memory.rlim_cur, rlim_t{2} << 30);
-  sys::must("limit the engine's memory", ::setrlimit, RLIMIT_DATA, &memory);
-#endif
   restrict_engines_files(reach, git);
-  sys::load_filter(sys::engine_filter());
+  sys::confine_self(sys::engine_filter());
 }
 
 }  // namespace

@@ -12,7 +12,9 @@
 #include "changes/sources/migration.h"
 #include "changes/sources/overlay.h"
 #include "changes/sources/retention.h"
+#include "changes/watch/watch.h"
 #include "config/caller.h"
+#include "mounts/helper/serve.h"
 #include "plan/names.h"
 #include "plan/state_paths.h"
 #include "planner/process/containers.h"
@@ -95,7 +97,8 @@ class Service {
   void operator()(const ipc::UndoRun& request) {
     Subject subject = catalogue_.find(request.name);
     if (!subject.run && request.label.empty() && !request.is_last_turn) choose_apply(subject);
-    if (subject.run && request.forces) sys::make_directories(subject.run->scope.project, 0777);
+    if (subject.run && request.forces && request.asking != ipc::Asking::only_showing)
+      sys::make_directories(subject.run->scope.project, 0777);
     if (subject.run) check_is_there(subject, ", or build it again there: --force");
     answer(reach_of(subject, true), [&](const Workbench& bench) {
       return subject.run ? undo_run(bench, reader_, *subject.run, request) : undo_draft(bench, subject.name, request);
@@ -340,7 +343,12 @@ Catalogue open_catalogue() {
 
 void serve(const ipc::EngineChannel& channel) {
   tell_failure_of(channel, [&] {
-    if (const auto request = channel.receive()) std::visit(Service(channel, open_catalogue()), request->message);
+    auto request = channel.receive();
+    if (!request) return;
+    if (const auto* run = request->as<ipc::WatchRun>()) return watch_run(*run, std::move(request->descriptors));
+    if (const auto* calls = request->as<ipc::AnswerCalls>())
+      return mounts::answer_calls(*calls, std::move(request->descriptors));
+    std::visit(Service(channel, open_catalogue()), request->message);
   });
 }
 

@@ -34,7 +34,9 @@ void Scope::read(const boost::json::value& record) {
   other_places = list("other_places");
   protects_git = record.at("protects_git").as_bool();
   const auto* holds = record.as_object().if_contains("holds_settings");
-  holds_settings = holds != nullptr ? holds->as_bool() : protects_git;
+  // Records of the runs that held a short list of settings have that among their guards.
+  holds_settings = (holds != nullptr ? holds->as_bool() : protects_git) ||
+                   sys::contains(guards, sys::escape_glob(project + "/.envrc"));
   if (!record.as_object().contains("git_directory")) return;
   git_directory = restored(record.at("git_directory"));
   has_containers = record.at("containers").as_bool();

@@ -17,7 +17,7 @@ bool is_for_git_alone(const Path& config, const Restrictions& restrictions) {
 
 }  // namespace
 
-std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& configs, const Site& site,
+std::vector<plan::GitConfig> add_config_copies(Steps& steps, const GitProtections& git, const Site& site,
                                                const Layout& granted, const Restrictions& restrictions,
                                                const sys::Paths& unmasked, bool by_link) {
   const Origin origin = Origin::hutch("git protection");
@@ -25,9 +25,9 @@ std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& conf
   const auto hides_folder = [&](const Restrictions::Target& target) { return folder.is_within(target.path); };
   by_link &=
       granted.cover(folder).kind == MountStep::Kind::tmpfs && std::ranges::none_of(restrictions.hidden, hides_folder);
-  const git::UserFiles user = git_user_files(site.caller);
+
   std::vector<plan::GitConfig> copies;
-  for (const auto& spelled : configs) {
+  for (const auto& spelled : git.configs) {
     const Resolved original = site.files.resolve(spelled);
     const auto step = std::ranges::find(steps, original.path, &MountStep::target);
     const bool is_drafted = step != steps.end() && step->purpose == Purpose::mask && granted.is_drafted(original.path);
@@ -49,7 +49,9 @@ std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& conf
              .purpose = Purpose::copy,
              .origin = origin};
     if (by_link) insert_step(steps, generated_step(copy, *text, origin));
-    copies.push_back({original.path, copy, std::move(*text), user.home, user.files, is_masked, is_drafted});
+    const auto outer = git.outer_settings.find(git::common_directory_of(site.files, original.path.parent()));
+    copies.push_back({original.path, copy, std::move(*text),
+                      outer == git.outer_settings.end() ? git::Values{} : outer->second, is_masked, is_drafted});
   }
   if (!by_link || copies.empty()) return copies;
   insert_step(steps, {.kind = MountStep::Kind::tmpfs,
@@ -96,16 +98,40 @@ void defer_mounts(Steps& steps, plan::Holding& holding, const Site& site) {
   });
 }
 
-sys::Traps traps_for(const Steps& steps, const plan::GitHelp& help) {
+void cover_fetch_head(Steps& steps, plan::Holding& holding, const Site& site, const Path& git_directory) {
+  const Path file = git_directory / "FETCH_HEAD";
+  const sys::Node& node = site.files.inspect(file);
+  const auto is_in_the_way = [&](const MountStep& step) {
+    return file.is_within(step.target) && step.target.is_within(git_directory) &&
+           (step.read_only || step.target == file);
+  };
+  if ((node.error != ENOENT && !S_ISREG(node.mode)) || std::ranges::any_of(steps, is_in_the_way) ||
+      site.files.check_access(git_directory, W_OK) != 0)
+    return;
+  if (node.error != 0 || plan::marks_absence(node.mode)) holding.placeholders.push_back({file, S_IFREG});
+  holding.fetch_head = file;
+  insert_step(steps, {.kind = MountStep::Kind::data,
+                      .target = file,
+                      .mode = S_IFREG | 0644,
+                      .content = node.size == 0 ? "" : site.files.read(file, sys::mebibyte).value_or(""),
+                      .purpose = Purpose::generated,
+                      .origin = Origin::hutch("git protection")});
+}
+
+sys::Traps traps_for(const Steps& steps, const plan::GitHelp& help, bool is_surveyed) {
   using enum sys::Traps;
   sys::Traps level = !help.hidden.empty() ? hidden : help.read_only.empty() && help.removable.empty() ? none : files;
+  // What the watch holds later must be as easy to remove as any file.
+  if (is_surveyed) level = std::max(level, removals);
   for (const auto& step : steps) {
     if (step.kind == MountStep::Kind::overlay) level = std::max(level, renames);
     // Git neither tracks nor removes its own folder of hooks.
     const bool is_own_hooks = step.target.name() == "hooks" && step.origin.kind == Origin::Kind::hutch &&
                               step.target.text().find(".git/") != std::string::npos;
     if (step.kind != MountStep::Kind::copy || is_own_hooks) continue;
-    level = std::max(level, step.purpose == Purpose::hold && S_ISREG(step.mode) ? files : folders);
+    level = std::max(level, step.is_loose                                         ? removals
+                            : step.purpose == Purpose::hold && S_ISREG(step.mode) ? files
+                                                                                  : folders);
   }
   return level;
 }

@@ -8,7 +8,7 @@ namespace hutch::planner {
 // Gives each config that only hutch's own rule protects a private copy, in the finished `steps`.
 // `by_link` is the cheaper way, but bubblewrap fails on a mount that is a link, and in a container it would lead
 // nowhere.
-std::vector<plan::GitConfig> add_config_copies(Steps& steps, const Strings& configs, const Site& site,
+std::vector<plan::GitConfig> add_config_copies(Steps& steps, const GitProtections& git, const Site& site,
                                                const Layout& granted, const Restrictions& restrictions,
                                                const sys::Paths& unmasked, bool by_link);
 
@@ -20,6 +20,9 @@ plan::GitHelp plan_git_help(Steps& steps, const Site& site, const Checkout& chec
 // if the file helper can make it on demand.
 void defer_mounts(Steps& steps, plan::Holding& holding, const Site& site);
 
-sys::Traps traps_for(const Steps& steps, const plan::GitHelp& help);
+// The command gets one of its own, so that the real one shows what the host has fetched.
+void cover_fetch_head(Steps& steps, plan::Holding& holding, const Site& site, const Path& git_directory);
+
+sys::Traps traps_for(const Steps& steps, const plan::GitHelp& help, bool is_surveyed);
 
 }  // namespace hutch::planner

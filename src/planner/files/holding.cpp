@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plan/state_paths.h"
+#include "planner/files/survey.h"
 
 namespace hutch::planner {
 
@@ -19,6 +20,7 @@ HoldPlanner::HoldPlanner(const Site& site, const Layout& layout, const Path& git
     earlier_.emplace_back(site.files.inspect(list / entry.name).target,
                           plan::drafts_directory(site.state_directory) / entry.name / "upper");
   }
+  holding.starts_empty = earlier_.empty();
 }
 
 bool HoldPlanner::can_hold(const Path& path) const {
@@ -49,7 +51,7 @@ std::string HoldPlanner::objection_to(const Path& path, const sys::Paths& lifted
   return "";
 }
 
-bool HoldPlanner::hold(const Resolved& target, const Origin& origin, const sys::Paths& lifted) {
+bool HoldPlanner::hold(const Resolved& target, const Origin& origin, const sys::Paths& lifted, bool is_loose) {
   if (!can_hold(target.path) || !(target.is_file() || target.is_directory())) {
     if (origin.is_flag() && layout_.can_write_host(target.path)) {
       notes_.warnings.push_back(sys::format(
@@ -68,7 +70,8 @@ bool HoldPlanner::hold(const Resolved& target, const Origin& origin, const sys::
   }
   // Another run's placeholder, which must stay until this one has ended too.
   if (plan::marks_absence(target.mode)) holding.placeholders.push_back({target.path, target.mode & S_IFMT});
-  add(target.path, target.mode, origin, lifted);
+  holding.starts_empty &= target.is_directory() && entries_ == 1;
+  add(target.path, target.mode, origin, lifted, is_loose || (target.is_file() && plan::marks_absence(target.mode)));
   return true;
 }
 
@@ -84,12 +87,27 @@ bool HoldPlanner::hold_if_waiting(const Path& path, const Origin& origin, const 
   if (draft == earlier_.end()) return false;
   const mode_t mode = mode_waiting_in(*draft);
   holding.placeholders.push_back({path, mode & S_IFMT});
-  add(path, mode, origin, lifted);
+  add(path, mode, origin, lifted, true);
   return true;
 }
 
-void HoldPlanner::add(const Path& path, mode_t type, const Origin& origin, const sys::Paths& lifted) {
-  held.push_back({path, type & S_IFMT, origin});
+void HoldPlanner::hold_in_advance(const Path& path, const Origin& origin, const sys::Paths& lifted) {
+  if (!can_hold(path) || site_.files.check_access(path.parent(), W_OK) != 0) return;
+  holding.placeholders.push_back({path});
+  add(path, S_IFDIR, origin, lifted, false);
+}
+
+sys::Paths HoldPlanner::waiting_hazards() const {
+  sys::Paths found;
+  for (const auto& [root, upper] : earlier_) {
+    Listings listings(site_);
+    for (const auto& path : survey(site_, listings, upper).hazards) found.push_back(path.moved(upper, root));
+  }
+  return found;
+}
+
+void HoldPlanner::add(const Path& path, mode_t type, const Origin& origin, const sys::Paths& lifted, bool is_loose) {
+  held.push_back({.path = path, .type = type & S_IFMT, .origin = origin, .is_loose = is_loose});
   for (const auto& inner : lifted) {
     if (!inner.is_within(path) || inner == path || !S_ISDIR(type)) continue;
     const Resolved target = site_.files.resolve(inner);

@@ -13,9 +13,15 @@ class HoldPlanner {
   // False if changes there could not go to the draft.
   [[nodiscard]] bool can_hold(const Path& path) const;
   // Adds a path that exists. False if it can't be held, and must be read-only instead.
-  bool hold(const Resolved& target, const Origin& origin, const sys::Paths& lifted);
+  bool hold(const Resolved& target, const Origin& origin, const sys::Paths& lifted, bool is_loose);
   // Adds one that the host lacks, if an earlier run's draft has it. False if none has.
   bool hold_if_waiting(const Path& path, const Origin& origin, const sys::Paths& lifted);
+
+  // Adds a folder that the host lacks. It is then empty on both sides, so each one's files stay apart.
+  void hold_in_advance(const Path& path, const Origin& origin, const sys::Paths& lifted);
+
+  // The hazards in earlier runs' drafts, by their paths in the project.
+  [[nodiscard]] sys::Paths waiting_hazards() const;
 
   // The mount points that the finished layout needs on the host.
   [[nodiscard]] static plan::Holding finish(plan::Holding holding, const Layout& layout);
@@ -25,7 +31,7 @@ class HoldPlanner {
   std::vector<Restrictions::Target> excepted;
 
  private:
-  void add(const Path& path, mode_t type, const Origin& origin, const sys::Paths& lifted);
+  void add(const Path& path, mode_t type, const Origin& origin, const sys::Paths& lifted, bool is_loose);
   [[nodiscard]] std::string objection_to(const Path& path, const sys::Paths& lifted, int depth);
 
   const Site& site_;

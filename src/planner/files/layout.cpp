@@ -80,6 +80,8 @@ Layout Layout::restricted(Restrictions restrictions) const {
   for (auto* list : {&restrictions.hidden, &restrictions.read_only, &restrictions.pinned, &restrictions.held,
                      &restrictions.excepted})
     std::ranges::sort(*list);
+  // Of two entries for one path, the stricter counts.
+  std::ranges::stable_sort(restrictions.held, {}, [](const auto& one) { return std::tie(one.path, one.is_loose); });
   Layout result = *this;
   for (const auto& target : restrictions.hidden) result.hide(target);
   for (const auto& target : restrictions.read_only) result.protect(target);
@@ -165,10 +167,11 @@ void Layout::hold(const Restrictions::Target& target, const std::vector<Restrict
   for (const auto& step : through) mounts_.try_emplace(step.target, step);
   mounts_[path] = {.kind = Kind::copy,
                    .target = path,
+                   .is_loose = target.is_loose && through.empty(),
                    .mode = target.type & S_IFMT,
                    .purpose = Purpose::hold,
                    .origin = target.origin};
-  pin(path.parent(), target.origin);
+  if (!mounts_[path].is_loose) pin(path.parent(), target.origin);
 }
 
 // Ancestors become mount points too: otherwise renaming one would carry the path away.

@@ -13,6 +13,7 @@ struct Restrictions {
     mode_t type = 0;
     Origin origin;
     bool even_if_absent = false;  // For hiding: also where the view is private.
+    bool is_loose = false;        // For holding.
     auto operator<=>(const Target&) const = default;
   };
 

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 
+#include "hazards/table.h"
 #include "plan/state_paths.h"
 #include "settings/secret_files.h"
 
@@ -51,17 +52,22 @@ std::vector<sys::DirectoryEntry> Listings::of(const Path& folder) {
     for (auto rest = known->second.substr(1); !rest.empty();) {
       const std::string_view entry = take_field(rest, '/');
       entries.push_back({std::string(entry.substr(std::min<size_t>(entry.size(), 1))),
-                         static_cast<unsigned char>(entry.starts_with('d') ? DT_DIR : DT_REG)});
+                         static_cast<unsigned char>(entry.starts_with('d')   ? DT_DIR
+                                                    : entry.starts_with('l') ? DT_LNK
+                                                                             : DT_REG)});
     }
   } else {
     entries = site_.files.list(folder);
     entries_read_ += entries.size();
     const std::string name = folder.name();
     std::erase_if(entries, [&](const auto& entry) {
-      return entry.type != DT_DIR && entry.name != ".git" && !settings::secret_format_of(name, entry.name);
+      return entry.type != DT_DIR && entry.name != ".git" && entry.name != "HEAD" &&
+             !settings::secret_format_of(name, entry.name) &&
+             !hazards::names_hazard(name, entry.name, entry.type == DT_LNK);
     });
     if (!is_settled(folder, node)) return entries;
-    for (const auto& entry : entries) names += (entry.type == DT_DIR ? 'd' : 'f') + entry.name + '/';
+    for (const auto& entry : entries)
+      names += (entry.type == DT_DIR ? 'd' : entry.type == DT_LNK ? 'l' : 'f') + entry.name + '/';
   }
   (((text_ += key) += '\0') += names) += '\0';
   return entries;

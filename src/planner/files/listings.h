@@ -8,7 +8,7 @@
 
 namespace hutch::planner {
 
-// Lists folders for the search for secrets. What a launch found in a large tree serves the next ones, for as long as a
+// Lists folders for a survey. What a launch found in a large tree serves the next ones, for as long as a
 // folder's change time stays, which no command can set.
 class Listings {
  public:
@@ -17,7 +17,7 @@ class Listings {
   Listings& operator=(const Listings&) = delete;
   ~Listings() = default;
 
-  // Only the folders, `.git`, and what has the name of a place for secrets. Throws as FileTree::list does.
+  // Only the folders, the signs of a repository, hazards, and places for secrets. Throws as FileTree::list does.
   std::vector<sys::DirectoryEntry> of(const Path& folder);
 
   // For the next launch, if that would gain by it.

@@ -5,8 +5,8 @@
 
 #include "git/ignore.h"
 #include "plan/state_paths.h"
-#include "planner/files/secret_search.h"
 #include "planner/files/selection.h"
+#include "planner/files/survey.h"
 #include "settings/secret_files.h"
 #include "settings/secrets.h"
 #include "settings/shapes.h"
@@ -31,10 +31,12 @@ struct Remembered {
 
 class MaskPlanner {
  public:
-  MaskPlanner(const Policy& policy, const Site& site, const Checkout& checkout, const Layout& layout)
+  MaskPlanner(const Policy& policy, const Site& site, const Checkout& checkout, const Layout& layout,
+              Listings& listings)
       : site_(site),
         checkout_(checkout),
         layout_(layout),
+        listings_(listings),
         origin_(Origin::profile(policy.base)),
         lifts_({}, policy.files.unhide, site, site.files, repeated_),
         memo_(plan::project_state_directory(site.state_directory, site.project) / "secret-files"),
@@ -46,12 +48,12 @@ class MaskPlanner {
     }
   }
 
-  void add_project(const Strings& configs) {
-    SecretSearch found = find_secret_files(site_, listings_, site_.project);
+  void add_project(const Findings& found, const Strings& configs) {
+    std::vector<SecretFile> files = found.secret_files;
     for (auto& file : find_remembered()) {
-      if (std::ranges::count(found.files, file.path, &SecretFile::path) == 0) found.files.push_back(std::move(file));
+      if (std::ranges::count(files, file.path, &SecretFile::path) == 0) files.push_back(std::move(file));
     }
-    for (const auto& file : found.files) add_project_file(file);
+    for (const auto& file : files) add_project_file(file);
     std::set<Path> folders;
     for (const auto& config : configs) folders.insert(Path(config).parent());
     if (checkout_.repository) folders.insert({checkout_.repository->directory, checkout_.repository->common});
@@ -68,7 +70,7 @@ class MaskPlanner {
       if (node.size <= max_masked_bytes) add(path, Format::other, origin_);
       return;
     }
-    for (const auto& file : find_secret_files(site_, listings_, path).files) {
+    for (const auto& file : survey(site_, listings_, path).secret_files) {
       if (file.format != Format::certificates || !settings::holds(file.path, "/test"))
         add(file.path, file.format, origin_);
     }
@@ -120,7 +122,7 @@ class MaskPlanner {
     }
     if (lost == nullptr) return found;
     try {
-      for (auto& file : find_secret_files(site_, listings_, site_.project, true).files) {
+      for (auto& file : survey(site_, listings_, site_.project, true).secret_files) {
         if (site_.files.inspect(file.path).error == EACCES) sys::fail("inspect " + file.path.text(), EACCES);
         if (memory_of(file.path) != nullptr) found.push_back(std::move(file));
       }
@@ -232,7 +234,7 @@ class MaskPlanner {
   const Checkout& checkout_;
   const Layout& layout_;
   const git::UserFiles user_ = git_user_files(site_.caller);
-  Listings listings_{site_};
+  Listings& listings_;
   Origin origin_;
   Notes repeated_;  // The protections will make the same.
   Selection lifts_;
@@ -249,13 +251,16 @@ class MaskPlanner {
 
 Masks plan_masks(const Policy& policy, const Site& site, const Checkout& checkout, const Strings& configs,
                  const sys::Paths& programs, const Layout& layout, Notes& notes) {
-  MaskPlanner planner(policy, site, checkout, layout);
+  Listings listings(site);
+  MaskPlanner planner(policy, site, checkout, layout, listings);
   const bool has_project = policy.files.project_mode.value != plan::ProjectMode::none;
-  if (has_project) planner.add_project(configs);
+  Findings found = has_project ? survey(site, listings, site.project) : Findings{};
+  if (has_project) planner.add_project(found, configs);
   for (const auto& folder : programs) planner.add_program(folder);
   for (const auto& spec : policy.files.mask) planner.add_named(spec, notes);
   Masks masks = planner.finish();
   if (!has_project) masks.memos.clear();
+  masks.found = std::move(found);
   return masks;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "planner/files/repository.h"
+#include "planner/files/survey.h"
 
 // Files that the command can read, but without their secrets.
 namespace hutch::planner {
@@ -12,6 +13,7 @@ struct Masks {
   sys::Paths with_secrets;
   sys::Paths unnamed;  // Those of them that no launch has told the user of.
   std::vector<plan::Memo> memos;
+  Findings found;  // In the project.
 };
 
 // For the project, its repositories' `configs`, the folders of `programs`, and what profiles name.

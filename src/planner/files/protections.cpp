@@ -4,6 +4,7 @@
 #include <set>
 
 #include "git/ignore.h"
+#include "hazards/table.h"
 #include "plan/state_paths.h"
 #include "planner/files/holding.h"
 #include "planner/files/selection.h"
@@ -52,7 +53,7 @@ class ProtectionPlanner {
         result.hidden.push_back(target.path);
       }
     }
-    note_idle_lifts(selection, selection.entries, "nothing hides it");
+    note_idle_lifts(selection.lifts, selection.entries, "nothing hides it");
   }
 
   void protect_entries(const Policy& policy) {
@@ -62,24 +63,40 @@ class ProtectionPlanner {
     std::vector<Entry> entries = selection.entries;
     for (const auto& path : also_.git_paths) entries.push_back(Entry::literal(path, git, files_));
     for (const auto& entry : entries) {
-      guard(entry, selection, plan::Guard::Remedy::quarantine);
+      guard(entry, selection, false);
       for (const auto& target : targets_of(entry, selection, "protect")) protect(target, entry);
     }
 
     std::vector<Entry> to_hold = Selection(policy.files.hold, {}, site_, files_, notes_).entries;
     for (const auto& path : also_.git_programs) to_hold.push_back(Entry::literal(path, git, files_));
+    for (const auto& work_tree : also_.hooked_work_trees) {
+      if (work_tree == site_.project && policy.files.holds_settings) continue;
+      for (const auto& hazard : hazards::hook_manager_hazards())
+        to_hold.push_back(Entry::of(work_tree, std::string(hazard.name), git, files_));
+    }
     sys::Paths lifted;
     for (const auto& lift : selection.lifts) {
       // A flag doesn't say whether a path that is still to come will be a folder.
       if (!lift.is_glob && (!lift.origin.is_flag() || files_.exists(lift.path()))) lifted.push_back(lift.path());
     }
     for (const auto& entry : to_hold) hold(entry, selection, entry.origin.is_flag() ? sys::Paths{} : lifted);
+    if (policy.files.holds_settings) hold_hazards(*policy.files.holds_settings, selection, lifted);
     result.restrictions.held = std::move(holds_.held);
     result.restrictions.excepted = std::move(holds_.excepted);
     result.holding = std::move(holds_.holding);
 
     entries.insert(entries.end(), to_hold.begin(), to_hold.end());
-    note_idle_lifts(selection, entries, "no profile protects it");
+    const auto lifts_hazard = [&](const Entry& lift) {
+      const auto is_lifted = [&](const Path& path) { return sys::is_within_any_glob(path, {lift.pattern()}); };
+      return policy.files.holds_settings && lift.path().is_within(site_.project) &&
+             (std::ranges::any_of(also_.hazards, is_lifted) || lift.is_glob ||
+              files_.resolve(lift.path()).is_directory() ||
+              hazards::names_hazard(lift.path().parent().name(), lift.path().name(), true) ||
+              std::ranges::count(result.restrictions.excepted, lift.path(), &Restrictions::Target::path) > 0);
+    };
+    std::vector<Entry> other_lifts = selection.lifts;
+    std::erase_if(other_lifts, lifts_hazard);
+    note_idle_lifts(other_lifts, entries, "no profile protects it");
   }
 
   void protect_trusted_files() {
@@ -104,27 +121,75 @@ class ProtectionPlanner {
   [[nodiscard]] bool is_guarded(const Path& path) const {
     return layout_.can_write_host(path) || layout_.is_drafted(path);
   }
-  void guard(const Entry& entry, const Selection& selection, plan::Guard::Remedy remedy) {
+  void guard(const Entry& entry, const Selection& selection, bool is_held) {
     const bool is_deep = entry.is_glob && entry.rest.find('/') != std::string::npos;
     const Path place = is_deep ? entry.directory.path : entry.path();
     if (is_guarded(place) && !selection.is_lifted(entry.origin, place))
-      result.guards.push_back({entry.pattern(), remedy});
+      result.guards.push_back({entry.pattern(), is_held});
   }
 
   void hold(const Entry& entry, const Selection& selection, const sys::Paths& lifted) {
-    guard(entry, selection, plan::Guard::Remedy::hold);
+    guard(entry, selection, true);
     if (!entry.is_glob && files_.inspect(entry.path()).error == ENOENT &&
         !selection.is_lifted(entry.origin, entry.path()) &&
         holds_.hold_if_waiting(entry.path(), entry.origin, lifted)) {
       pin_links(entry.directory, entry.origin);
       return;
     }
-    for (const auto& target : targets_of(entry, selection, "hold")) {
-      if (!target.links.empty() && is_guarded(target.path))
-        result.guards.push_back({sys::escape_glob(target.path), plan::Guard::Remedy::hold});
-      if (!layout_.is_drafted(target.path) && !holds_.hold(target, entry.origin, lifted))
-        result.restrictions.read_only.push_back({target.path, target.mode, entry.origin});
+    for (const auto& target : targets_of(entry, selection, "hold")) hold(target, entry.origin, lifted, false);
+  }
+
+  void hold(const Resolved& target, const Origin& origin, const sys::Paths& lifted, bool is_loose) {
+    if (!target.links.empty() && is_guarded(target.path))
+      result.guards.push_back({sys::escape_glob(target.path), true});
+    if (!layout_.is_drafted(target.path) && !holds_.hold(target, origin, lifted, is_loose))
+      result.restrictions.read_only.push_back({target.path, target.mode, origin});
+  }
+
+  // Those at the top can't be removed either, since they may restrict an agent. Elsewhere that would get in the way
+  // of `rm -r` and `git mv`.
+  void hold_hazards(const Origin& origin, const Selection& selection, const sys::Paths& lifted) {
+    constexpr size_t most_held = 2000;
+    std::set<Path> all(also_.hazards.begin(), also_.hazards.end());
+    const sys::Paths waiting = holds_.waiting_hazards();
+    all.insert(waiting.begin(), waiting.end());
+    std::erase_if(all, [&](const Path& path) { return hazards::is_lifted(path, selection.lifted_patterns); });
+    if (all.size() > most_held && layout_.can_write_host(site_.project)) {
+      throw sys::Error(
+          sys::format("over {} files and folders in the project can make the host run code, such as {}; add "
+                      "--unprotect for the folders that you never open, or use --draft",
+                      most_held, site_.caller.shown(*all.rbegin())));
     }
+    for (const auto& path : all) {
+      const Resolved target = files_.resolve(path);
+      const bool is_loose = path.parent() != site_.project && target.links.empty();
+      if (!target.links.empty() || (!is_loose && target.exists())) {
+        hold(Entry::literal(path, origin, files_), selection, lifted);
+      } else if (target.exists()) {
+        hold(target, origin, lifted, true);
+      } else if (target.error == ENOENT) {
+        holds_.hold_if_waiting(path, origin, lifted);
+      }
+    }
+    for (const auto& path : folders_of_installed_tools()) {
+      if (!all.contains(path) && !selection.is_lifted(origin, path)) holds_.hold_in_advance(path, origin, lifted);
+    }
+  }
+
+  // An editor makes its folder at any time, and nothing else would tell that from the command's work.
+  [[nodiscard]] sys::Paths folders_of_installed_tools() const {
+    sys::Paths found;
+    for (const auto& hazard : hazards::all_hazards()) {
+      const auto is_there = [&](const std::string& sign) { return site_.files.exists(site_.home / sign); };
+      if (std::ranges::any_of(sys::split(hazard.installed, ' '), is_there))
+        found.push_back(site_.project / hazard.name);
+    }
+    if (found.empty() || !layout_.can_write_host(site_.project)) return {};
+    // `git clone` and the tools that start a project want its folder empty.
+    const auto is_content = [&](const sys::DirectoryEntry& entry) {
+      return entry.name != ".git" && !plan::marks_absence(site_.files.inspect(site_.project / entry.name).mode);
+    };
+    return std::ranges::any_of(site_.files.list(site_.project), is_content) ? found : sys::Paths{};
   }
 
   [[nodiscard]] bool has_files(const Path& path) const { return layout_.shows_host(path) || layout_.store_of(path); }
@@ -209,8 +274,8 @@ class ProtectionPlanner {
                                           site_.caller.pasted(target.path)));
   }
 
-  void note_idle_lifts(const Selection& selection, const std::vector<Entry>& entries, const std::string& reason) {
-    for (const auto& lift : selection.lifts) {
+  void note_idle_lifts(const std::vector<Entry>& lifts, const std::vector<Entry>& entries, const std::string& reason) {
+    for (const auto& lift : lifts) {
       const auto is_met = [&](const Entry& entry) {
         return !entry.origin.is_flag() &&
                (sys::is_within_any_glob(entry.path(), {lift.pattern()}) ||

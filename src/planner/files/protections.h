@@ -12,6 +12,8 @@ struct AlsoProtected {
   std::vector<Trusted> trusted;
   sys::Paths needed;  // What the run can't start without, and so may not hide.
   sys::Paths unmasked;
+  sys::Paths hazards;  // In the project.
+  sys::Paths hooked_work_trees;
 };
 
 struct Protections {

@@ -4,6 +4,7 @@
 
 #include "planner/files/project.h"
 #include "planner/files/selection.h"
+#include "settings/secrets.h"
 #include "sys/error.h"
 #include "sys/glob.h"
 
@@ -40,21 +41,6 @@ void note_references(const git::ProgramFiles& found, const Site& site, const Lay
 bool hides_git(const Policy& policy, const Site& site) {
   Notes repeated;  // The protections will make the same.
   return Selection(policy.files.hide, policy.files.unhide, site, site.files, repeated).covers(site.project / ".git");
-}
-
-// The places where a new repository would be obeyed by git at the project's top.
-std::vector<plan::Guard> guards_for_new_repositories(const Site& site, const Checkout& checkout,
-                                                     const git::ProgramFiles& found) {
-  sys::Paths places{site.project / "HEAD"};
-  for (const auto& name : checkout.repository ? Strings{} : Strings{".git", ".git/config", ".git/hooks"})
-    places.push_back(site.project / name);
-  for (const auto& directory : found.submodule_checkouts) places.push_back(directory / ".git");
-  std::vector<plan::Guard> guards;
-  for (const auto& place : places) {
-    if (site.files.resolve(place.parent()).links.empty() && !site.files.exists(place))
-      guards.push_back({sys::escape_glob(place), plan::Guard::Remedy::review_repository});
-  }
-  return guards;
 }
 
 }  // namespace
@@ -119,7 +105,8 @@ GitProtections plan_git_protections(const Policy& policy, const Site& site, cons
   GitProtections result{.paths = found.pointers,
                         .programs = found.programs,
                         .configs = found.configs,
-                        .repositories = found.repositories};
+                        .repositories = found.repositories,
+                        .hooked_work_trees = found.hooked_work_trees};
   result.paths.insert(result.paths.end(), found.configs.begin(), found.configs.end());
   note_references(found, site, layout, result, notes);
   const auto can_remove = [&](const Path& directory) {
@@ -140,8 +127,11 @@ GitProtections plan_git_protections(const Policy& policy, const Site& site, cons
     result.stand_ins.push_back(generated_step(pointer, sys::format("gitdir: {}\n", directory),
                                               Origin::hutch("a worktree that is out of view")));
   }
-  if (layout.can_write_host(site.project) || layout.is_drafted(site.project))
-    result.guards = guards_for_new_repositories(site, checkout, found);
+  for (const auto& [directory, items] : found.outer_settings) {
+    for (const auto& item : items)
+      result.outer_settings[directory][item.key].push_back(
+          settings::harmless_git_value(item.key, item.value).value_or(""));
+  }
   return result;
 }
 

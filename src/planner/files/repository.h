@@ -1,5 +1,6 @@
 #pragma once
 
+#include "git/config_merge.h"
 #include "git/layout.h"
 #include "planner/files/layout.h"
 
@@ -22,7 +23,8 @@ struct GitProtections {
   Strings programs;  // Those whose changes are held.
   Strings configs;   // Among `paths`.
   sys::Paths repositories;
-  std::vector<plan::Guard> guards;  // Those of repositories that don't exist yet.
+  sys::Paths hooked_work_trees;
+  std::map<Path, git::Values> outer_settings;  // By repository, and without secrets.
   sys::Paths worktree_lists;
   std::vector<plan::GitHelp::Removable> removable;
   Steps stand_ins;  // The `.git` files of the worktrees that are out of view, so that git doesn't prune them.

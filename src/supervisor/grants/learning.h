@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ipc/messages.h"
+#include "ipc/watch_messages.h"
 #include "planner/live/learned_profile.h"
 #include "sys/fd.h"
 

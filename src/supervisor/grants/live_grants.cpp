@@ -15,7 +15,7 @@
 
 namespace hutch::supervisor {
 
-LiveGrants::LiveGrants(sys::EventLoop& loop, Parts run) : loop_(loop), run_(run), requests_(run.plan.asking.wait) {
+LiveGrants::LiveGrants(sys::EventLoop& loop, Parts run) : loop_(loop), run_(run), requests_(run.launched.asking.wait) {
   requests_.on_new = [this](const plan::Request& request) { on_request(request); };
   requests_.on_change = [this] {
     review_requests();
@@ -29,9 +29,9 @@ void LiveGrants::review_requests() {
 }
 
 void LiveGrants::take_requests(const RequestSocket::Judge& checkpoints) {
-  if (std::ranges::count(run_.plan.process.sockets, sys::Path(plan::Asking::folder)) == 0) return;
-  if (!run_.plan.asking.is_on && !run_.plan.undo.is_on) return;  // The folder is there for the ssh-agent.
-  socket_.emplace(loop_, run_.sandbox.root.get(), run_.plan.asking.wait,
+  if (std::ranges::count(plan().process.sockets, sys::Path(plan::Asking::folder)) == 0) return;
+  if (!plan().asking.is_on && !plan().undo.is_on) return;  // The folder is there for the ssh-agent.
+  socket_.emplace(loop_, run_.sandbox.root.get(), plan().asking.wait,
                   [this, checkpoints](const ipc::Plea& plea, bool is_new) {
                     return plea.checkpoint ? checkpoints(plea, is_new) : judge(plea, is_new);
                   });
@@ -46,7 +46,7 @@ std::optional<ipc::Message> LiveGrants::serve(const ipc::Message& message) {
   }
   if (const auto* egress = std::get_if<plan::Egress>(&message)) {
     const sys::HostFiles files;
-    auto next = planner::plan_egress(run_.policy, run_.plan, *egress, planner::Facts::of_host(files, run_.caller));
+    auto next = planner::plan_egress(run_.policy, plan(), *egress, planner::Facts::of_host(files, run_.caller));
     apply(next, true);
     update_limits(next.notes);
     return ipc::Changed{next.notes};
@@ -57,19 +57,19 @@ std::optional<ipc::Message> LiveGrants::serve(const ipc::Message& message) {
     throw sys::Error("the network gateway has ended, so this sandbox reaches no host; start the run again");
   const sys::HostFiles files;
   config::Policy policy = run_.policy;
-  policy.name = run_.plan.name;
-  return planner::explain(why->subject, policy, run_.plan, planner::Facts::of_host(files, run_.caller));
+  policy.name = plan().name;
+  return planner::explain(why->subject, policy, plan(), planner::Facts::of_host(files, run_.caller));
 }
 
 Strings LiveGrants::change(const ipc::Change& wanted) {
   plan::Grants grants;
-  for (const auto& grant : wanted.grants) grants.push_back(config::spelled_out(grant, run_.plan.project, run_.caller));
+  for (const auto& grant : wanted.grants) grants.push_back(config::spelled_out(grant, plan().project, run_.caller));
   const sys::HostFiles files;
   const auto facts = planner::Facts::of_host(files, run_.caller);
   planner::Widening next =
-      (wanted.revokes ? planner::plan_revoke : planner::plan_grant)(run_.policy, run_.plan, grants, facts);
+      (wanted.revokes ? planner::plan_revoke : planner::plan_grant)(run_.policy, plan(), grants, facts);
   std::optional<config::ProfileEdit> edit;
-  if (wanted.saves) edit.emplace(run_.caller, run_.plan.project, grants);
+  if (wanted.saves) edit.emplace(run_.caller, plan().project, grants);
   if (!next.changed.empty()) {
     apply(next, !std::ranges::all_of(next.changed, &plan::Grant::is_path));
     for (const auto& grant : next.changed) run_.report.granted.push_back({grant, plan::timestamp(), wanted.revokes});
@@ -91,24 +91,21 @@ Strings LiveGrants::change(const ipc::Change& wanted) {
 void LiveGrants::apply(planner::Widening& next, bool changes_network) {
   const std::vector<sys::Fd> sockets =
       changes_network ? run_.gateway.prepare(next.plan.network) : std::vector<sys::Fd>{};
-  if (std::ranges::any_of(next.changed, &plan::Grant::is_path)) {
-    note_covered(next);
-    for (const auto& directory : next.plan.host_directories) sys::make_directories(directory);
-    std::ranges::move(record_footprints(next.plan), std::back_inserter(next.notes));
-    run_.protections.prepare_for(next.view, next.guards);
+  const bool changes_view = std::ranges::any_of(next.changed, &plan::Grant::is_path);
+  if (changes_view) note_covered(next);
+  auto widened = std::make_unique<const plan::Plan>(std::move(next.plan));
+  if (changes_view) {
+    for (const auto& directory : widened->host_directories) sys::make_directories(directory);
+    std::ranges::move(record_footprints(*widened), std::back_inserter(next.notes));
+    run_.protections.prepare_for(*widened, next.view, next.guards);
     sandbox::change_view(run_.sandbox.mount_namespace.get(), next.view);
-    run_.protections.extend(next.view);
+    run_.protections.extend(*widened, next.view);
   }
-  // Field by field: other parts of the run refer to the rest.
-  plan::Plan& plan = run_.plan;
-  plan.view = std::move(next.plan.view);
-  plan.guards = std::move(next.plan.guards);
-  plan.git_repositories = std::move(next.plan.git_repositories);
-  plan.writable = std::move(next.plan.writable);
-  run_.report.unenforced = plan.unenforced = std::move(next.plan.unenforced);
+  current_ = widened.get();
+  (changes_view ? with_latest_view_ : with_latest_network_) = std::move(widened);
+  run_.report.unenforced = plan().unenforced;
   run_.policy = std::move(next.policy);
-  if (changes_network) run_.gateway.change_to(next.plan.network, sockets);
-  plan.network = std::move(next.plan.network);
+  if (changes_network) run_.gateway.change_to(plan().network, sockets);
 }
 
 void LiveGrants::note_covered(planner::Widening& next) const {
@@ -118,7 +115,7 @@ void LiveGrants::note_covered(planner::Widening& next) const {
         sys::try_open_exact(sys::relative_path(top, "/"), O_RDONLY | O_DIRECTORY, run_.sandbox.root.get());
     if (tree.top.private_holder.empty() || !found) continue;
     const auto is_the_commands = [&](const sys::DirectoryEntry& entry) {
-      return std::ranges::none_of(run_.plan.view.steps,
+      return std::ranges::none_of(plan().view.steps,
                                   [&](const auto& step) { return step.target.is_within(top / entry.name); });
     };
     if (std::ranges::any_of(sys::list_directory(".", found.get()), is_the_commands)) {
@@ -131,15 +128,15 @@ void LiveGrants::note_covered(planner::Widening& next) const {
 
 void LiveGrants::update_limits(Strings& notes) try {
   const sys::Path file(plan::limits_file);
-  if (std::ranges::count(run_.plan.view.steps, file, &plan::MountStep::target) > 0)
-    sandbox::rewrite_file(run_.sandbox.mount_namespace.get(), file, planner::describe_limits(run_.plan));
+  if (std::ranges::count(plan().view.steps, file, &plan::MountStep::target) > 0)
+    sandbox::rewrite_file(run_.sandbox.mount_namespace.get(), file, planner::describe_limits(plan()));
 } catch (const sys::Error& error) {
   notes.push_back(sys::format("{} is out of date: {}", plan::limits_file, error.what()));
 }
 
 // A path through a link is in the plan under another name.
 bool LiveGrants::has(const plan::Grant& grant) const {
-  return planner::has_grant(run_.plan, grant) ||
+  return planner::has_grant(plan(), grant) ||
          (grant.is_path() && std::ranges::count(run_.report.granted, grant, &plan::Granted::grant) > 0);
 }
 
@@ -161,11 +158,11 @@ void LiveGrants::hear_question(const plan::Denial& denial) {
 
 // The asker learns nothing of the host's files from the answer, so only the network is checked beforehand.
 std::optional<std::string> LiveGrants::judge(const ipc::Plea& plea, bool is_new) {
-  if (!run_.plan.asking.is_on)
+  if (!plan().asking.is_on)
     return "this sandbox has no --ask; the user can run: hutch grant " + plan::text_of(plea.grants);
   plan::Grants missing;
   for (const auto& asked : plea.grants) {
-    const plan::Grant grant = config::spelled_out(asked, run_.plan.project, run_.caller);
+    const plan::Grant grant = config::spelled_out(asked, plan().project, run_.caller);
     if (!has(grant) && std::ranges::count(missing, grant) == 0) missing.push_back(grant);
   }
   if (missing.empty()) return std::string(ipc::plea_granted);
@@ -180,8 +177,7 @@ std::optional<std::string> LiveGrants::judge(const ipc::Plea& plea, bool is_new)
   plan::Grants network = missing;
   std::erase_if(network, std::mem_fn(&plan::Grant::is_path));
   const sys::HostFiles files;
-  if (!network.empty())
-    planner::plan_grant(run_.policy, run_.plan, network, planner::Facts::of_host(files, run_.caller));
+  if (!network.empty()) planner::plan_grant(run_.policy, plan(), network, planner::Facts::of_host(files, run_.caller));
   const auto outcome = requests_.add({.grants = missing, .reason = plea.reason, .cautions = cautions_for(missing)});
   return outcome == Requests::Outcome::too_many
              ? std::optional<std::string>("too many requests wait for the user; ask again later")

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "mounts/protections.h"
 #include "planner/live/widening.h"
-#include "protect/protections.h"
 #include "supervisor/grants/request_socket.h"
 #include "supervisor/grants/requests.h"
 #include "supervisor/launch/gateway_host.h"
@@ -16,14 +16,18 @@ class LiveGrants {
   struct Parts {
     const config::Caller& caller;
     config::Policy& policy;
-    plan::Plan& plan;
+    const plan::Plan& launched;
+
     plan::Report& report;
     Sandbox& sandbox;
     GatewayHost& gateway;
-    protect::Protections& protections;
+    mounts::Protections& protections;
   };
 
   LiveGrants(sys::EventLoop& loop, Parts run);
+
+  // Each change makes a new one.
+  [[nodiscard]] const plan::Plan& plan() const { return *current_; }
 
   // Once the view is there. The command's pleas for checkpoints come the same way.
   void take_requests(const RequestSocket::Judge& checkpoints);
@@ -50,6 +54,9 @@ class LiveGrants {
 
   sys::EventLoop& loop_;
   Parts run_;
+  std::unique_ptr<const plan::Plan> with_latest_view_;
+  std::unique_ptr<const plan::Plan> with_latest_network_;
+  const plan::Plan* current_ = &run_.launched;
   Requests requests_;
   std::optional<RequestSocket> socket_;
 };

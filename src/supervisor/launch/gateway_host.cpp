@@ -136,6 +136,7 @@ std::vector<sys::Fd> GatewayHost::prepare(const plan::NetworkPlan& next) {
 
 void GatewayHost::change_to(const plan::NetworkPlan& next, const std::vector<sys::Fd>& sockets) {
   order_and_wait(next, sys::numbers_of(sockets));
+  network_ = next;
 }
 
 void GatewayHost::give_secret(const ipc::SetSecret& order, const sys::Fd& file) {

@@ -51,7 +51,7 @@ class GatewayHost {
   void record(const plan::Denial& denial);
 
   sys::EventLoop& loop_;
-  const plan::NetworkPlan& network_;
+  plan::NetworkPlan network_;
   std::vector<sys::Fd> listeners_;
   sys::Fd log_;
   ipc::Channel channel_;

@@ -24,6 +24,7 @@ class Sandbox {
   plan::Teardown tear_down();
 
   [[nodiscard]] pid_t init_pid() const { return init_.pid(); }
+  [[nodiscard]] int init_handle() const { return init_.pidfd(); }
   sys::Child release_init() { return std::move(init_); }
   void kill() const { init_.signal(SIGKILL); }
 

@@ -34,6 +34,7 @@ std::string serialize(const Record& record) {
                           {"guarded_paths", json_texts(record.guarded_paths)},
                           {"placeholders", json_texts(record.placeholders)},
                           {"held_draft", json_text(record.held_draft)},
+                          {"watch", json_text(record.watch)},
                           {"granted", plan::granted_json(record.granted)}});
 }
 
@@ -62,6 +63,7 @@ std::optional<Record> parse_record(std::string_view text) try {
            std::string(change.at("time").as_string()), change.at("revoked").as_bool()});
     }
   }
+  if (json.as_object().contains("watch")) record.watch = string("watch");
   for (const auto& process : json.at("processes").as_array()) {
     record.processes.push_back({.pid = process.at("pid").to_number<pid_t>(),
                                 .start_time = process.at("start_time").to_number<uint64_t>(),

@@ -29,6 +29,7 @@ struct Record {
   Strings guarded_paths;  // What matched the guards at the start.
   Strings placeholders;
   std::string held_draft;  // The directory that it has if the run has changed a held file.
+  std::string watch;       // Where its engines leave their notes if it crashes.
   std::vector<plan::Granted> granted;
 };
 

@@ -1,7 +1,9 @@
 #include "supervisor/registry/recovery.h"
 
-#include "protect/guard.h"
-#include "protect/placeholders.h"
+#include <sys/file.h>
+
+#include "mounts/guards.h"
+#include "mounts/placeholders.h"
 #include "supervisor/launch/cgroup.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -24,6 +26,22 @@ bool end_process(const ProcessIdentity& recorded) {
   return sys::wait_readable(pidfd.get(), Milliseconds(1000));
 }
 
+// Nothing unless the run's engines have outlived it, and finished their review.
+std::optional<Strings> take_notes(const std::string& watch) {
+  std::optional<Strings> lines;
+  for (const auto& entry : watch.empty() ? std::vector<sys::DirectoryEntry>{} : sys::try_list_directory(watch)) {
+    const std::string folder = watch + "/" + entry.name;
+    const sys::Fd lock = sys::try_open_exact(folder, O_RDONLY | O_DIRECTORY);
+    for (int tries = 0; lock && tries < 500 && ::flock(lock.get(), LOCK_EX | LOCK_NB) != 0; ++tries) ::usleep(10'000);
+    if (const auto text = sys::try_read_file(folder + "/notes", 16 * sys::mebibyte))
+      std::ranges::move(sys::split(*text, '\0'), std::back_inserter(lines ? *lines : lines.emplace()));
+    ::unlink((folder + "/notes").c_str());
+    ::rmdir(folder.c_str());
+  }
+  ::rmdir(watch.c_str());
+  return lines;
+}
+
 }  // namespace
 
 Strings clean_up_after(const Record& record) {
@@ -35,15 +53,22 @@ Strings clean_up_after(const Record& record) {
     }
     if (!record.cgroup.empty()) remove_cgroup(record.cgroup);
   }
+  const auto notes = take_notes(record.watch);
   for (auto path = record.placeholders.rbegin(); path != record.placeholders.rend(); ++path)
-    protect::remove_placeholder(sys::Path(*path));
+    mounts::remove_placeholder(sys::Path(*path));
+  if (notes) {
+    for (const auto& line : *notes) warnings.push_back(sys::format("after {}, {}", run, line));
+    return warnings;
+  }
+  if (!record.watch.empty())
+    warnings.push_back(sys::format("{} had no last check; look for new settings and hooks in {}", run, record.project));
   if (sys::try_lstat(record.held_draft)) {
     warnings.push_back(sys::format("{} changed protected files, which wait for review: hutch diff {}", run,
                                    sys::shell_word(record.name)));
   }
   for (const auto& pattern : record.guards) {
     try {
-      for (const auto& path : protect::find_guarded(pattern, sys::Path(record.project))) {
+      for (const auto& path : mounts::find_guarded(pattern, sys::Path(record.project))) {
         if (!sys::contains(record.guarded_paths, path)) {
           warnings.push_back(sys::format(
               "the protected path {} appeared during or after {}; it was left in place, so review it", path, run));

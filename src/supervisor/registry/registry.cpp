@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "plan/names.h"
-#include "protect/git_config.h"
 #include "supervisor/registry/recovery.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -74,13 +73,6 @@ bool Registry::recover(const std::string& name, int record, Strings& warnings) c
   if (text.empty()) return true;  // Its run died before the command started.
   const auto parsed = parse_record(text);
   if (parsed) std::ranges::move(clean_up_after(*parsed), std::back_inserter(warnings));
-  for (const auto& entry : sys::list_directory(".", directory_.get())) {
-    // A run's further configs have a number after that name.
-    const std::string snapshot = sys::format("{}/{}", path_, entry.name);
-    if (!parsed || snapshot.substr(0, snapshot.find_last_not_of("0123456789") + 1) != git_snapshot_path(name)) continue;
-    for (const auto& line : protect::recover_git_config(snapshot))
-      warnings.push_back(sys::format("after the crashed run {}, {}", name, line));
-  }
   return parsed.has_value();
 }
 

@@ -15,9 +15,6 @@ class Registry {
   [[nodiscard]] std::vector<Record> live() const;
   [[nodiscard]] bool is_live(const std::string& name) const;
   [[nodiscard]] ipc::Channel connect(const std::string& name) const;
-  [[nodiscard]] std::string git_snapshot_path(const std::string& name) const {
-    return sys::format("{}/{}.git-config", path_, name);
-  }
   [[nodiscard]] std::string log_path(const std::string& name) const {
     return sys::format("{}/logs/{}.log", path_, name);
   }

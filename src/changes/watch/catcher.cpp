@@ -1,0 +1,331 @@
+#include "changes/watch/catcher.h"
+
+#include <sys/file.h>
+
+#include <algorithm>
+
+#include "hazards/table.h"
+#include "mounts/placeholders.h"
+#include "plan/names.h"
+#include "sys/copy.h"
+#include "sys/error.h"
+#include "sys/glob.h"
+#include "sys/walk.h"
+
+namespace hutch::changes {
+namespace {
+
+bool is_file_text(const Contents::value_type& entry) {
+  return entry.second.status.st_mode != 0 && !S_ISDIR(entry.second.status.st_mode);
+}
+
+// Open for writing, if it is a file.
+sys::Fd make_point(int parent, const std::string& name, bool is_directory) {
+  if (is_directory) sys::must("make a mount point", ::mkdirat, parent, name.c_str(), 0700);
+  sys::Fd point = sys::open_exact(name, is_directory ? O_RDONLY | O_DIRECTORY : O_RDWR | O_CREAT | O_EXCL,
+                                  is_directory ? 0 : 0600, parent);
+  ::fchmod(point.get(), plan::absent_mode);
+  ::flock(point.get(), LOCK_SH | LOCK_NB);
+  return point;
+}
+
+sys::Fd open_point(const sys::Path& path) {
+  const mode_t mode = sys::try_lstat(path).value_or(sys::Stat{}).st_mode;
+  sys::Fd point = sys::try_open_exact(path, !plan::marks_absence(mode) ? O_PATH | O_NOFOLLOW
+                                            : S_ISREG(mode)            ? O_RDWR | O_NONBLOCK
+                                                                       : O_RDONLY | O_NONBLOCK);
+  ::flock(point.get(), LOCK_SH | LOCK_NB);
+  return point;
+}
+
+// The command could reach it until it was covered.
+void check_is_unused(int point) {
+  const sys::Stat status = sys::stat_of(point);
+  const bool is_unused =
+      S_ISDIR(status.st_mode) ? sys::list_directory(".", point).empty() : status.st_size == 0 && status.st_nlink == 1;
+  const bool is_shared = S_ISREG(status.st_mode) && ::fcntl(point, F_SETLEASE, F_WRLCK) != 0 && errno == EAGAIN;
+  ::fcntl(point, F_SETLEASE, F_UNLCK);
+  if (!is_unused || is_shared) throw sys::Error("its mount point was tampered with");
+}
+
+void remove_empty_folders(const sys::Path& top) {
+  const auto leave = [&](const sys::Found& folder, int) {
+    if (folder.path != ".") ::unlinkat(folder.parent, folder.name.c_str(), AT_REMOVEDIR);
+  };
+  if (const sys::Fd opened = sys::try_open_exact(top, O_PATH | O_DIRECTORY))
+    sys::Walker{.visit = [](const sys::Found&) { return true; }, .leave = leave}.walk(opened.get(), ".", ".");
+}
+
+}  // namespace
+
+Catcher::Catcher(Parts parts, sys::Path folder) : parts_(parts), folder_(std::move(folder)) {
+  for (const auto& top : parts.held.loose_tops()) loose_.push_back({top, open_point(top.path)});
+}
+
+// A lifted path, a concealed file or another copy must stay where it is, so the folder's entries are taken singly.
+bool Catcher::is_taken_apart(const sys::Path& path, const ContentReader& reader) const {
+  const std::string pattern = sys::escape_glob(path);
+  return reader.has_met_concealed || parts_.held.has_top_below(path) ||
+         std::ranges::any_of(parts_.run.coverage.unguarded,
+                             [&](const std::string& lifted) { return sys::is_within(lifted, pattern); });
+}
+
+bool Catcher::is_accepted(const sys::Path& path, const sys::Stat& status) {
+  const auto known = accepted_.find(path);
+  return known != accepted_.end() && sys::is_same_version(known->second, status);
+}
+
+void Catcher::hold(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest) {
+  const sys::Fd parent = sys::try_open_exact(path.parent(), O_PATH | O_DIRECTORY);
+  const auto status = parent ? sys::try_lstat(path.name(), parent.get()) : std::nullopt;
+  if (!status || parts_.held.holds(path) || is_accepted(path, *status) || !parts_.view.is_open(path) ||
+      parts_.view.is_concealed(parent.get(), path.name(), *status) ||
+      (hazards::is_lifted(path, parts_.run.coverage.unguarded) && !S_ISLNK(status->st_mode)))
+    return;
+  try {
+    // Each of the project's runs hears of it, and the later ones must find it in the first one's draft.
+    const sys::Fd turn = is_live_ ? sys::lock_directory(folder_.parent().parent()) : sys::Fd();
+    ContentReader reader(parts_.view, parent.get(), path.name());
+    const Contents contents =
+        S_ISDIR(status->st_mode) && is_taken_apart(path, reader) ? Contents{} : reader.read_changes();
+    if (S_ISDIR(status->st_mode) && is_taken_apart(path, reader)) {
+      sys::attempt(::flock, turn.get(), LOCK_UN);
+      for (const auto& entry : sys::list_directory(path.name(), parent.get()))
+        hold(path / entry.name, sys::format("the protected path {} appeared during the run", path / entry.name));
+      return;
+    }
+    const mode_t mode = contents.contains(".") ? contents.at(".").status.st_mode : 0;
+    if (!is_live_ || parts_.covers.folder() < 0 || !(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)))
+      throw sys::Error("it can't be covered");
+    const std::set<std::string> vouched = parts_.provenance.vouch_for(path, contents);
+    // A link can't be written, only replaced.
+    if (vouched.contains(".") && (S_ISLNK(mode) || rest)) {
+      accepted_[path] = contents.at(".").status;
+      return;
+    }
+    swap_in(path, parent.get(), std::move(reader), contents, vouched, rest);
+  } catch (const sys::Error&) {
+    if (!parts_.held.holds(path)) set_aside(path, what, rest);
+  }
+  if (!parts_.held.holds(path)) return;
+  caught[path] = what + (rest ? "; the rest stays, and the whole file was" : " and was");
+  on_catch(path);
+}
+
+// The host gets a new file even where it keeps the content, since the command may have the old one open.
+void Catcher::swap_in(const sys::Path& path, int parent, ContentReader reader, const Contents& contents,
+                      const std::set<std::string>& vouched, const std::optional<std::string>& rest) {
+  const FileText& text = contents.at(".");
+  const bool is_directory = S_ISDIR(text.status.st_mode);
+  const uint32_t slot = parts_.covers.next_slot();
+  const int scratch = parts_.covers.folder();
+  Loose loose{{path, Covers::name_of(slot), is_directory, scratch, slot}};
+  if (S_ISLNK(text.status.st_mode)) {
+    sys::must("copy a link", ::symlinkat, text.bytes.c_str(), scratch, loose.top.copy.c_str());
+  } else {
+    loose.copy = make_point(scratch, loose.top.copy, is_directory);
+    ::flock(loose.copy.get(), LOCK_UN);
+    ::fchmod(loose.copy.get(),
+             plan::marks_absence(text.status.st_mode) && is_directory ? 0755 : text.status.st_mode & 01777);
+    for (const auto& [name, one] : contents) write_text(loose.copy.get(), name, one);
+  }
+  const std::string temporary = plan::generate_name(std::string(mounts::temporary_prefix.substr(1))).insert(0, ".");
+  loose.point = make_point(parent, temporary, is_directory);
+  try {
+    if (!parts_.covers.place({slot, path.parent() / temporary, is_directory, false}))
+      throw sys::Error("it can't be covered");
+    check_is_unused(loose.point.get());
+    for (const auto& [name, one] : contents) {
+      if (vouched.contains(name) || S_ISDIR(one.status.st_mode)) write_text(loose.point.get(), name, one);
+    }
+    if (rest) write_text(loose.point.get(), ".", {text.status, *rest});
+    if (is_directory && !vouched.empty()) ::fchmod(loose.point.get(), text.status.st_mode & 03777 & ~S_ISVTX);
+    if (!sys::exchange(parent, temporary, path.name())) sys::fail("hold " + path.text(), ENOENT);
+  } catch (const sys::Error&) {
+    sys::remove_tree(temporary, parent);
+    throw;
+  }
+  parts_.covers.place({slot, path, is_directory});
+  parts_.held.add(loose.top);
+  parts_.draft.protect(path);
+  Loose& added = loose_.emplace_back(std::move(loose));
+  added.original = std::move(reader);
+  added.original->reopen(parent, temporary);
+  bring_late_writes(added);
+  if (parts_.run.has_namespaces) added.host.emplace(parts_.view, parent, path.name()).read_changes();
+  sys::move_tree(parent, temporary, AT_FDCWD, folder_ / std::to_string(slot));
+  parts_.held.keep_up();
+}
+
+void Catcher::set_aside(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest,
+                        bool is_sure) {
+  const sys::Fd parent = sys::try_open_exact(path.parent(), O_PATH | O_DIRECTORY);
+  const auto status = parent ? sys::try_lstat(path.name(), parent.get()) : std::nullopt;
+  if (!status || (!is_sure && is_accepted(path, *status))) return;
+  // Another run's, or one that a crash has left.
+  if (!is_sure && mounts::is_placeholder_file(path)) return mounts::remove_placeholder(path);
+  sys::Paths unvouched{path};
+  try {
+    const Contents contents =
+        is_sure ? Contents{} : ContentReader(parts_.view, parent.get(), path.name()).read_changes();
+    const std::set<std::string> vouched = parts_.provenance.vouch_for(path, contents);
+    if (!is_sure && (!vouched.empty() || std::ranges::none_of(contents, is_file_text))) unvouched.clear();
+    for (const auto& entry : vouched.empty() ? Contents{} : contents) {
+      if (is_file_text(entry) && !vouched.contains(entry.first)) unvouched.push_back(path / entry.first);
+    }
+  } catch (const sys::Error& error) {
+    if (error.code() == ENOENT && !sys::try_lstat(path)) return;
+  }
+  if (!unvouched.empty()) return take(unvouched, path, what, rest);
+  if (!S_ISDIR(status->st_mode)) accepted_[path] = *status;
+}
+
+void Catcher::take(const sys::Paths& paths, const sys::Path& top, const std::string& what,
+                   const std::optional<std::string>& rest) {
+  const auto refill = [&] {
+    if (rest && !sys::try_lstat(top))
+      sys::write_all(sys::open_exact(top, O_WRONLY | O_CREAT | O_EXCL, 0666).get(), *rest);
+  };
+  const std::string was = what + (rest ? "; the rest stays, and the whole file was" : " and was");
+  changed.push_back(top);
+  try {
+    parts_.draft.take(paths, refill);
+    warnings.push_back(parts_.draft.how_to_land(was, top));
+    return;
+  } catch (const sys::Error& error) {
+    warnings.push_back(sys::format("{} could not be moved to a draft: {}", top, error.what()));
+  }
+  // The command may have filled the disk. No tool looks for this name.
+  const sys::Path other = top.parent() / (plan::generate_name("hutch-held") + ".txt");
+  const sys::Fd parent = sys::try_open_exact(top.parent(), O_PATH | O_DIRECTORY);
+  const bool has_moved = sys::rename_to_free_name(parent.get(), top.name(), parent.get(), other.name()) == 0;
+  warnings.push_back(has_moved ? sys::format("{} renamed; if you made it, or after a review, to restore it: mv {}", was,
+                                             sys::shell_words({other, top}))
+                               : what + " and is still there; review it");
+  if (has_moved) refill();
+}
+
+void Catcher::bring_late_writes(Loose& loose) {
+  const Contents changes = loose.original->read_changes();
+  for (const auto& folder : loose.original->folders()) {
+    if (const sys::Fd opened = sys::try_open_exact(folder, O_PATH | O_DIRECTORY, loose.original->top()))
+      parts_.rounds.watch(opened.get());
+  }
+  if (!loose.copy) return;
+  const std::set<std::string> vouched = parts_.provenance.vouch_for(loose.top.path, changes);
+  for (const auto& [name, text] : changes) {
+    write_text(loose.copy.get(), name, text);
+    // The host's git was still writing it.
+    const bool is_missing =
+        name == "." ? mounts::is_placeholder_file(loose.top.path) : !sys::try_lstat(name, loose.point.get());
+    if (vouched.contains(name) && is_missing) write_text(loose.point.get(), name, text);
+  }
+}
+
+// In a namespace that the command made earlier, the mount point is bare.
+void Catcher::sweep(Loose& loose) {
+  const sys::Fd parent = sys::open_exact(loose.top.path.parent(), O_PATH | O_DIRECTORY);
+  loose.host->reopen(parent.get(), loose.top.path.name());
+  const Contents changes = loose.host->read_changes();
+  const std::set<std::string> vouched = parts_.provenance.vouch_for(loose.top.path, changes);
+  for (const auto& entry : changes) {
+    auto [name, text] = entry;
+    if (!is_file_text(entry) || vouched.contains(name) || (name == "." && mounts::is_placeholder_file(loose.top.path)))
+      continue;
+    text.status.st_mode &= ~S_ISVTX;
+    if (loose.copy) write_text(loose.copy.get(), name, text);
+    if (name != ".") {
+      write_text(loose.host->top(), name, {});
+    } else if (S_ISREG(text.status.st_mode)) {
+      write_text(sys::open_exact(loose.top.path, O_WRONLY | O_NONBLOCK).get(), name,
+                 {{.st_mode = S_IFREG | plan::absent_mode}});
+    } else {
+      sys::remove_tree(loose.top.path.name(), parent.get());
+    }
+  }
+}
+
+bool Catcher::follow(Loose& loose) {
+  HeldFiles::Top& top = loose.top;
+  if (parts_.held.is_removed(top)) return false;
+  const auto is_in_place = [&] {
+    return loose.point &&
+           sys::try_lstat(top.path).value_or(sys::Stat{}).st_ino == sys::stat_of(loose.point.get()).st_ino;
+  };
+  if (is_in_place()) {
+    if (!top.is_directory && !loose.host) mounts::keep_if_written(loose.point.get());
+    return true;
+  }
+  const sys::Path now(sys::read_link(sys::descriptor_path(loose.point.get())).value_or("/"));
+  if (now != top.path && now.name() == top.path.name() && parts_.view.is_open(now)) {
+    if (auto said = caught.extract(top.path)) caught[now] = said.mapped();
+    parts_.held.move(top.path, now);
+    top.path = now;
+    parts_.covers.place({top.slot, now, top.is_directory});
+    return true;
+  }
+  // An editor that saves by a rename leaves a gap.
+  if (is_live_ && loose.point && !sys::try_lstat(top.path) && sys::try_lstat(top.path.parent())) ::usleep(5000);
+  if (!sys::try_lstat(top.path)) {
+    const sys::Fd parent = sys::try_open_exact(top.path.parent(), O_PATH | O_DIRECTORY);
+    if (!is_live_ || !parent || !parts_.draft.has_saved_within(top.path)) return false;
+    make_point(parent.get(), top.path.name(), top.is_directory);
+  }
+  loose.point = open_point(top.path);
+  return true;
+}
+
+sys::Paths Catcher::follow() {
+  sys::Paths folders;
+  if (!loose_.empty()) parts_.rounds.watch(sys::try_open_exact(folder_, O_PATH | O_DIRECTORY).get());
+  loose_.remove_if([&](Loose& loose) {
+    try {
+      if (follow(loose)) {
+        if (loose.original) bring_late_writes(loose);
+        if (loose.host) sweep(loose);
+        return false;
+      }
+      parts_.covers.place({loose.top.slot});
+      parts_.held.drop(loose.top.path);
+      folders.push_back(loose.top.path.parent());
+      return true;
+    } catch (const sys::Error&) {
+      return false;  // The next round tries again.
+    }
+  });
+  return folders;
+}
+
+sys::Paths Catcher::placeholders() const {
+  sys::Paths paths;
+  for (const auto& loose : loose_) {
+    if (!loose.top.is_directory && mounts::is_placeholder_file(loose.top.path)) paths.push_back(loose.top.path);
+  }
+  return paths;
+}
+
+void Catcher::finish() {
+  for (auto& loose : std::exchange(loose_, {})) {
+    const sys::Path& path = loose.top.path;
+    const std::string original = folder_ / std::to_string(loose.top.slot);
+    try {
+      const bool is_placeholder = plan::marks_absence(sys::try_lstat(path).value_or(sys::Stat{}).st_mode);
+      const mode_t copied = loose.copy ? sys::stat_of(loose.copy.get()).st_mode : 0;
+      // An empty folder is harmless, and may be of use.
+      if (is_placeholder && S_ISDIR(copied) && !parts_.held.has_files_in_copy(path)) {
+        ::fchmod(loose.point.get(), copied & 0777);
+      } else if (is_placeholder && loose.top.is_directory) {
+        remove_empty_folders(path);
+      }
+      loose.point.reset();
+      mounts::remove_placeholder(path);
+      if (loose.original && !loose.original->read_changes().empty()) throw sys::Error("it changed at the last moment");
+      if (loose.original && loose.original->has_met_concealed) throw sys::Error("a hidden file was moved into it");
+      if (parts_.held.has_saved_all) sys::remove_tree(original);
+    } catch (const sys::Error& error) {
+      warnings.push_back(sys::format("not all of {} could be held ({}); it is in {}", path, error.what(), original));
+    }
+  }
+}
+
+}  // namespace hutch::changes

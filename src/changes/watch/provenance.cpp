@@ -1,0 +1,180 @@
+#include "changes/watch/provenance.h"
+
+#include <algorithm>
+
+#include "changes/land/journal.h"
+#include "git/layout.h"
+#include "git/refs.h"
+#include "sys/error.h"
+#include "sys/walk.h"
+
+namespace hutch::changes {
+namespace {
+
+constexpr size_t most_tips = 1000;
+constexpr size_t most_versions = 32;
+
+// The command can rewrite an object, and git doesn't check what it reads. Stored anew, a forged one has another id.
+void copy_objects(const Commits& from, const Commits& to, const std::set<std::string>& names) {
+  const std::string answer =
+      from.ask({"cat-file", "--batch"}, sys::join(Strings(names.begin(), names.end()), "\n") + "\n").value_or("");
+  std::map<std::string, std::string> files_by_type;
+  size_t count = 0;
+  for (std::string_view rest = answer; rest.find('\n') != std::string_view::npos;) {
+    const Strings header = sys::split(rest.substr(0, rest.find('\n')), ' ');
+    rest.remove_prefix(rest.find('\n') + 1);
+    const size_t size = header.size() == 3 ? sys::parse_number<size_t>(header[2]).value_or(SIZE_MAX) : SIZE_MAX;
+    if (size >= rest.size()) continue;
+    const std::string name = sys::format("texts/object{}", ++count);
+    Workbench::put(name, rest.substr(0, size));
+    files_by_type[header[1]] += name + "\n";
+    rest.remove_prefix(size + 1);
+  }
+  for (const auto& [type, files] : files_by_type)
+    static_cast<void>(to.ask({"hash-object", "-w", "-t", type, "--stdin-paths"}, files));
+}
+
+// As `git ls-tree` would show each file, with its path in `contents`.
+std::map<std::string, std::string> as_tree_lines(const Commits& git, const std::string& top, const Contents& contents) {
+  std::string files;
+  Strings paths;
+  for (const auto& [path, text] : contents) {
+    if (!S_ISREG(text.status.st_mode) && !S_ISLNK(text.status.st_mode)) continue;
+    const std::string name = sys::format("texts/file{}", paths.size());
+    Workbench::put(name, text.bytes);
+    files += name + "\n";
+    paths.push_back(path);
+  }
+  const Strings ids = sys::split(git.ask({"hash-object", "--no-filters", "--stdin-paths"}, files).value_or(""), '\n');
+  std::map<std::string, std::string> lines;
+  for (size_t i = 0; i < std::min(ids.size(), paths.size()); ++i) {
+    const mode_t mode = contents.at(paths[i]).status.st_mode;
+    const char* kind = S_ISLNK(mode) ? "120000" : (mode & S_IXUSR) != 0 ? "100755" : "100644";
+    lines[sys::format("{} blob {}\t{}", kind, ids[i], paths[i] == "." ? top : top + "/" + paths[i])] = paths[i];
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::pair<sys::Path, sys::Path> repository_around(const sys::Path& path) {
+  const sys::HostFiles files;
+  for (sys::Path at = path.parent(); !at.is_root(); at = at.parent()) {
+    if (files.resolve(at / ".git").is_directory()) return {at, at / ".git"};
+    if (const auto named = git::follow_pointer(files, at)) return {at, named->common};
+  }
+  return {};
+}
+
+const Strings& Provenance::tips_of(const sys::Path& common) {
+  const auto [known, is_new] = tips_.try_emplace(common);
+  Strings& tips = known->second;
+  if (!is_new) return tips;
+  const auto read_if_old = [&](const std::string& name, size_t limit) -> std::string {
+    const sys::Fd file = sys::try_open_exact(common / name, O_RDONLY | O_NONBLOCK);
+    if (!file || !S_ISREG(sys::stat_of(file.get()).st_mode) ||
+        sys::stat_of(file.get()).st_size > static_cast<off_t>(limit))
+      return "";
+    std::string text = sys::read_all(file.get(), limit, name);
+    return sys::nanoseconds(sys::stat_of(file.get()).st_ctim) <= run_.began ? text : "";
+  };
+  // By name, so that branches come before tags.
+  git::Refs refs = git::parse_packed_refs(read_if_old("packed-refs", 64 * sys::mebibyte));
+  refs["HEAD"] = git::object_id_in(read_if_old("HEAD", 4096));
+  size_t loose = 0;
+  const auto visit = [&](const sys::Found& found) {
+    if (!found.is_directory() && ++loose <= most_tips)
+      refs[found.path + " "] = git::object_id_in(read_if_old(found.path, 4096));
+    return loose <= most_tips;
+  };
+  if (sys::try_lstat(common / "refs"))
+    sys::Walker{.visit = visit, .miss = [](auto&, bool) {}}.walk(AT_FDCWD, common / "refs", "refs");
+  for (const auto& [name, id] : refs) {
+    if (!id.empty() && tips.size() < most_tips) tips.push_back(id);
+  }
+  return tips;
+}
+
+// A command with namespaces of its own can get around the cover.
+void Provenance::note_fetched() {
+  const sys::Fd file =
+      run_.has_namespaces ? sys::Fd() : sys::try_open_exact(run_.fetch_head.path, O_RDONLY | O_NONBLOCK);
+  if (!file || sys::stat_of(file.get()).st_ino != run_.fetch_head.status.st_ino) return;
+  Strings ids;
+  for (const auto& line : sys::split(sys::read_all(file.get(), 16 * sys::mebibyte, "FETCH_HEAD"), '\n')) {
+    const std::string id = git::object_id_in(line.substr(0, line.find('\t')));
+    if (!id.empty() && ids.size() < most_tips && !sys::contains(fetched_, id)) ids.push_back(id);
+  }
+  fetched_.insert(fetched_.begin(), ids.begin(), ids.end());
+  fetched_.resize(std::min(fetched_.size(), most_tips));
+}
+
+void Provenance::vouch_by_git(ContentStore& store, const sys::Path& top, const Contents& contents,
+                              std::set<std::string>& vouched) {
+  const auto [work_tree, common] = repository_around(top);
+  if (work_tree.empty() || top.is_within(common)) return;
+  note_fetched();
+  Strings tips = run_.fetch_head.path.is_within(common) ? fetched_ : Strings{};
+  std::ranges::copy(tips_of(common), std::back_inserter(tips));
+  if (tips.empty()) return;
+  Workbench bench(store, git_);
+  bench.patience = std::chrono::seconds(1);
+  const std::string relative = sys::relative_path(top, work_tree);
+  const Commits stored(bench, {common / "objects"}, tips[0]);
+  Strings names;
+  for (const auto& tip : tips) names.push_back(sys::format("{}:{}", tip, relative));
+  const Strings ids = stored.resolve(names);
+  std::set<std::string> versions{""};
+  Strings chosen;
+  for (size_t i = 0; i < tips.size() && chosen.size() < most_versions; ++i) {
+    if (versions.insert(ids[i]).second) chosen.push_back(tips[i]);
+  }
+  if (chosen.empty()) return;
+
+  Workbench::clear("texts");
+  const Commits checked(bench, {}, tips[0], "", "checked");
+  const auto lines = as_tree_lines(checked, relative, contents);
+  Strings listing{"ls-tree", "-z", "", "--"};
+  std::set<std::string> needed;
+  for (const auto& [line, path] : lines) {
+    const std::string file = listing.emplace_back(line.substr(line.find('\t') + 1));
+    for (const auto& tip : chosen) {
+      needed.insert({tip, tip + "^{commit}", tip + "^{tree}"});
+      for (auto folder = sys::parent_path(file); folder != "."; folder = sys::parent_path(folder))
+        needed.insert(sys::format("{}:{}", tip, folder));
+    }
+  }
+  copy_objects(stored, checked, needed);
+  for (size_t i = 0; i < chosen.size() && vouched.size() < lines.size(); ++i) {
+    listing[2] = chosen[i];
+    for (const auto& line : sys::split(checked.ask(listing).value_or(""), '\0')) {
+      if (const auto found = lines.find(line); found != lines.end()) vouched.insert(found->second);
+    }
+  }
+}
+
+std::set<std::string> Provenance::vouch_for(const sys::Path& top, const Contents& contents) {
+  std::set<std::string> vouched;
+  const auto is_file = [](const auto& entry) {
+    return S_ISREG(entry.second.status.st_mode) || S_ISLNK(entry.second.status.st_mode);
+  };
+  if (std::ranges::none_of(contents, is_file)) return vouched;
+  const auto began = Clock::now();
+  try {
+    ContentStore store(run_.state_directory, run_.coverage.project);
+    for (const auto& landed : landed_hazards(store, run_.began)) {
+      const auto text =
+          sys::is_within(landed.name, top) ? contents.find(sys::relative_path(landed.name, top)) : contents.end();
+      if (text == contents.end() || ((text->second.status.st_mode ^ landed.mode) & S_IFMT) != 0) continue;
+      if (text->second.bytes == store.text_of(landed)) vouched.insert(text->first);
+    }
+    if (!git_.empty()) vouch_by_git(store, top, contents, vouched);
+  } catch (const sys::Error&) {
+    return vouched;  // The rest is held.
+  }
+  // A FIFO among the objects would buy the command that time again and again.
+  if (Clock::now() - began >= std::chrono::seconds(1)) git_.clear();
+  return vouched;
+}
+
+}  // namespace hutch::changes

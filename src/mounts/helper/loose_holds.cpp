@@ -1,0 +1,69 @@
+#include "mounts/helper/loose_holds.h"
+
+#include <poll.h>
+#include <sys/mount.h>
+
+#include <algorithm>
+
+#include "mounts/placeholders.h"
+#include "sandbox/mount_sources.h"
+#include "sys/error.h"
+
+namespace hutch::mounts {
+
+LooseHolds::LooseHolds(sys::EventLoop& loop, int proc, int copies)
+    : copies_(copies),
+      table_(sys::open_file("self/mountinfo", O_RDONLY, 0, proc)),
+      changes_(loop.on(table_.get(), [this] { is_stale_ = true; }, POLLPRI)) {}
+
+void LooseHolds::read_table() {
+  const std::string prefix = sys::format("/{}", sandbox::Scratch::loose_prefix);
+  by_mount_.clear();
+  names_.clear();
+  is_stale_ = false;
+  for (const auto& line : sys::split(sys::read_from_start(table_, 64 * sys::mebibyte), '\n')) {
+    const Strings fields = line.find(prefix) == std::string::npos ? Strings{} : sys::split(line, ' ');
+    if (fields.size() < 5 || !fields[3].starts_with(prefix) || line.find(" - tmpfs ") == std::string::npos) continue;
+    by_mount_[sys::parse_number<uint64_t>(fields[0]).value_or(0)] = fields[3].substr(1);
+    // Up to the first character that the table spells in octal.
+    const std::string name = sys::base_name(fields[4]);
+    names_.insert(name.substr(0, name.find('\\')));
+    // The rename that gives it its own name is no news to the table.
+    is_stale_ |= name.starts_with(temporary_prefix);
+  }
+}
+
+bool LooseHolds::may_be_named(const std::string& name) {
+  if (is_stale_) read_table();
+  return !names_.empty() && names_.contains(name.substr(0, name.find_first_of(" \t\n\\")));
+}
+
+bool LooseHolds::may_be_on_way(const std::string& path) const {
+  return !names_.empty() &&
+         std::ranges::any_of(sys::split(path, '/'), [&](const std::string& name) { return names_.contains(name); });
+}
+
+const std::string* LooseHolds::copy_at(const sys::Path& path) const {
+  const sys::Fd file = by_mount_.empty() ? sys::Fd() : sys::try_open_exact(path, O_PATH | O_NOFOLLOW);
+  struct statx status{};
+  if (!file || ::statx(file.get(), "", AT_EMPTY_PATH, STATX_MNT_ID, &status) != 0 ||
+      (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0)
+    return nullptr;
+  const auto found = by_mount_.find(status.stx_mnt_id);
+  return found == by_mount_.end() ? nullptr : &found->second;
+}
+
+void LooseHolds::remove(const sys::Path& path) const {
+  const sys::Fd parent = sys::open_exact(path.parent(), O_PATH | O_DIRECTORY);
+  const std::string* copy = copy_at(path);
+  if (copy == nullptr) sys::fail("remove a file", EBUSY);
+  // First, so that nothing that the command makes there next is taken for the host's.
+  sys::open_file(plan::removal_mark_of(*copy), O_WRONLY | O_CREAT, 0600, copies_);
+  sys::must("enter a folder", ::fchdir, parent.get());
+  while (::umount2(path.name().c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) == 0) {
+  }
+  sys::must("leave a folder", ::chdir, "/");
+  sys::remove_tree(path.name(), parent.get());
+}
+
+}  // namespace hutch::mounts
