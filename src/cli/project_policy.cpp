@@ -3,6 +3,7 @@
 #include "config/project_profile.h"
 #include "planner/files/project.h"
 #include "planner/make_plan.h"
+#include "supervisor/registry/identity.h"
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -21,7 +22,9 @@ ProjectPolicy::ProjectPolicy(const Arguments& arguments, const planner::Facts& f
       policy(config::make_policy(settings, facts.caller)),
       project(planner::find_project(policy, facts).top.path) {
   const sys::Path own = config::project_profile_path(facts.caller, project);
-  if (arguments.has("no-saved") || !sys::try_lstat(own)) return;
+  if (arguments.has("no-saved") || !sys::try_lstat(own) ||
+      supervisor::is_another_project(facts.files.resolve(facts.caller.state_directory).path, project))
+    return;
   saved = own;
   settings.push_back(config::Setting::flag(config::Key::profile, saved));
   try {

@@ -7,9 +7,11 @@
 #include "ipc/streams.h"
 #include "ipc/wire.h"
 #include "planner/files/layout.h"
+#include "planner/files/project.h"
 #include "planner/make_plan.h"
 #include "planner/programs/advice.h"
 #include "supervisor/image_import.h"
+#include "supervisor/registry/identity.h"
 #include "supervisor/run.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -103,6 +105,7 @@ int start_run(const Arguments& arguments, const std::string& agent, bool may_log
   const auto facts = planner::Facts::of_host(files, caller);
   ProjectPolicy asked(arguments, facts);
   head_start.foresee(asked.policy);
+  supervisor::start_clean_if_another(caller, asked.project);
   const bool has_terminal =
       is_short_form && !arguments.has("detach") && ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0;
   if (!asked.policy.asks && has_terminal) asked.policy.asks = true;
@@ -163,8 +166,11 @@ int embed_command(const Arguments& arguments) {
   request.outlives_parent = embedding.outlives_owner;
   request.policy = embedding.make_policy(arguments.settings, caller);
   request.head_start.foresee(request.policy);
+  const sys::HostFiles files;
+  const auto facts = planner::Facts::of_host(files, caller);
+  supervisor::start_clean_if_another(caller, planner::find_project(request.policy, facts).top.path);
   supervisor::provide_image(request.policy, caller);
-  plan::Plan plan = planner::make_plan(request.policy, planner::Facts::of_host(sys::HostFiles(), caller));
+  plan::Plan plan = planner::make_plan(request.policy, facts);
   return supervisor::run(plan, request).exit_code;
 }
 

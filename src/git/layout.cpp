@@ -79,6 +79,7 @@ void ProgramFiles::add_repository(const Path& directory, Path work_tree) {
   add_configured_programs(config, directory, work_tree);
   add_references(config, directory, work_tree);
   for (const auto& item : config.items) {
+    has_remotes |= item.key.starts_with("remote.");
     if (sys::is_one_of(KeyParts(item.key).section, {"remote", "branch", "submodule"}) &&
         item.file != (directory / "config").text())
       outer_settings[real].push_back(item);

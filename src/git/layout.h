@@ -54,6 +54,7 @@ class ProgramFiles {
   Strings configs;
   Strings programs;  // Hooks, and included configs.
   sys::Paths hooked_work_trees;
+  bool has_remotes = false;
   // By repository: what other files than its own config say of remotes, branches and submodules.
   std::map<sys::Path, std::vector<Config::Item>> outer_settings;
 

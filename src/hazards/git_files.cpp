@@ -43,6 +43,7 @@ constexpr std::array keys_that_run_code{"alias.*",
                                         "gpg.ssh.defaultkeycommand",
                                         "guitool.*.cmd",
                                         "hook.*.command",
+                                        "hook.*.event",
                                         "imap.tunnel",
                                         "include.path",
                                         "includeif.*.path",
@@ -79,6 +80,8 @@ constexpr std::array keys_that_run_code{"alias.*",
                                         "sendemail.smtpserver",
                                         "sendemail.tocmd",
                                         "sequence.editor",
+                                        "sendemail.smtpserveroption",
+                                        "submodule.*.gitdir",
                                         "submodule.*.update",
                                         "tar.*.command",
                                         "trailer.*.cmd",
@@ -137,7 +140,11 @@ bool setting_runs_code(const std::string& key, const std::string& value) {
   // As a URL, `helper::` names a program, and two colons in brackets an address.
   if (key.starts_with("url.") || (key.starts_with("remote.") && key.ends_with("url")))
     return (key + value).find("::") < (key + value).find('[');
-  if (sys::is_one_of(value, {"", "true", "false", ":", "cat", "/dev/null", "never"})) return false;
+  if (value.empty() || value == "/dev/null") return false;
+  const bool is_path = key.ends_with("path") || key.ends_with("dir") || key == "core.worktree";
+  if (!is_path && sys::is_one_of(value, {"true", "false", ":", "cat", "never"})) return false;
+  if (sys::is_one_of(key, {"diff.tool", "diff.guitool", "merge.tool", "merge.guitool"})) return has("/");
+  if (key == "rebase.instructionformat") return has("%n") || has("%x") || has("\n");
   if (key.starts_with("alias."))
     return value.starts_with('!') || value.starts_with('-') || has("/") || has("exec") || has(" -x") || has(" run");
   if (key.starts_with("submodule.") && key.ends_with(".update")) return value.starts_with('!');

@@ -277,7 +277,14 @@ struct KeepRun {
   bool is_draft = false;
   Strings mounted;  // In a draft: the paths of the project on which something is mounted.
 
-  void fields(auto& each) { each(name, agent, coverage, is_draft, mounted); }
+  std::string kept_state;
+  Strings settings;  // The imports' copies in there.
+  Strings busy_settings;
+  std::vector<plan::DraftedState> drafted_state;
+
+  void fields(auto& each) {
+    each(name, agent, coverage, is_draft, mounted, kept_state, settings, busy_settings, drafted_state);
+  }
 };
 
 struct RunStarts {};

@@ -85,7 +85,9 @@ bool has_nothing_to_watch(const ipc::WatchRun& run) {
 }
 
 bool can_start_late(const plan::Plan& plan, const ipc::WatchRun& run) {
-  return plan.holding.starts_empty && !run.has_namespaces && run.survey.repositories.empty() &&
+  return plan.holding.starts_empty && !run.has_namespaces &&
+         std::ranges::all_of(run.survey.repositories,
+                             [&](const sys::Path& place) { return place == plan.project / ".git"; }) &&
          std::ranges::count(run.steps, Purpose::mask, &plan::MountStep::purpose) == 0;
 }
 

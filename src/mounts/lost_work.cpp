@@ -72,28 +72,28 @@ std::vector<sys::DirectoryEntry> entries_of(int directory) try {
 
 }  // namespace
 
-LostWork::LostWork(const plan::Plan& plan, int root) : plan_(plan) {
+LostWork::LostWork(const plan::Plan& plan, int root) : plan_(&plan) {
   for (const auto& unkept : plan.unkept)
     directories_.push_back(sys::try_open_exact(sys::relative_path(unkept.directory, "/"), O_PATH | O_DIRECTORY, root));
 }
 
 bool LostWork::is_given(const sys::Path& path) const {
-  return std::ranges::any_of(plan_.view.steps,
+  return std::ranges::any_of(plan_->view.steps,
                              [&](const auto& step) { return step.target == path && !step.creates; }) ||
-         std::ranges::count(plan_.imports, path, &plan::Import::target) > 0;
+         std::ranges::count(plan_->imports, path, &plan::Import::target) > 0;
 }
 
 bool LostWork::leads_to_given(const sys::Path& path) const {
   const auto is_below = [&](const auto& given) { return given.target.is_within(path); };
-  return std::ranges::any_of(plan_.view.steps, is_below) || std::ranges::any_of(plan_.imports, is_below);
+  return std::ranges::any_of(plan_->view.steps, is_below) || std::ranges::any_of(plan_->imports, is_below);
 }
 
 bool LostWork::is_scratch(const sys::Path& path) const {
   const auto matches = [&](std::string_view pattern) {
-    return sys::matches_glob(pattern, sys::relative_path(path, plan_.home));
+    return sys::matches_glob(pattern, sys::relative_path(path, plan_->home));
   };
-  return sys::is_within_any_glob(path, plan_.scratch) ||
-         (path.is_within(plan_.home) && std::ranges::any_of(usual_scratch, matches));
+  return sys::is_within_any_glob(path, plan_->scratch) ||
+         (path.is_within(plan_->home) && std::ranges::any_of(usual_scratch, matches));
 }
 
 bool LostWork::holds_work(int parent, const sys::Path& path, int depth) {
@@ -117,7 +117,7 @@ void LostWork::search(int directory, const sys::Path& path, bool only_work_trees
       continue;
     // These are shared by many programs, and state on one would be too much.
     const bool is_shared =
-        below == plan_.home / ".config" || below == plan_.home / ".local" || below == plan_.home / ".local/share";
+        below == plan_->home / ".config" || below == plan_->home / ".local" || below == plan_->home / ".local/share";
     if (entry.type == DT_DIR && (is_shared || leads_to_given(below))) {
       search(sys::try_open_exact(entry.name, O_PATH | O_DIRECTORY, directory).get(), below, false);
     } else if (holds_work(directory, below, 0)) {
@@ -129,12 +129,12 @@ void LostWork::search(int directory, const sys::Path& path, bool only_work_trees
 bool LostWork::save(const sys::Path& path, const sys::Path& keep) try {
   size_t top = 0;
   for (size_t i = 0; i < directories_.size(); ++i) {
-    const sys::Path& directory = plan_.unkept[i].directory;
+    const sys::Path& directory = plan_->unkept[i].directory;
     if (path.is_within(directory) &&
-        (!path.is_within(plan_.unkept[top].directory) || directory.is_within(plan_.unkept[top].directory)))
+        (!path.is_within(plan_->unkept[top].directory) || directory.is_within(plan_->unkept[top].directory)))
       top = i;
   }
-  const sys::Fd parent = sys::open_exact(sys::relative_path(path.parent(), plan_.unkept[top].directory),
+  const sys::Fd parent = sys::open_exact(sys::relative_path(path.parent(), plan_->unkept[top].directory),
                                          O_PATH | O_DIRECTORY, 0, directories_[top].get());
   const auto is_dependency = [](const std::string& inner) {
     return hazards::holds_dependencies(sys::base_name(inner));
@@ -156,15 +156,16 @@ bool LostWork::save(const sys::Path& path, const sys::Path& keep) try {
   return false;
 }
 
-std::string LostWork::review(plan::Report& report, const sys::Path& keep) {
+std::string LostWork::review(const plan::Plan& latest, plan::Report& report, const sys::Path& keep) {
   constexpr size_t most_named = 5;
   constexpr size_t most_reported = 100;
+  plan_ = &latest;
   for (size_t i = 0; i < directories_.size(); ++i) {
-    if (directories_[i]) search(directories_[i].get(), plan_.unkept[i].directory, plan_.unkept[i].only_work_trees);
+    if (directories_[i]) search(directories_[i].get(), plan_->unkept[i].directory, plan_->unkept[i].only_work_trees);
   }
   Strings unsaved;
   for (const auto& [path, holder] : lost_) {
-    if (!keep.empty() && !save(path, keep)) unsaved.push_back(sys::shell_path(path, plan_.home));
+    if (!keep.empty() && !save(path, keep)) unsaved.push_back(sys::shell_path(path, plan_->home));
   }
   directories_.clear();
   Strings names;
@@ -172,8 +173,8 @@ std::string LostWork::review(plan::Report& report, const sys::Path& keep) {
   for (const auto& [path, holder] : lost_) {
     if (report.lost.size() < most_reported) report.lost.push_back(path);
     if (names.size() == most_named) continue;
-    names.push_back(sys::shell_path(path, plan_.home));
-    if (const std::string flag = "--state " + sys::shell_path(holder, plan_.home); !sys::contains(flags, flag))
+    names.push_back(sys::shell_path(path, plan_->home));
+    if (const std::string flag = "--state " + sys::shell_path(holder, plan_->home); !sys::contains(flags, flag))
       flags.push_back(flag);
   }
   if (names.empty()) return "";

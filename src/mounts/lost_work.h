@@ -13,7 +13,7 @@ class LostWork {
 
   // Adds the paths to the report. Returns one line with the flags that would have kept them, or nothing.
   // They are copied to `keep`, unless that is empty.
-  std::string review(plan::Report& report, const sys::Path& keep);
+  std::string review(const plan::Plan& latest, plan::Report& report, const sys::Path& keep);
 
  private:
   void search(int directory, const sys::Path& path, bool only_work_trees);
@@ -25,7 +25,7 @@ class LostWork {
   // False if that failed, or it is too large.
   bool save(const sys::Path& path, const sys::Path& keep);
 
-  const plan::Plan& plan_;
+  const plan::Plan* plan_;
   std::vector<sys::Fd> directories_;
   std::vector<std::pair<sys::Path, sys::Path>> lost_;  // Each with the directory that would keep it.
   uint64_t bytes_left_ = uint64_t{256} << 20;

@@ -233,7 +233,7 @@ struct Survey {
   };
 
   std::vector<Folder> folders;  // None if the command can't write the project, or nothing in it is protected.
-  sys::Paths repositories;      // Each `.git` below the top, and the folders of bare ones.
+  sys::Paths repositories;      // Each `.git`, and the folders of bare ones.
 
   void fields(auto& each) { each(folders, repositories); }
 };
@@ -291,6 +291,8 @@ struct Import {
   sys::Path target;
   sys::Path store;         // Where the copy is on the host. A command may have planted links in there.
   sys::Path record;        // The host's directory that remembers what was imported.
+  sys::Path own_store;     // In a draft, its own copy of one that is not mounted.
+  bool is_busy = false;    // The agent rewrites it at each run, so only its servers are worth a word.
   bool is_mounted = true;  // If not, the one file is copied in before the command, and out after it.
   std::vector<ImportedFile> files;
   Strings notices;  // Worth saying when the original has changed.
@@ -403,6 +405,21 @@ struct Memo {
   std::string text;
 };
 
+// Where the project's files may share inodes with files outside it.
+struct SharedFiles {
+  sys::Paths folders;
+  Memo memo;  // For once they no longer do.
+};
+
+// A draft's own layer over a state directory, or its own copy of such a file.
+struct DraftedState {
+  sys::Path shared;
+  sys::Path own;
+  bool is_directory = false;
+
+  void fields(auto& each) { each(shared, own, is_directory); }
+};
+
 struct Skipped {
   std::string path;
   std::string reason;
@@ -440,6 +457,8 @@ struct Plan {
   Strings commit_notices;  // Worth saying if the command has committed.
 
   sys::Path kept_state;  // The host's directory for this project and base, if the run uses it.
+  std::vector<DraftedState> drafted_state;
+  SharedFiles shared_files;
   std::vector<Import> imports;
   std::vector<TrustStore> trust_stores;
   std::vector<LoginFile> login_files;

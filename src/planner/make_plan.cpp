@@ -19,6 +19,7 @@
 #include "planner/files/protections.h"
 #include "planner/files/repository.h"
 #include "planner/files/root_caller.h"
+#include "planner/files/shared_files.h"
 #include "planner/image/image.h"
 #include "planner/live/asking.h"
 #include "planner/live/limits_note.h"
@@ -353,6 +354,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.network.log = log.path;
   if ((plan.holds_settings || plan.protects_git) && layout.can_write_host(site.project))
     plan.survey = std::move(masks.found.survey);
+  if (!plan.survey.folders.empty()) plan.shared_files = plan_shared_files(site, masks.found.dependencies);
   note_windows(plan, granted.layout, notes);
   plan.process = plan_confinement(policy, facts, plan.view.steps, is_guarded(plan), notes);
   plan.git_configs =
@@ -363,7 +365,8 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.process.traps =
       learned.path.empty() ? traps_for(plan.view.steps, plan.git_help, !plan.survey.folders.empty()) : sys::Traps::all;
   if (!plan.engine) defer_mounts(plan.view.steps, plan.holding, site);
-  if (reviews_git && plan.holds_settings) cover_fetch_head(plan.view.steps, plan.holding, site, plan.git_directory);
+  if (reviews_git && plan.holds_settings)
+    cover_fetch_head(plan.view.steps, plan.holding, site, plan.git_directory, git.has_remotes);
   number_copies(plan.view, is_guarded(plan));
   loosen_drafted_covers(plan.view.steps, granted.layout);
   plan.process.environment =
@@ -382,6 +385,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   add_inner_bwrap(plan, plan_inner_bwrap(policy, site, layout, plan.process.filter, notes));
 
   if (image) put_on_image(plan, *image, policy, site);
+  if (mode == ProjectMode::draft && policy.own_state.empty()) draft_state(plan);
   plan.skipped = sorted(std::move(notes.skipped));
   plan.unenforced = std::move(notes.unenforced);
   plan.warnings = sorted(std::move(notes.warnings));

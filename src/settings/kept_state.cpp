@@ -2,9 +2,13 @@
 
 #include <sys/file.h>
 
+#include <set>
+
 #include "settings/guarded_io.h"
 #include "settings/refresh.h"
+#include "settings/servers.h"
 #include "sys/error.h"
+#include "sys/walk.h"
 
 namespace hutch::settings {
 namespace {
@@ -20,6 +24,10 @@ sys::Fd make_directory_inside(int root, const sys::Path& path) {
   return at;
 }
 
+const sys::Path& store_of(const plan::Import& import) {
+  return import.own_store.empty() ? import.store : import.own_store;
+}
+
 }  // namespace
 
 KeptState::KeptState(const plan::Plan& plan, Strings& notices) : plan_(plan) {
@@ -28,6 +36,7 @@ KeptState::KeptState(const plan::Plan& plan, Strings& notices) : plan_(plan) {
   lock_ = sys::open_file(plan.kept_state, O_RDONLY | O_DIRECTORY);
   clear_placeholders();  // Those of a run that crashed.
   for (auto& notice : refresh_imports(plan)) notices.push_back(std::move(notice));
+  refreshed_ = sys::now_nanoseconds();
   if (plan.placeholders.empty()) {
     lock_.reset();
     return;
@@ -78,13 +87,51 @@ void KeptState::make_placeholders() const {
 
 void KeptState::copy_in(int root) {
   for (const auto& import : plan_.imports) {
-    auto content = import.is_mounted ? std::nullopt : read_exactly(import.store);
-    if (!content) continue;
+    auto content = read_exactly(store_of(import));
+    if (plan_.project_mode != plan::ProjectMode::draft &&
+        !S_ISDIR(inspect_exactly(import.store).value_or(sys::Stat{}).st_mode))
+      texts_[import.store] = content;
+    if (!content || import.is_mounted) continue;
     const Loose& loose =
         loose_.emplace_back(Loose{import, make_directory_inside(root, import.target.parent()), std::move(*content)});
     replace_entry(loose.directory.get(), import.target.name(), loose.content,
-                  inspect_exactly(import.store).value().st_mode & 0700);
+                  inspect_exactly(store_of(import)).value().st_mode & 0700);
   }
+}
+
+sys::Paths KeptState::find_changed() const {
+  sys::Paths found;
+  for (const auto& import : plan_.imports) {
+    if (plan_.project_mode == plan::ProjectMode::draft) break;
+    const auto status = inspect_exactly(import.store);
+    if (status && S_ISDIR(status->st_mode)) {
+      const auto visit = [&](const sys::Found& one) {
+        if (!one.is_directory() && sys::nanoseconds(one.status.st_ctim) > refreshed_ &&
+            !is_mount_point_file(one.status))
+          found.push_back(import.target / one.path);
+        return found.size() < 100;
+      };
+      sys::Walker{.visit = visit, .miss = [](const std::string&, bool) {}}.walk(make_parent_of(import.store).get(),
+                                                                                import.store.name(), ".");
+      continue;
+    }
+    const auto known = texts_.find(import.store);
+    const std::string before = known == texts_.end() ? "" : known->second.value_or("");
+    const std::string now = read_exactly(import.store).value_or("");
+    if (import.is_busy ? differ_in_servers(import.target, before, now) : before != now) found.push_back(import.target);
+  }
+  return found;
+}
+
+bool differ_in_servers(const std::string& name, const std::string& one, const std::string& other) {
+  const auto commands_in = [&](const std::string& text) {
+    std::set<Strings> commands;
+    const auto document = parse_document(text, format_of(name));
+    for (const auto& server : document ? find_servers(*document) : std::vector<Server>{})
+      commands.insert(server.command);
+    return commands;
+  };
+  return one != other && commands_in(one) != commands_in(other);
 }
 
 Strings KeptState::copy_out() {
@@ -92,9 +139,10 @@ Strings KeptState::copy_out() {
   for (const auto& [import, directory, given] : std::exchange(loose_, {})) {
     try {
       const auto saved = read_exactly(import.target.name(), directory.get());
-      const mode_t mode = inspect_exactly(import.store).value_or(sys::Stat{}).st_mode;
+      const sys::Path& store = store_of(import);
+      const mode_t mode = inspect_exactly(store).value_or(sys::Stat{}).st_mode;
       if (saved && saved != given)
-        replace_entry(make_parent_of(import.store).get(), import.store.name(), *saved, (mode & 0700) | 0600);
+        replace_entry(make_parent_of(store).get(), store.name(), *saved, (mode & 0700) | 0600);
     } catch (const sys::Error& error) {
       problems.push_back(sys::format("the changes to {} are lost: {}", import.target, error.what()));
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 
 #include "plan/plan.h"
 #include "sys/fd.h"
@@ -20,6 +21,9 @@ class KeptState {
 
   // Puts the imported files that are not mounted into the finished view, whose root is `root`.
   void copy_in(int root);
+  // After `copy_out`: the imports that the command has changed for later runs, by their paths inside.
+  [[nodiscard]] sys::Paths find_changed() const;
+
   // Keeps what the command made of them. Returns what went wrong.
   Strings copy_out();
 
@@ -36,6 +40,11 @@ class KeptState {
   const plan::Plan& plan_;
   sys::Fd lock_;  // Shared by the runs that have placeholders.
   std::list<Loose> loose_;
+  std::map<sys::Path, std::optional<std::string>> texts_;  // At the start, of the imports that are no folders.
+  int64_t refreshed_ = 0;
 };
+
+// For two versions of a file of settings.
+bool differ_in_servers(const std::string& name, const std::string& one, const std::string& other);
 
 }  // namespace hutch::settings

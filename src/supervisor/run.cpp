@@ -69,11 +69,12 @@ class Run {
         gateway_(loop_, plan),
         registry_(plan.runtime_directory, true),
         registration_(std::in_place, registry_, report_.name, report_.warnings),
-        history_(loop_, plan, report_, request.command.empty() ? "" : sys::base_name(request.command[0]),
-                 request.quiet),
+
         store_lock_(plan.engine ? images::lock_store(plan.engine->images) : sys::Fd()),
         root_hold_(plan),
         kept_(plan, notices_),
+        history_(loop_, plan, report_, request.command.empty() ? "" : sys::base_name(request.command[0]),
+                 request.quiet),
         report_file_(open_output(plan.report_file, O_TRUNC)),
         net_log_(open_output(plan.network.log, O_APPEND)),
         learning_(plan.learn_file.empty() ? nullptr
@@ -327,11 +328,12 @@ class Run {
     protections_.review();
     registration_->leaves_record = false;
     std::ranges::move(kept_.copy_out(), std::back_inserter(report_.warnings));
-    const std::string lost = lost_work_->review(report_, history_.place_for_leftovers());
+    const std::string lost = lost_work_->review(grants_.plan(), report_, history_.place_for_leftovers());
     lost_work_.reset();
     protections_.finish();  // The mount watch holds the view last, so the kernel has been taking it down meanwhile.
     say_warnings();
     if (!lost.empty()) advise(lost);
+    name_changed_settings();
     for (const auto& line : summarize(report_, request_.quiet)) say(line);
     for (const auto& line : history_.finish()) advise(line);
     if (learning_) advise(learning_->finish(grants_.plan(), report_, request_.command, request_.caller));
@@ -346,6 +348,16 @@ class Run {
     }
     registration_.reset();
     control_.announce(report_);
+  }
+
+  void name_changed_settings() {
+    Strings names;
+    for (const auto& path : kept_.find_changed()) names.push_back(sys::shell_path(path, plan_.home));
+    if (names.empty()) return;
+    advise(sys::format(
+        "the command changed its copy of {:.500}, which later runs here will use; to go back: {}", sys::listed(names),
+        plan_.undo.is_on ? "hutch undo " + sys::shell_word(report_.name)
+                         : "hutch gc --state -C " + sys::shell_word(plan_.project) + ", which drops all its state"));
   }
 
   void warn(const std::string& text) {
@@ -380,11 +392,12 @@ class Run {
   GatewayHost gateway_;
   Registry registry_;
   std::optional<Registration> registration_;
-  RunHistory history_;
+
   sys::Fd store_lock_;
   images::RootHold root_hold_;
   Strings notices_;
   settings::KeptState kept_;
+  RunHistory history_;
   sys::Fd report_file_;
   sys::Fd net_log_;
   std::unique_ptr<Learning> learning_;

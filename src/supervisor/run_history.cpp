@@ -35,6 +35,13 @@ void mark_run(const plan::Plan& plan, const std::string& name) {
   ::futimens(mark.get(), std::array{now, now}.data());
 }
 
+void remember(const plan::Memo& memo) try {
+  sys::make_directories(memo.file.parent());
+  sys::replace_file(memo.file, memo.text, false);
+} catch (const sys::Error&) {
+  return;  // The next launch looks again.
+}
+
 }  // namespace
 
 RunHistory::RunHistory(sys::EventLoop& loop, const plan::Plan& plan, plan::Report& report, const std::string& agent,
@@ -43,6 +50,7 @@ RunHistory::RunHistory(sys::EventLoop& loop, const plan::Plan& plan, plan::Repor
   const bool is_draft = plan.project_mode == plan::ProjectMode::draft;
   if (!is_draft) check_no_draft_named(plan);
   mark_run(plan, name_);
+  if (!plan.shared_files.folders.empty()) separate_links(report, quiet);
   try {
     if (is_draft || plan.undo.is_on) begin(agent, quiet);
   } catch (const sys::Error& error) {
@@ -64,16 +72,38 @@ RunHistory::~RunHistory() {
   }
 }
 
+// Before the first checkpoint, which makes links of its own.
+void RunHistory::separate_links(plan::Report& report, bool quiet) try {
+  const auto& [folders, memo] = plan_.shared_files;
+  const ipc::Engine engine(sys::Path(sys::own_executable()), "/");
+  engine.send(ipc::SeparateLinks{plan_.project, Strings(folders.begin(), folders.end())});
+  if (!quiet && !sys::wait_readable(engine.fd(), Milliseconds(1000)))
+    sys::tell("copying the files that have hard links outside the project");
+  notices_ = engine.await<ipc::Outcome>().notes;
+  remember(memo);
+} catch (const sys::Error& error) {
+  const std::string reason =
+      sys::format("a write can change a file outside the project through a hard link: {}", error.what());
+  report.warnings.push_back(reason + "; mend that, or use --draft");
+  report.unenforced.push_back({"hard-links", reason, "--draft"});
+}
+
 void RunHistory::begin(const std::string& agent, bool quiet) {
   ipc::KeepRun request{name_, agent, ipc::Coverage::of(plan_), plan_.project_mode == plan::ProjectMode::draft};
   for (const auto& step : plan_.view.steps) {
     if (request.is_draft && step.target != plan_.project && step.target.is_within(plan_.project))
       request.mounted.push_back(sys::relative_path(step.target, plan_.project));
   }
+  request.kept_state = plan_.kept_state;
+  request.drafted_state = plan_.drafted_state;
+  for (const auto& import : plan_.imports) {
+    request.settings.push_back(import.store);
+    if (import.is_busy) request.busy_settings.push_back(import.store);
+  }
   engine_.emplace().send(request);
   if (!quiet && !sys::wait_readable(engine_->fd(), Milliseconds(1000)))
     sys::tell("taking a checkpoint; later ones copy only what has changed");
-  notices_ = engine_->await<ipc::Outcome>().notes;
+  std::ranges::move(engine_->await<ipc::Outcome>().notes, std::back_inserter(notices_));
 }
 
 Strings RunHistory::start() {

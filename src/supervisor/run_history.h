@@ -36,6 +36,7 @@ class RunHistory {
 
  private:
   void begin(const std::string& agent, bool quiet);
+  void separate_links(plan::Report& report, bool quiet);
   void hear_checkpoint();
 
   sys::EventLoop& loop_;

@@ -7,6 +7,7 @@
 #include "changes/land/undo_plan.h"
 #include "changes/review/diff.h"
 #include "changes/review/interview.h"
+#include "changes/sources/agent_settings.h"
 #include "changes/sources/draft.h"
 #include "changes/sources/run.h"
 #include "sys/format.h"
@@ -40,6 +41,7 @@ class Undoer {
           sys::format("later runs won't start from its changes to protected files; they stay in the draft {}",
                       sys::shell_word(run_.name)));
     }
+    if (is_whole) restore_settings(plan);
     report(plan);
     return std::move(result_);
   }
@@ -81,6 +83,9 @@ class Undoer {
   bool ask() {
     const int64_t asked_at = sys::now_nanoseconds();
     UndoPlan plan = make_plan();
+    if (Strings left; selection_.is_whole() && target_.label == Timeline::start &&
+                      !steps_to_undo_settings(store_, run_, left).empty())
+      reader_.send(ipc::Remark{"the run's changes to the agent's own settings go back"});
     if (plan.landing.is_empty()) return request_.asking != ipc::Asking::only_showing || (report(plan), false);
     if (request_.asking == ipc::Asking::each_file) {
       ChangeSet all = std::move(plan.landing.files);
@@ -129,6 +134,15 @@ class Undoer {
         sys::format("to take that back: hutch undo {} --to {}", sys::shell_word(run_.name), saved_as_));
     for (const auto& [reason, paths] : landed.left) plan.left[reason] = paths;
     plan.has_failed |= !landed.left.empty();
+  }
+
+  void restore_settings(UndoPlan& plan) {
+    Strings left;
+    Landing landing{.files = steps_to_undo_settings(store_, run_, left), .kept = run_.directory + "/replaced/settings"};
+    if (!left.empty()) plan.left["the agent's settings that have changed again since, so left"] = left;
+    if (landing.is_empty()) return;
+    for (const auto& [reason, paths] : land(store_, run_.scope, landing).left) plan.left[reason] = paths;
+    result_.done.push_back("restored the agent's own settings; the run's are in " + landing.kept);
   }
 
   void report(const UndoPlan& plan) {

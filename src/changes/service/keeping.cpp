@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "changes/review/diff.h"
+#include "changes/sources/agent_settings.h"
 #include "changes/sources/draft_history.h"
 #include "changes/sources/layers.h"
 #include "changes/sources/migration.h"
@@ -48,6 +49,9 @@ ipc::Outcome keep_checkpoints(const ipc::EngineChannel& supervisor, const sys::P
   Timeline run(store->runs() + "/" + request.name);
   run.scope.follow(request.coverage);
   run.agent = request.agent;
+  run.kept_state = request.kept_state;
+  run.settings = request.settings;
+  run.busy_settings = request.busy_settings;
   sys::Fd lock;
   Strings notes = begin_run(*store, run, lock, stop_if_called_off(supervisor));
   store.reset();
@@ -123,8 +127,8 @@ Strings begin_draft(Draft& draft, const ipc::KeepRun& request, const std::functi
     }
     draft.created = plan::timestamp();
   }
-  const Strings secret = paths_that_may_hold_secrets(store, draft, request.coverage.hidden);
   const bool has_start = !draft.tree.empty();
+  const Strings secret = has_start ? paths_that_may_hold_secrets(store, draft, request.coverage.hidden) : Strings{};
   draft.follow(request.coverage);
   draft.began = sys::now_nanoseconds();
   draft.is_applied = false;
@@ -132,6 +136,7 @@ Strings begin_draft(Draft& draft, const ipc::KeepRun& request, const std::functi
   if (has_start) follow_host(store, draft, secret, request.mounted);
   provide_layers(store, draft);
   make_own_layers(draft);
+  provide_own_state(request.drafted_state);
   keep_spare_room(store.directory, spare_bytes_of_a_draft * 2);
   draft.agent = request.agent;
   draft.save(is_continued);

@@ -2,6 +2,7 @@
 
 #include "changes/land/apply.h"
 #include "changes/land/lander.h"
+#include "changes/land/shared_files.h"
 #include "changes/land/undo.h"
 #include "changes/review/diff.h"
 #include "changes/service/checkpoints.h"
@@ -100,7 +101,9 @@ class Service {
     if (subject.run && request.forces && request.asking != ipc::Asking::only_showing)
       sys::make_directories(subject.run->scope.project, 0777);
     if (subject.run) check_is_there(subject, ", or build it again there: --force");
-    answer(reach_of(subject, true), [&](const Workbench& bench) {
+    Reach reach = reach_of(subject, true);
+    if (subject.run) reach.writable.push_back(subject.run->kept_state);
+    answer(reach, [&](const Workbench& bench) {
       return subject.run ? undo_run(bench, reader_, *subject.run, request) : undo_draft(bench, subject.name, request);
     });
   }
@@ -189,9 +192,15 @@ class Service {
     });
   }
 
+  void operator()(const ipc::SeparateLinks& request) {
+    confined({state_, {request.project}},
+             [&](const std::string&) { return ipc::Outcome{.notes = separate_links(request, state_)}; });
+  }
+
   void operator()(const ipc::KeepRun& request) {
     Reach reach = reach_of(request.coverage);
     if (request.is_draft) add_draft(reach, request.name);
+    reach.readable.push_back(request.kept_state);
     confined(reach, [&](const std::string&) { return keep_run(channel_, state_, request); });
   }
 

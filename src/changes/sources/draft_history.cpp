@@ -108,6 +108,12 @@ void fork_draft(ContentStore& store, Draft& from, const std::string& label, cons
     const sys::CopyOptions whole{.keeps_owners = true};
     if (sys::try_lstat(from.directory + "/state"))
       sys::copy_tree(AT_FDCWD, from.directory + "/state", AT_FDCWD, draft.directory + "/state", whole);
+    if (sys::try_lstat(from.directory + "/kept")) {
+      const auto is_work = [](const std::string& path) {
+        return path.ends_with("/work") && path.find("/upper/") == std::string::npos;
+      };
+      sys::copy_tree(AT_FDCWD, from.directory + "/kept", AT_FDCWD, draft.directory + "/kept", {true, is_work});
+    }
     if (!label.empty()) restore_draft(store, draft, checkpoint);
     for (const auto& root : label.empty() ? from.own_roots() : std::vector<SnapshotOptions::Root>{}) {
       if (sys::try_lstat(root.location))

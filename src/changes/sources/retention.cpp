@@ -88,6 +88,7 @@ class Marks {
 
 Strings trees_of(const Timeline& timeline) {
   Strings trees = timeline.restored_trees;
+  trees.insert(trees.end(), {timeline.settings_at_start, timeline.settings_at_end});
   for (const auto& one : timeline.checkpoints) trees.push_back(one.tree);
   return trees;
 }

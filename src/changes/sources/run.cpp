@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "changes/sources/agent_settings.h"
 #include "changes/sources/retention.h"
 #include "sys/error.h"
 #include "sys/format.h"
@@ -65,6 +66,7 @@ Strings begin_run(ContentStore& store, Timeline& run, sys::Fd& lock, const std::
     lock = sys::lock_directory(run.directory);
     lock_records(run.directory);
     Snapshot first = take_first(store, run, on_progress);
+    run.settings_at_start = snapshot_settings(store, run);
     run.add(store, {.label = Timeline::start, .tree = first.tree, .is_reviewed = true});
     store.set_cached(first.tree);
     std::erase_if(first.gaps[Gap::ignored], [](const auto& path) { return path.ends_with("__pycache__/"); });
@@ -95,6 +97,7 @@ void end_run(ContentStore& store, Timeline& run, bool is_reviewed) {
   options.cache.tree = options.first;
   options.notes_changes_since = run.applied_draft.empty() ? run.began : 0;
   const ObjectId tree = take_snapshot(store, options).tree;
+  run.settings_at_end = snapshot_settings(store, run);
   run.add(store, {.label = Timeline::end, .tree = tree, .is_reviewed = is_reviewed});
   store.set_cached(tree);
 }

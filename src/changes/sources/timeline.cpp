@@ -25,6 +25,13 @@ void Timeline::load() try {
   is_draft = record.at("draft").as_bool();
   began = record.at("began").to_number<int64_t>();
   restored_trees = plan::strings_of(record.at("restored"));
+  if (const auto* kept = record.as_object().if_contains("settings")) {
+    kept_state = restored(kept->at("state"));
+    settings = all_restored<Strings>(kept->at("paths"));
+    busy_settings = all_restored<Strings>(kept->at("busy"));
+    settings_at_start = kept->at("start").as_string();
+    settings_at_end = kept->at("end").as_string();
+  }
   restored_parts = plan::strings_of(record.at("restored_parts"));
   // The first release with checkpoints wrote none of these.
   const auto text_in = [](const boost::json::value& object, const char* key) {
@@ -70,6 +77,11 @@ void Timeline::save(bool durable) const {
                              {"draft", is_draft},
                              {"began", began},
                              {"restored", all_stored(restored_trees)},
+                             {"settings", boost::json::object{{"state", stored(kept_state)},
+                                                              {"paths", all_stored(settings)},
+                                                              {"busy", all_stored(busy_settings)},
+                                                              {"start", settings_at_start},
+                                                              {"end", settings_at_end}}},
                              {"restored_parts", all_stored(restored_parts)},
                              {"agent", stored(agent)},
                              {"applied_draft", stored(applied_draft)},

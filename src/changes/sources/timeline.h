@@ -54,6 +54,11 @@ class Timeline {
   bool is_trimmed = false;  // Its later checkpoints have lost their large files.
   int64_t began = 0;
   std::vector<Checkpoint> checkpoints;
+  std::string kept_state;  // The agent's, with these copies of settings in it.
+  Strings settings;
+  Strings busy_settings;
+  ObjectId settings_at_start;
+  ObjectId settings_at_end;
   Strings restored_trees;  // What undos have gone back to. Their files are no one's later work.
   Strings restored_parts;  // Likewise the files that they made by merging, or of some hunks.
 };

@@ -90,6 +90,7 @@ void Catcher::hold(const sys::Path& path, const std::string& what, const std::op
         S_ISDIR(status->st_mode) && is_taken_apart(path, reader) ? Contents{} : reader.read_changes();
     if (S_ISDIR(status->st_mode) && is_taken_apart(path, reader)) {
       sys::attempt(::flock, turn.get(), LOCK_UN);
+      taken_apart_.insert(path);
       for (const auto& entry : sys::list_directory(path.name(), parent.get()))
         hold(path / entry.name, sys::format("the protected path {} appeared during the run", path / entry.name));
       return;
@@ -325,6 +326,11 @@ void Catcher::finish() {
     } catch (const sys::Error& error) {
       warnings.push_back(sys::format("not all of {} could be held ({}); it is in {}", path, error.what(), original));
     }
+  }
+  for (const auto& path : taken_apart_) {
+    const auto is_inside = [&](const std::string& taken) { return sys::is_within(taken, path); };
+    if (parts_.draft.has_saved_within(path) || std::ranges::any_of(changed, is_inside))
+      ::unlinkat(sys::try_open_exact(path.parent(), O_PATH | O_DIRECTORY).get(), path.name().c_str(), AT_REMOVEDIR);
   }
 }
 

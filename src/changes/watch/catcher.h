@@ -73,6 +73,7 @@ class Catcher {
   sys::Path folder_;
   std::list<Loose> loose_;
   std::map<sys::Path, sys::Stat> accepted_;
+  std::set<sys::Path> taken_apart_;
   bool is_live_ = true;
 };
 

@@ -133,10 +133,10 @@ GitConfigCopy::GitConfigCopy(const ipc::WatchRun& run, const plan::GitConfig& co
     checked_ = *text;
 }
 
-void GitConfigCopy::disarm(const std::function<bool(const FileText&)>& is_applied, HeldDraft& draft) {
+Strings GitConfigCopy::disarm(const std::function<bool(const FileText&)>& is_applied, HeldDraft& draft) {
   const auto status = config_.is_drafted ? std::nullopt : sys::try_lstat(config_.original);
   const auto text = read_config(AT_FDCWD, config_.original);
-  if (!status || text == checked_) return;
+  if (!status || text == checked_) return {};
   git::Values known = values_in(checked_);
   git::Values added;
   git::Values restored;
@@ -152,7 +152,7 @@ void GitConfigCopy::disarm(const std::function<bool(const FileText&)>& is_applie
   }
   if (text && (added.empty() || is_applied({*status, *text}))) {
     checked_ = *text;
-    return;
+    return {};
   }
   // Without git's lock, which the command could hold for good. A link or a flood goes whole.
   const std::string rest = text ? git::with_changes(*text, restored) : checked_;
@@ -161,15 +161,17 @@ void GitConfigCopy::disarm(const std::function<bool(const FileText&)>& is_applie
     draft.take({config_.original}, [&] {
       sys::write_all(sys::open_exact(config_.original, O_WRONLY | O_CREAT | O_EXCL, 0666).get(), rest);
     });
-    return;
+    return {};
   }
   overwrite_config(AT_FDCWD, config_.original, text->size(), rest);
   checked_ = rest;
-  for (const auto& [key, values] : added) taken_out_[key] = values;
+  Strings keys;
+  for (const auto& [key, values] : added) taken_out_[keys.emplace_back(key)] = values;
   Workbench::put("config", git::with_changes(rest, taken_out_));
   ::chmod(Workbench::path_of("config").c_str(), status->st_mode & 0777);
   draft.save({{HeldDraft::Edit::Kind::write, config_.original, sys::try_lstat(config_.original),
                Workbench::path_of("config")}});
+  return keys;
 }
 
 void GitConfigCopy::keep_up(Rounds& rounds) try {

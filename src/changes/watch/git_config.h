@@ -17,8 +17,8 @@ class GitConfigCopy {
   [[nodiscard]] const sys::Path& original() const { return config_.original; }
 
   // When the host replaces the real file, the command can get at the new one. So a setting that runs code and appears
-  // there goes to the draft, whoever made it, unless the user has applied it.
-  void disarm(const std::function<bool(const FileText&)>& is_applied, HeldDraft& draft);
+  // there goes to the draft, whoever made it, unless the user has applied it. Returns their keys.
+  Strings disarm(const std::function<bool(const FileText&)>& is_applied, HeldDraft& draft);
 
   // Brings in the host's changes.
   void keep_up(Rounds& rounds);

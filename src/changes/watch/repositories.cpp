@@ -60,13 +60,14 @@ void Repositories::note_old_ones() {
 
 void Repositories::disarm_all(std::set<sys::Path>& places) {
   seen_.clear();
-  news_.clear();
-  if (!run_.survey.folders.empty()) places.emplace(run_.coverage.project + "/.git");
+
   places.insert(run_.repositories.begin(), run_.repositories.end());
   // Gitlinks add more.
   for (size_t count = 0; count != places.size();) {
     count = places.size();
+    news_.clear();
     for (const auto& place : std::set(places)) {
+      if (!gitlinks_.contains(place.parent()) && !sys::try_lstat(place)) continue;
       try {
         disarm(place, places);
       } catch (const sys::Error& error) {
@@ -86,22 +87,26 @@ void Repositories::disarm(const sys::Path& place, std::set<sys::Path>& places) {
   if (!entry.is_directory() && !has_ended && place.parent().text() != run_.coverage.project)
     search_.watch_closely(place.parent());
   if (!files.resolve(directory).is_directory()) return;
-  if (is_noting_) old_directories_.insert(inode_at(directory));
+  if (is_noting_) old_places_.insert(inode_at(place));
   disarm_directory(directory, 0);
   // A worktree or submodule that is as git makes them is worth no word.
   const auto belongs_to = [&](const sys::Path& known) {
     return directory.is_within(known / "modules") || directory.is_within(known / "worktrees");
   };
-  if (!old_directories_.contains(inode_at(directory)) && !is_exempt(place) &&
-      std::ranges::none_of(run_.repositories, belongs_to))
-    news_[place] = sys::format("{} is a new repository; hutch has left in it only what runs no code", place);
+  if (!old_places_.contains(inode_at(place)) && !is_exempt(place) &&
+      std::ranges::none_of(run_.repositories, belongs_to)) {
+    const bool is_gitlink = gitlinks_.contains(place.parent());
+    const sys::Path named = is_gitlink ? place.parent() : place;
+    news_[named] = sys::format("{} is a new {}; hutch has left in it only what runs no code", named,
+                               is_gitlink ? "gitlink" : "repository");
+  }
 
   const auto index = place.name() == ".git" ? sys::try_lstat(directory / "index") : std::nullopt;
   if (!index || (is_noting_ && sys::nanoseconds(index->st_ctim) > run_.began) ||
       checked_.contains({index->st_ino, sys::nanoseconds(index->st_ctim)}))
     return;
   for (const auto& path : git::gitlinks_in_index(files, directory / "index"))
-    places.insert(place.parent() / path / ".git");
+    places.insert(*gitlinks_.insert(place.parent() / path).first / ".git");
   note_checked(*index);
 }
 

@@ -49,7 +49,8 @@ class Repositories {
   Search& search_;
   bool is_noting_ = false;
   std::set<sys::Path> seen_;  // In this pass.
-  std::set<ino_t> old_directories_;
+  std::set<ino_t> old_places_;
+  std::set<sys::Path> gitlinks_;
   std::set<Version> checked_;
   std::map<std::pair<ino_t, std::string>, git::Values> old_settings_;
   std::map<sys::Path, std::string> news_;

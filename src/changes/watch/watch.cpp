@@ -35,6 +35,8 @@ struct WatchHandles {
   sys::Fd mount_namespace;
 };
 
+constexpr size_t most_announced = 3;
+
 std::string appeared(const sys::Path& path) {
   return sys::format("the protected path {} appeared during the run", path);
 }
@@ -121,7 +123,6 @@ class Watcher {
 
   // Its maker may be the user, who is looking at an empty file. Most that a test or a build makes are gone by then.
   void announce_later(const sys::Path& path) {
-    constexpr size_t most_announced = 3;
     if (announced_ == most_announced || announcements_.size() > 1000) return;
     announcements_.push_back(loop_.after(std::chrono::seconds(1), [this, path] {
       if (announced_ == most_announced || !draft_.has_saved_within(path)) return;
@@ -137,7 +138,13 @@ class Watcher {
     const auto is_applied = [&](const FileText& text) {
       return !provenance_.vouch_for(config.original(), {{".", text}}).empty();
     };
-    config.disarm(is_applied, draft_);
+    const Strings keys = config.disarm(is_applied, draft_);
+    if (!keys.empty() && !draft_.has_ended && announced_ < most_announced) {
+      ++announced_;
+      handles_.supervisor.try_send(ipc::Warning{
+          sys::format("the new git setting {:.200} could make the host run code, so it is held; if it is yours: {}",
+                      sys::listed(keys), draft_.landing({config.original()}))});
+    }
   } catch (const sys::Error& error) {
     problems_.insert(
         sys::format("{} could not be checked ({}); review it before you run git", config.original(), error.what()));

@@ -98,14 +98,16 @@ void defer_mounts(Steps& steps, plan::Holding& holding, const Site& site) {
   });
 }
 
-void cover_fetch_head(Steps& steps, plan::Holding& holding, const Site& site, const Path& git_directory) {
+void cover_fetch_head(Steps& steps, plan::Holding& holding, const Site& site, const Path& git_directory,
+                      bool has_remotes) {
   const Path file = git_directory / "FETCH_HEAD";
   const sys::Node& node = site.files.inspect(file);
   const auto is_in_the_way = [&](const MountStep& step) {
     return file.is_within(step.target) && step.target.is_within(git_directory) &&
            (step.read_only || step.target == file);
   };
-  if ((node.error != ENOENT && !S_ISREG(node.mode)) || std::ranges::any_of(steps, is_in_the_way) ||
+  if (!(S_ISREG(node.mode) || (node.error == ENOENT && has_remotes)) ||
+      !site.files.resolve(git_directory).links.empty() || std::ranges::any_of(steps, is_in_the_way) ||
       site.files.check_access(git_directory, W_OK) != 0)
     return;
   if (node.error != 0 || plan::marks_absence(node.mode)) holding.placeholders.push_back({file, S_IFREG});

@@ -21,7 +21,8 @@ plan::GitHelp plan_git_help(Steps& steps, const Site& site, const Checkout& chec
 void defer_mounts(Steps& steps, plan::Holding& holding, const Site& site);
 
 // The command gets one of its own, so that the real one shows what the host has fetched.
-void cover_fetch_head(Steps& steps, plan::Holding& holding, const Site& site, const Path& git_directory);
+void cover_fetch_head(Steps& steps, plan::Holding& holding, const Site& site, const Path& git_directory,
+                      bool has_remotes);
 
 sys::Traps traps_for(const Steps& steps, const plan::GitHelp& help, bool is_surveyed);
 

@@ -202,6 +202,7 @@ class ImportPlanner {
         source.exists() ? site_.files.read(source.path, settings::max_settings_bytes) : "";
     if (!text) return;  // The launch will say so.
     const auto* keys = entry_for(policy_.files.import_keys, spelled, site_);
+    import.is_busy = keys != nullptr;
     if (const auto whole =
             keys != nullptr && is_structured(format) ? settings::parse_document(*text, format) : std::nullopt)
       text = document_text(settings::select_keys(*whole, key_paths(*keys)), format);

@@ -14,7 +14,7 @@ bool is_stored(const MountStep& step) {
 
 bool is_host(const MountStep& step) {
   return (step.kind == Kind::bind && step.source == step.target) || (step.kind == Kind::rebind && !is_stored(step)) ||
-         step.kind == Kind::overlay;
+         (step.kind == Kind::overlay && !is_stored(step));
 }
 
 // Of two steps at one path, the higher wins.

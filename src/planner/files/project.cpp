@@ -72,6 +72,29 @@ plan::Undo plan_undo(const Policy& policy, Notes& notes) {
   return undo;
 }
 
+void draft_state(plan::Plan& plan) {
+  const auto own_place = [&](const Path& store, bool is_directory) {
+    const Path own = plan::drafts_directory(plan.state_directory) / plan.name / "kept" /
+                     sys::relative_path(store, plan.kept_state.parent()) / "upper";
+    return plan.drafted_state.emplace_back(plan::DraftedState{store, own, is_directory}).own;
+  };
+  for (auto& step : plan.view.steps) {
+    if (step.purpose != Purpose::state || step.read_only) continue;
+    const Path shared = std::exchange(step.source, own_place(step.source, S_ISDIR(step.mode)));
+    if (!S_ISDIR(step.mode)) {
+      plan.host_files.push_back(step.source);
+      continue;
+    }
+    step.kind = MountStep::Kind::overlay;
+    step.unsynced = true;
+    step.layers = {shared};
+    step.work = step.source.parent() / "work";
+  }
+  for (auto& import : plan.imports) {
+    if (!import.is_mounted) import.own_store = own_place(import.store, false);
+  }
+}
+
 Project find_project(const Policy& policy, const Facts& facts) {
   const config::Caller& caller = facts.caller;
   Resolved top = facts.files.resolve(sys::join_path(caller.directory, policy.files.project.value_or(".")));

@@ -18,6 +18,9 @@ Site make_site(const Policy& policy, const Facts& facts, const Path& project);
 MountStep draft_step(const Site& site, const Path& target, const std::string& name, const std::string& prefix,
                      const Origin& origin);
 
+// In a finished plan: gives a draft its own layer of the project's state, so that no later run obeys what it wrote.
+void draft_state(plan::Plan& plan);
+
 plan::Undo plan_undo(const Policy& policy, Notes& notes);
 
 // The project's own mount. A draft is kept under `name`. Throws if the project holds the caller's home.

@@ -106,7 +106,8 @@ GitProtections plan_git_protections(const Policy& policy, const Site& site, cons
                         .programs = found.programs,
                         .configs = found.configs,
                         .repositories = found.repositories,
-                        .hooked_work_trees = found.hooked_work_trees};
+                        .hooked_work_trees = found.hooked_work_trees,
+                        .has_remotes = found.has_remotes};
   result.paths.insert(result.paths.end(), found.configs.begin(), found.configs.end());
   note_references(found, site, layout, result, notes);
   const auto can_remove = [&](const Path& directory) {

@@ -24,6 +24,7 @@ struct GitProtections {
   Strings configs;   // Among `paths`.
   sys::Paths repositories;
   sys::Paths hooked_work_trees;
+  bool has_remotes = false;
   std::map<Path, git::Values> outer_settings;  // By repository, and without secrets.
   sys::Paths worktree_lists;
   std::vector<plan::GitHelp::Removable> removable;

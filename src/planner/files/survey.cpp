@@ -52,7 +52,7 @@ Findings survey(const Site& site, Listings& listings, const Path& top, bool thor
     const auto entries = searchable_entries(site, listings, folder, thorough);
     const bool is_work_tree = sys::has_entry(entries, ".git");
     if (is_work_tree) found.work_trees.push_back(work_tree = folder);
-    if (is_work_tree && folder != top) found.survey.repositories.push_back(folder / ".git");
+    if (is_work_tree) found.survey.repositories.push_back(folder / ".git");
     if (git::is_bare_repository(entries)) found.survey.repositories.push_back(folder);
     const std::string name = folder.name();
     for (const auto& entry : entries) {

@@ -1,6 +1,7 @@
 #include "supervisor/registry/footprints.h"
 
 #include "plan/state_paths.h"
+#include "supervisor/registry/identity.h"
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -13,6 +14,8 @@ Strings record_footprints(const plan::Plan& plan) try {
   }
   for (const auto& path : plan.writable)
     sys::make_directories(plan::writable_records(plan.state_directory) / plan::encode_as_path(path));
+  if (plan.project_mode != plan::ProjectMode::none || !plan.kept_state.empty())
+    record_identity(plan.state_directory, plan.project);
   if (plan.deep_matches.empty()) return {};
   const sys::Path directory = plan::project_state_directory(plan.state_directory, plan.project);
   sys::make_directories(directory);
