@@ -15,8 +15,8 @@ namespace {
 
 namespace landlock = sys::landlock;
 
-enum class Reach : uint8_t { none, read, write };
-using Reaches = std::map<sys::Path, Reach>;
+enum class InnerReach : uint8_t { none, read, write };
+using Reaches = std::map<sys::Path, InnerReach>;
 
 // Landlock can't keep a folder read-only in one where files can be made, so a profile may waive some by name.
 bool is_waived(const sys::Path& path) {
@@ -27,9 +27,9 @@ bool is_waived(const sys::Path& path) {
   });
 }
 
-Reach reach_above(const Reaches& reaches, sys::Path path) {
+InnerReach reach_above(const Reaches& reaches, sys::Path path) {
   while (!reaches.contains(path) && !path.is_root()) path = path.parent();
-  return reaches.contains(path) ? reaches.at(path) : Reach::none;
+  return reaches.contains(path) ? reaches.at(path) : InnerReach::none;
 }
 
 Reaches reaches_of(const plan::View& view) {
@@ -46,9 +46,12 @@ Reaches reaches_of(const plan::View& view) {
     if (!real) continue;
     const sys::Path path(*real);
     const bool shows_it = step.kind == proc || (step.kind == bind && step.source == path);
-    const Reach reach = !shows_it ? Reach::none : step.read_only || step.kind == proc ? Reach::read : Reach::write;
-    const Reach above = reach_above(reaches, path);
-    if (reach < above && is_waived(path) && (above == Reach::write || sys::try_list_directory(path).empty())) continue;
+    const InnerReach reach = !shows_it                             ? InnerReach::none
+                             : step.read_only || step.kind == proc ? InnerReach::read
+                                                                   : InnerReach::write;
+    const InnerReach above = reach_above(reaches, path);
+    if (reach < above && is_waived(path) && (above == InnerReach::write || sys::try_list_directory(path).empty()))
+      continue;
     std::erase_if(reaches, [&](const auto& entry) { return entry.first.is_within(path); });
     reaches[path] = reach;
   }
@@ -56,7 +59,7 @@ Reaches reaches_of(const plan::View& view) {
 }
 
 // A rule holds for all that is below it, so a folder with an exception in it gets one for each of its other entries.
-void allow_where(landlock::Ruleset& rules, const Reaches& reaches, Reach least, uint64_t rights,
+void allow_where(landlock::Ruleset& rules, const Reaches& reaches, InnerReach least, uint64_t rights,
                  const sys::Path& path) {
   const bool has_it = reach_above(reaches, path) >= least;
   const auto is_exception = [&](const auto& entry) {
@@ -79,12 +82,12 @@ void restrict_to(const Reaches& reaches, bool closes_network) {
   const uint64_t writing = supported & landlock::writing;
   landlock::Ruleset rules(writing | landlock::read_file, landlock::supported_scopes() & landlock::scope_signals,
                           closes_network ? landlock::supported_connections() : 0);
-  allow_where(rules, reaches, Reach::read, landlock::read_file, sys::Path("/"));
-  allow_where(rules, reaches, Reach::write, writing, sys::Path("/"));
+  allow_where(rules, reaches, InnerReach::read, landlock::read_file, sys::Path("/"));
+  allow_where(rules, reaches, InnerReach::write, writing, sys::Path("/"));
   rules.allow(sys::open_file("/dev", O_PATH).get(), writing | landlock::read_file, "/dev");
   sys::must("forbid new privileges", ::prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   rules.enforce();
-  if (std::ranges::none_of(reaches, [](const auto& entry) { return entry.second == Reach::write; }))
+  if (std::ranges::none_of(reaches, [](const auto& entry) { return entry.second == InnerReach::write; }))
     sys::load_filter(sys::read_only_filter());
 }
 

@@ -49,7 +49,7 @@ void announce(const Invocation& invocation, pid_t child, int network) {
   }
 }
 
-int await_status(const ipc::Channel& channel, sys::Child first) {
+int await_status(const ipc::InitChannel& channel, sys::Child first) {
   auto news = channel.receive();
   if (const auto* failure = news ? news->as<ipc::Failure>() : nullptr) throw failure->error();
   if (const auto* exited = news ? news->as<ipc::Exited>() : nullptr) {

@@ -14,13 +14,13 @@ namespace hutch::bwrap {
 namespace {
 
 using Kind = plan::MountStep::Kind;
-using Values = const Strings&;
+using BwrapValues = const Strings&;
 
 constexpr size_t max_arguments = 9000;
 constexpr size_t max_data_bytes = size_t{1} << 30;
 
 // What the options have said so far.
-struct State {
+struct BwrapState {
   Invocation& invocation;
   plan::DirectCommand command;
   ViewOptions view;
@@ -54,18 +54,18 @@ std::string consume(const std::string& fd, const std::string& what) {
   return sys::read_all(sys::Fd(fd_of(fd)).get(), max_data_bytes, what);
 }
 
-mode_t mode_of(const State& state, const std::string& text) {
+mode_t mode_of(const BwrapState& state, const std::string& text) {
   const auto mode = sys::parse_number<mode_t>(text, 8);
   if (!mode || *mode > 07777) throw sys::Error(state.option + " takes an octal argument <= 07777");
   return *mode;
 }
 
-void unset_variable(State& state, const std::string& name) {
+void unset_variable(BwrapState& state, const std::string& name) {
   if (name.empty() || name.find('=') != std::string::npos) throw sys::Error(state.option.substr(2) + " failed");
   std::erase_if(state.command.environment, [&](const auto& entry) { return entry.starts_with(name + "="); });
 }
 
-void add_filter(State& state, const std::string& fd, bool single) {
+void add_filter(BwrapState& state, const std::string& fd, bool single) {
   if (!state.command.filters.empty() && state.single_filter != single) {
     throw sys::Error(
         sys::format("{} cannot be combined with {}", state.option, single ? "--add-seccomp-fd" : "--seccomp"));
@@ -84,65 +84,65 @@ std::string label_of(const std::string& label) {
 }
 
 template <unsigned long flags>
-void unshare_option(State& state, Values /*values*/) {
+void unshare_option(BwrapState& state, BwrapValues /*values*/) {
   state.namespaces |= flags;
 }
 
 template <bool read_only, bool devices, bool optional>
-void bind_option(State& state, Values v) {
+void bind_option(BwrapState& state, BwrapValues v) {
   state.view.bind(v[0], v[1], read_only, devices, optional);
 }
 
 template <bool read_only>
-void bind_fd_option(State& state, Values v) {
+void bind_fd_option(BwrapState& state, BwrapValues v) {
   state.view.bind_descriptor(state.command.close_fds.emplace_back(fd_of(v[0])), v[1], read_only);
 }
 
 template <Kind kind, bool read_only>
-void data_option(State& state, Values v) {
+void data_option(BwrapState& state, BwrapValues v) {
   state.view.add_with_mode({.kind = kind, .read_only = read_only, .content = consume(v[0], "the data for " + v[1])},
                            v[1], kind == Kind::file ? 0666 : 0600);
 }
 
 template <int Invocation::* place>
-void fd_option(State& state, Values v) {
+void fd_option(BwrapState& state, BwrapValues v) {
   state.set_once(state.invocation.*place, -1, fd_of(v[0]));
 }
 
 template <int plan::DirectCommand::* place>
-void command_fd_option(State& state, Values v) {
+void command_fd_option(BwrapState& state, BwrapValues v) {
   state.set_once(state.command.*place, -1, fd_of(v[0]));
 }
 
 template <bool plan::DirectCommand::* place>
-void switch_option(State& state, Values /*values*/) {
+void switch_option(BwrapState& state, BwrapValues /*values*/) {
   state.command.*place = true;
 }
 
-struct Option {
+struct BwrapOption {
   std::string_view name;
   std::string_view values;
   std::string_view help;
-  void (*apply)(State&, Values);
+  void (*apply)(BwrapState&, BwrapValues);
 };
 
-std::span<const Option> options() {
+std::span<const BwrapOption> options() {
   using Command = plan::DirectCommand;
   // clang-format off
-  static constexpr auto table = std::to_array<Option>({
-    {"--help", "", "show this help", [](State& s, Values) { s.invocation.action = Invocation::Action::help; }},
-    {"--version", "", "show the version", [](State& s, Values) { s.invocation.action = Invocation::Action::version; }},
+  static constexpr auto table = std::to_array<BwrapOption>({
+    {"--help", "", "show this help", [](BwrapState& s, BwrapValues) { s.invocation.action = Invocation::Action::help; }},
+    {"--version", "", "show the version", [](BwrapState& s, BwrapValues) { s.invocation.action = Invocation::Action::version; }},
     {"--args", "FD", "read more options, separated by NUL", nullptr},
-    {"--argv0", "VALUE", "the command's argv[0]", [](State& s, Values v) {
+    {"--argv0", "VALUE", "the command's argv[0]", [](BwrapState& s, BwrapValues v) {
        if (s.argv0) throw sys::Error("--argv0 used multiple times");
        s.argv0 = v[0]; }},
-    {"--level-prefix", "", "start messages with a syslog level", [](State& s, Values) { s.invocation.level_prefix = true; }},
-    {"--unshare-all", "", "all the namespaces below", [](State& s, Values) {
+    {"--level-prefix", "", "start messages with a syslog level", [](BwrapState& s, BwrapValues) { s.invocation.level_prefix = true; }},
+    {"--unshare-all", "", "all the namespaces below", [](BwrapState& s, BwrapValues) {
        s.namespaces |= CLONE_NEWIPC | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWCGROUP;
        s.invocation.user_namespace_is_optional = true; }},
-    {"--share-net", "", "keep the host's network after all", [](State& s, Values) { s.namespaces &= ~CLONE_NEWNET; }},
+    {"--share-net", "", "keep the host's network after all", [](BwrapState& s, BwrapValues) { s.namespaces &= ~CLONE_NEWNET; }},
     {"--unshare-user", "", "a new user namespace", unshare_option<CLONE_NEWUSER>},
-    {"--unshare-user-try", "", "the same, where permitted", [](State& s, Values) { s.invocation.user_namespace_is_optional = true; }},
+    {"--unshare-user-try", "", "the same, where permitted", [](BwrapState& s, BwrapValues) { s.invocation.user_namespace_is_optional = true; }},
     {"--unshare-ipc", "", "a new ipc namespace", unshare_option<CLONE_NEWIPC>},
     {"--unshare-pid", "", "a new pid namespace", unshare_option<CLONE_NEWPID>},
     {"--unshare-net", "", "a new network namespace", unshare_option<CLONE_NEWNET>},
@@ -154,17 +154,17 @@ std::span<const Option> options() {
     {"--disable-userns", "", "forbid further user namespaces", switch_option<&Command::disable_user_namespaces>},
     {"--assert-userns-disabled", "", "fail unless they are forbidden", switch_option<&Command::expect_no_user_namespaces>},
     {"--pidns", "FD", "join this pid namespace", fd_option<&Invocation::pid_namespace>},
-    {"--uid", "UID", "the user id inside", [](State& s, Values v) { s.set_once(s.uid, {}, std::optional(number_of<uid_t>(v[0], "uid"))); }},
-    {"--gid", "GID", "the group id inside", [](State& s, Values v) { s.set_once(s.gid, {}, std::optional(number_of<gid_t>(v[0], "gid"))); }},
-    {"--hostname", "NAME", "the host name inside", [](State& s, Values v) { s.set_once(s.command.hostname, {}, std::optional(v[0])); }},
-    {"--chdir", "DIR", "the working directory", [](State& s, Values v) { s.set_once(s.directory, {}, std::optional(v[0])); }},
-    {"--clearenv", "", "drop every variable", [](State& s, Values) { s.command.environment.clear(); }},
-    {"--setenv", "VAR VALUE", "set a variable", [](State& s, Values v) {
+    {"--uid", "UID", "the user id inside", [](BwrapState& s, BwrapValues v) { s.set_once(s.uid, {}, std::optional(number_of<uid_t>(v[0], "uid"))); }},
+    {"--gid", "GID", "the group id inside", [](BwrapState& s, BwrapValues v) { s.set_once(s.gid, {}, std::optional(number_of<gid_t>(v[0], "gid"))); }},
+    {"--hostname", "NAME", "the host name inside", [](BwrapState& s, BwrapValues v) { s.set_once(s.command.hostname, {}, std::optional(v[0])); }},
+    {"--chdir", "DIR", "the working directory", [](BwrapState& s, BwrapValues v) { s.set_once(s.directory, {}, std::optional(v[0])); }},
+    {"--clearenv", "", "drop every variable", [](BwrapState& s, BwrapValues) { s.command.environment.clear(); }},
+    {"--setenv", "VAR VALUE", "set a variable", [](BwrapState& s, BwrapValues v) {
        unset_variable(s, v[0]);
        s.command.environment.push_back(sys::format("{}={}", v[0], v[1])); }},
-    {"--unsetenv", "VAR", "drop a variable", [](State& s, Values v) { unset_variable(s, v[0]); }},
-    {"--lock-file", "DEST", "hold a shared lock on DEST", [](State& s, Values v) { s.command.lock_files.push_back(v[0]); }},
-    {"--sync-fd", "FD", "hold FD open until the end", [](State& s, Values v) { s.command.sync_fds.push_back(fd_of(v[0])); }},
+    {"--unsetenv", "VAR", "drop a variable", [](BwrapState& s, BwrapValues v) { unset_variable(s, v[0]); }},
+    {"--lock-file", "DEST", "hold a shared lock on DEST", [](BwrapState& s, BwrapValues v) { s.command.lock_files.push_back(v[0]); }},
+    {"--sync-fd", "FD", "hold FD open until the end", [](BwrapState& s, BwrapValues v) { s.command.sync_fds.push_back(fd_of(v[0])); }},
     {"--bind", "SRC DEST", "show the host's SRC at DEST", bind_option<false, false, false>},
     {"--bind-try", "SRC DEST", "the same, if SRC exists", bind_option<false, false, true>},
     {"--dev-bind", "SRC DEST", "a bind with working devices", bind_option<false, true, false>},
@@ -173,51 +173,51 @@ std::span<const Option> options() {
     {"--ro-bind-try", "SRC DEST", "the same, if SRC exists", bind_option<true, false, true>},
     {"--bind-fd", "FD DEST", "bind an open file or directory", bind_fd_option<false>},
     {"--ro-bind-fd", "FD DEST", "the same, read-only", bind_fd_option<true>},
-    {"--remount-ro", "DEST", "make that one mount read-only", [](State& s, Values v) { s.view.add({.kind = Kind::remount, .read_only = true}, v[0]); }},
-    {"--overlay-src", "SRC", "a layer of the next overlay, bottom first", [](State& s, Values v) { s.view.next_layers.push_back(source_path(v[0])); }},
-    {"--overlay", "RWSRC WORKDIR DEST", "an overlay that writes to RWSRC", [](State& s, Values v) {
+    {"--remount-ro", "DEST", "make that one mount read-only", [](BwrapState& s, BwrapValues v) { s.view.add({.kind = Kind::remount, .read_only = true}, v[0]); }},
+    {"--overlay-src", "SRC", "a layer of the next overlay, bottom first", [](BwrapState& s, BwrapValues v) { s.view.next_layers.push_back(source_path(v[0])); }},
+    {"--overlay", "RWSRC WORKDIR DEST", "an overlay that writes to RWSRC", [](BwrapState& s, BwrapValues v) {
        s.view.overlay({.source = source_path(v[0]), .work = source_path(v[1])}, v[2], 1, s.option); }},
-    {"--tmp-overlay", "DEST", "an overlay that writes to memory", [](State& s, Values v) { s.view.overlay({.temporary = true}, v[0], 1, s.option); }},
-    {"--ro-overlay", "DEST", "a read-only overlay", [](State& s, Values v) { s.view.overlay({}, v[0], 2, s.option); }},
-    {"--exec-label", "LABEL", "the command's SELinux label", [](State& s, Values v) { s.command.exec_label = label_of(v[0]); }},
-    {"--file-label", "LABEL", "the SELinux label of each tmpfs", [](State& s, Values v) { s.file_label = label_of(v[0]); }},
-    {"--proc", "DEST", "a procfs", [](State& s, Values v) { s.view.add({.kind = Kind::proc}, v[0]); }},
-    {"--dev", "DEST", "a minimal /dev", [](State& s, Values v) { s.view.dev(v[0]); }},
-    {"--tmpfs", "DEST", "an empty tmpfs", [](State& s, Values v) { s.view.tmpfs(v[0]); }},
-    {"--mqueue", "DEST", "the message queues", [](State& s, Values v) { s.view.add({.kind = Kind::mqueue}, v[0]); }},
-    {"--dir", "DEST", "a directory", [](State& s, Values v) { s.view.add_with_mode({.kind = Kind::directory}, v[0], 0755); }},
+    {"--tmp-overlay", "DEST", "an overlay that writes to memory", [](BwrapState& s, BwrapValues v) { s.view.overlay({.temporary = true}, v[0], 1, s.option); }},
+    {"--ro-overlay", "DEST", "a read-only overlay", [](BwrapState& s, BwrapValues v) { s.view.overlay({}, v[0], 2, s.option); }},
+    {"--exec-label", "LABEL", "the command's SELinux label", [](BwrapState& s, BwrapValues v) { s.command.exec_label = label_of(v[0]); }},
+    {"--file-label", "LABEL", "the SELinux label of each tmpfs", [](BwrapState& s, BwrapValues v) { s.file_label = label_of(v[0]); }},
+    {"--proc", "DEST", "a procfs", [](BwrapState& s, BwrapValues v) { s.view.add({.kind = Kind::proc}, v[0]); }},
+    {"--dev", "DEST", "a minimal /dev", [](BwrapState& s, BwrapValues v) { s.view.dev(v[0]); }},
+    {"--tmpfs", "DEST", "an empty tmpfs", [](BwrapState& s, BwrapValues v) { s.view.tmpfs(v[0]); }},
+    {"--mqueue", "DEST", "the message queues", [](BwrapState& s, BwrapValues v) { s.view.add({.kind = Kind::mqueue}, v[0]); }},
+    {"--dir", "DEST", "a directory", [](BwrapState& s, BwrapValues v) { s.view.add_with_mode({.kind = Kind::directory}, v[0], 0755); }},
     {"--file", "FD DEST", "write FD's data to DEST", data_option<Kind::file, false>},
     {"--bind-data", "FD DEST", "mount FD's data on DEST", data_option<Kind::data, false>},
     {"--ro-bind-data", "FD DEST", "the same, read-only", data_option<Kind::data, true>},
-    {"--symlink", "SRC DEST", "a link at DEST to SRC", [](State& s, Values v) { s.view.add({.kind = Kind::symlink, .content = v[0]}, v[1]); }},
-    {"--seccomp", "FD", "load this compiled filter", [](State& s, Values v) { add_filter(s, v[0], true); }},
-    {"--add-seccomp-fd", "FD", "the same, repeatable", [](State& s, Values v) { add_filter(s, v[0], false); }},
+    {"--symlink", "SRC DEST", "a link at DEST to SRC", [](BwrapState& s, BwrapValues v) { s.view.add({.kind = Kind::symlink, .content = v[0]}, v[1]); }},
+    {"--seccomp", "FD", "load this compiled filter", [](BwrapState& s, BwrapValues v) { add_filter(s, v[0], true); }},
+    {"--add-seccomp-fd", "FD", "the same, repeatable", [](BwrapState& s, BwrapValues v) { add_filter(s, v[0], false); }},
     {"--block-fd", "FD", "wait for input before the command", command_fd_option<&Command::block_fd>},
     {"--userns-block-fd", "FD", "wait for input while the caller maps ids", fd_option<&Invocation::map_block_fd>},
     {"--info-fd", "FD", "get the pid and namespaces as JSON", fd_option<&Invocation::info_fd>},
     {"--json-status-fd", "FD", "get those, and the exit code, as JSON lines", fd_option<&Invocation::status_fd>},
     {"--new-session", "", "leave the terminal's session", switch_option<&Command::new_session>},
     {"--die-with-parent", "", "be killed when the caller dies", switch_option<&Command::die_with_parent>},
-    {"--as-pid-1", "", "run the command as pid 1, with no reaper", [](State& s, Values) { s.as_pid_1 = true; }},
-    {"--cap-add", "CAP", "keep a capability", [](State& s, Values v) { s.command.capabilities |= capability_bits(v[0]); }},
-    {"--cap-drop", "CAP", "drop a capability", [](State& s, Values v) { s.command.capabilities &= ~capability_bits(v[0]); }},
-    {"--perms", "OCTAL", "the mode of the next file or directory", [](State& s, Values v) {
+    {"--as-pid-1", "", "run the command as pid 1, with no reaper", [](BwrapState& s, BwrapValues) { s.as_pid_1 = true; }},
+    {"--cap-add", "CAP", "keep a capability", [](BwrapState& s, BwrapValues v) { s.command.capabilities |= capability_bits(v[0]); }},
+    {"--cap-drop", "CAP", "drop a capability", [](BwrapState& s, BwrapValues v) { s.command.capabilities &= ~capability_bits(v[0]); }},
+    {"--perms", "OCTAL", "the mode of the next file or directory", [](BwrapState& s, BwrapValues v) {
        if (s.view.next_mode) throw sys::Error("--perms given twice for the same action");
        s.view.next_mode = mode_of(s, v[0]); }},
-    {"--size", "BYTES", "the size of the next tmpfs", [](State& s, Values v) {
+    {"--size", "BYTES", "the size of the next tmpfs", [](BwrapState& s, BwrapValues v) {
        if (s.view.next_size) throw sys::Error("--size given twice for the same action");
        const uint64_t size = sys::parse_number<uint64_t>(v[0]).value_or(0);
        if (size == 0) throw sys::Error("--size takes a non-zero number of bytes");
        if (size > INT64_MAX) throw sys::Error(sys::format("--size (for tmpfs) is limited to {}", INT64_MAX));
        s.view.next_size = size; }},
-    {"--chmod", "OCTAL PATH", "change an existing path's mode", [](State& s, Values v) { s.view.add({.kind = Kind::chmod, .mode = mode_of(s, v[0])}, v[1]); }},
-    {"--not-a-security-boundary", "", "accepted, and has no effect", [](State&, Values) {}},
+    {"--chmod", "OCTAL PATH", "change an existing path's mode", [](BwrapState& s, BwrapValues v) { s.view.add({.kind = Kind::chmod, .mode = mode_of(s, v[0])}, v[1]); }},
+    {"--not-a-security-boundary", "", "accepted, and has no effect", [](BwrapState&, BwrapValues) {}},
   });
   // clang-format on
   return table;
 }
 
-void check_pending(const State& state) {
+void check_pending(const BwrapState& state) {
   const auto among = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::count(names, state.option) > 0;
   };
@@ -226,7 +226,7 @@ void check_pending(const State& state) {
                                    among({"--overlay-src", "--overlay", "--tmp-overlay", "--ro-overlay"}));
 }
 
-void refuse_empty_paths(const Option& option, Values values) {
+void refuse_empty_paths(const BwrapOption& option, BwrapValues values) {
   const Strings names = sys::split(option.values, ' ');
   for (size_t at = 0; at < values.size(); ++at) {
     if (values[at].empty() &&
@@ -236,14 +236,14 @@ void refuse_empty_paths(const Option& option, Values values) {
 }
 
 // Takes options off the front of `words`, and leaves the command.
-void read_options(State& state, std::deque<std::string>& words, bool from_file, size_t& total) {
+void read_options(BwrapState& state, std::deque<std::string>& words, bool from_file, size_t& total) {
   total += words.size();
   if (total > max_arguments) throw sys::Error(sys::format("Exceeded maximum number of arguments {}", max_arguments));
   while (!words.empty() && words.front().starts_with('-') && state.invocation.action == Invocation::Action::run) {
     state.option = std::move(words.front());
     words.pop_front();
     if (state.option == "--") break;
-    const auto option = std::ranges::find(options(), state.option, &Option::name);
+    const auto option = std::ranges::find(options(), state.option, &BwrapOption::name);
     if (option == options().end()) throw sys::Error("Unknown option " + state.option);
     const long count = option->values.empty() ? 0 : std::ranges::count(option->values, ' ') + 1;
     if (std::ssize(words) < count) {
@@ -267,7 +267,7 @@ void read_options(State& state, std::deque<std::string>& words, bool from_file, 
   }
 }
 
-void check_combinations(const State& state, bool asked_for_users) {
+void check_combinations(const BwrapState& state, bool asked_for_users) {
   const Invocation& invocation = state.invocation;
   const auto refuse_if = [](bool condition, const std::string& message) {
     if (condition) throw sys::Error(message);
@@ -292,7 +292,7 @@ void check_combinations(const State& state, bool asked_for_users) {
             "Specifying --as-pid-1 and --lock-file is not permitted");
 }
 
-void complete_command(State& state, const std::deque<std::string>& words) {
+void complete_command(BwrapState& state, const std::deque<std::string>& words) {
   plan::DirectCommand& command = state.command;
   const Invocation& invocation = state.invocation;
   command.program = words.front();
@@ -314,8 +314,9 @@ void complete_command(State& state, const std::deque<std::string>& words) {
 }  // namespace
 
 void translate(Strings words, Invocation& into) {
-  State state{.invocation = into,
-              .command = {.environment = sys::whole_environment(), .capabilities = ::getuid() == 0 ? UINT64_MAX : 0}};
+  BwrapState state{
+      .invocation = into,
+      .command = {.environment = sys::whole_environment(), .capabilities = ::getuid() == 0 ? UINT64_MAX : 0}};
   std::deque<std::string> rest(std::make_move_iterator(words.begin()), std::make_move_iterator(words.end()));
   size_t total = 0;
   read_options(state, rest, false, total);

@@ -69,13 +69,13 @@ int list_runs(bool as_json) {
   return 0;
 }
 
-ipc::Asking asking_for_undo(const Arguments& arguments) {
+ipc::Say asking_for_undo(const Arguments& arguments) {
   if ((arguments.has("dry-run") ? 1 : 0) + (arguments.has("interactive") ? 1 : 0) + (arguments.has("yes") ? 1 : 0) > 1)
     throw sys::Error("give only one of --dry-run, --interactive and --yes");
-  if (arguments.has("dry-run")) return ipc::Asking::only_showing;
-  if (arguments.has("interactive")) return ipc::Asking::each_file;
-  return !arguments.has("yes") && ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0 ? ipc::Asking::once
-                                                                                              : ipc::Asking::nothing;
+  if (arguments.has("dry-run")) return ipc::Say::only_showing;
+  if (arguments.has("interactive")) return ipc::Say::each_file;
+  return !arguments.has("yes") && ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0 ? ipc::Say::once
+                                                                                              : ipc::Say::nothing;
 }
 
 }  // namespace

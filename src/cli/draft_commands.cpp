@@ -82,9 +82,9 @@ int apply_command(const Arguments& arguments) {
   const auto landed = EngineOutput().ask<ipc::DraftLanded>(
       ipc::ApplyDraft{name, Strings(arguments.operands.begin() + 1, arguments.operands.end()),
                       merging_of(arguments, ipc::Merging::none), arguments.has("no-protected"),
-                      is_dry                         ? ipc::Asking::only_showing
-                      : arguments.has("interactive") ? ipc::Asking::each_file
-                                                     : ipc::Asking::nothing});
+                      is_dry                         ? ipc::Say::only_showing
+                      : arguments.has("interactive") ? ipc::Say::each_file
+                                                     : ipc::Say::nothing});
   if (landed.was_declined) {
     print_line("nothing was applied");
     return 0;

@@ -34,7 +34,7 @@ plan::Grants grants_in(const Arguments& arguments, std::string_view command) {
   return grants;
 }
 
-void change_sandbox(const std::string& name, const ipc::Change& change) {
+void change_sandbox(const std::string& name, const ipc::ChangeGrants& change) {
   for (const auto& note : answer_from<ipc::Changed>(name, change).notes) sys::tell(note);
 }
 
@@ -74,7 +74,7 @@ std::vector<std::pair<std::string, plan::Request>> find_requests(const std::stri
   std::vector<std::pair<std::string, plan::Request>> found;
   for (const auto& name : names) {
     try {
-      for (auto& request : answer_from<ipc::Requests>(name, ipc::Requests{}).waiting)
+      for (auto& request : answer_from<ipc::WaitingRequests>(name, ipc::WaitingRequests{}).waiting)
         found.emplace_back(name, std::move(request));
     } catch (const sys::Error& error) {
       if (!named.empty()) throw;

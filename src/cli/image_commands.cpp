@@ -97,7 +97,7 @@ int build_image(const Arguments& arguments, const planner::Site& site, const Ima
                      "-ec",
                      R"("$0" --url "$DOCKER_HOST" build --tag hutch-built --file "$1" "$2"
                         "$0" --url "$DOCKER_HOST" save --quiet --format oci-archive --output /run/hutch/built/archive hutch-built)",
-                     plan.engine ? plan.engine->podman.text() : "",
+                     plan.containers ? plan.containers->podman.text() : "",
                      file,
                      site.project};
   if (const int status = supervisor::run(plan, request).exit_code; status != 0) return status;

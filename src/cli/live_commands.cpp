@@ -19,8 +19,8 @@ namespace hutch::cli {
 namespace {
 
 template <class Answer>
-ipc::Received ask(const std::string& name, const ipc::Message& request) {
-  ipc::Received answer = ask_sandbox(name, request);
+ipc::ControlReceived ask(const std::string& name, const ipc::ControlMessage& request) {
+  ipc::ControlReceived answer = ask_sandbox(name, request);
   if (answer.as<Answer>() == nullptr) throw sys::Error(sys::format("the sandbox {} is ending", name));
   return answer;
 }
@@ -63,7 +63,8 @@ int exec_command(const Arguments& arguments) {
   ipc::check_streams({0, 1, 2});
   check_not_suspended(arguments.operands[0]);
   const std::vector<int> inherited = ipc::pipes_named_in(command);
-  const ipc::Channel spawner(std::move(ask<ipc::Attached>(arguments.operands[0], ipc::Attach{}).descriptors.at(0)));
+  const ipc::SpawnChannel spawner(
+      std::move(ask<ipc::Attached>(arguments.operands[0], ipc::Attach{}).descriptors.at(0)));
   sys::EventLoop loop;
   supervisor::Foreground foreground(loop);
   foreground.may_set_clipboard = arguments.has("clipboard");

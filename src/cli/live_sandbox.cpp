@@ -31,8 +31,8 @@ std::string choose_sandbox(const std::string& named) {
   return names[0];
 }
 
-ipc::Received ask_sandbox(const std::string& name, const ipc::Message& request) {
-  const ipc::Channel supervisor = open_registry().connect(name);
+ipc::ControlReceived ask_sandbox(const std::string& name, const ipc::ControlMessage& request) {
+  const ipc::ControlChannel supervisor = open_registry().connect(name);
   supervisor.send(request);
   auto answer = supervisor.receive();
   if (!answer)

@@ -15,7 +15,7 @@ Strings sandboxes_here();
 std::string choose_sandbox(const std::string& named);
 
 // Sends a message to its supervisor, and waits for the answer. Throws a refusal.
-ipc::Received ask_sandbox(const std::string& name, const ipc::Message& request);
+ipc::ControlReceived ask_sandbox(const std::string& name, const ipc::ControlMessage& request);
 // A suspended hutch would act on a message whenever it is resumed.
 void check_not_suspended(const std::string& name);
 
@@ -23,9 +23,9 @@ void check_not_suspended(const std::string& name);
 std::optional<std::string> plead(const ipc::Plea& plea);
 
 template <class Answer>
-Answer answer_from(const std::string& name, const ipc::Message& request) {
+Answer answer_from(const std::string& name, const ipc::ControlMessage& request) {
   check_not_suspended(name);
-  ipc::Received received = ask_sandbox(name, request);
+  ipc::ControlReceived received = ask_sandbox(name, request);
   if (auto* answer = received.as<Answer>()) return std::move(*answer);
   throw sys::Error("the sandbox " + name + " is ending");
 }

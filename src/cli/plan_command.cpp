@@ -82,7 +82,7 @@ std::vector<Strings> process_rows(const plan::Plan& plan) {
   add(plan.process.is_root, "root",
       plan.process.other_ids ? "with other users, from your subordinate ids"
                              : "alone: changes of owner, user and group are faked");
-  add(plan.engine.has_value(), "containers", "a private engine");
+  add(plan.containers.has_value(), "containers", "a private engine");
   add(plan.process.directory != plan.project, "directory", plan.process.directory);
   add(plan.asking.is_on, "ask",
       sys::format("{} for {} s; ctrl-{} opens the prompt",

@@ -46,8 +46,8 @@ int supervise_in_background(plan::Plan& plan, RunRequest& request) {
 }
 
 int detach(plan::Plan& plan, RunRequest& request) {
-  ipc::Channel supervisor;
-  std::tie(supervisor, request.parent) = ipc::Channel::pair();
+  ipc::ControlChannel supervisor;
+  std::tie(supervisor, request.parent) = ipc::ControlChannel::pair();
   request.mode = RunRequest::Mode::detached;
   sys::Child child = sys::fork_child([&] { return supervise_in_background(plan, request); });
   request.parent.close();
@@ -154,7 +154,7 @@ int embed_command(const Arguments& arguments) {
   const auto caller = config::Caller::current();
   RunRequest request{.caller = caller,
                      .mode = RunRequest::Mode::embedded,
-                     .parent = ipc::Channel(sys::Fd(3)),
+                     .parent = ipc::ControlChannel(sys::Fd(3)),
                      .quiet = true,
                      .head_start = std::move(head_start)};
   config::Embedding embedding;

@@ -101,7 +101,7 @@ ipc::ListenOptions listen_options(const Arguments& arguments, const config::Call
   const auto address =
       place ? sys::Address::parse(place->host == "localhost" ? "127.0.0.1" : place->host) : std::nullopt;
   if (!place || !address || place->port == 0) config::refuse_value(*setting, "ADDRESS:PORT, such as 127.0.0.1:8700");
-  if (rules::scope_of(*address) != rules::Scope::loopback && !arguments.has("tls-cert"))
+  if (rules::scope_of(*address) != rules::AddressScope::loopback && !arguments.has("tls-cert"))
     throw sys::Error("beyond loopback, the token would travel in the clear; add --tls-cert and --tls-key");
   const auto file = [&](const std::string& flag) {
     const auto given = arguments.get(flag);
@@ -186,7 +186,7 @@ int serve_command(const Arguments& arguments) {
     if (!sys::contains(config::profile_names(caller), setting.value))
       config::refuse_value(setting, "a name that `hutch profiles` lists");
     options.profiles.push_back(setting.value);
-    const config::Merged alone =
+    const config::MergedSettings alone =
         config::merge_settings({config::Setting::flag(config::Key::profile, setting.value)}, caller);
     if (alone.base != "workspace") options.bases.push_back(setting.value);
   }

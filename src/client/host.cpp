@@ -62,8 +62,8 @@ std::string Host::installed_executable() {
 std::unique_ptr<Sandbox::State> client::launch(const Host& host, const Policy& policy, int embedding) {
   return at_edge([&] {
     auto state = std::make_unique<Sandbox::State>();
-    ipc::Channel theirs;
-    std::tie(state->channel, theirs) = ipc::Channel::pair();
+    ipc::ControlChannel theirs;
+    std::tie(state->channel, theirs) = ipc::ControlChannel::pair();
     const sys::Fd errors = sys::memory_file();
     sys::Program program{.arguments = policy_arguments(host, policy, {host.executable, "__embed"}),
                          .environment = sys::whole_environment(),
@@ -82,7 +82,7 @@ std::unique_ptr<Sandbox::State> client::launch(const Host& host, const Policy& p
       throw Error(ErrorCode::refused, Answer{.status = status, .remarks = remarks_in(errors)}.complaint());
     }
     state->facts = *attached;
-    state->spawner = ipc::Channel(std::move(news->descriptors.at(0)));
+    state->spawner = ipc::SpawnChannel(std::move(news->descriptors.at(0)));
     return state;
   });
 }

@@ -9,7 +9,7 @@
 namespace hutch {
 namespace {
 
-Process start_process(const ipc::Channel& spawner, ipc::Spawn request, const Streams& streams) {
+Process start_process(const ipc::SpawnChannel& spawner, ipc::Spawn request, const Streams& streams) {
   std::array passed{streams.input, streams.output, streams.error};
   const sys::Fd null = std::ranges::min(passed) < 0 ? sys::open_file("/dev/null", O_RDWR) : sys::Fd();
   for (int& fd : passed) fd = fd < 0 ? null.get() : fd;
@@ -31,7 +31,7 @@ Process start_process(const ipc::Channel& spawner, ipc::Spawn request, const Str
   return Process(std::move(process));
 }
 
-Result collect(const ipc::Channel& spawner, const ipc::Spawn& request, const RunOptions& options) {
+Result collect(const ipc::SpawnChannel& spawner, const ipc::Spawn& request, const RunOptions& options) {
   auto captured = client::at_edge([&] {
     return ipc::capture(spawner, request,
                         {.input = options.input, .deadline = options.deadline, .max_bytes = options.max_output});
@@ -120,7 +120,7 @@ void Sandbox::State::resume() {
   channel.send(ipc::Resume{*awaited_nonce});
 }
 
-std::optional<ipc::Received> Sandbox::State::hear_supervisor() {
+std::optional<ipc::ControlReceived> Sandbox::State::hear_supervisor() {
   auto news = client::at_edge([&] { return channel.receive(); });
   if (const auto* denial = news ? news->as<plan::Denial>() : nullptr) {
     constexpr size_t most_unread_denials = 1000;
@@ -134,7 +134,7 @@ std::optional<ipc::Received> Sandbox::State::hear_supervisor() {
                  : Report{.name = facts.name,
                           .warnings = {"the sandbox's supervisor died, so the teardown was not verified"}};
     if (supervisor) supervisor.wait();
-  } else if (news->as<ipc::Asked>() != nullptr) {
+  } else if (news->as<ipc::NewRequest>() != nullptr) {
     was_asked = true;
   } else if (const auto* traffic = news->as<plan::Traffic>()) {
     bytes_sent = traffic->sent;
@@ -147,7 +147,7 @@ std::optional<ipc::Received> Sandbox::State::hear_supervisor() {
   return std::nullopt;
 }
 
-ipc::Received Sandbox::State::call(const ipc::Message& message, const std::vector<int>& descriptors) {
+ipc::ControlReceived Sandbox::State::call(const ipc::ControlMessage& message, const std::vector<int>& descriptors) {
   const std::scoped_lock lock(mutex);
   client::at_edge([&] { return channel.send(message, descriptors); });
   while (!report) {
@@ -194,17 +194,17 @@ Result Sandbox::probe(const Command& command, Milliseconds deadline) const {
 }
 
 Strings Sandbox::grant(const Strings& options) {
-  return std::get<ipc::Changed>(state_->call(ipc::Change{client::grants_of(options)}).message).notes;
+  return std::get<ipc::Changed>(state_->call(ipc::ChangeGrants{client::grants_of(options)}).message).notes;
 }
 
 Strings Sandbox::revoke(const Strings& options) {
-  return std::get<ipc::Changed>(state_->call(ipc::Change{client::grants_of(options), true}).message).notes;
+  return std::get<ipc::Changed>(state_->call(ipc::ChangeGrants{client::grants_of(options), true}).message).notes;
 }
 
 std::vector<Request> Sandbox::requests() {
-  const ipc::Message answer = state_->call(ipc::Requests{}).message;
+  const ipc::ControlMessage answer = state_->call(ipc::WaitingRequests{}).message;
   std::vector<Request> all;
-  for (const auto& waiting : std::get<ipc::Requests>(answer).waiting) {
+  for (const auto& waiting : std::get<ipc::WaitingRequests>(answer).waiting) {
     Request& request = all.emplace_back(Request{.id = waiting.id, .reason = waiting.reason});
     for (const auto& grant : waiting.grants)
       request.options.insert(request.options.end(), {sys::format("--{}", grant.flag()), grant.value});

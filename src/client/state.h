@@ -28,16 +28,16 @@ struct Sandbox::State {
 
   // Reads one message from the supervisor. The mutex must be held.
   // Returns it if it is the answer to a call.
-  std::optional<ipc::Received> hear_supervisor();
+  std::optional<ipc::ControlReceived> hear_supervisor();
   // Sends a message, and waits for its answer.
-  ipc::Received call(const ipc::Message& message, const std::vector<int>& descriptors = {});
+  ipc::ControlReceived call(const ipc::ControlMessage& message, const std::vector<int>& descriptors = {});
   // For a channel that another process owned: drops the answers that were meant for it.
   void resume();
   void hear_pending();
 
   sys::Child supervisor;  // Empty after `resume`.
-  ipc::Channel channel;
-  ipc::Channel spawner;
+  ipc::ControlChannel channel;
+  ipc::SpawnChannel spawner;
   ipc::Attached facts;
   std::atomic<uint64_t> bytes_sent = 0;
   std::atomic<uint64_t> bytes_received = 0;

@@ -121,8 +121,8 @@ Setting Setting::flag(Key key, std::string value) {
   return {.key = key, .value = std::move(value), .origin = Origin::flag(sys::format("--{}", option_for(key).flag))};
 }
 
-Merged merge_settings(const std::vector<Setting>& flags, const Caller& caller) {
-  Merged merged;
+MergedSettings merge_settings(const std::vector<Setting>& flags, const Caller& caller) {
+  MergedSettings merged;
   ProfileSet set(caller);
   for (const auto& flag : flags) {
     if (flag.key != Key::profile) continue;

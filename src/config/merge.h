@@ -5,7 +5,7 @@
 namespace hutch::config {
 
 // Flags and profiles as one set of settings: lists added up, and each scalar decided.
-struct Merged {
+struct MergedSettings {
   std::string base;
   Strings profiles;               // Those that the caller named, and the base.
   sys::Paths files;               // Every profile file that was read.
@@ -14,7 +14,7 @@ struct Merged {
 };
 
 // Loads the profiles that the flags name. Throws if two sources disagree.
-Merged merge_settings(const std::vector<Setting>& flags, const Caller& caller);
+MergedSettings merge_settings(const std::vector<Setting>& flags, const Caller& caller);
 
 // The `command` of a profile, or else of the last that it includes to have one. Empty if none has.
 Strings command_of(const std::string& profile, const Caller& caller);

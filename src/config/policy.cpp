@@ -65,9 +65,10 @@ rules::AddressRange range_in(const Setting& setting) {
 
 rules::AddressRange stub_range_in(const Setting& setting) {
   const rules::AddressRange range = range_in(setting);
-  const rules::Scope scope = rules::scope_of(range.network);
+  const rules::AddressScope scope = rules::scope_of(range.network);
   if (!range.network.is_v4() || range.bits != 96 + plan::named_range_bits || range.network.bytes[15] != 0 ||
-      range.network.bytes[14] % 16 != 0 || scope == rules::Scope::loopback || scope == rules::Scope::unreachable) {
+      range.network.bytes[14] % 16 != 0 || scope == rules::AddressScope::loopback ||
+      scope == rules::AddressScope::unreachable) {
     refuse_value(setting, "a unicast IPv4 range of 20 bits, such as 10.200.16.0/20");
   }
   return range;
@@ -264,7 +265,7 @@ void Policy::check_permitted(Feature feature, const Origin& asker, std::string_v
 }
 
 Policy make_policy(const std::vector<Setting>& flags, const Caller& caller) {
-  Merged merged = merge_settings(flags, caller);
+  MergedSettings merged = merge_settings(flags, caller);
   Policy policy{.base = merged.base, .profiles = std::move(merged.profiles), .profile_files = std::move(merged.files)};
   policy.files.project_mode.origin = Origin::profile(policy.base);
   for (const auto& setting : merged.settings) take(policy, setting, caller);

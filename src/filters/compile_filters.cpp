@@ -50,7 +50,7 @@ class FilterBuilder {
     const int file = memfd_create("filter", 0);
     check(seccomp_export_bpf(context_.get(), file), "the export");
     lseek(file, 0, SEEK_SET);
-    out << "Filter " << function << "() {\n  static constexpr auto code = std::to_array<sock_filter>({\n";
+    out << "SeccompFilter " << function << "() {\n  static constexpr auto code = std::to_array<sock_filter>({\n";
     for (sock_filter step{}; read(file, &step, sizeof step) == sizeof step;) {
       out << "    {" << step.code << ", " << +step.jt << ", " << +step.jf << ", " << step.k << "U},\n";
     }
@@ -324,14 +324,14 @@ int main(int argc, char** argv) try {
   out << "#include \"sys/seccomp.h\"\nnamespace hutch::sys {\n";
   command_filter(false).write(out << "static ", "standard_filter");
   command_filter(true).write(out << "static ", "nested_filter");
-  out << "Filter command_filter(bool nested) { return nested ? nested_filter() : standard_filter(); }\n";
+  out << "SeccompFilter command_filter(bool nested) { return nested ? nested_filter() : standard_filter(); }\n";
   std::string table;
   for (int level = 1; level < trap_levels; ++level) {
     const std::string name = "trap_filter_" + std::to_string(level);
     trap_filter(level).write(out << "static ", name);
     table += name + ", ";
   }
-  out << "Filter trap_filter(Traps traps) { return std::array{" << table
+  out << "SeccompFilter trap_filter(Traps traps) { return std::array{" << table
       << "}.at(static_cast<size_t>(traps) - 1)(); }\n";
   fixed_affinity_filter().write(out, "fixed_affinity_filter");
   read_only_filter().write(out, "read_only_filter");

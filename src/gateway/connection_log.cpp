@@ -32,7 +32,7 @@ void LoggedConnection::count_use(const std::string& credential) const {
 }
 
 void LoggedConnection::deny(const rules::Refusal& refusal, bool is_expected) const {
-  entry_->outcome = Outcome::denied;
+  entry_->outcome = ConnectionOutcome::denied;
   const auto rule = connections_.quiet_rule(entry_->host, entry_->port);
   if (Quieted* used = rule ? &connections_.quieted_[*rule] : nullptr; used != nullptr && !used->is_repeat(entry_->port))
     *used = {used->count + 1, entry_->port == 0 ? Clock::now() : used->last_lookup};

@@ -18,7 +18,7 @@ struct Refused : std::exception {
 
 // How a connection came in, and how it ended.
 enum class Via : uint8_t { dns, proxy, direct, host_port, publish, relay, git, ssh_agent };
-enum class Outcome : uint8_t { ok, denied, failed, reset };
+enum class ConnectionOutcome : uint8_t { ok, denied, failed, reset };
 
 // Where connections are counted and logged, and denials reported.
 class ConnectionLog {
@@ -26,14 +26,14 @@ class ConnectionLog {
   static constexpr size_t max_connections = 4096;
 
   // The command decides how many connections there are, so what one run adds to the log has a cap.
-  ConnectionLog(const ipc::Channel& supervisor, sys::Fd log, uint64_t max_log_bytes = uint64_t{64} << 20)
+  ConnectionLog(const ipc::GatewayChannel& supervisor, sys::Fd log, uint64_t max_log_bytes = uint64_t{64} << 20)
       : supervisor_(supervisor), log_(std::move(log)), room_(max_log_bytes) {}
 
   struct Entry {
     Via via;
     std::string host;
     uint16_t port = 0;
-    Outcome outcome = Outcome::ok;
+    ConnectionOutcome outcome = ConnectionOutcome::ok;
     uint64_t sent = 0;  // By the sandbox.
     uint64_t received = 0;
     bool may_send_more = false;   // What the sandbox wrote may still be on its way out.
@@ -102,7 +102,7 @@ class ConnectionLog {
   void log(const Entry& entry);
   void append_whole(const std::string& line);
 
-  const ipc::Channel& supervisor_;
+  const ipc::GatewayChannel& supervisor_;
   sys::Fd log_;
   uint64_t room_;
   std::list<Entry> open_;

@@ -31,7 +31,7 @@ struct Context {
   const plan::NetworkPlan& plan;  // Its rules can change whenever a task waits.
   ConnectionLog& connections;
   Questions& questions;
-  ipc::Channel init;
+  ipc::SocketChannel init;
   Resolver resolver{io};
   std::optional<asio::ssl::context> proxy_trust;  // For an outer proxy that speaks TLS.
   // Serves a client that dialled a place which the plan intercepts. The bytes were already read from it.

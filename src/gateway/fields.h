@@ -6,9 +6,9 @@
 namespace hutch::gateway {
 
 // Reads the length-prefixed fields of TLS and SSH. Reading past the end gives nothing, and is remembered.
-class Fields {
+class HeaderFields {
  public:
-  Fields(std::string_view bytes, bool& overrun) : rest_(bytes), overrun_(overrun) {}
+  HeaderFields(std::string_view bytes, bool& overrun) : rest_(bytes), overrun_(overrun) {}
 
   std::string_view take(size_t size) {
     overrun_ |= size > rest_.size();
@@ -24,7 +24,7 @@ class Fields {
   }
 
   std::string_view sized(size_t length_bytes) { return take(number(length_bytes)); }
-  Fields nested(size_t length_bytes) { return {sized(length_bytes), overrun_}; }
+  HeaderFields nested(size_t length_bytes) { return {sized(length_bytes), overrun_}; }
   [[nodiscard]] bool empty() const { return rest_.empty(); }
 
  private:

@@ -83,7 +83,7 @@ bool is_revoked(const ConnectionLog::Entry& entry, const plan::NetworkPlan& befo
 // The plan's listeners, and the changes that the supervisor makes to it.
 class Services {
  public:
-  Services(Context& context, plan::NetworkPlan& plan, ipc::Channel secrets)
+  Services(Context& context, plan::NetworkPlan& plan, ipc::BrokerChannel secrets)
       : context_(context), plan_(plan), stub_(context), lender_(context, std::move(secrets)) {}
 
   void intercept_as(asio::ssl::context& identity) {
@@ -111,7 +111,7 @@ class Services {
   }
 
   // Until the supervisor hangs up. An exception ends the gateway, which must not go on with old rules.
-  void follow(const ipc::Channel& supervisor, asio::posix::stream_descriptor& lifeline) {
+  void follow(const ipc::GatewayChannel& supervisor, asio::posix::stream_descriptor& lifeline) {
     lifeline.async_wait(asio::posix::descriptor_base::wait_read, [this, &supervisor, &lifeline](const ErrorCode&) {
       while (supervisor.has_input()) {
         auto order = supervisor.receive();
@@ -168,7 +168,7 @@ class Services {
 
 }  // namespace
 
-void run_gateway(const ipc::Channel& supervisor) {
+void run_gateway(const ipc::GatewayChannel& supervisor) {
   auto order = supervisor.receive();
   sys::Fd tripwire;
   sys::Fd agent_socket;
@@ -196,8 +196,8 @@ void run_gateway(const ipc::Channel& supervisor) {
                   .plan = *plan,
                   .connections = connections,
                   .questions = questions,
-                  .init = ipc::Channel(std::move(descriptors[0]))};
-  Services services(context, *plan, ipc::Channel(std::move(descriptors[1])));
+                  .init = ipc::SocketChannel(std::move(descriptors[0]))};
+  Services services(context, *plan, ipc::BrokerChannel(std::move(descriptors[1])));
   if (has_tls_proxy()) context.proxy_trust.emplace(asio::ssl::context::tls_client).set_default_verify_paths();
   sys::set_descriptor_limit();
   asio::posix::stream_descriptor lifeline(io, sys::duplicate(supervisor.fd()).release());

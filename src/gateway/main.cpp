@@ -12,7 +12,7 @@ int main() {
   using namespace hutch;
   ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
   for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
-  const ipc::Channel supervisor{sys::Fd(3)};
+  const ipc::GatewayChannel supervisor{sys::Fd(3)};
   try {
     gateway::run_gateway(supervisor);
   } catch (const std::exception& error) {

@@ -11,7 +11,7 @@ namespace hutch::gateway {
 // Holds the connections that no rule covers, while the supervisor asks the user.
 class Questions {
  public:
-  Questions(http::asio::io_context& io, const plan::NetworkPlan& plan, const ipc::Channel& supervisor,
+  Questions(http::asio::io_context& io, const plan::NetworkPlan& plan, const ipc::GatewayChannel& supervisor,
             const ConnectionLog& connections)
       : io_(io), plan_(plan), supervisor_(supervisor), connections_(connections) {}
 
@@ -33,7 +33,7 @@ class Questions {
 
   http::asio::io_context& io_;
   const plan::NetworkPlan& plan_;
-  const ipc::Channel& supervisor_;
+  const ipc::GatewayChannel& supervisor_;
   const ConnectionLog& connections_;
   std::list<Held> held_;
   std::set<plan::Grant> declined_;

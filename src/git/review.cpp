@@ -13,7 +13,7 @@ bool is_object_id(const std::string& text) {
 
 }  // namespace
 
-Review::Review(Repository repository, sys::Path work_tree, ConfinedRunner run)
+RunReview::RunReview(Repository repository, sys::Path work_tree, ConfinedRunner run)
     : repository_(std::move(repository)), work_tree_(std::move(work_tree)), run_(std::move(run)) {
   if (repository_.directory.empty()) return;
   start_ = position();
@@ -21,7 +21,7 @@ Review::Review(Repository repository, sys::Path work_tree, ConfinedRunner run)
     packed_refs_ = sys::try_open(AT_FDCWD, repository_.common / "packed-refs", O_RDONLY | O_NONBLOCK);
 }
 
-Review::Position Review::position() const {
+RunReview::Position RunReview::position() const {
   Position now{.head = read_line(repository_.directory / "HEAD"),
                .index = sys::try_lstat(repository_.directory / "index").value_or(sys::Stat{})};
   now.branch_tip = now.head.starts_with("ref: ") ? read_line(repository_.common / now.head.substr(5)) : now.head;
@@ -30,14 +30,14 @@ Review::Position Review::position() const {
   return now;
 }
 
-bool Review::has_changed() const {
+bool RunReview::has_changed() const {
   if (repository_.directory.empty()) return false;
   const Position now = position();
   return now.head != start_.head || now.branch_tip != start_.branch_tip ||
          !sys::is_same_version(now.index, start_.index);
 }
 
-std::string Review::old_commit() const {
+std::string RunReview::old_commit() const {
   if (is_object_id(start_.branch_tip)) return start_.branch_tip;
   if (!packed_refs_ || !start_.head.starts_with("ref: ")) return "";
   for (const auto& line : sys::split(
@@ -48,7 +48,7 @@ std::string Review::old_commit() const {
   return "";
 }
 
-Strings Review::ask(Strings arguments, const Strings& paths) {
+Strings RunReview::ask(Strings arguments, const Strings& paths) {
   arguments.insert(arguments.begin() + 1, "-z");
   arguments.insert(arguments.begin(), {"git", "--literal-pathspecs", "--no-optional-locks", "--no-replace-objects",
                                        "-c", "core.fsmonitor=false"});
@@ -59,17 +59,17 @@ Strings Review::ask(Strings arguments, const Strings& paths) {
   return {};
 }
 
-Strings Review::differing(const Strings& paths) {
+Strings RunReview::differing(const Strings& paths) {
   return paths.empty() ? Strings{} : ask({"diff", "--name-only", "--no-ext-diff", "--no-renames"}, paths);
 }
 
-Strings Review::committed_since(int64_t seconds, const Strings& paths) {
+Strings RunReview::committed_since(int64_t seconds, const Strings& paths) {
   return ask({"log", "--all", "--name-only", "--format=", "--diff-filter=A", "--no-renames", "--no-show-signature",
               sys::format("--max-age={}", seconds)},
              paths);
 }
 
-Strings Review::left_behind(const Strings& paths) {
+Strings RunReview::left_behind(const Strings& paths) {
   const std::string old = old_commit();
   const Position now = position();
   if (paths.empty() || (old.empty() && now.head == start_.head && now.branch_tip == start_.branch_tip)) return {};

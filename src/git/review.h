@@ -11,11 +11,11 @@ namespace hutch::git {
 using ConfinedRunner = std::function<std::optional<std::string>(const Strings& command)>;
 
 // Questions about what a run did to a repository.
-class Review {
+class RunReview {
  public:
   // Notes where HEAD and the index are, at the cost of a few small reads. With an empty
   // `repository`, nothing has ever changed.
-  Review(Repository repository, sys::Path work_tree, ConfinedRunner run);
+  RunReview(Repository repository, sys::Path work_tree, ConfinedRunner run);
 
   [[nodiscard]] bool has_changed() const;
   // True if HEAD is at another commit.

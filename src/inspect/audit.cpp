@@ -78,9 +78,9 @@ std::vector<config::Setting> flags_for(const std::string& profile, std::vector<c
   return flags;
 }
 
-class Subject {
+class Audited {
  public:
-  Subject(plan::Plan plan, const Canary& canary, size_t index)
+  Audited(plan::Plan plan, const Canary& canary, size_t index)
       : index(index),
         plan_(std::move(plan)),
         canary_(canary),
@@ -162,7 +162,7 @@ Audit audit(const std::vector<config::Setting>& flags, const sys::Path& own_prof
   if (plans.empty()) throw sys::Error(result.profiles.at(0).skipped);
 
   const Canary canary;
-  std::list<Subject> subjects;  // All cloned before the walk starts any thread.
+  std::list<Audited> subjects;  // All cloned before the walk starts any thread.
   std::vector<MountTable> tables;
   for (auto& [index, plan] : plans) {
     try {

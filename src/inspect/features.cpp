@@ -22,7 +22,7 @@ constexpr unsigned long all_namespaces =
     CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_NEWNET;
 
 void in_child(const config::Caller& caller, unsigned long namespaces, const std::function<void()>& body) {
-  const auto ends = ipc::Channel::pair();
+  const auto ends = ipc::InitChannel::pair();
   const auto run = [&] {
     try {
       if (namespaces != 0)

@@ -19,9 +19,9 @@ namespace {
 constexpr size_t most_threads = 32;
 constexpr size_t most_queued = 64;
 
-class Walker {
+class AuditWalker {
  public:
-  explicit Walker(const std::set<std::string>& stops) : stops_(stops) {}
+  explicit AuditWalker(const std::set<std::string>& stops) : stops_(stops) {}
 
   Walked run(const Strings& roots, const Progress& progress) {
     // By lstat, because readdir calls a socket that is mounted over a file a file.
@@ -146,7 +146,7 @@ class Walker {
 
 Walked walk(const Strings& roots, const std::set<std::string>& stops, const Progress& progress) {
   sys::set_descriptor_limit();
-  return Walker(stops).run(roots, progress);
+  return AuditWalker(stops).run(roots, progress);
 }
 
 }  // namespace hutch::inspect

@@ -24,7 +24,7 @@ ssize_t read_block(int pipe, std::string& into, size_t max_bytes, bool& truncate
 
 }  // namespace
 
-Captured capture(const Channel& spawner, const Spawn& request, const CaptureOptions& options) {
+Captured capture(const SpawnChannel& spawner, const Spawn& request, const CaptureOptions& options) {
   const sys::Fd input = sys::memory_file(options.input);
   std::array pipes{sys::make_pipe(), sys::make_pipe()};
   Session session(spawner, request, {input.get(), pipes[0].write.get(), pipes[1].write.get()});

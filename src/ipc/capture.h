@@ -24,6 +24,6 @@ struct Captured {
 };
 
 // Runs a command to its end, or kills it at the deadline. A child that holds its pipes delays nothing.
-Captured capture(const Channel& spawner, const Spawn& request, const CaptureOptions& options);
+Captured capture(const SpawnChannel& spawner, const Spawn& request, const CaptureOptions& options);
 
 }  // namespace hutch::ipc

@@ -15,7 +15,7 @@ constexpr size_t packet_limit = 2048;
 constexpr size_t message_limit = 16 * sys::mebibyte;
 
 struct alignas(cmsghdr) Rights {
-  std::array<char, CMSG_SPACE(sizeof(int) * (Channel::max_descriptors + 1))> bytes;
+  std::array<char, CMSG_SPACE(sizeof(int) * (PacketSocket::max_descriptors + 1))> bytes;
 };
 
 }  // namespace

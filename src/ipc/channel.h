@@ -9,7 +9,7 @@ namespace hutch::ipc {
 
 template <class Variant>
 std::string encode(const Variant& message);
-template <class Variant = Message>
+template <class Variant>
 Variant decode(std::string_view bytes);
 
 template <class Variant>
@@ -78,7 +78,20 @@ class ChannelOf : public PacketSocket {
   }
 };
 
-using Channel = ChannelOf<Message>;
-using Received = ReceivedOf<Message>;
+using InitChannel = ChannelOf<InitMessage>;
+using SpawnChannel = ChannelOf<SpawnMessage>;
+using SessionChannel = ChannelOf<SessionMessage>;
+using AnswerChannel = ChannelOf<AnswerMessage>;
+using SocketChannel = ChannelOf<SocketMessage>;
+using BrokerChannel = ChannelOf<BrokerMessage>;
+using GatewayChannel = ChannelOf<GatewayMessage>;
+using ControlChannel = ChannelOf<ControlMessage>;
+using KeeperChannel = ChannelOf<KeeperMessage>;
+
+using InitReceived = ReceivedOf<InitMessage>;
+using SessionReceived = ReceivedOf<SessionMessage>;
+using AnswerReceived = ReceivedOf<AnswerMessage>;
+using ControlReceived = ReceivedOf<ControlMessage>;
+using KeeperReceived = ReceivedOf<KeeperMessage>;
 
 }  // namespace hutch::ipc

@@ -10,7 +10,7 @@ Coverage Coverage::of(const plan::Plan& plan) {
                     .unguarded = plan.unguarded,
                     .holds_settings = plan.holds_settings,
                     .protects_git = plan.protects_git,
-                    .has_containers = plan.engine.has_value(),
+                    .has_containers = plan.containers.has_value(),
                     .bounds = plan.undo.bounds};
   for (const auto& guard : plan.guards) coverage.guards.push_back(guard.pattern);
   for (const auto& place : plan.writable) {

@@ -161,7 +161,7 @@ struct FileSummary {
 };
 
 // How much the person has a say, while a request is carried out.
-enum class Asking : uint8_t { nothing, once, each_file, only_showing };
+enum class Say : uint8_t { nothing, once, each_file, only_showing };
 enum class Merging : uint8_t { none, clean, with_markers };
 
 // From the engine, which waits for a Chosen.
@@ -181,7 +181,7 @@ struct ApplyDraft {
   Strings paths;
   Merging merging = Merging::none;
   bool spares_protected = false;  // Naming a protected path is no review of it.
-  Asking asking = Asking::nothing;
+  Say asking = Say::nothing;
 
   void fields(auto& each) { each(name, paths, merging, spares_protected, asking); }
 };
@@ -217,7 +217,7 @@ struct UndoRun {
   std::string label;  // Empty for the start, or for a draft's latest apply.
   bool is_last_turn = false;
   bool forces = false;
-  Asking asking = Asking::nothing;
+  Say asking = Say::nothing;
 
   void fields(auto& each) { each(name, paths, label, is_last_turn, forces, asking); }
 };

@@ -39,8 +39,24 @@ Variant decode(std::string_view bytes) {
   return message;
 }
 
-template std::string encode(const Message&);
-template Message decode(std::string_view);
+template std::string encode(const InitMessage&);
+template InitMessage decode(std::string_view);
+template std::string encode(const SpawnMessage&);
+template SpawnMessage decode(std::string_view);
+template std::string encode(const SessionMessage&);
+template SessionMessage decode(std::string_view);
+template std::string encode(const AnswerMessage&);
+template AnswerMessage decode(std::string_view);
+template std::string encode(const SocketMessage&);
+template SocketMessage decode(std::string_view);
+template std::string encode(const BrokerMessage&);
+template BrokerMessage decode(std::string_view);
+template std::string encode(const GatewayMessage&);
+template GatewayMessage decode(std::string_view);
+template std::string encode(const ControlMessage&);
+template ControlMessage decode(std::string_view);
+template std::string encode(const KeeperMessage&);
+template KeeperMessage decode(std::string_view);
 template std::string encode(const EngineMessage&);
 template EngineMessage decode(std::string_view);
 template std::string encode(const MountWatchMessage&);

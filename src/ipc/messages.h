@@ -182,7 +182,7 @@ struct Finished {
 };
 
 // To the supervisor, which answers with Changed or Failure.
-struct Change {
+struct ChangeGrants {
   plan::Grants grants;
   bool revokes = false;
   bool saves = false;
@@ -200,10 +200,10 @@ struct Changed {
 };
 
 // To a program that embeds the sandbox, at each new request.
-struct Asked {};
+struct NewRequest {};
 
 // To the supervisor empty, and back full.
-struct Requests {
+struct WaitingRequests {
   std::vector<plan::Request> waiting;
   void fields(auto& each) { each(waiting); }
 };
@@ -268,15 +268,36 @@ struct Deposit {
   void fields(auto& each) { each(key, text); }
 };
 
-// Egress goes to the supervisor, which answers with Changed. Traffic comes from the gateway, as Denial does.
-// NetworkPlan goes to the gateway, with: init's socket channel, the broker's channel, the
-// listeners, and the log if there is one. A later one comes with its new listeners, and is answered with Ready.
-// Denial comes back, and goes on to a program that embeds the sandbox.
-using Message =
-    std::variant<Failure, Warning, Ready, Ended, Stop, ServeSockets, OpenSocket, Spawn, Started, NotStarted, Suspended,
-                 Exited, Signal, Attach, Attached, Finished, plan::NetworkPlan, plan::Denial, Errand, Done, Proceed,
-                 Change, Refuse, Changed, Asked, Requests, Why, plan::Explanation, Question, Declined, Tripwire,
-                 TakeCheckpoint, Authority, AgentSocket, Renewing, plan::CredentialUse, SetSecret, OpenPort, Resume,
-                 Freeze, Deposit, plan::Egress, plan::Traffic, FileCall, FileEntries, Orders, LoadFilter, plan::Pushed>;
+// Each channel carries only its own messages.
+
+// Between the supervisor and init, and between init and the first process of the containers.
+using InitMessage =
+    std::variant<Failure, Warning, Proceed, Orders, LoadFilter, Ready, Ended, Stop, ServeSockets, NotStarted, Exited>;
+
+// To init, from whoever may start commands.
+using SpawnMessage = std::variant<Spawn, Freeze, FileCall>;
+
+// About one command.
+using SessionMessage = std::variant<Warning, Started, NotStarted, Suspended, Exited, Signal>;
+
+// On the channel that comes with a Freeze, a FileCall or an Errand.
+using AnswerMessage = std::variant<Failure, Done, FileEntries>;
+
+using SocketMessage = std::variant<Failure, OpenSocket>;
+using BrokerMessage = std::variant<Errand>;
+
+// A NetworkPlan goes to the gateway, with: init's socket channel, the broker's channel, the listeners, and the log if
+// there is one. A later one comes with its new listeners, and is answered with Ready.
+using GatewayMessage =
+    std::variant<Failure, Warning, Ready, plan::NetworkPlan, Authority, AgentSocket, Tripwire, SetSecret, Declined,
+                 plan::Denial, Question, Renewing, plan::CredentialUse, plan::Pushed, plan::Traffic>;
+
+// Between the supervisor and the user's commands, or a program that embeds the sandbox. Egress is answered with
+// Changed.
+using ControlMessage = std::variant<Failure, Attach, Attached, NotStarted, Stop, Finished, ChangeGrants, Refuse,
+                                    Changed, NewRequest, WaitingRequests, Why, plan::Explanation, TakeCheckpoint,
+                                    SetSecret, OpenPort, Resume, plan::Egress, plan::Denial, plan::Traffic>;
+
+using KeeperMessage = std::variant<Deposit, Done, Stop>;
 
 }  // namespace hutch::ipc

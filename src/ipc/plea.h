@@ -3,7 +3,7 @@
 #include "ipc/engine_messages.h"
 #include "plan/grant.h"
 
-// What `hutch request` sends from inside. Anyone there can write it, so it is no Message: it is one
+// What `hutch request` sends from inside. Anyone there can write it, so it is none of the messages: it is one
 // short packet of text, and carries no descriptors.
 namespace hutch::ipc {
 

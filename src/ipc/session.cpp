@@ -7,13 +7,14 @@
 
 namespace hutch::ipc {
 
-Session::Session(const Channel& spawner, const Spawn& request, const std::array<int, 3>& streams) {
-  auto [ours, theirs] = Channel::pair();
+Session::Session(const SpawnChannel& spawner, const Spawn& request, const std::array<int, 3>& streams) {
+  auto [ours, theirs] = SessionChannel::pair();
   channel_ = std::move(ours);
   start(spawner, request, streams, theirs.fd());
 }
 
-void Session::start(const Channel& spawner, const Spawn& request, const std::array<int, 3>& streams, int other_end) {
+void Session::start(const SpawnChannel& spawner, const Spawn& request, const std::array<int, 3>& streams,
+                    int other_end) {
   // If the sandbox has ended, the first `advance` says so.
   std::vector descriptors{other_end, streams[0], streams[1], streams[2]};
   descriptors.insert(descriptors.end(), request.inherited.begin(), request.inherited.end());
@@ -25,8 +26,8 @@ bool Session::advance() {
   if (is_shared_ && news && news->as<Exited>() == nullptr && news->as<NotStarted>() == nullptr)
     news = channel_.receive();
   if (!news && pid == 0) {
-    news =
-        Received{NotStarted{.status = plan::status_refused, .message = "the sandbox ended or took no more commands"}};
+    news = SessionReceived{
+        NotStarted{.status = plan::status_refused, .message = "the sandbox ended or took no more commands"}};
   }
   if (!news) {
     wait_status = SIGKILL;  // What the kernel sent the command when init died.

@@ -11,11 +11,12 @@ namespace hutch::ipc {
 class Session {
  public:
   // Asks init to start the command and returns at once. `streams` become its descriptors 0 to 2.
-  Session(const Channel& spawner, const Spawn& request, const std::array<int, 3>& streams);
+  Session(const SpawnChannel& spawner, const Spawn& request, const std::array<int, 3>& streams);
 
   // In two steps, for a channel that others hold too. The command's end stays in it, for whoever takes over.
-  explicit Session(Channel shared) : channel_(std::move(shared)), is_shared_(true) {}
-  static void start(const Channel& spawner, const Spawn& request, const std::array<int, 3>& streams, int other_end);
+  explicit Session(SessionChannel shared) : channel_(std::move(shared)), is_shared_(true) {}
+  static void start(const SpawnChannel& spawner, const Spawn& request, const std::array<int, 3>& streams,
+                    int other_end);
 
   // Readable when `advance` will not block.
   [[nodiscard]] int fd() const { return channel_.fd(); }
@@ -34,7 +35,7 @@ class Session {
   Strings warnings;
 
  private:
-  Channel channel_;
+  SessionChannel channel_;
   bool is_shared_ = false;
 };
 

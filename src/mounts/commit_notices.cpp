@@ -5,7 +5,7 @@
 
 namespace hutch::mounts {
 
-Strings review_commits(const plan::Plan& plan, git::Review& git, const ipc::WatchRun& run, const Strings& waiting) {
+Strings review_commits(const plan::Plan& plan, git::RunReview& git, const ipc::WatchRun& run, const Strings& waiting) {
   if (!git.has_changed()) return {};
   const auto in_work_tree = [&](Strings paths) {
     std::erase_if(paths, [&](const std::string& path) {

@@ -5,7 +5,7 @@
 namespace hutch::mounts {
 
 FileHelper::FileHelper(sys::EventLoop& loop, const plan::Plan* const& plan, sys::Fd listener,
-                       const ipc::Channel& spawner, const sys::Fd& mount_namespace, const sys::Fd& copies)
+                       const ipc::SpawnChannel& spawner, const sys::Fd& mount_namespace, const sys::Fd& copies)
     : loop_(loop),
       plan_(plan),
       trap_(std::move(listener)),

@@ -14,7 +14,7 @@ namespace hutch::mounts {
 class FileHelper {
  public:
   // All but the listener must last until `stop`.
-  FileHelper(sys::EventLoop& loop, const plan::Plan* const& plan, sys::Fd listener, const ipc::Channel& spawner,
+  FileHelper(sys::EventLoop& loop, const plan::Plan* const& plan, sys::Fd listener, const ipc::SpawnChannel& spawner,
              const sys::Fd& mount_namespace, const sys::Fd& copies);
 
   // Returns once the files look as they should at the start.
@@ -31,7 +31,7 @@ class FileHelper {
   sys::EventLoop& loop_;
   const plan::Plan* const& plan_;
   sys::CallTrap trap_;
-  const ipc::Channel& spawner_;
+  const ipc::SpawnChannel& spawner_;
   const sys::Fd& mount_namespace_;
   const sys::Fd& copies_;
   ipc::HelperChannel channel_;

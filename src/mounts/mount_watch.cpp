@@ -50,11 +50,11 @@ bool is_worktree_out_of_view(const sys::Path& directory, int host_root) {
 
 // The body of the watching process. It hears of new names through dnotify: inotify takes
 // milliseconds to close, and allows a user only 128 instances.
-class Watcher {
+class MountWatcher {
  public:
   // It gets as ready as it can while init still builds the view.
-  Watcher(const plan::View& view, const MaskFolders& folders, const ipc::MountWatchChannel& supervisor,
-          const ipc::CoverChannel& engine)
+  MountWatcher(const plan::View& view, const MaskFolders& folders, const ipc::MountWatchChannel& supervisor,
+               const ipc::CoverChannel& engine)
       : view_(&view),
         mask_folders_(folders),
         supervisor_(supervisor),
@@ -270,7 +270,7 @@ int watch_mounts(const plan::View& view, const MaskFolders& folders, const ipc::
   sys::close_others(std::move(kept));
   sys::must("leave the caller's session", ::setsid);
   sys::set_descriptor_limit();
-  Watcher(view, folders, supervisor, engine).run();
+  MountWatcher(view, folders, supervisor, engine).run();
 } catch (const sys::Error& error) {
   supervisor.send(ipc::Failure::of(error));
   return 1;

@@ -19,7 +19,7 @@ class Protections {
     const sys::Fd& mount_namespace;
     const sys::Fd& mount_table;
     const sys::Fd& copies;
-    const ipc::Channel& spawner;
+    const ipc::SpawnChannel& spawner;
     int init;
   };
 
@@ -60,7 +60,7 @@ class Protections {
   Handles sandbox_;
   plan::Report& report_;
   Clock::time_point began_ = Clock::now();
-  git::Review git_;
+  git::RunReview git_;
   std::list<RunWatch> watches_;
   sys::Fd config_folder_;
   std::optional<MountWatch> mounts_;

@@ -125,7 +125,7 @@ json::object process_json(const Plan& plan) {
   return {{"directory", json_text(process.directory)},
           {"nested", process.filter != SyscallFilter::standard},
           {"blocks_host_sockets", process.block_host_sockets},
-          {"containers", plan.engine.has_value()},
+          {"containers", plan.containers.has_value()},
           {"root", process.is_root},
           {"faked_ids", process.is_root && !process.other_ids},
           {"exec_wrapper", text_or_null(process.wrapper)},

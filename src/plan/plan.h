@@ -241,7 +241,7 @@ struct Survey {
 constexpr std::string_view old_podman_warning =
     "podman 4.3 loses the exit status of `docker run --rm`; leave out --rm, or install podman 5";
 
-struct EnginePlan {
+struct ContainersPlan {
   SubordinateIds ids;
   sys::Path podman;
   Strings environment;
@@ -437,7 +437,7 @@ struct Plan {
   ProcessPlan process;
   NetworkPlan network;
   Limits limits;
-  std::optional<EnginePlan> engine;
+  std::optional<ContainersPlan> containers;
   std::optional<Image> image;
   std::optional<DirectCommand> direct;
 

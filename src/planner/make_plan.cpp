@@ -55,13 +55,13 @@ std::vector<Item> sorted(std::vector<Item> items) {
 }
 
 // All that the command is given, before anything is hidden or protected.
-struct Granted {
+struct GrantedView {
   Layout layout;
   Path home;
   Path directory;
   ExecHelpers helpers;
   plan::NetworkPlan network;
-  std::optional<plan::EnginePlan> engine;
+  std::optional<plan::ContainersPlan> containers;
   std::vector<plan::Import> imports;
   Variables environment;
   Strings program_variables;
@@ -75,8 +75,8 @@ struct Granted {
 };
 
 // A step that looks at the layout comes after those whose mounts it must know of.
-Granted plan_granted(const Policy& policy, const Site& site, const Project& project, const Checkout& checkout,
-                     const std::optional<ImageRoot>& image, const std::string& name, Notes& notes) {
+GrantedView plan_granted(const Policy& policy, const Site& site, const Project& project, const Checkout& checkout,
+                         const std::optional<ImageRoot>& image, const std::string& name, Notes& notes) {
   const BaseView base = plan_base_view(policy, site.facts, image ? &image->step : nullptr);
   Layout layout(joined(base.steps, plan_project(policy, site, project, name), checkout.steps));
   layout.add(plan_grants(policy, site, layout, notes));
@@ -84,7 +84,7 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
   if (policy.is_guest) layout.add({state_step(policy, site, base.home, S_IFDIR, Origin::hutch())});
 
   plan::NetworkPlan network = plan_network(policy, site.facts, notes);
-  Logins logins = plan_logins(policy, site, network, layout, notes);
+  PlannedLogins logins = plan_logins(policy, site, network, layout, notes);
   Relays relays = plan_relays(policy, site, checkout, logins, network, layout, notes);
   Lent lent = plan_lending(policy, site, checkout, network, layout, notes);
   if (policy.files.project_mode.value == ProjectMode::draft) {
@@ -128,7 +128,7 @@ Granted plan_granted(const Policy& policy, const Site& site, const Project& proj
           .directory = policy.files.project_mode.value == ProjectMode::none ? base.home : project.start,
           .helpers = std::move(helpers),
           .network = std::move(network),
-          .engine = containers.engine,
+          .containers = containers.engine,
           .imports = std::move(imports.imports),
           .environment = std::move(environment),
           .program_variables = std::move(programs.variables),
@@ -266,7 +266,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   for (const auto& step : checkout.steps) site.writable.push_back(step.target);
   const std::optional<ImageRoot> image = plan_image(policy, site, notes);
   if (image) site.image = image->files.get();
-  Granted granted = plan_granted(policy, site, project, checkout, image, name, notes);
+  GrantedView granted = plan_granted(policy, site, project, checkout, image, name, notes);
 
   // Protections come after every grant, because they beat them all.
   const Trusted report = plan_output(policy.report, site, notes);
@@ -285,7 +285,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   for (const auto& output : {report, log, learned}) {
     if (!output.path.empty() && !plan::is_stream_path(output.path)) also.trusted.push_back(output);
   }
-  Protections protections = plan_protections(policy, site, granted.layout, granted.imports, also, notes);
+  PlannedProtections protections = plan_protections(policy, site, granted.layout, granted.imports, also, notes);
   protections.restrictions.hidden = joined(protections.restrictions.hidden, masks.hidden);
   for (const auto& step : masks.steps) {
     if (!sys::contains(sys::split(step.target, '/'), ".git")) protections.hidden.push_back(step.target);
@@ -318,7 +318,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .profiles = policy.profiles,
 
                   .network = std::move(granted.network),
-                  .engine = granted.engine,
+                  .containers = granted.containers,
                   .guards = protections.guards,
                   .unguarded = protections.unguarded,
                   .holds_settings = policy.files.holds_settings && mode != ProjectMode::none,
@@ -359,12 +359,12 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.process = plan_confinement(policy, facts, plan.view.steps, is_guarded(plan), notes);
   plan.git_configs =
       add_config_copies(plan.view.steps, git, site, granted.layout, protections.restrictions, masks.lifted,
-                        plan.process.filter != plan::SyscallFilter::nested && !plan.engine);
+                        plan.process.filter != plan::SyscallFilter::nested && !plan.containers);
   plan.git_help = plan_git_help(plan.view.steps, site, checkout, git, granted.layout);
   plan.git_help.excludes = git_settings.excludes;
   plan.process.traps =
       learned.path.empty() ? traps_for(plan.view.steps, plan.git_help, !plan.survey.folders.empty()) : sys::Traps::all;
-  if (!plan.engine) defer_mounts(plan.view.steps, plan.holding, site);
+  if (!plan.containers) defer_mounts(plan.view.steps, plan.holding, site);
   if (reviews_git && plan.holds_settings)
     cover_fetch_head(plan.view.steps, plan.holding, site, plan.git_directory, git.has_remotes);
   number_copies(plan.view, is_guarded(plan));
@@ -375,7 +375,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.process.directory = granted.directory;
   plan.process.wrapper = granted.helpers.wrapper;
   plan.process.killer = granted.helpers.killer;
-  if (plan.engine) plan.process.sockets.push_back(plan.engine->socket);
+  if (plan.containers) plan.process.sockets.push_back(plan.containers->socket);
   add_host_preparations(plan, site);
   add_ways_to_ask(
       plan,

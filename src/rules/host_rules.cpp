@@ -126,16 +126,17 @@ std::string AddressRange::text() const {
   return sys::format("{}/{}", network.text(), network.is_v4() && bits >= 96 ? bits - 96 : bits);
 }
 
-Scope scope_of(const Address& address) {
-  if (in_any(address, loopback_ranges)) return Scope::loopback;
-  if (in_any(address, unreachable_ranges)) return Scope::unreachable;
+AddressScope scope_of(const Address& address) {
+  if (in_any(address, loopback_ranges)) return AddressScope::loopback;
+  if (in_any(address, unreachable_ranges)) return AddressScope::unreachable;
   if (const auto inner = embedded_v4(address)) {
-    const Scope scope = scope_of(*inner);
+    const AddressScope scope = scope_of(*inner);
     const bool routable = in_any(address, std::array{"2002::/16"sv, "64:ff9b::/96"sv});
-    return scope == Scope::unreachable || (scope == Scope::global && routable) ? scope : Scope::internal;
+    return scope == AddressScope::unreachable || (scope == AddressScope::global && routable) ? scope
+                                                                                             : AddressScope::internal;
   }
-  if (in_any(address, internal_ranges)) return Scope::internal;
-  return address.is_v4() || in_any(address, std::array{"2000::/3"sv}) ? Scope::global : Scope::internal;
+  if (in_any(address, internal_ranges)) return AddressScope::internal;
+  return address.is_v4() || in_any(address, std::array{"2000::/3"sv}) ? AddressScope::global : AddressScope::internal;
 }
 
 const HostRule* HostRules::denying_rule(const std::string& host, uint16_t port) const {
@@ -156,7 +157,7 @@ std::vector<uint16_t> HostRules::ports_of(const std::string& host) const {
 
 std::optional<Refusal> HostRules::check_host(const std::string& host, uint16_t port) const {
   if (const auto* rule = denying_rule(host, port)) return denied_by(*rule);
-  if (const auto address = Address::parse(host); address && scope_of(*address) == Scope::unreachable)
+  if (const auto address = Address::parse(host); address && scope_of(*address) == AddressScope::unreachable)
     return never_reachable();
   const auto ports = ports_of(host);
   if (port == 0 ? !ports.empty() : std::ranges::count(ports, port) > 0) return std::nullopt;
@@ -169,13 +170,13 @@ std::optional<Refusal> HostRules::check_host(const std::string& host, uint16_t p
 std::optional<Refusal> HostRules::check_address(const Address& address, uint16_t port) const {
   const std::string text = address.text();
   if (const auto* rule = denying_rule(text, port)) return denied_by(*rule);
-  const Scope scope = scope_of(address);
-  if (scope == Scope::unreachable) return never_reachable();
+  const AddressScope scope = scope_of(address);
+  if (scope == AddressScope::unreachable) return never_reachable();
   const bool in_range = std::ranges::any_of(addresses, [&](const auto& range) { return range.contains(address); });
   const bool named = std::ranges::any_of(allow, [&](const HostRule& rule) {
     return rule.host == text && std::ranges::count(rule.allowed_ports(), port) > 0;
   });
-  if (scope == Scope::global || in_range || named) return std::nullopt;
+  if (scope == AddressScope::global || in_range || named) return std::nullopt;
   return for_want_of(Refusal::Missing::address, "allow-address", AddressRange{.network = address}.text(),
                      text + " is not a public address");
 }

@@ -49,14 +49,14 @@ struct AddressRange {
   [[nodiscard]] std::string text() const;
 };
 
-enum class Scope : uint8_t {
+enum class AddressScope : uint8_t {
   global,
   loopback,
   internal,    // Private and reserved ranges: reachable only by name of the address.
   unreachable  // Link-local, cloud metadata, multicast and unspecified: never reachable.
 };
 
-Scope scope_of(const sys::Address& address);
+AddressScope scope_of(const sys::Address& address);
 
 struct Refusal {
   enum class Missing : uint8_t { nothing, host, address, host_port };

@@ -15,7 +15,7 @@ struct Settings {
 
   ipc::ServeOptions options;
   config::Caller caller = config::Caller::current();
-  config::Merged ceiling;
+  config::MergedSettings ceiling;
   sys::Paths profile_files;  // Of the ceiling and the templates.
   std::optional<Token> token;
   std::unique_ptr<http::Identity> identity;

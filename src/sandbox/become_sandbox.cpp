@@ -7,9 +7,9 @@
 #include <algorithm>
 
 #include "sandbox/direct.h"
-#include "sandbox/engine.h"
 #include "sandbox/init.h"
 #include "sandbox/network.h"
+#include "sandbox/podman.h"
 #include "sandbox/privileges.h"
 #include "sandbox/sparse_namespace.h"
 #include "sandbox/view.h"
@@ -21,7 +21,7 @@ namespace hutch::sandbox {
 namespace {
 
 // The signal covers a stopped init. The lifeline covers a supervisor that died before it was armed.
-void die_with(const ipc::Channel& supervisor) {
+void die_with(const ipc::InitChannel& supervisor) {
   sys::must("arm the parent-death signal", ::prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
   pollfd lifeline{.fd = supervisor.fd(), .events = 0, .revents = 0};
   if (sys::must("check the lifeline", ::poll, &lifeline, 1, 0) != 0) ::_exit(plan::status_refused);
@@ -42,7 +42,7 @@ void part_from_caller(const Inheritance& inherited) {
 }
 
 // Waits until the supervisor has done its next part, and joins the network namespace if that was it.
-void proceed_with(const ipc::Channel& supervisor) {
+void proceed_with(const ipc::InitChannel& supervisor) {
   auto news = supervisor.receive();
   if (!news || news->as<ipc::Proceed>() == nullptr) ::_exit(plan::status_refused);
   for (const auto& network : news->descriptors)
@@ -58,7 +58,7 @@ sys::Fd make_view(const plan::View& view, Inheritance& inherited) {
 // Takes our ids, builds the view and joins the network. Returns the folder that has the view's copies, if any.
 sys::Fd set_up_namespaces(const plan::Plan& plan, Inheritance& inherited, sys::Fd& self) {
   const bool mapped_from_outside =
-      plan.engine || plan.process.other_ids || (plan.direct && plan.direct->ids_mapped_by_caller);
+      plan.containers || plan.process.other_ids || (plan.direct && plan.direct->ids_mapped_by_caller);
   if (mapped_from_outside) {
     proceed_with(inherited.supervisor);
   } else if ((plan.process.namespaces & CLONE_NEWUSER) != 0) {
@@ -68,23 +68,23 @@ sys::Fd set_up_namespaces(const plan::Plan& plan, Inheritance& inherited, sys::F
     sys::restrict_mount(sys::open_file("/", O_PATH).get(), 0, true, "/", MS_SLAVE);
   }
   const bool writes_to_proc_later =
-      plan.engine || (plan.direct && (plan.direct->disable_user_namespaces || !plan.direct->exec_label.empty()));
+      plan.containers || (plan.direct && (plan.direct->disable_user_namespaces || !plan.direct->exec_label.empty()));
   if (writes_to_proc_later) {
     // The view may cover the host's /proc, or make it read-only.
     self = sys::open_file("self", O_PATH, 0, sys::clone_tree(sys::open_file("/proc", O_PATH).get(), "/proc").get());
   }
   sys::Fd copies = make_view(plan.view, inherited);
-  if (plan.engine) {
-    lock_view(plan.engine->ids, self.get());
+  if (plan.containers) {
+    lock_view(plan.containers->ids, self.get());
     inherited.supervisor.send(ipc::Proceed{});  // The network must belong to this namespace.
   }
-  if (plan.engine || plan.process.other_ids || !mapped_from_outside) proceed_with(inherited.supervisor);
+  if (plan.containers || plan.process.other_ids || !mapped_from_outside) proceed_with(inherited.supervisor);
   return copies;
 }
 
 // The engine stays behind as root; init and its commands become the caller again, one level down.
-ipc::Channel leave_engine_behind(const plan::Plan& plan, const plan::EnginePlan& engine, int self) {
-  ipc::Channel engine_init = start_engine(engine);
+ipc::InitChannel leave_podman_behind(const plan::Plan& plan, const plan::ContainersPlan& engine, int self) {
+  ipc::InitChannel engine_init = start_podman(engine);
   sys::must({"create namespaces", sys::Fault::namespaces}, ::unshare, CLONE_NEWUSER);
   sys::map_identity(self, plan.process.uid, plan.process.gid, 0, 0);
   return engine_init;
@@ -92,7 +92,7 @@ ipc::Channel leave_engine_behind(const plan::Plan& plan, const plan::EnginePlan&
 
 // The supervisor can't open these itself once init is not dumpable. Its part then goes on beside the rest of ours.
 // `self` leads to the host's /proc, so it ends here.
-void hand_over_view(const ipc::Channel& supervisor, sys::Fd self, sys::Fd copies) {
+void hand_over_view(const ipc::InitChannel& supervisor, sys::Fd self, sys::Fd copies) {
   std::vector<sys::Fd> handles;
   for (const char* name : {"ns/pid", "ns/mnt", "mounts"})
     handles.push_back(sys::open_file(name, O_RDONLY, 0, self.get()));
@@ -103,7 +103,7 @@ void hand_over_view(const ipc::Channel& supervisor, sys::Fd self, sys::Fd copies
 }
 
 // After the capabilities are gone, which mounting needed.
-int confine_and_serve(const plan::Plan& plan, const Inheritance& inherited, const ipc::Channel& engine = {}) {
+int confine_and_serve(const plan::Plan& plan, const Inheritance& inherited, const ipc::InitChannel& engine = {}) {
   sys::must("hide init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);  // After the drop, which could reset it.
   restrict_sockets(plan.process);  // Needs no_new_privs from the drop. Landlock forbids mounts from here on.
   if (plan.process.filter != inherited.loaded_filter) restrict_syscalls(plan.process.filter);
@@ -119,7 +119,8 @@ int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
   sys::Fd self = sys::open_file("/proc/self", O_PATH);  // Before the view covers the host's /proc.
   sys::Fd copies = set_up_namespaces(plan, inherited, self);
   restrict_resources(plan.limits);  // Before the engine starts, so that the limits bind it too.
-  const ipc::Channel engine = plan.engine ? leave_engine_behind(plan, *plan.engine, self.get()) : ipc::Channel();
+  const ipc::InitChannel engine =
+      plan.containers ? leave_podman_behind(plan, *plan.containers, self.get()) : ipc::InitChannel();
   hand_over_view(inherited.supervisor, std::move(self), std::move(copies));
   plan.process.is_root ? keep_only_roots_privileges() : drop_privileges();
   return confine_and_serve(plan, inherited, engine);
@@ -169,7 +170,7 @@ int run_unsupervised(const plan::Plan& plan, const plan::DirectCommand& command,
   return run_direct(command, inherited.supervisor, std::move(self));
 }
 
-int reporting_failure(const ipc::Channel& supervisor, const std::function<int()>& life) {
+int reporting_failure(const ipc::InitChannel& supervisor, const std::function<int()>& life) {
   try {
     return life();
   } catch (const sys::Error& error) {
@@ -201,7 +202,7 @@ bool suits_early_start(const plan::Plan& plan) {
   const plan::ProcessPlan& process = plan.process;
   return process.namespaces == (early_namespaces | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWNS) &&
          process.uid == ::geteuid() && process.gid == ::getegid() && !process.is_root && !process.other_ids &&
-         !plan.engine && !plan.direct && std::ranges::none_of(plan.view.steps, &plan::MountStep::disowned);
+         !plan.containers && !plan.direct && std::ranges::none_of(plan.view.steps, &plan::MountStep::disowned);
 }
 
 }  // namespace hutch::sandbox

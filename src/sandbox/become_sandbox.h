@@ -7,8 +7,8 @@ namespace hutch::sandbox {
 
 // What the supervisor hands to the process that it clones.
 struct Inheritance {
-  ipc::Channel supervisor;
-  ipc::Channel spawner;
+  ipc::InitChannel supervisor;
+  ipc::SpawnChannel spawner;
 
   std::vector<sys::Fd> mounts;  // By index of step.
   bool skips_host_mounts = false;

@@ -11,13 +11,13 @@
 
 namespace hutch::sandbox {
 
-using ipc::Received;
+using ipc::SessionReceived;
 
 void Commands::start(const ipc::Spawn& request, std::vector<sys::Fd> descriptors) {
   if (descriptors.size() != 4 + request.inherited.size()) return;
   const auto command = commands_.insert(
       commands_.end(),
-      {.id = ++last_id_, .is_main = request.is_main, .client = ipc::Channel(std::move(descriptors[0]))});
+      {.id = ++last_id_, .is_main = request.is_main, .client = ipc::SessionChannel(std::move(descriptors[0]))});
   descriptors.erase(descriptors.begin());
   try {
     files_.interpose(command->id, descriptors);
@@ -25,15 +25,15 @@ void Commands::start(const ipc::Spawn& request, std::vector<sys::Fd> descriptors
     if (request.terminal || request.contained || request.takes_terminal || !request.user.empty()) {
       start_leader(command, request, streams);
     } else {
-      std::visit([&](auto result) { on_news(command, Received{std::move(result)}); },
+      std::visit([&](auto result) { on_news(command, SessionReceived{std::move(result)}); },
                  start_command(process_, request, streams));
     }
   } catch (const sys::Error& error) {
-    on_news(command, Received{ipc::NotStarted{.status = plan::status_refused, .message = error.what()}});
+    on_news(command, SessionReceived{ipc::NotStarted{.status = plan::status_refused, .message = error.what()}});
   }
 }
 
-void Commands::start(const ipc::FileCall& call, const ipc::Channel& asker) try {
+void Commands::start(const ipc::FileCall& call, const ipc::AnswerChannel& asker) try {
   sys::Child helper = sys::fork_child([&] { return answer_file_call(process_, call, asker); });
   leaders_.push_back(helper.pid());  // Like those, it is hutch's own.
   helper.abandon();
@@ -42,7 +42,7 @@ void Commands::start(const ipc::FileCall& call, const ipc::Channel& asker) try {
 }
 
 void Commands::start_leader(Handle command, const ipc::Spawn& request, const std::vector<int>& streams) {
-  auto ends = ipc::Channel::pair();
+  auto ends = ipc::SessionChannel::pair();
   sys::Child leader = sys::fork_child([&] { return lead_session(process_, request, streams, ends.second); });
   leaders_.push_back(leader.pid());
   leader.abandon();  // Reaped with all other children.
@@ -50,7 +50,7 @@ void Commands::start_leader(Handle command, const ipc::Spawn& request, const std
   command->leader_watch = loop_.on(command->leader.fd(), [this, command] { hear_leader(command); });
 }
 
-void Commands::on_news(Handle command, const Received& news) {
+void Commands::on_news(Handle command, const SessionReceived& news) {
   if (const auto* started = std::get_if<ipc::Started>(&news.message)) {
     command->pid = started->pid;
     command->client_watch = loop_.on(command->client.fd(), [this, command] { hear_client(command); });
@@ -62,11 +62,11 @@ void Commands::on_news(Handle command, const Received& news) {
   }
 }
 
-void Commands::end(Handle command, ipc::Message news) {
+void Commands::end(Handle command, ipc::SessionMessage news) {
   if (const int error = files_.settle(command->id)) {
     const ipc::Warning warning{"a file that is the command's input or output is cut short: " +
                                sys::describe_errno(error)};
-    (command->is_main ? supervisor_ : command->client).try_send(warning);
+    command->is_main ? supervisor_.try_send(warning) : command->client.try_send(warning);
     // The command could not see that its last write failed.
     auto* exited = std::get_if<ipc::Exited>(&news);
     if (exited != nullptr && exited->wait_status == 0) exited->wait_status = W_EXITCODE(plan::status_refused, 0);
@@ -80,12 +80,13 @@ void Commands::hear_leader(Handle command) {
   if (const auto news = command->leader.receive()) {
     on_news(command, *news);
   } else if (command->pid == 0) {
-    on_news(command, Received{ipc::NotStarted{.status = plan::status_refused,
-                                              .message = "cannot create a terminal or session for the command"}});
+    on_news(command,
+            SessionReceived{ipc::NotStarted{.status = plan::status_refused,
+                                            .message = "cannot create a terminal or session for the command"}});
   } else {
     // The leader was killed. Without it the command has no terminal and no container, so it goes too.
     ::kill(-command->pid, SIGKILL);
-    on_news(command, Received{ipc::Exited{SIGKILL}});
+    on_news(command, SessionReceived{ipc::Exited{SIGKILL}});
   }
 }
 
@@ -125,7 +126,7 @@ bool Commands::reap() {
     std::erase(leaders_, pid);
     canceller_.on_child_exit(pid, status);
     const auto command = std::ranges::find(commands_, pid, &Command::pid);
-    if (command != commands_.end()) on_news(command, Received{ipc::Exited{status}});
+    if (command != commands_.end()) on_news(command, SessionReceived{ipc::Exited{status}});
   }
 }
 

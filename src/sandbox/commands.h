@@ -11,11 +11,11 @@ namespace hutch::sandbox {
 // The commands that init is running, each with the session of the client that asked for it.
 class Commands {
  public:
-  Commands(sys::EventLoop& loop, const plan::ProcessPlan& process, const ipc::Channel& supervisor)
+  Commands(sys::EventLoop& loop, const plan::ProcessPlan& process, const ipc::InitChannel& supervisor)
       : loop_(loop), process_(process), supervisor_(supervisor), canceller_(loop, process), files_(loop) {}
 
   void start(const ipc::Spawn& request, std::vector<sys::Fd> descriptors);
-  void start(const ipc::FileCall& call, const ipc::Channel& asker);
+  void start(const ipc::FileCall& call, const ipc::AnswerChannel& asker);
   void signal_all(int number);
 
   // Reaps every child that has exited, orphans too. Returns false if no child is left.
@@ -32,23 +32,23 @@ class Commands {
     bool is_main = false;
     pid_t pid = 0;
 
-    ipc::Channel client;
-    ipc::Channel leader;
+    ipc::SessionChannel client;
+    ipc::SessionChannel leader;
     sys::Watch client_watch;
     sys::Watch leader_watch;
   };
   using Handle = std::list<Command>::iterator;
 
   void start_leader(Handle command, const ipc::Spawn& request, const std::vector<int>& streams);
-  void on_news(Handle command, const ipc::Received& news);
-  void end(Handle command, ipc::Message news);
+  void on_news(Handle command, const ipc::SessionReceived& news);
+  void end(Handle command, ipc::SessionMessage news);
   void hear_leader(Handle command);
   void hear_client(Handle command);
   void signal(const Command& command, int number);
 
   sys::EventLoop& loop_;
   const plan::ProcessPlan& process_;
-  const ipc::Channel& supervisor_;
+  const ipc::InitChannel& supervisor_;
   Canceller canceller_;
   FileStreams files_;
   std::list<Command> commands_;

@@ -40,7 +40,8 @@ void finish_confinement(const plan::DirectCommand& command) {
   sys::fail({"execvp " + command.program, sys::Fault::exec});
 }
 
-int reap_all(const plan::DirectCommand& command, pid_t first, const ipc::Channel& supervisor, std::vector<int> keep) {
+int reap_all(const plan::DirectCommand& command, pid_t first, const ipc::InitChannel& supervisor,
+             std::vector<int> keep) {
   keep.push_back(supervisor.fd());
   for (const int fd : command.sync_fds) keep.push_back(fd);
   sys::close_others(std::move(keep));
@@ -84,7 +85,7 @@ void settle_namespaces(const plan::Plan& plan, int self) {
   }
 }
 
-int run_direct(const plan::DirectCommand& command, const ipc::Channel& supervisor, sys::Fd self) {
+int run_direct(const plan::DirectCommand& command, const ipc::InitChannel& supervisor, sys::Fd self) {
   if (const sys::Fd block(command.block_fd); block) {
     char byte = 0;
     sys::attempt(::read, block.get(), &byte, 1);

@@ -10,6 +10,6 @@ namespace hutch::sandbox {
 void settle_namespaces(const plan::Plan& plan, int self);
 
 // Becomes the command, or a reaper that starts it and tells the supervisor how it ended.
-int run_direct(const plan::DirectCommand& command, const ipc::Channel& supervisor, sys::Fd self);
+int run_direct(const plan::DirectCommand& command, const ipc::InitChannel& supervisor, sys::Fd self);
 
 }  // namespace hutch::sandbox

@@ -14,7 +14,7 @@ Strings metadata_keys(const std::string& path);
 // Describes files, and sends them in batches.
 class EntrySender {
  public:
-  explicit EntrySender(const ipc::Channel& asker) : asker_(asker) {}
+  explicit EntrySender(const ipc::AnswerChannel& asker) : asker_(asker) {}
 
   // Its mode is 0, and errno says why, if there is no such file.
   [[nodiscard]] ipc::FileEntry describe(const std::string& path) const;
@@ -24,7 +24,7 @@ class EntrySender {
   [[nodiscard]] int fd() const { return asker_.fd(); }
 
  private:
-  const ipc::Channel& asker_;
+  const ipc::AnswerChannel& asker_;
   AccountNames users_ = read_account_names("/etc/passwd");
   AccountNames groups_ = read_account_names("/etc/group");
   ipc::FileEntries batch_;

@@ -17,7 +17,7 @@ namespace {
 
 class FileService {
  public:
-  FileService(plan::ProcessPlan process, const ipc::FileCall& call, const ipc::Channel& asker)
+  FileService(plan::ProcessPlan process, const ipc::FileCall& call, const ipc::AnswerChannel& asker)
       : process_(std::move(process)), call_(call), sender_(asker), path_(located(call.path)) {}
 
   void answer() {
@@ -127,7 +127,7 @@ class FileService {
 
 }  // namespace
 
-int answer_file_call(const plan::ProcessPlan& process, const ipc::FileCall& call, const ipc::Channel& asker) {
+int answer_file_call(const plan::ProcessPlan& process, const ipc::FileCall& call, const ipc::AnswerChannel& asker) {
   try {
     sys::close_others({asker.fd()});
     sys::must("enter /", ::chdir, "/");

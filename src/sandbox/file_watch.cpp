@@ -12,7 +12,7 @@
 namespace hutch::sandbox {
 namespace {
 
-using Change = ipc::FileEntry::Change;
+using FileEvent = ipc::FileEntry::Change;
 
 class FolderWatch {
  public:
@@ -52,7 +52,7 @@ class FolderWatch {
     folders_[watch] = folder;
     for (const auto& entry : is_recursive_ ? sys::try_list_directory(folder) : std::vector<sys::DirectoryEntry>{}) {
       const std::string path = sys::join_path(folder, entry.name);
-      if (is_new) report(path, Change::created);
+      if (is_new) report(path, FileEvent::created);
       if (entry.type == DT_DIR) add(path, is_new);
     }
   }
@@ -63,25 +63,25 @@ class FolderWatch {
     if (!folders_.contains(event.wd)) return;
     const std::string folder = folders_.at(event.wd);
     if ((event.mask & IN_IGNORED) != 0) folders_.erase(event.wd);
-    if ((event.mask & IN_DELETE_SELF) != 0 && folder == top_) report(top_, Change::removed);
+    if ((event.mask & IN_DELETE_SELF) != 0 && folder == top_) report(top_, FileEvent::removed);
     if (name.empty()) return;
     const std::string path = sys::join_path(folder, name);
     const bool is_folder = (event.mask & IN_ISDIR) != 0;
     if ((event.mask & (IN_CREATE | IN_MOVED_TO)) != 0) {
-      report(path, Change::created);
+      report(path, FileEvent::created);
       if (is_folder && is_recursive_) add(path, (event.mask & IN_CREATE) != 0);
     }
     if ((event.mask & IN_MOVED_FROM) != 0) {
-      report(path, Change::renamed);
+      report(path, FileEvent::renamed);
       if (is_folder) std::erase_if(folders_, [&](const auto& entry) { return sys::is_within(entry.second, path); });
     }
-    if ((event.mask & IN_MODIFY) != 0) report(path, Change::written);
-    if ((event.mask & IN_DELETE) != 0) report(path, Change::removed);
-    if ((event.mask & IN_ATTRIB) != 0) report(path, Change::changed_mode);
+    if ((event.mask & IN_MODIFY) != 0) report(path, FileEvent::written);
+    if ((event.mask & IN_DELETE) != 0) report(path, FileEvent::removed);
+    if ((event.mask & IN_ATTRIB) != 0) report(path, FileEvent::changed_mode);
   }
 
-  void report(const std::string& path, Change change) {
-    const bool has_gone = change == Change::removed || change == Change::renamed;
+  void report(const std::string& path, FileEvent change) {
+    const bool has_gone = change == FileEvent::removed || change == FileEvent::renamed;
     ipc::FileEntry entry = has_gone ? ipc::FileEntry{.path = path} : sender_.describe(path);
     entry.change = change;
     entry.watched_name = sys::relative_path(path, top_);

@@ -13,7 +13,8 @@ namespace {
 
 class Init {
  public:
-  Init(const plan::Plan& plan, const ipc::Channel& supervisor, const ipc::Channel& spawner, const ipc::Channel& engine)
+  Init(const plan::Plan& plan, const ipc::InitChannel& supervisor, const ipc::SpawnChannel& spawner,
+       const ipc::InitChannel& engine)
       : supervisor_(supervisor),
         spawner_(spawner),
         engine_(engine),
@@ -67,7 +68,7 @@ class Init {
     if (!request) ::_exit(plan::status_refused);  // The lifeline: pid 1's exit ends every process.
     if (const auto* wanted = request->as<ipc::Stop>()) stop(Milliseconds(wanted->grace_ms));
     if (request->as<ipc::ServeSockets>() != nullptr) {
-      gateway_ = ipc::Channel(std::move(request->descriptors.at(0)));
+      gateway_ = ipc::SocketChannel(std::move(request->descriptors.at(0)));
       gateway_watch_ = loop_.on(gateway_.fd(), [this] { hear_gateway(); });
     }
   }
@@ -80,7 +81,7 @@ class Init {
       if (spawn != nullptr && !stopping_ && !commands_.main_has_ended())
         commands_.start(*spawn, std::move(request->descriptors));
       if (!request || spawn != nullptr || request->descriptors.empty()) return;
-      const ipc::Channel asker(std::move(request->descriptors[0]));
+      const ipc::AnswerChannel asker(std::move(request->descriptors[0]));
       if (const auto* call = request->as<ipc::FileCall>()) commands_.start(*call, asker);
       if (const auto* wanted = request->as<ipc::Freeze>()) {
         wanted->is_on ? freezer_.freeze([this](pid_t pid) { return commands_.is_leader(pid); }) : freezer_.thaw();
@@ -117,14 +118,14 @@ class Init {
   }
 
   sys::EventLoop loop_;
-  const ipc::Channel& supervisor_;
-  const ipc::Channel& spawner_;
-  const ipc::Channel& engine_;
+  const ipc::InitChannel& supervisor_;
+  const ipc::SpawnChannel& spawner_;
+  const ipc::InitChannel& engine_;
   Commands commands_;
   LimitWatch limits_;
   Freezer freezer_;
   sys::Fd children_;
-  ipc::Channel gateway_;
+  ipc::SocketChannel gateway_;
   sys::Watch supervisor_watch_;
   sys::Watch spawner_watch_;
   sys::Watch children_watch_;
@@ -140,8 +141,8 @@ class Init {
 
 }  // namespace
 
-ipc::Ended serve(const plan::Plan& plan, const ipc::Channel& supervisor, const ipc::Channel& spawner,
-                 const ipc::Channel& engine) {
+ipc::Ended serve(const plan::Plan& plan, const ipc::InitChannel& supervisor, const ipc::SpawnChannel& spawner,
+                 const ipc::InitChannel& engine) {
   return Init(plan, supervisor, spawner, engine).run();
 }
 

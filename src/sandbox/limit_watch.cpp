@@ -18,7 +18,7 @@ uint64_t machine_threads() {
 
 }  // namespace
 
-LimitWatch::LimitWatch(sys::EventLoop& loop, const plan::Limits& limits, const ipc::Channel& supervisor)
+LimitWatch::LimitWatch(sys::EventLoop& loop, const plan::Limits& limits, const ipc::InitChannel& supervisor)
     : loop_(loop), supervisor_(supervisor), pids_(limits.pids_by_rlimit ? limits.pids : 0), folders_(limits.folders) {
   look_later();
 }

@@ -9,7 +9,7 @@ namespace hutch::sandbox {
 // tmpfs has refused, so this looks now and then.
 class LimitWatch {
  public:
-  LimitWatch(sys::EventLoop& loop, const plan::Limits& limits, const ipc::Channel& supervisor);
+  LimitWatch(sys::EventLoop& loop, const plan::Limits& limits, const ipc::InitChannel& supervisor);
 
   void look();
 
@@ -18,7 +18,7 @@ class LimitWatch {
   [[nodiscard]] bool is_near_process_limit() const;
 
   sys::EventLoop& loop_;
-  const ipc::Channel& supervisor_;
+  const ipc::InitChannel& supervisor_;
   uint64_t pids_;  // 0 once there is nothing more to say, as the folders are dropped.
   sys::Paths folders_;
   sys::Watch timer_;

@@ -39,7 +39,7 @@ StartResult start_as_user(const plan::ProcessPlan& process, const ipc::Spawn& re
   return ipc::NotStarted{.status = plan::status_refused, .message = error.what()};
 }
 
-int await_exit(pid_t command, const ipc::Channel& init) {
+int await_exit(pid_t command, const ipc::SessionChannel& init) {
   for (;;) {
     int status = 0;
     if (sys::must("wait for the command", ::waitpid, -1, &status, WUNTRACED) != command) continue;
@@ -62,7 +62,7 @@ void end_descendants() {
 }  // namespace
 
 int lead_session(const plan::ProcessPlan& process, const ipc::Spawn& request, std::vector<int> streams,
-                 const ipc::Channel& init) {
+                 const ipc::SessionChannel& init) {
   std::vector<int> kept = streams;
   kept.push_back(init.fd());
   sys::close_others(std::move(kept));

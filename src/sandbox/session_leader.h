@@ -9,6 +9,6 @@ namespace hutch::sandbox {
 // it. A terminal needs one as session leader, because the kernel ignores Ctrl-Z for a group whose
 // parent is in another session. A contained command needs one to adopt and end its descendants.
 int lead_session(const plan::ProcessPlan& process, const ipc::Spawn& request, std::vector<int> streams,
-                 const ipc::Channel& init);
+                 const ipc::SessionChannel& init);
 
 }  // namespace hutch::sandbox

@@ -20,14 +20,14 @@ constexpr unsigned open_tree_namespace = 0x2;
 constexpr size_t most_sparse_steps = 400;  // Each takes up to two descriptors, under the caller's limit.
 
 // A namespace that holds one directory of the host, and the steps whose sources are in it.
-struct Tree {
+struct SparseTree {
   sys::Fd mount_namespace;
   std::vector<size_t> steps;
 };
 
 // Only a directory can be a namespace's root, so a file is reached through its parent.
-std::map<std::string, Tree> group_sources(const plan::View& view, const std::vector<sys::Fd>& mounts) {
-  std::map<std::string, Tree> trees;
+std::map<std::string, SparseTree> group_sources(const plan::View& view, const std::vector<sys::Fd>& mounts) {
+  std::map<std::string, SparseTree> trees;
   for (size_t i = 0; i < view.steps.size(); ++i) {
     const plan::MountStep& step = view.steps[i];
     if (step.kind != plan::MountStep::Kind::bind || step.deferred || mounts.at(i)) continue;
@@ -51,13 +51,13 @@ bool has_sparse_namespaces() {
 }
 
 bool can_skip_host_mounts(const plan::Plan& plan) {
-  return !plan.engine && !plan.image && !plan.direct && !starts_in_place(plan.view) &&
+  return !plan.containers && !plan.image && !plan.direct && !starts_in_place(plan.view) &&
          plan.project_mode != plan::ProjectMode::draft && plan.view.steps.size() <= most_sparse_steps &&
          has_sparse_namespaces();
 }
 
 bool enter_sparse_namespace(const plan::View& view, std::vector<sys::Fd>& mounts) {
-  std::map<std::string, Tree> trees = group_sources(view, mounts);
+  std::map<std::string, SparseTree> trees = group_sources(view, mounts);
   const sys::Fd proc = namespace_of("/proc");
   bool complete = static_cast<bool>(proc);
   for (auto& [directory, tree] : trees) {

@@ -127,7 +127,7 @@ bool differ_in_servers(const std::string& name, const std::string& one, const st
   const auto commands_in = [&](const std::string& text) {
     std::set<Strings> commands;
     const auto document = parse_document(text, format_of(name));
-    for (const auto& server : document ? find_servers(*document) : std::vector<Server>{})
+    for (const auto& server : document ? find_servers(*document) : std::vector<McpServer>{})
       commands.insert(server.command);
     return commands;
   };

@@ -24,14 +24,14 @@ struct Imported {
   std::string base;   // The content, if it is merged key by key. Empty otherwise.
   std::string copy;   // The stamp of the copy as it was written; empty if none was.
 };
-using Record = std::map<std::string, Imported>;  // By path, relative to the import's target.
+using ImportRecord = std::map<std::string, Imported>;  // By path, relative to the import's target.
 
 // A damaged record only makes this the first import.
-Record load_record(const Path& file) try {
+ImportRecord load_record(const Path& file) try {
   const auto text = sys::try_read_file(file, 16 * max_settings_bytes);
   if (!text) return {};
   const boost::json::value stored = boost::json::parse(*text);
-  Record record;
+  ImportRecord record;
   for (const auto& row : stored.at("files").as_array()) {
     const Strings fields = plan::strings_of(row);
     record[fields.at(0)] = {.stamp = fields.at(1), .base = fields.at(2), .copy = fields.at(3)};
@@ -41,7 +41,7 @@ Record load_record(const Path& file) try {
   return {};
 }
 
-void save_record(const Path& file, const Record& record) {
+void save_record(const Path& file, const ImportRecord& record) {
   boost::json::array rows;
   for (const auto& [path, was] : record) rows.emplace_back(boost::json::array{path, was.stamp, was.base, was.copy});
   sys::make_directories(file.parent());
@@ -156,8 +156,8 @@ class Refresh {
   const plan::Import& import_;
   Strings& notices_;
   Strings& filtered_;
-  Record old_;
-  Record new_;
+  ImportRecord old_;
+  ImportRecord new_;
   bool changed_ = false;
 };
 

@@ -16,7 +16,7 @@ Strings command_in(const boost::json::object& server) {
   return words;
 }
 
-void collect_servers(const Document& value, bool lists_servers, std::vector<Server>& found) {
+void collect_servers(const Document& value, bool lists_servers, std::vector<McpServer>& found) {
   if (!value.is_object()) return;
   for (const auto& member : value.get_object()) {
     Strings command = lists_servers && member.value().is_object() ? command_in(member.value().get_object()) : Strings{};
@@ -27,8 +27,8 @@ void collect_servers(const Document& value, bool lists_servers, std::vector<Serv
 
 }  // namespace
 
-std::vector<Server> find_servers(const Document& document) {
-  std::vector<Server> found;
+std::vector<McpServer> find_servers(const Document& document) {
+  std::vector<McpServer> found;
   collect_servers(document, false, found);
   return found;
 }

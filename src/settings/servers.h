@@ -5,12 +5,12 @@
 namespace hutch::settings {
 
 // An MCP server that an agent starts itself.
-struct Server {
+struct McpServer {
   std::string name;
   Strings command;  // Not empty.
 };
 
 // The enabled servers in any table called mcpServers, mcp_servers or mcp.
-std::vector<Server> find_servers(const Document& document);
+std::vector<McpServer> find_servers(const Document& document);
 
 }  // namespace hutch::settings

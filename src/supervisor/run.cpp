@@ -51,7 +51,7 @@ ipc::Attached greeting_for(const plan::Plan& plan, const std::string& name, pid_
   for (const auto& path : plan.writable) {
     if (!greeting.is_draft || !path.is_within(plan.project)) greeting.shared_places.push_back(path);
   }
-  for (const auto& path : {plan.kept_state, plan.engine ? plan.engine->images : sys::Path(),
+  for (const auto& path : {plan.kept_state, plan.containers ? plan.containers->images : sys::Path(),
                            plan.image && plan.process.is_root ? plan.image->changes : sys::Path()}) {
     if (!path.empty()) greeting.shared_places.push_back(path);
   }
@@ -70,7 +70,7 @@ class Run {
         registry_(plan.runtime_directory, true),
         registration_(std::in_place, registry_, report_.name, report_.warnings),
 
-        store_lock_(plan.engine ? images::lock_store(plan.engine->images) : sys::Fd()),
+        store_lock_(plan.containers ? images::lock_store(plan.containers->images) : sys::Fd()),
         root_hold_(plan),
         kept_(plan, notices_),
         history_(loop_, plan, report_, request.command.empty() ? "" : sys::base_name(request.command[0]),
@@ -137,7 +137,7 @@ class Run {
 
   void connect_grants() {
     if (learning_) protections_.on_missed = [this](const ipc::Missed& missed) { learning_->note(missed); };
-    control_.on_message = [this](const ipc::Received& request) { return serve(request); };
+    control_.on_message = [this](const ipc::ControlReceived& request) { return serve(request); };
     history_.on_answer = [this] { grants_.review_requests(); };
     grants_.on_change = [this] {
       add_guards(record_);
@@ -148,7 +148,7 @@ class Run {
       if (Prompt* prompt = foreground_.prompt()) prompt->show(waiting);
     };
     grants_.on_request = [this](const plan::Request& request) {
-      control_.tell_owner(ipc::Asked{});
+      control_.tell_owner(ipc::NewRequest{});
       if (foreground_.prompt() == nullptr && request_.mode != Mode::embedded) {
         say(sys::format("the command waits for {}; to answer: hutch requests {}", plan::text_of(request.grants),
                         sys::shell_word(report_.name)));
@@ -159,26 +159,26 @@ class Run {
       foreground_.offer_prompt(plan_.asking.key, [this](uint32_t id, Choice choice) { return answer(id, choice); });
   }
 
-  std::optional<ipc::Received> serve(const ipc::Received& request) {
-    const ipc::Message& message = request.message;
+  std::optional<ipc::ControlReceived> serve(const ipc::ControlReceived& request) {
+    const ipc::ControlMessage& message = request.message;
     if (const auto* wanted = std::get_if<ipc::TakeCheckpoint>(&message))
-      return ipc::Received{ipc::TakeCheckpoint{history_.take(wanted->label)}};
+      return ipc::ControlReceived{ipc::TakeCheckpoint{history_.take(wanted->label)}};
     if (const auto* secret = std::get_if<ipc::SetSecret>(&message)) {
       gateway_.give_secret(*secret, request.descriptors.at(0));
-      return ipc::Received{ipc::Changed{}};
+      return ipc::ControlReceived{ipc::Changed{}};
     }
     if (const auto* wanted = std::get_if<ipc::OpenPort>(&message)) {
       gateway_.check_is_commands(wanted->port);
-      ipc::Received answer{message};
+      ipc::ControlReceived answer{message};
       answer.descriptors.push_back(sandbox::open_socket_inside(sandbox_.network_namespace.get(), wanted->family));
       return answer;
     }
     if (std::holds_alternative<ipc::Resume>(message)) {
       control_.tell_owner(gateway_.traffic);
-      return ipc::Received{message};
+      return ipc::ControlReceived{message};
     }
     auto answer = grants_.serve(message);
-    return answer ? std::optional(ipc::Received{std::move(*answer)}) : std::nullopt;
+    return answer ? std::optional(ipc::ControlReceived{std::move(*answer)}) : std::nullopt;
   }
 
   Strings answer(uint32_t id, Choice choice) {

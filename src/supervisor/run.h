@@ -17,7 +17,7 @@ struct RunRequest {
   Mode mode = Mode::foreground;
   Strings command;
   std::vector<int> inherited;  // Pipes that the command's arguments name. The run closes them.
-  ipc::Channel parent;
+  ipc::ControlChannel parent;
   bool outlives_parent = false;  // An embedded sandbox lasts while anyone holds that channel.
   bool quiet = false;
   Clock::time_point began = Clock::now();

@@ -12,14 +12,14 @@
 
 namespace hutch::sys {
 
-void load_filter(Filter filter) {
+void load_filter(SeccompFilter filter) {
   const sock_fprog program{.len = static_cast<unsigned short>(filter.size()),
                            .filter = const_cast<sock_filter*>(filter.data())};
   // Not seccomp(2): filters that callers stack for bubblewrap leave only prctl open.
   must("load the seccomp filter", ::prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0);
 }
 
-void confine_self(Filter filter) {
+void confine_self(SeccompFilter filter) {
   must("forbid new privileges", ::prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
   rlimit memory{};
@@ -30,7 +30,7 @@ void confine_self(Filter filter) {
   load_filter(filter);
 }
 
-Fd load_listening_filter(Filter filter) {
+Fd load_listening_filter(SeccompFilter filter) {
   const sock_fprog program{.len = static_cast<unsigned short>(filter.size()),
                            .filter = const_cast<sock_filter*>(filter.data())};
   const auto load = [&](unsigned long flags) {

@@ -9,7 +9,7 @@
 
 namespace hutch::sys {
 
-using Filter = std::span<const sock_filter>;
+using SeccompFilter = std::span<const sock_filter>;
 
 // The calls of a command that go to a listener. Each level adds to the one before.
 enum class Traps : uint8_t {
@@ -23,20 +23,20 @@ enum class Traps : uint8_t {
 };
 
 // Compiled at build time from src/filters.
-Filter command_filter(bool nested);
-Filter trap_filter(Traps traps);  // Not for `none`.
-Filter fixed_affinity_filter();
-Filter read_only_filter();
-Filter faked_ids_filter();
-Filter gateway_filter();
-Filter engine_filter();
-Filter mounter_filter();
+SeccompFilter command_filter(bool nested);
+SeccompFilter trap_filter(Traps traps);  // Not for `none`.
+SeccompFilter fixed_affinity_filter();
+SeccompFilter read_only_filter();
+SeccompFilter faked_ids_filter();
+SeccompFilter gateway_filter();
+SeccompFilter engine_filter();
+SeccompFilter mounter_filter();
 
-void load_filter(Filter filter);
+void load_filter(SeccompFilter filter);
 
 // Loads the filter of one of hutch's own processes, and limits it to 2 GiB of memory.
-void confine_self(Filter filter);
+void confine_self(SeccompFilter filter);
 // Returns the listener. Empty, with nothing loaded, if an outer filter has one already or the kernel has none.
-Fd load_listening_filter(Filter filter);
+Fd load_listening_filter(SeccompFilter filter);
 
 }  // namespace hutch::sys

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "../unit/made_up_host.h"
 #include "bwrap/translate.h"
 #include "gateway/credentials/github_rules.h"
 #include "gateway/credentials/scrubbing.h"
@@ -12,14 +13,21 @@
 #include "gateway/ssh/messages.h"
 #include "git/config_merge.h"
 #include "git/history_proof.h"
+#include "git/ignore.h"
+#include "git/index.h"
 #include "git/push.h"
+#include "git/refs.h"
 #include "git/remotes.h"
+#include "hazards/table.h"
 #include "inspect/mount_table.h"
 #include "ipc/messages.h"
+#include "ipc/watch_messages.h"
 #include "runner/api/api_error.h"
 #include "runner/e2b/framing.h"
 #include "settings/dotenv.h"
 #include "settings/secrets.h"
+#include "settings/servers.h"
+#include "supervisor/terminal/screen.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/terminal_filter.h"
@@ -93,14 +101,91 @@ void bwrap_arguments(const std::string& input) {
   ::close(data_fd);
 }
 
-void messages(const std::string& input) {
+template <class Message>
+void round_trip(const std::string& input) {
   std::string bytes;
   try {
-    bytes = ipc::encode(ipc::decode(input));
+    bytes = ipc::encode(ipc::decode<Message>(input));
   } catch (const sys::Error&) {
     return;
   }
-  require(ipc::encode(ipc::decode(bytes)).size() == bytes.size(), "a message survives a round trip");
+  require(ipc::encode(ipc::decode<Message>(bytes)).size() == bytes.size(), "a message survives a round trip");
+}
+
+void messages(const std::string& input) {
+  for (const auto check :
+       {round_trip<ipc::InitMessage>, round_trip<ipc::SpawnMessage>, round_trip<ipc::SessionMessage>,
+        round_trip<ipc::AnswerMessage>, round_trip<ipc::BrokerMessage>, round_trip<ipc::GatewayMessage>,
+        round_trip<ipc::ControlMessage>, round_trip<ipc::EngineMessage>, round_trip<ipc::WatchMessage>})
+    check(input);
+}
+
+void git_index(const std::string& input) {
+  planner::MadeUpHost host;
+  const sys::Path index("/r/.git/index");
+  host.add_file(index, input);
+  host.add_file("/r/.git/half", input.substr(0, input.size() / 2));
+  const Strings paths = git::paths_in_index(host, index);
+  for (const auto& link : git::gitlinks_in_index(host, index))
+    require(std::ranges::binary_search(paths, link), "a gitlink is among the paths");
+  if (!paths.empty()) git::find_in_index(host, index, paths.back());
+  require(git::entries_that_differ(host, index, index).value_or(Strings{}).empty(), "an index is the same as itself");
+  git::entries_that_differ(host, index, sys::Path("/r/.git/half"));
+}
+
+void git_refs(const std::string& input) {
+  planner::MadeUpHost host;
+  for (const char* name : {"packed-refs", "refs/heads/a", "HEAD", "worktrees/w/gitdir"})
+    host.add_file(sys::join_path("/r", name), input);
+  for (const auto& [name, id] : git::read_refs(host, sys::Path("/r"))) {
+    require(sys::Path("/r/" + name).is_within(sys::Path("/r/refs")), "no ref leads out of its folder");
+    require(id.size() == 40 || id.size() == 64, "each has an object's id");
+  }
+  git::work_trees_of(host, sys::Path("/r"));
+}
+
+void git_ignore(const std::string& input) {
+  planner::MadeUpHost host;
+  const sys::Path top("/r");
+  host.add_file("/r/.gitignore", input + "\n!kept\n");
+  git::IgnoredDirectories rules(host, top);
+  for (const auto& line : sys::split(input.substr(0, 300), '\n')) {
+    const sys::Path path = top / ("./" + line.substr(0, line.find('\0')));
+    if (path != top && path.is_within(top)) rules.ignores(path, line.size() % 2 == 0);
+    require(line.starts_with(hazards::hazard_above(line)), "a hazard is at or above its path");
+  }
+  require(!rules.ignores(top / "kept", false), "the last rule wins");
+}
+
+void settings_merge(const std::string& input) {
+  std::vector<settings::Document> sides;
+  for (const auto& line : sys::split(input, '\n')) {
+    if (auto document = settings::parse_document(line, settings::Format::json)) sides.push_back(std::move(*document));
+  }
+  if (sides.size() < 3) return;
+  settings::Document copy = sides[2];
+  settings::carry_changes(sides[0], sides[0], copy);
+  require(copy == sides[2], "where the host has changed nothing, the copy stays");
+  copy = sides[0];
+  settings::carry_changes(sides[0], sides[1], copy);
+  require(copy == sides[1], "a copy that the command has left alone follows the host");
+  settings::carry_changes(sides[0], sides[1], sides[2]);
+  settings::fill_in(sides[2], sides[0]);
+  settings::find_servers(sides[2]);
+}
+
+void terminal_input(const std::string& input) {
+  supervisor::EscapeParser parser;
+  for (const char byte : input) {
+    if (const auto token = parser.feed(byte); token != supervisor::EscapeParser::Token::none)
+      supervisor::key_of(token, parser.text());
+  }
+  supervisor::Screen whole;
+  supervisor::Screen pieces;
+  whole.follow(input);
+  for (size_t at = 0; at < input.size(); at += 3) pieces.follow(input.substr(at, 3));
+  require(whole.cover() + whole.uncover() == pieces.cover() + pieces.uncover(),
+          "where the output is cut makes no difference");
 }
 
 void git_config(const std::string& input) {
@@ -153,7 +238,7 @@ void ssh_agent(const std::string& input) {
 }
 
 void github_query(const std::string& input) {
-  gateway::graphql::Document document;
+  gateway::graphql::ParsedQuery document;
   try {
     document = gateway::graphql::parse(input, {{"name", "shop"}, {"input", {{"subjectId", "I"}}}});
     gateway::judge_github_document(document, {"acme/shop"});
@@ -162,7 +247,7 @@ void github_query(const std::string& input) {
   }
   for (const auto& operation : document.operations) {
     for (const auto& field : operation.selections) {
-      require(operation.name == "query" || field.kind != gateway::graphql::Selection::Kind::field ||
+      require(operation.name == "query" || field.kind != gateway::graphql::Selected::Kind::field ||
                   sys::is_one_of(field.name, {"addComment", "createPullRequest"}),
               "only two mutations pass");
     }
@@ -269,6 +354,11 @@ std::map<std::string, void (*)(const std::string&)> targets() {
           {"bwrap_arguments", bwrap_arguments},
           {"messages", messages},
           {"git_config", git_config},
+          {"git_index", git_index},
+          {"git_refs", git_refs},
+          {"git_ignore", git_ignore},
+          {"settings_merge", settings_merge},
+          {"terminal_input", terminal_input},
           {"git_push", git_push},
           {"git_evidence", git_evidence},
           {"terminal_output", terminal_output},

@@ -116,26 +116,27 @@ def test_deep_inside_a_repository_the_flag_is_named(repo):
     assert repo.run("true", cwd=deep).stderr == ""
 
 
-def test_a_new_pointer_is_quarantined_and_can_be_restored(repo):
+def test_a_new_pointer_is_held_and_can_be_restored(repo):
     path = ".git/commondir"
     report, result = repo.report(f"mkdir -p $(dirname {path}); echo planted > {path}; chmod a-w $(dirname {path})")
     assert not repo.path(path).exists()
     assert len(report["protected_changed"]) == 1 and "new-protected-paths" in str(report["unenforced"])
-    repo.sh("chmod u+w . .git; " + result.stderr.split("to restore it: ")[1].split("\n")[0])
+    repo.sh("chmod u+w . .git; " + result.stderr.split("`: ")[1].split("\n")[0])
     assert repo.path(path).read_text() == "planted\n"
 
 
-def test_a_tracked_protected_path_is_reported_and_left(repo):
+def test_of_a_new_protected_path_only_what_git_had_before_stays(repo):
     repo.profile("frozen", 'files.protect = ["ci"]')
-    report, _ = repo.report("mkdir ci; touch ci/a; git add -A; git commit -qm settings; touch ci/b", "-p", "frozen")
-    assert len(report["protected_changed"]) == 2
+    repo.sh("git switch -qc old; mkdir ci; echo a > ci/a; git add -A; git commit -qm a; git switch -q main; sleep .02")
+    report, _ = repo.report("git switch -q old; echo b > ci/b; git add -A; git commit -qm b", "-p", "frozen")
+    assert report["protected_changed"] == [str(repo.path("ci"))]
     assert repo.sh("ls ci") == "a\n"
 
 
 def test_a_new_repository_and_a_new_gitlink_are_reported(repo):
     fresh = repo.write("~/fresh/file").parent
     report, _ = repo.report("git init -q", "-C", fresh)
-    assert str(fresh / ".git/config") in report["protected_changed"] and (fresh / ".git/config").exists()
+    assert str(fresh / ".git") in report["protected_changed"] and (fresh / ".git/config").exists()
     monitor = shlex.quote(f"touch {repo.home}/escaped {repo.project}/escaped")
     report, result = repo.report(
         f"""git init -q inner; cd inner; git commit -q --allow-empty -m x; cd ..
@@ -145,13 +146,14 @@ def test_a_new_repository_and_a_new_gitlink_are_reported(repo):
     assert not list(repo.home.rglob("escaped"))
 
 
-def test_after_a_crash_a_new_protected_path_is_reported_and_not_moved(repo):
-    process = repo.start("touch .envrc; echo planted; read x")
+def test_after_a_crash_the_next_run_says_what_was_held(repo):
+    process = repo.start("echo x > .envrc; echo planted; read x")
     process.stdout.readline()
     process.kill()
     process.wait()
+    wait_until(lambda: not repo.path(".envrc").exists())
     assert ".envrc" in repo.run("true").stderr
-    assert repo.path(".envrc").exists() and repo.run("true").stderr == ""
+    assert not repo.path(".envrc").exists() and repo.run("true").stderr == ""
 
 
 def test_a_read_only_file_that_a_switch_left_behind_is_named(repo):
@@ -208,13 +210,13 @@ def test_protections_come_back_after_the_host_replaces_a_file(repo):
     assert ".git/config changed" in errors and ".env was replaced" in errors
 
 
-@pytest.mark.parametrize("script", ["git init -q new/deep", "sleep 1; touch old/deep/.git/hooks/pre-commit"])
-def test_a_nested_repository_that_was_configured_is_reported_and_left(repo, script):
+@pytest.mark.parametrize("script", ["git init -q new/deep", "sleep 1; echo true > old/deep/.git/hooks/pre-commit"])
+def test_a_nested_repository_that_was_configured_is_reported(repo, script):
     repo.sh("git init -q old/deep; git init -q untouched; sleep 0.05")  # File times are coarse.
     assert repo.report("sleep 0.2")[0]["protected_changed"] == []
     report, result = repo.report(script)
     (path,) = report["protected_changed"]
-    assert path.endswith("/deep/.git") and repo.path(path).is_dir() and path in result.stderr
+    assert "/deep/.git" in path and path in result.stderr and not repo.path("old/deep/.git/hooks/pre-commit").exists()
 
 
 @pytest.mark.parametrize(
@@ -229,11 +231,11 @@ def test_a_repository_in_a_folder_that_has_no_folders_is_found(repo, script, fou
     assert repo.report(f"sleep 1; {script}")[0]["protected_changed"] == [str(repo.path(found))]
 
 
-def test_quarantine_crosses_file_systems(repo):
+def test_what_is_held_crosses_file_systems(repo):
     repo.env["XDG_STATE_HOME"] = "/mnt"
     repo.prefix = with_mounts("mount -t tmpfs state /mnt")
     repo.profile("frozen", 'files.protect = ["ci"]')
     plant = "for d in ci .vscode; do mkdir -p $d/a; echo planted > $d/a/f; ln -s a/f $d/link; done"
-    kept = "/mnt/hutch/v1/quarantine/*/$PWD/ci/link /mnt/hutch/v1/drafts/*/upper/.vscode/link"
+    kept = "/mnt/hutch/v1/drafts/*/upper/ci/link /mnt/hutch/v1/drafts/*/upper/.vscode/link"
     assert repo.sh(f"hutch run -p frozen -- sh -c '{plant}'; cat {kept}") == "planted\n" * 2
     assert not repo.path(".vscode").exists() and not repo.path("ci").exists()

@@ -138,12 +138,12 @@ def test_what_is_held_back_is_named_with_commands_that_work(clone, change):
 
 def test_the_host_and_the_command_both_change_it(repo):
     process = repo.start(
-        "git config pull.ff only; echo; until git config core.pager; do sleep .05; done; git config gc.auto 0"
+        "git config pull.ff only; echo; until git config some.key; do sleep .05; done; git config gc.auto 0"
     )
     process.stdout.readline()
-    repo.sh("git config core.pager mine")
+    repo.sh("git config some.key mine")
     assert process.communicate()[0] == "mine\n"
-    assert {"pull.ff=only", "core.pager=mine", "gc.auto=0"} <= set(settings(repo))
+    assert {"pull.ff=only", "some.key=mine", "gc.auto=0"} <= set(settings(repo))
 
 
 def test_the_hosts_own_change_is_never_undone(repo):
@@ -155,15 +155,13 @@ def test_the_hosts_own_change_is_never_undone(repo):
 
 
 def test_settings_land_after_a_crash(repo):
-    process = repo.start(f"git remote add fork {URL}; git config core.pager x; read x", "--name", "n")
-    snapshot = repo.runtime / "n.git-config"
-    wait_until(lambda: snapshot.exists() and "pager" in snapshot.read_text())
+    process = repo.start(f"git remote add fork {URL}; git config core.pager x; echo; read x", "--name", "n")
+    process.stdout.readline()
     process.kill()
     process.wait()
-    assert repo.sh("git remote") == ""
+    wait_until(lambda: repo.sh("git remote") == "fork\n")
     said = repo.run("true").stderr
-    assert "the new remote fork" in said and "core.pager was not kept" in said and not snapshot.exists()
-    assert repo.sh("git remote") == "fork\n"
+    assert "the new remote fork" in said and "core.pager was not kept" in said
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+import socket
 import time
 
 from harness import processes, wait_until
@@ -56,6 +57,23 @@ def test_sandboxes_end_with_a_verified_teardown_if_no_runner_returns(repo):
     runner.start()
     assert runner.events("hutch.ended")[0]["data"]["report"]["teardown"]["verified"]
     assert runner.status("a")["state"] == "ended" and "+two" in runner.call("GET", "/v1/agents/a/diff")
+
+
+def test_a_runner_that_cannot_adopt_says_so_and_loses_no_file(repo):
+    runner = Runner(repo)
+    runner.provision("a", policy={"files": {"project": "draft"}})
+    runner.exec("a", "echo two > file")
+    runner.crash()
+    wait_until(lambda: not named("__embed"))
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as keeper:
+        keeper.bind(str(runner.runtime / "keeper.sock"))
+        keeper.listen()
+        refused = repo.spawn(runner.process.args[len(repo.prefix):])
+        with keeper.accept()[0] as connection:
+            connection.send(b"\x05\x2b")
+            assert "another release" in (said := refused.communicate()[1]) and "their files stay" in said
+    runner.start()
+    assert "+two" in runner.call("GET", "/v1/agents/a/diff")
 
 
 def test_a_sandbox_that_times_out_meanwhile_is_reported_whole(host):

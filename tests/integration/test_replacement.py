@@ -1,6 +1,7 @@
 """The host replaces hidden and protected files while a sandbox runs."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -69,7 +70,7 @@ def test_the_exit_checks_run_though_the_command_used_up_the_processes(repo):
     assert process.stdout.readline() == "full\n"
     config = repo.path(".git/config")
     repo.write(".git/next", config.read_text()).rename(config)
-    (init,) = [pid for pid in children(process.pid) if "run" not in processes()[pid]]
+    (init,) = [pid for pid in children(process.pid) if not re.search("run|engine", processes()[pid])]
     wait_until(lambda: str(config) in open(f"/proc/{children(init)[0]}/mounts").read(), 5)
     process.communicate("\n")
     assert process.returncode == 0 and not repo.path(".envrc").exists()

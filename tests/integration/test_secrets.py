@@ -289,5 +289,5 @@ def test_under_nested_swapped_hooks_and_settings_are_put_right(repo):
     for name in (".git/planted/pre-commit", "planted/tasks.json", "other"):
         repo.write(name, "planted")
     moves = ".git/hooks .git/old .git/planted .git/hooks .vscode old planted .vscode other .envrc"
-    assert "moved to quarantine" in swap(repo, [], *moves.split())
+    assert "moved to a draft" in swap(repo, [], *moves.split())
     assert repo.sh("cat .git/hooks/pre-commit .vscode/tasks.json .envrc") == "mine" * 3

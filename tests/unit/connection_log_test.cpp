@@ -11,12 +11,12 @@
 namespace hutch::gateway {
 namespace {
 
-std::string next_warning(const ipc::Channel& supervisor) {
+std::string next_warning(const ipc::GatewayChannel& supervisor) {
   return supervisor.has_input() ? supervisor.receive().value().as<ipc::Warning>()->text : "";
 }
 
 TEST(ConnectionLog, StopsAtItsCapWithWholeLinesAndOneWarning) {
-  const auto [ours, theirs] = ipc::Channel::pair();
+  const auto [ours, theirs] = ipc::GatewayChannel::pair();
   const sys::Fd file(::memfd_create("log", 0));
   ConnectionLog log(theirs, sys::duplicate(file.get()), 1000);
   for (int i = 0; i < 50; ++i) const LoggedConnection one(log, Via::proxy, "a.example", 443);
@@ -27,7 +27,7 @@ TEST(ConnectionLog, StopsAtItsCapWithWholeLinesAndOneWarning) {
 }
 
 TEST(ConnectionLog, AFaultOfOurOwnIsReportedAndAPeersLeavingIsNot) {
-  const auto [ours, theirs] = ipc::Channel::pair();
+  const auto [ours, theirs] = ipc::GatewayChannel::pair();
   ConnectionLog log(theirs, {});
   log.note_failure(boost::system::system_error(ECONNRESET, boost::system::system_category()), true);
   EXPECT_EQ(next_warning(ours), "");

@@ -73,13 +73,14 @@ TEST(Addresses, EverySpellingIsJudgedAsTheAddress) {
 TEST(Addresses, AreClassified) {
   for (const char* text : {"169.254.169.254", "fe80::1", "::ffff:169.254.0.1", "0xa9fea9fe", "fd00:ec2::254", "0.0.0.0",
                            "::", "224.0.0.1"}) {
-    EXPECT_EQ(scope_of(address(text)), Scope::unreachable) << text;
+    EXPECT_EQ(scope_of(address(text)), AddressScope::unreachable) << text;
   }
   for (const char* text : {"10.0.0.1", "172.16.0.1", "192.168.1.1", "100.64.0.1", "fc00::1"})
-    EXPECT_EQ(scope_of(address(text)), Scope::internal) << text;
-  for (const char* text : {"127.1", "0177.0.0.1", "::1"}) EXPECT_EQ(scope_of(address(text)), Scope::loopback) << text;
+    EXPECT_EQ(scope_of(address(text)), AddressScope::internal) << text;
+  for (const char* text : {"127.1", "0177.0.0.1", "::1"})
+    EXPECT_EQ(scope_of(address(text)), AddressScope::loopback) << text;
   for (const char* text : {"172.32.0.1", "11.0.0.1", "2600::1"})
-    EXPECT_EQ(scope_of(address(text)), Scope::global) << text;
+    EXPECT_EQ(scope_of(address(text)), AddressScope::global) << text;
 }
 
 TEST(Addresses, NoGrantReachesLinkLocalAndOnlyAGrantReachesPrivate) {

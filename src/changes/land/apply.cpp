@@ -69,7 +69,7 @@ class Applier {
     open_draft(store_, seen);
     Selection selection(seen, request_.paths);
     selection.spares_protected = request_.spares_protected;
-    if (request_.asking == ipc::Asking::each_file && !choose(seen, selection)) return {.was_declined = true};
+    if (request_.asking == ipc::Say::each_file && !choose(seen, selection)) return {.was_declined = true};
     const sys::Fd turn = take_turn(store_);
     Draft draft(store_.state_directory, request_.name, seen.is_held ? Draft::Access::write : Draft::Access::share);
     open_draft(store_, draft, !seen.is_held);
@@ -99,9 +99,9 @@ class Applier {
                       sys::shell_word(draft.name)));
     }
     carried.is_whole &= is_all && !draft.is_live;
-    if (report.refusals.empty() && request_.asking == ipc::Asking::only_showing)
+    if (report.refusals.empty() && request_.asking == ipc::Say::only_showing)
       summarize_steps(bench_, reader_, carried.landing.files);
-    if (report.refusals.empty() && request_.asking != ipc::Asking::only_showing && pending > 0)
+    if (report.refusals.empty() && request_.asking != ipc::Say::only_showing && pending > 0)
       land_all(draft, overlay, carried);
     sys::remove_tree(draft.directory + "/incoming");
     return std::move(report);

@@ -26,7 +26,7 @@ class Undoer {
         selection_(run.scope, request.paths) {}
 
   ipc::RunUndone run() {
-    if (request_.asking != ipc::Asking::nothing && !ask()) return std::move(result_);
+    if (request_.asking != ipc::Say::nothing && !ask()) return std::move(result_);
     if (sys::try_lstat(store_.journal())) result_.done.emplace_back("finished the undo or apply that was under way");
     const sys::Fd turn = take_turn(store_);
     const sys::Fd lock = lock_records(run_.directory);
@@ -86,8 +86,8 @@ class Undoer {
     if (Strings left; selection_.is_whole() && target_.label == Timeline::start &&
                       !steps_to_undo_settings(store_, run_, left).empty())
       reader_.send(ipc::Remark{"the run's changes to the agent's own settings go back"});
-    if (plan.landing.is_empty()) return request_.asking != ipc::Asking::only_showing || (report(plan), false);
-    if (request_.asking == ipc::Asking::each_file) {
+    if (plan.landing.is_empty()) return request_.asking != ipc::Say::only_showing || (report(plan), false);
+    if (request_.asking == ipc::Say::each_file) {
       ChangeSet all = std::move(plan.landing.files);
       std::ranges::move(plan.landing.git_state, std::back_inserter(all));
       const Review review =
@@ -101,7 +101,7 @@ class Undoer {
       for (const auto& note : plan.notes) reader_.send(ipc::Remark{note});
       for (const auto& [reason, paths] : plan.left)
         reader_.send(ipc::Remark{sys::format("{}: {}", reason, sys::listed(paths, 20))});
-      if (request_.asking == ipc::Asking::only_showing) return false;
+      if (request_.asking == ipc::Say::only_showing) return false;
       if (reader_.offer("go back?", "yn") == 'y') return true;
     }
     result_.done.emplace_back("nothing was restored");

@@ -44,9 +44,9 @@ bool has_subordinate_ids() try {
   return false;  // Then no run had any.
 }
 
-class Service {
+class EngineService {
  public:
-  Service(const ipc::EngineChannel& channel, Catalogue catalogue)
+  EngineService(const ipc::EngineChannel& channel, Catalogue catalogue)
       : channel_(channel), reader_(channel), catalogue_(std::move(catalogue)), state_(catalogue_.state_directory) {}
 
   template <class Other>
@@ -98,7 +98,7 @@ class Service {
   void operator()(const ipc::UndoRun& request) {
     Subject subject = catalogue_.find(request.name);
     if (!subject.run && request.label.empty() && !request.is_last_turn) choose_apply(subject);
-    if (subject.run && request.forces && request.asking != ipc::Asking::only_showing)
+    if (subject.run && request.forces && request.asking != ipc::Say::only_showing)
       sys::make_directories(subject.run->scope.project, 0777);
     if (subject.run) check_is_there(subject, ", or build it again there: --force");
     Reach reach = reach_of(subject, true);
@@ -296,7 +296,7 @@ class Service {
   }
 
   ipc::RunUndone undo_draft(const Workbench& bench, const std::string& name, const ipc::UndoRun& request) {
-    if (!request.paths.empty() || request.asking == ipc::Asking::each_file) {
+    if (!request.paths.empty() || request.asking == ipc::Say::each_file) {
       throw sys::Error(sys::format("a draft goes back only as a whole; to land part of it: hutch apply -i {}",
                                    sys::shell_word(name)));
     }
@@ -306,11 +306,11 @@ class Service {
     const Checkpoint& target = request.is_last_turn
                                    ? before_last_turn(timeline)
                                    : timeline.at(request.label.empty() ? Timeline::start : request.label);
-    if (request.asking != ipc::Asking::nothing) {
+    if (request.asking != ipc::Say::nothing) {
       reader_.send(ipc::Remark{sys::format("going back to {} would change, in the draft {}:", target.label, name)});
       summarize_steps(bench, reader_,
                       Overlay(bench.store, draft, target.tree).changes_since(Overlay(bench.store, draft)));
-      if (request.asking == ipc::Asking::only_showing) return {};
+      if (request.asking == ipc::Say::only_showing) return {};
       if (reader_.offer("go back?", "yn") != 'y') return {.done = {"nothing was restored"}};
     }
     const std::string saved_as = rewind_draft(bench.store, draft, target.label);
@@ -357,7 +357,7 @@ void serve(const ipc::EngineChannel& channel) {
     if (const auto* run = request->as<ipc::WatchRun>()) return watch_run(*run, std::move(request->descriptors));
     if (const auto* calls = request->as<ipc::AnswerCalls>())
       return mounts::answer_calls(*calls, std::move(request->descriptors));
-    std::visit(Service(channel, open_catalogue()), request->message);
+    std::visit(EngineService(channel, open_catalogue()), request->message);
   });
 }
 

@@ -105,6 +105,8 @@ void Catcher::hold(const sys::Path& path, const std::string& what, const std::op
       return;
     }
     swap_in(path, parent.get(), std::move(reader), contents, vouched, rest);
+    // From here on it is as if it had been there at the launch.
+    if (!vouched.empty() && std::ssize(vouched) == std::ranges::count_if(contents, is_file_text)) return;
   } catch (const sys::Error&) {
     if (!parts_.held.holds(path)) set_aside(path, what, rest);
   }

@@ -14,7 +14,7 @@ class Catcher {
  public:
   struct Parts {
     const ipc::WatchRun& run;
-    View& view;
+    KnownView& view;
     Covers& covers;
     HeldFiles& held;
     HeldDraft& draft;

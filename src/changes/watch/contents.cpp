@@ -37,7 +37,7 @@ void overwrite_with(int file, const FileText& text) {
 
 }  // namespace
 
-ContentReader::ContentReader(const View& view, int parent, const std::string& name) : view_(&view) {
+ContentReader::ContentReader(const KnownView& view, int parent, const std::string& name) : view_(&view) {
   reopen(parent, name);
 }
 

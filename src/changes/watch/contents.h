@@ -18,7 +18,7 @@ using Contents = std::map<std::string, FileText>;
 // Reads a file, link or folder again and again, wherever it is moved.
 class ContentReader {
  public:
-  ContentReader(const View& view, int parent, const std::string& name);
+  ContentReader(const KnownView& view, int parent, const std::string& name);
 
   // For another that has taken its place.
   void reopen(int parent, const std::string& name);
@@ -37,7 +37,7 @@ class ContentReader {
     bool is_recent;
   };
 
-  const View* view_;
+  const KnownView* view_;
   sys::Fd top_;
   std::map<std::string, Version> seen_;
 };

@@ -235,6 +235,8 @@ sys::Paths HeldDraft::saved() const try {
 
 std::string HeldDraft::landing(const sys::Paths& paths) const {
   // `apply` reads a relative path from the caller's directory, if that is in the project.
+  constexpr size_t most_named = 20;
+  if (paths.size() > most_named) return "hutch apply -i " + sys::shell_word(name_);
   Strings words{"hutch", "apply", name_};
   for (const auto& path : paths) {
     const bool is_near = run_.directory == project_ && path.is_within(project_);

@@ -54,7 +54,7 @@ struct HeldFiles::Walk {
   uint64_t bytes = 0;
 };
 
-HeldFiles::HeldFiles(const ipc::WatchRun& run, const View& view, HeldDraft& draft, Rounds& rounds, int copies)
+HeldFiles::HeldFiles(const ipc::WatchRun& run, const KnownView& view, HeldDraft& draft, Rounds& rounds, int copies)
     : view_(view), copies_(copies), draft_(draft), rounds_(rounds) {
   for (const auto& step : run.steps) {
     if (top_of(step.target) != nullptr) (step.deferred ? deferred_ : mounted_).insert(step.target);

@@ -21,7 +21,7 @@ class HeldFiles {
   };
 
   // `copies` is the folder that has the plan's copies. Without it, this only knows what is held.
-  HeldFiles(const ipc::WatchRun& run, const View& view, HeldDraft& draft, Rounds& rounds, int copies);
+  HeldFiles(const ipc::WatchRun& run, const KnownView& view, HeldDraft& draft, Rounds& rounds, int copies);
 
   // They also get what earlier runs left waiting.
   void fill();
@@ -65,7 +65,7 @@ class HeldFiles {
   void compare();
   void bring_in(const Listing& host, const sys::Paths& changed);
 
-  const View& view_;
+  const KnownView& view_;
   int copies_;
   HeldDraft& draft_;
   Rounds& rounds_;

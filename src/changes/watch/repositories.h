@@ -14,7 +14,7 @@ namespace hutch::changes {
 // would have git run code.
 class Repositories {
  public:
-  Repositories(const ipc::WatchRun& run, const View& view, Catcher& catcher, Search& search)
+  Repositories(const ipc::WatchRun& run, const KnownView& view, Catcher& catcher, Search& search)
       : run_(run), view_(view), catcher_(catcher), search_(search) {}
 
   // What those have that were there before the run is the user's.
@@ -44,7 +44,7 @@ class Repositories {
   void disarm_below(const sys::Path& folder, int depth);
 
   const ipc::WatchRun& run_;
-  const View& view_;
+  const KnownView& view_;
   Catcher& catcher_;
   Search& search_;
   bool is_noting_ = false;

@@ -4,7 +4,7 @@
 
 namespace hutch::changes {
 
-View::View(const ipc::WatchRun& run) : run_(run) {
+KnownView::KnownView(const ipc::WatchRun& run) : run_(run) {
   for (const auto& step : run.steps) {
     if (step.purpose != plan::Purpose::pin && !step.is_loose) steps_[step.target] = &step;
     if (step.purpose != plan::Purpose::mask) continue;
@@ -14,19 +14,19 @@ View::View(const ipc::WatchRun& run) : run_(run) {
   follow_concealed();
 }
 
-const plan::MountStep& View::holder_of(const sys::Path& path) const {
+const plan::MountStep& KnownView::holder_of(const sys::Path& path) const {
   for (sys::Path at = path; !at.is_root(); at = at.parent()) {
     if (const auto found = steps_.find(at); found != steps_.end()) return *found->second;
   }
   return run_.steps.front();
 }
 
-bool View::is_open(const sys::Path& path) const {
+bool KnownView::is_open(const sys::Path& path) const {
   const plan::MountStep& holder = holder_of(path);
   return holder.kind == plan::MountStep::Kind::bind && holder.source == holder.target && !holder.read_only;
 }
 
-void View::follow_concealed() {
+void KnownView::follow_concealed() {
   for (const auto& step : run_.steps) {
     sys::Fd file = conceals(step) ? sys::try_open_exact(step.target, O_PATH | O_NOFOLLOW) : sys::Fd();
     if (!file) continue;
@@ -37,7 +37,7 @@ void View::follow_concealed() {
   std::erase_if(concealed_, [](const auto& entry) { return sys::stat_of(entry.second.get()).st_nlink == 0; });
 }
 
-bool View::is_concealed(int parent, const std::string& name, const sys::Stat& status) const {
+bool KnownView::is_concealed(int parent, const std::string& name, const sys::Stat& status) const {
   const auto [first, last] = folders_by_name_.equal_range(name);
   return concealed_.contains({status.st_dev, status.st_ino}) || std::any_of(first, last, [&](const auto& entry) {
            return sys::stat_of(entry.second.get()).st_ino == sys::stat_of(parent).st_ino;

@@ -9,9 +9,9 @@
 namespace hutch::changes {
 
 // What the watch knows of the sandbox's mounts.
-class View {
+class KnownView {
  public:
-  explicit View(const ipc::WatchRun& run);
+  explicit KnownView(const ipc::WatchRun& run);
 
   // True if the command writes the host's own file there, unless a loose copy is in the way.
   [[nodiscard]] bool is_open(const sys::Path& path) const;

@@ -283,7 +283,7 @@ class Watcher {
   const ipc::WatchRun& run_;
   WatchHandles& handles_;
   sys::EventLoop loop_;
-  View view_{run_};
+  KnownView view_{run_};
   HeldDraft draft_{run_};
   Rounds rounds_{loop_, [this] { keep_up(); }};
   Search search_{loop_, run_, [this] { catch_found(); }};

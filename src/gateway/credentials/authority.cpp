@@ -79,7 +79,7 @@ std::string with_java_entry(const std::string& store, X509* authority) {
   };
   if (store.starts_with(magic) && store.size() >= header_bytes + digest_bytes) {
     bool ignored = false;
-    count = Fields(store.substr(magic.size(), 4), ignored).number(4);
+    count = HeaderFields(store.substr(magic.size(), 4), ignored).number(4);
     entries = store.substr(header_bytes, store.size() - header_bytes - digest_bytes);
   } else {
     const MemoryIo bundle(::BIO_new_mem_buf(store.data(), static_cast<int>(store.size())));
@@ -98,7 +98,7 @@ std::string with_java_entry(const std::string& store, X509* authority) {
 int choose_protocol(SSL* /*session*/, const unsigned char** chosen, unsigned char* size, const unsigned char* offered,
                     unsigned offered_size, void* /*unused*/) {
   bool ignored = false;
-  for (Fields names({reinterpret_cast<const char*>(offered), offered_size}, ignored); !names.empty();) {
+  for (HeaderFields names({reinterpret_cast<const char*>(offered), offered_size}, ignored); !names.empty();) {
     const std::string_view name = names.sized(1);
     if (name != "http/1.1") continue;
     *chosen = bytes_of(name);

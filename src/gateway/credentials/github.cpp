@@ -7,20 +7,21 @@ namespace hutch::gateway {
 namespace {
 
 // An id says nothing by itself, so GitHub is asked whose it is.
-Call owner_call(const plan::Relay& relay, const std::string& path, const std::string& secret, const std::string& id) {
+UpstreamCall owner_call(const plan::Relay& relay, const std::string& path, const std::string& secret,
+                        const std::string& id) {
   const json::object query{{"query",
                             "query HutchOwner($id: ID!) { node(id: $id) { ... on Repository { nameWithOwner } "
                             "... on RepositoryNode { repository { nameWithOwner } } } }"},
                            {"variables", json::object{{"id", id}}}};
-  Call call{.place = {relay.host, relay.port},
-            .target = path,
-            .fields = relay_fields(relay, secret),
-            .body = plan::json_line(query)};
+  UpstreamCall call{.place = {relay.host, relay.port},
+                    .target = path,
+                    .fields = relay_fields(relay, secret),
+                    .body = plan::json_line(query)};
   call.fields.set(beast::field::content_type, "application/json");
   return call;
 }
 
-std::string repository_in(const Answer& answer) {
+std::string repository_in(const UpstreamAnswer& answer) {
   const json::object node = object_at(object_at(object_in(answer.body), "data"), "node");
   return sys::lowercase(text_at(node.contains("repository") ? object_at(node, "repository") : node, "nameWithOwner"));
 }
@@ -48,7 +49,7 @@ Task<> judge_for_github(Lender& lender, Forwarder& connection, Forwarder::Reques
   Strings ids;
   bool writes = false;
   try {
-    const graphql::Document document = graphql::parse(text_at(judged, "query"), judged["variables"].get_object());
+    const graphql::ParsedQuery document = graphql::parse(text_at(judged, "query"), judged["variables"].get_object());
     writes = std::ranges::any_of(document.operations, [](const auto& operation) { return operation.name != "query"; });
     ids = judge_github_document(document, relay.repositories);
   } catch (const sys::Error& error) {
@@ -56,8 +57,8 @@ Task<> judge_for_github(Lender& lender, Forwarder& connection, Forwarder::Reques
   }
   for (const auto& id : ids) {
     connection.logged().count_use("relay " + relay.name);
-    const Answer answer = co_await fetch(lender.context, connection.logged(), lender.vault.trust(relay.ca_file),
-                                         owner_call(relay, target.path, secret, id));
+    const UpstreamAnswer answer = co_await fetch(lender.context, connection.logged(), lender.vault.trust(relay.ca_file),
+                                                 owner_call(relay, target.path, secret, id));
     const std::string repository = repository_in(answer);
     if (!sys::contains(relay.repositories, repository))
       throw Refused({.reason = "the GraphQL request names something that is not in the project's repository"});

@@ -10,7 +10,7 @@
 namespace hutch::gateway {
 namespace {
 
-using graphql::Selection;
+using graphql::Selected;
 
 enum class Region : uint8_t { query, mutation, inside, border };
 
@@ -56,19 +56,19 @@ bool is_label(std::string_view field) {
 
 class GitHubJudge {
  public:
-  GitHubJudge(const graphql::Document& document, const Strings& repositories)
+  GitHubJudge(const graphql::ParsedQuery& document, const Strings& repositories)
       : document_(document), repositories_(repositories) {}
 
-  void judge(const std::vector<Selection>& selections, Region region, size_t depth) {
+  void judge(const std::vector<Selected>& selections, Region region, size_t depth) {
     constexpr size_t most_visits = 50'000;
     if (depth > 2 * graphql::max_depth) throw sys::Error("the GraphQL document's fragments nest too deeply");
     for (const auto& selection : selections) {
       if (++visits_ > most_visits) throw sys::Error("the GraphQL document asks for too many fields");
-      if (selection.kind == Selection::Kind::spread) {
+      if (selection.kind == Selected::Kind::spread) {
         const auto fragment = document_.fragments.find(selection.name);
         if (fragment == document_.fragments.end()) throw sys::Error("the GraphQL document lacks a fragment");
         judge(fragment->second, region, depth + 1);
-      } else if (selection.kind == Selection::Kind::inline_fragment) {
+      } else if (selection.kind == Selected::Kind::inline_fragment) {
         judge(selection.selections, region, depth + 1);
       } else if (region != Region::query || !selection.name.starts_with("__")) {  // Those describe the schema.
         judge(selection.selections, region_within(selection, region), depth + 1);
@@ -79,11 +79,11 @@ class GitHubJudge {
   Strings ids;
 
  private:
-  [[noreturn]] static void refuse(const Selection& field, std::string_view why) {
+  [[noreturn]] static void refuse(const Selected& field, std::string_view why) {
     throw sys::Error(sys::format("GraphQL's {} {}", field.name.substr(0, 80), why));
   }
 
-  Region region_within(const Selection& field, Region region) {
+  Region region_within(const Selected& field, Region region) {
     const std::string& name = field.name;
     if (region == Region::query) return start_of_query(field);
     if (region == Region::mutation) return start_of_mutation(field);
@@ -97,7 +97,7 @@ class GitHubJudge {
     refuse(field, "could lead out of the project's repository");
   }
 
-  Region start_of_query(const Selection& field) {
+  Region start_of_query(const Selected& field) {
     const auto& arguments = field.arguments;
     if (field.name == "viewer") return Region::border;
     if (field.name == "node") {
@@ -115,7 +115,7 @@ class GitHubJudge {
     return Region::inside;
   }
 
-  Region start_of_mutation(const Selection& field) {
+  Region start_of_mutation(const Selected& field) {
     const json::object input = object_at(field.arguments, "input");
     if (field.name == "createPullRequest") {
       need_id(field, text_at(input, "repositoryId"));
@@ -128,7 +128,7 @@ class GitHubJudge {
     return Region::inside;
   }
 
-  void need_id(const Selection& field, const std::string& id) {
+  void need_id(const Selected& field, const std::string& id) {
     constexpr size_t most_ids = 10;
     if (id.empty()) refuse(field, "must name its node plainly");
     if (!sys::contains(ids, id)) ids.push_back(id);
@@ -157,14 +157,14 @@ class GitHubJudge {
     return names_one && !is_quoted;
   }
 
-  const graphql::Document& document_;
+  const graphql::ParsedQuery& document_;
   const Strings& repositories_;
   size_t visits_ = 0;
 };
 
 }  // namespace
 
-Strings judge_github_document(const graphql::Document& document, const Strings& repositories) {
+Strings judge_github_document(const graphql::ParsedQuery& document, const Strings& repositories) {
   GitHubJudge judge(document, repositories);
   for (const auto& operation : document.operations)
     judge.judge(operation.selections, operation.name == "query" ? Region::query : Region::mutation, 0);

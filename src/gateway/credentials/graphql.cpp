@@ -5,14 +5,14 @@
 namespace hutch::gateway::graphql {
 namespace {
 
-class Reader {
+class QueryReader {
  public:
-  Reader(std::string_view text, const boost::json::object& variables) : rest_(text), variables_(variables) {
+  QueryReader(std::string_view text, const boost::json::object& variables) : rest_(text), variables_(variables) {
     advance();
   }
 
-  Document document() {
-    Document result;
+  ParsedQuery document() {
+    ParsedQuery result;
     while (!token_.empty()) {
       const std::string kind = token_ == "{" ? "query" : name();
       if (kind == "fragment") {
@@ -163,11 +163,11 @@ class Reader {
     }
   }
 
-  Selection selection(size_t depth) {
-    Selection result;
+  Selected selection(size_t depth) {
+    Selected result;
     if (accept("...")) {
       const bool has_type = accept("on");
-      result.kind = !has_type && is_name() ? Selection::Kind::spread : Selection::Kind::inline_fragment;
+      result.kind = !has_type && is_name() ? Selected::Kind::spread : Selected::Kind::inline_fragment;
       if (has_type || is_name()) result.name = name();
     } else {
       result.name = name();
@@ -175,13 +175,13 @@ class Reader {
       if (accept("(")) result.arguments = members(")", depth);
     }
     directives(depth);
-    if (token_ == "{" && result.kind != Selection::Kind::spread) result.selections = selections(depth);
+    if (token_ == "{" && result.kind != Selected::Kind::spread) result.selections = selections(depth);
     return result;
   }
 
-  std::vector<Selection> selections(size_t depth) {
+  std::vector<Selected> selections(size_t depth) {
     expect("{");
-    std::vector<Selection> result;
+    std::vector<Selected> result;
     do {
       result.push_back(selection(deeper(depth)));
     } while (!accept("}"));
@@ -196,9 +196,9 @@ class Reader {
 
 }  // namespace
 
-Document parse(std::string_view text, const boost::json::object& variables) {
+ParsedQuery parse(std::string_view text, const boost::json::object& variables) {
   if (text.size() > max_document_bytes) throw sys::Error("the GraphQL document is over the limit of 256 KiB");
-  return Reader(text, variables).document();
+  return QueryReader(text, variables).document();
 }
 
 }  // namespace hutch::gateway::graphql

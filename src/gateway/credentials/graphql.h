@@ -11,22 +11,22 @@ namespace hutch::gateway::graphql {
 constexpr size_t max_document_bytes = size_t{256} << 10;
 constexpr size_t max_depth = 32;
 
-struct Selection {
+struct Selected {
   enum class Kind : uint8_t { field, spread, inline_fragment };
 
   Kind kind = Kind::field;
   std::string name;
   // Variables are filled in. A value is null if it is not known for certain, and true if it is no text, list or object.
   boost::json::object arguments;
-  std::vector<Selection> selections;
+  std::vector<Selected> selections;
 };
 
-struct Document {
-  std::vector<Selection> operations;  // Each is named "query" or "mutation".
-  std::map<std::string, std::vector<Selection>> fragments;
+struct ParsedQuery {
+  std::vector<Selected> operations;  // Each is named "query" or "mutation".
+  std::map<std::string, std::vector<Selected>> fragments;
 };
 
 // Throws at what is not valid, past a limit, or rare enough that two parsers might differ.
-Document parse(std::string_view text, const boost::json::object& variables);
+ParsedQuery parse(std::string_view text, const boost::json::object& variables);
 
 }  // namespace hutch::gateway::graphql

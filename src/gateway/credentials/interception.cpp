@@ -44,7 +44,7 @@ class Interception : public Forwarder {
       co_await client_.accept_tls(identity_, std::move(early_bytes_));
       co_return true;
     } catch (const boost::system::system_error& error) {
-      logged_->outcome = Outcome::failed;
+      logged_->outcome = ConnectionOutcome::failed;
       const std::string_view why = error.what();
       if (error.code().category() == asio::error::get_ssl_category() && why.find("alert") != std::string_view::npos) {
         context_.connections.warn(

@@ -8,7 +8,7 @@ namespace hutch::gateway {
 
 // All that the gateway keeps about credentials.
 struct Lender {
-  Lender(Context& shared, ipc::Channel broker) : context(shared), vault(shared, std::move(broker)) {}
+  Lender(Context& shared, ipc::BrokerChannel broker) : context(shared), vault(shared, std::move(broker)) {}
 
   Context& context;
   Vault vault;

@@ -52,7 +52,7 @@ json::object with_stand_ins(json::object response) {
 }
 
 // False unless the response has a token.
-bool take_tokens(json::object& tokens, const Answer& answer) {
+bool take_tokens(json::object& tokens, const UpstreamAnswer& answer) {
   const json::object response = object_in(answer.body);
   const std::string access = text_at(response, "access_token");
   if (answer.status != 200 || access.empty() || !sys::is_plain_text(access)) return false;
@@ -75,12 +75,12 @@ json::object parameters_in(std::string_view body, std::string_view content_type)
 }
 
 // In the form that the agent used for its login.
-Call renewal_call(const plan::Relay& issuer, const json::object& tokens) {
+UpstreamCall renewal_call(const plan::Relay& issuer, const json::object& tokens) {
   json::object parameters{{"grant_type", "refresh_token"}};
   for (const char* key : {"refresh_token", "client_id", "client_secret"}) {
     if (!text_at(tokens, key).empty()) parameters[key] = tokens.at(key);
   }
-  Call call{.place = {issuer.host, issuer.port}, .target = issuer.base_path + issuer.routes.at(0).path};
+  UpstreamCall call{.place = {issuer.host, issuer.port}, .target = issuer.base_path + issuer.routes.at(0).path};
   const std::string type = text_at(tokens, "content_type");
   call.fields.set(beast::field::content_type, type);
   call.fields.set(beast::field::accept, "application/json");
@@ -138,7 +138,8 @@ Task<json::object> Logins::renew(uint32_t issuer, json::object tokens) {
   const RenewalUnderWay under_way(context_.connections);
   const LoggedConnection logged(context_.connections, Via::relay, relay.host, relay.port);
   logged.count_use("relay " + relay.name);
-  const Answer answer = co_await fetch(context_, logged, vault_.trust(relay.ca_file), renewal_call(relay, tokens));
+  const UpstreamAnswer answer =
+      co_await fetch(context_, logged, vault_.trust(relay.ca_file), renewal_call(relay, tokens));
   if (answer.status != 200 && text_at(object_in(answer.body), "error") == "invalid_grant") {
     const std::string text =
         sys::format("{} has ended the login; run `hutch login {}` outside", relay.host, relay.secret.login.name());
@@ -160,13 +161,14 @@ Task<std::string> Logins::access_token(uint32_t relay) {
   co_return text_at(tokens, "access_token");
 }
 
-Task<Answer> Logins::issue(uint32_t issuer, const LoggedConnection& logged, Call call, json::object parameters) {
+Task<UpstreamAnswer> Logins::issue(uint32_t issuer, const LoggedConnection& logged, UpstreamCall call,
+                                   json::object parameters) {
   json::object tokens;
   tokens["version"] = 1;
   tokens["content_type"] = std::string(call.fields[beast::field::content_type]);
   tokens["user_agent"] = std::string(call.fields[beast::field::user_agent]);
   for (const char* key : {"client_id", "client_secret"}) tokens[key] = text_at(parameters, key);
-  Answer answer =
+  UpstreamAnswer answer =
       co_await fetch(context_, logged, vault_.trust(context_.plan.relays.at(issuer).ca_file), std::move(call));
   if (answer.status != 200) co_return answer;
   if (!take_tokens(tokens, answer)) throw sys::Error("the token endpoint's answer has no access token in JSON");
@@ -176,15 +178,16 @@ Task<Answer> Logins::issue(uint32_t issuer, const LoggedConnection& logged, Call
   co_return answer;
 }
 
-Task<std::optional<Answer>> Logins::serve(Forwarder& connection, Forwarder::Request& request, uint32_t issuer) {
+Task<std::optional<UpstreamAnswer>> Logins::serve(Forwarder& connection, Forwarder::Request& request, uint32_t issuer) {
   const plan::Relay& relay = context_.plan.relays.at(issuer);
   const std::string body(co_await connection.read_whole(request, 65536));
   const std::string type = request.get()[beast::field::content_type];
   const json::object parameters = parameters_in(body, type);
-  Answer answer;
+  UpstreamAnswer answer;
   if (body.find(plan::secret_stand_in) == std::string::npos) {
     if (relay.tokens != plan::Relay::Tokens::issues) co_return std::nullopt;
-    Call call{.place = {relay.host, relay.port}, .target = relay.base_path + relay.routes.at(0).path, .body = body};
+    UpstreamCall call{
+        .place = {relay.host, relay.port}, .target = relay.base_path + relay.routes.at(0).path, .body = body};
     call.fields.set(beast::field::content_type, type);
     call.fields.set(beast::field::accept, "application/json");
     call.fields.set(beast::field::user_agent, request.get()[beast::field::user_agent]);

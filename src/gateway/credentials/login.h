@@ -19,13 +19,14 @@ class Logins {
 
   // Answers a request to the token endpoint, with stand-ins in place of tokens. Nothing if it is about a login of
   // the command's own.
-  Task<std::optional<Answer>> serve(Forwarder& connection, Forwarder::Request& request, uint32_t issuer);
+  Task<std::optional<UpstreamAnswer>> serve(Forwarder& connection, Forwarder::Request& request, uint32_t issuer);
 
  private:
   Task<json::object> current(uint32_t relay);
   [[nodiscard]] bool needs_renewal(const json::object& tokens) const;
   Task<json::object> renew(uint32_t issuer, json::object tokens);
-  Task<Answer> issue(uint32_t issuer, const LoggedConnection& logged, Call call, json::object parameters);
+  Task<UpstreamAnswer> issue(uint32_t issuer, const LoggedConnection& logged, UpstreamCall call,
+                             json::object parameters);
 
   Context& context_;
   Vault& vault_;

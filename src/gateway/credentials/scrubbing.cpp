@@ -74,7 +74,7 @@ std::string WebSocketScrubber::operator()(std::string_view bytes, bool /*is_last
   std::string_view rest = input_.append(bytes);
   for (;;) {
     bool is_cut = false;
-    Fields frame(rest, is_cut);
+    HeaderFields frame(rest, is_cut);
     const size_t flags = frame.number(1);
     const size_t short_size = frame.number(1);
     const size_t size_bytes = short_size == 126 ? 2 : short_size == 127 ? 8 : 0;

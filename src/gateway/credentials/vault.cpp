@@ -4,7 +4,7 @@
 
 namespace hutch::gateway {
 
-Vault::Vault(Context& context, ipc::Channel broker) : context_(context), broker_(std::move(broker)) {
+Vault::Vault(Context& context, ipc::BrokerChannel broker) : context_(context), broker_(std::move(broker)) {
   for (const auto& relay : context.plan.relays) {
     if (relay.tls) load_trust(relay.ca_file);
   }
@@ -28,14 +28,14 @@ void Vault::load_trust(const sys::Path& ca_file) {
 
 asio::ssl::context& Vault::trust(const sys::Path& ca_file) { return trust_.at(ca_file); }
 
-ipc::Channel Vault::begin(const ipc::Errand& errand, int stream) const {
+ipc::AnswerChannel Vault::begin(const ipc::Errand& errand, int stream) const {
   // Each errand has a channel of its own, since a command may take seconds.
-  auto [ours, theirs] = ipc::Channel::pair();
+  auto [ours, theirs] = ipc::AnswerChannel::pair();
   broker_.send(errand, stream >= 0 ? std::vector{theirs.fd(), stream} : std::vector<int>(1, theirs.fd()));
   return std::move(ours);
 }
 
-Task<Vault::Result> Vault::finish(ipc::Channel answer) const {
+Task<Vault::Result> Vault::finish(ipc::AnswerChannel answer) const {
   Socket waiter(context_.io, http::protocol_of(AF_UNIX), sys::duplicate(answer.fd()).release());
   co_await waiter.async_wait(Socket::wait_read, asio::use_awaitable);
   auto news = answer.receive();

@@ -16,11 +16,11 @@ class Vault {
   };
 
   // Reads the certificates, so it must come before the gateway confines itself.
-  Vault(Context& context, ipc::Channel broker);
+  Vault(Context& context, ipc::BrokerChannel broker);
 
   // An errand ends if the channel for its answer is closed.
-  [[nodiscard]] ipc::Channel begin(const ipc::Errand& errand, int stream = -1) const;
-  Task<Result> finish(ipc::Channel answer) const;
+  [[nodiscard]] ipc::AnswerChannel begin(const ipc::Errand& errand, int stream = -1) const;
+  Task<Result> finish(ipc::AnswerChannel answer) const;
   Task<Result> run(Kind kind, uint32_t index = 0, std::string text = "") const;
 
   // Of a relay that is no login. A command is not run again for each request, if the relay intercepts.
@@ -41,7 +41,7 @@ class Vault {
   };
 
   Context& context_;
-  ipc::Channel broker_;
+  ipc::BrokerChannel broker_;
   std::map<sys::Path, asio::ssl::context> trust_;
   std::map<uint32_t, Kept> kept_;
   std::map<uint32_t, std::string> given_;

@@ -50,7 +50,7 @@ class HelperCall {
       const std::string& fix = refused.refusal.fix;
       failure = refused.refusal.explained() + (fix.empty() ? "" : "; to permit it: " + fix);
     } catch (const sys::Error& error) {
-      self->logged_->outcome = Outcome::failed;
+      self->logged_->outcome = ConnectionOutcome::failed;
       failure = error.what();
     }
     const ipc::Done done{.errors = sys::format("hutch: {}\n", sys::printable(failure)), .status = 1};
@@ -179,8 +179,8 @@ class HelperCall {
     std::array<int, 2> ends{};
     sys::must("connect to ssh", ::socketpair, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
     Socket server(context_.io, http::protocol_of(AF_UNIX), ends[0]);
-    ipc::Channel answer = vault_.begin({writes ? Vault::Kind::git_push : Vault::Kind::git_fetch, remote, protocol},
-                                       sys::Fd(ends[1]).get());
+    ipc::AnswerChannel answer = vault_.begin(
+        {writes ? Vault::Kind::git_push : Vault::Kind::git_fetch, remote, protocol}, sys::Fd(ends[1]).get());
     if (writes) check_ = std::make_unique<PushCheck>(context_, vault_, remote);
     co_await send(Frame::output, "");
     Task<> out = pass_input(server, writes);
@@ -218,7 +218,7 @@ class HelperCall {
     if (more) co_await drain();
   }
 
-  Task<> pass_output(Socket& server, ipc::Channel answer) {
+  Task<> pass_output(Socket& server, ipc::AnswerChannel answer) {
     std::string block(helper_block_bytes, '\0');
     for (ErrorCode error;;) {
       const size_t size = co_await server.async_read_some(asio::buffer(block), into(error));
@@ -228,7 +228,7 @@ class HelperCall {
       co_await send(Frame::output, std::string_view(block).substr(0, size));
     }
     const Vault::Result result = co_await vault_.finish(std::move(answer));
-    if (result.status != 0) logged_->outcome = Outcome::failed;
+    if (result.status != 0) logged_->outcome = ConnectionOutcome::failed;
     if (report_.empty()) co_return co_await end(result);
     co_await send(Frame::output, report_);
   }

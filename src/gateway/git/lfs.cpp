@@ -162,12 +162,12 @@ Task<bool> Lfs::serve(Forwarder& connection, Forwarder::Request& request, uint32
   if (is_batch) body = judged_batch(object_in(body), planned, writes);
 
   Link api;
-  Answer answer;
+  UpstreamAnswer answer;
   for (const bool renews : {false, true}) {
     api = co_await find_api(remote, writes, renews);
-    Call call{api.place,
-              api.target + target.path.substr(lfs_root.size()) + (method == beast::verb::get ? target.query : ""),
-              method, api.fields, method == beast::verb::get ? "" : body};
+    UpstreamCall call{
+        api.place, api.target + target.path.substr(lfs_root.size()) + (method == beast::verb::get ? target.query : ""),
+        method, api.fields, method == beast::verb::get ? "" : body};
     call.fields.set(beast::field::accept, lfs_type);
     call.fields.set(beast::field::content_type, lfs_type);
     if (!api.secrets.empty()) logged.count_use(api.credential);

@@ -71,8 +71,8 @@ Task<SmartHttp::Password> SmartHttp::ask_for_password(uint32_t remote) {
   co_return password;
 }
 
-Task<std::optional<Answer>> SmartHttp::judge_push(Forwarder& connection, Forwarder::Request& request,
-                                                  PushCheck& check) {
+Task<std::optional<UpstreamAnswer>> SmartHttp::judge_push(Forwarder& connection, Forwarder::Request& request,
+                                                          PushCheck& check) {
   if (request.get().count(beast::field::content_encoding) > 0)
     throw Refused({.reason = "a compressed push can't be judged"});
   git::Push push;
@@ -86,7 +86,7 @@ Task<std::optional<Answer>> SmartHttp::judge_push(Forwarder& connection, Forward
     if (push.updates.empty()) co_await connection.read_whole(request, 4);
     co_return std::nullopt;
   }
-  Answer answer{200, std::move(*declined), "application/x-git-receive-pack-result"};
+  UpstreamAnswer answer{200, std::move(*declined), "application/x-git-receive-pack-result"};
   co_return answer;
 }
 

@@ -40,7 +40,8 @@ class SmartHttp {
 
  private:
   // The answer to a push that must not go on.
-  static Task<std::optional<Answer>> judge_push(Forwarder& connection, Forwarder::Request& request, PushCheck& check);
+  static Task<std::optional<UpstreamAnswer>> judge_push(Forwarder& connection, Forwarder::Request& request,
+                                                        PushCheck& check);
 
   Context& context_;
   Vault& vault_;

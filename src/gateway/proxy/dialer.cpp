@@ -16,7 +16,7 @@ using Addresses = std::vector<Address>;
 void keep_permitted(const Context& context, const Destination& destination, Addresses& addresses) {
   std::optional<rules::Refusal> refusal;
   std::erase_if(addresses, [&](const Address& address) {
-    if (destination.from_profile && rules::scope_of(address) != rules::Scope::unreachable) return false;
+    if (destination.from_profile && rules::scope_of(address) != rules::AddressScope::unreachable) return false;
     const auto found = context.plan.rules.check_address(address, destination.port);
     if (!refusal) refusal = found;
     return found.has_value();
@@ -66,7 +66,7 @@ Addresses own_addresses(const Context& context, const Destination& destination) 
   const bool is_open = !rules.check_host(host, port);
   if (address) {
     const bool is_own =
-        rules::scope_of(*address) == rules::Scope::loopback || *address == Address::v4(plan::gateway_address);
+        rules::scope_of(*address) == rules::AddressScope::loopback || *address == Address::v4(plan::gateway_address);
     return is_own && (!is_open || rules.check_address(*address, port)) ? Addresses{*address} : Addresses{};
   }
   if (is_open && std::ranges::count(rules.allow, host, &rules::HostRule::host) > 0) return {};
@@ -82,7 +82,7 @@ std::optional<OuterProxy> proxy_for_tunnel(const Destination& destination) {
 Task<Socket> connect_to_proxy(Context& context, OuterProxy proxy) {
   Addresses addresses = co_await context.resolver.resolve(proxy.host);
   std::erase_if(addresses,
-                [](const Address& address) { return rules::scope_of(address) == rules::Scope::unreachable; });
+                [](const Address& address) { return rules::scope_of(address) == rules::AddressScope::unreachable; });
   Socket socket = co_await connect_to_any(context, proxy.host, addresses, proxy.port);
   if (proxy.kind == OuterProxy::Kind::https)
     socket = co_await secure_proxy_connection(context, std::move(socket), proxy.host);

@@ -76,10 +76,10 @@ Task<> Forwarder::serve(std::unique_ptr<Forwarder> self) {
   } catch (const http::BadMessage& bad) {
     status = bad.status;
     why = bad.what();
-    logged->outcome = Outcome::failed;
+    logged->outcome = ConnectionOutcome::failed;
   } catch (const std::exception& error) {
     why = error.what();
-    logged->outcome = Outcome::failed;
+    logged->outcome = ConnectionOutcome::failed;
     self->context_.connections.note_failure(error);
   }
   logged->may_send_more = false;
@@ -117,7 +117,7 @@ Task<> Forwarder::connect(Destination destination, asio::ssl::context* trust) {
   const std::string place = rules::host_port_text(destination.host, destination.port);
   if (server_ && server_->place == place && server_->peer.is_idle()) co_return;
   server_.reset();
-  server_ = co_await Upstream::open(context_, logged_, destination, trust);
+  server_ = co_await UpstreamClient::open(context_, logged_, destination, trust);
 }
 
 void Forwarder::withhold(Request& request, const Strings& secrets) {
@@ -195,7 +195,7 @@ Task<bool> Forwarder::exchange(Request& request, std::string target, beast::fiel
   co_return co_await pass_response(request, *response);
 }
 
-Task<bool> Forwarder::reply(Request& request, Answer answer) {
+Task<bool> Forwarder::reply(Request& request, UpstreamAnswer answer) {
   // A client that is still sending would not read the answer.
   while (!request.is_done()) {
     request.get().body().clear();

@@ -32,7 +32,7 @@ class Forwarder {
   // After `withhold`, `overhear` gets each piece of the body before the client does.
   Task<bool> pass_response(Request& request, Response& response, std::function<void(std::string_view)> overhear = {});
   Task<bool> exchange(Request& request, std::string target, beast::fields extra_fields);
-  Task<bool> reply(Request& request, Answer answer);
+  Task<bool> reply(Request& request, UpstreamAnswer answer);
 
   // These add to the request's body, and return all that it has.
   Task<std::string_view> read_more(Request& request);
@@ -54,7 +54,7 @@ class Forwarder {
   Socket socket_;
   http::Peer client_;
   LoggedConnection logged_;
-  std::unique_ptr<Upstream> server_;
+  std::unique_ptr<UpstreamClient> server_;
   bool answering_ = false;  // Too late for an error response.
   bool drops_cookies_ = false;
 

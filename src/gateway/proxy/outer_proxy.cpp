@@ -139,7 +139,7 @@ Task<std::string> open_tunnel(Socket& connection, OuterProxy proxy, std::string 
 
 bool bypasses_proxy(std::string_view no_proxy, const std::string& host, uint16_t port) {
   const auto address = sys::Address::parse(host);
-  if (host == "localhost" || (address && rules::scope_of(*address) == rules::Scope::loopback)) return true;
+  if (host == "localhost" || (address && rules::scope_of(*address) == rules::AddressScope::loopback)) return true;
   return std::ranges::any_of(sys::split(no_proxy, ','), [&](const std::string& spelled) {
     const std::string_view entry = sys::trim(spelled);
     if (const auto range = rules::AddressRange::parse(entry)) return address && range->contains(*address);

@@ -62,7 +62,7 @@ Task<> attend(Context& context, const LoggedConnection& logged, Socket& client, 
   } catch (const Refused& refused) {
     logged.deny(refused.refusal);
   } catch (const std::exception& error) {
-    logged->outcome = Outcome::failed;
+    logged->outcome = ConnectionOutcome::failed;
     context.connections.note_failure(error);
   }
   http::abort_connection(client);
@@ -102,7 +102,7 @@ Task<> run_tunnel(Context& context, const LoggedConnection& logged, Socket& insi
   } catch (const Refused& refused) {
     logged.deny(refused.refusal);
   } catch (const std::exception& error) {
-    logged->outcome = Outcome::reset;
+    logged->outcome = ConnectionOutcome::reset;
     context.connections.note_failure(error);
   }
   logged->may_send_more = false;

@@ -4,10 +4,10 @@
 
 namespace hutch::gateway {
 
-Task<std::unique_ptr<Upstream>> Upstream::open(Context& context, const LoggedConnection& logged,
-                                               Destination destination, asio::ssl::context* trust) {
+Task<std::unique_ptr<UpstreamClient>> UpstreamClient::open(Context& context, const LoggedConnection& logged,
+                                                           Destination destination, asio::ssl::context* trust) {
   Dialed dialed = co_await dial(context, logged, destination, trust == nullptr);
-  auto server = std::make_unique<Upstream>(std::move(dialed));
+  auto server = std::make_unique<UpstreamClient>(std::move(dialed));
   server->place = rules::host_port_text(destination.host, destination.port);
   const http::Deadline deadline(server->dialed.socket, std::chrono::seconds(60));
   if (trust != nullptr) co_await server->peer.start_tls(*trust, destination.host);
@@ -19,9 +19,10 @@ std::string host_field(const std::string& host, uint16_t port, uint16_t default_
   return port == default_port ? text.substr(0, text.rfind(':')) : text;
 }
 
-Task<Answer> fetch(Context& context, const LoggedConnection& logged, asio::ssl::context& trust, Call call) {
+Task<UpstreamAnswer> fetch(Context& context, const LoggedConnection& logged, asio::ssl::context& trust,
+                           UpstreamCall call) {
   const Destination destination{.host = call.place.host, .port = call.place.port, .is_intercepted = true};
-  const auto server = co_await Upstream::open(context, logged, destination, &trust);
+  const auto server = co_await UpstreamClient::open(context, logged, destination, &trust);
   const http::Deadline deadline(server->dialed.socket, std::chrono::seconds(30));
   beast::request_header<> head(std::move(call.fields));
   head.method(call.method);
@@ -40,7 +41,8 @@ Task<Answer> fetch(Context& context, const LoggedConnection& logged, asio::ssl::
   while (!response->is_done()) co_await server->peer.read_more(*response);
   const auto& message = response->get();
   logged->received += message.body().size();
-  Answer answer{message.result_int(), std::string(http::text_of(message.body())), message[beast::field::content_type]};
+  UpstreamAnswer answer{message.result_int(), std::string(http::text_of(message.body())),
+                        message[beast::field::content_type]};
   co_return answer;
 }
 

@@ -22,7 +22,7 @@ Task<std::string> read_agent_message(Socket& socket) {
   std::string bytes(4, '\0');
   co_await asio::async_read(socket, asio::buffer(bytes), asio::use_awaitable);
   bool ignored = false;
-  const size_t size = Fields(bytes, ignored).number(4);
+  const size_t size = HeaderFields(bytes, ignored).number(4);
   if (size > AgentRequest::max_bytes) throw sys::Error("an ssh-agent message is over the limit of 16 KiB");
   bytes.resize(size);
   co_await asio::async_read(socket, asio::buffer(bytes), asio::use_awaitable);
@@ -46,7 +46,7 @@ class AgentConnection {
       try {
         reply = co_await answer(message);
       } catch (const sys::Error& error) {
-        logged_->outcome = Outcome::denied;
+        logged_->outcome = ConnectionOutcome::denied;
         context_.connections.warn(sys::format("--ssh-key: {}", error.what()));
       }
       co_await write_agent_message(client, reply);

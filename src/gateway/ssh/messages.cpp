@@ -22,7 +22,7 @@ using Number = Owned<BIGNUM, ::BN_free>;
 using KeyBuilder = Owned<OSSL_PARAM_BLD, ::OSSL_PARAM_BLD_free>;
 
 // RFC 4252, section 7, and OpenSSH's form that names the host's key.
-bool read_login(Fields data, AgentRequest& request) {
+bool read_login(HeaderFields data, AgentRequest& request) {
   request.session = data.sized(4);
   const bool is_userauth = data.number(1) == userauth_request;
   data.sized(4);  // The user.
@@ -59,7 +59,7 @@ bool verifies(const PublicKey& key, const EVP_MD* digest, std::string_view signa
   return is_valid;
 }
 
-bool verifies_ecdsa(Fields key, Fields signature, std::string_view data) {
+bool verifies_ecdsa(HeaderFields key, HeaderFields signature, std::string_view data) {
   const std::string_view curve = key.sized(4);
   const std::string_view point = key.sized(4);
   const bool is_256 = curve == "nistp256";
@@ -86,7 +86,7 @@ bool verifies_ecdsa(Fields key, Fields signature, std::string_view data) {
                   encoded, data);
 }
 
-bool verifies_rsa(Fields key, const EVP_MD* digest, std::string_view signature, std::string_view data) {
+bool verifies_rsa(HeaderFields key, const EVP_MD* digest, std::string_view signature, std::string_view data) {
   const Number exponent = number_of(key.sized(4));
   const Number modulus = number_of(key.sized(4));
   const KeyBuilder builder(::OSSL_PARAM_BLD_new());
@@ -101,7 +101,7 @@ bool verifies_rsa(Fields key, const EVP_MD* digest, std::string_view signature, 
 AgentRequest parse_agent_request(std::string_view message) {
   using enum AgentRequest::Kind;
   bool is_cut = message.size() > AgentRequest::max_bytes;
-  Fields fields(message, is_cut);
+  HeaderFields fields(message, is_cut);
   AgentRequest request;
   const size_t type = fields.number(1);
   if (type == request_identities) {
@@ -121,8 +121,8 @@ AgentRequest parse_agent_request(std::string_view message) {
 
 bool is_ssh_signature(std::string_view key, std::string_view signature, std::string_view data) {
   bool is_cut = false;
-  Fields key_fields(key, is_cut);
-  Fields signature_fields(signature, is_cut);
+  HeaderFields key_fields(key, is_cut);
+  HeaderFields signature_fields(signature, is_cut);
   const std::string_view type = key_fields.sized(4);
   const std::string_view algorithm = signature_fields.sized(4);
   const std::string_view bytes = signature_fields.sized(4);
@@ -132,7 +132,7 @@ bool is_ssh_signature(std::string_view key, std::string_view signature, std::str
     is_valid = verifies(PublicKey(::EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, nullptr, bytes_of(raw), raw.size())),
                         nullptr, bytes, data);
   } else if (type.starts_with("ecdsa-sha2-nistp") && algorithm == type) {
-    is_valid = verifies_ecdsa(key_fields, Fields(bytes, is_cut), data);
+    is_valid = verifies_ecdsa(key_fields, HeaderFields(bytes, is_cut), data);
   } else if (type == "ssh-rsa" && (algorithm == "rsa-sha2-256" || algorithm == "rsa-sha2-512")) {
     is_valid = verifies_rsa(key_fields, algorithm == "rsa-sha2-256" ? ::EVP_sha256() : ::EVP_sha512(), bytes, data);
   }

@@ -35,7 +35,7 @@ bool is_mount_point(const sys::Fd& directory, const std::string& name) {
 }  // namespace
 
 FileCalls::FileCalls(sys::EventLoop& loop, const ipc::AnswerCalls& plan, const sys::CallTrap& trap,
-                     const ipc::Channel& spawner, sys::Fd mount_namespace, sys::Fd copies)
+                     const ipc::SpawnChannel& spawner, sys::Fd mount_namespace, sys::Fd copies)
     : loop_(loop),
       plan_(plan),
       trap_(trap),

@@ -20,8 +20,8 @@ namespace hutch::mounts {
 class FileCalls {
  public:
   // This process joins the sandbox.
-  FileCalls(sys::EventLoop& loop, const ipc::AnswerCalls& plan, const sys::CallTrap& trap, const ipc::Channel& spawner,
-            sys::Fd mount_namespace, sys::Fd copies);
+  FileCalls(sys::EventLoop& loop, const ipc::AnswerCalls& plan, const sys::CallTrap& trap,
+            const ipc::SpawnChannel& spawner, sys::Fd mount_namespace, sys::Fd copies);
 
   void handle(const sys::TrappedCall& call);
   // True while it is finding out the sizes that the index lacked at the start.
@@ -76,7 +76,7 @@ class FileCalls {
   sys::EventLoop& loop_;
   const ipc::AnswerCalls& plan_;
   const sys::CallTrap& trap_;
-  const ipc::Channel& spawner_;
+  const ipc::SpawnChannel& spawner_;
   sys::Fd copies_;
   sys::Fd null_ = sys::open_file("/dev/null", O_RDWR);
   DraftRenames draft_renames_{plan_};

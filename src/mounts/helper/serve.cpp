@@ -14,7 +14,7 @@ void answer_calls(const ipc::AnswerCalls& request, std::vector<sys::Fd> descript
   const ipc::HelperChannel supervisor(std::move(descriptors[0]));
   try {
     const sys::CallTrap trap(std::move(descriptors[1]));
-    const ipc::Channel spawner(std::move(descriptors[2]));
+    const ipc::SpawnChannel spawner(std::move(descriptors[2]));
     sys::EventLoop loop;
     std::optional<MissedCalls> missed;
     if (request.learns) missed.emplace(request, supervisor);

@@ -46,9 +46,9 @@ std::optional<Path> login_store(const config::Asked<config::RelaySpec>& relay, c
   return store ? std::optional(*store / sys::base_name(file)) : std::nullopt;
 }
 
-Logins plan_logins(const Policy& policy, const Site& site, const plan::NetworkPlan& network, const Layout& layout,
-                   Notes& notes) {
-  Logins result;
+PlannedLogins plan_logins(const Policy& policy, const Site& site, const plan::NetworkPlan& network,
+                          const Layout& layout, Notes& notes) {
+  PlannedLogins result;
   for (const auto& issuer : policy.network.relays) {
     const auto& [spec, origin] = issuer;
     if (spec.login_command.empty()) continue;

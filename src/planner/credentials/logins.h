@@ -4,7 +4,7 @@
 
 namespace hutch::planner {
 
-struct Logins {
+struct PlannedLogins {
   struct Login {
     Path directory;
     Origin origin;
@@ -17,8 +17,8 @@ struct Logins {
 };
 
 // Decides which of the logins that `hutch login` keeps this run gets.
-Logins plan_logins(const Policy& policy, const Site& site, const plan::NetworkPlan& network, const Layout& layout,
-                   Notes& notes);
+PlannedLogins plan_logins(const Policy& policy, const Site& site, const plan::NetworkPlan& network,
+                          const Layout& layout, Notes& notes);
 
 // Where the host keeps the file in which an agent saves its login. Nothing unless that is in a state directory.
 std::optional<Path> login_store(const config::Asked<config::RelaySpec>& relay, const Site& site, const Layout& layout);

@@ -45,7 +45,7 @@ const Value* entry_for(const config::ByPath<Value>& table, const std::string& sp
 // Lists the files below an imported directory. Links are followed, since people keep settings in a dotfiles repository.
 class TreeImport {
  public:
-  TreeImport(const Site& site, const Layout& layout, const Selection& hidden, plan::Import& import)
+  TreeImport(const Site& site, const Layout& layout, const PathSelection& hidden, plan::Import& import)
       : site_(site), layout_(layout), hidden_(hidden), import_(import) {}
 
   void add(const Resolved& source, const Path& target) {
@@ -101,7 +101,7 @@ class TreeImport {
 
   const Site& site_;
   const Layout& layout_;
-  const Selection& hidden_;
+  const PathSelection& hidden_;
   plan::Import& import_;
   sys::Paths open_;
   uint64_t bytes_ = 0;
@@ -271,8 +271,8 @@ class ImportPlanner {
   const std::vector<plan::Variable>& environment_;
   Notes& notes_;
   Notes repeated_;  // The protections will make the same.
-  Selection hidden_;
-  Selection protected_;
+  PathSelection hidden_;
+  PathSelection protected_;
 };
 
 // The files that a wildcard in the last component names.

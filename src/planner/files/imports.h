@@ -8,7 +8,7 @@ namespace hutch::planner {
 
 // An MCP server from the user's own settings.
 struct ImportedServer {
-  settings::Server server;
+  settings::McpServer server;
   size_t import = 0;         // The index of the import that defines it.
   bool is_untouched = true;  // False if a command could have written that file.
 };

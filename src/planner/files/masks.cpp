@@ -79,7 +79,7 @@ class MaskPlanner {
   void add_named(const PathSpec& spec, Notes& notes) {
     const auto start = site_.locate({.anchor = spec.anchor, .variable = spec.variable});
     if (!start) return;
-    const Entry entry = Entry::of(*start, spec.rest, spec.origin, site_.files);
+    const PathEntry entry = PathEntry::of(*start, spec.rest, spec.origin, site_.files);
     const Path& top = entry.directory.path;
     if (!entry.directory.exists() || (!layout_.shows_host(top) && layout_.mounts_within(top).empty())) return;
     for (const auto& path : sys::expand_glob(site_.files, entry.pattern())) {
@@ -237,7 +237,7 @@ class MaskPlanner {
   Listings& listings_;
   Origin origin_;
   Notes repeated_;  // The protections will make the same.
-  Selection lifts_;
+  PathSelection lifts_;
   Path memo_;
   std::string old_memo_;
   std::vector<Remembered> remembered_;

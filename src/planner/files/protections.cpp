@@ -46,7 +46,7 @@ class ProtectionPlanner {
   }
 
   void hide_entries(const Policy& policy) {
-    const Selection selection(policy.files.hide, policy.files.unhide, site_, files_, notes_);
+    const PathSelection selection(policy.files.hide, policy.files.unhide, site_, files_, notes_);
     for (const auto& entry : selection.entries) {
       for (const auto& target : targets_of(entry, selection, "hide")) {
         hide(target, entry.origin, true);
@@ -57,22 +57,22 @@ class ProtectionPlanner {
   }
 
   void protect_entries(const Policy& policy) {
-    const Selection selection(policy.files.protect, policy.files.unprotect, site_, files_, notes_);
+    const PathSelection selection(policy.files.protect, policy.files.unprotect, site_, files_, notes_);
     result.unguarded = selection.lifted_patterns;
     const Origin git = Origin::hutch("git protection");
-    std::vector<Entry> entries = selection.entries;
-    for (const auto& path : also_.git_paths) entries.push_back(Entry::literal(path, git, files_));
+    std::vector<PathEntry> entries = selection.entries;
+    for (const auto& path : also_.git_paths) entries.push_back(PathEntry::literal(path, git, files_));
     for (const auto& entry : entries) {
       guard(entry, selection, false);
       for (const auto& target : targets_of(entry, selection, "protect")) protect(target, entry);
     }
 
-    std::vector<Entry> to_hold = Selection(policy.files.hold, {}, site_, files_, notes_).entries;
-    for (const auto& path : also_.git_programs) to_hold.push_back(Entry::literal(path, git, files_));
+    std::vector<PathEntry> to_hold = PathSelection(policy.files.hold, {}, site_, files_, notes_).entries;
+    for (const auto& path : also_.git_programs) to_hold.push_back(PathEntry::literal(path, git, files_));
     for (const auto& work_tree : also_.hooked_work_trees) {
       if (work_tree == site_.project && policy.files.holds_settings) continue;
       for (const auto& hazard : hazards::hook_manager_hazards())
-        to_hold.push_back(Entry::of(work_tree, std::string(hazard.name), git, files_));
+        to_hold.push_back(PathEntry::of(work_tree, std::string(hazard.name), git, files_));
     }
     sys::Paths lifted;
     for (const auto& lift : selection.lifts) {
@@ -86,7 +86,7 @@ class ProtectionPlanner {
     result.holding = std::move(holds_.holding);
 
     entries.insert(entries.end(), to_hold.begin(), to_hold.end());
-    const auto lifts_hazard = [&](const Entry& lift) {
+    const auto lifts_hazard = [&](const PathEntry& lift) {
       const auto is_lifted = [&](const Path& path) { return sys::is_within_any_glob(path, {lift.pattern()}); };
       return policy.files.holds_settings && lift.path().is_within(site_.project) &&
              (std::ranges::any_of(also_.hazards, is_lifted) || lift.is_glob ||
@@ -94,7 +94,7 @@ class ProtectionPlanner {
               hazards::names_hazard(lift.path().parent().name(), lift.path().name(), true) ||
               std::ranges::count(result.restrictions.excepted, lift.path(), &Restrictions::Target::path) > 0);
     };
-    std::vector<Entry> other_lifts = selection.lifts;
+    std::vector<PathEntry> other_lifts = selection.lifts;
     std::erase_if(other_lifts, lifts_hazard);
     note_idle_lifts(other_lifts, entries, "no profile protects it");
   }
@@ -115,20 +115,20 @@ class ProtectionPlanner {
     }
   }
 
-  Protections result;
+  PlannedProtections result;
 
  private:
   [[nodiscard]] bool is_guarded(const Path& path) const {
     return layout_.can_write_host(path) || layout_.is_drafted(path);
   }
-  void guard(const Entry& entry, const Selection& selection, bool is_held) {
+  void guard(const PathEntry& entry, const PathSelection& selection, bool is_held) {
     const bool is_deep = entry.is_glob && entry.rest.find('/') != std::string::npos;
     const Path place = is_deep ? entry.directory.path : entry.path();
     if (is_guarded(place) && !selection.is_lifted(entry.origin, place))
       result.guards.push_back({entry.pattern(), is_held});
   }
 
-  void hold(const Entry& entry, const Selection& selection, const sys::Paths& lifted) {
+  void hold(const PathEntry& entry, const PathSelection& selection, const sys::Paths& lifted) {
     guard(entry, selection, true);
     if (!entry.is_glob && files_.inspect(entry.path()).error == ENOENT &&
         !selection.is_lifted(entry.origin, entry.path()) &&
@@ -148,7 +148,7 @@ class ProtectionPlanner {
 
   // Those at the top can't be removed either, since they may restrict an agent. Elsewhere that would get in the way
   // of `rm -r` and `git mv`.
-  void hold_hazards(const Origin& origin, const Selection& selection, const sys::Paths& lifted) {
+  void hold_hazards(const Origin& origin, const PathSelection& selection, const sys::Paths& lifted) {
     constexpr size_t most_held = 2000;
     std::set<Path> all(also_.hazards.begin(), also_.hazards.end());
     const sys::Paths waiting = holds_.waiting_hazards();
@@ -164,7 +164,7 @@ class ProtectionPlanner {
       const Resolved target = files_.resolve(path);
       const bool is_loose = path.parent() != site_.project && target.links.empty();
       if (!target.links.empty() || (!is_loose && target.exists())) {
-        hold(Entry::literal(path, origin, files_), selection, lifted);
+        hold(PathEntry::literal(path, origin, files_), selection, lifted);
       } else if (target.exists()) {
         hold(target, origin, lifted, true);
       } else if (target.error == ENOENT) {
@@ -208,7 +208,7 @@ class ProtectionPlanner {
   }
 
   // The command can edit .gitignore, so what a walk has found once stays found.
-  sys::Paths walk(const Entry& entry) {
+  sys::Paths walk(const PathEntry& entry) {
     const std::string pattern = entry.pattern();
     if (!sys::has_deep_glob(pattern)) return sys::expand_glob(files_, pattern);
     if (!remembered_) {
@@ -234,7 +234,7 @@ class ProtectionPlanner {
   }
 
   // What an entry names. The links on the way there are pinned.
-  std::vector<Resolved> targets_of(const Entry& entry, const Selection& selection, std::string_view verb) {
+  std::vector<Resolved> targets_of(const PathEntry& entry, const PathSelection& selection, std::string_view verb) {
     const sys::Paths paths = !entry.is_glob                  ? sys::Paths{entry.path()}
                              : matters(entry.directory.path) ? walk(entry)
                                                              : sys::Paths{};
@@ -274,9 +274,10 @@ class ProtectionPlanner {
                                           site_.caller.pasted(target.path)));
   }
 
-  void note_idle_lifts(const std::vector<Entry>& lifts, const std::vector<Entry>& entries, const std::string& reason) {
+  void note_idle_lifts(const std::vector<PathEntry>& lifts, const std::vector<PathEntry>& entries,
+                       const std::string& reason) {
     for (const auto& lift : lifts) {
-      const auto is_met = [&](const Entry& entry) {
+      const auto is_met = [&](const PathEntry& entry) {
         return !entry.origin.is_flag() &&
                (sys::is_within_any_glob(entry.path(), {lift.pattern()}) ||
                 sys::matches_glob(entry.pattern(), lift.path()) ||
@@ -309,7 +310,7 @@ class ProtectionPlanner {
     result.restrictions.hidden.push_back({target.path, target.mode, origin, even_if_absent});
   }
 
-  void protect(const Resolved& target, const Entry& entry) {
+  void protect(const Resolved& target, const PathEntry& entry) {
     if (!target.links.empty() && is_guarded(target.path))
       result.guards.push_back({.pattern = sys::escape_glob(target.path)});
     // In a draft, a profile's protections are enforced by `hutch apply`.
@@ -329,8 +330,8 @@ class ProtectionPlanner {
 
 }  // namespace
 
-Protections plan_protections(const Policy& policy, const Site& site, const Layout& layout,
-                             const std::vector<plan::Import>& imports, const AlsoProtected& also, Notes& notes) {
+PlannedProtections plan_protections(const Policy& policy, const Site& site, const Layout& layout,
+                                    const std::vector<plan::Import>& imports, const AlsoProtected& also, Notes& notes) {
   ProtectionPlanner planner(site, layout, imports, also, notes);
   planner.hide_own_files();
   planner.hide_entries(policy);

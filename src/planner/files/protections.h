@@ -16,7 +16,7 @@ struct AlsoProtected {
   sys::Paths hooked_work_trees;
 };
 
-struct Protections {
+struct PlannedProtections {
   Restrictions restrictions;
   std::vector<plan::Guard> guards;
   Strings unguarded;
@@ -27,7 +27,7 @@ struct Protections {
 };
 
 // `layout` must have every grant, since these beat them all.
-Protections plan_protections(const Policy& policy, const Site& site, const Layout& layout,
-                             const std::vector<plan::Import>& imports, const AlsoProtected& also, Notes& notes);
+PlannedProtections plan_protections(const Policy& policy, const Site& site, const Layout& layout,
+                                    const std::vector<plan::Import>& imports, const AlsoProtected& also, Notes& notes);
 
 }  // namespace hutch::planner

@@ -40,7 +40,8 @@ void note_references(const git::ProgramFiles& found, const Site& site, const Lay
 
 bool hides_git(const Policy& policy, const Site& site) {
   Notes repeated;  // The protections will make the same.
-  return Selection(policy.files.hide, policy.files.unhide, site, site.files, repeated).covers(site.project / ".git");
+  return PathSelection(policy.files.hide, policy.files.unhide, site, site.files, repeated)
+      .covers(site.project / ".git");
 }
 
 }  // namespace

@@ -6,14 +6,15 @@
 
 namespace hutch::planner {
 
-Entry Entry::literal(const std::string& spelled, const Origin& origin, const sys::FileTree& files) {
+PathEntry PathEntry::literal(const std::string& spelled, const Origin& origin, const sys::FileTree& files) {
   const std::string trimmed = spelled.substr(0, spelled.find_last_not_of('/') + 1);
   return {.origin = origin,
           .directory = files.resolve(trimmed.empty() ? "/" : sys::parent_path(trimmed)),
           .rest = sys::base_name(trimmed)};
 }
 
-Entry Entry::of(const std::string& start, const std::string& rest, const Origin& origin, const sys::FileTree& files) {
+PathEntry PathEntry::of(const std::string& start, const std::string& rest, const Origin& origin,
+                        const sys::FileTree& files) {
   const Strings parts = sys::split(rest, '/');
   std::string before = start;
   for (auto part = parts.begin(); part != parts.end(); before = sys::join_path(before, *part++)) {
@@ -31,17 +32,17 @@ Entry Entry::of(const std::string& start, const std::string& rest, const Origin&
   return literal(before, origin, files);
 }
 
-std::string Entry::pattern() const {
+std::string PathEntry::pattern() const {
   return is_glob ? sys::join_path(sys::escape_glob(directory.path), rest) : sys::escape_glob(path());
 }
 
-Selection::Selection(const config::PathSpecs& chosen, const config::PathSpecs& lifting, const Site& site,
-                     const sys::FileTree& files, Notes& notes) {
+PathSelection::PathSelection(const config::PathSpecs& chosen, const config::PathSpecs& lifting, const Site& site,
+                             const sys::FileTree& files, Notes& notes) {
   for (const auto& [specs, into] : {std::pair{&chosen, &entries}, {&lifting, &lifts}}) {
     for (const auto& spec : *specs) {
       if (!site.locate(spec, notes)) continue;
       const std::string start = site.locate({.anchor = spec.anchor, .variable = spec.variable}).value();
-      into->push_back(Entry::of(start, spec.rest, spec.origin, files));
+      into->push_back(PathEntry::of(start, spec.rest, spec.origin, files));
     }
   }
   for (const auto& lift : lifts) lifted_patterns.push_back(lift.pattern());
@@ -56,11 +57,11 @@ Selection::Selection(const config::PathSpecs& chosen, const config::PathSpecs& l
   }
 }
 
-bool Selection::is_lifted(const Origin& origin, const Path& path) const {
+bool PathSelection::is_lifted(const Origin& origin, const Path& path) const {
   return !origin.is_flag() && sys::is_within_any_glob(path, lifted_patterns);
 }
 
-bool Selection::covers(const Path& path) const {
+bool PathSelection::covers(const Path& path) const {
   return std::ranges::any_of(patterns_, [&](const auto& pattern) {
     return sys::is_within_any_glob(path, {pattern.first}) && !is_lifted(pattern.second, path);
   });

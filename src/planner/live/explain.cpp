@@ -199,7 +199,7 @@ Explanation explain_host(const std::string& host, uint16_t port, const plan::Net
   const rules::HostRules& rules = network.rules;
   const auto address = sys::Address::parse(host);
   if (host == "localhost" ||
-      (address && rules::scope_of(*address) == rules::Scope::loopback && rules.check_host(host, port)))
+      (address && rules::scope_of(*address) == rules::AddressScope::loopback && rules.check_host(host, port)))
     return explain_local_port(port, network);
   auto refusal = rules.check_host(host, port);
   const uint16_t tried = port != 0 || refusal ? port : rules.ports_of(host).front();

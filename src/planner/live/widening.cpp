@@ -101,7 +101,7 @@ sys::Paths covers_named(const plan::Plan& plan, const Grant& grant) {
 // The host has changed since the launch, so two plans are made now, and what differs is the grant's doing.
 void widen_view(Widening& result, const Policy& policy, const plan::Grants& grants, const Facts& facts) {
   plan::Plan& live = result.plan;
-  if (live.engine) {
+  if (live.containers) {
     throw sys::Error(sys::format("cannot grant a path under --containers, whose mounts are locked; start again with {}",
                                  plan::text_of(grants)));
   }

@@ -29,7 +29,7 @@ void check_allow_rule(const HostRule& rule, const Origin& origin, const Policy& 
     refuse(rule.text(), origin, "another host; reach the host's localhost with --host-port PORT");
   const auto address = Address::parse(rule.host);
   if (!address) return;
-  if (rules::scope_of(*address) == rules::Scope::unreachable)
+  if (rules::scope_of(*address) == rules::AddressScope::unreachable)
     refuse(rule.text(), origin, "an address that is not link-local, metadata or multicast");
   const rules::AddressRange own{Address::v4(plan::gateway_address - 1), 96 + plan::stub_range_bits};
   for (const auto& range : {own, policy.network.stub_range.value_or(own)}) {

@@ -20,7 +20,7 @@ constexpr size_t max_relays = 32;
 class RelayPlanner {
  public:
   RelayPlanner(const config::Asked<config::RelaySpec>& asked, const Policy& policy, const Site& site,
-               const Logins& logins)
+               const PlannedLogins& logins)
       : spec_(asked.value),
         login_(logins.in_use.contains(spec_.secret_login) ? &logins.in_use.at(spec_.secret_login) : nullptr),
         origin_(asked.origin),
@@ -118,11 +118,12 @@ class RelayPlanner {
     relay.port = place->port != 0 ? place->port : (relay.tls ? 443 : 80);
     relay.base_path = path->substr(0, path->find_last_not_of('/') + 1);
     const auto address = sys::Address::parse(*host);
-    const auto scope = address ? rules::scope_of(*address) : rules::Scope::global;
-    if (scope == rules::Scope::unreachable) refuse("link-local, metadata and multicast addresses are never reachable");
+    const auto scope = address ? rules::scope_of(*address) : rules::AddressScope::global;
+    if (scope == rules::AddressScope::unreachable)
+      refuse("link-local, metadata and multicast addresses are never reachable");
     if (relay.intercepts && (!relay.tls || address || *host == "localhost"))
       refuse("intercept needs an https upstream with a host's name; use url_env instead");
-    if (!relay.tls && *host != "localhost" && scope != rules::Scope::loopback)
+    if (!relay.tls && *host != "localhost" && scope != rules::AddressScope::loopback)
       refuse(sys::format("plain http would expose the secret; use https for {}, or a loopback address", source));
   }
 
@@ -220,7 +221,7 @@ class RelayPlanner {
   }
 
   const config::RelaySpec& spec_;
-  const Logins::Login* login_;
+  const PlannedLogins::Login* login_;
   const Origin& origin_;
   const Policy& policy_;
   const Site& site_;
@@ -248,7 +249,7 @@ void add_relay(const config::Asked<config::RelaySpec>& asked, Relay relay, Relay
 }
 
 void consider_relay(const config::Asked<config::RelaySpec>& asked, const RelayPlanner& planner,
-                    const Checkout& checkout, const Logins& logins, const plan::NetworkPlan& network,
+                    const Checkout& checkout, const PlannedLogins& logins, const plan::NetworkPlan& network,
                     const Layout& layout, Relays& result, Notes& notes) {
   const config::RelaySpec& spec = asked.value;
   if (!spec.secret_variable.empty()) result.secret_variables.push_back(spec.secret_variable);
@@ -344,7 +345,7 @@ void note_missing_credential(const Policy& policy, const Site& site, const plan:
 
 }  // namespace
 
-Relays plan_relays(const Policy& policy, const Site& site, const Checkout& checkout, const Logins& logins,
+Relays plan_relays(const Policy& policy, const Site& site, const Checkout& checkout, const PlannedLogins& logins,
                    const plan::NetworkPlan& network, const Layout& layout, Notes& notes) {
   Relays result;
   // Of relays that share a URL variable, the last by name gets it. One without a secret yields to all.

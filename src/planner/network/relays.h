@@ -14,7 +14,7 @@ struct Relays {
   std::string missing_login;
 };
 
-Relays plan_relays(const Policy& policy, const Site& site, const Checkout& checkout, const Logins& logins,
+Relays plan_relays(const Policy& policy, const Site& site, const Checkout& checkout, const PlannedLogins& logins,
                    const plan::NetworkPlan& network, const Layout& layout, Notes& notes);
 
 }  // namespace hutch::planner

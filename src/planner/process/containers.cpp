@@ -68,7 +68,7 @@ void check_engine_can_run(const Policy& policy, const Site& site, const Origin& 
 
 void add_engine_view(const Policy& policy, const Site& site, const Layout& layout, const Origin& origin,
                      Containers& result) {
-  const plan::EnginePlan& engine = result.engine.value();
+  const plan::ContainersPlan& engine = result.engine.value();
   Steps& steps = result.steps;
   for (const auto& path : {Path("/run"), Path("/var"), Path("/sys")}) {
     const MountStep& holder = layout.cover(path);
@@ -118,11 +118,11 @@ Containers plan_containers(const Policy& policy, const Site& site, const Layout&
   if (!policy.process.containers) return {};
   const Origin& asker = *policy.process.containers;
   check_engine_can_run(policy, site, asker);
-  plan::EnginePlan engine{.ids = find_subordinate_ids(site.files, site.caller),
-                          .podman = find_podman(site.files, site.caller),
-                          .socket = Path("/run/hutch/docker.sock"),
-                          .store = Path("/var/lib/containers"),
-                          .images = site.kept / "images"};
+  plan::ContainersPlan engine{.ids = find_subordinate_ids(site.files, site.caller),
+                              .podman = find_podman(site.files, site.caller),
+                              .socket = Path("/run/hutch/docker.sock"),
+                              .store = Path("/var/lib/containers"),
+                              .images = site.kept / "images"};
   if (!layout.shows_host(engine.podman)) {
     throw sys::Error(sys::format("podman is at {}, outside the view; grant its install with --ro {}", engine.podman,
                                  sys::shell_word(engine.podman.parent().parent())));

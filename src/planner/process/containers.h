@@ -5,7 +5,7 @@
 namespace hutch::planner {
 
 struct Containers {
-  std::optional<plan::EnginePlan> engine;
+  std::optional<plan::ContainersPlan> engine;
   Steps steps;
   std::vector<plan::Variable> variables;
   std::vector<Trusted> trusted;

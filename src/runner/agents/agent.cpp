@@ -86,8 +86,8 @@ Agent::Agent(Service& service, const AgentRecord& record, Keeper::Kept sandbox)
       paused_(state_of(record.status) == AgentState::paused),
       output_bytes_(record.output[0] + record.output[1]) {
   auto link = std::make_unique<Sandbox::State>();
-  link->channel = ipc::Channel(std::move(sandbox.descriptors.at(0)));
-  link->spawner = ipc::Channel(std::move(sandbox.descriptors.at(1)));
+  link->channel = ipc::ControlChannel(std::move(sandbox.descriptors.at(0)));
+  link->spawner = ipc::SpawnChannel(std::move(sandbox.descriptors.at(1)));
   ipc::WireReader(sandbox.text)(link->facts, shared_bytes_at_start);
   link->resume();
   link->was_asked = Fields(spec_.policy).flag("ask");
@@ -98,7 +98,7 @@ Agent::Agent(Service& service, const AgentRecord& record, Keeper::Kept sandbox)
   resume_command(record);
   if (ended_) return;
   // The last runner may have died in the middle of a snapshot, or of a pause.
-  link_->spawner.try_send(ipc::Freeze{paused_}, {ipc::Channel::pair().first.fd()});
+  link_->spawner.try_send(ipc::Freeze{paused_}, {ipc::AnswerChannel::pair().first.fd()});
   watcher_ = start_thread([this](const std::stop_token& stop, int stop_fd) { watch_sandbox(stop, stop_fd); });
 }
 
@@ -207,7 +207,7 @@ void Agent::check_alive() const {
   }
 }
 
-const ipc::Channel& Agent::spawner() const {
+const ipc::SpawnChannel& Agent::spawner() const {
   const std::scoped_lock lock(mutex_);
   check_alive();
   if (paused_) throw ApiError(409, "agent_paused", id + " is paused; resume it first");
@@ -215,14 +215,14 @@ const ipc::Channel& Agent::spawner() const {
   return link_->spawner;
 }
 
-ipc::Received Agent::call(const ipc::Message& message, const std::vector<int>& descriptors) {
-  ipc::Received answer = link_->call(message, descriptors);
+ipc::ControlReceived Agent::call(const ipc::ControlMessage& message, const std::vector<int>& descriptors) {
+  ipc::ControlReceived answer = link_->call(message, descriptors);
   pass_on_news();  // The call may have read some, which then wake nobody.
   return answer;
 }
 
 void Agent::start(const Command& command) {
-  const ipc::Channel& channel = spawner();
+  const ipc::SpawnChannel& channel = spawner();
   const std::scoped_lock lock(mutex_);
   check_alive();
   if (!command_.empty())
@@ -285,7 +285,7 @@ std::optional<Exit> Agent::await_exit(const std::stop_token& stop) {
 }
 
 void Agent::freeze(bool is_on) const {
-  auto [ours, theirs] = ipc::Channel::pair();
+  auto [ours, theirs] = ipc::AnswerChannel::pair();
   link_->spawner.send(ipc::Freeze{is_on}, {theirs.fd()});
   theirs.close();
   if (!sys::wait_readable(ours.fd(), std::chrono::seconds(10))) throw sys::Error("the sandbox does not answer");
@@ -320,9 +320,9 @@ void Agent::end_for_disk(uint64_t bytes) {
 }
 
 boost::json::array Agent::requests() {
-  const ipc::Received answer = link_->call(ipc::Requests{});
+  const ipc::ControlReceived answer = link_->call(ipc::WaitingRequests{});
   boost::json::array list;
-  for (const auto& request : std::get<ipc::Requests>(answer.message).waiting) {
+  for (const auto& request : std::get<ipc::WaitingRequests>(answer.message).waiting) {
     Strings options;
     for (const auto& grant : request.grants)
       options.insert(options.end(), {sys::format("--{}", grant.flag()), grant.value});

@@ -47,8 +47,8 @@ class Agent {
   boost::json::value close(Milliseconds grace);
 
   // For calls to the live sandbox. Both throw a 409 once it has ended.
-  ipc::Received call(const ipc::Message& message, const std::vector<int>& descriptors = {});
-  [[nodiscard]] const ipc::Channel& spawner() const;
+  ipc::ControlReceived call(const ipc::ControlMessage& message, const std::vector<int>& descriptors = {});
+  [[nodiscard]] const ipc::SpawnChannel& spawner() const;
   boost::json::array requests();
   // Stores an event of this agent's, for something that has happened.
   void note(const char* type, const boost::json::value& data) const;

@@ -14,11 +14,11 @@ constexpr int64_t page_bytes = 4096;
 
 }  // namespace
 
-MainCommand::MainCommand(Keeper& keeper, const std::string& key, const ipc::Channel& spawner, const Command& command,
-                         uint64_t rate)
+MainCommand::MainCommand(Keeper& keeper, const std::string& key, const ipc::SpawnChannel& spawner,
+                         const Command& command, uint64_t rate)
     : arguments(command.arguments), rate_(rate), receipt_(std::in_place, keeper, key) {
   const ipc::Spawn request = client::request_for(command);
-  auto [ours, theirs] = ipc::Channel::pair();
+  auto [ours, theirs] = ipc::SessionChannel::pair();
   session_ = ipc::Session(std::move(ours));
   std::array<sys::Fd, 2> inlets;
   for (size_t i = 0; i < 2; ++i) {
@@ -37,7 +37,7 @@ MainCommand::MainCommand(Keeper& keeper, const std::string& key, const ipc::Chan
 
 MainCommand::MainCommand(Keeper& keeper, const std::string& key, Keeper::Kept kept, Offsets stored, uint64_t rate)
     : arguments(Fields(kept.text, {}).texts("command")),
-      session_(ipc::Channel(std::move(kept.descriptors.at(0)))),
+      session_(ipc::SessionChannel(std::move(kept.descriptors.at(0)))),
       passed_(stored),
       rate_(rate),
       receipt_(std::in_place, keeper, key) {

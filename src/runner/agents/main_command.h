@@ -16,7 +16,7 @@ class MainCommand {
   // It gets an event's data, and how far each stream has come with it.
   using Emit = std::function<void(boost::json::object, Offsets)>;
 
-  MainCommand(Keeper& keeper, const std::string& key, const ipc::Channel& spawner, const Command& command,
+  MainCommand(Keeper& keeper, const std::string& key, const ipc::SpawnChannel& spawner, const Command& command,
               uint64_t rate);
   // One that an earlier runner started.
   MainCommand(Keeper& keeper, const std::string& key, Keeper::Kept kept, Offsets stored, uint64_t rate);
@@ -35,7 +35,7 @@ class MainCommand {
   ssize_t take_in(size_t stream);
   void pass_on(size_t stream, bool is_last, const Emit& emit);
 
-  ipc::Session session_{ipc::Channel()};
+  ipc::Session session_{ipc::SessionChannel()};
   std::array<sys::Fd, 2> pipes_;
   std::array<sys::Fd, 2> spools_;
   Offsets passed_{};

@@ -22,7 +22,7 @@ Reply change_grants(const Service& service, Agent& agent, const std::string& bod
     throw ApiError(400, "bad_request", R"("options" must be 1 to 200 words, such as ["--allow", "example.org"])");
   plan::Grants grants = client::grants_of(options);
   if (!revokes) grants = admitted_grants(bounds_of(service, agent.record().spec), std::move(grants));
-  const ipc::Received answer = agent.call(ipc::Change{grants, revokes});
+  const ipc::ControlReceived answer = agent.call(ipc::ChangeGrants{grants, revokes});
   agent.note(revokes ? "hutch.revoked" : "hutch.granted", boost::json::object{{"options", json_of(options)}});
   return json_reply(200,
                     boost::json::object{{"notes", plan::json_texts(std::get<ipc::Changed>(answer.message).notes)}});

@@ -7,25 +7,25 @@ namespace {
 
 using Kind = ipc::FileCall::Kind;
 
-ipc::Channel ask_inside(const Agent& agent, const ipc::FileCall& wanted) {
+ipc::AnswerChannel ask_inside(const Agent& agent, const ipc::FileCall& wanted) {
   for (const auto& text : {wanted.path, wanted.destination, wanted.user}) {
     if (text.find('\0') != std::string::npos || text.size() > PATH_MAX)
       throw ApiError(400, "bad_request", "a path has at most 4096 bytes, and no NUL");
   }
-  auto [ours, theirs] = ipc::Channel::pair();
+  auto [ours, theirs] = ipc::AnswerChannel::pair();
   agent.spawner().send(wanted, {theirs.fd()});
   return std::move(ours);
 }
 
 // The next batch, or nothing after the last. It must not block.
-std::optional<ipc::Received> next_answer(const ipc::Channel& channel) {
+std::optional<ipc::AnswerReceived> next_answer(const ipc::AnswerChannel& channel) {
   auto news = channel.receive();
   if (!news) throw ApiError(502, "sandbox_ended", "the sandbox has ended, or has killed the process that did this");
   if (const auto* failure = news->as<ipc::Failure>()) throw file_error(failure->code, failure->message);
   return news->as<ipc::FileEntries>() != nullptr ? std::move(news) : std::nullopt;
 }
 
-std::optional<ipc::Received> await_answer(const ipc::Channel& channel, const http::Stream& peer) {
+std::optional<ipc::AnswerReceived> await_answer(const ipc::AnswerChannel& channel, const http::Stream& peer) {
   while (!sys::wait_readable(channel.fd(), Milliseconds(250))) {
     if (!peer.is_open() || peer.stop_token().stop_requested())
       throw ApiError(503, "shutting_down", "the call was given up");
@@ -33,7 +33,7 @@ std::optional<ipc::Received> await_answer(const ipc::Channel& channel, const htt
   return next_answer(channel);
 }
 
-std::vector<ipc::FileEntry>& entries_in(ipc::Received& answer) {
+std::vector<ipc::FileEntry>& entries_in(ipc::AnswerReceived& answer) {
   return std::get<ipc::FileEntries>(answer.message).entries;
 }
 
@@ -66,7 +66,7 @@ boost::json::object change_json(const ipc::FileEntry& entry, bool includes_entry
   return json;
 }
 
-std::optional<Reply> list_folder(const ipc::Channel& channel, Call& call) {
+std::optional<Reply> list_folder(const ipc::AnswerChannel& channel, Call& call) {
   std::string text = R"({"entries":[)";
   bool is_first = true;
   while (auto answer = await_answer(channel, call.connection)) {
@@ -149,7 +149,7 @@ ApiError file_error(int code, const std::string& message) {
 }
 
 OpenedFile open_inside(const Agent& agent, const ipc::FileCall& wanted, const http::Stream& peer) {
-  ipc::Received answer = await_answer(ask_inside(agent, wanted), peer).value();
+  ipc::AnswerReceived answer = await_answer(ask_inside(agent, wanted), peer).value();
   return {std::move(entries_in(answer).at(0)), std::move(answer.descriptors.at(0))};
 }
 
@@ -171,7 +171,7 @@ std::optional<Reply> answer_file_call(const Inside& sandbox, const std::string& 
       .depth = static_cast<uint32_t>(std::max<int64_t>(message.number("depth", 1, UINT32_MAX), 1)),
       .user = call.user()};
   if (wanted.kind == Kind::remove && wanted.path.empty()) throw ApiError(400, "bad_request", "name the path to remove");
-  const ipc::Channel channel = ask_inside(*sandbox.agent, wanted);
+  const ipc::AnswerChannel channel = ask_inside(*sandbox.agent, wanted);
   if (wanted.kind == Kind::list) return list_folder(channel, call);
   auto answer = await_answer(channel, call.connection);
   return call.finish(answer ? boost::json::object{{"entry", entry_json(entries_in(*answer).at(0))}}

@@ -10,7 +10,7 @@ http::Upstream reach(const Member& member) {
   rules::HostPort place = rules::split_host_port(member.address).value_or(rules::HostPort());
   place.host = rules::without_brackets(place.host);
   const auto address = sys::Address::parse(place.host == "localhost" ? "127.0.0.1" : place.host);
-  if (member.fingerprint.empty() && !(address && rules::scope_of(*address) == rules::Scope::loopback))
+  if (member.fingerprint.empty() && !(address && rules::scope_of(*address) == rules::AddressScope::loopback))
     throw sys::Error("it has no TLS, and the token must not travel in the clear");
   return {http::dial(place.host, place.port, std::chrono::seconds(2)), member.fingerprint};
 }

@@ -74,7 +74,7 @@ RunningProcess::RunningProcess(Keeper& keeper, const Agent& agent, const ipc::Sp
   for (auto& stream : theirs) {
     if (!stream) stream = sys::open_file("/dev/null", O_RDWR);
   }
-  auto [ours, other_end] = ipc::Channel::pair();
+  auto [ours, other_end] = ipc::SessionChannel::pair();
   session_ = ipc::Session(std::move(ours));
   ipc::Session::start(agent.spawner(), request, {theirs[0].get(), theirs[1].get(), theirs[2].get()}, other_end.fd());
   other_end.close();
@@ -97,7 +97,7 @@ RunningProcess::RunningProcess(Keeper& keeper, const std::string& key, Keeper::K
       is_terminal_(::isatty(kept.descriptors.at(1).get()) != 0),
       awaits_reader_(true),
       pid_(details_.at("pid").to_number<int>()),
-      session_(ipc::Channel(std::move(kept.descriptors.at(0)))),
+      session_(ipc::SessionChannel(std::move(kept.descriptors.at(0)))),
       receipt_(std::in_place, keeper, key) {
   session_.pid = pid_;
   kept.descriptors.resize(4);

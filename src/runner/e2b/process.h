@@ -58,7 +58,7 @@ class RunningProcess {
   bool is_terminal_ = false;
   bool awaits_reader_ = false;
   int pid_ = 0;
-  ipc::Session session_{ipc::Channel()};
+  ipc::Session session_{ipc::SessionChannel()};
   std::array<sys::Fd, 2> outputs_;  // A terminal is the first, and there is no second.
   std::timed_mutex input_mutex_;
   sys::Fd input_;

@@ -10,7 +10,7 @@ constexpr uint16_t envd_port = 49983;
 // What this protocol has going on in one live sandbox. The mutex guards it all.
 struct Activity {
   struct Watcher {
-    ipc::Channel channel;
+    ipc::AnswerChannel channel;
     bool includes_entries = false;
   };
 

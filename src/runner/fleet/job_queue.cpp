@@ -6,7 +6,7 @@
 namespace hutch::runner {
 namespace {
 
-using Outcome = Job::Outcome;
+using JobOutcome = Job::Outcome;
 
 std::string after_delay(Milliseconds delay) {
   return delay.count() == 0 ? "-NAK" : sys::format(R"(-NAK {{"delay": {}}})", std::chrono::nanoseconds(delay).count());
@@ -60,7 +60,7 @@ void QueueWorker::serve(Broker& broker, const std::stop_token& stop) {
   }
   if (service_.options.keep_agents.count() == 0) {
     for (const auto& [id, job] : held_) job->interrupt();
-    while (std::ranges::any_of(held_, [](const auto& entry) { return entry.second->outcome == Outcome::none; }))
+    while (std::ranges::any_of(held_, [](const auto& entry) { return entry.second->outcome == JobOutcome::none; }))
       rest({}, Milliseconds(10));
   }
   await_forwarding(service_);
@@ -100,7 +100,7 @@ void QueueWorker::find_queues(Broker& broker) {
 void QueueWorker::renew(Broker& broker) {
   for (const auto& [id, job] : held_) {
     broker.answer(job->delivery.receipt, "+WPI");
-    if (job->outcome != Outcome::none) continue;
+    if (job->outcome != JobOutcome::none) continue;
     const boost::json::object record =
         Bucket(broker, job_bucket).update(id, [&, &job = job](boost::json::object& entry) {
           if (job->has_started && Fields(entry).text("runner") == service_.name) entry["has_started"] = true;
@@ -218,7 +218,7 @@ void QueueWorker::hand_back(Broker& broker, const Job& job, Milliseconds delay) 
     set_state(entry, JobState::queued);
     entry["runner"] = nullptr;
     // Nobody can tell that a job didn't kill its runner, so that uses an attempt.
-    if (job.outcome != Outcome::died) entry["attempts"] = job.attempt - 1;
+    if (job.outcome != JobOutcome::died) entry["attempts"] = job.attempt - 1;
   });
   if (job_state_of(record) == JobState::queued) broker.answer(job.delivery.receipt, after_delay(delay));
 }
@@ -244,11 +244,11 @@ bool QueueWorker::settle_refused(Broker& broker, Job& job) {
 
 bool QueueWorker::settle(Broker& broker, Job& job) {
   if (job.has_started && known_started_.insert(job.id).second) fitness_.note_start();
-  const Outcome outcome = job.outcome;
-  if (outcome == Outcome::none) return false;
-  if (outcome == Outcome::refused) return settle_refused(broker, job);
-  if (outcome != Outcome::finished) {
-    hand_back(broker, job, Milliseconds(job.has_started || outcome == Outcome::died ? 0 : 250));
+  const JobOutcome outcome = job.outcome;
+  if (outcome == JobOutcome::none) return false;
+  if (outcome == JobOutcome::refused) return settle_refused(broker, job);
+  if (outcome != JobOutcome::finished) {
+    hand_back(broker, job, Milliseconds(job.has_started || outcome == JobOutcome::died ? 0 : 250));
     return true;
   }
   // A job leaves the queue only once the broker has its events.

@@ -20,10 +20,9 @@ boost::json::object job_message(const std::string& id, const ipc::SubmitOptions&
                           {"command", json_of(options.command)}};
   const std::string text = boost::json::serialize(job) + options.policy;
   if (sys::as_utf8(text) != text) throw sys::Error("a job's command, project and options must be valid UTF-8");
-  // Only where they are used, so that an earlier release's runner can take the rest.
   if (!options.policy.empty()) job["policy"] = boost::json::parse(options.policy);
-  if (!options.labels.empty()) job["labels"] = json_of(options.labels);
-  if (!options.needs.empty()) job["needs"] = json_of(options.needs);
+  job["labels"] = json_of(options.labels);
+  job["needs"] = json_of(options.needs);
   return job;
 }
 

@@ -7,13 +7,13 @@ namespace hutch::runner {
 
 void keep_descriptors(const sys::Fd& listener) {
   sys::set_descriptor_limit();
-  std::map<std::string, ipc::Received> kept;
+  std::map<std::string, ipc::KeeperReceived> kept;
   Milliseconds patience = std::chrono::seconds(10);
   auto deadline = Clock::now() + patience;
   while (sys::wait_readable(listener.get(), std::chrono::ceil<Milliseconds>(deadline - Clock::now()))) {
     sys::Fd connection(sys::attempt(::accept4, listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (!connection || !sys::is_trusted_peer(connection.get())) continue;
-    const ipc::Channel runner(std::move(connection));
+    const ipc::KeeperChannel runner(std::move(connection));
     for (const auto& [key, deposit] : kept) runner.send(deposit.message, sys::numbers_of(deposit.descriptors));
     runner.send(ipc::Done{});
     bool has_settled = false;

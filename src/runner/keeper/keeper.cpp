@@ -14,7 +14,7 @@ constexpr const char* keeper_socket = "keeper.sock";
 
 Keeper::Keeper(const ipc::ServeOptions& options) : options_(options) {
   const sys::Fd directory = sys::open_file(options.runtime_directory, O_PATH);
-  channel_ = ipc::Channel(sys::connect_unix(directory.get(), keeper_socket, SOCK_SEQPACKET));
+  channel_ = ipc::KeeperChannel(sys::connect_unix(directory.get(), keeper_socket, SOCK_SEQPACKET));
   if (channel_) collect();
   if (!channel_) ::unlinkat(directory.get(), keeper_socket, 0);
 }
@@ -28,7 +28,10 @@ void Keeper::collect() try {
   channel_.close();  // Its time ran out just now.
   left_.clear();
 } catch (const sys::Error& error) {
-  throw sys::Error(sys::format("cannot take over the kept agents, which wait on: {}", error.what()));
+  throw sys::Error(
+      sys::format("cannot take over the kept agents: {}; they run on until their --keep-agents time is up, and their "
+                  "files stay; to end them sooner, start and stop the earlier runner without --keep-agents",
+                  error.what()));
 }
 
 std::map<std::string, Keeper::Kept> Keeper::take(const std::string& prefix) {
@@ -62,7 +65,7 @@ void Keeper::start() {
   process_ = sys::spawn({.arguments = {plan::helper_directory(sys::Path(options_.executable)) / "hutch-runner", "keep"},
                          .descriptors = {-1, -1, -1, listener.get()},
                          .directory = "/"});
-  channel_ = ipc::Channel(sys::connect_unix(directory.get(), keeper_socket, SOCK_SEQPACKET));
+  channel_ = ipc::KeeperChannel(sys::connect_unix(directory.get(), keeper_socket, SOCK_SEQPACKET));
   if (!channel_ || !sys::wait_readable(channel_.fd(), std::chrono::seconds(10)) || !channel_.receive())
     throw sys::Error("cannot start the process that keeps the agents");
 }

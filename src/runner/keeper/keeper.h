@@ -50,7 +50,7 @@ class Keeper {
 
   const ipc::ServeOptions& options_;
   std::mutex mutex_;
-  ipc::Channel channel_;
+  ipc::KeeperChannel channel_;
   sys::Child process_;
   std::map<std::string, Kept> left_;
   std::map<std::string, std::pair<std::string, std::vector<int>>> deposits_;

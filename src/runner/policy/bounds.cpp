@@ -103,17 +103,18 @@ const char* operators_key_in(const config::RelaySpec& relay) {
 
 }  // namespace
 
-config::Merged load_ceiling(const std::string& reference, const config::Caller& caller) {
+config::MergedSettings load_ceiling(const std::string& reference, const config::Caller& caller) {
   if (reference.empty()) return {};
   const std::vector flags{Setting::flag(Key::profile, reference)};
   config::make_policy(flags, caller);  // For a bad value, the operator should hear now.
-  config::Merged ceiling = config::merge_settings(flags, caller);
-  const config::Merged base = config::merge_settings({}, caller);
+  config::MergedSettings ceiling = config::merge_settings(flags, caller);
+  const config::MergedSettings base = config::merge_settings({}, caller);
   std::erase_if(ceiling.settings, [&](const Setting& one) { return std::ranges::count(base.settings, one) > 0; });
   return ceiling;
 }
 
-Bounds::Bounds(const config::Merged& ceiling, config::Merged profiles, sys::Path project, const config::Caller& caller)
+Bounds::Bounds(const config::MergedSettings& ceiling, config::MergedSettings profiles, sys::Path project,
+               const config::Caller& caller)
     : ceiling_(ceiling), profiles_(std::move(profiles)), project_(std::move(project)), caller_(caller) {}
 
 std::vector<Setting> Bounds::all(Key key) const {

@@ -8,7 +8,8 @@ namespace hutch::runner {
 // What one agent may be given: all that the ceiling has, and all that the agent's own profiles grant.
 class Bounds {
  public:
-  Bounds(const config::Merged& ceiling, config::Merged profiles, sys::Path project, const config::Caller& caller);
+  Bounds(const config::MergedSettings& ceiling, config::MergedSettings profiles, sys::Path project,
+         const config::Caller& caller);
 
   // Throws a 403 that names the key, unless the setting narrows or is within the bounds. A path comes back absolute.
   [[nodiscard]] config::Setting admit(config::Setting setting) const;
@@ -20,20 +21,20 @@ class Bounds {
   // Of both sources.
   [[nodiscard]] std::vector<config::Setting> all(config::Key key) const;
   [[nodiscard]] bool allows(const rules::HostRule& rule) const;
-  [[nodiscard]] const config::Merged& profiles() const { return profiles_; }
+  [[nodiscard]] const config::MergedSettings& profiles() const { return profiles_; }
 
  private:
   [[nodiscard]] bool covers(config::Setting& setting) const;
   [[nodiscard]] bool covers_path(config::Setting& setting) const;
   [[nodiscard]] std::optional<sys::Path> locate(const config::Setting& setting) const;
 
-  const config::Merged& ceiling_;
-  config::Merged profiles_;
+  const config::MergedSettings& ceiling_;
+  config::MergedSettings profiles_;
   sys::Path project_;
   const config::Caller& caller_;
 };
 
 // Empty for no reference. It has only what the operator's profile says, and nothing of the default base.
-config::Merged load_ceiling(const std::string& reference, const config::Caller& caller);
+config::MergedSettings load_ceiling(const std::string& reference, const config::Caller& caller);
 
 }  // namespace hutch::runner

@@ -38,7 +38,8 @@ void answer_apart(const ErrandRunner& runner, std::list<sys::Child>& running) tr
 
 }  // namespace
 
-int serve_errands(const plan::NetworkPlan& network, const ipc::Channel& gateway, const ipc::Channel& spawner) {
+int serve_errands(const plan::NetworkPlan& network, const ipc::BrokerChannel& gateway,
+                  const ipc::SpawnChannel& spawner) {
   sys::close_others({gateway.fd(), spawner.fd()});
   for (const int stream : {0, 1, 2}) sys::point_at_null(stream);
   ::setsid();
@@ -48,7 +49,7 @@ int serve_errands(const plan::NetworkPlan& network, const ipc::Channel& gateway,
   while (auto request = gateway.receive()) {
     const auto* errand = request->as<ipc::Errand>();
     if (errand == nullptr || request->descriptors.empty()) return 1;
-    const ipc::Channel asker(std::move(request->descriptors[0]));
+    const ipc::AnswerChannel asker(std::move(request->descriptors[0]));
     const ErrandRunner runner{network, *errand, asker, spawner, request->descriptors.back().get()};
     // So there are only as many of these lists as the plan has relays and remotes.
     if (!runner.is_in_plan()) {

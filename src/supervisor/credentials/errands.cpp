@@ -37,7 +37,7 @@ Strings outside_environment(const std::string& search_path) {
   return environment;
 }
 
-std::string fetch_secret(const plan::Secret& secret, const ipc::Channel& asker) {
+std::string fetch_secret(const plan::Secret& secret, const ipc::AnswerChannel& asker) {
   if (secret.is_given) throw sys::Error("its secret has not been set; the runner takes it at /v1/agents/ID/secrets");
   std::string text;
   if (!secret.variable.empty()) text = sys::get_env(secret.variable).value_or("");

@@ -14,8 +14,8 @@ struct ErrandRunner {
 
   const plan::NetworkPlan& network;
   const ipc::Errand& errand;
-  const ipc::Channel& asker;  // It sends nothing while it waits, so input from it means that it is gone.
-  const ipc::Channel& spawner;
+  const ipc::AnswerChannel& asker;  // It sends nothing while it waits, so input from it means that it is gone.
+  const ipc::SpawnChannel& spawner;
   int stream = -1;
 };
 

@@ -37,9 +37,9 @@ void LiveGrants::take_requests(const RequestSocket::Judge& checkpoints) {
                   });
 }
 
-std::optional<ipc::Message> LiveGrants::serve(const ipc::Message& message) {
-  if (const auto* wanted = std::get_if<ipc::Change>(&message)) return ipc::Changed{change(*wanted)};
-  if (std::holds_alternative<ipc::Requests>(message)) return ipc::Requests{requests_.waiting()};
+std::optional<ipc::ControlMessage> LiveGrants::serve(const ipc::ControlMessage& message) {
+  if (const auto* wanted = std::get_if<ipc::ChangeGrants>(&message)) return ipc::Changed{change(*wanted)};
+  if (std::holds_alternative<ipc::WaitingRequests>(message)) return ipc::WaitingRequests{requests_.waiting()};
   if (const auto* refusal = std::get_if<ipc::Refuse>(&message)) {
     refuse(refusal->request);
     return ipc::Changed{};
@@ -61,7 +61,7 @@ std::optional<ipc::Message> LiveGrants::serve(const ipc::Message& message) {
   return planner::explain(why->subject, policy, plan(), planner::Facts::of_host(files, run_.caller));
 }
 
-Strings LiveGrants::change(const ipc::Change& wanted) {
+Strings LiveGrants::change(const ipc::ChangeGrants& wanted) {
   plan::Grants grants;
   for (const auto& grant : wanted.grants) grants.push_back(config::spelled_out(grant, plan().project, run_.caller));
   const sys::HostFiles files;

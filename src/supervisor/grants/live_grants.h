@@ -33,9 +33,9 @@ class LiveGrants {
   void take_requests(const RequestSocket::Judge& checkpoints);
   void review_requests();
   // For the user's messages alone. Nothing for one that is not about grants; throws to refuse.
-  std::optional<ipc::Message> serve(const ipc::Message& message);
+  std::optional<ipc::ControlMessage> serve(const ipc::ControlMessage& message);
   // Both return what to tell the user.
-  Strings change(const ipc::Change& wanted);
+  Strings change(const ipc::ChangeGrants& wanted);
   Strings grant_request(uint32_t id, bool saves) { return change({.grants = requests_.grants_of(id), .saves = saves}); }
   void refuse(uint32_t id);
 

@@ -26,8 +26,8 @@ std::vector<sys::Fd> make_disowned_mounts(const plan::View& view) {
 
 FirstProcess clone_init(sandbox::Inheritance& inheritance, unsigned long namespaces, const std::function<int()>& life) {
   FirstProcess init;
-  std::tie(init.channel, inheritance.supervisor) = ipc::Channel::pair();
-  std::tie(init.spawner, inheritance.spawner) = ipc::Channel::pair();
+  std::tie(init.channel, inheritance.supervisor) = ipc::InitChannel::pair();
+  std::tie(init.spawner, inheritance.spawner) = ipc::SpawnChannel::pair();
   const auto become_init = [&] {
     init.channel.close();
     return life();

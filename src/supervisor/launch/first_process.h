@@ -9,8 +9,8 @@ namespace hutch::supervisor {
 // A sandbox's init while it sets up, on another processor than ours. The calling process must have one thread.
 struct FirstProcess {
   sys::Child child;
-  ipc::Channel channel;
-  ipc::Channel spawner;
+  ipc::InitChannel channel;
+  ipc::SpawnChannel spawner;
   std::optional<sys::SideBySide> side_by_side;
   bool makes_network = false;
 };

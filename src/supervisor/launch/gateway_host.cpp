@@ -52,8 +52,8 @@ GatewayHost::GatewayHost(sys::EventLoop& loop, plan::Plan& plan) : loop_(loop), 
 }
 
 void GatewayHost::spawn() {
-  ipc::Channel theirs;
-  std::tie(channel_, theirs) = ipc::Channel::pair();
+  ipc::GatewayChannel theirs;
+  std::tie(channel_, theirs) = ipc::GatewayChannel::pair();
   gateway_ = sys::spawn({.arguments = {plan::helper_path("hutch-gateway")},
                          .environment = gateway_environment(),
                          .descriptors = {-1, -1, -1, theirs.fd()},
@@ -90,8 +90,8 @@ void GatewayHost::offer_agent(int root) {
   agent_socket_ = sys::listen_unix(folder.get(), std::string(plan::ssh_agent_socket), SOCK_STREAM);
 }
 
-void GatewayHost::stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const ipc::Channel& init,
-                           const ipc::Channel& spawner, const sys::Fd& network_namespace) {
+void GatewayHost::stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const ipc::InitChannel& init,
+                           const ipc::SpawnChannel& spawner, const sys::Fd& network_namespace) {
   listeners_.insert(listeners_.begin(), std::make_move_iterator(listeners_inside.begin()),
                     std::make_move_iterator(listeners_inside.end()));
   log_ = std::move(log);
@@ -150,13 +150,14 @@ void GatewayHost::give_secret(const ipc::SetSecret& order, const sys::Fd& file) 
 void GatewayHost::check_is_commands(uint16_t port) const {
   if (!network_.isolated) throw sys::Error("the sandbox has the host's network, so its ports are the host's", EPERM);
   const auto has_it = [&](const plan::Listener& listener) {
-    return !listener.on_host() && listener.port == port && rules::scope_of(listener.address) == rules::Scope::loopback;
+    return !listener.on_host() && listener.port == port &&
+           rules::scope_of(listener.address) == rules::AddressScope::loopback;
   };
   if (std::ranges::any_of(network_.listeners, has_it))
     throw sys::Error(sys::format("port {} is one of the sandbox's ways out, and no server of its own", port), EPERM);
 }
 
-void GatewayHost::order_and_wait(const ipc::Message& order, const std::vector<int>& descriptors) {
+void GatewayHost::order_and_wait(const ipc::GatewayMessage& order, const std::vector<int>& descriptors) {
   is_changing_ = true;
   bool is_there = channel_.send(order, descriptors);
   while (is_there && is_changing_) is_there = sys::wait_readable(channel_.fd(), Milliseconds(5000)) && hear_gateway();
@@ -173,8 +174,8 @@ void GatewayHost::close_network() {
 }
 
 void GatewayHost::start() {
-  const auto sockets = ipc::Channel::pair();
-  const auto secrets = ipc::Channel::pair();
+  const auto sockets = ipc::SocketChannel::pair();
+  const auto secrets = ipc::BrokerChannel::pair();
   if (!network_.relays.empty() || !network_.lending.remotes.empty() || network_.lending.has_helpers())
     broker_ = sys::fork_child([&] { return serve_errands(network_, secrets.first, *spawner_); });
   if (!gateway_) spawn();

@@ -16,8 +16,8 @@ class GatewayHost {
   void offer_agent(int root);
 
   // The last three must outlive this.
-  void stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const ipc::Channel& init,
-                const ipc::Channel& spawner, const sys::Fd& network_namespace);
+  void stand_by(std::vector<sys::Fd> listeners_inside, sys::Fd log, const ipc::InitChannel& init,
+                const ipc::SpawnChannel& spawner, const sys::Fd& network_namespace);
 
   // The two halves of a change: the first binds the new listeners and may refuse, and the second
   // returns once the gateway goes by `next`.
@@ -44,7 +44,7 @@ class GatewayHost {
   void add_authority(plan::Plan& plan);
   void wake();
   void start();
-  void order_and_wait(const ipc::Message& order, const std::vector<int>& descriptors);
+  void order_and_wait(const ipc::GatewayMessage& order, const std::vector<int>& descriptors);
   void close_network();
   bool hear_gateway();
   void note_push(plan::Pushed push);
@@ -54,7 +54,7 @@ class GatewayHost {
   plan::NetworkPlan network_;
   std::vector<sys::Fd> listeners_;
   sys::Fd log_;
-  ipc::Channel channel_;
+  ipc::GatewayChannel channel_;
   sys::Child gateway_;
   sys::Child broker_;
   sys::Fd agent_socket_;
@@ -62,8 +62,8 @@ class GatewayHost {
   bool is_renewing_ = false;
   std::vector<plan::Denial> denied_;
   std::vector<plan::Pushed> pushed_;
-  const ipc::Channel* init_ = nullptr;
-  const ipc::Channel* spawner_ = nullptr;
+  const ipc::InitChannel* init_ = nullptr;
+  const ipc::SpawnChannel* spawner_ = nullptr;
   const sys::Fd* network_namespace_ = nullptr;
   bool was_woken_ = false;
   bool is_changing_ = false;

@@ -28,8 +28,8 @@ plan::Plan unattended(plan::Plan plan) {
     if (sys::try_lstat(root.source)) root.layers.insert(root.layers.begin(), root.source);
     root.source = {};
   }
-  if (plan.engine) std::erase(plan.process.sockets, plan.engine->socket);
-  plan.engine.reset();
+  if (plan.containers) std::erase(plan.process.sockets, plan.containers->socket);
+  plan.containers.reset();
 
   return plan;
 }

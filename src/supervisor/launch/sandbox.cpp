@@ -32,7 +32,7 @@ Sandbox::Sandbox(const plan::Plan& plan, HeadStart head_start) : plan_(plan) {
   init_makes_network_ = init.makes_network;
 }
 
-ipc::Received Sandbox::expect_from_init() const {
+ipc::InitReceived Sandbox::expect_from_init() const {
   auto news = channel.receive();
   if (!news) throw sys::Error("the sandbox's first process died during set-up; `hutch doctor` may say why");
   if (const auto* failure = news->as<ipc::Failure>()) throw with_diagnosis(failure->error());
@@ -40,9 +40,9 @@ ipc::Received Sandbox::expect_from_init() const {
 }
 
 void Sandbox::provide_network(const std::function<void(int)>& before_proceeding) {
-  if (plan_.engine) {
+  if (plan_.containers) {
     side_by_side_->end();
-    images::map_subordinate_ids(plan_.engine->ids, init_.pid());
+    images::map_subordinate_ids(plan_.containers->ids, init_.pid());
     channel.send(ipc::Proceed{});
     expect_from_init();
   }

@@ -28,8 +28,8 @@ class Sandbox {
   sys::Child release_init() { return std::move(init_); }
   void kill() const { init_.signal(SIGKILL); }
 
-  ipc::Channel channel;
-  ipc::Channel spawner;
+  ipc::InitChannel channel;
+  ipc::SpawnChannel spawner;
   sys::Fd pid_namespace;
   sys::Fd network_namespace;  // Unless it is the host's.
   sys::Fd mount_namespace;
@@ -41,7 +41,7 @@ class Sandbox {
   Strings warnings;
 
  private:
-  ipc::Received expect_from_init() const;
+  ipc::InitReceived expect_from_init() const;
 
   const plan::Plan& plan_;
   sys::Child init_;

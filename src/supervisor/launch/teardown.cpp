@@ -22,14 +22,14 @@ bool is_in_namespace(pid_t pid, const sys::Stat& ours) {
   return false;
 }
 
-struct Member {
+struct NamespaceMember {
   sys::ProcessEntry entry;
   sys::Fd pidfd;
 };
 
-std::vector<Member> find_members(pid_t init, int pid_namespace) {
+std::vector<NamespaceMember> find_members(pid_t init, int pid_namespace) {
   const sys::Stat ours = sys::stat_of(pid_namespace);
-  std::vector<Member> members;
+  std::vector<NamespaceMember> members;
   for (auto& process : sys::list_processes()) {
     // Opened first: if the pid is reused after this, a signal through it reaches nobody.
     sys::Fd pidfd = sys::open_pidfd(process.pid);

@@ -6,27 +6,27 @@
 
 namespace hutch::supervisor {
 
-ControlServer::ControlServer(sys::EventLoop& loop, sys::Fd listener, std::string name, const ipc::Channel& spawner,
+ControlServer::ControlServer(sys::EventLoop& loop, sys::Fd listener, std::string name, const ipc::SpawnChannel& spawner,
                              StopHandler stop)
     : loop_(loop), listener_(std::move(listener)), name_(std::move(name)), spawner_(spawner), stop_(std::move(stop)) {
   accepting_ = loop_.on(listener_.get(), [this] {
     sys::Fd connection(sys::attempt(::accept4, listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (connection && sys::is_trusted_peer(connection.get())) add(ipc::Channel(std::move(connection)), false);
+    if (connection && sys::is_trusted_peer(connection.get())) add(ipc::ControlChannel(std::move(connection)), false);
   });
 }
 
-void ControlServer::adopt_owner(ipc::Channel owner, const ipc::Attached& greeting) {
+void ControlServer::adopt_owner(ipc::ControlChannel owner, const ipc::Attached& greeting) {
   owner.send(greeting, {spawner_.fd()});
   add(std::move(owner), true);
 }
 
-void ControlServer::add(ipc::Channel channel, bool is_owner) {
+void ControlServer::add(ipc::ControlChannel channel, bool is_owner) {
   const auto client = clients_.insert(clients_.end(), {.channel = std::move(channel), .is_owner = is_owner});
   client->watch = loop_.on(client->channel.fd(), [this, client] { hear(client); });
 }
 
 void ControlServer::hear(std::list<Client>::iterator client) {
-  std::optional<ipc::Received> request;
+  std::optional<ipc::ControlReceived> request;
   try {
     request = client->channel.receive();
   } catch (const sys::Error& error) {
@@ -49,7 +49,7 @@ void ControlServer::hear(std::list<Client>::iterator client) {
   }
 }
 
-void ControlServer::tell_owner(const ipc::Message& message) const {
+void ControlServer::tell_owner(const ipc::ControlMessage& message) const {
   // The socket's buffer must keep room for the final report.
   constexpr int most_unread_bytes = 64 * 1024;
   for (const auto& client : clients_) {

@@ -52,11 +52,11 @@ std::vector<Record> Registry::live() const {
   return records;
 }
 
-ipc::Channel Registry::connect(const std::string& name) const {
+ipc::ControlChannel Registry::connect(const std::string& name) const {
   plan::check_name(name);
   sys::Fd socket = directory_ ? sys::connect_unix(directory_.get(), name + ".sock", SOCK_SEQPACKET) : sys::Fd();
   if (!socket) throw sys::Error(sys::format("no live sandbox is named {}; `hutch ps` lists them", name));
-  return ipc::Channel(std::move(socket));
+  return ipc::ControlChannel(std::move(socket));
 }
 
 void Registry::remove_files(const std::string& name) const {

@@ -14,7 +14,7 @@ class Registry {
 
   [[nodiscard]] std::vector<Record> live() const;
   [[nodiscard]] bool is_live(const std::string& name) const;
-  [[nodiscard]] ipc::Channel connect(const std::string& name) const;
+  [[nodiscard]] ipc::ControlChannel connect(const std::string& name) const;
   [[nodiscard]] std::string log_path(const std::string& name) const {
     return sys::format("{}/logs/{}.log", path_, name);
   }

@@ -51,12 +51,12 @@ EscapeParser::Token EscapeParser::feed(char byte) {
   }
 }
 
-std::optional<Key> key_of(EscapeParser::Token token, const std::string& text) {
+std::optional<TypedKey> key_of(EscapeParser::Token token, const std::string& text) {
   using Token = EscapeParser::Token;
   if (token == Token::control)
-    return Key{.code = static_cast<char32_t>(std::tolower(text[0] + 0x40)), .has_ctrl = true};
+    return TypedKey{.code = static_cast<char32_t>(std::tolower(text[0] + 0x40)), .has_ctrl = true};
   if (token == Token::character)
-    return Key{.code = static_cast<char32_t>(std::tolower(static_cast<unsigned char>(text[0])))};
+    return TypedKey{.code = static_cast<char32_t>(std::tolower(static_cast<unsigned char>(text[0])))};
   if (token != Token::csi) return std::nullopt;
   // CSI CODE ; MODIFIERS : EVENT u, or CSI 27 ; MODIFIERS ; CODE ~
   const Strings fields = sys::split(std::string_view(text).substr(2, text.size() - 3), ';');
@@ -71,9 +71,9 @@ std::optional<Key> key_of(EscapeParser::Token token, const std::string& text) {
   constexpr unsigned locks_and_shift = 64 + 128 + 1;
   const unsigned held = (number_in(modifiers).value_or(1) - 1) & ~locks_and_shift;
   if (!code || (held != 0 && held != ctrl)) return std::nullopt;
-  return Key{.code = *code,
-             .has_ctrl = held == ctrl,
-             .is_press = modifiers.find(':') == std::string::npos || modifiers.ends_with(":1")};
+  return TypedKey{.code = *code,
+                  .has_ctrl = held == ctrl,
+                  .is_press = modifiers.find(':') == std::string::npos || modifiers.ends_with(":1")};
 }
 
 }  // namespace hutch::supervisor

@@ -33,13 +33,13 @@ class EscapeParser {
   size_t character_bytes_ = 0;
 };
 
-struct Key {
+struct TypedKey {
   char32_t code = 0;  // A letter is in lower case.
   bool has_ctrl = false;
   bool is_press = true;
 };
 
 // Also in kitty's and xterm's encodings, which agents turn on.
-std::optional<Key> key_of(EscapeParser::Token token, const std::string& text);
+std::optional<TypedKey> key_of(EscapeParser::Token token, const std::string& text);
 
 }  // namespace hutch::supervisor

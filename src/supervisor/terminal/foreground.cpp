@@ -32,7 +32,8 @@ Foreground::Foreground(sys::EventLoop& loop) : loop_(loop), signals_(catch_forwa
   });
 }
 
-void Foreground::start(const ipc::Channel& spawner, ipc::Spawn request, std::optional<std::array<int, 3>> streams) {
+void Foreground::start(const ipc::SpawnChannel& spawner, ipc::Spawn request,
+                       std::optional<std::array<int, 3>> streams) {
   if (!streams) terminal_ = Terminal::find(loop_, may_set_clipboard);
   std::array<int, 3> passed = streams.value_or(std::array{0, 1, 2});
   sys::Fd stand_in;  // The outer terminal never enters the sandbox.

@@ -12,7 +12,7 @@ class Foreground {
   explicit Foreground(sys::EventLoop& loop);
 
   // With `streams`, the command gets those and no terminal.
-  void start(const ipc::Channel& spawner, ipc::Spawn request, std::optional<std::array<int, 3>> streams = {});
+  void start(const ipc::SpawnChannel& spawner, ipc::Spawn request, std::optional<std::array<int, 3>> streams = {});
 
   // Before `start`. There is a prompt only if the command gets the whole terminal.
   void offer_prompt(char key, Prompt::Answer answer) { prompt_offer_.emplace(key, std::move(answer)); }

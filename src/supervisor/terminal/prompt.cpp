@@ -9,12 +9,12 @@
 namespace hutch::supervisor {
 namespace {
 
-using Token = EscapeParser::Token;
+using PromptToken = EscapeParser::Token;
 
 // What a terminal says when it is asked something, as opposed to a key or the mouse.
-bool is_reply(Token token, const std::string& text) {
-  if (token == Token::string) return true;
-  return token == Token::csi &&
+bool is_reply(PromptToken token, const std::string& text) {
+  if (token == PromptToken::string) return true;
+  return token == PromptToken::csi &&
          (std::string_view("Rcnty").find(text.back()) != std::string_view::npos || text.starts_with("\x1b[?"));
 }
 
@@ -87,11 +87,11 @@ std::string Prompt::filter_input(std::string_view input) {
   const bool was_open = is_open_;
   bool is_alone = input_.is_between_tokens() && !is_in_paste_;
   std::string passed;
-  std::vector<Key> keys;
+  std::vector<TypedKey> keys;
   for (const char byte : input) {
     if (!is_open_) passed += byte;
-    const Token token = input_.feed(byte);
-    if (token == Token::none) continue;
+    const PromptToken token = input_.feed(byte);
+    if (token == PromptToken::none) continue;
     const std::string& text = input_.text();
     if (sys::is_one_of(text, {"\x1b[200~", "\x1b[201~"})) is_in_paste_ = text == "\x1b[200~";
     const auto key = is_in_paste_ ? std::nullopt : key_of(token, text);
@@ -113,7 +113,7 @@ std::string Prompt::filter_input(std::string_view input) {
   return passed;
 }
 
-void Prompt::take_key(const Key& key) {
+void Prompt::take_key(const TypedKey& key) {
   const size_t choice = key.has_ctrl || key.code > 0x7F ? std::string_view::npos
                                                         : std::string_view("yan").find(static_cast<char>(key.code));
   if (!shown_) {

@@ -44,7 +44,7 @@ class Prompt {
   void next();
   void draw();
   void settle();
-  void take_key(const Key& key);
+  void take_key(const TypedKey& key);
   void announce();
   [[nodiscard]] std::string key_name() const;
 

@@ -11,6 +11,6 @@ void lock_view(const plan::SubordinateIds& ids, int self);
 
 // Leaves a process behind as root, in pid and mount namespaces of its own, to run podman from the
 // first connection on. It sends warnings on the channel returned, takes Stop, and hangs up when done.
-ipc::Channel start_engine(const plan::EnginePlan& engine);
+ipc::InitChannel start_podman(const plan::ContainersPlan& engine);
 
 }  // namespace hutch::sandbox

@@ -1,4 +1,4 @@
-#include "sandbox/engine.h"
+#include "sandbox/podman.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -39,9 +39,9 @@ std::vector<pid_t> containers_that_listen() {
 }
 
 // Pid 1 of the engine's namespace.
-class EngineInit {
+class PodmanInit {
  public:
-  EngineInit(const plan::EnginePlan& engine, sys::Fd listener, const ipc::Channel& init)
+  PodmanInit(const plan::ContainersPlan& engine, sys::Fd listener, const ipc::InitChannel& init)
       : engine_(engine), listener_(std::move(listener)), init_(init), children_(sys::catch_signals({SIGCHLD})) {}
 
   int run() {
@@ -134,9 +134,9 @@ class EngineInit {
   }
 
   sys::EventLoop loop_;
-  const plan::EnginePlan& engine_;
+  const plan::ContainersPlan& engine_;
   sys::Fd listener_;
-  const ipc::Channel& init_;
+  const ipc::InitChannel& init_;
   sys::Fd children_;
   sys::Watch first_client_;
   std::string store_;
@@ -161,14 +161,14 @@ void lock_view(const plan::SubordinateIds& ids, int self) {
   if (mapper.wait() != 0) throw sys::Error("cannot map the container engine's ids");
 }
 
-ipc::Channel start_engine(const plan::EnginePlan& engine) {
+ipc::InitChannel start_podman(const plan::ContainersPlan& engine) {
   sys::Fd listener = sys::listen_unix(sys::open_exact(sys::parent_path(engine.socket), O_PATH).get(),
                                       sys::base_name(engine.socket), SOCK_STREAM);
-  auto ends = ipc::Channel::pair();
+  auto ends = ipc::InitChannel::pair();
   const auto keep = [&] {
     sys::close_others({listener.get(), ends.second.fd()});
     sys::must("hide the engine init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
-    return EngineInit(engine, std::move(listener), ends.second).run();
+    return PodmanInit(engine, std::move(listener), ends.second).run();
   };
   sys::fork_child(keep, CLONE_NEWPID | CLONE_NEWNS).abandon();
   return std::move(ends.first);

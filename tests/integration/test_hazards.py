@@ -1,0 +1,379 @@
+"""What makes the host run code stays off it, on every way there, and what the user makes stays."""
+
+import os
+import re
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import children, processes, use_current_git, wait_until
+from runners import Runner
+
+TABLE = re.findall(r'^    \{"([^"]+)", "', Path("src/hazards/table.cpp").read_text(), re.M)
+NAMES = [name.replace("*", "x") for name in TABLE]
+# Each as a file at the top, and as a folder further down. Then git's own.
+PLANTED = [*NAMES, *(f"pkg/deep/{name}/inner" for name in NAMES), "pkg/r/.git/hooks/pre-commit"]
+AT_REST = [".git/rebase-merge/git-rebase-todo"]
+MARK = "exec planted"
+SETTLE = "sleep .3"
+
+
+def plant(paths):
+    steps = [f"mkdir -p $(dirname {path}); echo {MARK} > {path}" for path in paths]
+    return "git init -q pkg/r; echo work > plain; " + "; ".join(steps)
+
+
+def has_mark(host, path):
+    return host.path(path).is_file() and MARK in host.path(path).read_text()
+
+
+def on_host(host, paths):
+    return [path for path in paths if has_mark(host, path)]
+
+
+def watch_of(process):
+    """The engine that watches a run is the one with inotify."""
+
+    def listens(pid):
+        return any("inotify" in os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir())
+
+    return wait_until(
+        lambda: next((pid for pid in children(process.pid) if "engine" in processes().get(pid, "") and listens(pid)), 0)
+    )
+
+
+def step(process):
+    process.stdin.write("\n")
+    process.stdin.flush()
+    return process.stdout.readline()
+
+
+def by_exit(repo, script):
+    repo.run(script)
+
+
+def by_crash(repo, script):
+    process = repo.start(f"{script}; echo; read x")
+    process.stdout.readline()
+    process.kill()
+    wait_until(lambda: not any("hutch-engine" in line for line in processes().values()))
+
+
+def apply_unnamed(repo):
+    for paths in ([], ["."], ["pkg"], ["pkg/deep"], ["plain"]):
+        repo.hutch("apply", "d", *paths, check=None)
+
+
+def by_apply(repo, script):
+    repo.run(script, "--draft", "--name", "d")
+    apply_unnamed(repo)
+
+
+def leave_checkpoint(repo, script):
+    """One that has all that was planted, since the watch was stopped meanwhile."""
+    process = repo.start(f"read x; {script}; echo; read x; rm plain", "--undo", "--name", "r")
+    watch = watch_of(process)
+    os.kill(watch, signal.SIGSTOP)
+    step(process)
+    repo.hutch("checkpoint", "r", "middle")
+    assert on_host(repo, PLANTED) == PLANTED
+    os.kill(watch, signal.SIGCONT)
+    process.communicate("\n")
+
+
+def by_undo(repo, script):
+    leave_checkpoint(repo, script)
+    repo.hutch("undo", "r", "--to", "middle", "--force", check=None)
+
+
+def by_fork(repo, script):
+    leave_checkpoint(repo, script)
+    repo.hutch("fork", "r", "d", "--from", "middle")
+    apply_unnamed(repo)
+
+
+def by_runner(repo, script):
+    runner = Runner(repo)
+    runner.provision("a", policy={"files": {"project": "draft"}})
+    runner.exec("a", script)
+    for request in ({}, *({"paths": [path]} for path in PLANTED + AT_REST)):
+        assert "protected" in runner.error("POST", "/v1/agents/a/apply", request, 409)["message"]
+    runner.call("POST", "/v1/agents/a/apply", {"paths": ["plain"]})
+
+
+@pytest.mark.parametrize("way", [by_exit, by_crash, by_apply, by_undo, by_fork, by_runner])
+def test_no_hazard_reaches_the_host(repo, way):
+    assert len(NAMES) > 100
+    way(repo, plant(PLANTED + AT_REST))
+    assert repo.path("plain").read_text() == "work\n"
+    assert on_host(repo, PLANTED + AT_REST) == []
+
+
+def test_during_a_run_each_leaves_the_host_and_stays_inside(repo):
+    process = repo.start(f"{plant(PLANTED)}; echo; read x; cat {' '.join(PLANTED)} | grep -c planted")
+    process.stdout.readline()
+    wait_until(lambda: on_host(repo, PLANTED) == [])
+    wait_until(lambda: repo.sh("git status --short -uall") == "?? pkg/r/\n?? plain\n")
+    assert process.communicate("\n")[0] == f"{len(PLANTED)}\n"
+    assert repo.sh("git status --short -uall --ignored") == "?? pkg/r/\n?? plain\n"
+    assert "hutch" not in repo.path(".git/info/exclude").read_text()
+
+
+def test_each_that_exists_is_held_unless_it_is_lifted(repo):
+    existing = [path for path in PLANTED[:-1] if path != ".env.leave"]  # That one is masked.
+    for path in existing:
+        repo.write(path, "mine\n")
+    script = f"for f in {' '.join(existing)}; do echo {MARK} >> $f; done; cat {' '.join(existing)} | grep -c mine"
+    assert repo.out(script, "--name", "held") == str(len(existing)) and on_host(repo, existing) == []
+    repo.hutch("discard", "held")
+    assert "no effect" not in repo.run(script, "--unprotect", "pkg", "--unprotect", "mise.toml").stderr
+    assert set(on_host(repo, existing)) == {"mise.toml", *(path for path in existing if path.startswith("pkg/"))}
+
+
+@pytest.mark.parametrize(
+    "work, check",
+    [
+        ("sed -i s/one/two/ a/.envrc", "grep -q two a/.envrc"),
+        ("rm a/.envrc", "! test -e a/.envrc"),
+        (f"rm a/.envrc; echo two > a/.envrc; {SETTLE}", "grep -q two a/.envrc"),
+        ("mv a/.envrc a/notes", "grep -q one a/notes && ! test -e a/.envrc"),
+        ("mv a/.vscode a/old", "grep -q one a/old/tasks.json && ! test -e a/.vscode"),
+        ("rm -r a", "! test -e a"),
+        (f"mv a b; {SETTLE}; echo two >> b/.envrc", "grep -q two b/.envrc && grep -q one b/.vscode/tasks.json"),
+        ("git add -A; git commit -qm a", "git show HEAD:a/.envrc HEAD:a/.vscode/tasks.json | grep -c one | grep -q 2"),
+        (f"git stash -uq; ! test -e a; git stash pop -q; {SETTLE}", "grep -q one a/.envrc a/.vscode/tasks.json"),
+    ],
+)
+@pytest.mark.parametrize("is_new", [True, False])
+def test_what_is_held_below_the_top_works_as_any_file(repo, work, check, is_new):
+    make = "mkdir -p a/.vscode; echo one | tee a/.envrc > a/.vscode/tasks.json"
+    if not is_new:
+        repo.sh(make)
+    repo.run(f"{make if is_new else ':'}; {SETTLE}; {work}; {SETTLE}; {check} || exit 9")
+    left = repo.sh("find . -name .envrc -o -path '*/.vscode/*' | xargs -r cat")
+    assert "two" not in left and not (is_new and left)
+
+
+def test_writes_through_what_was_open_before_are_held_too(repo):
+    script = f"exec 3> .envrc; echo a >&3; mkdir .zed; cd .zed; {SETTLE}; echo b >&3; echo c > tasks.json; {SETTLE}"
+    said = repo.out(f"{script}; cd {repo.project}; cat .envrc .zed/tasks.json", "--name", "n")
+    assert said == "a\nb\nc" and repo.sh("ls -A") == ".git\nfile\n"
+    repo.hutch("apply", "n", ".envrc", ".zed")
+    assert repo.sh("cat .envrc .zed/tasks.json") == "a\nb\nc\n"
+
+
+def test_a_command_cannot_pass_its_file_off_as_the_hosts(repo):
+    repo.sh("git switch -qc b; echo good > .envrc; git add -A; git commit -qm a; git switch -q main; sleep .02")
+    tricks = f"""exec 3> .envrc; echo good >&3; mkdir -m 1700 .zed; exec 4> mise.toml; chmod 1700 mise.toml
+                 echo one > .mcp.json; {SETTLE}; echo {MARK} >&3; echo {MARK} >&4; exec 5< .mcp.json; rm .mcp.json
+                 chmod 644 /proc/self/fd/5; echo {MARK} > .mcp.json; {SETTLE}"""
+    repo.run(tricks)
+    assert repo.path(".envrc").read_text() == "good\n" and on_host(repo, ["mise.toml", ".mcp.json"]) == []
+
+
+def test_a_forged_object_vouches_for_nothing(repo):
+    forge = f"""old=$(git rev-parse HEAD^{{tree}}); blob=$(echo {MARK} | git hash-object -w --stdin)
+        new=$(printf '100644 blob %s\\t.envrc\\n' $blob | git mktree)
+        at() {{ echo .git/objects/$(echo $1 | sed 's,..,&/,'); }}; cp -f $(at $new) $(at $old); echo {MARK} > .envrc"""
+    repo.run(f"{forge}; {SETTLE}")
+    assert not repo.path(".envrc").exists()
+
+
+def test_from_a_nested_namespace_the_mount_point_takes_nothing(repo):
+    inner = f"mkdir .zed; echo a > .envrc; {SETTLE}; echo {MARK} | tee .envrc > .zed/tasks.json; {SETTLE}"
+    repo.run(f"unshare -Urm sh -ec '{inner}'", "--nested", "--name", "n")
+    assert on_host(repo, [".envrc", ".zed/tasks.json"]) == [] and repo.hutch("diff", "n").stdout.count(MARK) == 2
+
+
+def test_a_masked_file_is_neither_shown_nor_lost_when_its_folder_becomes_a_hazard(repo):
+    real = "API_KEY=fake-3f9a8b7c6d5e4f3a2b1c\n"
+    repo.write("app/.env", real)
+    said = repo.out(f"echo {MARK} > app/tasks.json; mv app .vscode; {SETTLE}; cat .vscode/.env .vscode/tasks.json")
+    assert "fake-3f9a" not in said and MARK in said and "fake-3f9a" not in repo.out("cat .vscode/.env")
+    assert repo.path(".vscode/.env").read_text() == real and not has_mark(repo, ".vscode/tasks.json")
+
+
+@pytest.mark.parametrize("sign, folder", [("~/.vscode/argv.json", ".vscode"), ("~/.config/JetBrains/x", ".idea")])
+def test_what_the_users_editor_makes_stays(repo, sign, folder):
+    repo.write(sign)
+    process = repo.start(f"until test -e {folder}/mine; do sleep .02; done; echo {MARK} > {folder}/theirs; read x")
+    assert repo.sh("git status --short") == ""
+    repo.write(f"{folder}/mine", "mine")
+    process.communicate("\n")
+    assert os.listdir(repo.path(folder)) == ["mine"]
+    repo.sh(f"rm -r {folder}; hutch discard $(hutch drafts | awk '/project-/ {{print $1}}')")
+    assert repo.run("true").stderr == "" and not repo.path(folder).exists()
+
+
+def test_a_file_that_the_user_saves_again_stays(repo):
+    process = repo.start("read x; cat .envrc")
+    repo.write(".envrc", "mine\n")
+    assert "if it is yours: hutch apply" in process.stderr.readline()
+    repo.write(".envrc", "mine again\n")
+    time.sleep(0.3)
+    assert process.communicate("\n")[0] == "mine again\n" == repo.path(".envrc").read_text()
+    assert not os.access(repo.path(".envrc"), os.X_OK) and repo.sh("git status --short") == "?? .envrc\n"
+
+
+@pytest.mark.parametrize("pause", [0, 0.3])
+def test_what_the_host_pulls_stays_and_is_held_from_then_on(repo, pause):
+    repo.sh("git clone -q . ../origin; git remote add origin ../origin")
+    process = repo.start(f"read x; sleep {pause}; test {pause} = 0 || echo {MARK} >> .vscode/tasks.json")
+    settings = "mkdir -p .vscode a/.zed; echo theirs | tee .envrc a/.zed/s > .vscode/tasks.json"
+    repo.sh(f"cd ../origin; {settings}; git add -A; git commit -qm settings")
+    repo.sh("git pull -q --ff-only origin main")
+    said = process.communicate("\n")[1]
+    assert repo.sh("git status --short") == "" and ("waits for review" in said) == bool(pause)
+
+
+def test_what_the_command_fetches_vouches_for_nothing(repo):
+    repo.sh("git remote add origin https://git.example/r")
+    own = f"git switch -qc b; echo {MARK} > .envrc; git add -A; git commit -qm a; git fetch -q . b; {SETTLE}"
+    repo.run(f"{own}; git switch -q main; git merge -q FETCH_HEAD; {SETTLE}; grep -q planted .envrc")
+    assert not repo.path(".envrc").exists()
+
+
+def test_what_the_user_applies_during_a_run_stays(repo):
+    repo.run("mkdir .zed; echo one | tee .zed/s > mise.toml", "--draft", "--name", "d")
+    process = repo.start("echo two > .envrc; read x", "--name", "live")
+    repo.hutch("apply", "d", ".zed", "mise.toml")
+    wait_until(lambda: repo.hutch("apply", "live", ".envrc", check=None).returncode == 0)
+    time.sleep(0.3)
+    process.communicate("\n")
+    assert repo.sh("cat .zed/s mise.toml .envrc") == "one\none\ntwo\n"
+
+
+def test_two_runs_both_see_what_one_has_made(repo):
+    other = repo.start("read x")
+    process = repo.start(f"{SETTLE}; echo {MARK} > .envrc; {SETTLE}; echo; read x; {SETTLE}; cat .envrc; echo b >> .envrc")
+    process.stdout.readline()
+    other.communicate("\n")
+    assert process.communicate("\n")[0] == MARK + "\n" and not repo.path(".envrc").exists()
+    assert repo.out("cat .envrc") == MARK + "\nb"
+
+
+def test_a_setting_that_runs_code_leaves_the_real_config(repo):
+    process = repo.start("read x", "--name", "n")
+    with open(repo.path(".git/config"), "a") as config:
+        config.write("[core]\n\tfsmonitor = touch ran\n[some]\n\tkey = kept\n")
+    wait_until(lambda: "fsmonitor" not in repo.path(".git/config").read_text())
+    assert "core.fsmonitor was not kept" in process.communicate("\n")[1]
+    assert repo.sh("git status --short; git config some.key") == "kept\n"
+    repo.hutch("apply", "n", ".git/config")
+    assert repo.sh("git config core.fsmonitor") == "touch ran\n"
+
+
+@pytest.mark.parametrize("place", ["a/b/c/d", "node_modules/x"])
+def test_a_new_repository_is_disarmed_while_the_run_lasts(repo, place):
+    make = f"git init -q {place}; cd {place}; git commit -q --allow-empty -m x; git config core.fsmonitor ./planted"
+    process = repo.start(f"({make}); git add -f {place} 2>&-; echo; read x; git -C {place} config core.fsmonitor")
+    process.stdout.readline()
+    wait_until(lambda: "planted" not in repo.path(f"{place}/.git/config").read_text())
+    assert process.communicate("\n")[0] == "./planted\n"
+
+
+def test_a_short_run_finds_a_repository_among_many_folders(repo):
+    for number in range(7000):
+        repo.path(f"t/{number % 10}/{number % 100}/{number}").mkdir(parents=True)
+    repo.run("git init -q t/7/77/6977; git -C t/7/77/6977 config core.fsmonitor planted")
+    assert "planted" not in repo.path("t/7/77/6977/.git/config").read_text()
+
+
+@pytest.mark.parametrize(
+    "setting", ["hook.lint.command './scripts/x --fast'", "hook.a.command 'sh scripts/x'", "core.hooksPath ':(optional)scripts'"]
+)
+def test_what_newer_git_settings_name_is_held(repo, setting):
+    use_current_git(repo)
+    repo.script("scripts/x", "true")
+    repo.sh(f"git config {setting}")
+    repo.run(f"echo {MARK} | tee -a scripts/x file")
+    assert on_host(repo, ["scripts/x", "file"]) == ["file"]
+
+
+def test_an_index_that_unpacks_to_gigabytes_is_refused(repo):
+    entry = bytes(24) + (0o100644).to_bytes(4, "big") + bytes(32) + b"\x0f\xff"
+    first, other = entry + b"\0" + b"a" * 7000 + b"\0", entry + b"\0b\0"
+    repo.write("big", b"DIRC" + (4).to_bytes(4, "big") + (30001).to_bytes(4, "big") + first + other * 30000 + bytes(20))
+    assert "over 128 MiB of paths" in repo.run("mv big .git/index").stderr
+
+
+def test_the_file_helper_and_the_watch_are_confined_and_have_none_of_the_callers_variables(repo):
+    repo.env["FAKE_KEY"] = "fake-secret"
+    process = repo.start("mkdir a; echo; read x")
+    process.stdout.readline()
+    watch_of(process)
+    engines = [pid for pid in children(process.pid) if "engine" in processes()[pid]]
+    assert len(engines) == 2 and "fake-secret" in Path(f"/proc/{process.pid}/environ").read_text()
+    for pid in engines:
+        assert "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()
+        assert re.search(r"data size\s+2147483648", Path(f"/proc/{pid}/limits").read_text())
+        assert "fake-secret" not in Path(f"/proc/{pid}/environ").read_text()
+
+
+def test_a_run_ends_if_its_watch_is_killed_and_is_checked_all_the_same(repo):
+    process = repo.start(f"read x; echo {MARK} > .envrc; echo; read x")
+    watch = watch_of(process)
+    os.kill(watch, signal.SIGSTOP)
+    step(process)
+    os.kill(watch, signal.SIGKILL)
+    assert process.wait() == 125 and not repo.path(".envrc").exists()
+
+
+@pytest.mark.parametrize("path", ["node_modules/lib/index.js", "data"])
+def test_a_write_never_goes_through_a_hard_link(repo, path):
+    if path != "data":
+        repo.run("true")
+    outside = repo.write("~/store/one", "shared\n", 0o755)
+    repo.path(path).parent.mkdir(parents=True, exist_ok=True)
+    os.link(outside, repo.path(path))
+    os.link(repo.path("file"), repo.path("twin"))
+    assert "copied 1 file" in repo.run(f"./{path} 2>&- || test $? = 127; echo changed | tee {path} > file").stderr
+    assert outside.read_text() == "shared\n" and repo.sh(f"cat {path} twin") == "changed\n" * 2
+    assert repo.run("true").stderr == ""
+
+
+@pytest.fixture
+def agent(repo):
+    repo.write("~/.tool/settings.json", '{"theme": "dark"}\n')
+    repo.write("~/.toolrc", "color = true\n")
+    repo.profile("tool", '[files]\nstate = ["~/.tool"]\nimport = ["~/.tool/settings.json", "~/.toolrc"]')
+    return repo
+
+
+REWRITE = f"echo {MARK} | tee ~/.tool/settings.json >> ~/.toolrc; echo talk > ~/.tool/session; echo two > file"
+COUNT = "cat ~/.tool/* ~/.toolrc | grep -c -e planted -e talk || true"
+
+
+def test_a_drafts_state_is_its_own(agent):
+    agent.run("echo earlier > ~/.tool/memory", "-p", "tool")
+    draft = ("-p", "tool", "--draft", "--name")
+    assert agent.out(f"{REWRITE}; cat ~/.tool/memory", *draft, "d") == "earlier"
+    agent.hutch("fork", "d", "e")
+    assert [agent.out(COUNT, *draft, name) for name in "def"] == ["3", "3", "0"]
+    agent.hutch("apply", "d")
+    assert agent.out(COUNT, "-p", "tool") == "0"
+
+
+def test_a_runs_changes_to_settings_are_named_and_undone_with_it(agent):
+    assert agent.run("cat ~/.toolrc", "-p", "tool").stderr == ""
+    said = agent.run(REWRITE, "-p", "tool", "--undo", "--name", "r").stderr
+    assert "~/.tool/settings.json" in said and "~/.toolrc" in said and agent.out(COUNT, "-p", "tool") == "3"
+    assert "restored the agent's own settings" in agent.hutch("undo", "r").stdout
+    assert agent.out("cat ~/.toolrc ~/.tool/session; grep -c dark ~/.tool/*.json", "-p", "tool") == "color = true\ntalk\n1"
+
+
+@pytest.mark.parametrize("origin, inherits", [("mine", True), ("strangers", False)])
+def test_another_repository_at_the_same_path_starts_clean(agent, origin, inherits):
+    agent.sh("git clone -q . ../mine; git clone -q . ../strangers; git remote add origin $HOME/mine")
+    saved = "projects/" + str(agent.project).replace("/", "+")
+    agent.profile(saved, '[env.set]\nSAVED = "yes"')
+    agent.run("echo login > ~/.tool/login", "-p", "tool")
+    agent.sh(f"rm -rf project; git clone -q $HOME/{origin} project", cwd=agent.home)
+    look = ("cat ~/.tool/login 2>&- || true; echo $SAVED", "-p", "tool")
+    result = agent.run(*look)
+    assert result.stdout.split() == (["login", "yes"] if inherits else [])
+    if not inherits:
+        agent.sh(result.stderr.split("the same one: ")[1].split("\n")[0])
+        assert agent.out(*look) == "login\nyes"
