@@ -38,6 +38,7 @@ void Protections::prepare() {
   if (plan_->view.steps.size() > 200) sys::set_descriptor_limit();  // Each mask holds a few.
   if (plan_->view.copies_size != 0 || std::ranges::any_of(plan_->view.steps, plan::can_be_dropped))
     mounts_.emplace(plan_->view);
+  for (auto& watch : watches_) watch.start();
 }
 
 void Protections::begin_mount_watch() {

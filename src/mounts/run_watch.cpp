@@ -5,10 +5,7 @@
 namespace hutch::mounts {
 
 RunWatch::RunWatch(sys::EventLoop& loop, ipc::WatchRun run, bool starts_late)
-    : orders(std::move(run)),
-      is_late(starts_late),
-      loop_(loop),
-      engine_(ipc::Engine::after(Milliseconds(starts_late ? 10 : 0))) {}
+    : orders(std::move(run)), is_late(starts_late), loop_(loop) {}
 
 void RunWatch::send_orders(const Handles& handles, bool has_ended) {
   ipc::WatchChannel theirs;
@@ -21,10 +18,11 @@ void RunWatch::send_orders(const Handles& handles, bool has_ended) {
     run.has_handle.push_back(handle >= 0 ? 1 : 0);
     if (handle >= 0) descriptors.push_back(handle);
   }
-  engine_.send(std::move(run), descriptors);
+  engine_->send(std::move(run), descriptors);
 }
 
 void RunWatch::begin(const Handles& handles) {
+  if (!engine_) start();
   send_orders(handles, false);
   while (!is_late && !std::holds_alternative<ipc::Ready>(hear())) {
   }
@@ -48,7 +46,7 @@ ipc::Reviewed RunWatch::review() {
   for (bool is_last_try = false;; is_last_try = true) {
     try {
       channel_.send(ipc::RunEnds{});
-      engine_.hurry();
+      engine_->hurry();
       for (;;) {
         if (auto news = hear(); auto* reviewed = std::get_if<ipc::Reviewed>(&news)) return std::move(*reviewed);
       }

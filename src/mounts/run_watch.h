@@ -22,12 +22,14 @@ class RunWatch {
   // A late one costs a run of a few milliseconds next to nothing.
   RunWatch(sys::EventLoop& loop, ipc::WatchRun run, bool starts_late);
 
+  void start() { engine_ = ipc::Engine::after(Milliseconds(is_late ? 10 : 0)); }
+
   // Unless it starts late, this returns once the copies are filled.
   void begin(const Handles& handles);
 
   // After teardown.
   ipc::Reviewed review();
-  void dismiss() const { engine_.kill(); }
+  void dismiss() const { engine_->kill(); }
 
   const ipc::WatchRun orders;
   const bool is_late;
@@ -39,7 +41,7 @@ class RunWatch {
   ipc::WatchMessage hear();
 
   sys::EventLoop& loop_;
-  ipc::Engine engine_;
+  std::optional<ipc::Engine> engine_;
   ipc::WatchChannel channel_;
   sys::Watch news_;
 };

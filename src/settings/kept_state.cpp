@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 
+#include <boost/json/serialize.hpp>
 #include <set>
 
 #include "settings/guarded_io.h"
@@ -22,6 +23,37 @@ sys::Fd make_directory_inside(int root, const sys::Path& path) {
     at = sys::open_exact(name, O_PATH | O_DIRECTORY, 0, at.get());
   }
   return at;
+}
+
+// What a table says under the keys that can start a program, lead elsewhere or loosen a rule.
+void collect_powers(const Document& value, const std::string& path, std::set<std::string>& found) {
+  if (!value.is_object()) return;
+  for (const auto& entry : value.get_object()) {
+    const std::string key = sys::lowercase(entry.key());
+    const auto is_in_key = [&](const char* word) { return key.find(word) != std::string::npos; };
+    const bool has_power = std::ranges::any_of(
+        std::array{"hook", "command", "helper", "env", "permission", "allow", "approval", "sandbox", "server", "mcp",
+                   "plugin", "notify", "url", "provider", "shell", "exec", "tools", "editor"},
+        is_in_key);
+    // A key that is a path says nothing by its words.
+    if (has_power && !key.starts_with('/')) {
+      found.insert(path + key + "=" + boost::json::serialize(entry.value()));
+    } else {
+      collect_powers(entry.value(), path + key + "/", found);
+    }
+  }
+}
+
+// Agents note a theme, a version or a model in their settings all day.
+bool differ_in_power(const std::string& name, const std::string& one, const std::string& other) {
+  const Format format = format_of(name);
+  const auto first = is_structured(format) && one != other ? parse_document(one, format) : std::nullopt;
+  const auto second = first ? parse_document(other, format) : std::nullopt;
+  if (!first || !second) return one != other;
+  std::array<std::set<std::string>, 2> powers;
+  collect_powers(*first, "", powers[0]);
+  collect_powers(*second, "", powers[1]);
+  return powers[0] != powers[1];
 }
 
 const sys::Path& store_of(const plan::Import& import) {
@@ -102,14 +134,18 @@ void KeptState::copy_in(int root) {
 sys::Paths KeptState::find_changed() const {
   sys::Paths found;
   for (const auto& import : plan_.imports) {
-    if (plan_.project_mode == plan::ProjectMode::draft) break;
+    // Whoever names an import expects it to be kept.
+    if (plan_.project_mode == plan::ProjectMode::draft || (import.origin.is_flag() && !plan_.undo.is_on)) continue;
     const auto status = inspect_exactly(import.store);
     if (status && S_ISDIR(status->st_mode)) {
       const auto visit = [&](const sys::Found& one) {
         if (!one.is_directory() && sys::nanoseconds(one.status.st_ctim) > refreshed_ &&
-            !is_mount_point_file(one.status))
+            !is_mount_point_file(one.status) &&
+            (!is_structured(format_of(one.name)) ||
+             differ_in_power(one.name, "", read_exactly(one.name, one.parent).value_or("?"))))
           found.push_back(import.target / one.path);
-        return found.size() < 100;
+        // An agent unpacks what it comes with into a folder such as `.system`.
+        return found.size() < 100 && (one.path == "." || !one.name.starts_with('.'));
       };
       sys::Walker{.visit = visit, .miss = [](const std::string&, bool) {}}.walk(make_parent_of(import.store).get(),
                                                                                 import.store.name(), ".");
@@ -118,7 +154,8 @@ sys::Paths KeptState::find_changed() const {
     const auto known = texts_.find(import.store);
     const std::string before = known == texts_.end() ? "" : known->second.value_or("");
     const std::string now = read_exactly(import.store).value_or("");
-    if (import.is_busy ? differ_in_servers(import.target, before, now) : before != now) found.push_back(import.target);
+    if (import.is_busy ? differ_in_servers(import.target, before, now) : differ_in_power(import.target, before, now))
+      found.push_back(import.target);
   }
   return found;
 }

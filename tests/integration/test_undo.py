@@ -144,11 +144,12 @@ def test_the_command_cannot_reach_change_or_evict_the_first(repo):
 
 
 def test_a_file_that_was_planted_during_the_run_comes_back_only_by_name(repo):
-    repo.run("git init -q inner; git -C inner config core.pager x; touch inner/a; hutch checkpoint; rm -rf inner", *RUN)
-    assert "inner/.git/config" in repo.hutch("undo", "--to", "turn-1").stderr
-    assert repo.path("inner/a").exists() and not repo.path("inner/.git/config").exists()
-    repo.hutch("undo", "--to", "turn-1", "--", "inner/.git/config")
-    assert "pager" in repo.path("inner/.git/config").read_text()
+    hook = "inner/.git/hooks/pre-commit"  # An empty one stays on the host while the run lasts.
+    repo.run(f"git init -q inner; touch {hook} inner/a; hutch checkpoint; rm -rf inner", *RUN)
+    assert hook in repo.hutch("undo", "--to", "turn-1").stderr
+    assert repo.path("inner/a").exists() and not repo.path(hook).exists()
+    repo.hutch("undo", "--to", "turn-1", "--", hook)
+    assert repo.path(hook).exists()
 
 
 def test_a_write_through_a_mapping_after_a_checkpoint_is_seen(repo):

@@ -97,6 +97,9 @@ Strings separate_links(const ipc::SeparateLinks& request, const sys::Path& state
     throw;
   }
   sys::remove_tree(staging_name, project.get());
+  // Nobody means git's objects to stay linked, so only their room is worth a word.
+  const auto is_object = [](const auto& entry) { return entry.second.paths[0].find("/objects/") != std::string::npos; };
+  if (bytes < 10 * sys::mebibyte && std::ranges::all_of(shared, is_object)) return notes;
   notes.push_back(sys::format("copied {} ({}) that had hard links outside the project, so that a write stays inside",
                               sys::counted(count, "file"), sys::size_text(bytes)));
   return notes;

@@ -70,7 +70,8 @@ plan::GitHelp plan_git_help(Steps& steps, const Site& site, const Checkout& chec
   std::ranges::copy_if(git.removable, std::back_inserter(help.removable), [&](const auto& removable) {
     const auto step = std::ranges::find(steps, removable.directory, &MountStep::target);
     return step != steps.end() && step->purpose == Purpose::pin && std::ranges::all_of(steps, [&](const auto& inner) {
-             return !inner.target.is_within(removable.directory) || inner.origin.kind == Origin::Kind::hutch;
+             return !inner.target.is_within(removable.directory) || inner.origin.kind == Origin::Kind::hutch ||
+                    inner.is_loose;
            });
   });
   for (auto& step : steps) {
