@@ -31,7 +31,7 @@ std::string default_shell(const plan::Plan& plan, const planner::Facts& facts) {
   return shell && planner::Layout(plan.view.steps).reaches(facts.files.resolve(*shell)) ? shell->text() : "/bin/sh";
 }
 
-int supervise_in_background(plan::Plan& plan, RunRequest& request) {
+int supervise_in_background(const plan::Plan& plan, RunRequest& request) {
   try {
     sys::must("leave the caller's session", ::setsid);
     std::vector<int> kept = request.inherited;
@@ -45,7 +45,7 @@ int supervise_in_background(plan::Plan& plan, RunRequest& request) {
   }
 }
 
-int detach(plan::Plan& plan, RunRequest& request) {
+int detach(const plan::Plan& plan, RunRequest& request) {
   ipc::ControlChannel supervisor;
   std::tie(supervisor, request.parent) = ipc::ControlChannel::pair();
   request.mode = RunRequest::Mode::detached;

@@ -311,6 +311,7 @@ struct WatchRun {
   bool has_namespaces = false;  // So the command can get around a mount.
   bool has_other_users = false;
   bool has_ended = false;  // Only the host's side is left to check.
+  bool is_late = false;    // The command may have run before the engine looks.
   int64_t began = 0;
   std::vector<plan::MountStep> steps;
   std::vector<plan::Guard> guards;
@@ -329,8 +330,8 @@ struct WatchRun {
 
   void fields(auto& each) {
     each(name, number, state_directory, directory, coverage, is_draft, has_namespaces, has_other_users, has_ended,
-         began, steps, guards, before, writable, outputs, repositories, removable, placeholders, survey, git_configs,
-         fetch_head, has_handle);
+         is_late, began, steps, guards, before, writable, outputs, repositories, removable, placeholders, survey,
+         git_configs, fetch_head, has_handle);
   }
 };
 

@@ -12,6 +12,7 @@ void RunWatch::send_orders(const Handles& handles, bool has_ended) {
   std::tie(channel_, theirs) = ipc::WatchChannel::pair();
   ipc::WatchRun run = orders;
   run.has_ended = has_ended;
+  run.is_late = is_late || has_ended;
   std::vector<int> descriptors;
   for (const int handle : {theirs.fd(), handles.init, handles.covers, handles.copies, handles.config_folder,
                            handles.root, handles.mount_namespace}) {

@@ -61,35 +61,35 @@ ipc::Attached greeting_for(const plan::Plan& plan, const std::string& name, pid_
 // The members are in the order of creation, so that the run's files are the last to go.
 class Run {
  public:
-  Run(plan::Plan& plan, RunRequest& request)
-      : plan_(plan),
-        request_(request),
-        report_{.name = plan.name.empty() ? plan::generate_name(plan.project) : plan.name,
-                .unenforced = plan.unenforced},
-        gateway_(loop_, plan),
-        registry_(plan.runtime_directory, true),
+  Run(const plan::Plan& planned, RunRequest& request)
+      : request_(request),
+        report_{.name = planned.name.empty() ? plan::generate_name(planned.project) : planned.name,
+                .unenforced = planned.unenforced},
+        gateway_(loop_, planned),
+        plan_(gateway_.trusting_plan ? *gateway_.trusting_plan : planned),
+        registry_(plan_.runtime_directory, true),
         registration_(std::in_place, registry_, report_.name, report_.warnings),
 
-        store_lock_(plan.containers ? images::lock_store(plan.containers->images) : sys::Fd()),
-        root_hold_(plan),
-        kept_(plan, notices_),
-        history_(loop_, plan, report_, request.command.empty() ? "" : sys::base_name(request.command[0]),
+        store_lock_(plan_.containers ? images::lock_store(plan_.containers->images) : sys::Fd()),
+        root_hold_(plan_),
+        kept_(plan_, notices_),
+        history_(loop_, plan_, report_, request.command.empty() ? "" : sys::base_name(request.command[0]),
                  request.quiet),
-        report_file_(open_output(plan.report_file, O_TRUNC)),
-        net_log_(open_output(plan.network.log, O_APPEND)),
-        learning_(plan.learn_file.empty() ? nullptr
-                                          : std::make_unique<Learning>(open_output(plan.learn_file, O_TRUNC))),
-        cgroup_(plan.limits.cgroup_parent.empty() ? nullptr : std::make_unique<Cgroup>(plan.limits)),
-        placeholders_(plan.holding.placeholders),
-        sandbox_(plan, std::move(request.head_start)),
+        report_file_(open_output(plan_.report_file, O_TRUNC)),
+        net_log_(open_output(plan_.network.log, O_APPEND)),
+        learning_(plan_.learn_file.empty() ? nullptr
+                                           : std::make_unique<Learning>(open_output(plan_.learn_file, O_TRUNC))),
+        cgroup_(plan_.limits.cgroup_parent.empty() ? nullptr : std::make_unique<Cgroup>(plan_.limits)),
+        placeholders_(plan_.holding.placeholders),
+        sandbox_(plan_, std::move(request.head_start)),
         // From here on, init is setting up on another processor.
-        protections_(loop_, plan,
+        protections_(loop_, plan_,
                      {sandbox_.root, sandbox_.mount_namespace, sandbox_.mount_table, sandbox_.copies, sandbox_.spawner,
                       sandbox_.init_handle()},
-                     read_only_runner(plan), report_),
+                     read_only_runner(plan_), report_),
         control_(loop_, registration_->listen(), report_.name, sandbox_.spawner,
                  [this](Milliseconds grace) { stop(grace); }),
-        grants_(loop_, {request.caller, request.policy, plan, report_, sandbox_, gateway_, protections_}),
+        grants_(loop_, {request.caller, request.policy, plan_, report_, sandbox_, gateway_, protections_}),
         foreground_(loop_) {}
 
   plan::Report execute() {
@@ -384,12 +384,12 @@ class Run {
     }
   }
 
-  const plan::Plan& plan_;
   Record record_;
   RunRequest& request_;
   sys::EventLoop loop_;
   plan::Report report_;
   GatewayHost gateway_;
+  const plan::Plan& plan_;
   Registry registry_;
   std::optional<Registration> registration_;
 
@@ -424,6 +424,6 @@ class Run {
 
 }  // namespace
 
-plan::Report run(plan::Plan& plan, RunRequest& request) { return Run(plan, request).execute(); }
+plan::Report run(const plan::Plan& plan, RunRequest& request) { return Run(plan, request).execute(); }
 
 }  // namespace hutch::supervisor

@@ -30,6 +30,6 @@ struct RunRequest {
 // Supervises one sandbox from launch to verified teardown. Throws if it can't be launched. Once the
 // command may have started, a failure ends the sandbox instead, and the exit's checks still run.
 // Live grants change the plan and the policy.
-plan::Report run(plan::Plan& plan, RunRequest& request);
+plan::Report run(const plan::Plan& plan, RunRequest& request);
 
 }  // namespace hutch::supervisor

@@ -35,8 +35,15 @@ void mark_run(const plan::Plan& plan, const std::string& name) {
   ::futimens(mark.get(), std::array{now, now}.data());
 }
 
+// Nothing for an account with no home.
+sys::Fd take_turn_at(const sys::Path& folder) try {
+  sys::make_directories(folder);
+  return sys::lock_directory(folder);
+} catch (const sys::Error&) {
+  return {};
+}
+
 void remember(const plan::Memo& memo) try {
-  sys::make_directories(memo.file.parent());
   sys::replace_file(memo.file, memo.text, false);
 } catch (const sys::Error&) {
   return;  // The next launch looks again.
@@ -75,6 +82,7 @@ RunHistory::~RunHistory() {
 // Before the first checkpoint, which makes links of its own.
 void RunHistory::separate_links(plan::Report& report, bool quiet) try {
   const auto& [folders, memo] = plan_.shared_files;
+  const sys::Fd turn = take_turn_at(memo.file.parent());
   const ipc::Engine engine(sys::Path(sys::own_executable()), "/");
   engine.send(ipc::SeparateLinks{plan_.project, Strings(folders.begin(), folders.end())});
   if (!quiet && !sys::wait_readable(engine.fd(), Milliseconds(1000)))

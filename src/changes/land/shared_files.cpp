@@ -59,7 +59,7 @@ bool put_in_place(const sys::Fd& staging, const std::string& copy, const std::st
 }  // namespace
 
 Strings separate_links(const ipc::SeparateLinks& request, const sys::Path& state_directory) {
-  const sys::Fd project = sys::lock_directory(request.project);
+  const sys::Fd project = sys::open_exact(request.project, O_PATH | O_DIRECTORY);
   sys::remove_tree(staging_name, project.get());
   auto shared =
       find_shared(request, plan::checkpoints_directory(state_directory, sys::Path(request.project)) / "objects");

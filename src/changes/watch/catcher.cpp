@@ -75,7 +75,25 @@ bool Catcher::is_accepted(const sys::Path& path, const sys::Stat& status) {
   return known != accepted_.end() && sys::is_same_version(known->second, status);
 }
 
+// What stays as it is must not be open to a write under another name.
+std::set<std::string> Catcher::vouch_for(const sys::Path& path, const Contents& contents) {
+  std::set<std::string> vouched = parts_.provenance.vouch_for(path, contents);
+  std::erase_if(vouched, [&](const std::string& name) { return contents.at(name).status.st_nlink > 1; });
+  if (!vouched.contains(".") || !S_ISLNK(contents.at(".").status.st_mode)) return vouched;
+  const sys::Resolved target = sys::HostFiles().resolve(path);
+  if (!parts_.view.is_open(target.path)) return vouched;
+  if (!target.exists() || target.links.size() > 1 || path.is_within(target.path)) return {};
+  link_targets_.push_back(target.path);
+  return vouched;
+}
+
 void Catcher::hold(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest) {
+  catch_one(path, what, rest);
+  for (const auto& target : std::exchange(link_targets_, {}))
+    hold(target, sys::format("{}, to which a protected link leads, changed during the run", target));
+}
+
+void Catcher::catch_one(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest) {
   const sys::Fd parent = sys::try_open_exact(path.parent(), O_PATH | O_DIRECTORY);
   const auto status = parent ? sys::try_lstat(path.name(), parent.get()) : std::nullopt;
   if (!status || parts_.held.holds(path) || is_accepted(path, *status) || !parts_.view.is_open(path) ||
@@ -98,7 +116,7 @@ void Catcher::hold(const sys::Path& path, const std::string& what, const std::op
     const mode_t mode = contents.contains(".") ? contents.at(".").status.st_mode : 0;
     if (!is_live_ || parts_.covers.folder() < 0 || !(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)))
       throw sys::Error("it can't be covered");
-    const std::set<std::string> vouched = parts_.provenance.vouch_for(path, contents);
+    const std::set<std::string> vouched = vouch_for(path, contents);
     // A link can't be written, only replaced.
     if (vouched.contains(".") && (S_ISLNK(mode) || rest)) {
       accepted_[path] = contents.at(".").status;
@@ -171,7 +189,7 @@ void Catcher::set_aside(const sys::Path& path, const std::string& what, const st
   try {
     const Contents contents =
         is_sure ? Contents{} : ContentReader(parts_.view, parent.get(), path.name()).read_changes();
-    const std::set<std::string> vouched = parts_.provenance.vouch_for(path, contents);
+    const std::set<std::string> vouched = vouch_for(path, contents);
     if (!is_sure && (!vouched.empty() || std::ranges::none_of(contents, is_file_text))) unvouched.clear();
     for (const auto& entry : vouched.empty() ? Contents{} : contents) {
       if (is_file_text(entry) && !vouched.contains(entry.first)) unvouched.push_back(path / entry.first);

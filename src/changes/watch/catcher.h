@@ -59,6 +59,8 @@ class Catcher {
   };
 
   [[nodiscard]] bool is_taken_apart(const sys::Path& path, const ContentReader& reader) const;
+  std::set<std::string> vouch_for(const sys::Path& path, const Contents& contents);
+  void catch_one(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest);
   bool is_accepted(const sys::Path& path, const sys::Stat& status);
   void swap_in(const sys::Path& path, int parent, ContentReader reader, const Contents& contents,
                const std::set<std::string>& vouched, const std::optional<std::string>& rest);
@@ -74,6 +76,7 @@ class Catcher {
   std::list<Loose> loose_;
   std::map<sys::Path, sys::Stat> accepted_;
   std::set<sys::Path> taken_apart_;
+  sys::Paths link_targets_;  // Of links that stay, and yet to be held.
   bool is_live_ = true;
 };
 

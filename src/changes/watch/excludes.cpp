@@ -36,6 +36,8 @@ std::pair<std::string, std::set<std::string>> take_apart(std::string_view text) 
 
 // In place, since a rename would take the cover off it.
 void Excludes::rewrite(const sys::Path& path, Copy& copy, const std::string& more, bool needs_cover) try {
+  // The command can point a `.git` anywhere.
+  if (!view_.is_open(path)) return;
   if (!more.empty()) ::mkdirat(sys::open_exact(path.parent().parent(), O_PATH | O_DIRECTORY).get(), "info", 0777);
   const sys::Fd file =
       sys::open_exact(path, O_RDWR | O_NONBLOCK | (more.empty() ? 0 : O_CREAT), more.empty() ? 0 : 0666);

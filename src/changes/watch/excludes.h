@@ -3,6 +3,7 @@
 #include <map>
 
 #include "changes/watch/covers.h"
+#include "changes/watch/view.h"
 
 namespace hutch::changes {
 
@@ -10,7 +11,7 @@ namespace hutch::changes {
 // file without them, since it has real files there.
 class Excludes {
  public:
-  explicit Excludes(Covers& covers) : covers_(covers) {}
+  Excludes(const KnownView& view, Covers& covers) : view_(view), covers_(covers) {}
 
   // Lines for other runs' mount points stay for as long as those do.
   void update(const sys::Paths& placeholders);
@@ -27,6 +28,7 @@ class Excludes {
 
   void rewrite(const sys::Path& path, Copy& copy, const std::string& more, bool needs_cover);
 
+  const KnownView& view_;
   Covers& covers_;
   std::map<sys::Path, Copy> files_;
 };

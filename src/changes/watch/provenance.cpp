@@ -66,7 +66,7 @@ std::pair<sys::Path, sys::Path> repository_around(const sys::Path& path) {
   return {};
 }
 
-const Strings& Provenance::tips_of(const sys::Path& common) {
+const Strings& Provenance::tips_of(const sys::Path& common, bool is_before_command) {
   const auto [known, is_new] = tips_.try_emplace(common);
   Strings& tips = known->second;
   if (!is_new) return tips;
@@ -76,7 +76,7 @@ const Strings& Provenance::tips_of(const sys::Path& common) {
         sys::stat_of(file.get()).st_size > static_cast<off_t>(limit))
       return "";
     std::string text = sys::read_all(file.get(), limit, name);
-    return sys::nanoseconds(sys::stat_of(file.get()).st_ctim) <= run_.began ? text : "";
+    return is_before_command || sys::nanoseconds(sys::stat_of(file.get()).st_ctim) < run_.began ? text : "";
   };
   // By name, so that branches come before tags.
   git::Refs refs = git::parse_packed_refs(read_if_old("packed-refs", 64 * sys::mebibyte));

@@ -14,13 +14,13 @@ class Provenance {
   Provenance(const ipc::WatchRun& run, std::string git) : run_(run), git_(std::move(git)) {}
 
   // Before the command has moved the refs.
-  void note_tips(const sys::Path& common) { tips_of(common); }
+  void note_tips(const sys::Path& common) { tips_of(common, !run_.is_late); }
 
   // Those of the paths in `contents`, which is at `top`.
   std::set<std::string> vouch_for(const sys::Path& top, const Contents& contents);
 
  private:
-  const Strings& tips_of(const sys::Path& common);
+  const Strings& tips_of(const sys::Path& common, bool is_before_command = false);
   void note_fetched();
   void vouch_by_git(ContentStore& store, const sys::Path& top, const Contents& contents,
                     std::set<std::string>& vouched);

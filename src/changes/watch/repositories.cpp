@@ -48,7 +48,7 @@ bool Repositories::is_new(const sys::Path& file) {
   const auto status = sys::try_lstat(file);
   if (!status || (S_ISREG(status->st_mode) && status->st_size == 0)) return false;
   const Version version{status->st_ino, sys::nanoseconds(status->st_ctim)};
-  if (is_noting_ && version.second <= run_.began) checked_.insert(version);
+  if (is_noting_ && is_old(*status)) checked_.insert(version);
   return !is_noting_ && !checked_.contains(version) && !is_exempt(file);
 }
 
@@ -102,8 +102,7 @@ void Repositories::disarm(const sys::Path& place, std::set<sys::Path>& places) {
   }
 
   const auto index = place.name() == ".git" ? sys::try_lstat(directory / "index") : std::nullopt;
-  if (!index || (is_noting_ && sys::nanoseconds(index->st_ctim) > run_.began) ||
-      checked_.contains({index->st_ino, sys::nanoseconds(index->st_ctim)}))
+  if (!index || (is_noting_ && !is_old(*index)) || checked_.contains({index->st_ino, sys::nanoseconds(index->st_ctim)}))
     return;
   for (const auto& path : git::gitlinks_in_index(files, directory / "index"))
     places.insert(*gitlinks_.insert(place.parent() / path).first / ".git");
@@ -151,7 +150,7 @@ void Repositories::disarm_config(const sys::Path& file) {
   git::Values& old = old_settings_[{inode_at(file.parent()), file.name()}];
   const git::Values now = git::values_of(items);
   if (is_noting_) {
-    if (sys::nanoseconds(status->st_ctim) <= run_.began) old = now;
+    if (is_old(*status)) old = now;
     return;
   }
   Strings live = git::find_live_keys(now, [&](const std::string& path) {

@@ -36,6 +36,9 @@ class Repositories {
   // False for a file that needs no check: protected, lifted, old, or as it was at the last one.
   bool is_new(const sys::Path& file);
   [[nodiscard]] bool is_exempt(const sys::Path& path) const;
+  [[nodiscard]] bool is_old(const sys::Stat& status) const {
+    return !run_.is_late || sys::nanoseconds(status.st_ctim) < run_.began;
+  }
   void note_checked(const sys::Stat& status);
   void disarm(const sys::Path& place, std::set<sys::Path>& places);
   void disarm_directory(const sys::Path& directory, int depth);

@@ -48,7 +48,7 @@ class Watcher {
       : run_(run),
         handles_(handles),
         provenance_(run, git),
-        excludes_(covers),
+        excludes_(view_, covers),
         held_(run, view_, draft_, rounds_, handles.copies.get()),
         catcher_({run, view_, covers, held_, draft_, provenance_, rounds_}, folder),
         swaps_(run, std::exchange(handles.root, {}), std::exchange(handles.mount_namespace, {})) {

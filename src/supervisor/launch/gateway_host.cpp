@@ -45,10 +45,10 @@ void publish_all(const std::vector<plan::Listener>& listeners, std::vector<sys::
 
 }  // namespace
 
-GatewayHost::GatewayHost(sys::EventLoop& loop, plan::Plan& plan) : loop_(loop), network_(plan.network) {
+GatewayHost::GatewayHost(sys::EventLoop& loop, const plan::Plan& plan) : loop_(loop), network_(plan.network) {
   if (network_.isolated && network_.leads_out()) check_gateway_exists();
   publish_all(network_.listeners, listeners_);
-  if (!plan.trust_stores.empty()) add_authority(plan);
+  if (!plan.trust_stores.empty()) trusting_plan = with_authority(plan);
 }
 
 void GatewayHost::spawn() {
@@ -60,7 +60,7 @@ void GatewayHost::spawn() {
                          .directory = "/"});
 }
 
-void GatewayHost::add_authority(plan::Plan& plan) {
+plan::Plan GatewayHost::with_authority(plan::Plan plan) {
   spawn();
   const auto step_of = [&](const plan::TrustStore& store) {
     return std::ranges::find_if(plan.view.steps, [&](const plan::MountStep& step) {
@@ -82,6 +82,7 @@ void GatewayHost::add_authority(plan::Plan& plan) {
                      (complaint != nullptr ? complaint->text : "the gateway ended"));
   }
   for (auto& store : made->stores) step_of(store)->content = std::move(store.content);
+  return plan;
 }
 
 void GatewayHost::offer_agent(int root) {

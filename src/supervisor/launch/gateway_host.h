@@ -9,8 +9,11 @@ namespace hutch::supervisor {
 class GatewayHost {
  public:
   // Binds the published ports, so that one that is taken stops the launch. If the plan intercepts, it
-  // starts the gateway at once, and adds the authority that it makes to the view's trust stores.
-  GatewayHost(sys::EventLoop& loop, plan::Plan& plan);
+  // starts the gateway at once.
+  GatewayHost(sys::EventLoop& loop, const plan::Plan& plan);
+
+  // If it intercepts: a plan like that one, with the run's authority in its stores of certificates.
+  std::optional<plan::Plan> trusting_plan;
 
   // Makes the socket of the ssh-agent inside, if a key is lent.
   void offer_agent(int root);
@@ -41,7 +44,7 @@ class GatewayHost {
 
  private:
   void spawn();
-  void add_authority(plan::Plan& plan);
+  plan::Plan with_authority(plan::Plan plan);
   void wake();
   void start();
   void order_and_wait(const ipc::GatewayMessage& order, const std::vector<int>& descriptors);
