@@ -37,8 +37,10 @@ struct CoverPath {
   sys::Path target;  // Empty for nowhere.
   bool is_directory = false;
   bool is_kept = true;  // So it is covered again if the host replaces it.
+  sys::Path original;   // For a new one: if set, this file of the sandbox's is the copy.
+  uint64_t inode = 0;   // That it must have.
 
-  void fields(auto& each) { each(slot, target, is_directory, is_kept); }
+  void fields(auto& each) { each(slot, target, is_directory, is_kept, original, inode); }
 };
 
 struct Covered {

@@ -71,7 +71,7 @@ class MountWatcher {
     [[maybe_unused]] const sys::Watch names = loop_.on(signals_.get(), [this] { hear_directories(); });
     orders_ = loop_.on(engine_.fd(), [this] { hear_engine(); });
     // These two cover file systems and kernels that send no such news.
-    [[maybe_unused]] const sys::Watch mounts = loop_.on(mount_table_.get(), [this] { check_all(); }, POLLPRI);
+    [[maybe_unused]] const sys::Watch mounts = loop_.on(mount_table_.get(), [this] { hear_mounts(); }, POLLPRI);
     check_again_later();
     [[maybe_unused]] const sys::Watch warm_up = loop_.after(Milliseconds(20), [this] {
       const auto needs_scratch = [](const MountStep& step) {
@@ -117,6 +117,16 @@ class MountWatcher {
     if (!std::exchange(is_confined_, true)) confine_mounter();
   }
 
+  // The engine may want many covers in a row, and each would bring on a check of all.
+  void hear_mounts() {
+    if (Clock::now() - last_placed_ > Milliseconds(5)) return check_all();
+    if (std::exchange(is_check_due_, true)) return;
+    put_off_ = loop_.after(Milliseconds(20), [this] {
+      is_check_due_ = false;
+      check_all();
+    });
+  }
+
   void hear_engine() {
     auto news = engine_.receive();
     if (!news) return orders_.reset();
@@ -128,6 +138,7 @@ class MountWatcher {
 
   bool place(const ipc::CoverPath& order) try {
     own_view();
+    last_placed_ = Clock::now();
     auto& steps = widened_.steps;
     const auto is_it = [&](const MountStep& step) { return step.is_loose && step.slot == order.slot; };
     const size_t index = std::ranges::find_if(steps, is_it) - steps.begin();
@@ -137,7 +148,7 @@ class MountWatcher {
                             .mode = static_cast<mode_t>(order.is_directory ? S_IFDIR : S_IFREG),
                             .slot = order.slot,
                             .purpose = plan::Purpose::hold};
-      restorer_.adopt(added, index);
+      order.original.empty() ? restorer_.adopt(added, index) : restorer_.adopt(order.original, order.inode, index);
       steps.push_back(added);
     }
     steps[index].optional = !order.is_kept || order.target.empty();
@@ -261,6 +272,9 @@ class MountWatcher {
   bool is_confined_ = false;
   sys::Watch timer_;
   sys::Watch orders_;
+  Clock::time_point last_placed_;
+  bool is_check_due_ = false;
+  sys::Watch put_off_;
 };
 
 int watch_mounts(const plan::View& view, const MaskFolders& folders, const ipc::MountWatchChannel& supervisor,

@@ -18,9 +18,6 @@ class Placeholders {
   std::vector<std::pair<sys::Path, sys::Fd>> locks_;
 };
 
-// How the name starts that a new mount point has for a moment.
-constexpr std::string_view temporary_prefix = ".hutch-holding";
-
 // True for an empty file that stands for nothing.
 bool is_placeholder_file(const sys::Path& path);
 

@@ -28,6 +28,13 @@ void Restorer::adopt(const plan::MountStep& step, size_t index) {
   spares_[index] = {sys::open_exact(sandbox::Scratch::name_of(step), O_PATH | O_NOFOLLOW, 0, scratch()), true};
 }
 
+void Restorer::adopt(const sys::Path& original, uint64_t inode, size_t index) {
+  const sys::Fd file = sys::open_exact(original, O_PATH);
+  const sys::Stat status = sys::stat_of(file.get());
+  if (!S_ISREG(status.st_mode) || status.st_ino != inode) sys::fail("cover " + original.text(), ESTALE);
+  spares_[index] = {sys::clone_tree(file.get(), original)};
+}
+
 sys::Fd Restorer::make_cover(const plan::MountStep& step, size_t index) {
   return workshop_.work([&](sandbox::Scratch& scratch) {
     if (step.kind != plan::MountStep::Kind::copy) return scratch.make_mount(step, index);

@@ -17,6 +17,8 @@ class Restorer {
   [[nodiscard]] int scratch() const { return workshop_.scratch(); }
   // For a step whose copy the engine has made there.
   void adopt(const plan::MountStep& step, size_t index);
+  // For one whose copy is a file in view.
+  void adopt(const sys::Path& original, uint64_t inode, size_t index);
   [[nodiscard]] int proc() const { return workshop_.proc(); }
   // Covers the step's target if it exists and lacks that mount. True if it did. `index` tells steps apart.
   bool restore(plan::MountStep step, size_t index);

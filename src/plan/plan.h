@@ -354,6 +354,16 @@ struct GitConfig {
 constexpr mode_t absent_mode = S_ISVTX | 0700;
 inline bool marks_absence(mode_t mode) { return (mode & 01777) == absent_mode; }
 
+// How the name starts that a new mount point has for a moment.
+constexpr std::string_view temporary_prefix = ".hutch-holding";
+
+// Beside the copies, a link of this name says that a file is a loose copy, though it is not among them. Its text is
+// the name of that copy, a slash, and the file's name.
+constexpr std::string_view original_mark = "original-";
+inline std::string original_mark_of(const struct stat& file) {
+  return std::string(original_mark) + std::to_string(file.st_dev) + "-" + std::to_string(file.st_ino);
+}
+
 // With this beside the copies, a loose one has been removed. No command can reach that folder.
 inline std::string removal_mark_of(const std::string& copy) { return copy + "-removed"; }
 
@@ -457,6 +467,8 @@ struct Plan {
   Strings commit_notices;  // Worth saying if the command has committed.
 
   sys::Path kept_state;  // The host's directory for this project and base, if the run uses it.
+  // Each import with a wildcard, inside and in the state directory. It names what the command adds there too.
+  std::vector<std::pair<sys::Path, sys::Path>> import_patterns;
   std::vector<DraftedState> drafted_state;
   SharedFiles shared_files;
   std::vector<Import> imports;

@@ -63,6 +63,7 @@ struct GrantedView {
   plan::NetworkPlan network;
   std::optional<plan::ContainersPlan> containers;
   std::vector<plan::Import> imports;
+  std::vector<std::pair<Path, Path>> import_patterns;
   Variables environment;
   Strings program_variables;
   sys::Paths packages;
@@ -130,6 +131,7 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
           .network = std::move(network),
           .containers = containers.engine,
           .imports = std::move(imports.imports),
+          .import_patterns = std::move(imports.patterns),
           .environment = std::move(environment),
           .program_variables = std::move(programs.variables),
           .packages = std::move(programs.packages),
@@ -195,6 +197,15 @@ void loosen_drafted_covers(Steps& steps, const Layout& granted) {
   for (auto& step : steps) {
     const bool is_cover = conceals(step) || step.kind == MountStep::Kind::rebind;
     step.optional |= has_draft && is_cover && granted.is_drafted(step.target);
+  }
+}
+
+// So that `mkdir` can make one that is there only as a mount point.
+void mark_absent_folders(plan::Plan& plan) {
+  for (auto& step : plan.view.steps) {
+    if (step.purpose == Purpose::hold && S_ISDIR(step.mode) && !step.is_loose &&
+        std::ranges::count(plan.holding.placeholders, step.target, &plan::Placeholder::path) > 0)
+      step.mode |= plan::absent_mode;
   }
 }
 
@@ -352,6 +363,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.limits = plan_limits(policy, facts, plan.view.steps, notes);
   plan.view.worktree_lists = git.worktree_lists;
   plan.network.log = log.path;
+  plan.import_patterns = std::move(granted.import_patterns);
   if ((plan.holds_settings || plan.protects_git) && layout.can_write_host(site.project))
     plan.survey = std::move(masks.found.survey);
   if (!plan.survey.folders.empty()) plan.shared_files = plan_shared_files(site, masks.found.dependencies);
@@ -368,6 +380,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   if (reviews_git && plan.holds_settings)
     cover_fetch_head(plan.view.steps, plan.holding, site, plan.git_directory, git.has_remotes);
   number_copies(plan.view, is_guarded(plan));
+  mark_absent_folders(plan);
   loosen_drafted_covers(plan.view.steps, granted.layout);
   plan.process.environment =
       has_own_gitconfig ? joined(environment, as_git_variables(granted.lent.git_settings)) : environment;

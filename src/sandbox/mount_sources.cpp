@@ -141,8 +141,8 @@ sys::Fd Scratch::make_mount(const MountStep& step, size_t index) {
   }
   sys::Fd source;
   if (S_ISDIR(step.mode)) {
-    if (sys::attempt(::mkdirat, mount_.get(), name.c_str(), step.kind == Kind::hide ? 0 : 0755) == -1 &&
-        errno != EEXIST)
+    const mode_t mode = step.kind == Kind::hide ? 0 : plan::marks_absence(step.mode) ? plan::absent_mode : 0755;
+    if (sys::attempt(::mkdirat, mount_.get(), name.c_str(), mode) == -1 && errno != EEXIST)
       sys::fail("cover " + step.target.text());
     source = sys::open_file(name, O_PATH, 0, mount_.get());
   } else if (step.defies_root) {

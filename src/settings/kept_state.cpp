@@ -9,6 +9,7 @@
 #include "settings/refresh.h"
 #include "settings/servers.h"
 #include "sys/error.h"
+#include "sys/glob.h"
 #include "sys/walk.h"
 
 namespace hutch::settings {
@@ -156,6 +157,15 @@ sys::Paths KeptState::find_changed() const {
     const std::string now = read_exactly(import.store).value_or("");
     if (import.is_busy ? differ_in_servers(import.target, before, now) : differ_in_power(import.target, before, now))
       found.push_back(import.target);
+  }
+  for (const auto& [inside, stored] : plan_.import_patterns) {
+    for (const auto& entry : sys::try_list_directory(stored.parent())) {
+      const sys::Path path = inside.parent() / entry.name;
+      if (sys::matches_glob(stored.name(), entry.name) &&
+          std::ranges::count(plan_.imports, path, &plan::Import::target) == 0 &&
+          sys::nanoseconds(inspect_exactly(stored.parent() / entry.name).value_or(sys::Stat{}).st_ctim) > refreshed_)
+        found.push_back(path);
+    }
   }
   return found;
 }

@@ -381,6 +381,9 @@ class Run {
       log_->append(sys::format("hutch: {}\n", sys::printable(text)));
     } else {
       sys::tell(text);
+      // While the command has the terminal, a line feed stays in its column.
+      if (termios modes{}; ::tcgetattr(STDERR_FILENO, &modes) == 0 && (modes.c_oflag & OPOST) == 0)
+        sys::attempt(::write, STDERR_FILENO, "\r", 1);
     }
   }
 

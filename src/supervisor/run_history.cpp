@@ -104,6 +104,7 @@ void RunHistory::begin(const std::string& agent, bool quiet) {
   }
   request.kept_state = plan_.kept_state;
   request.drafted_state = plan_.drafted_state;
+  for (const auto& [inside, stored] : plan_.import_patterns) request.settings.push_back(stored);
   for (const auto& import : plan_.imports) {
     request.settings.push_back(import.store);
     if (import.is_busy) request.busy_settings.push_back(import.store);

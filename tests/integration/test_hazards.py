@@ -164,6 +164,33 @@ def test_writes_through_what_was_open_before_are_held_too(repo):
     assert repo.sh("cat .envrc .zed/tasks.json") == "a\nb\nc\n"
 
 
+@pytest.mark.parametrize("path", [".envrc", "a/.zed/tasks.json"])
+def test_a_slow_write_shows_at_once_and_the_next_edit_is_kept(repo, path):
+    script = f"mkdir -p a/.zed; {{ {SETTLE}; echo 1; }} > {path}; echo 2 >> {path}; sed -i s/2/3/ {path}; cat {path}"
+    assert repo.out(f"{script}; {SETTLE}; cat {path}", "--name", "n") == "1\n3\n1\n3" and not repo.path(path).exists()
+    assert "+1\n+3\n" in repo.hutch("diff", "n").stdout
+    repo.hutch("discard", "n")
+    repo.run(f"{script}; rm {path}; ! test -e {path}")
+
+
+def test_git_never_meets_a_new_mount_point(repo):
+    make = "mkdir -p d$i/.zed; echo 1 | tee d$i/.envrc > d$i/.zed/s; sleep 0.0$((i % 2))$((i % 9))"
+    repo.run(f"for i in $(seq 60); do {make}; git add -A; done; git commit -qm all")
+    assert len(repo.sh("git ls-files").split()) == 121 and "hutch" not in repo.path(".git/info/exclude").read_text()
+
+
+def test_what_the_host_stashes_comes_back(repo):
+    repo.write("web/.vscode/s.json", "mine")
+    process = repo.start("read x")
+    repo.sh(f"git stash -uq; {SETTLE}; git stash pop -q; {SETTLE}")
+    assert process.communicate("\n")[1] == "" and repo.path("web/.vscode/s.json").read_text() == "mine"
+
+
+def test_a_folder_that_hutch_makes_in_advance_can_be_made_inside(repo):
+    repo.write("~/.vscode/argv.json")
+    assert repo.out("mkdir .vscode; echo one > .vscode/s; cat .vscode/s") == "one" and not repo.path(".vscode").exists()
+
+
 def test_a_command_cannot_pass_its_file_off_as_the_hosts(repo):
     repo.sh("git switch -qc b; echo good > .envrc; git add -A; git commit -qm a; git switch -q main; sleep .02")
     tricks = f"""exec 3> .envrc; echo good >&3; mkdir -m 1700 .zed; exec 4> mise.toml; chmod 1700 mise.toml
@@ -246,10 +273,12 @@ def test_what_the_user_applies_during_a_run_stays(repo):
 
 
 def test_two_runs_both_see_what_one_has_made(repo):
-    other = repo.start("read x")
-    process = repo.start(f"{SETTLE}; echo {MARK} > .envrc; {SETTLE}; echo; read x; {SETTLE}; cat .envrc; echo b >> .envrc")
+    other = repo.start("read x", "--name", "other")
+    make = f"{SETTLE}; echo {MARK} > .envrc; {SETTLE}"
+    process = repo.start(f"{make}; echo; read x; {SETTLE}; cat .envrc; echo b >> .envrc")
     process.stdout.readline()
     other.communicate("\n")
+    repo.hutch("discard", "other")
     assert process.communicate("\n")[0] == MARK + "\n" and not repo.path(".envrc").exists()
     assert repo.out("cat .envrc") == MARK + "\nb"
 
@@ -259,6 +288,7 @@ def test_a_setting_that_runs_code_leaves_the_real_config(repo):
     with open(repo.path(".git/config"), "a") as config:
         config.write("[core]\n\tfsmonitor = touch ran\n[some]\n\tkey = kept\n")
     wait_until(lambda: "fsmonitor" not in repo.path(".git/config").read_text())
+    repo.sh("git config pull.ff only")
     assert "core.fsmonitor was not kept" in process.communicate("\n")[1]
     assert repo.sh("git status --short; git config some.key") == "kept\n"
     repo.hutch("apply", "n", ".git/config")
@@ -282,7 +312,8 @@ def test_a_short_run_finds_a_repository_among_many_folders(repo):
 
 
 @pytest.mark.parametrize(
-    "setting", ["hook.lint.command './scripts/x --fast'", "hook.a.command 'sh scripts/x'", "core.hooksPath ':(optional)scripts'"]
+    "setting",
+    ["hook.lint.command './scripts/x --fast'", "hook.a.command 'sh scripts/x'", "core.hooksPath ':(optional)scripts'"],
 )
 def test_what_newer_git_settings_name_is_held(repo, setting):
     use_current_git(repo)
@@ -338,7 +369,7 @@ def test_a_write_never_goes_through_a_hard_link(repo, path):
 def agent(repo):
     repo.write("~/.tool/settings.json", '{"theme": "dark"}\n')
     repo.write("~/.toolrc", "color = true\n")
-    repo.profile("tool", '[files]\nstate = ["~/.tool"]\nimport = ["~/.tool/settings.json", "~/.toolrc"]')
+    repo.profile("tool", '[files]\nstate = ["~/.tool"]\nimport = ["~/.tool/settings.json", "~/.toolrc", "~/.tool/*.md"]')
     return repo
 
 
@@ -358,10 +389,12 @@ def test_a_drafts_state_is_its_own(agent):
 
 def test_a_runs_changes_to_settings_are_named_and_undone_with_it(agent):
     assert agent.run("cat ~/.toolrc", "-p", "tool").stderr == ""
-    said = agent.run(REWRITE, "-p", "tool", "--undo", "--name", "r").stderr
-    assert "~/.tool/settings.json" in said and "~/.toolrc" in said and agent.out(COUNT, "-p", "tool") == "3"
+    said = agent.run(f"{REWRITE}; echo obey > ~/.tool/new.md", "-p", "tool", "--undo", "--name", "r").stderr
+    assert all(name in said for name in ("~/.tool/settings.json", "~/.toolrc", "~/.tool/new.md"))
+    assert agent.out(COUNT, "-p", "tool") == "3"
     assert "restored the agent's own settings" in agent.hutch("undo", "r").stdout
-    assert agent.out("cat ~/.toolrc ~/.tool/session; grep -c dark ~/.tool/*.json", "-p", "tool") == "color = true\ntalk\n1"
+    look = "cat ~/.toolrc ~/.tool/session; grep -c dark ~/.tool/*.json; ! test -e ~/.tool/new.md"
+    assert agent.out(look, "-p", "tool") == "color = true\ntalk\n1"
 
 
 @pytest.mark.parametrize("origin, inherits", [("mine", True), ("strangers", False)])
@@ -369,11 +402,12 @@ def test_another_repository_at_the_same_path_starts_clean(agent, origin, inherit
     agent.sh("git clone -q . ../mine; git clone -q . ../strangers; git remote add origin $HOME/mine")
     saved = "projects/" + str(agent.project).replace("/", "+")
     agent.profile(saved, '[env.set]\nSAVED = "yes"')
-    agent.run("echo login > ~/.tool/login", "-p", "tool")
+    agent.run("echo login > ~/.tool/login; echo two > file", "-p", "tool", "--undo", "--name", "old")
     agent.sh(f"rm -rf project; git clone -q $HOME/{origin} project", cwd=agent.home)
     look = ("cat ~/.tool/login 2>&- || true; echo $SAVED", "-p", "tool")
     result = agent.run(*look)
     assert result.stdout.split() == (["login", "yes"] if inherits else [])
     if not inherits:
+        assert "another repository" in agent.hutch("undo", "old", "--force", check=125).stderr
         agent.sh(result.stderr.split("the same one: ")[1].split("\n")[0])
         assert agent.out(*look) == "login\nyes"

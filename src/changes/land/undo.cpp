@@ -84,8 +84,10 @@ class Undoer {
     const int64_t asked_at = sys::now_nanoseconds();
     UndoPlan plan = make_plan();
     if (Strings left; selection_.is_whole() && target_.label == Timeline::start &&
-                      !steps_to_undo_settings(store_, run_, left).empty())
+                      !steps_to_undo_settings(store_, run_, left).empty()) {
       reader_.send(ipc::Remark{"the run's changes to the agent's own settings go back"});
+      if (plan.landing.is_empty()) return request_.asking != ipc::Say::only_showing;
+    }
     if (plan.landing.is_empty()) return request_.asking != ipc::Say::only_showing || (report(plan), false);
     if (request_.asking == ipc::Say::each_file) {
       ChangeSet all = std::move(plan.landing.files);

@@ -81,6 +81,7 @@ void check_can_continue(const Draft& draft, const ipc::Coverage& run) {
     throw sys::Error(sys::format("the draft {} has changes to {}, which this run lacks; choose another --name",
                                  draft.name, draft.git_directory));
   }
+  draft.check_identity(draft.name);
   if (draft.has_containers && !run.has_containers)
     throw sys::Error(sys::format("the draft {} may have files of containers' users; add --containers", draft.name));
 }

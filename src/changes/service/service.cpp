@@ -86,13 +86,19 @@ class EngineService {
   }
 
   void operator()(const ipc::ApplyDraft& request) {
-    answer(reach_of(find_draft(request.name, "apply"), true),
-           [&](const Workbench& bench) { return apply_draft(bench, reader_, request); });
+    const Subject subject = find_draft(request.name, "apply");
+    answer(reach_of(subject, true), [&](const Workbench& bench) {
+      subject.scope().check_identity(subject.name);
+      return apply_draft(bench, reader_, request);
+    });
   }
 
   void operator()(const ipc::RebaseDraft& request) {
-    answer(reach_of(find_draft(request.name, "rebase"), true),
-           [&](const Workbench& bench) { return rebase_draft(bench, request); });
+    const Subject subject = find_draft(request.name, "rebase");
+    answer(reach_of(subject, true), [&](const Workbench& bench) {
+      subject.scope().check_identity(subject.name);
+      return rebase_draft(bench, request);
+    });
   }
 
   void operator()(const ipc::UndoRun& request) {
@@ -104,6 +110,7 @@ class EngineService {
     Reach reach = reach_of(subject, true);
     if (subject.run) reach.writable.push_back(subject.run->kept_state);
     answer(reach, [&](const Workbench& bench) {
+      if (subject.run) subject.run->scope.check_identity(subject.name);
       return subject.run ? undo_run(bench, reader_, *subject.run, request) : undo_draft(bench, subject.name, request);
     });
   }

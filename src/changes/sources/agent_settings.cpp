@@ -1,9 +1,12 @@
 #include "changes/sources/agent_settings.h"
 
+#include <set>
+
 #include "changes/tree/snapshot.h"
 #include "settings/kept_state.h"
 #include "sys/copy.h"
 #include "sys/error.h"
+#include "sys/glob.h"
 
 namespace hutch::changes {
 
@@ -13,7 +16,15 @@ ObjectId snapshot_settings(ContentStore& store, const Timeline& run) {
   SnapshotOptions options{.cache = {sys::try_read_file(memo).value_or("")},
                           .room = store.room_within(run.scope.bounds.size),
                           .may_leave_gaps = true};
-  for (const auto& path : run.settings) {
+  std::set<std::string> paths(run.settings.begin(), run.settings.end());
+  for (const auto& pattern : run.settings) {
+    const std::string folder = sys::parent_path(pattern);
+    for (const auto& entry : sys::has_glob(sys::base_name(pattern)) ? sys::try_list_directory(folder)
+                                                                    : std::vector<sys::DirectoryEntry>{}) {
+      if (sys::matches_glob(sys::base_name(pattern), entry.name)) paths.insert(folder + "/" + entry.name);
+    }
+  }
+  for (const auto& path : paths) {
     if (Entry::at(path).exists()) options.roots.push_back({path, path});
   }
   ObjectId tree = take_snapshot(store, options).tree;
@@ -38,7 +49,11 @@ ChangeSet steps_to_undo_settings(ContentStore& store, const Timeline& run, Strin
   };
   const Tree first = store.trees.read(run.settings_at_start);
   const Tree last = store.trees.read(run.settings_at_end);
-  for (const auto& path : run.settings) {
+  std::set<std::string> paths;
+  for (const Tree* roots : {&first, &last}) {
+    for (const auto& root : *roots) paths.insert(root.name);
+  }
+  for (const auto& path : paths) {
     const Entry& before = entry_in(first, path);
     const Entry& after = entry_in(last, path);
     add(path, after, before);

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "changes/sources/stored_text.h"
+#include "git/identity.h"
 #include "hazards/git_files.h"
 #include "hazards/table.h"
+#include "sys/error.h"
 #include "sys/glob.h"
 
 namespace hutch::changes {
@@ -20,6 +22,15 @@ void Scope::follow(const ipc::Coverage& run) {
   holds_settings |= earlier.holds_settings;
   protects_git |= earlier.protects_git;
   has_containers |= earlier.has_containers;
+  if (identity.empty()) identity = git::identity_of(sys::Path(project));
+}
+
+void Scope::check_identity(const std::string& name) const {
+  // What a command has wrecked, or the user has removed, is there to be restored.
+  if (!git::has_another_origin(identity, sys::Path(project))) return;
+  throw sys::Error(sys::format(
+      "{0} belongs to another repository that was at {1}; put that back, or see its changes with: hutch diff {0}",
+      sys::shell_word(name), project));
 }
 
 void Scope::read(const boost::json::value& record) {
@@ -33,6 +44,7 @@ void Scope::read(const boost::json::value& record) {
   hidden = list("hidden");
   other_places = list("other_places");
   protects_git = record.at("protects_git").as_bool();
+  if (record.as_object().contains("identity")) identity = restored(record.at("identity"));
   const auto* holds = record.as_object().if_contains("holds_settings");
   // Records of the runs that held a short list of settings have that among their guards.
   holds_settings = (holds != nullptr ? holds->as_bool() : protects_git) ||
@@ -45,6 +57,7 @@ void Scope::read(const boost::json::value& record) {
 
 void Scope::write(boost::json::object& record) const {
   record["project"] = stored(project);
+  record["identity"] = stored(identity);
   record["git_directory"] = stored(git_directory);
   record["other_places"] = all_stored(other_places);
   record["guards"] = all_stored(guards);

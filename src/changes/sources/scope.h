@@ -9,6 +9,11 @@ namespace hutch::changes {
 
 // What a draft, or a run with checkpoints, remembers of its plan.
 struct Scope : ipc::Coverage {
+  std::string identity;  // Of the project. Empty in records that are older than that.
+
+  // Throws if another repository has taken the project's place.
+  void check_identity(const std::string& name) const;
+
   // Takes what a further run adds.
   void follow(const ipc::Coverage& run);
   void read(const boost::json::value& record);

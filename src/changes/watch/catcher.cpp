@@ -48,6 +48,14 @@ void check_is_unused(int point) {
   if (!is_unused || is_shared) throw sys::Error("its mount point was tampered with");
 }
 
+bool is_on_one_mount(int one, int other) {
+  struct statx first{};
+  struct statx second{};
+  return ::statx(one, "", AT_EMPTY_PATH, STATX_MNT_ID, &first) == 0 &&
+         ::statx(other, "", AT_EMPTY_PATH, STATX_MNT_ID, &second) == 0 && first.stx_mnt_id == second.stx_mnt_id &&
+         first.stx_dev_minor == second.stx_dev_minor;
+}
+
 void remove_empty_folders(const sys::Path& top) {
   const auto leave = [&](const sys::Found& folder, int) {
     if (folder.path != ".") ::unlinkat(folder.parent, folder.name.c_str(), AT_REMOVEDIR);
@@ -58,14 +66,17 @@ void remove_empty_folders(const sys::Path& top) {
 
 }  // namespace
 
-Catcher::Catcher(Parts parts, sys::Path folder) : parts_(parts), folder_(std::move(folder)) {
+Catcher::Catcher(Parts parts, sys::Path folder)
+    : parts_(parts), folder_(std::move(folder)), opened_(sys::try_open_exact(folder_, O_PATH | O_DIRECTORY)) {
   for (const auto& top : parts.held.loose_tops()) loose_.push_back({top, open_point(top.path)});
 }
 
-// A lifted path, a concealed file or another copy must stay where it is, so the folder's entries are taken singly.
+// A lifted path, a concealed file, an open one or another copy must stay as it is, so the folder's entries are taken
+// singly.
 bool Catcher::is_taken_apart(const sys::Path& path, const ContentReader& reader) const {
   const std::string pattern = sys::escape_glob(path);
-  return reader.has_met_concealed || parts_.held.has_top_below(path) ||
+  return reader.has_met_concealed || (reader.has_met_writer && is_live_) || taken_apart_.contains(path) ||
+         parts_.held.has_top_below(path) ||
          std::ranges::any_of(parts_.run.coverage.unguarded,
                              [&](const std::string& lifted) { return sys::is_within(lifted, pattern); });
 }
@@ -89,8 +100,30 @@ std::set<std::string> Catcher::vouch_for(const sys::Path& path, const Contents& 
 
 void Catcher::hold(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest) {
   catch_one(path, what, rest);
-  for (const auto& target : std::exchange(link_targets_, {}))
-    hold(target, sys::format("{}, to which a protected link leads, changed during the run", target));
+  end_turn();
+}
+
+void Catcher::hold_new(const sys::Paths& paths) {
+  sys::Paths unheld;
+  std::ranges::copy_if(paths, std::back_inserter(unheld),
+                       [&](const sys::Path& path) { return !parts_.held.holds(path); });
+  if (unheld.size() > 1) parts_.provenance.foresee(unheld);
+  for (const auto& path : unheld) catch_one(path, appeared(path), {});
+  parts_.provenance.foresee({});
+  end_turn();
+}
+
+void Catcher::end_turn() {
+  while (!link_targets_.empty()) {
+    for (const auto& target : std::exchange(link_targets_, {}))
+      catch_one(target, sys::format("{}, to which a protected link leads, changed during the run", target), {});
+  }
+  if (std::exchange(has_swapped_, false)) parts_.held.keep_up();
+  turn_.reset();
+}
+
+std::string appeared(const sys::Path& path) {
+  return sys::format("the protected path {} appeared during the run", path);
 }
 
 void Catcher::catch_one(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest) {
@@ -102,20 +135,20 @@ void Catcher::catch_one(const sys::Path& path, const std::string& what, const st
     return;
   try {
     // Each of the project's runs hears of it, and the later ones must find it in the first one's draft.
-    const sys::Fd turn = is_live_ ? sys::lock_directory(folder_.parent().parent()) : sys::Fd();
+    if (is_live_ && !turn_) turn_ = sys::lock_directory(folder_.parent().parent());
     ContentReader reader(parts_.view, parent.get(), path.name());
     const Contents contents =
         S_ISDIR(status->st_mode) && is_taken_apart(path, reader) ? Contents{} : reader.read_changes();
     if (S_ISDIR(status->st_mode) && is_taken_apart(path, reader)) {
-      sys::attempt(::flock, turn.get(), LOCK_UN);
       taken_apart_.insert(path);
       for (const auto& entry : sys::list_directory(path.name(), parent.get()))
-        hold(path / entry.name, sys::format("the protected path {} appeared during the run", path / entry.name));
+        catch_one(path / entry.name, appeared(path / entry.name), {});
       return;
     }
     const mode_t mode = contents.contains(".") ? contents.at(".").status.st_mode : 0;
     if (!is_live_ || parts_.covers.folder() < 0 || !(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)))
       throw sys::Error("it can't be covered");
+    parts_.excludes.hide_temporaries(path);
     const std::set<std::string> vouched = vouch_for(path, contents);
     // A link can't be written, only replaced.
     if (vouched.contains(".") && (S_ISLNK(mode) || rest)) {
@@ -141,7 +174,15 @@ void Catcher::swap_in(const sys::Path& path, int parent, ContentReader reader, c
   const uint32_t slot = parts_.covers.next_slot();
   const int scratch = parts_.covers.folder();
   Loose loose{{path, Covers::name_of(slot), is_directory, scratch, slot}};
-  if (S_ISLNK(text.status.st_mode)) {
+  // What is written through a descriptor must show at once, so such a file is mounted itself.
+  const bool is_own_copy =
+      reader.has_met_writer && S_ISREG(text.status.st_mode) && is_on_one_mount(parent, opened_.get());
+  if (is_own_copy) {
+    loose.top.folder = opened_.get();
+    loose.mark = plan::original_mark_of(text.status);
+    sys::must("mark a copy", ::symlinkat, (loose.top.copy + "/" + path.name()).c_str(), parts_.held.copies(),
+              loose.mark.c_str());
+  } else if (S_ISLNK(text.status.st_mode)) {
     sys::must("copy a link", ::symlinkat, text.bytes.c_str(), scratch, loose.top.copy.c_str());
   } else {
     loose.copy = make_point(scratch, loose.top.copy, is_directory);
@@ -150,10 +191,11 @@ void Catcher::swap_in(const sys::Path& path, int parent, ContentReader reader, c
              plan::marks_absence(text.status.st_mode) && is_directory ? 0755 : text.status.st_mode & 01777);
     for (const auto& [name, one] : contents) write_text(loose.copy.get(), name, one);
   }
-  const std::string temporary = plan::generate_name(std::string(mounts::temporary_prefix.substr(1))).insert(0, ".");
+  const std::string temporary = plan::generate_name(std::string(plan::temporary_prefix.substr(1))).insert(0, ".");
   loose.point = make_point(parent, temporary, is_directory);
   try {
-    if (!parts_.covers.place({slot, path.parent() / temporary, is_directory, false}))
+    if (!parts_.covers.place({slot, path.parent() / temporary, is_directory, false, is_own_copy ? path : sys::Path(),
+                              text.status.st_ino}))
       throw sys::Error("it can't be covered");
     check_is_unused(loose.point.get());
     for (const auto& [name, one] : contents) {
@@ -162,20 +204,31 @@ void Catcher::swap_in(const sys::Path& path, int parent, ContentReader reader, c
     if (rest) write_text(loose.point.get(), ".", {text.status, *rest});
     if (is_directory && !vouched.empty()) ::fchmod(loose.point.get(), text.status.st_mode & 03777 & ~S_ISVTX);
     if (!sys::exchange(parent, temporary, path.name())) sys::fail("hold " + path.text(), ENOENT);
+    if (is_own_copy && sys::try_lstat(temporary, parent).value_or(sys::Stat{}).st_ino != text.status.st_ino) {
+      sys::exchange(parent, temporary, path.name());
+      throw sys::Error("it was replaced just now");
+    }
   } catch (const sys::Error&) {
+    ::unlinkat(parts_.held.copies(), loose.mark.c_str(), 0);
     sys::remove_tree(temporary, parent);
     throw;
   }
   parts_.covers.place({slot, path, is_directory});
-  parts_.held.add(loose.top);
   parts_.draft.protect(path);
   Loose& added = loose_.emplace_back(std::move(loose));
   added.original = std::move(reader);
   added.original->reopen(parent, temporary);
+  const auto put_away = [&] { sys::move_tree(parent, temporary, opened_.get(), added.top.copy); };
+  if (is_own_copy) put_away();
+  parts_.held.add(added.top);
+  has_swapped_ = true;
   bring_late_writes(added);
   if (parts_.run.has_namespaces) added.host.emplace(parts_.view, parent, path.name()).read_changes();
-  sys::move_tree(parent, temporary, AT_FDCWD, folder_ / std::to_string(slot));
-  parts_.held.keep_up();
+  if (is_own_copy) {
+    added.copy = sys::open_exact(added.top.copy, O_RDWR | O_NONBLOCK, 0, opened_.get());
+  } else {
+    put_away();
+  }
 }
 
 void Catcher::set_aside(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest,
@@ -235,7 +288,7 @@ void Catcher::bring_late_writes(Loose& loose) {
   if (!loose.copy) return;
   const std::set<std::string> vouched = parts_.provenance.vouch_for(loose.top.path, changes);
   for (const auto& [name, text] : changes) {
-    write_text(loose.copy.get(), name, text);
+    if (loose.mark.empty()) write_text(loose.copy.get(), name, text);
     // The host's git was still writing it.
     const bool is_missing =
         name == "." ? mounts::is_placeholder_file(loose.top.path) : !sys::try_lstat(name, loose.point.get());
@@ -298,7 +351,7 @@ bool Catcher::follow(Loose& loose) {
 
 sys::Paths Catcher::follow() {
   sys::Paths folders;
-  if (!loose_.empty()) parts_.rounds.watch(sys::try_open_exact(folder_, O_PATH | O_DIRECTORY).get());
+  if (!loose_.empty()) parts_.rounds.watch(opened_.get());
   loose_.remove_if([&](Loose& loose) {
     try {
       if (follow(loose)) {
@@ -308,6 +361,8 @@ sys::Paths Catcher::follow() {
       }
       parts_.covers.place({loose.top.slot});
       parts_.held.drop(loose.top.path);
+      ::unlinkat(parts_.held.copies(), loose.mark.c_str(), 0);
+      if (!loose.original || !loose.original->has_met_concealed) sys::remove_tree(loose.top.copy, opened_.get());
       folders.push_back(loose.top.path.parent());
       return true;
     } catch (const sys::Error&) {
@@ -328,7 +383,7 @@ sys::Paths Catcher::placeholders() const {
 void Catcher::finish() {
   for (auto& loose : std::exchange(loose_, {})) {
     const sys::Path& path = loose.top.path;
-    const std::string original = folder_ / std::to_string(loose.top.slot);
+    const std::string original = folder_ / loose.top.copy;
     try {
       const bool is_placeholder = plan::marks_absence(sys::try_lstat(path).value_or(sys::Stat{}).st_mode);
       const mode_t copied = loose.copy ? sys::stat_of(loose.copy.get()).st_mode : 0;

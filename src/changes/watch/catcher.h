@@ -3,6 +3,7 @@
 #include <list>
 
 #include "changes/watch/covers.h"
+#include "changes/watch/excludes.h"
 #include "changes/watch/held_files.h"
 #include "changes/watch/provenance.h"
 
@@ -20,6 +21,7 @@ class Catcher {
     HeldDraft& draft;
     Provenance& provenance;
     Rounds& rounds;
+    Excludes& excludes;
   };
 
   // `folder` is its own, on the host. Two levels up is what the project's runs share.
@@ -27,6 +29,8 @@ class Catcher {
 
   // `what` is said of it. `rest` is what the host shall have in a file's place.
   void hold(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest = {});
+  // Many at once cost less.
+  void hold_new(const sys::Paths& paths);
   // The same for a path that the command may not have. What can't be its work stays, unless `is_sure`.
   void set_aside(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest = {},
                  bool is_sure = false);
@@ -56,11 +60,13 @@ class Catcher {
     std::optional<ContentReader> original;
     sys::Fd copy;
     std::optional<ContentReader> host;  // If the command can get around the cover.
+    std::string mark;                   // If the original is the copy.
   };
 
   [[nodiscard]] bool is_taken_apart(const sys::Path& path, const ContentReader& reader) const;
   std::set<std::string> vouch_for(const sys::Path& path, const Contents& contents);
   void catch_one(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest);
+  void end_turn();
   bool is_accepted(const sys::Path& path, const sys::Stat& status);
   void swap_in(const sys::Path& path, int parent, ContentReader reader, const Contents& contents,
                const std::set<std::string>& vouched, const std::optional<std::string>& rest);
@@ -73,11 +79,17 @@ class Catcher {
 
   Parts parts_;
   sys::Path folder_;
+  sys::Fd opened_;
   std::list<Loose> loose_;
   std::map<sys::Path, sys::Stat> accepted_;
+  sys::Fd turn_;
+  bool has_swapped_ = false;
   std::set<sys::Path> taken_apart_;
   sys::Paths link_targets_;  // Of links that stay, and yet to be held.
   bool is_live_ = true;
 };
+
+// What is said of a new one.
+std::string appeared(const sys::Path& path);
 
 }  // namespace hutch::changes

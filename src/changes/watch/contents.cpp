@@ -15,6 +15,12 @@ std::string bytes_of(const sys::Fd& file) {
   return S_ISREG(status.st_mode) ? sys::read_from_start(file, most_held_bytes) : "";
 }
 
+bool has_writer(int file) {
+  if (::fcntl(file, F_SETLEASE, F_RDLCK) != 0) return errno == EAGAIN;
+  ::fcntl(file, F_SETLEASE, F_UNLCK);
+  return false;
+}
+
 sys::Fd open_to_read(int parent, const std::string& name) {
   const mode_t mode = sys::try_lstat(name, parent).value_or(sys::Stat{}).st_mode;
   return sys::open_exact(name, S_ISREG(mode) ? O_RDONLY | O_NONBLOCK | O_NOCTTY : O_PATH | O_NOFOLLOW, 0, parent);
@@ -65,7 +71,9 @@ Contents ContentReader::read_changes() {
     if (S_ISDIR(status.st_mode) ? old != seen_.end() && S_ISDIR(old->second.status.st_mode)
                                 : is_same && !old->second.is_recent)
       return;
-    FileText text{status, bytes_of(open())};
+    const sys::Fd file = open();
+    has_met_writer |= S_ISREG(status.st_mode) && !plan::marks_absence(status.st_mode) && has_writer(file.get());
+    FileText text{status, bytes_of(file)};
     version.hash = std::hash<std::string>()(text.bytes);
     if (old == seen_.end() || old->second.hash != version.hash || old->second.status.st_mode != status.st_mode)
       changes[path] = std::move(text);

@@ -29,6 +29,7 @@ class ContentReader {
   [[nodiscard]] Strings folders() const;
 
   bool has_met_concealed = false;
+  bool has_met_writer = false;  // Some process had a file open for writing.
 
  private:
   struct Version {

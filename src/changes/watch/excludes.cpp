@@ -11,10 +11,10 @@ namespace hutch::changes {
 namespace {
 
 // The line before each of hutch's patterns. The mount point's path follows.
-constexpr std::string_view exclude_mark = "# hutch removes the next line, with its empty file ";
+constexpr std::string_view exclude_mark = "# hutch removes the next line, along with ";
 
 // The user's own text, and the pairs of lines whose mount points are still there.
-std::pair<std::string, std::set<std::string>> take_apart(std::string_view text) {
+std::pair<std::string, std::set<std::string>> take_apart(std::string_view text, const sys::Path& ended) {
   std::string own;
   std::set<std::string> marked;
   while (!text.empty()) {
@@ -24,7 +24,8 @@ std::pair<std::string, std::set<std::string>> take_apart(std::string_view text) 
         text.substr(0, std::min(is_marked ? text.find('\n', end + 1) : end, text.size() - 1) + 1);
     if (!is_marked) {
       own += lines;
-    } else if (mounts::is_placeholder_file(sys::Path(text.substr(exclude_mark.size(), end - exclude_mark.size())))) {
+    } else if (const sys::Path path(text.substr(exclude_mark.size(), end - exclude_mark.size()));
+               lines.ends_with("*\n") ? path != ended && sys::try_lstat(path) : mounts::is_placeholder_file(path)) {
       marked.emplace(lines);
     }
     text.remove_prefix(lines.size());
@@ -44,11 +45,13 @@ void Excludes::rewrite(const sys::Path& path, Copy& copy, const std::string& mor
   if (!S_ISREG(sys::stat_of(file.get()).st_mode)) return;
   for (int tries = 0; tries < 10 && ::flock(file.get(), LOCK_EX | LOCK_NB) != 0; ++tries) ::usleep(1000);
   const std::string old = sys::read_from_start(file);
-  auto [text, marked] = take_apart(old + (more.empty() || old.empty() || old.ends_with('\n') ? "" : "\n") + more);
+  auto [text, marked] = take_apart(old + (more.empty() || old.empty() || old.ends_with('\n') ? "" : "\n") + more,
+                                   has_ended_ ? watch_ : sys::Path());
   if (needs_cover && !copy.file && covers_.folder() >= 0) {
     const uint32_t slot = covers_.next_slot();
-    copy = {sys::open_file(Covers::name_of(slot), O_RDWR | O_CREAT | O_EXCL, 0644, covers_.folder()), text};
-    sys::write_all(copy.file.get(), text);
+    copy.file = sys::open_file(Covers::name_of(slot), O_RDWR | O_CREAT | O_EXCL, 0644, covers_.folder());
+    copy.given = sys::format("{}*\n{}", plan::temporary_prefix, text);
+    sys::write_all(copy.file.get(), copy.given);
     covers_.place({slot, path});
   }
   if (!marked.empty() && !text.empty() && !text.ends_with('\n')) text += '\n';
@@ -59,6 +62,15 @@ void Excludes::rewrite(const sys::Path& path, Copy& copy, const std::string& mor
   sys::must("shorten a file", ::ftruncate, file.get(), text.size());
 } catch (const sys::Error&) {
   return;  // The repository is out of reach, or gone.
+}
+
+void Excludes::hide_temporaries(const sys::Path& path) {
+  const sys::Path common = repository_around(path).second;
+  if (common.empty() || watch_.text().find('\n') != std::string::npos) return;
+  Copy& copy = files_[common / "info/exclude"];
+  if (!std::exchange(copy.hides_temporaries, true))
+    rewrite(common / "info/exclude", copy, sys::format("{}{}\n{}*\n", exclude_mark, watch_, plan::temporary_prefix),
+            false);
 }
 
 void Excludes::update(const sys::Paths& placeholders) {
@@ -74,6 +86,7 @@ void Excludes::update(const sys::Paths& placeholders) {
 }
 
 void Excludes::finish() {
+  has_ended_ = true;
   for (auto& [path, copy] : files_) {
     std::string added;
     const Strings given = sys::split(copy.given, '\n');

@@ -11,7 +11,11 @@ namespace hutch::changes {
 // file without them, since it has real files there.
 class Excludes {
  public:
-  Excludes(const KnownView& view, Covers& covers) : view_(view), covers_(covers) {}
+  Excludes(const KnownView& view, Covers& covers, sys::Path watch)
+      : view_(view), covers_(covers), watch_(std::move(watch)) {}
+
+  // Before a mount point is made beside `path`, under a name of its own.
+  void hide_temporaries(const sys::Path& path);
 
   // Lines for other runs' mount points stay for as long as those do.
   void update(const sys::Paths& placeholders);
@@ -24,12 +28,15 @@ class Excludes {
   struct Copy {
     sys::Fd file;
     std::string given;
+    bool hides_temporaries = false;
   };
 
   void rewrite(const sys::Path& path, Copy& copy, const std::string& more, bool needs_cover);
 
   const KnownView& view_;
   Covers& covers_;
+  sys::Path watch_;  // A folder that lasts as long as the run.
+  bool has_ended_ = false;
   std::map<sys::Path, Copy> files_;
 };
 

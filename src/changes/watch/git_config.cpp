@@ -152,6 +152,10 @@ Strings GitConfigCopy::disarm(const std::function<bool(const FileText&)>& is_app
   }
   if (text && (added.empty() || is_applied({*status, *text}))) {
     checked_ = *text;
+    std::erase_if(taken_out_, [&](const auto& entry) {
+      return added.contains(entry.first) && added.at(entry.first) == entry.second;
+    });
+    if (has_held_) hold_settings(draft);
     return {};
   }
   // Without git's lock, which the command could hold for good. A link or a flood goes whole.
@@ -167,11 +171,18 @@ Strings GitConfigCopy::disarm(const std::function<bool(const FileText&)>& is_app
   checked_ = rest;
   Strings keys;
   for (const auto& [key, values] : added) taken_out_[keys.emplace_back(key)] = values;
-  Workbench::put("config", git::with_changes(rest, taken_out_));
-  ::chmod(Workbench::path_of("config").c_str(), status->st_mode & 0777);
-  draft.save({{HeldDraft::Edit::Kind::write, config_.original, sys::try_lstat(config_.original),
-               Workbench::path_of("config")}});
+  hold_settings(draft);
   return keys;
+}
+
+// On top of the real file as it is now, so that `apply` meets no conflict.
+void GitConfigCopy::hold_settings(HeldDraft& draft) {
+  using enum HeldDraft::Edit::Kind;
+  const auto status = sys::try_lstat(config_.original);
+  has_held_ = !taken_out_.empty();
+  Workbench::put("config", git::with_changes(checked_, taken_out_));
+  ::chmod(Workbench::path_of("config").c_str(), status.value_or(sys::Stat{}).st_mode & 0777);
+  draft.save({{has_held_ ? write : forget, config_.original, status, Workbench::path_of("config")}});
 }
 
 void GitConfigCopy::keep_up(Rounds& rounds) try {

@@ -26,12 +26,15 @@ class GitConfigCopy {
   Strings finish(const git::PathTest& is_trusted);
 
  private:
+  void hold_settings(HeldDraft& draft);
+
   const plan::GitConfig& config_;
   int directory_;
   std::string name_;
   std::string base_;     // The host's text that the copy has caught up with.
   std::string checked_;  // The real file's text, as far as it is known to be the user's.
   git::Values taken_out_;
+  bool has_held_ = false;
   bool was_replaced_ = false;
 };
 

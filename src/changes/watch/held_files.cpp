@@ -71,13 +71,13 @@ void HeldFiles::fill() {
   for (const auto& [path, top] : tops_) {
     if (!top.is_directory && !host_.contains(path)) put(path, "");
   }
-  take_up_waiting(sys::Path("/"));
+  take_up_waiting();
   is_filled_ = true;
 }
 
-void HeldFiles::take_up_waiting(const sys::Path& within) {
+void HeldFiles::take_up_waiting() {
   for (const auto& waiting : draft_.find_waiting()) {
-    if (top_of(waiting.path) == nullptr || !waiting.path.is_within(within)) continue;
+    if (top_of(waiting.path) == nullptr) continue;
     put(waiting.path, waiting.is_removal ? "" : waiting.file);
     if (waiting.is_removal) drop_if_empty(waiting.path.parent());
     draft_.continue_from(waiting);
@@ -97,7 +97,8 @@ bool HeldFiles::is_removed(const Top& top) const {
 }
 
 bool HeldFiles::has_top_below(const sys::Path& folder) const {
-  return std::ranges::any_of(tops_, [&](const auto& entry) { return entry.first.is_within(folder); });
+  const auto next = tops_.lower_bound(folder / "\x01");
+  return next != tops_.end() && next->first.is_within(folder);
 }
 
 bool HeldFiles::has_files_in_copy(const sys::Path& top) const {
@@ -112,8 +113,14 @@ void HeldFiles::add(const Top& top) {
   // With nothing in it, this may be the mount point of another run, which has caught it first.
   Walk copy{.of_host = false};
   walk(copy, top.folder, top.copy, top.path, 0);
-  if (std::ranges::all_of(copy.found, [](const auto& entry) { return S_ISDIR(entry.second.st_mode); }))
-    take_up_waiting(top.path);
+  if (std::ranges::all_of(copy.found, [](const auto& entry) { return S_ISDIR(entry.second.st_mode); })) {
+    // Neither can tell whose it is, so both keep it.
+    for (const auto& waiting : draft_.find_waiting()) {
+      if (waiting.is_removal || top_above(waiting.path) != top.path) continue;
+      put(waiting.path, waiting.file);
+      copy_.erase(waiting.path);
+    }
+  }
 }
 
 void HeldFiles::forget_within(const sys::Path& top) {
@@ -242,6 +249,11 @@ void HeldFiles::put(const sys::Path& path, const std::string& source) {
   const Top& top = *top_of(path);
   if (top.is_directory == (path == top.path)) return;  // The host has another kind of thing there now.
   if (!source.empty()) put_directory(path.parent());
+  if (!source.empty() && top.is_directory &&
+      plan::marks_absence(sys::try_lstat(top.copy, top.folder).value_or(sys::Stat{}).st_mode))
+    sys::attempt(::fchmodat, top.folder, top.copy.c_str(), 0755, 0);
+
+  if (top.slot != 0 && source == path.text()) note_hosts_version(top, path);
   const std::string copy = copy_of(path);
   const std::string name = sys::base_name(copy);
   const sys::Fd parent = open_parent_of_copy(path);
@@ -258,6 +270,15 @@ void HeldFiles::put(const sys::Path& path, const std::string& source) {
   }
   const auto status = source.empty() ? std::nullopt : sys::try_lstat(name, parent.get());
   status ? static_cast<void>(copy_[path] = *status) : static_cast<void>(copy_.erase(path));
+}
+
+void HeldFiles::note_hosts_version(const Top& top, const sys::Path& path) const try {
+  constexpr size_t most_bytes = 256 << 10;
+  const sys::Fd file = sys::open_exact(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+  FileText text{sys::stat_of(file.get()), sys::read_all(file.get(), most_bytes, path)};
+  if (!is_removed(top)) on_hosts_version(path, std::move(text));
+} catch (const sys::Error&) {
+  return;  // If it goes and comes again, it is held.
 }
 
 bool HeldFiles::are_equal(const sys::Path& path, const sys::Stat* host, const sys::Stat* copy) const {
@@ -299,6 +320,7 @@ void HeldFiles::compare() {
     const bool by_command = !is_sample_hook(path) && !is_untouched(file_in(copy, path), file_in(copy_, path));
     if ((!by_host && !by_command) || !holds(path)) continue;
     if (are_equal(path, file_in(host, path), file_in(copy, path))) {
+      if (by_host && file_in(host, path) != nullptr && draft_.has_saved_within(path)) taken_over.insert(path);
       edits.push_back({Edit::Kind::forget, path});
       continue;
     }

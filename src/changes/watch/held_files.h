@@ -1,8 +1,8 @@
 #pragma once
 
+#include "changes/watch/contents.h"
 #include "changes/watch/held_draft.h"
 #include "changes/watch/rounds.h"
-#include "changes/watch/view.h"
 
 namespace hutch::changes {
 
@@ -37,6 +37,8 @@ class HeldFiles {
   [[nodiscard]] bool has_top_below(const sys::Path& folder) const;
   [[nodiscard]] bool has_files_in_copy(const sys::Path& top) const;
 
+  [[nodiscard]] int copies() const { return copies_; }
+
   // These are for the loose ones. A new one has its copy already.
   [[nodiscard]] std::vector<Top> loose_tops() const;
   [[nodiscard]] bool is_removed(const Top& top) const;
@@ -45,6 +47,10 @@ class HeldFiles {
   void drop(const sys::Path& path);
 
   bool has_saved_all = false;
+  // The host has come to have the command's version of these.
+  std::set<sys::Path> taken_over;
+  // For each version of a loose file that is the host's own.
+  std::function<void(const sys::Path&, FileText)> on_hosts_version;
 
  private:
   using Listing = std::map<sys::Path, sys::Stat>;
@@ -53,13 +59,14 @@ class HeldFiles {
   [[nodiscard]] Listing list(bool of_host);
   void walk(Walk& state, int parent, const std::string& name, const sys::Path& path, int depth);
   void list_host(Walk& state, const Top& top);
-  void take_up_waiting(const sys::Path& within);
+  void take_up_waiting();
   void forget_within(const sys::Path& top);
   [[nodiscard]] const Top* top_of(const sys::Path& path) const;
   [[nodiscard]] std::string copy_of(const sys::Path& path) const;
   [[nodiscard]] sys::Fd open_parent_of_copy(const sys::Path& path) const;
   [[nodiscard]] bool are_equal(const sys::Path& path, const sys::Stat* host, const sys::Stat* copy) const;
   void put(const sys::Path& path, const std::string& source);
+  void note_hosts_version(const Top& top, const sys::Path& path) const;
   void put_directory(const sys::Path& path);
   void drop_if_empty(const sys::Path& folder);
   void compare();

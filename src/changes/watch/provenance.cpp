@@ -109,30 +109,70 @@ void Provenance::note_fetched() {
   fetched_.resize(std::min(fetched_.size(), most_tips));
 }
 
-void Provenance::vouch_by_git(ContentStore& store, const sys::Path& top, const Contents& contents,
-                              std::set<std::string>& vouched) {
-  const auto [work_tree, common] = repository_around(top);
-  if (work_tree.empty() || top.is_within(common)) return;
+std::vector<Strings> Provenance::find_versions(const Workbench& bench, const sys::Path& common, const Strings& paths) {
   note_fetched();
   Strings tips = run_.fetch_head.path.is_within(common) ? fetched_ : Strings{};
   std::ranges::copy(tips_of(common), std::back_inserter(tips));
-  if (tips.empty()) return;
+  std::vector<Strings> found(paths.size());
+  if (tips.empty()) return found;
+  Strings names;
+  for (const auto& path : paths) {
+    for (const auto& tip : tips) names.push_back(sys::format("{}:{}", tip, path));
+  }
+  const Strings ids = Commits(bench, {common / "objects"}, tips[0]).resolve(names);
+  std::set<std::pair<size_t, std::string>> versions;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const size_t path = i / tips.size();
+    if (!ids[i].empty() && found[path].size() < most_versions && versions.emplace(path, ids[i]).second)
+      found[path].push_back(tips[i % tips.size()]);
+  }
+  return found;
+}
+
+void Provenance::remember(const sys::Path& path, FileText text) {
+  remembered_bytes_ += text.bytes.size() + sizeof text;
+  if (remembered_bytes_ < 16 * sys::mebibyte && !run_.has_namespaces) remembered_.emplace(path, std::move(text));
+}
+
+void Provenance::foresee(const sys::Paths& tops) {
+  foreseen_.clear();
+  if (tops.empty() || git_.empty()) return;
+  with_bench([&](const Workbench& bench) {
+    std::map<std::pair<sys::Path, sys::Path>, Strings> by_work_tree;
+    for (const auto& top : tops) {
+      const auto place = repository_around(top);
+      if (!place.first.empty()) by_work_tree[place].push_back(sys::relative_path(top, place.first));
+    }
+    for (const auto& [place, paths] : by_work_tree) {
+      std::vector<Strings> versions = find_versions(bench, place.second, paths);
+      for (size_t i = 0; i < paths.size(); ++i) foreseen_[place.first / paths[i]] = std::move(versions[i]);
+    }
+  });
+}
+
+void Provenance::with_bench(const std::function<void(const Workbench&)>& work) try {
+  ContentStore store(run_.state_directory, run_.coverage.project);
   Workbench bench(store, git_);
   bench.patience = std::chrono::seconds(1);
+  const auto began = Clock::now();
+  work(bench);
+  // A FIFO among the objects would buy the command that time again and again.
+  if (Clock::now() - began >= bench.patience) git_.clear();
+} catch (const sys::Error&) {
+  return;  // What it has not vouched for is held.
+}
+
+void Provenance::vouch_by_git(const Workbench& bench, const sys::Path& top, const Contents& contents,
+                              std::set<std::string>& vouched) {
+  const auto [work_tree, common] = repository_around(top);
+  if (work_tree.empty() || top.is_within(common)) return;
   const std::string relative = sys::relative_path(top, work_tree);
-  const Commits stored(bench, {common / "objects"}, tips[0]);
-  Strings names;
-  for (const auto& tip : tips) names.push_back(sys::format("{}:{}", tip, relative));
-  const Strings ids = stored.resolve(names);
-  std::set<std::string> versions{""};
-  Strings chosen;
-  for (size_t i = 0; i < tips.size() && chosen.size() < most_versions; ++i) {
-    if (versions.insert(ids[i]).second) chosen.push_back(tips[i]);
-  }
+  const Strings chosen = foreseen_.contains(top) ? foreseen_[top] : find_versions(bench, common, {relative})[0];
   if (chosen.empty()) return;
 
+  const Commits stored(bench, {common / "objects"}, chosen[0]);
   Workbench::clear("texts");
-  const Commits checked(bench, {}, tips[0], "", "checked");
+  const Commits checked(bench, {}, chosen[0], "", "checked");
   const auto lines = as_tree_lines(checked, relative, contents);
   Strings listing{"ls-tree", "-z", "", "--"};
   std::set<std::string> needed;
@@ -159,21 +199,23 @@ std::set<std::string> Provenance::vouch_for(const sys::Path& top, const Contents
     return S_ISREG(entry.second.status.st_mode) || S_ISLNK(entry.second.status.st_mode);
   };
   if (std::ranges::none_of(contents, is_file)) return vouched;
-  const auto began = Clock::now();
-  try {
-    ContentStore store(run_.state_directory, run_.coverage.project);
-    for (const auto& landed : landed_hazards(store, run_.began)) {
+  for (const auto& entry : contents) {
+    const auto is_the_same = [&](const auto& known) {
+      return known.second.bytes == entry.second.bytes &&
+             ((known.second.status.st_mode ^ entry.second.status.st_mode) & (S_IFMT | S_IXUSR)) == 0;
+    };
+    const auto [first, last] = remembered_.equal_range(top / entry.first);
+    if (std::any_of(first, last, is_the_same)) vouched.insert(entry.first);
+  }
+  with_bench([&](const Workbench& bench) {
+    for (const auto& landed : landed_hazards(bench.store, run_.began)) {
       const auto text =
           sys::is_within(landed.name, top) ? contents.find(sys::relative_path(landed.name, top)) : contents.end();
       if (text == contents.end() || ((text->second.status.st_mode ^ landed.mode) & S_IFMT) != 0) continue;
-      if (text->second.bytes == store.text_of(landed)) vouched.insert(text->first);
+      if (text->second.bytes == bench.store.text_of(landed)) vouched.insert(text->first);
     }
-    if (!git_.empty()) vouch_by_git(store, top, contents, vouched);
-  } catch (const sys::Error&) {
-    return vouched;  // The rest is held.
-  }
-  // A FIFO among the objects would buy the command that time again and again.
-  if (Clock::now() - began >= std::chrono::seconds(1)) git_.clear();
+    if (!git_.empty()) vouch_by_git(bench, top, contents, vouched);
+  });
   return vouched;
 }
 

@@ -35,11 +35,7 @@ struct WatchHandles {
   sys::Fd mount_namespace;
 };
 
-constexpr size_t most_announced = 3;
-
-std::string appeared(const sys::Path& path) {
-  return sys::format("the protected path {} appeared during the run", path);
-}
+constexpr size_t most_announced = 8;
 
 class Watcher {
  public:
@@ -48,11 +44,14 @@ class Watcher {
       : run_(run),
         handles_(handles),
         provenance_(run, git),
-        excludes_(view_, covers),
+        excludes_(view_, covers, folder),
         held_(run, view_, draft_, rounds_, handles.copies.get()),
-        catcher_({run, view_, covers, held_, draft_, provenance_, rounds_}, folder),
+        catcher_({run, view_, covers, held_, draft_, provenance_, rounds_, excludes_}, folder),
         swaps_(run, std::exchange(handles.root, {}), std::exchange(handles.mount_namespace, {})) {
     for (const auto& seen : run.before) before_.insert(seen.path);
+    held_.on_hosts_version = [this](const sys::Path& path, FileText text) {
+      provenance_.remember(path, std::move(text));
+    };
     catcher_.on_catch = [this](const sys::Path& path) { announce_later(path); };
     if (!handles.copies) return;
     for (const auto& step : run.steps) {
@@ -97,11 +96,14 @@ class Watcher {
     });
     review_masked();
     review_existing();
+    review_taken_over();
+
     attempt("not every protected path could be checked", [this] { review_arrivals(); });
     // After the review, which would take these for someone else's changes.
     for (auto& config : configs_) {
       disarm(config);
       add_lines(config.finish([&](const std::string& path) { return is_trusted_repository(run_, path); }));
+      disarm(config);
     }
     catcher_.finish();
     for (const auto& path : std::views::reverse(run_.placeholders)) mounts::remove_placeholder(path);
@@ -121,16 +123,22 @@ class Watcher {
     if (result_.changed.size() < 1000 && !sys::contains(result_.changed, path)) result_.changed.push_back(path);
   }
 
+  void announce(const std::string& what, const sys::Path& path) {
+    if (announced_ > most_announced) return;
+    handles_.supervisor.try_send(
+        ipc::Warning{announced_++ == most_announced
+                         ? "more are held; to see them: hutch diff --stat " + sys::shell_word(draft_.name())
+                         : sys::format("{} could make the host run code, so it is held; if it is yours: {}", what,
+                                       draft_.landing({path}))});
+  }
+
   // Its maker may be the user, who is looking at an empty file. Most that a test or a build makes are gone by then.
   void announce_later(const sys::Path& path) {
-    if (announced_ == most_announced || announcements_.size() > 1000) return;
+    if (announced_ > most_announced || announcements_.size() > 1000) return;
     announcements_.push_back(loop_.after(std::chrono::seconds(1), [this, path] {
-      if (announced_ == most_announced || !draft_.has_saved_within(path)) return;
-      ++announced_;
-      handles_.supervisor.try_send(ipc::Warning{sys::format(
-          "the new {} could make the host run code, so it is held; if it is yours: {}",
-          sys::relative_path(path, sys::is_within(path, run_.coverage.project) ? run_.coverage.project : "/"),
-          draft_.landing({path}))});
+      const std::string shown =
+          sys::relative_path(path, sys::is_within(path, run_.coverage.project) ? run_.coverage.project : "/");
+      if (draft_.has_saved_within(path)) announce("the new " + shown, path);
     }));
   }
 
@@ -139,12 +147,8 @@ class Watcher {
       return !provenance_.vouch_for(config.original(), {{".", text}}).empty();
     };
     const Strings keys = config.disarm(is_applied, draft_);
-    if (!keys.empty() && !draft_.has_ended && announced_ < most_announced) {
-      ++announced_;
-      handles_.supervisor.try_send(ipc::Warning{
-          sys::format("the new git setting {:.200} could make the host run code, so it is held; if it is yours: {}",
-                      sys::listed(keys), draft_.landing({config.original()}))});
-    }
+    if (!keys.empty() && !draft_.has_ended)
+      announce(sys::format("the new git setting {:.200}", sys::listed(keys)), config.original());
   } catch (const sys::Error& error) {
     problems_.insert(
         sys::format("{} could not be checked ({}); review it before you run git", config.original(), error.what()));
@@ -172,9 +176,9 @@ class Watcher {
     if (std::exchange(is_catching_, true)) return;
     const bool has_hazards = !search_.hazards.empty() && run_.coverage.holds_settings;
     if (has_hazards) follow_loose();
-    for (const auto& path : std::exchange(search_.hazards, {})) {
-      if (has_hazards && !before_.contains(path)) catcher_.hold(path, appeared(path));
-    }
+    sys::Paths found;
+    std::ranges::set_difference(std::exchange(search_.hazards, {}), before_, std::back_inserter(found));
+    if (has_hazards) catcher_.hold_new(found);
     if (run_.coverage.protects_git) repositories_.disarm_all(search_.repositories);
     if (has_hazards) excludes_.update(catcher_.placeholders());
     is_catching_ = false;
@@ -246,6 +250,20 @@ class Watcher {
     }
   }
 
+  // As `git stash` on the host does with what the command has committed.
+  void review_taken_over() {
+    for (const auto& path : held_.taken_over) {
+      const auto status = sys::try_lstat(path);
+      const auto text = status ? sys::try_read_file(path) : std::nullopt;
+      if (!text || sys::contains(result_.changed, path.text()) ||
+          !provenance_.vouch_for(path, {{".", {*status, *text}}}).empty())
+        continue;
+      note(path);
+      result_.warnings.push_back(
+          sys::format("the host now has the held version of {}; unless you saved that yourself, review it", path));
+    }
+  }
+
   void review_held() {
     constexpr size_t most_lines = 10;
     constexpr size_t most_named = 6;
@@ -253,13 +271,21 @@ class Watcher {
     Strings lines = catcher_.warnings;
     sys::Paths others;
     for (const auto& path : saved) {
+      // Each setting has had its own line.
+      if (std::ranges::count(run_.git_configs, path, &plan::GitConfig::original) > 0) continue;
       const sys::Path top = held_.top_above(path);
       const bool is_first = !sys::contains(result_.waiting, top.text());
       if (is_first) result_.waiting.push_back(top);
       const auto caught = catcher_.caught.find(top);
       note(caught == catcher_.caught.end() ? path : top);
       if (caught == catcher_.caught.end()) others.push_back(path);
-      if (caught != catcher_.caught.end() && is_first) lines.push_back(draft_.how_to_land(caught->second, top));
+      if (caught == catcher_.caught.end() || !is_first) continue;
+      const bool is_saved_again = caught->second == appeared(top) + " and was" && Entry::at(top).is_file();
+      lines.push_back(
+          is_saved_again
+              ? sys::format("{} was saved again on the host, and stays; the held version is in: hutch diff {}", top,
+                            sys::shell_word(draft_.name()))
+              : draft_.how_to_land(caught->second, top));
     }
     for (const auto& path : catcher_.changed) note(path);
     if (const size_t count = lines.size(); count > most_lines + 1) {

@@ -19,12 +19,12 @@ class LooseHolds {
   // False if none can have that name.
   bool may_be_named(const std::string& name);
   [[nodiscard]] bool may_be_on_way(const std::string& path) const;
-  [[nodiscard]] bool is_at(const sys::Path& path) const { return copy_at(path) != nullptr; }
+  [[nodiscard]] bool is_at(const sys::Path& path) const { return !copy_at(path).empty(); }
   void remove(const sys::Path& path) const;
 
  private:
   void read_table();
-  [[nodiscard]] const std::string* copy_at(const sys::Path& path) const;
+  [[nodiscard]] std::string copy_at(const sys::Path& path) const;
 
   int copies_;
   sys::Fd table_;

@@ -54,6 +54,7 @@ class SettingsPlanner {
       if (path.is_within(site_.project) && path.text().find('\n') == std::string::npos)
         excludes += sys::format("\n/{}", sys::escape_glob(sys::relative_path(path, site_.project)));
     }
+    if (layout_.can_write_host(site_.project)) excludes += sys::format("\n{}*", plan::temporary_prefix);
     // More can come during the run: the protected files that git has removed.
     if (!excludes.empty() || has_covered_files()) {
       result_.excludes = home_ / ".gitignore-hutch";

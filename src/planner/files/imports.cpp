@@ -324,6 +324,12 @@ Imports plan_imports(const Policy& policy, const Site& site, const Layout& layou
   }
   ImportPlanner planner(policy, site, layout, environment, notes);
   for (const auto& [place, one] : wanted) planner.add(one.spelled, one.origin, one.is_asked_for);
+  for (const auto& spec : policy.files.imports) {
+    const auto spelled = sys::has_glob(sys::base_name(spec.rest)) ? site.locate(spec) : std::nullopt;
+    const Path target = spelled ? place_inside(*spelled, site, layout).path : Path();
+    if (const auto store = spelled ? layout.store_of(target) : std::nullopt)
+      planner.result.patterns.emplace_back(target, *store);
+  }
   return std::move(planner.result);
 }
 

@@ -22,6 +22,7 @@ struct ImportedHook {
 
 struct Imports {
   std::vector<plan::Import> imports;
+  std::vector<std::pair<Path, Path>> patterns;
   Steps steps;  // For those that are in no state directory already.
   std::vector<ImportedServer> servers;
   std::vector<ImportedHook> hooks;

@@ -3,55 +3,28 @@
 #include <sys/stat.h>
 
 #include "config/project_profile.h"
-#include "git/config.h"
+#include "git/identity.h"
 #include "plan/names.h"
 #include "plan/state_paths.h"
 #include "sys/copy.h"
 #include "sys/error.h"
+#include "sys/file_tree.h"
 
 namespace hutch::supervisor {
 namespace {
-
-constexpr std::string_view unknown = "-";
-
-std::string birth_of(const sys::Path& folder) {
-  struct statx status{};
-  if (::statx(AT_FDCWD, folder.c_str(), AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME | STATX_TYPE, &status) != 0 ||
-      !S_ISDIR(status.stx_mode))
-    return std::string(unknown);
-  return (status.stx_mask & STATX_BTIME) != 0 ? sys::format("{}.{}", status.stx_btime.tv_sec, status.stx_btime.tv_nsec)
-                                              : std::to_string(status.stx_ino);
-}
-
-// Without the login that it may have.
-std::string origin_of(const sys::Path& project) {
-  std::string url(unknown);
-  for (const auto& item : git::parse_config(sys::try_read_file(project / ".git/config").value_or(""))) {
-    if (item.key == "remote.origin.url" && !item.value.empty())
-      url = plan::encode_as_path(item.value.substr(item.value.rfind('@') + 1));
-  }
-  return url;
-}
 
 sys::Path identity_file(const sys::Path& state_directory, const sys::Path& project) {
   return plan::project_state_directory(state_directory, project) / "identity";
 }
 
-// The births of the folder and of `.git`, and the origin. Empty if none is recorded.
-Strings recorded_identity(const sys::Path& state_directory, const sys::Path& project) {
-  Strings lines = sys::split(sys::try_read_file(identity_file(state_directory, project)).value_or(""), '\n');
-  return lines.size() == 3 ? lines : Strings{};
+std::string recorded_identity(const sys::Path& state_directory, const sys::Path& project) {
+  return sys::try_read_file(identity_file(state_directory, project)).value_or("");
 }
 
 }  // namespace
 
 bool is_another_project(const sys::Path& state_directory, const sys::Path& project) {
-  const Strings known = recorded_identity(state_directory, project);
-  if (known.empty()) return false;
-  const std::string repository = birth_of(project / ".git");
-  const bool is_same_folder =
-      known[0] == birth_of(project) && (known[1] == repository || known[1] == unknown || repository == unknown);
-  return !is_same_folder && (known[2] == unknown || known[2] != origin_of(project));
+  return git::compare_identity(recorded_identity(state_directory, project), project) == git::Likeness::another;
 }
 
 void start_clean_if_another(const config::Caller& caller, const sys::Path& project) {
@@ -85,13 +58,9 @@ void start_clean_if_another(const config::Caller& caller, const sys::Path& proje
 }
 
 void record_identity(const sys::Path& state_directory, const sys::Path& project) {
-  const Strings known = recorded_identity(state_directory, project);
-  const std::string folder = birth_of(project);
-  const std::string repository = birth_of(project / ".git");
-  if (!known.empty() && known[0] == folder && (known[1] == repository || repository == unknown)) return;
+  if (git::compare_identity(recorded_identity(state_directory, project), project) == git::Likeness::the_same) return;
   sys::make_directories(plan::project_state_directory(state_directory, project));
-  sys::replace_file(identity_file(state_directory, project),
-                    sys::format("{}\n{}\n{}\n", folder, repository, origin_of(project)), false);
+  sys::replace_file(identity_file(state_directory, project), git::identity_of(project), false);
 }
 
 }  // namespace hutch::supervisor

@@ -2,8 +2,7 @@
 
 #include "config/caller.h"
 
-// A project is known by when its folder and its `.git` were made, or else by its remote `origin`. So a stranger's
-// clone at the same path inherits nothing.
+// So that a stranger's clone at an old project's path inherits nothing.
 namespace hutch::supervisor {
 
 // True if what hutch keeps for this path belongs to another project.
