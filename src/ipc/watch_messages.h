@@ -29,7 +29,7 @@ using MountWatchChannel = ChannelOf<MountWatchMessage>;
 // The engine to the mount watch, and back with the folder in which to make further copies.
 struct OpenScratch {};
 
-// The engine to the mount watch: where a loose copy belongs now.
+// The engine to the mount watch: where a copy belongs now.
 struct CoverPath {
   static constexpr uint32_t first_new_slot = 1U << 20;
 

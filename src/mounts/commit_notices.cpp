@@ -41,10 +41,11 @@ Strings review_commits(const plan::Plan& plan, git::RunReview& git, const ipc::W
         "to a safe place, then see: git log --all -- {0}",
         sys::shell_word(path)));
   }
-  if (!git.differing(in_work_tree(waiting)).empty())
+  if (!git.differing(in_work_tree(waiting)).empty()) {
     lines.emplace_back(
         "until you land them, git on the host shows the old versions as changes, and `git commit -a` there would "
         "commit them; `git stash` would land the new ones unread");
+  }
   if (git.failed) lines.emplace_back("git could not read the repository after the run; review it before you run git");
   if (git.has_moved()) lines.insert(lines.end(), plan.commit_notices.begin(), plan.commit_notices.end());
   return lines;

@@ -119,7 +119,10 @@ class MountWatcher {
 
   // The engine may want many covers in a row, and each would bring on a check of all.
   void hear_mounts() {
-    if (Clock::now() - last_placed_ > Milliseconds(5)) return check_all();
+    if (Clock::now() - last_placed_ > Milliseconds(5)) {
+      check_all();
+      return;
+    }
     if (std::exchange(is_check_due_, true)) return;
     put_off_ = loop_.after(Milliseconds(20), [this] {
       is_check_due_ = false;
@@ -129,7 +132,10 @@ class MountWatcher {
 
   void hear_engine() {
     auto news = engine_.receive();
-    if (!news) return orders_.reset();
+    if (!news) {
+      orders_.reset();
+      return;
+    }
     restorer_.prepare();
     const auto* order = news->as<ipc::CoverPath>();
     order != nullptr ? engine_.send(ipc::Covered{place(*order)})
@@ -140,7 +146,9 @@ class MountWatcher {
     own_view();
     last_placed_ = Clock::now();
     auto& steps = widened_.steps;
-    const auto is_it = [&](const MountStep& step) { return step.is_loose && step.slot == order.slot; };
+    const auto is_it = [&](const MountStep& step) {
+      return step.kind == MountStep::Kind::copy && step.slot == order.slot;
+    };
     const size_t index = std::ranges::find_if(steps, is_it) - steps.begin();
     if (index == steps.size()) {
       const MountStep added{.kind = MountStep::Kind::copy,

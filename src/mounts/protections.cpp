@@ -51,9 +51,10 @@ void Protections::fill() {
   begin_mount_watch();
   if (watches_.empty()) return;
   for (const auto& config : plan_->git_configs) {
-    if (config.copy != config.original && !config_folder_)
+    if (config.copy != config.original && !config_folder_) {
       config_folder_ =
           sys::open_exact(sys::relative_path(config.copy.parent(), "/"), O_PATH | O_DIRECTORY, 0, sandbox_.root.get());
+    }
   }
   RunWatch& watch = watches_.front();
   const ipc::CoverChannel covers = mounts_ ? std::move(mounts_->covers) : ipc::CoverChannel();
@@ -137,9 +138,10 @@ void Protections::review() {
     ipc::Reviewed reviewed = watch.review();
     std::ranges::move(reviewed.warnings, std::back_inserter(report_.warnings));
     std::ranges::move(reviewed.changed, std::back_inserter(report_.protected_changed));
-    if (&watch == &watches_.front())
+    if (&watch == &watches_.front()) {
       std::ranges::move(review_commits(*plan_, git_, watch.orders, reviewed.waiting),
                         std::back_inserter(report_.warnings));
+    }
   }
   for (auto& watch : watches_) watch.dismiss();
   config_folder_.reset();

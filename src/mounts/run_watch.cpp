@@ -52,9 +52,10 @@ ipc::Reviewed RunWatch::review() {
         if (auto news = hear(); auto* reviewed = std::get_if<ipc::Reviewed>(&news)) return std::move(*reviewed);
       }
     } catch (const sys::Error& error) {
-      if (is_last_try)
+      if (is_last_try) {
         return {
             .warnings = {sys::format("{}; look for new settings and hooks before you open the project", error.what())}};
+      }
     }
     // Another can still check the host's side.
     engine_ = ipc::Engine::after(Milliseconds(0));

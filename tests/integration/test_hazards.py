@@ -191,6 +191,17 @@ def test_a_folder_that_hutch_makes_in_advance_can_be_made_inside(repo):
     assert repo.out("mkdir .vscode; echo one > .vscode/s; cat .vscode/s") == "one" and not repo.path(".vscode").exists()
 
 
+@pytest.mark.parametrize("removal", ["git clean -qfd", "rm -r .zed .envrc"])
+def test_what_the_host_has_removed_is_not_open_to_the_command(repo, removal):
+    repo.write("~/.vscode/argv.json")
+    paths = [".vscode/tasks.json", ".zed/tasks.json", ".envrc"]
+    for path in paths[1:]:
+        repo.write(path, "mine")
+    process = repo.start(f"read x; {plant(paths)}; {SETTLE}; cat {' '.join(paths)} | grep -c planted")
+    repo.sh(f"{removal}; {SETTLE}")
+    assert process.communicate("\n")[0] == "3\n" and on_host(repo, paths) == []
+
+
 def test_a_command_cannot_pass_its_file_off_as_the_hosts(repo):
     repo.sh("git switch -qc b; echo good > .envrc; git add -A; git commit -qm a; git switch -q main; sleep .02")
     tricks = f"""exec 3> .envrc; echo good >&3; mkdir -m 1700 .zed; exec 4> mise.toml; chmod 1700 mise.toml

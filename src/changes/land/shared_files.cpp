@@ -72,10 +72,11 @@ Strings separate_links(const ipc::SeparateLinks& request, const sys::Path& state
              : static_cast<void>(bytes += entry.second.status.st_blocks * 512);
     return is_large;
   });
-  if (!left.empty())
+  if (!left.empty()) {
     notes.push_back(
         "over 1 GiB and hard-linked from outside the project, so a write shows there too; --protect prevents that: " +
         sys::listed(left));
+  }
   if (shared.empty()) return notes;
 
   sys::must("make a folder in the project", ::mkdirat, project.get(), staging_name, 0700);

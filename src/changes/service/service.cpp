@@ -361,10 +361,13 @@ void serve(const ipc::EngineChannel& channel) {
   tell_failure_of(channel, [&] {
     auto request = channel.receive();
     if (!request) return;
-    if (const auto* run = request->as<ipc::WatchRun>()) return watch_run(*run, std::move(request->descriptors));
-    if (const auto* calls = request->as<ipc::AnswerCalls>())
-      return mounts::answer_calls(*calls, std::move(request->descriptors));
-    std::visit(EngineService(channel, open_catalogue()), request->message);
+    if (const auto* run = request->as<ipc::WatchRun>()) {
+      watch_run(*run, std::move(request->descriptors));
+    } else if (const auto* calls = request->as<ipc::AnswerCalls>()) {
+      mounts::answer_calls(*calls, std::move(request->descriptors));
+    } else {
+      std::visit(EngineService(channel, open_catalogue()), request->message);
+    }
   });
 }
 

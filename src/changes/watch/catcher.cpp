@@ -68,7 +68,11 @@ void remove_empty_folders(const sys::Path& top) {
 
 Catcher::Catcher(Parts parts, sys::Path folder)
     : parts_(parts), folder_(std::move(folder)), opened_(sys::try_open_exact(folder_, O_PATH | O_DIRECTORY)) {
-  for (const auto& top : parts.held.loose_tops()) loose_.push_back({top, open_point(top.path)});
+  for (const auto& top : parts.held.tops()) {
+    // A command with namespaces can rename the others away, and they are put back at exit.
+    if (!top.is_loose && parts.run.has_namespaces) continue;
+    followed_.push_back({top, top.is_loose ? open_point(top.path) : sys::try_open_exact(top.path, O_PATH)});
+  }
 }
 
 // A lifted path, a concealed file, an open one or another copy must stay as it is, so the folder's entries are taken
@@ -173,49 +177,49 @@ void Catcher::swap_in(const sys::Path& path, int parent, ContentReader reader, c
   const bool is_directory = S_ISDIR(text.status.st_mode);
   const uint32_t slot = parts_.covers.next_slot();
   const int scratch = parts_.covers.folder();
-  Loose loose{{path, Covers::name_of(slot), is_directory, scratch, slot}};
+  Followed one{{path, Covers::name_of(slot), is_directory, scratch, slot}};
   // What is written through a descriptor must show at once, so such a file is mounted itself.
   const bool is_own_copy =
       reader.has_met_writer && S_ISREG(text.status.st_mode) && is_on_one_mount(parent, opened_.get());
   if (is_own_copy) {
-    loose.top.folder = opened_.get();
-    loose.mark = plan::original_mark_of(text.status);
-    sys::must("mark a copy", ::symlinkat, (loose.top.copy + "/" + path.name()).c_str(), parts_.held.copies(),
-              loose.mark.c_str());
+    one.top.folder = opened_.get();
+    one.mark = plan::original_mark_of(text.status);
+    sys::must("mark a copy", ::symlinkat, (one.top.copy + "/" + path.name()).c_str(), parts_.held.copies(),
+              one.mark.c_str());
   } else if (S_ISLNK(text.status.st_mode)) {
-    sys::must("copy a link", ::symlinkat, text.bytes.c_str(), scratch, loose.top.copy.c_str());
+    sys::must("copy a link", ::symlinkat, text.bytes.c_str(), scratch, one.top.copy.c_str());
   } else {
-    loose.copy = make_point(scratch, loose.top.copy, is_directory);
-    ::flock(loose.copy.get(), LOCK_UN);
-    ::fchmod(loose.copy.get(),
+    one.copy = make_point(scratch, one.top.copy, is_directory);
+    ::flock(one.copy.get(), LOCK_UN);
+    ::fchmod(one.copy.get(),
              plan::marks_absence(text.status.st_mode) && is_directory ? 0755 : text.status.st_mode & 01777);
-    for (const auto& [name, one] : contents) write_text(loose.copy.get(), name, one);
+    for (const auto& [name, file] : contents) write_text(one.copy.get(), name, file);
   }
   const std::string temporary = plan::generate_name(std::string(plan::temporary_prefix.substr(1))).insert(0, ".");
-  loose.point = make_point(parent, temporary, is_directory);
+  one.point = make_point(parent, temporary, is_directory);
   try {
     if (!parts_.covers.place({slot, path.parent() / temporary, is_directory, false, is_own_copy ? path : sys::Path(),
                               text.status.st_ino}))
       throw sys::Error("it can't be covered");
-    check_is_unused(loose.point.get());
-    for (const auto& [name, one] : contents) {
-      if (vouched.contains(name) || S_ISDIR(one.status.st_mode)) write_text(loose.point.get(), name, one);
+    check_is_unused(one.point.get());
+    for (const auto& [name, file] : contents) {
+      if (vouched.contains(name) || S_ISDIR(file.status.st_mode)) write_text(one.point.get(), name, file);
     }
-    if (rest) write_text(loose.point.get(), ".", {text.status, *rest});
-    if (is_directory && !vouched.empty()) ::fchmod(loose.point.get(), text.status.st_mode & 03777 & ~S_ISVTX);
+    if (rest) write_text(one.point.get(), ".", {text.status, *rest});
+    if (is_directory && !vouched.empty()) ::fchmod(one.point.get(), text.status.st_mode & 03777 & ~S_ISVTX);
     if (!sys::exchange(parent, temporary, path.name())) sys::fail("hold " + path.text(), ENOENT);
     if (is_own_copy && sys::try_lstat(temporary, parent).value_or(sys::Stat{}).st_ino != text.status.st_ino) {
       sys::exchange(parent, temporary, path.name());
       throw sys::Error("it was replaced just now");
     }
   } catch (const sys::Error&) {
-    ::unlinkat(parts_.held.copies(), loose.mark.c_str(), 0);
+    ::unlinkat(parts_.held.copies(), one.mark.c_str(), 0);
     sys::remove_tree(temporary, parent);
     throw;
   }
   parts_.covers.place({slot, path, is_directory});
   parts_.draft.protect(path);
-  Loose& added = loose_.emplace_back(std::move(loose));
+  Followed& added = followed_.emplace_back(std::move(one));
   added.original = std::move(reader);
   added.original->reopen(parent, temporary);
   const auto put_away = [&] { sys::move_tree(parent, temporary, opened_.get(), added.top.copy); };
@@ -237,7 +241,10 @@ void Catcher::set_aside(const sys::Path& path, const std::string& what, const st
   const auto status = parent ? sys::try_lstat(path.name(), parent.get()) : std::nullopt;
   if (!status || (!is_sure && is_accepted(path, *status))) return;
   // Another run's, or one that a crash has left.
-  if (!is_sure && mounts::is_placeholder_file(path)) return mounts::remove_placeholder(path);
+  if (!is_sure && mounts::is_placeholder_file(path)) {
+    mounts::remove_placeholder(path);
+    return;
+  }
   sys::Paths unvouched{path};
   try {
     const Contents contents =
@@ -250,7 +257,10 @@ void Catcher::set_aside(const sys::Path& path, const std::string& what, const st
   } catch (const sys::Error& error) {
     if (error.code() == ENOENT && !sys::try_lstat(path)) return;
   }
-  if (!unvouched.empty()) return take(unvouched, path, what, rest);
+  if (!unvouched.empty()) {
+    take(unvouched, path, what, rest);
+    return;
+  }
   if (!S_ISDIR(status->st_mode)) accepted_[path] = *status;
 }
 
@@ -279,59 +289,58 @@ void Catcher::take(const sys::Paths& paths, const sys::Path& top, const std::str
   if (has_moved) refill();
 }
 
-void Catcher::bring_late_writes(Loose& loose) {
-  const Contents changes = loose.original->read_changes();
-  for (const auto& folder : loose.original->folders()) {
-    if (const sys::Fd opened = sys::try_open_exact(folder, O_PATH | O_DIRECTORY, loose.original->top()))
+void Catcher::bring_late_writes(Followed& one) {
+  const Contents changes = one.original->read_changes();
+  for (const auto& folder : one.original->folders()) {
+    if (const sys::Fd opened = sys::try_open_exact(folder, O_PATH | O_DIRECTORY, one.original->top()))
       parts_.rounds.watch(opened.get());
   }
-  if (!loose.copy) return;
-  const std::set<std::string> vouched = parts_.provenance.vouch_for(loose.top.path, changes);
+  if (!one.copy) return;
+  const std::set<std::string> vouched = parts_.provenance.vouch_for(one.top.path, changes);
   for (const auto& [name, text] : changes) {
-    if (loose.mark.empty()) write_text(loose.copy.get(), name, text);
+    if (one.mark.empty()) write_text(one.copy.get(), name, text);
     // The host's git was still writing it.
     const bool is_missing =
-        name == "." ? mounts::is_placeholder_file(loose.top.path) : !sys::try_lstat(name, loose.point.get());
-    if (vouched.contains(name) && is_missing) write_text(loose.point.get(), name, text);
+        name == "." ? mounts::is_placeholder_file(one.top.path) : !sys::try_lstat(name, one.point.get());
+    if (vouched.contains(name) && is_missing) write_text(one.point.get(), name, text);
   }
 }
 
 // In a namespace that the command made earlier, the mount point is bare.
-void Catcher::sweep(Loose& loose) {
-  const sys::Fd parent = sys::open_exact(loose.top.path.parent(), O_PATH | O_DIRECTORY);
-  loose.host->reopen(parent.get(), loose.top.path.name());
-  const Contents changes = loose.host->read_changes();
-  const std::set<std::string> vouched = parts_.provenance.vouch_for(loose.top.path, changes);
+void Catcher::sweep(Followed& one) {
+  const sys::Fd parent = sys::open_exact(one.top.path.parent(), O_PATH | O_DIRECTORY);
+  one.host->reopen(parent.get(), one.top.path.name());
+  const Contents changes = one.host->read_changes();
+  const std::set<std::string> vouched = parts_.provenance.vouch_for(one.top.path, changes);
   for (const auto& entry : changes) {
     auto [name, text] = entry;
-    if (!is_file_text(entry) || vouched.contains(name) || (name == "." && mounts::is_placeholder_file(loose.top.path)))
+    if (!is_file_text(entry) || vouched.contains(name) || (name == "." && mounts::is_placeholder_file(one.top.path)))
       continue;
     text.status.st_mode &= ~S_ISVTX;
-    if (loose.copy) write_text(loose.copy.get(), name, text);
+    if (one.copy) write_text(one.copy.get(), name, text);
     if (name != ".") {
-      write_text(loose.host->top(), name, {});
+      write_text(one.host->top(), name, {});
     } else if (S_ISREG(text.status.st_mode)) {
-      write_text(sys::open_exact(loose.top.path, O_WRONLY | O_NONBLOCK).get(), name,
+      write_text(sys::open_exact(one.top.path, O_WRONLY | O_NONBLOCK).get(), name,
                  {{.st_mode = S_IFREG | plan::absent_mode}});
     } else {
-      sys::remove_tree(loose.top.path.name(), parent.get());
+      sys::remove_tree(one.top.path.name(), parent.get());
     }
   }
 }
 
-bool Catcher::follow(Loose& loose) {
-  HeldFiles::Top& top = loose.top;
+bool Catcher::follow(Followed& one) {
+  HeldFiles::Top& top = one.top;
   if (parts_.held.is_removed(top)) return false;
   const auto is_in_place = [&] {
-    return loose.point &&
-           sys::try_lstat(top.path).value_or(sys::Stat{}).st_ino == sys::stat_of(loose.point.get()).st_ino;
+    return one.point && sys::try_lstat(top.path).value_or(sys::Stat{}).st_ino == sys::stat_of(one.point.get()).st_ino;
   };
   if (is_in_place()) {
-    if (!top.is_directory && !loose.host) mounts::keep_if_written(loose.point.get());
+    if (!top.is_directory && !one.host) mounts::keep_if_written(one.point.get());
     return true;
   }
-  const sys::Path now(sys::read_link(sys::descriptor_path(loose.point.get())).value_or("/"));
-  if (now != top.path && now.name() == top.path.name() && parts_.view.is_open(now)) {
+  const sys::Path now(sys::read_link(sys::descriptor_path(one.point.get())).value_or("/"));
+  if (top.is_loose && now != top.path && now.name() == top.path.name() && parts_.view.is_open(now)) {
     if (auto said = caught.extract(top.path)) caught[now] = said.mapped();
     parts_.held.move(top.path, now);
     top.path = now;
@@ -339,64 +348,68 @@ bool Catcher::follow(Loose& loose) {
     return true;
   }
   // An editor that saves by a rename leaves a gap.
-  if (is_live_ && loose.point && !sys::try_lstat(top.path) && sys::try_lstat(top.path.parent())) ::usleep(5000);
+  if (is_live_ && one.point && !sys::try_lstat(top.path) && sys::try_lstat(top.path.parent())) ::usleep(5000);
   if (!sys::try_lstat(top.path)) {
     const sys::Fd parent = sys::try_open_exact(top.path.parent(), O_PATH | O_DIRECTORY);
-    if (!is_live_ || !parent || !parts_.draft.has_saved_within(top.path)) return false;
+    // `git clean` on the host removes the folders that were made in advance.
+    const bool is_in_advance = !top.is_loose && std::ranges::count(parts_.run.placeholders, top.path) > 0;
+    if (!is_live_ || !parent || !(is_in_advance || parts_.draft.has_saved_within(top.path)))
+      return !is_live_ && !top.is_loose;
     make_point(parent.get(), top.path.name(), top.is_directory);
   }
-  loose.point = open_point(top.path);
+  one.point = open_point(top.path);
   return true;
 }
 
 sys::Paths Catcher::follow() {
-  sys::Paths folders;
-  if (!loose_.empty()) parts_.rounds.watch(opened_.get());
-  loose_.remove_if([&](Loose& loose) {
+  sys::Paths released;
+  if (!followed_.empty()) parts_.rounds.watch(opened_.get());
+  followed_.remove_if([&](Followed& one) {
     try {
-      if (follow(loose)) {
-        if (loose.original) bring_late_writes(loose);
-        if (loose.host) sweep(loose);
+      if (follow(one)) {
+        if (one.original) bring_late_writes(one);
+        if (one.host) sweep(one);
         return false;
       }
-      parts_.covers.place({loose.top.slot});
-      parts_.held.drop(loose.top.path);
-      ::unlinkat(parts_.held.copies(), loose.mark.c_str(), 0);
-      if (!loose.original || !loose.original->has_met_concealed) sys::remove_tree(loose.top.copy, opened_.get());
-      folders.push_back(loose.top.path.parent());
+      parts_.covers.place({one.top.slot});
+      parts_.held.drop(one.top.path);
+      ::unlinkat(parts_.held.copies(), one.mark.c_str(), 0);
+      if (!one.original || !one.original->has_met_concealed) sys::remove_tree(one.top.copy, opened_.get());
+      parts_.view.release(one.top.path);
+      released.push_back(one.top.path);
       return true;
     } catch (const sys::Error&) {
       return false;  // The next round tries again.
     }
   });
-  return folders;
+  return released;
 }
 
 sys::Paths Catcher::placeholders() const {
   sys::Paths paths;
-  for (const auto& loose : loose_) {
-    if (!loose.top.is_directory && mounts::is_placeholder_file(loose.top.path)) paths.push_back(loose.top.path);
+  for (const auto& one : followed_) {
+    if (!one.top.is_directory && mounts::is_placeholder_file(one.top.path)) paths.push_back(one.top.path);
   }
   return paths;
 }
 
 void Catcher::finish() {
-  for (auto& loose : std::exchange(loose_, {})) {
-    const sys::Path& path = loose.top.path;
-    const std::string original = folder_ / loose.top.copy;
+  for (auto& one : std::exchange(followed_, {})) {
+    const sys::Path& path = one.top.path;
+    const std::string original = folder_ / one.top.copy;
     try {
       const bool is_placeholder = plan::marks_absence(sys::try_lstat(path).value_or(sys::Stat{}).st_mode);
-      const mode_t copied = loose.copy ? sys::stat_of(loose.copy.get()).st_mode : 0;
+      const mode_t copied = one.copy ? sys::stat_of(one.copy.get()).st_mode : 0;
       // An empty folder is harmless, and may be of use.
       if (is_placeholder && S_ISDIR(copied) && !parts_.held.has_files_in_copy(path)) {
-        ::fchmod(loose.point.get(), copied & 0777);
-      } else if (is_placeholder && loose.top.is_directory) {
+        ::fchmod(one.point.get(), copied & 0777);
+      } else if (is_placeholder && one.top.is_directory && one.top.is_loose) {
         remove_empty_folders(path);
       }
-      loose.point.reset();
+      one.point.reset();
       mounts::remove_placeholder(path);
-      if (loose.original && !loose.original->read_changes().empty()) throw sys::Error("it changed at the last moment");
-      if (loose.original && loose.original->has_met_concealed) throw sys::Error("a hidden file was moved into it");
+      if (one.original && !one.original->read_changes().empty()) throw sys::Error("it changed at the last moment");
+      if (one.original && one.original->has_met_concealed) throw sys::Error("a hidden file was moved into it");
       if (parts_.held.has_saved_all) sys::remove_tree(original);
     } catch (const sys::Error& error) {
       warnings.push_back(sys::format("not all of {} could be held ({}); it is in {}", path, error.what(), original));

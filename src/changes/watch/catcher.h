@@ -35,8 +35,8 @@ class Catcher {
   void set_aside(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest = {},
                  bool is_sure = false);
 
-  // Before each round: follows the loose copies that were moved or removed, and brings in late writes. Returns the
-  // folders in which something else may have taken the place of one.
+  // Before each round: follows the held paths that were moved or removed, and brings in late writes. Returns
+  // those that are no longer held. What comes there next is new.
   sys::Paths follow();
   // Those that are empty files on the host now.
   [[nodiscard]] sys::Paths placeholders() const;
@@ -53,7 +53,7 @@ class Catcher {
   std::function<void(const sys::Path&)> on_catch;
 
  private:
-  struct Loose {
+  struct Followed {
     HeldFiles::Top top;
     sys::Fd point;  // On the host. It has the lock, if that is a placeholder.
     // What the command made, and may still have open.
@@ -72,15 +72,15 @@ class Catcher {
                const std::set<std::string>& vouched, const std::optional<std::string>& rest);
   void take(const sys::Paths& paths, const sys::Path& top, const std::string& what,
             const std::optional<std::string>& rest);
-  void bring_late_writes(Loose& loose);
-  void sweep(Loose& loose);
+  void bring_late_writes(Followed& one);
+  void sweep(Followed& one);
   // False if it is no longer held.
-  bool follow(Loose& loose);
+  bool follow(Followed& one);
 
   Parts parts_;
   sys::Path folder_;
   sys::Fd opened_;
-  std::list<Loose> loose_;
+  std::list<Followed> followed_;
   std::map<sys::Path, sys::Stat> accepted_;
   sys::Fd turn_;
   bool has_swapped_ = false;

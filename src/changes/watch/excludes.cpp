@@ -68,9 +68,10 @@ void Excludes::hide_temporaries(const sys::Path& path) {
   const sys::Path common = repository_around(path).second;
   if (common.empty() || watch_.text().find('\n') != std::string::npos) return;
   Copy& copy = files_[common / "info/exclude"];
-  if (!std::exchange(copy.hides_temporaries, true))
+  if (!std::exchange(copy.hides_temporaries, true)) {
     rewrite(common / "info/exclude", copy, sys::format("{}{}\n{}*\n", exclude_mark, watch_, plan::temporary_prefix),
             false);
+  }
 }
 
 void Excludes::update(const sys::Paths& placeholders) {

@@ -208,11 +208,12 @@ Strings GitConfigCopy::finish(const git::PathTest& is_trusted) {
   const auto copy = read_config(directory_, name_);
   Strings lines =
       advice_for(taken_out_, config_.original, "it can run code, and appeared in the real file during the run");
-  if (was_replaced_)
+  if (was_replaced_) {
     lines.push_back(
         sys::format("{} was replaced by a link, or by what is no text, so its last good text is back; the other is in "
                     "the run's draft",
                     config_.original));
+  }
   if (!copy && directory_ >= 0) {
     lines.emplace_back(
         "the command removed its copy of git's config, or left it unreadable or over 1 MiB, so yours is unchanged");

@@ -58,9 +58,10 @@ HeldFiles::HeldFiles(const ipc::WatchRun& run, const KnownView& view, HeldDraft&
     : view_(view), copies_(copies), draft_(draft), rounds_(rounds) {
   for (const auto& step : run.steps) {
     if (top_of(step.target) != nullptr) (step.deferred ? deferred_ : mounted_).insert(step.target);
-    if (step.purpose == plan::Purpose::hold)
-      tops_[step.target] = {step.target, sandbox::Scratch::name_of(step), S_ISDIR(step.mode), copies,
-                            step.is_loose ? step.slot : 0};
+    if (step.purpose == plan::Purpose::hold) {
+      tops_[step.target] = {step.target,  sandbox::Scratch::name_of(step), S_ISDIR(step.mode), copies, step.slot,
+                            step.is_loose};
+    }
   }
 }
 
@@ -84,10 +85,10 @@ void HeldFiles::take_up_waiting() {
   }
 }
 
-std::vector<HeldFiles::Top> HeldFiles::loose_tops() const {
+std::vector<HeldFiles::Top> HeldFiles::tops() const {
   std::vector<Top> found;
   for (const auto& [path, top] : tops_) {
-    if (top.slot != 0 && copies_ >= 0) found.push_back(top);
+    if (copies_ >= 0) found.push_back(top);
   }
   return found;
 }
@@ -213,7 +214,7 @@ HeldFiles::Listing HeldFiles::list(bool of_host) {
     of_host ? list_host(state, top) : walk(state, top.folder, top.copy, path, 0);
   }
   // The next round drops those, and what has taken the place of one is not the host's.
-  if (std::ranges::any_of(tops_, [&](const auto& entry) { return entry.second.slot != 0 && is_removed(entry.second); }))
+  if (std::ranges::any_of(tops_, [&](const auto& entry) { return entry.second.is_loose && is_removed(entry.second); }))
     sys::fail("list the held files", EAGAIN);
   return std::move(state.found);
 }
@@ -253,7 +254,7 @@ void HeldFiles::put(const sys::Path& path, const std::string& source) {
       plan::marks_absence(sys::try_lstat(top.copy, top.folder).value_or(sys::Stat{}).st_mode))
     sys::attempt(::fchmodat, top.folder, top.copy.c_str(), 0755, 0);
 
-  if (top.slot != 0 && source == path.text()) note_hosts_version(top, path);
+  if (source == path.text()) note_hosts_version(top, path);
   const std::string copy = copy_of(path);
   const std::string name = sys::base_name(copy);
   const sys::Fd parent = open_parent_of_copy(path);
@@ -293,8 +294,11 @@ bool HeldFiles::are_equal(const sys::Path& path, const sys::Stat* host, const sy
                                 : sys::same_bytes(one.get(), other.get());
 }
 
+void HeldFiles::note_if_taken_over(const sys::Path& path) {
+  if (draft_.has_saved_within(path)) taken_over.insert(path);
+}
+
 void HeldFiles::compare() {
-  if (copies_ < 0) return;
   Listing copy = list(false);
   const auto is_the_same = [](const auto& now, const auto& before) {
     return now.first == before.first && is_untouched(&now.second, &before.second);
@@ -320,7 +324,7 @@ void HeldFiles::compare() {
     const bool by_command = !is_sample_hook(path) && !is_untouched(file_in(copy, path), file_in(copy_, path));
     if ((!by_host && !by_command) || !holds(path)) continue;
     if (are_equal(path, file_in(host, path), file_in(copy, path))) {
-      if (by_host && file_in(host, path) != nullptr && draft_.has_saved_within(path)) taken_over.insert(path);
+      if (by_host) note_if_taken_over(path);
       edits.push_back({Edit::Kind::forget, path});
       continue;
     }
@@ -353,7 +357,9 @@ void HeldFiles::bring_in(const Listing& host, const sys::Paths& changed) {
   }
 }
 
-void HeldFiles::keep_up() try { compare(); } catch (const sys::Error&) {
+void HeldFiles::keep_up() try {
+  if (copies_ >= 0) compare();
+} catch (const sys::Error&) {
   return;  // Something was changing, or the draft is in use. The next round tries again.
 }
 
@@ -361,7 +367,7 @@ void HeldFiles::finish() {
   has_ended_ = true;
   for (int tries = 1;; ++tries) {
     try {
-      compare();
+      if (copies_ >= 0) compare();
       has_saved_all = true;
       return;
     } catch (const sys::Error& error) {

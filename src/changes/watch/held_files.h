@@ -17,7 +17,8 @@ class HeldFiles {
     std::string copy;  // Its name in `folder`.
     bool is_directory = false;
     int folder = -1;
-    uint32_t slot = 0;  // If it is loose.
+    uint32_t slot = 0;
+    bool is_loose = true;
   };
 
   // `copies` is the folder that has the plan's copies. Without it, this only knows what is held.
@@ -39,8 +40,8 @@ class HeldFiles {
 
   [[nodiscard]] int copies() const { return copies_; }
 
+  [[nodiscard]] std::vector<Top> tops() const;
   // These are for the loose ones. A new one has its copy already.
-  [[nodiscard]] std::vector<Top> loose_tops() const;
   [[nodiscard]] bool is_removed(const Top& top) const;
   void add(const Top& top);
   void move(const sys::Path& from, const sys::Path& to);
@@ -49,7 +50,7 @@ class HeldFiles {
   bool has_saved_all = false;
   // The host has come to have the command's version of these.
   std::set<sys::Path> taken_over;
-  // For each version of a loose file that is the host's own.
+  // For each version of a file that is the host's own.
   std::function<void(const sys::Path&, FileText)> on_hosts_version;
 
  private:
@@ -69,6 +70,7 @@ class HeldFiles {
   void note_hosts_version(const Top& top, const sys::Path& path) const;
   void put_directory(const sys::Path& path);
   void drop_if_empty(const sys::Path& folder);
+  void note_if_taken_over(const sys::Path& path);
   void compare();
   void bring_in(const Listing& host, const sys::Paths& changed);
 

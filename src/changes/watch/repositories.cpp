@@ -167,7 +167,10 @@ void Repositories::disarm_config(const sys::Path& file) {
   std::erase_if(live, [&](const std::string& key) { return old.contains(key) && old[key] == now.at(key); });
   // A link could lead to a file that changes later.
   const bool is_plain = text && text->find('\0') == std::string::npos && S_ISREG(status->st_mode);
-  if (live.empty() && is_plain) return note_checked(*status);
+  if (live.empty() && is_plain) {
+    note_checked(*status);
+    return;
+  }
   std::erase_if(items,
                 [&](const auto& item) { return sys::contains(live, item.key) || !sys::is_plain_text(item.key); });
   for (const auto& key : std::set(live.begin(), live.end())) {

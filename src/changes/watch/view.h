@@ -15,6 +15,8 @@ class KnownView {
 
   // True if the command writes the host's own file there, unless a loose copy is in the way.
   [[nodiscard]] bool is_open(const sys::Path& path) const;
+  // For a path that is no longer held.
+  void release(const sys::Path& path) { steps_.erase(path); }
   // The innermost step that decides that.
   [[nodiscard]] const plan::MountStep& holder_of(const sys::Path& path) const;
 

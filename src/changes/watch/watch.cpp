@@ -154,13 +154,16 @@ class Watcher {
         sys::format("{} could not be checked ({}); review it before you run git", config.original(), error.what()));
   }
 
-  void follow_loose() {
+  void follow_held() {
     view_.follow_concealed();
-    for (const auto& folder : catcher_.follow()) search_.look_again(folder);
+    for (const auto& path : catcher_.follow()) {
+      before_.erase(path);
+      search_.look_again(path.parent());
+    }
   }
 
   void keep_up() {
-    follow_loose();
+    follow_held();
     held_.keep_up();
     for (auto& config : configs_) {
       disarm(config);
@@ -175,7 +178,7 @@ class Watcher {
   void catch_found() {
     if (std::exchange(is_catching_, true)) return;
     const bool has_hazards = !search_.hazards.empty() && run_.coverage.holds_settings;
-    if (has_hazards) follow_loose();
+    if (has_hazards) follow_held();
     sys::Paths found;
     std::ranges::set_difference(std::exchange(search_.hazards, {}), before_, std::back_inserter(found));
     if (has_hazards) catcher_.hold_new(found);
@@ -228,10 +231,11 @@ class Watcher {
       add_lines(copy.finish(project));
       std::ranges::move(copy.find_copies(), std::inserter(copies, copies.end()));
     }
-    for (const auto& path : copies)
+    for (const auto& path : copies) {
       result_.warnings.push_back(
           sys::format("{} was written with stand-ins in place of secrets; fill them in, or remove it",
                       sys::shell_word(sys::relative_path(path, project))));
+    }
   }
 
   void review_existing() {
@@ -381,9 +385,11 @@ void watch_run(const ipc::WatchRun& run, std::vector<sys::Fd> descriptors) {
                      Watcher watcher(run, handles, covers, git, folder);
                      const bool is_heard = watcher.watch();
                      const ipc::Reviewed reviewed = watcher.review();
-                     if (!is_heard)
-                       return sys::replace_file(folder / "notes",
-                                                sys::join(reviewed.warnings, std::string_view("\0", 1)), false);
+                     if (!is_heard) {
+                       sys::replace_file(folder / "notes", sys::join(reviewed.warnings, std::string_view("\0", 1)),
+                                         false);
+                       return;
+                     }
                      ::rmdir(folder.c_str());
                      ::rmdir(folder.parent().c_str());
                      handles.supervisor.send(reviewed);

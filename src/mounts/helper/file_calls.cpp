@@ -17,6 +17,8 @@ namespace {
 using plan::Purpose;
 using CallKind = sys::TrappedCall::Kind;
 
+mode_t mode_at(const sys::Path& path) { return sys::try_lstat(path).value_or(sys::Stat{}).st_mode; }
+
 bool is_on_writable_mount(const sys::Fd& file) {
   struct statvfs mount{};
   return ::fstatvfs(file.get(), &mount) == 0 && (mount.f_flag & ST_RDONLY) == 0;
@@ -215,38 +217,43 @@ bool FileCalls::carry_out(const sys::TrappedCall& call, const Place& place) {
   return true;
 }
 
+void FileCalls::remove_loose_copy(const sys::Path& path, bool is_directory) const {
+  if (is_directory != S_ISDIR(mode_at(path))) sys::fail("remove a file", is_directory ? ENOTDIR : EISDIR);
+  if (is_directory && !sys::list_directory(path).empty()) sys::fail("remove a folder", ENOTEMPTY);
+  loose_.remove(path);
+}
+
 bool FileCalls::on_loose_copy(const sys::TrappedCall& call, const Place& place) {
-  const auto mode_at = [](const sys::Path& path) { return sys::try_lstat(path).value_or(sys::Stat{}).st_mode; };
-  const auto remove = [&](const sys::Path& path, bool is_directory) {
-    if (is_directory != S_ISDIR(mode_at(path))) sys::fail("remove a file", is_directory ? ENOTDIR : EISDIR);
-    if (is_directory && !sys::list_directory(path).empty()) sys::fail("remove a folder", ENOTEMPTY);
-    loose_.remove(path);
-  };
   if (!is_on_writable_mount(place.directory)) return false;
-  const bool is_loose = loose_.is_at(place.path);
-  if (is_loose && (call.kind == CallKind::unlink || call.kind == CallKind::rmdir)) {
-    remove(place.path, call.kind == CallKind::rmdir);
-    return true;
-  }
-  const auto to = call.kind == CallKind::rename ? locate(call, call.second) : std::nullopt;
-  if (!to || to->path == place.path || !is_on_writable_mount(to->directory)) return false;
+  if (call.kind == CallKind::rename) return rename_loose_copy(call, place);
+  if ((call.kind != CallKind::unlink && call.kind != CallKind::rmdir) || !loose_.is_at(place.path)) return false;
+  remove_loose_copy(place.path, call.kind == CallKind::rmdir);
+  return true;
+}
+
+// From one, or over one.
+bool FileCalls::rename_loose_copy(const sys::TrappedCall& call, const Place& from) {
+  const auto to = locate(call, call.second);
+  if (!to || to->path == from.path || !is_on_writable_mount(to->directory)) return false;
+  const bool is_loose = loose_.is_at(from.path);
   const bool replaces_loose = call.flags == 0 && loose_.is_at(to->path);
   if (!is_loose && !replaces_loose) return false;
-  const bool is_directory = S_ISDIR(mode_at(place.path));
-  // `mv` then copies it. No cover may be taken along that way.
-  if (is_loose ? is_directory || call.flags != 0 : is_mount_point(place.directory, place.name) || is_directory)
-    sys::fail("move a file", is_loose && call.flags == RENAME_NOREPLACE && mode_at(to->path) != 0 ? EEXIST : EXDEV);
-  if (!replaces_loose && is_mount_point(to->directory, to->name)) sys::fail("move a file", EBUSY);
-  if (replaces_loose && S_ISREG(mode_at(place.path)) && S_ISREG(mode_at(to->path))) {
-    replace_content(place, sys::open_exact(to->path, O_WRONLY | O_NONBLOCK));
+  if (call.flags == RENAME_NOREPLACE && mode_at(to->path) != 0) sys::fail("move a file", EEXIST);
+  // `mv` then copies it.
+  if (S_ISDIR(mode_at(from.path)) || call.flags != 0) sys::fail("move a file", EXDEV);
+  // No other cover may be taken along that way.
+  if ((!is_loose && is_mount_point(from.directory, from.name)) ||
+      (!replaces_loose && is_mount_point(to->directory, to->name)))
+    sys::fail("move a file", EBUSY);
+  if (replaces_loose && S_ISREG(mode_at(from.path)) && S_ISREG(mode_at(to->path))) {
+    replace_content(from, sys::open_exact(to->path, O_WRONLY | O_NONBLOCK));
   } else {
-    if (replaces_loose) remove(to->path, false);
+    if (replaces_loose) remove_loose_copy(to->path, false);
     if (::unlinkat(to->directory.get(), to->name.c_str(), 0) == -1 && errno != ENOENT) sys::fail("move a file");
-    sys::copy_tree(place.directory.get(), place.name, to->directory.get(), to->name);
+    sys::copy_tree(from.directory.get(), from.name, to->directory.get(), to->name);
   }
-  is_loose ? remove(place.path, false)
-           : static_cast<void>(sys::must("move a file", ::unlinkat, place.directory.get(), place.name.c_str(), 0));
-  return true;
+  if (is_loose) remove_loose_copy(from.path, false);
+  return is_loose || sys::must("move a file", ::unlinkat, from.directory.get(), from.name.c_str(), 0) == 0;
 }
 
 // Not truncated first: git would read a config that is empty for a moment.

@@ -58,6 +58,7 @@ class FileCalls {
   // Each is false if the call is none of ours.
   bool carry_out(const sys::TrappedCall& call, const Place& place);
   bool on_loose_copy(const sys::TrappedCall& call, const Place& place);
+  bool rename_loose_copy(const sys::TrappedCall& call, const Place& from);
   bool in_read_only_folder(const sys::TrappedCall& call, const Place& place);
   bool remove_file(const Place& place);
   bool remove_folder(const Place& place);
@@ -67,6 +68,7 @@ class FileCalls {
   bool read_from_index(const sys::TrappedCall& call, const Place& place);
 
   static void replace_content(const Place& from, const sys::Fd& copy);
+  void remove_loose_copy(const sys::Path& path, bool is_directory) const;
   void start_reading(const std::optional<sys::TrappedCall>& call, const sys::Path& path);
   void finish_reading(const Reading& reading);
   sys::Fd reset_copy(const sys::Path& path, mode_t mode);

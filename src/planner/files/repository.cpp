@@ -130,9 +130,10 @@ GitProtections plan_git_protections(const Policy& policy, const Site& site, cons
                                               Origin::hutch("a worktree that is out of view")));
   }
   for (const auto& [directory, items] : found.outer_settings) {
-    for (const auto& item : items)
+    for (const auto& item : items) {
       result.outer_settings[directory][item.key].push_back(
           settings::harmless_git_value(item.key, item.value).value_or(""));
+    }
   }
   return result;
 }

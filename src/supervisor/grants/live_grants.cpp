@@ -126,7 +126,7 @@ void LiveGrants::note_covered(planner::Widening& next) const {
   }
 }
 
-void LiveGrants::update_limits(Strings& notes) try {
+void LiveGrants::update_limits(Strings& notes) const try {
   const sys::Path file(plan::limits_file);
   if (std::ranges::count(plan().view.steps, file, &plan::MountStep::target) > 0)
     sandbox::rewrite_file(run_.sandbox.mount_namespace.get(), file, planner::describe_limits(plan()));

@@ -46,7 +46,7 @@ class LiveGrants {
  private:
   void apply(planner::Widening& next, bool changes_network);
   void note_covered(planner::Widening& next) const;
-  void update_limits(Strings& notes);
+  void update_limits(Strings& notes) const;
   [[nodiscard]] bool has(const plan::Grant& grant) const;
   void hear_question(const plan::Denial& denial);
   std::optional<std::string> judge(const ipc::Plea& plea, bool is_new);

@@ -68,7 +68,7 @@ void Registry::remove_files(const std::string& name) const {
   }
 }
 
-bool Registry::recover(const std::string& name, int record, Strings& warnings) const {
+bool Registry::recover(const std::string& name, int record, Strings& warnings) {
   const std::string text = sys::read_all(record, max_record_bytes, name + ".json");
   if (text.empty()) return true;  // Its run died before the command started.
   const auto parsed = parse_record(text);
@@ -118,7 +118,7 @@ Registration::Registration(const Registry& registry, std::string name, Strings& 
     std::this_thread::sleep_for(Milliseconds(5));
   }
   if (sys::stat_of(file_.get()).st_size == 0) return;
-  if (!registry.recover(name_, file_.get(), warnings)) {
+  if (!Registry::recover(name_, file_.get(), warnings)) {
     throw sys::Error(sys::format("cannot read the old record {}/{}.json; remove it, or choose another --name",
                                  registry.path_, name_));
   }

@@ -38,7 +38,7 @@ class Registry {
   void remove_files(const std::string& name) const;
 
   // For a record that we have locked. False if it can't be read, and so must stay.
-  bool recover(const std::string& name, int record, Strings& warnings) const;
+  static bool recover(const std::string& name, int record, Strings& warnings);
 
   std::string path_;
   sys::Fd directory_;
