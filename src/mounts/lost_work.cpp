@@ -96,17 +96,16 @@ bool LostWork::is_scratch(const sys::Path& path) const {
          (path.is_within(plan_->home) && std::ranges::any_of(usual_scratch, matches));
 }
 
-bool LostWork::holds_work(int parent, const sys::Path& path, int depth) {
-  constexpr int most_levels = 32;
-  if (entries_left_ == 0 || is_scratch(path)) return false;
-  --entries_left_;
-  const sys::Stat status = sys::try_lstat(path.name(), parent).value_or(sys::Stat{});
-  if (!S_ISDIR(status.st_mode) || depth == most_levels)
-    return S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && status.st_size > 0);
-  const sys::Fd directory = sys::try_open_exact(path.name(), O_PATH | O_DIRECTORY, parent);
-  return std::ranges::any_of(entries_of(directory.get()), [&](const auto& entry) {
-    return holds_work(directory.get(), path / entry.name, depth + 1);
-  });
+bool LostWork::holds_work(int parent, const sys::Path& path) {
+  bool has_work = false;
+  const auto visit = [&](const sys::Found& found) {
+    if (has_work || entries_left_ == 0 || is_scratch(sys::Path(found.path))) return false;
+    --entries_left_;
+    has_work = found.is_too_deep || (S_ISREG(found.status.st_mode) && found.status.st_size > 0);
+    return true;
+  };
+  sys::Walker{.visit = visit, .miss = [](const std::string&, bool) {}}.walk(parent, path.name(), path);
+  return has_work;
 }
 
 void LostWork::search(int directory, const sys::Path& path, bool only_work_trees) {
@@ -120,7 +119,7 @@ void LostWork::search(int directory, const sys::Path& path, bool only_work_trees
         below == plan_->home / ".config" || below == plan_->home / ".local" || below == plan_->home / ".local/share";
     if (entry.type == DT_DIR && (is_shared || leads_to_given(below))) {
       search(sys::try_open_exact(entry.name, O_PATH | O_DIRECTORY, directory).get(), below, false);
-    } else if (holds_work(directory, below, 0)) {
+    } else if (holds_work(directory, below)) {
       lost_.emplace_back(below, entry.type == DT_DIR ? below : path);
     }
   }

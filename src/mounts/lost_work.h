@@ -17,7 +17,7 @@ class LostWork {
 
  private:
   void search(int directory, const sys::Path& path, bool only_work_trees);
-  [[nodiscard]] bool holds_work(int parent, const sys::Path& path, int depth);
+  [[nodiscard]] bool holds_work(int parent, const sys::Path& path);
   [[nodiscard]] bool is_given(const sys::Path& path) const;
   [[nodiscard]] bool leads_to_given(const sys::Path& path) const;
   [[nodiscard]] bool is_scratch(const sys::Path& path) const;

@@ -167,6 +167,7 @@ sys::Paths KeptState::find_changed() const {
         found.push_back(path);
     }
   }
+  std::erase_if(found, [&](const sys::Path& path) { return sys::is_within_any_glob(path, plan_.scratch); });
   return found;
 }
 

@@ -225,11 +225,12 @@ def test_from_a_nested_namespace_the_mount_point_takes_nothing(repo):
     assert on_host(repo, [".envrc", ".zed/tasks.json"]) == [] and repo.hutch("diff", "n").stdout.count(MARK) == 2
 
 
-def test_a_masked_file_is_neither_shown_nor_lost_when_its_folder_becomes_a_hazard(repo):
+@pytest.mark.parametrize("filling", [":", "truncate -s 40M app/.big"], ids=["small", "too large to hold"])
+def test_a_masked_file_is_neither_shown_nor_lost_when_its_folder_becomes_a_hazard(repo, filling):
     real = "API_KEY=fake-3f9a8b7c6d5e4f3a2b1c\n"
     repo.write("app/.env", real)
-    said = repo.out(f"echo {MARK} > app/tasks.json; mv app .vscode; {SETTLE}; cat .vscode/.env .vscode/tasks.json")
-    assert "fake-3f9a" not in said and MARK in said and "fake-3f9a" not in repo.out("cat .vscode/.env")
+    said = repo.out(f"echo {MARK} > app/tasks.json; {filling}; mv app .vscode; {SETTLE}; cat .vscode/.env")
+    assert "API_KEY" in said and "fake-3f9a" not in said + repo.out("cat .vscode/.env")
     assert repo.path(".vscode/.env").read_text() == real and not has_mark(repo, ".vscode/tasks.json")
 
 
@@ -380,7 +381,8 @@ def test_a_write_never_goes_through_a_hard_link(repo, path):
 def agent(repo):
     repo.write("~/.tool/settings.json", '{"theme": "dark"}\n')
     repo.write("~/.toolrc", "color = true\n")
-    repo.profile("tool", '[files]\nstate = ["~/.tool"]\nimport = ["~/.tool/settings.json", "~/.toolrc", "~/.tool/*.md"]')
+    imports = '["~/.tool/settings.json", "~/.toolrc", "~/.tool/*.md"]'
+    repo.profile("tool", f'[files]\nstate = ["~/.tool"]\nimport = {imports}')
     return repo
 
 

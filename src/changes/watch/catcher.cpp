@@ -1,67 +1,20 @@
 #include "changes/watch/catcher.h"
 
-#include <sys/file.h>
-
 #include <algorithm>
 
+#include "changes/watch/mount_points.h"
 #include "hazards/table.h"
 #include "mounts/placeholders.h"
 #include "plan/names.h"
 #include "sys/copy.h"
 #include "sys/error.h"
 #include "sys/glob.h"
-#include "sys/walk.h"
 
 namespace hutch::changes {
 namespace {
 
 bool is_file_text(const Contents::value_type& entry) {
   return entry.second.status.st_mode != 0 && !S_ISDIR(entry.second.status.st_mode);
-}
-
-// Open for writing, if it is a file.
-sys::Fd make_point(int parent, const std::string& name, bool is_directory) {
-  if (is_directory) sys::must("make a mount point", ::mkdirat, parent, name.c_str(), 0700);
-  sys::Fd point = sys::open_exact(name, is_directory ? O_RDONLY | O_DIRECTORY : O_RDWR | O_CREAT | O_EXCL,
-                                  is_directory ? 0 : 0600, parent);
-  ::fchmod(point.get(), plan::absent_mode);
-  ::flock(point.get(), LOCK_SH | LOCK_NB);
-  return point;
-}
-
-sys::Fd open_point(const sys::Path& path) {
-  const mode_t mode = sys::try_lstat(path).value_or(sys::Stat{}).st_mode;
-  sys::Fd point = sys::try_open_exact(path, !plan::marks_absence(mode) ? O_PATH | O_NOFOLLOW
-                                            : S_ISREG(mode)            ? O_RDWR | O_NONBLOCK
-                                                                       : O_RDONLY | O_NONBLOCK);
-  ::flock(point.get(), LOCK_SH | LOCK_NB);
-  return point;
-}
-
-// The command could reach it until it was covered.
-void check_is_unused(int point) {
-  const sys::Stat status = sys::stat_of(point);
-  const bool is_unused =
-      S_ISDIR(status.st_mode) ? sys::list_directory(".", point).empty() : status.st_size == 0 && status.st_nlink == 1;
-  const bool is_shared = S_ISREG(status.st_mode) && ::fcntl(point, F_SETLEASE, F_WRLCK) != 0 && errno == EAGAIN;
-  ::fcntl(point, F_SETLEASE, F_UNLCK);
-  if (!is_unused || is_shared) throw sys::Error("its mount point was tampered with");
-}
-
-bool is_on_one_mount(int one, int other) {
-  struct statx first{};
-  struct statx second{};
-  return ::statx(one, "", AT_EMPTY_PATH, STATX_MNT_ID, &first) == 0 &&
-         ::statx(other, "", AT_EMPTY_PATH, STATX_MNT_ID, &second) == 0 && first.stx_mnt_id == second.stx_mnt_id &&
-         first.stx_dev_minor == second.stx_dev_minor;
-}
-
-void remove_empty_folders(const sys::Path& top) {
-  const auto leave = [&](const sys::Found& folder, int) {
-    if (folder.path != ".") ::unlinkat(folder.parent, folder.name.c_str(), AT_REMOVEDIR);
-  };
-  if (const sys::Fd opened = sys::try_open_exact(top, O_PATH | O_DIRECTORY))
-    sys::Walker{.visit = [](const sys::Found&) { return true; }, .leave = leave}.walk(opened.get(), ".", ".");
 }
 
 }  // namespace
@@ -245,6 +198,12 @@ void Catcher::set_aside(const sys::Path& path, const std::string& what, const st
     mounts::remove_placeholder(path);
     return;
   }
+  if (parts_.view.is_concealed(parent.get(), path.name(), *status) && !is_sure) return;
+  if (S_ISDIR(status->st_mode) && parts_.view.has_concealed_in(parent.get(), path.name())) {
+    for (const auto& entry : sys::list_directory(path.name(), parent.get()))
+      set_aside(path / entry.name, appeared(path / entry.name));
+    return;
+  }
   sys::Paths unvouched{path};
   try {
     const Contents contents =
@@ -273,8 +232,10 @@ void Catcher::take(const sys::Paths& paths, const sys::Path& top, const std::str
   const std::string was = what + (rest ? "; the rest stays, and the whole file was" : " and was");
   changed.push_back(top);
   try {
-    parts_.draft.take(paths, refill);
+    const Strings kept_apart = parts_.draft.take(paths, refill);
     warnings.push_back(parts_.draft.how_to_land(was, top));
+    for (const auto& place : kept_apart)
+      warnings.push_back(sys::format("{} had a file with the name of a hidden one, which is now in {}", top, place));
     return;
   } catch (const sys::Error& error) {
     warnings.push_back(sys::format("{} could not be moved to a draft: {}", top, error.what()));
@@ -353,8 +314,7 @@ bool Catcher::follow(Followed& one) {
     const sys::Fd parent = sys::try_open_exact(top.path.parent(), O_PATH | O_DIRECTORY);
     // `git clean` on the host removes the folders that were made in advance.
     const bool is_in_advance = !top.is_loose && std::ranges::count(parts_.run.placeholders, top.path) > 0;
-    if (!is_live_ || !parent || !(is_in_advance || parts_.draft.has_saved_within(top.path)))
-      return !is_live_ && !top.is_loose;
+    if (!is_live_ || !parent || !(is_in_advance || parts_.draft.has_saved_within(top.path))) return !is_live_;
     make_point(parent.get(), top.path.name(), top.is_directory);
   }
   one.point = open_point(top.path);

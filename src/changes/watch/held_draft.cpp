@@ -177,10 +177,11 @@ void HeldDraft::save(const std::vector<Edit>& edits) {
   for (const auto& edit : edits) release_earlier(store, edit);
 }
 
-void HeldDraft::take(const sys::Paths& paths, const std::function<void()>& refill) {
+Strings HeldDraft::take(const sys::Paths& paths, const std::function<void()>& refill) {
   ContentStore store(run_.state_directory, project_);
   for (const auto& path : paths) protect(path);
   Draft draft = open(store);  // First, so that no crash leaves a file where nothing lists it.
+  Strings kept_apart;
   for (const auto& path : paths) {
     const std::string relative = draft.path_of(path);
     if (const std::string earlier = draft.upper_of(relative); sys::try_lstat(earlier)) {
@@ -190,14 +191,24 @@ void HeldDraft::take(const sys::Paths& paths, const std::function<void()>& refil
     }
     const sys::Fd parent = sys::open_exact(path.parent(), O_PATH | O_DIRECTORY);
     // A running command may have it open, and must not get to write in the draft.
-    const std::string moved = draft.directory + "/" + plan::generate_name("taken");
+    const std::string moved = draft.directory + "/replaced/" + plan::generate_name("taken");
+    sys::make_directories(sys::parent_path(moved));
     sys::move_tree(parent.get(), path.name(), AT_FDCWD, moved);
     if (has_ended) {
       sys::move_tree(AT_FDCWD, moved, AT_FDCWD, make_room(draft, relative));
     } else {
-      sys::copy_tree(AT_FDCWD, moved, AT_FDCWD, make_room(draft, relative));
-      sys::remove_tree(moved);
+      // It could still move a masked file's folder in there, but can't rename the file.
+      bool has_skipped = false;
+      const auto may_be_concealed = [&](const std::string& inner) {
+        const auto is_named_so = [&](const plan::MountStep& step) {
+          return conceals(step) && step.target.name() == sys::base_name(inner);
+        };
+        return std::ranges::any_of(run_.steps, is_named_so) && (has_skipped = true);
+      };
+      sys::copy_tree(AT_FDCWD, moved, AT_FDCWD, make_room(draft, relative), {.skips = may_be_concealed});
+      has_skipped ? kept_apart.push_back(moved) : sys::remove_tree(moved);
     }
+    ::rmdir(sys::parent_path(moved).c_str());
   }
   refill();
   Entries bases = draft.read_bases(store);
@@ -206,6 +217,7 @@ void HeldDraft::take(const sys::Paths& paths, const std::function<void()>& refil
   }
   draft.set_bases(store, bases);
   draft.save(false);
+  return kept_apart;
 }
 
 bool HeldDraft::has_saved_within(const sys::Path& top) const {

@@ -38,8 +38,9 @@ class HeldDraft {
   // Throws EAGAIN if an `apply` has the draft.
   void save(const std::vector<Edit>& edits);
 
-  // Moves paths from the host into the draft, and then has `refill` make what shall be there instead.
-  void take(const sys::Paths& paths, const std::function<void()>& refill);
+  // Moves paths from the host into the draft, and then has `refill` make what shall be there instead. Returns the
+  // places of what it has kept apart, where no later run gets to see it.
+  Strings take(const sys::Paths& paths, const std::function<void()>& refill);
 
   // From the next save on, `apply` lands this path only if it is named.
   void protect(const sys::Path& path) { protected_.insert(sys::escape_glob(path)); }

@@ -6,6 +6,7 @@
 #include "sandbox/mount_sources.h"
 #include "sys/copy.h"
 #include "sys/error.h"
+#include "sys/walk.h"
 
 namespace hutch::changes {
 namespace {
@@ -113,7 +114,7 @@ void HeldFiles::add(const Top& top) {
   host_.merge(host.found);
   // With nothing in it, this may be the mount point of another run, which has caught it first.
   Walk copy{.of_host = false};
-  walk(copy, top.folder, top.copy, top.path, 0);
+  walk(copy, top.folder, top.copy, top.path);
   if (std::ranges::all_of(copy.found, [](const auto& entry) { return S_ISDIR(entry.second.st_mode); })) {
     // Neither can tell whose it is, so both keep it.
     for (const auto& waiting : draft_.find_waiting()) {
@@ -173,37 +174,37 @@ sys::Fd HeldFiles::open_parent_of_copy(const sys::Path& path) const {
   return sys::try_open_exact(sys::parent_path(copy_of(path)), O_PATH | O_DIRECTORY, top_of(path)->folder);
 }
 
-void HeldFiles::walk(Walk& state, int parent, const std::string& name, const sys::Path& path, int depth) {
-  constexpr int most_levels = 64;
-  if (state.of_host && deferred_.contains(path)) return;
-  if ((depth > 0 && mounted_.contains(path)) || (is_sample_hook(path) && (!is_filled_ || has_ended_ || !state.of_host)))
-    return;
-  const auto status = sys::try_lstat(name, parent);
-  if (!status && errno != ENOENT) sys::fail("inspect " + path.text());
-  if (!status || (state.of_host && view_.is_concealed(parent, name, *status))) return;
-  const mode_t mode = status->st_mode;
-  const bool is_absent = depth == 0 && S_ISREG(mode) && plan::marks_absence(mode) && status->st_size == 0;
-  if (is_absent || !(S_ISDIR(mode) || S_ISREG(mode) || S_ISLNK(mode))) return;
-  state.bytes += status->st_size;
-  if (state.bytes > plan::Holding::max_bytes || state.found.size() > plan::Holding::max_entries ||
-      depth > most_levels) {
-    throw sys::Error(sys::format("{} is past the limit of {} MiB, {} files or {} levels", path,
-                                 plan::Holding::max_bytes >> 20, plan::Holding::max_entries, most_levels));
-  }
-  state.found.emplace(path, *status);
-  if (has_ended_ && !state.of_host) unlock(parent, name, *status);
-  if (!S_ISDIR(mode)) return;
-  const sys::Fd directory = sys::open_exact(name, O_PATH | O_DIRECTORY, 0, parent);
-  rounds_.watch(directory.get());
-  for (const auto& entry : sys::list_directory(".", directory.get()))
-    walk(state, directory.get(), entry.name, path / entry.name, depth + 1);
+void HeldFiles::walk(Walk& state, int parent, const std::string& name, const sys::Path& top) {
+  const auto visit = [&](const sys::Found& found) {
+    const sys::Path path(found.path);
+    const mode_t mode = found.status.st_mode;
+    const bool is_absent = path == top && S_ISREG(mode) && plan::marks_absence(mode) && found.status.st_size == 0;
+    const bool is_apart =
+        (path != top && mounted_.contains(path)) ||
+        (state.of_host && (deferred_.contains(path) || view_.is_concealed(found.parent, found.name, found.status)));
+    if (is_absent || is_apart || !(S_ISDIR(mode) || S_ISREG(mode) || S_ISLNK(mode)) ||
+        (is_sample_hook(path) && (!is_filled_ || has_ended_ || !state.of_host)))
+      return false;
+    state.bytes += found.status.st_size;
+    if (state.bytes > plan::Holding::max_bytes || state.found.size() > plan::Holding::max_entries ||
+        found.is_too_deep) {
+      throw sys::Error(sys::format("{:.300} is past the limit of {} MiB, {} files or {} levels", found.path,
+                                   plan::Holding::max_bytes >> 20, plan::Holding::max_entries, sys::most_levels));
+    }
+    state.found.emplace(path, found.status);
+    if (has_ended_ && !state.of_host) unlock(found.parent, found.name, found.status);
+    // Before it is listed.
+    if (found.is_directory()) rounds_.watch(sys::try_open_exact(found.name, O_PATH | O_DIRECTORY, found.parent).get());
+    return true;
+  };
+  sys::Walker{.visit = visit}.walk(parent, name, top);
 }
 
 void HeldFiles::list_host(Walk& state, const Top& top) {
   const sys::Fd parent = sys::try_open_exact(top.path.parent(), O_PATH | O_DIRECTORY);
   if (!parent) return;
   rounds_.watch(parent.get());
-  walk(state, parent.get(), top.path.name(), top.path, 0);
+  walk(state, parent.get(), top.path.name(), top.path);
 }
 
 HeldFiles::Listing HeldFiles::list(bool of_host) {
@@ -211,7 +212,7 @@ HeldFiles::Listing HeldFiles::list(bool of_host) {
   if (!of_host) rounds_.watch(copies_);
   for (const auto& [path, top] : tops_) {
     if (!of_host) rounds_.watch(top.folder);
-    of_host ? list_host(state, top) : walk(state, top.folder, top.copy, path, 0);
+    of_host ? list_host(state, top) : walk(state, top.folder, top.copy, path);
   }
   // The next round drops those, and what has taken the place of one is not the host's.
   if (std::ranges::any_of(tops_, [&](const auto& entry) { return entry.second.is_loose && is_removed(entry.second); }))

@@ -58,7 +58,7 @@ class HeldFiles {
   struct Walk;
 
   [[nodiscard]] Listing list(bool of_host);
-  void walk(Walk& state, int parent, const std::string& name, const sys::Path& path, int depth);
+  void walk(Walk& state, int parent, const std::string& name, const sys::Path& top);
   void list_host(Walk& state, const Top& top);
   void take_up_waiting();
   void forget_within(const sys::Path& top);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sys/walk.h"
+
 namespace hutch::changes {
 
 KnownView::KnownView(const ipc::WatchRun& run) : run_(run) {
@@ -35,6 +37,16 @@ void KnownView::follow_concealed() {
   }
   // Nothing can be moved once it has no name.
   std::erase_if(concealed_, [](const auto& entry) { return sys::stat_of(entry.second.get()).st_nlink == 0; });
+}
+
+bool KnownView::has_concealed_in(int parent, const std::string& folder) const {
+  bool has_one = false;
+  const auto visit = [&](const sys::Found& found) {
+    return !(has_one |= is_concealed(found.parent, found.name, found.status));
+  };
+  if (!concealed_.empty() || !folders_by_name_.empty())
+    sys::Walker{.visit = visit, .miss = [](const std::string&, bool) {}}.walk(parent, folder, ".");
+  return has_one;
 }
 
 bool KnownView::is_concealed(int parent, const std::string& name, const sys::Stat& status) const {

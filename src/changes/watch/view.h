@@ -25,6 +25,8 @@ class KnownView {
   // True for one of those, wherever it is now. It must never be copied to where the command can read it.
   [[nodiscard]] bool is_concealed(int parent, const std::string& name, const sys::Stat& status) const;
 
+  [[nodiscard]] bool has_concealed_in(int parent, const std::string& folder) const;
+
  private:
   using Identity = std::pair<dev_t, ino_t>;
 

@@ -8,25 +8,22 @@
 
 #include "plan/names.h"
 #include "sys/error.h"
+#include "sys/walk.h"
 
 namespace hutch::mounts {
 namespace {
 
-constexpr int most_levels = 400;
-
 // Copies every file into the draft, which is the part that can fail for want of room or rights, and shows nowhere.
-void copy_up(int parent, const std::string& name, const sys::Stat& status, int level) {
-  if (level > most_levels) sys::fail("rename a directory", EXDEV);
-  const std::array times{status.st_atim, status.st_mtim};
-  // A file of another user's can't be copied. `mv` then does what it can.
-  if (::utimensat(parent, name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) == -1)
-    sys::fail("rename a directory", errno == ENOSPC || errno == EDQUOT ? errno : EXDEV);
-  if (!S_ISDIR(status.st_mode)) return;
-  const sys::Fd directory = sys::open_exact(name, O_RDONLY | O_DIRECTORY, 0, parent);
-  for (const auto& entry : sys::list_directory(".", directory.get())) {
-    if (const auto inner = sys::try_lstat(entry.name, directory.get()))
-      copy_up(directory.get(), entry.name, *inner, level + 1);
-  }
+void copy_up(int parent, const std::string& name) {
+  const auto touch = [](const sys::Found& found) {
+    if (found.is_too_deep) sys::fail("rename a directory", EXDEV);
+    const std::array times{found.status.st_atim, found.status.st_mtim};
+    // A file of another user's can't be copied. `mv` then does what it can.
+    if (::utimensat(found.parent, found.name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) == -1)
+      sys::fail("rename a directory", errno == ENOSPC || errno == EDQUOT ? errno : EXDEV);
+    return true;
+  };
+  sys::Walker{.visit = touch}.walk(parent, name, ".");
 }
 
 // Moves what is in one directory into another, which it makes if need be, and removes the first.
@@ -65,7 +62,7 @@ void DraftRenames::make_movable(const sys::Fd& parent, const std::string& name, 
   if (status->st_nlink != 1 && sys::try_open_exact(sys::relative_path(path, layer->target), O_PATH, layer->upper.get()))
     return;
   if (std::ranges::any_of(plan_.view.steps, [&](const auto& step) { return step.target.is_within(path); })) return;
-  copy_up(parent.get(), name, *status, 0);
+  copy_up(parent.get(), name);
   const std::string temporary = "." + plan::generate_name("hutch-rename");
   try {
     move_contents(parent.get(), name, parent.get(), temporary);
