@@ -264,6 +264,15 @@ Strings scratch_patterns(const Policy& policy, const Site& site, const Path& hom
   return patterns;
 }
 
+bool is_file(const Trusted& output) { return !output.path.empty() && !plan::is_stream_path(output.path); }
+
+// The watch for new hazards starts from the folders that the search for secrets has listed.
+void add_watch(plan::Plan& plan, const Site& site, const Layout& layout, Masks& masks) {
+  if (!(plan.holds_settings || plan.protects_git) || !layout.can_write_host(site.project)) return;
+  plan.survey = std::move(masks.found.survey);
+  if (!plan.survey.folders.empty()) plan.shared_files = plan_shared_files(site, masks.found.dependencies);
+}
+
 }  // namespace
 
 plan::Plan make_plan(const Policy& policy, const Facts& facts) {
@@ -293,9 +302,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                      masks.lifted,
                      masks.found.hazards,
                      git.hooked_work_trees};
-  for (const auto& output : {report, log, learned}) {
-    if (!output.path.empty() && !plan::is_stream_path(output.path)) also.trusted.push_back(output);
-  }
+  std::ranges::copy_if(std::array{report, log, learned}, std::back_inserter(also.trusted), is_file);
   PlannedProtections protections = plan_protections(policy, site, granted.layout, granted.imports, also, notes);
   protections.restrictions.hidden = joined(protections.restrictions.hidden, masks.hidden);
   for (const auto& step : masks.steps) {
@@ -364,9 +371,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.view.worktree_lists = git.worktree_lists;
   plan.network.log = log.path;
   plan.import_patterns = std::move(granted.import_patterns);
-  if ((plan.holds_settings || plan.protects_git) && layout.can_write_host(site.project))
-    plan.survey = std::move(masks.found.survey);
-  if (!plan.survey.folders.empty()) plan.shared_files = plan_shared_files(site, masks.found.dependencies);
+  add_watch(plan, site, layout, masks);
   note_windows(plan, granted.layout, notes);
   plan.process = plan_confinement(policy, facts, plan.view.steps, is_guarded(plan), notes);
   plan.git_configs =

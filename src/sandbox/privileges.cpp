@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <bitset>
 
 #include "sys/error.h"
 #include "sys/files.h"
@@ -38,7 +39,7 @@ void pin_to_processors(size_t count) {
   sys::load_filter(sys::fixed_affinity_filter());
 }
 
-bool has(uint64_t set, int capability) { return ((set >> capability) & 1) != 0; }
+bool has(uint64_t set, int capability) { return std::bitset<64>(set).test(static_cast<size_t>(capability)); }
 
 }  // namespace
 
