@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <bitset>
 
 #include "sys/error.h"
 #include "sys/files.h"
@@ -39,7 +38,7 @@ void pin_to_processors(size_t count) {
   sys::load_filter(sys::fixed_affinity_filter());
 }
 
-bool has(uint64_t set, int capability) { return std::bitset<64>(set).test(static_cast<size_t>(capability)); }
+bool has(uint64_t set, int capability) { return ((set >> capability) & 1) != 0; }
 
 }  // namespace
 
@@ -61,10 +60,11 @@ void shed_capabilities(uint64_t kept) {
   std::array<__user_cap_data_struct, 2> sets{};
   if (kept != 0) sys::must("read capabilities", ::syscall, SYS_capget, &header, sets.data());
   kept &= sets[0].permitted | (uint64_t{sets[1].permitted} << 32);
-  for (size_t i = 0; i < sets.size(); ++i) {
-    const auto half = static_cast<uint32_t>(kept >> (32 * i));
-    sets.at(i) = {.effective = half, .permitted = half, .inheritable = half};
-  }
+  const auto set_of = [](uint64_t bits) {
+    const auto half = static_cast<uint32_t>(bits);
+    return __user_cap_data_struct{.effective = half, .permitted = half, .inheritable = half};
+  };
+  sets = {set_of(kept), set_of(kept >> 32)};
   sys::must("drop capabilities", ::syscall, SYS_capset, &header, sets.data());
   for (int capability = 0; capability < 64; ++capability) {
     if (has(kept, capability))
