@@ -63,7 +63,8 @@ def test_the_run_ends_if_the_watch_is_killed(repo):
 
 
 def test_the_exit_checks_run_though_the_command_used_up_the_processes(repo):
-    repo.prefix = ["prlimit", "--nproc=100"]
+    # In a user namespace of its own, other tests' processes don't count.
+    repo.prefix = ["unshare", "--map-current-user", "prlimit", "--nproc=100"]
     use_up = "import os, time\ntry:\n while os.fork(): pass\n time.sleep(99)\n"
     use_up += "except OSError: print('full', flush=True)\ninput()"
     process = repo.start(f'touch .envrc; /usr/bin/python3 -c "{use_up}"', "--report", repo.root / "report.json")
