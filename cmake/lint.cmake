@@ -3,7 +3,7 @@
 # looks into the files that a unit includes only if the unit's name starts with UnifiedSource.
 set(lint_units "")
 foreach(group IN ITEMS "sys;rules;git;plan;ipc;config;settings;planner;client"
-                       "sandbox;images;mounts;supervisor;inspect;cli;bwrap" "changes;hazards" "http;gateway" "runner"
+                       "sandbox;images;mounts;supervisor;inspect;cli;bwrap" "changes;hazards;reader" "http;gateway" "runner"
                        "../tests/unit")
   string(REGEX MATCH "[a-z]+" name "${group}")
   list(TRANSFORM group REPLACE ".+" "src/\\0/*.cpp")

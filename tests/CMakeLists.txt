@@ -25,7 +25,7 @@ if(HUTCH_SANITIZE MATCHES fuzzer)
     ../src/gateway/ssh/messages.cpp ../src/gateway/credentials/graphql.cpp ../src/gateway/credentials/github_rules.cpp
     ../src/gateway/credentials/scrubbing.cpp ../src/runner/e2b/framing.cpp)
   target_include_directories(fuzzer PRIVATE ../src)
-  target_link_libraries(fuzzer PRIVATE fuzz_entry hutch_bwrap ${SYSTEM_LDFLAGS} -fsanitize=fuzzer)
+  target_link_libraries(fuzzer PRIVATE fuzz_entry hutch_bwrap hutch_reader ${SYSTEM_LDFLAGS} -fsanitize=fuzzer)
 endif()
 
 add_executable(library-example ../examples/library/main.cpp)

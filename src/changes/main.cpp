@@ -3,11 +3,16 @@
 #include <csignal>
 
 #include "changes/service/service.h"
+#include "reader/serve.h"
 
-int main() {
+int main(int argc, char** argv) {
   constexpr int channel = 3;
   ::fcntl(channel, F_SETFD, FD_CLOEXEC);  // Git has no part in it.
   ::signal(SIGXFSZ, SIG_IGN);
-  hutch::changes::serve(hutch::ipc::EngineChannel(hutch::sys::Fd(channel)));
+  if (argc == 2 && argv[1] == hutch::ipc::reader_argument) {
+    hutch::reader::serve(hutch::ipc::ReaderChannel(hutch::sys::Fd(channel)));
+  } else {
+    hutch::changes::serve(hutch::ipc::EngineChannel(hutch::sys::Fd(channel)));
+  }
   return 0;
 }

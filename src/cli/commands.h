@@ -26,6 +26,7 @@ int refuse_command(const Arguments& arguments);
 int request_command(const Arguments& arguments);
 int why_command(const Arguments& arguments);
 int login_command(const Arguments& arguments);
+int export_command(const Arguments& arguments);
 int logout_command(const Arguments& arguments);
 int confirm_command(const Arguments& arguments);
 int git_ssh_command(const Arguments& arguments);

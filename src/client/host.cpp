@@ -62,6 +62,7 @@ std::string Host::installed_executable() {
 std::unique_ptr<Sandbox::State> client::launch(const Host& host, const Policy& policy, int embedding) {
   return at_edge([&] {
     auto state = std::make_unique<Sandbox::State>();
+    state->executable = sys::Path(sys::real_path(host.executable).value_or(host.executable));
     ipc::ControlChannel theirs;
     std::tie(state->channel, theirs) = ipc::ControlChannel::pair();
     const sys::Fd errors = sys::memory_file();

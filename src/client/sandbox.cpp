@@ -9,7 +9,7 @@
 namespace hutch {
 namespace {
 
-Process start_process(const ipc::SpawnChannel& spawner, ipc::Spawn request, const Streams& streams) {
+Process start_process(const Sandbox::State& sandbox, ipc::Spawn request, const Streams& streams) {
   std::array passed{streams.input, streams.output, streams.error};
   const sys::Fd null = std::ranges::min(passed) < 0 ? sys::open_file("/dev/null", O_RDWR) : sys::Fd();
   for (int& fd : passed) fd = fd < 0 ? null.get() : fd;
@@ -23,11 +23,12 @@ Process start_process(const ipc::SpawnChannel& spawner, ipc::Spawn request, cons
     ::ioctl(passed[0], TIOCGWINSZ, &terminal.size);
   }
   request.takes_terminal = !is_relayed && ::isatty(passed[0]) != 0;
-  auto process = std::make_unique<Process::State>(ipc::Session(spawner, request, passed));
+  auto process = std::make_unique<Process::State>(ipc::Session(sandbox.spawner, request, passed));
   ipc::Session& session = process->session;
   session.await_start();
   if (is_relayed && session.terminal)
-    process->relay = std::make_unique<client::TerminalRelay>(passed[0], session.terminal.get(), session.fd());
+    process->relay =
+        std::make_unique<client::TerminalRelay>(sandbox.executable, passed[0], session.terminal.get(), session.fd());
   return Process(std::move(process));
 }
 
@@ -175,13 +176,13 @@ const std::string& Sandbox::project() const { return state_->facts.project; }
 int Sandbox::fd() const { return state_->channel.fd(); }
 
 Process Sandbox::exec(const Command& command, const Streams& streams) const {
-  return client::at_edge([&] { return start_process(state_->spawner, client::request_for(command), streams); });
+  return client::at_edge([&] { return start_process(*state_, client::request_for(command), streams); });
 }
 
 Process Sandbox::exec_in_terminal(const Command& command, TerminalSize size) const {
   ipc::Spawn request = client::request_for(command);
   request.terminal = {.streams = 7, .size = {.ws_row = size.rows, .ws_col = size.columns}};
-  return client::at_edge([&] { return start_process(state_->spawner, request, {}); });
+  return client::at_edge([&] { return start_process(*state_, request, {}); });
 }
 
 Result Sandbox::run(const Command& command, const RunOptions& options) const {

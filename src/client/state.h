@@ -36,6 +36,7 @@ struct Sandbox::State {
   void hear_pending();
 
   sys::Child supervisor;  // Empty after `resume`.
+  sys::Path executable;   // hutch's. Empty after `resume` too, whose caller has no terminal.
   ipc::ControlChannel channel;
   ipc::SpawnChannel spawner;
   ipc::Attached facts;

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "sys/fd.h"
+#include "sys/path.h"
 
 namespace hutch::client {
 
@@ -12,14 +13,14 @@ namespace hutch::client {
 class TerminalRelay {
  public:
   // `ended` becomes readable, with a hang-up, when the command has ended.
-  TerminalRelay(int own, int master, int ended);
+  TerminalRelay(const sys::Path& hutch_executable, int own, int master, int ended);
   TerminalRelay(const TerminalRelay&) = delete;
   TerminalRelay& operator=(const TerminalRelay&) = delete;
   // Passes on the last output. The terminal has its modes back by then.
   ~TerminalRelay();
 
  private:
-  void relay(int master, int ended) const;
+  void relay(const sys::Path& hutch_executable, int master, int ended) const;
 
   sys::Fd own_;
   sys::Pipe stop_ = sys::make_pipe();

@@ -38,6 +38,7 @@ std::span<const Option> policy_options() {
     {Key::device, "device", "files.devices", list, "PATH", "grant one device node"},
     {Key::generate, "", "files.generate", table},
     {Key::scratch, "", "files.scratch", list},
+    {Key::conversations, "", "files.conversations", list},
     {Key::hold_settings, "", "files.hold_settings", boolean},
     {Key::protect_git, "", "git.protect", boolean},
     {Key::git_fetch, "git-fetch", "git.fetch", boolean, "", "fetch the project's remotes with your credentials"},

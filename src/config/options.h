@@ -38,6 +38,7 @@ enum class Key : uint8_t {
   device,
   generate,
   scratch,
+  conversations,
   hold_settings,
   protect_git,
   git_fetch,

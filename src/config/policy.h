@@ -48,7 +48,8 @@ struct Policy {
     std::optional<Asked<uint64_t>> undo_size;
     std::optional<Asked<Milliseconds>> undo_keep;
     ViewKind view = ViewKind::system;
-    PathSpecs ro, rw, state, sockets, devices, imports, hide, mask, protect, hold, unhide, unprotect, scratch;
+    PathSpecs ro, rw, state, sockets, devices, imports, hide, mask, protect, hold, unhide, unprotect, scratch,
+        conversations;
     ByPath<sys::Path> sockets_at;
     ByPath<std::string> generated;
     ByPath<Strings> defaults;

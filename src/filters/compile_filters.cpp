@@ -314,6 +314,14 @@ FilterBuilder mounter_filter() {
   return filter;
 }
 
+// A reader has only what it is handed: it can open nothing, and start nothing.
+FilterBuilder reader_filter() {
+  FilterBuilder filter(SCMP_ACT_ERRNO(ENOSYS));
+  filter.add(SCMP_ACT_ALLOW, {"recvmsg", "sendmsg", "memfd_create", "read", "pread64", "write", "lseek", "close", "brk",
+                              "mmap", "mremap", "munmap", "madvise", "futex", "rt_sigprocmask", "exit_group"});
+  return filter;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -339,6 +347,7 @@ int main(int argc, char** argv) try {
   gateway_filter().write(out, "gateway_filter");
   engine_filter().write(out, "engine_filter");
   mounter_filter().write(out, "mounter_filter");
+  reader_filter().write(out, "reader_filter");
   out << "}\n";
   return out.flush() ? 0 : 1;
 } catch (const std::exception& error) {

@@ -107,6 +107,13 @@ std::string in_quotes(std::string_view text) {
 
 std::vector<Config::Item> parse_config(std::string_view text) { return ConfigParser(text).parse(); }
 
+std::vector<Config::Item> items_of(const std::vector<std::pair<std::string, std::string>>& settings) {
+  std::vector<Config::Item> items;
+  items.reserve(settings.size());
+  for (const auto& [key, value] : settings) items.push_back({.key = key, .value = value});
+  return items;
+}
+
 KeyParts::KeyParts(std::string_view key) : section(key.substr(0, key.find('.'))), name(key.substr(key.rfind('.') + 1)) {
   if (key.find('.') != key.rfind('.')) subsection = key.substr(section.size() + 1, key.rfind('.') - section.size() - 1);
 }
@@ -137,7 +144,7 @@ void Config::read_repository_files() {
 void Config::read(const std::string& file, int depth, const Strings& conditions) {
   constexpr int max_depth = 10;  // As in git.
   constexpr size_t max_includes = 200;
-  for (auto& item : parse_config(files_.read(file, 16 * sys::mebibyte).value_or(""))) {
+  for (auto& item : user_.parse(file, files_.read(file, 16 * sys::mebibyte).value_or(""))) {
     item.file = file;
     item.conditions = conditions;
     const bool is_include =

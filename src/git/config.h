@@ -1,14 +1,12 @@
 #pragma once
 
+#include <functional>
+
 #include "sys/file_tree.h"
 
 namespace hutch::git {
 
-// Where the user's own configuration is.
-struct UserFiles {
-  sys::Path home;
-  Strings files;  // The system's first.
-};
+struct UserFiles;
 
 // Reads git's configuration files without running git, which would run what they say.
 class Config {
@@ -51,6 +49,20 @@ class Config {
 
 // Takes any bytes. What git would refuse is skipped.
 std::vector<Config::Item> parse_config(std::string_view text);
+
+// Parses the text of a file, in whichever process may.
+using ConfigParse = std::function<std::vector<Config::Item>(const std::string& file, const std::string& text)>;
+inline std::vector<Config::Item> parse_here(const std::string& /*file*/, const std::string& text) {
+  return parse_config(text);
+}
+std::vector<Config::Item> items_of(const std::vector<std::pair<std::string, std::string>>& settings);
+
+// Where the user's own configuration is.
+struct UserFiles {
+  sys::Path home;
+  Strings files;  // The system's first.
+  ConfigParse parse = parse_here;
+};
 
 // "remote.origin.url" in its parts. Most keys have no subsection.
 struct KeyParts {

@@ -21,9 +21,9 @@ std::string birth_of(const sys::Path& folder) {
 }
 
 // Without the login that it may have.
-std::string origin_of(const sys::Path& project) {
+std::string origin_of(const sys::Path& project, const ConfigParse& parse) {
   std::string url(unknown);
-  for (const auto& item : parse_config(sys::try_read_file(project / ".git/config").value_or(""))) {
+  for (const auto& item : parse(project / ".git/config", sys::try_read_file(project / ".git/config").value_or(""))) {
     if (item.key == "remote.origin.url" && !item.value.empty())
       url = sys::printable(item.value.substr(item.value.rfind('@') + 1));
   }
@@ -32,24 +32,24 @@ std::string origin_of(const sys::Path& project) {
 
 }  // namespace
 
-std::string identity_of(const sys::Path& project) {
-  return sys::format("{}\n{}\n{}\n", birth_of(project), birth_of(project / ".git"), origin_of(project));
+std::string identity_of(const sys::Path& project, const ConfigParse& parse) {
+  return sys::format("{}\n{}\n{}\n", birth_of(project), birth_of(project / ".git"), origin_of(project, parse));
 }
 
-Likeness compare_identity(const std::string& known, const sys::Path& project) {
+Likeness compare_identity(const std::string& known, const sys::Path& project, const ConfigParse& parse) {
   const Strings was = sys::split(known, '\n');
   if (was.size() != 3) return Likeness::alike;
   const std::string repository = birth_of(project / ".git");
   const bool is_same_folder = was[0] == birth_of(project);
   if (is_same_folder && (was[1] == repository || repository == unknown)) return Likeness::the_same;
-  return (is_same_folder && was[1] == unknown) || (was[2] != unknown && was[2] == origin_of(project))
+  return (is_same_folder && was[1] == unknown) || (was[2] != unknown && was[2] == origin_of(project, parse))
              ? Likeness::alike
              : Likeness::another;
 }
 
 bool has_another_origin(const std::string& known, const sys::Path& project) {
-  return compare_identity(known, project) == Likeness::another && !known.starts_with(birth_of(project) + "\n") &&
-         origin_of(project) != unknown;
+  return compare_identity(known, project, parse_here) == Likeness::another &&
+         !known.starts_with(birth_of(project) + "\n") && origin_of(project, parse_here) != unknown;
 }
 
 }  // namespace hutch::git

@@ -10,14 +10,6 @@
 #include "sys/glob.h"
 
 namespace hutch::git {
-namespace {
-
-sys::Path own_directory_of(const sys::FileTree& files, const sys::Path& work_tree) {
-  const auto named = S_ISREG(files.inspect(work_tree / ".git").mode) ? follow_pointer(files, work_tree) : std::nullopt;
-  return named ? named->directory : work_tree / ".git";
-}
-
-}  // namespace
 
 IgnoredDirectories::IgnoredDirectories(const sys::FileTree& files, sys::Path work_tree, const sys::Path& excludes)
     : files_(files), work_tree_(std::move(work_tree)) {
@@ -70,20 +62,12 @@ bool IgnoredDirectories::ignores(const sys::Path& path, bool is_directory) {
 Disposables::Disposables(const sys::FileTree& files, const sys::Path& work_tree)
     : files_(files),
       work_tree_(work_tree),
-      git_directory_(own_directory_of(files, work_tree)),
+      git_directory_(git_directory_of(files, work_tree)),
       rules_(files, work_tree, common_directory_of(files, git_directory_) / "info/exclude") {}
-
-bool Disposables::has_unstaged_text(const sys::Path& path) const {
-  const auto entry = find_in_index(files_, git_directory_ / "index", sys::relative_path(path, work_tree_));
-  return entry && entry->size != files_.inspect(path).size;
-}
 
 bool Disposables::has_tracked(const sys::Path& path) {
   if (!tracked_) tracked_ = paths_in_index(files_, git_directory_ / "index");
-  const std::string relative = sys::relative_path(path, work_tree_);
-  const auto below = std::ranges::lower_bound(*tracked_, relative + "/");
-  return std::ranges::binary_search(*tracked_, relative) ||
-         (below != tracked_->end() && below->starts_with(relative + "/"));
+  return has_within(*tracked_, sys::relative_path(path, work_tree_));
 }
 
 }  // namespace hutch::git

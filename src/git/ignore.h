@@ -45,8 +45,6 @@ class Disposables {
   bool is_ignored(const sys::Path& path, bool is_directory) { return rules_.ignores(path, is_directory); }
   // True if the index has the path, or one below it.
   bool has_tracked(const sys::Path& path);
-  // True if a tracked file has another size than the index says, so that not all of it can be read from git.
-  [[nodiscard]] bool has_unstaged_text(const sys::Path& path) const;
 
  private:
   const sys::FileTree& files_;

@@ -134,6 +134,11 @@ Strings paths_in_index(const sys::FileTree& files, const sys::Path& index) {
   return paths_where(files, index, [](const IndexEntry&) { return true; });
 }
 
+bool has_within(const Strings& sorted, const std::string& path) {
+  const auto below = std::ranges::lower_bound(sorted, path + "/");
+  return std::ranges::binary_search(sorted, path) || (below != sorted.end() && below->starts_with(path + "/"));
+}
+
 Strings gitlinks_in_index(const sys::FileTree& files, const sys::Path& index) {
   return paths_where(files, index,
                      [](const IndexEntry& entry) { return (entry.mode & S_IFMT) == (S_IFDIR | S_IFLNK); });

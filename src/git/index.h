@@ -15,6 +15,9 @@ std::optional<IndexEntry> find_in_index(const sys::FileTree& files, const sys::P
 // Sorted. Of a split index, those of its shared part too. Throws past a limit.
 std::vector<std::string> paths_in_index(const sys::FileTree& files, const sys::Path& index);
 
+// True if those have the path, or one below it.
+bool has_within(const std::vector<std::string>& sorted, const std::string& path);
+
 // The paths of its submodules, and of other repositories that it has as commits.
 std::vector<std::string> gitlinks_in_index(const sys::FileTree& files, const sys::Path& index);
 

@@ -29,6 +29,11 @@ std::optional<Path> find_work_tree(const sys::FileTree& files, const Path& start
   return std::nullopt;
 }
 
+sys::Path git_directory_of(const sys::FileTree& files, const sys::Path& work_tree) {
+  const auto named = S_ISREG(files.inspect(work_tree / ".git").mode) ? follow_pointer(files, work_tree) : std::nullopt;
+  return named ? named->directory : work_tree / ".git";
+}
+
 bool is_bare_repository(const std::vector<sys::DirectoryEntry>& entries) {
   const auto has = [&](const char* name) { return sys::has_entry(entries, name); };
   return has("HEAD") && (has("commondir") || (has("objects") && has("refs")));
@@ -179,7 +184,8 @@ void ProgramFiles::add_submodules(const Config& config, const Path& directory, c
   }
   find_module_directories(directory / "modules");
   if (work_tree.empty()) return;
-  for (const auto& item : parse_config(files_.read(work_tree / ".gitmodules", sys::mebibyte).value_or(""))) {
+  for (const auto& item :
+       user_.parse(work_tree / ".gitmodules", files_.read(work_tree / ".gitmodules", sys::mebibyte).value_or(""))) {
     const Path checkout = work_tree / item.value;
     if (!item.key.ends_with(".path") || !checkout.is_within(work_tree)) continue;
     submodule_checkouts.push_back(checkout);

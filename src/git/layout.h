@@ -21,6 +21,9 @@ std::optional<sys::Path> find_work_tree(const sys::FileTree& files, const sys::P
 // write that file, so it is no evidence by itself.
 std::optional<Repository> follow_pointer(const sys::FileTree& files, const sys::Path& work_tree);
 
+// Its `.git`, or the folder that this names.
+sys::Path git_directory_of(const sys::FileTree& files, const sys::Path& work_tree);
+
 // By the entries of its folder.
 bool is_bare_repository(const std::vector<sys::DirectoryEntry>& entries);
 

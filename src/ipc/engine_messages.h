@@ -355,10 +355,30 @@ struct SeparateLinks {
   void fields(auto& each) { each(project, folders); }
 };
 
+// Puts new versions of the user's own files in a draft, for review. The Outcome's text is the draft's name, and its
+// note the command that lands them.
+struct OfferFiles {
+  struct File {
+    sys::Path path;
+    sys::Path place;                // The nearest folder above it that exists.
+    std::optional<sys::Stat> host;  // The version that `text` was made from.
+    std::string text;
+    mode_t mode = 0;
+
+    void fields(auto& each) { each(path, place, host, text, mode); }
+  };
+
+  std::string name;
+  sys::Path project;
+  std::vector<File> files;
+
+  void fields(auto& each) { each(name, project, files); }
+};
+
 using EngineMessage =
     std::variant<Failure, Outcome, ListDrafts, DraftList, ListRuns, RunList, ListCheckpoints, CheckpointList,
                  SaveCheckpoint, ShowDiff, PatchText, Remark, FileSummary, Offer, Chosen, ApplyDraft, RebaseDraft,
                  DraftLanded, UndoRun, RunUndone, ForkDraft, Discard, CollectCheckpoints, TendTrees, TreeSizes, KeepRun,
-                 RunStarts, RunEnds, WatchRun, AnswerCalls, SeparateLinks>;
+                 RunStarts, RunEnds, WatchRun, AnswerCalls, SeparateLinks, OfferFiles>;
 
 }  // namespace hutch::ipc

@@ -1,5 +1,6 @@
 #include "ipc/channel.h"
 #include "ipc/engine_messages.h"
+#include "ipc/reader_messages.h"
 #include "ipc/watch_messages.h"
 #include "ipc/wire.h"
 
@@ -59,6 +60,8 @@ template std::string encode(const KeeperMessage&);
 template KeeperMessage decode(std::string_view);
 template std::string encode(const EngineMessage&);
 template EngineMessage decode(std::string_view);
+template std::string encode(const ReaderMessage&);
+template ReaderMessage decode(std::string_view);
 template std::string encode(const MountWatchMessage&);
 template MountWatchMessage decode(std::string_view);
 template std::string encode(const CoverMessage&);

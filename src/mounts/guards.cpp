@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "git/ignore.h"
+#include "ipc/readers.h"
 #include "sandbox/mount_sources.h"
 #include "sys/error.h"
 #include "sys/glob.h"
@@ -29,16 +29,16 @@ bool has_further_repositories(const ipc::WatchRun& run) {
 
 }  // namespace
 
-sys::Paths find_guarded(const std::string& pattern, const sys::Path& project) {
-  const sys::HostFiles files;
-  return sys::expand_glob(files, pattern, git::IgnoredDirectories(files, project));
+sys::Prune ignored_in(const std::string& project) {
+  return ipc::Readers::confined().ignored_directories(sys::Path(project));
 }
 
-std::vector<ipc::Sighting> look_for_guarded(const ipc::WatchRun& run, Strings& problems) {
+std::vector<ipc::Sighting> look_for_guarded(const ipc::WatchRun& run, const sys::Prune& ignored, Strings& problems) {
+  const sys::HostFiles files;
   std::vector<ipc::Sighting> found;
   for (const auto& [pattern, is_held] : run.guards) {
     try {
-      for (const auto& path : find_guarded(pattern, sys::Path(run.coverage.project))) {
+      for (const auto& path : sys::expand_glob(files, pattern, ignored)) {
         const bool is_skipped = std::ranges::count(run.outputs, path) > 0 || is_drafted(run, path) ||
                                 sys::is_within_any_glob(path, run.coverage.unguarded);
         if (const auto status = is_skipped ? std::nullopt : sys::try_lstat(path))
@@ -71,7 +71,7 @@ ipc::WatchRun orders_for(const plan::Plan& plan, const std::string& name, const 
   }
   for (const auto& one : plan.git_help.removable) run.removable.push_back(one.directory);
   Strings problems;
-  run.before = look_for_guarded(run, problems);
+  run.before = look_for_guarded(run, ignored_in(run.coverage.project), problems);
   if (!problems.empty()) throw sys::Error(problems.front() + "; give its directory back its permissions");
   return run;
 }
@@ -110,7 +110,9 @@ bool looks_untouched(const ipc::WatchRun& run, int copies, int config_folder) tr
   Strings problems;
   return std::ranges::all_of(run.survey.folders, is_as_surveyed) && std::ranges::all_of(run.steps, is_still_empty) &&
          std::ranges::all_of(run.git_configs, is_as_given) && !has_further_repositories(run) &&
-         std::ranges::equal(look_for_guarded(run, problems), run.before, is_the_same) && problems.empty();
+         std::ranges::equal(look_for_guarded(run, ignored_in(run.coverage.project), problems), run.before,
+                            is_the_same) &&
+         problems.empty();
 } catch (const sys::Error&) {
   return false;
 }

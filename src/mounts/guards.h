@@ -1,17 +1,16 @@
 #pragma once
 
-#include <functional>
-
 #include "ipc/engine_messages.h"
+#include "sys/glob.h"
 
 namespace hutch::mounts {
 
-// What a guard's pattern matches in a project now.
-sys::Paths find_guarded(const std::string& pattern, const sys::Path& project);
+// Where `**` stays out, as a reader finds it.
+sys::Prune ignored_in(const std::string& project);
 
-// The same for all of a run's guards, less what is lifted, drafted or hutch's own. Adds to `problems` for a folder that
+// What a run's guards match now, less what is lifted, drafted or hutch's own. Adds to `problems` for a folder that
 // can't be searched.
-std::vector<ipc::Sighting> look_for_guarded(const ipc::WatchRun& run, Strings& problems);
+std::vector<ipc::Sighting> look_for_guarded(const ipc::WatchRun& run, const sys::Prune& ignored, Strings& problems);
 
 // What the engine needs to watch these guards, with what they match now. Throws if that can't be told.
 ipc::WatchRun orders_for(const plan::Plan& plan, const std::string& name, const std::vector<plan::Guard>& guards);

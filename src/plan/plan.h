@@ -299,6 +299,14 @@ struct Import {
   Origin origin;
 };
 
+// The files in which an agent keeps its conversations, on both sides.
+struct Conversations {
+  sys::Path original;   // The user's folder, free of links.
+  sys::Path store;      // The command's.
+  std::string pattern;  // Relative to either. If a folder of it has a wildcard, a file must name the project itself.
+  std::string agent;    // The profile that names them.
+};
+
 // The root, in place of the host's system directories. It is an overlay of the root step's `layers`, and is private
 // as any tmpfs is. If that step has a `source`, what is written is kept there.
 struct Image {
@@ -469,6 +477,8 @@ struct Plan {
   sys::Path kept_state;  // The host's directory for this project and base, if the run uses it.
   // Each import with a wildcard, inside and in the state directory. It names what the command adds there too.
   std::vector<std::pair<sys::Path, sys::Path>> import_patterns;
+  std::vector<std::pair<sys::Path, sys::Path>> import_sources;  // Inside, and the original, where they differ.
+  std::vector<Conversations> conversations;
   std::vector<DraftedState> drafted_state;
   SharedFiles shared_files;
   std::vector<Import> imports;

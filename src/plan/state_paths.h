@@ -13,7 +13,7 @@ std::string encode_as_path(std::string_view text);
 std::string decode_from_path(std::string_view path);
 
 // Holds `state/BASE/PATH`, `images/store/ENGINE`, `checkpoints`, `deep-matches`, `secret-files`, `listings`,
-// and `held`: a link named after each draft of held changes, whose text is that draft's root.
+// `readings`, and `held`: a link named after each draft of held changes, whose text is that draft's root.
 sys::Path project_state_directory(const sys::Path& state_directory, const sys::Path& project);
 
 // Holds what is kept at each `--state` or `--import` path, under its encoded name. Beside those are

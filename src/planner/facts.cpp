@@ -63,6 +63,7 @@ Facts Facts::of_host(const sys::FileTree& files, const config::Caller& caller) {
           .dates_folders = is_on_local_file_system,
           .find_cgroup = find_delegated_cgroup,
           .read_exactly = [](const sys::Path& file) { return settings::read_exactly(file); },
+          .start_readers = [] { return ipc::Readers::confined(); },
           .find_unmappable = probe_id_mapping};
 }
 

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "config/caller.h"
+#include "ipc/readers.h"
 #include "sys/file_tree.h"
 
 namespace hutch::planner {
@@ -27,6 +28,8 @@ struct Facts {
   std::function<std::optional<sys::Path>(const Strings& controllers)> find_cgroup;
   // A file's content, unless there is a link anywhere on the way at that very moment.
   std::function<std::optional<std::string>(const sys::Path& file)> read_exactly;
+  // They parse what a command could have written.
+  std::function<ipc::Readers()> start_readers;
   // Those of the directories that can't be id-mapped.
   std::function<sys::Paths(const sys::Paths& directories)> find_unmappable;
 };

@@ -8,6 +8,7 @@
 #include "planner/credentials/logins.h"
 #include "planner/credentials/trust.h"
 #include "planner/files/base_view.h"
+#include "planner/files/conversations.h"
 #include "planner/files/generated.h"
 #include "planner/files/git_mounts.h"
 #include "planner/files/git_settings.h"
@@ -371,6 +372,8 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.view.worktree_lists = git.worktree_lists;
   plan.network.log = log.path;
   plan.import_patterns = std::move(granted.import_patterns);
+  plan.import_sources = plan_import_sources(policy, site);
+  plan.conversations = plan_conversations(policy, site, layout);
   add_watch(plan, site, layout, masks);
   note_windows(plan, granted.layout, notes);
   plan.process = plan_confinement(policy, facts, plan.view.steps, is_guarded(plan), notes);
@@ -404,6 +407,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
 
   if (image) put_on_image(plan, *image, policy, site);
   if (mode == ProjectMode::draft && policy.own_state.empty()) draft_state(plan);
+  if (auto memo = site.readings->memo()) plan.memos.push_back(*std::move(memo));
   plan.skipped = sorted(std::move(notes.skipped));
   plan.unenforced = std::move(notes.unenforced);
   plan.warnings = sorted(std::move(notes.warnings));

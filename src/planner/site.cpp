@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plan/state_paths.h"
+#include "planner/files/project_folders.h"
 #include "sys/error.h"
 
 namespace hutch::planner {
@@ -26,7 +27,9 @@ std::optional<std::string> Site::locate(const PathSpec& spec) const {
                      : spec.anchor == home   ? caller.home
                                              : this->project;
   if (!start) return std::nullopt;
-  return spec.rest.empty() ? start->text() : sys::join_path(*start, spec.rest);
+  if (spec.rest.empty()) return start->text();
+  const std::string path = sys::join_path(*start, spec.rest);
+  return spec.origin.is_flag() || spec.rest.find("${") == std::string::npos ? path : with_project_folders(path, *this);
 }
 
 std::optional<std::string> Site::locate(const PathSpec& spec, Notes& notes) const {

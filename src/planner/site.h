@@ -1,7 +1,9 @@
 #pragma once
 
+#include <memory>
+
 #include "config/policy.h"
-#include "planner/facts.h"
+#include "planner/readings.h"
 
 // What every step of the planner reads, and where it leaves its remarks.
 namespace hutch::planner {
@@ -71,6 +73,7 @@ struct Site {
   Path kept;  // Holds the run's state directories, its changes to an image, and its containers' store.
   const sys::FileTree* image = nullptr;  // The root's files, if they are not the host's.
   sys::Paths writable;                   // The project, even if read-only now, and the writable grants.
+  std::shared_ptr<Readings> readings = std::make_shared<Readings>(facts);
 };
 
 // The first executable `name` in these directories, as it is spelled there.

@@ -8,6 +8,8 @@
 namespace hutch::settings {
 
 constexpr size_t max_settings_bytes = 16 * sys::mebibyte;
+// What one question to a reader may hold, so that its answer fits in a message too.
+constexpr size_t max_asked_bytes = 12 * sys::mebibyte;
 
 // Makes what is missing of the way, and puts a directory where a link was.
 sys::Fd make_parent_of(const sys::Path& path);

@@ -2,12 +2,9 @@
 
 #include <sys/file.h>
 
-#include <boost/json/serialize.hpp>
-#include <set>
-
+#include "settings/conversations.h"
 #include "settings/guarded_io.h"
 #include "settings/refresh.h"
-#include "settings/servers.h"
 #include "sys/error.h"
 #include "sys/glob.h"
 #include "sys/walk.h"
@@ -26,37 +23,6 @@ sys::Fd make_directory_inside(int root, const sys::Path& path) {
   return at;
 }
 
-// What a table says under the keys that can start a program, lead elsewhere or loosen a rule.
-void collect_powers(const Document& value, const std::string& path, std::set<std::string>& found) {
-  if (!value.is_object()) return;
-  for (const auto& entry : value.get_object()) {
-    const std::string key = sys::lowercase(entry.key());
-    const auto is_in_key = [&](const char* word) { return key.find(word) != std::string::npos; };
-    const bool has_power = std::ranges::any_of(
-        std::array{"hook", "command", "helper", "env", "permission", "allow", "approval", "sandbox", "server", "mcp",
-                   "plugin", "notify", "url", "provider", "shell", "exec", "tools", "editor"},
-        is_in_key);
-    // A key that is a path says nothing by its words.
-    if (has_power && !key.starts_with('/')) {
-      found.insert(path + key + "=" + boost::json::serialize(entry.value()));
-    } else {
-      collect_powers(entry.value(), path + key + "/", found);
-    }
-  }
-}
-
-// Agents note a theme, a version or a model in their settings all day.
-bool differ_in_power(const std::string& name, const std::string& one, const std::string& other) {
-  const Format format = format_of(name);
-  const auto first = is_structured(format) && one != other ? parse_document(one, format) : std::nullopt;
-  const auto second = first ? parse_document(other, format) : std::nullopt;
-  if (!first || !second) return one != other;
-  std::array<std::set<std::string>, 2> powers;
-  collect_powers(*first, "", powers[0]);
-  collect_powers(*second, "", powers[1]);
-  return powers[0] != powers[1];
-}
-
 const sys::Path& store_of(const plan::Import& import) {
   return import.own_store.empty() ? import.store : import.own_store;
 }
@@ -69,6 +35,7 @@ KeptState::KeptState(const plan::Plan& plan, Strings& notices) : plan_(plan) {
   lock_ = sys::open_file(plan.kept_state, O_RDONLY | O_DIRECTORY);
   clear_placeholders();  // Those of a run that crashed.
   for (auto& notice : refresh_imports(plan)) notices.push_back(std::move(notice));
+  for (auto& notice : bring_conversations(plan)) notices.push_back(std::move(notice));
   refreshed_ = sys::now_nanoseconds();
   if (plan.placeholders.empty()) {
     lock_.reset();
@@ -121,9 +88,8 @@ void KeptState::make_placeholders() const {
 void KeptState::copy_in(int root) {
   for (const auto& import : plan_.imports) {
     auto content = read_exactly(store_of(import));
-    if (plan_.project_mode != plan::ProjectMode::draft &&
-        !S_ISDIR(inspect_exactly(import.store).value_or(sys::Stat{}).st_mode))
-      texts_[import.store] = content;
+    const auto drafted = plan_.drafted_state.empty() ? std::nullopt : read_exactly(own_place_of(import.store));
+    texts_[import.store] = drafted ? drafted : content;
     if (!content || import.is_mounted) continue;
     const Loose& loose =
         loose_.emplace_back(Loose{import, make_directory_inside(root, import.target.parent()), std::move(*content)});
@@ -132,54 +98,63 @@ void KeptState::copy_in(int root) {
   }
 }
 
-sys::Paths KeptState::find_changed() const {
-  sys::Paths found;
+sys::Path KeptState::own_place_of(const sys::Path& stored) const {
+  for (const auto& [shared, own, is_directory] : plan_.drafted_state) {
+    if (stored.is_within(shared)) return stored.moved(shared, own);
+  }
+  return stored;
+}
+
+bool KeptState::differ(const std::string& name, const std::string& one, const std::string& other,
+                       bool only_servers) const try {
+  if (one == other) return false;
+  return !is_structured(format_of(name)) || one.size() + other.size() > max_asked_bytes ||
+         readers_.ask(ipc::DifferInPower{name, one, other, only_servers}).is_so;
+} catch (const sys::Error&) {
+  return true;
+}
+
+void KeptState::find_changed_below(const plan::Import& import, std::vector<ChangedSetting>& found) const {
+  const sys::Path top = own_place_of(import.store);
+  const auto visit = [&](const sys::Found& one) {
+    if (!one.is_directory() && sys::nanoseconds(one.status.st_ctim) > refreshed_ && !is_mount_point_file(one.status) &&
+        !S_ISCHR(one.status.st_mode) &&
+        (!is_structured(format_of(one.name)) || differ(one.name, "", read_exactly(one.name, one.parent).value_or("?"))))
+      found.push_back({import.target / one.path, top / one.path, &import});
+    // An agent unpacks what it comes with into a folder such as `.system`.
+    return found.size() < 100 && (one.path == "." || !one.name.starts_with('.'));
+  };
+  sys::Walker{.visit = visit, .miss = [](const std::string&, bool) {}}.walk(make_parent_of(top).get(), top.name(), ".");
+}
+
+std::vector<ChangedSetting> KeptState::find_changed() const {
+  std::vector<ChangedSetting> found;
   for (const auto& import : plan_.imports) {
     // Whoever names an import expects it to be kept.
-    if (plan_.project_mode == plan::ProjectMode::draft || (import.origin.is_flag() && !plan_.undo.is_on)) continue;
-    const auto status = inspect_exactly(import.store);
-    if (status && S_ISDIR(status->st_mode)) {
-      const auto visit = [&](const sys::Found& one) {
-        if (!one.is_directory() && sys::nanoseconds(one.status.st_ctim) > refreshed_ &&
-            !is_mount_point_file(one.status) &&
-            (!is_structured(format_of(one.name)) ||
-             differ_in_power(one.name, "", read_exactly(one.name, one.parent).value_or("?"))))
-          found.push_back(import.target / one.path);
-        // An agent unpacks what it comes with into a folder such as `.system`.
-        return found.size() < 100 && (one.path == "." || !one.name.starts_with('.'));
-      };
-      sys::Walker{.visit = visit, .miss = [](const std::string&, bool) {}}.walk(make_parent_of(import.store).get(),
-                                                                                import.store.name(), ".");
-      continue;
-    }
+    if (import.origin.is_flag() && !plan_.undo.is_on) continue;
+    const sys::Path copy = own_place_of(import.store);
+    const auto status = inspect_exactly(copy);
+    if (!status && copy != import.store) continue;
     const auto known = texts_.find(import.store);
-    const std::string before = known == texts_.end() ? "" : known->second.value_or("");
-    const std::string now = read_exactly(import.store).value_or("");
-    if (import.is_busy ? differ_in_servers(import.target, before, now) : differ_in_power(import.target, before, now))
-      found.push_back(import.target);
+    if (status && S_ISDIR(status->st_mode)) {
+      find_changed_below(import, found);
+    } else if (differ(import.target, known == texts_.end() ? "" : known->second.value_or(""),
+                      read_exactly(copy).value_or(""), import.is_busy)) {
+      found.push_back({import.target, copy, &import});
+    }
   }
   for (const auto& [inside, stored] : plan_.import_patterns) {
-    for (const auto& entry : sys::try_list_directory(stored.parent())) {
+    const sys::Path folder = own_place_of(stored.parent());
+    for (const auto& entry : sys::try_list_directory(folder)) {
       const sys::Path path = inside.parent() / entry.name;
       if (sys::matches_glob(stored.name(), entry.name) &&
           std::ranges::count(plan_.imports, path, &plan::Import::target) == 0 &&
-          sys::nanoseconds(inspect_exactly(stored.parent() / entry.name).value_or(sys::Stat{}).st_ctim) > refreshed_)
-        found.push_back(path);
+          sys::nanoseconds(inspect_exactly(folder / entry.name).value_or(sys::Stat{}).st_ctim) > refreshed_)
+        found.push_back({path, folder / entry.name});
     }
   }
-  std::erase_if(found, [&](const sys::Path& path) { return sys::is_within_any_glob(path, plan_.scratch); });
+  std::erase_if(found, [&](const ChangedSetting& one) { return sys::is_within_any_glob(one.target, plan_.scratch); });
   return found;
-}
-
-bool differ_in_servers(const std::string& name, const std::string& one, const std::string& other) {
-  const auto commands_in = [&](const std::string& text) {
-    std::set<Strings> commands;
-    const auto document = parse_document(text, format_of(name));
-    for (const auto& server : document ? find_servers(*document) : std::vector<McpServer>{})
-      commands.insert(server.command);
-    return commands;
-  };
-  return one != other && commands_in(one) != commands_in(other);
 }
 
 Strings KeptState::copy_out() {

@@ -3,10 +3,18 @@
 #include <list>
 #include <map>
 
+#include "ipc/readers.h"
 #include "plan/plan.h"
 #include "sys/fd.h"
 
 namespace hutch::settings {
+
+// A private copy of the user's settings that the command has changed or added.
+struct ChangedSetting {
+  sys::Path target;  // Inside.
+  sys::Path copy;
+  const plan::Import* import = nullptr;
+};
 
 // The host's side of a run's state directories and imports, from before the launch until after the
 // teardown. A run that has none pays nothing.
@@ -21,8 +29,8 @@ class KeptState {
 
   // Puts the imported files that are not mounted into the finished view, whose root is `root`.
   void copy_in(int root);
-  // After `copy_out`: the imports that the command has changed for later runs, by their paths inside.
-  [[nodiscard]] sys::Paths find_changed() const;
+  // After `copy_out`: those that later runs will find changed.
+  [[nodiscard]] std::vector<ChangedSetting> find_changed() const;
 
   // Keeps what the command made of them. Returns what went wrong.
   Strings copy_out();
@@ -34,6 +42,11 @@ class KeptState {
     std::string content;
   };
 
+  // Where the command's changes to a file of the state directory go.
+  [[nodiscard]] sys::Path own_place_of(const sys::Path& stored) const;
+  void find_changed_below(const plan::Import& import, std::vector<ChangedSetting>& found) const;
+  [[nodiscard]] bool differ(const std::string& name, const std::string& one, const std::string& other,
+                            bool only_servers = false) const;
   void clear_placeholders() const;
   void make_placeholders() const;
 
@@ -42,9 +55,7 @@ class KeptState {
   std::list<Loose> loose_;
   std::map<sys::Path, std::optional<std::string>> texts_;  // At the start, of the imports that are no folders.
   int64_t refreshed_ = 0;
+  ipc::Readers readers_ = ipc::Readers::confined();
 };
-
-// For two versions of a file of settings.
-bool differ_in_servers(const std::string& name, const std::string& one, const std::string& other);
 
 }  // namespace hutch::settings

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <map>
 
+#include "ipc/readers.h"
 #include "plan/json.h"
 #include "plan/names.h"
 #include "settings/guarded_io.h"
@@ -118,15 +119,11 @@ class Refresh {
     now.copy = merged ? "merged" : stamp_of(inspect_exactly(copy).value_or(sys::Stat{}));
   }
 
-  static std::optional<std::string> merge(const Path& copy, Format format, const std::string& before,
-                                          const std::string& after) {
+  std::optional<std::string> merge(const Path& copy, Format format, const std::string& before,
+                                   const std::string& after) {
     const auto text = read_exactly(copy);
-    auto own = text ? parse_document(*text, format) : std::nullopt;
-    const auto old = parse_document(before, format);
-    const auto now = parse_document(after, format);
-    if (!own || !old || !now) return std::nullopt;
-    carry_changes(*old, *now, *own);
-    return document_text(*own, format);
+    if (!text || text->size() + before.size() + after.size() > max_asked_bytes) return std::nullopt;
+    return readers_.ask(ipc::MergeSettings{format, *text, before, after}).text;
   }
 
   void set_aside(const Path& copy, const Path& target) {
@@ -158,6 +155,7 @@ class Refresh {
   Strings& filtered_;
   ImportRecord old_;
   ImportRecord new_;
+  ipc::Readers readers_ = ipc::Readers::confined();
   bool changed_ = false;
 };
 

@@ -222,4 +222,11 @@ Filtered without_secrets(std::string text, Format format) {
   }
 }
 
+Filtered mask_of(std::string text, Format format) {
+  const auto is_in_it = [&](const char* key) { return holds(text, key); };
+  const bool is_plain = is_structured(format) && !parse_document(text, format) &&
+                        std::ranges::none_of(std::array{"env", "eaders", "args", "url", "Url", "Helper"}, is_in_it);
+  return without_secrets(std::move(text), is_plain ? Format::lines : format);
+}
+
 }  // namespace hutch::settings

@@ -14,6 +14,10 @@ struct Filtered {
 // A file with no secret comes back byte for byte.
 Filtered without_secrets(std::string text, Format format);
 
+// The same for a file that is mounted in place. Settings with a typo may hold the user's guards, so they are read as a
+// script, unless they have a place for secrets.
+Filtered mask_of(std::string text, Format format);
+
 // One setting of git's as it may be shown, or nothing if it must stay out.
 std::optional<std::string> harmless_git_value(const std::string& key, const std::string& value);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/json/parse.hpp>
 
+#include "ipc/readers.h"
 #include "plan/json.h"
 #include "settings/guarded_io.h"
 
@@ -30,20 +31,24 @@ bool has_own_login(std::string_view text, std::string_view stand_ins) {
          std::ranges::any_of(members_of(stand_ins), [&](const auto& member) { return own.contains(member.key()); });
 }
 
-void place_stand_ins(const plan::LoginFile& file) {
-  const std::string text = read_exactly(file.store).value_or("");
-  if (mark_in(text) == mark_in(file.stand_ins)) return;
-  if (!file.spare.empty()) replace_entry(make_parent_of(file.spare).get(), file.spare.name(), text, 0600);
-  auto members = members_of(file.stand_ins);
+std::optional<std::string> with_stand_ins(std::string_view text, std::string_view stand_ins) {
+  auto members = members_of(stand_ins);
   for (const auto& member : members_of(text)) {
     if (member.value().is_object() && !holds_stand_ins(plan::json_line(member.value())))
       members.emplace(member.key(), member.value());
   }
+  return members.empty() ? std::nullopt : std::optional(plan::json_line(members));
+}
+
+void place_stand_ins(const plan::LoginFile& file) {
+  const std::string text = read_exactly(file.store).value_or("");
+  if (mark_in(text) == mark_in(file.stand_ins)) return;
+  if (!file.spare.empty()) replace_entry(make_parent_of(file.spare).get(), file.spare.name(), text, 0600);
   const sys::Fd directory = make_parent_of(file.store);
-  if (members.empty()) {
-    ::unlinkat(directory.get(), file.store.name().c_str(), 0);
+  if (const auto joined = ipc::Readers::confined().ask(ipc::AddStandIns{text, file.stand_ins}).text) {
+    replace_entry(directory.get(), file.store.name(), *joined, 0600);
   } else {
-    replace_entry(directory.get(), file.store.name(), plan::json_line(members), 0600);
+    ::unlinkat(directory.get(), file.store.name().c_str(), 0);
   }
 }
 

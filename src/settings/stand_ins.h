@@ -10,6 +10,9 @@ bool holds_stand_ins(std::string_view text);
 // True if `text` has a real login where `stand_ins` would go.
 bool has_own_login(std::string_view text, std::string_view stand_ins);
 
+// With the other logins of `text`. Nothing if there is neither.
+std::optional<std::string> with_stand_ins(std::string_view text, std::string_view stand_ins);
+
 void place_stand_ins(const plan::LoginFile& file);
 
 }  // namespace hutch::settings

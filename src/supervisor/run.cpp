@@ -11,8 +11,10 @@
 #include "plan/names.h"
 #include "plan/state_paths.h"
 #include "sandbox/network.h"
+#include "settings/conversations.h"
 #include "settings/kept_state.h"
 #include "settings/stand_ins.h"
+#include "supervisor/changed_settings.h"
 #include "supervisor/grants/learning.h"
 #include "supervisor/grants/live_grants.h"
 #include "supervisor/launch/cgroup.h"
@@ -333,7 +335,7 @@ class Run {
     protections_.finish();  // The mount watch holds the view last, so the kernel has been taking it down meanwhile.
     say_warnings();
     if (!lost.empty()) advise(lost);
-    name_changed_settings();
+    review_state();
     for (const auto& line : summarize(report_, request_.quiet)) say(line);
     for (const auto& line : history_.finish()) advise(line);
     if (learning_) advise(learning_->finish(grants_.plan(), report_, request_.command, request_.caller));
@@ -350,14 +352,13 @@ class Run {
     control_.announce(report_);
   }
 
-  void name_changed_settings() {
-    Strings names;
-    for (const auto& path : kept_.find_changed()) names.push_back(sys::shell_path(path, plan_.home));
-    if (names.empty()) return;
-    advise(sys::format(
-        "the command changed its copy of {:.500}, which later runs here will use; to go back: {}", sys::listed(names),
-        plan_.undo.is_on ? "hutch undo " + sys::shell_word(report_.name)
-                         : "hutch gc --state -C " + sys::shell_word(plan_.project) + ", which drops all its state"));
+  void review_state() {
+    const bool is_users = request_.mode != Mode::embedded;
+    for (const auto& line : review_changed_settings(plan_, report_.name, kept_.find_changed(), is_users)) advise(line);
+    if (is_users && !request_.quiet && plan_.drafted_state.empty() && settings::has_first_own_conversation(plan_)) {
+      say(sys::format("conversations stay in the sandbox; to resume one on the host, first: hutch export {}",
+                      sys::shell_word(sys::base_name(request_.command.at(0)))));
+    }
   }
 
   void warn(const std::string& text) {

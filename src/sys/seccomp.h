@@ -31,6 +31,7 @@ SeccompFilter faked_ids_filter();
 SeccompFilter gateway_filter();
 SeccompFilter engine_filter();
 SeccompFilter mounter_filter();
+SeccompFilter reader_filter();
 
 void load_filter(SeccompFilter filter);
 

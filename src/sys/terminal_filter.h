@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <set>
+#include <utility>
 
 #include "sys/text.h"
 
@@ -18,13 +19,11 @@ class TerminalFilter {
   // What to show of the command's output. Without `may_ask`, replies would go to another program, so no question
   // passes.
   std::string output(std::string_view bytes, bool may_ask = true);
-  // What to give it of the terminal's input. A question about the clipboard can also go by way of a pipe and `cat`.
-  std::string input(std::string_view bytes);
 
   // Turns off the reports of the mouse, focus and keys that the command has left on.
   std::string end_reports();
-  // Reads the replies that are still on their way, which would otherwise be typed at the user's shell.
-  void drain(int terminal);
+  // True if the terminal may have something to reply to what has passed since this was last called.
+  bool take_was_asked() { return std::exchange(was_asked_, false); }
 
   // What it has held back, for the user.
   [[nodiscard]] Strings notes() const;
@@ -59,7 +58,6 @@ class TerminalFilter {
   bool tried_to_set_ = false;
   bool tried_to_read_ = false;
   std::set<std::string> unknown_;
-  size_t reply_matched_ = 0;
 };
 
 }  // namespace hutch::sys

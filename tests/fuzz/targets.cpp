@@ -22,12 +22,12 @@
 #include "inspect/mount_table.h"
 #include "ipc/messages.h"
 #include "ipc/watch_messages.h"
+#include "reader/screen.h"
 #include "runner/api/api_error.h"
 #include "runner/e2b/framing.h"
 #include "settings/dotenv.h"
 #include "settings/secrets.h"
 #include "settings/servers.h"
-#include "supervisor/terminal/screen.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/terminal_filter.h"
@@ -175,13 +175,13 @@ void settings_merge(const std::string& input) {
 }
 
 void terminal_input(const std::string& input) {
-  supervisor::EscapeParser parser;
+  sys::EscapeParser parser;
   for (const char byte : input) {
-    if (const auto token = parser.feed(byte); token != supervisor::EscapeParser::Token::none)
-      supervisor::key_of(token, parser.text());
+    if (const auto token = parser.feed(byte); token != sys::EscapeParser::Token::none)
+      sys::key_of(token, parser.text());
   }
-  supervisor::Screen whole;
-  supervisor::Screen pieces;
+  reader::Screen whole;
+  reader::Screen pieces;
   whole.follow(input);
   for (size_t at = 0; at < input.size(); at += 3) pieces.follow(input.substr(at, 3));
   require(whole.cover() + whole.uncover() == pieces.cover() + pieces.uncover(),

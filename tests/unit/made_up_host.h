@@ -5,6 +5,7 @@
 #include <map>
 
 #include "planner/make_plan.h"
+#include "reader/answers.h"
 #include "sys/landlock.h"
 
 namespace hutch::planner {
@@ -44,13 +45,16 @@ class MadeUpHost final : public sys::FileTree {
                                 .profile_directory = sys::Path("/nonexistent/profiles"),
                                 .state_directory = home / ".local/state/hutch",
                                 .runtime_directory = sys::Path("/run/user/1000/hutch")};
-    const Facts facts{.files = *this,
-                      .caller = caller,
-                      .executable = sys::Path("/usr/bin/hutch"),
-                      .host_name = "made-up",
-                      .landlock_rights = sys::landlock::resolve_unix,
-                      .find_cgroup = [](const Strings&) { return std::optional<sys::Path>(); },
-                      .read_exactly = [this](const sys::Path& file) { return read(file, SIZE_MAX); }};
+    reader::Answers answers(*this);
+    const Facts facts{
+        .files = *this,
+        .caller = caller,
+        .executable = sys::Path("/usr/bin/hutch"),
+        .host_name = "made-up",
+        .landlock_rights = sys::landlock::resolve_unix,
+        .find_cgroup = [](const Strings&) { return std::optional<sys::Path>(); },
+        .read_exactly = [this](const sys::Path& file) { return read(file, SIZE_MAX); },
+        .start_readers = [&] { return ipc::Readers{[&](const auto& question) { return answers.to(question); }}; }};
     return make_plan(config::make_policy(flags, caller), facts);
   }
 

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "sys/terminal_input.h"
+
 namespace hutch::sys {
 namespace {
 
@@ -42,9 +44,9 @@ TEST(TerminalFilter, AWriteNeedsThePermission) {
 }
 
 TEST(TerminalFilter, AnAnswerAboutTheClipboardLosesItsContent) {
-  TerminalFilter filter;
-  EXPECT_EQ(filter.input("a\x1b]5"), "a\x1b]5");
-  EXPECT_EQ(filter.input("2;c;aGk=\ab"), "2\ab");
+  TerminalInput input;
+  EXPECT_EQ(input.filter("a\x1b]5"), "a\x1b]5");
+  EXPECT_EQ(input.filter("2;c;aGk=\ab"), "2\ab");
 }
 
 TEST(TerminalFilter, ABackgroundJobAsksNothing) {

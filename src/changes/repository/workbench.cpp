@@ -12,17 +12,19 @@
 
 namespace hutch::changes {
 
-void Workbench::mount() {
+void Workbench::set_up(const std::string& place) {
+  folder = place.empty() ? "/sys" : place;  // Any that git doesn't need would do.
+  if (!place.empty()) return;
   sys::must("make a mount namespace", ::unshare, CLONE_NEWNS);
   sys::restrict_mount(sys::open_file("/", O_PATH).get(), 0, true, "/", MS_SLAVE);
   const sys::Fd memory =
       sys::new_mount("tmpfs", {{"size", "2g"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
-  sys::attach_mount(memory.get(), sys::open_file(mount_point, O_PATH).get(), mount_point);
+  sys::attach_mount(memory.get(), sys::open_file(folder, O_PATH).get(), folder);
 }
 
-void Workbench::clear(const std::string& folder) {
-  sys::remove_tree(path_of(folder));
-  sys::make_directories(path_of(folder));
+void Workbench::clear(const std::string& name) {
+  sys::remove_tree(path_of(name));
+  sys::make_directories(path_of(name));
 }
 
 void Workbench::put(const std::string& name, std::string_view text) {
@@ -51,7 +53,7 @@ Workbench::Result Workbench::git(const Call& call) const {
                                        "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_LITERAL_PATHSPECS=1"},
                        .descriptors = {call.input_file >= 0 ? call.input_file : input.get(),
                                        call.output_file >= 0 ? call.output_file : output.get(), -1},
-                       .directory = mount_point};
+                       .directory = folder};
   program.arguments.insert(program.arguments.end(), call.arguments.begin(), call.arguments.end());
   program.environment.insert(program.environment.end(), call.environment.begin(), call.environment.end());
   const int status = sys::shell_status(sys::spawn(program).wait_for(limit).value_or(SIGKILL));

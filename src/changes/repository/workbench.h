@@ -7,24 +7,23 @@
 
 namespace hutch::changes {
 
-// Where git does the engine's comparing and merging. It is a file system in memory that only this process and its
-// children see, so git meets no repository, config or attributes, and nothing can be left behind.
+// Where git does the engine's comparing and merging. Git meets no repository, config or attributes there.
 class Workbench {
  public:
-  static constexpr const char* mount_point = "/sys";  // Any folder that git doesn't need would do.
-
-  // Before this process confines itself, which forbids mounts.
-  static void mount();
+  // In `place`, or if that is empty in memory that only this process and its children see, where nothing can be left
+  // behind. Before this process confines itself, which forbids mounts.
+  static void set_up(const std::string& place);
+  static inline std::string folder;
 
   // `git` is the program, or empty if there is none.
   Workbench(ContentStore& contents, std::string git) : store(contents), git_(std::move(git)) {}
 
   // Starts a folder afresh.
-  static void clear(const std::string& folder);
+  static void clear(const std::string& name);
   static void put(const std::string& name, std::string_view text);
   // A link becomes a file that holds its target.
   void put(const std::string& name, const Entry& entry) const;
-  static std::string path_of(const std::string& name) { return sys::format("{}/{}", mount_point, name); }
+  static std::string path_of(const std::string& name) { return sys::format("{}/{}", folder, name); }
 
   struct Call {
     Strings arguments;

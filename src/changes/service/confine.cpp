@@ -36,7 +36,7 @@ void restrict_engines_files(const Reach& reach, const std::string& git) {
   for (const auto& path : reach.readable) allow(path, read);
   allow(plan::drafts_directory(reach.state_directory), landlock::remove_directory);
   allow("/proc/sys/kernel/random/boot_id", read);
-  if (reach.uses_git) allow(Workbench::mount_point, read | landlock::writing);
+  if (reach.uses_git) allow(Workbench::folder, read | landlock::writing);
   if (!git.empty()) {
     allow("/dev/null", read | landlock::writing);
     const sys::Path prefix = sys::Path(git).parent().parent();
@@ -49,7 +49,7 @@ void restrict_engines_files(const Reach& reach, const std::string& git) {
 }
 
 void confine_engine(const Reach& reach, const std::string& git) {
-  if (reach.uses_git) Workbench::mount();
+  if (reach.uses_git) Workbench::set_up(reach.bench);
   sys::must("forbid new privileges", ::prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   restrict_engines_files(reach, git);
   sys::confine_self(sys::engine_filter());

@@ -14,6 +14,7 @@ struct Reach {
   Strings readable;
   bool has_other_users = false;  // Some files may belong to a container's.
   bool uses_git = false;
+  sys::Path bench;  // A folder for git's work. One in memory would cost a copy of the host's mounts.
 };
 
 // Runs `work` with no network, no other file, a list of system calls and a limit on memory, for good. Within its reach

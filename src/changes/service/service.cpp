@@ -8,6 +8,7 @@
 #include "changes/service/checkpoints.h"
 #include "changes/service/confine.h"
 #include "changes/service/keeping.h"
+#include "changes/service/offers.h"
 #include "changes/service/subject.h"
 #include "changes/sources/draft_history.h"
 #include "changes/sources/migration.h"
@@ -202,6 +203,16 @@ class EngineService {
   void operator()(const ipc::SeparateLinks& request) {
     confined({state_, {request.project}},
              [&](const std::string&) { return ipc::Outcome{.notes = separate_links(request, state_)}; });
+  }
+
+  void operator()(const ipc::OfferFiles& request) {
+    Reach reach = reach_of_store(request.project);
+    reach.writable.push_back(plan::drafts_directory(state_));
+    for (const auto& place : {plan::drafts_directory(state_), plan::held_list(state_, request.project)})
+      sys::make_directories(place);
+    for (const auto& file : request.files) reach.readable.push_back(file.path);
+    reach.uses_git = true;
+    confined(reach, [&](const std::string&) { return offer_files(request, state_); });
   }
 
   void operator()(const ipc::KeepRun& request) {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "changes/tree/snapshot.h"
-#include "settings/kept_state.h"
+#include "reader/edits.h"
 #include "sys/copy.h"
 #include "sys/error.h"
 #include "sys/glob.h"
@@ -39,7 +39,7 @@ ChangeSet steps_to_undo_settings(ContentStore& store, const Timeline& run, Strin
     const Entry now = Entry::at(path);
     if (store.are_same(after, before) || store.are_same(now, before)) return;
     if (sys::contains(run.busy_settings, path) &&
-        !settings::differ_in_servers(path, store.text_of(before), store.text_of(after)))
+        !reader::differ_in_servers(path, store.text_of(before), store.text_of(after)))
       return;
     if (store.are_same(now, after) && before.gap == Gap::none) {
       steps.push_back({path, now, before});

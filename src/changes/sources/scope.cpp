@@ -22,7 +22,7 @@ void Scope::follow(const ipc::Coverage& run) {
   holds_settings |= earlier.holds_settings;
   protects_git |= earlier.protects_git;
   has_containers |= earlier.has_containers;
-  if (identity.empty()) identity = git::identity_of(sys::Path(project));
+  if (identity.empty()) identity = git::identity_of(sys::Path(project), git::parse_here);
 }
 
 void Scope::check_identity(const std::string& name) const {

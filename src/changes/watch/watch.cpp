@@ -15,6 +15,7 @@
 #include "changes/watch/repositories.h"
 #include "changes/watch/search.h"
 #include "changes/watch/swaps.h"
+#include "git/ignore.h"
 #include "mounts/guards.h"
 #include "mounts/placeholders.h"
 #include "plan/state_paths.h"
@@ -193,7 +194,9 @@ class Watcher {
         rounds_.watch(folder.get());
     }
     Strings problems;
-    for (const auto& [path, status, is_held, is_deep] : mounts::look_for_guarded(run_, problems)) {
+    const sys::HostFiles files;
+    const git::IgnoredDirectories ignored(files, sys::Path(run_.coverage.project));
+    for (const auto& [path, status, is_held, is_deep] : mounts::look_for_guarded(run_, ignored, problems)) {
       // An old file comes into view when its folder is no longer ignored.
       if (before_.contains(path) || (is_deep && sys::nanoseconds(status.st_ctim) < run_.began)) continue;
       if (is_held) {
@@ -343,7 +346,8 @@ Reach reach_of_watch(const ipc::WatchRun& run, const sys::Path& folder, const st
               .uses_git = true};
   try {
     for (const auto& place : reach.writable) sys::make_directories(place);
-    sys::make_directories(folder);
+    sys::make_directories(folder / "bench");
+    reach.bench = folder / "bench";
   } catch (const sys::Error&) {
     reach.writable.clear();  // An account with no home has nowhere to keep things, and is told so if it comes to that.
   }
@@ -385,6 +389,7 @@ void watch_run(const ipc::WatchRun& run, std::vector<sys::Fd> descriptors) {
                      Watcher watcher(run, handles, covers, git, folder);
                      const bool is_heard = watcher.watch();
                      const ipc::Reviewed reviewed = watcher.review();
+                     sys::remove_tree(folder / "bench");
                      if (!is_heard) {
                        sys::replace_file(folder / "notes", sys::join(reviewed.warnings, std::string_view("\0", 1)),
                                          false);

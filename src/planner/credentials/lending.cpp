@@ -294,7 +294,7 @@ class LendingPlanner {
   const Layout& layout_;
   Notes& notes_;
   const Strings search_path_ = site_.trusted_search_path();
-  const git::UserFiles user_ = git_user_files(site_.caller);
+  const git::UserFiles user_ = git_user_files(site_);
   // The user's own files, and never the project's.
   git::Config config_{site_.files, user_,
                       checkout_.repository ? checkout_.repository->directory : site_.project / ".git"};

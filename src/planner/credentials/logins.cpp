@@ -66,7 +66,8 @@ PlannedLogins plan_logins(const Policy& policy, const Site& site, const plan::Ne
     const std::string stored = stored_login(store, site);
     std::string obstacle = stand_ins ? obstacle_to(issuer, store, policy, site, network) : "";
     // It may be a command's work, and a stranger's account. So it counts only if the user has opened its vendor's host.
-    const bool has_own = stand_ins && store && settings::has_own_login(stored, *stand_ins);
+    const bool has_own = stand_ins && store && !stored.empty() && !settings::holds_stand_ins(stored) &&
+                         site.readings->readers.ask(ipc::HasOwnLogin{stored, *stand_ins}).is_so;
     const auto issuer_url = git::parse_url(spec.upstream + "/");
     if (has_own && issuer_url && !network.rules.check_host(issuer_url->host, 443)) {
       obstacle = "this project has a login of its own, which commands inside can read; to drop that: rm " +

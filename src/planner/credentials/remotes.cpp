@@ -32,7 +32,7 @@ std::string usual_remote(const git::Config& config, const std::vector<git::Remot
 ProjectRemotes find_remotes(const Site& site, const Checkout& checkout) {
   if (!checkout.repository) return {};
   const Path common = site.files.resolve(checkout.repository->common).path;
-  const git::UserFiles user = git_user_files(site.caller);
+  const git::UserFiles user = git_user_files(site);
   git::Config config(site.files, user, checkout.repository->directory);
   config.read_user_files();
   git::Config own(site.files, user, checkout.repository->common);

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "git/index.h"
-#include "settings/secrets.h"
+#include "planner/files/masks.h"
 
 namespace hutch::planner {
 namespace {
@@ -39,8 +38,7 @@ std::vector<plan::GitConfig> add_config_copies(Steps& steps, const GitProtection
     auto text = site.files.read(original.path, plan::GitConfig::max_bytes / 2);
     if (!text || text->find('\0') != std::string::npos) continue;
     const bool is_masked = std::ranges::count(unmasked, original.path) == 0;
-    if (is_masked)
-      text = settings::without_secrets(std::move(*text), settings::Format::git_config).content.value_or("");
+    if (is_masked) text = masked_text(site, original.path, *text, settings::Format::git_config).content.value_or("");
     const Path copy = by_link ? folder / sys::format("config{}", copies.size()) : original.path;
     *step = {.kind = by_link ? MountStep::Kind::link_cover : MountStep::Kind::copy,
              .target = original.path,
@@ -82,10 +80,10 @@ plan::GitHelp plan_git_help(Steps& steps, const Site& site, const Checkout& chec
     if (sys::contains(sys::split(relative, '/'), ".git")) continue;
     if (step.purpose == Purpose::protect || step.purpose == Purpose::path) help.read_only.push_back(step.target);
     if (step.kind != MountStep::Kind::hide || !S_ISREG(step.mode)) continue;
-    const auto entry = git::find_in_index(site.files, checkout.repository->directory / "index", relative);
-    if (!entry || !S_ISREG(entry->mode)) continue;
-    step.size = entry->size;
-    step.mode |= entry->mode & S_IXUSR;
+    const auto entry = site.readings->readers.ask(ipc::FindTracked{checkout.repository->directory / "index", relative});
+    if (!S_ISREG(entry.mode)) continue;
+    step.size = entry.size;
+    step.mode |= entry.mode & S_IXUSR;
     help.hidden.push_back(step.target);
   }
   return help;

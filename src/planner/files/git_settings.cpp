@@ -182,7 +182,7 @@ class SettingsPlanner {
 
 GitSettings plan_git_settings(const Site& site, const Checkout& checkout, const Layout& layout, const Path& home,
                               const sys::Paths& unwanted, const std::vector<Item>& lent, Notes& notes) {
-  const git::UserFiles user = git_user_files(site.caller);
+  const git::UserFiles user = git_user_files(site);
   const Path work_tree = checkout.enclosing.empty() ? site.project : checkout.enclosing;
   git::Config config(site.files, user, checkout.repository ? checkout.repository->directory : work_tree / ".git");
   config.read_user_files();

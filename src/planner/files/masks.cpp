@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "git/ignore.h"
 #include "plan/state_paths.h"
 #include "planner/files/selection.h"
 #include "planner/files/survey.h"
@@ -134,9 +133,15 @@ class MaskPlanner {
     return found;
   }
 
-  git::Disposables* repository_of(const SecretFile& file) {
-    const Path& work_tree = file.work_tree.empty() ? checkout_.enclosing : file.work_tree;
-    return work_tree.empty() ? nullptr : &repositories_.try_emplace(work_tree, site_.files, work_tree).first->second;
+  [[nodiscard]] bool is_ignored(const Path& work_tree, const Path& path, bool is_directory) const {
+    const Path common = git::common_directory_of(site_.files, git::git_directory_of(site_.files, work_tree));
+    return site_.readings->readers.ask(ipc::IsIgnored{work_tree, common / "info/exclude", path, is_directory}).is_so;
+  }
+
+  [[nodiscard]] ipc::Tracked find_tracked(const Path& work_tree, const Path& path) const {
+    if (work_tree.empty()) return {};
+    return site_.readings->readers.ask(
+        ipc::FindTracked{git::git_directory_of(site_.files, work_tree) / "index", sys::relative_path(path, work_tree)});
   }
 
   void add_project_file(const SecretFile& file) {
@@ -145,21 +150,21 @@ class MaskPlanner {
     // The file that a link leads to may have such a name itself.
     if (!real.links.empty() && settings::secret_format_of(real.path.parent().name(), real.path.name())) return;
     const settings::Filtered filtered = read_masked(real.path, file.format);
-    git::Disposables* repository =
-        filtered.withheld.empty() && file.format != Format::dotenv ? nullptr : repository_of(file);
+    const Path& work_tree = file.work_tree.empty() ? checkout_.enclosing : file.work_tree;
     // One that git ignores may get a secret during the run. In an ignored folder it is a build's, which removes it.
-    const bool is_for_secrets = file.format == Format::dotenv && repository != nullptr &&
-                                repository->is_ignored(real.path, false) &&
-                                !repository->is_ignored(real.path.parent(), true);
+    const bool is_for_secrets = file.format == Format::dotenv && filtered.withheld.empty() && !work_tree.empty() &&
+                                is_ignored(work_tree, real.path, false) &&
+                                !is_ignored(work_tree, real.path.parent(), true);
     if (filtered.withheld.empty() && !is_for_secrets) return;
-    if (repository == nullptr || !repository->has_tracked(real.path)) {
+    const ipc::Tracked tracked = find_tracked(work_tree, real.path);
+    if (!tracked.has_any) {
       cover(real.path, filtered, file.format == Format::dotenv && real.links.empty() && filtered.content, origin_);
     } else if (const Remembered* known = filtered.withheld.empty() ? nullptr : memory_of(real.path)) {
       kept_[real.path] = known->was_named;
       hide_tracked(real);
-    } else if (!filtered.withheld.empty() && file.format == Format::dotenv &&
-               repository->has_unstaged_text(real.path)) {
-      hide_tracked(real);
+    } else if (!filtered.withheld.empty() && file.format == Format::dotenv && tracked.mode != 0 &&
+               tracked.size != site_.files.inspect(real.path).size) {
+      hide_tracked(real);  // Not all of it can be read from git.
     }
   }
 
@@ -190,14 +195,7 @@ class MaskPlanner {
 
   [[nodiscard]] settings::Filtered read_masked(const Path& path, Format format) const {
     const auto text = site_.files.inspect(path).size > max_masked_bytes ? std::nullopt : site_.facts.read_exactly(path);
-    if (text) {
-      // Settings with a typo may hold the user's guards. They are read as a script, unless they have a place for
-      // secrets.
-      const auto is_in_it = [&](const char* key) { return settings::holds(*text, key); };
-      const bool is_plain = is_structured(format) && !settings::parse_document(*text, format) &&
-                            std::ranges::none_of(std::array{"env", "eaders", "args", "url", "Url", "Helper"}, is_in_it);
-      return settings::without_secrets(*text, is_plain ? Format::lines : format);
-    }
+    if (text) return masked_text(site_, path, *text, format);
     // Another user's, which the command can't read either.
     if (site_.files.inspect(path).owner != site_.caller.uid && site_.files.check_access(path, R_OK) != 0) return {};
     return {.withheld = {"all of it"}};
@@ -233,7 +231,7 @@ class MaskPlanner {
   const Site& site_;
   const Checkout& checkout_;
   const Layout& layout_;
-  const git::UserFiles user_ = git_user_files(site_.caller);
+  const git::UserFiles user_ = git_user_files(site_);
   Listings& listings_;
   Origin origin_;
   Notes repeated_;  // The protections will make the same.
@@ -241,13 +239,20 @@ class MaskPlanner {
   Path memo_;
   std::string old_memo_;
   std::vector<Remembered> remembered_;
-  std::map<Path, git::Disposables> repositories_;
   std::set<Path> covered_;
   std::map<Path, bool> kept_;  // For the next run: whether the user has been told of it.
   Masks result_;
 };
 
 }  // namespace
+
+settings::Filtered masked_text(const Site& site, const Path& file, const std::string& text, Format format) {
+  if (!site.taint_of(file)) return settings::mask_of(text, format);
+  const ipc::MaskFile question{text, format};
+  auto [content, withheld] =
+      format == Format::git_config ? site.readings->recall(question) : site.readings->readers.ask(question);
+  return {std::move(content), std::move(withheld)};
+}
 
 Masks plan_masks(const Policy& policy, const Site& site, const Checkout& checkout, const Strings& configs,
                  const sys::Paths& programs, const Layout& layout, Notes& notes) {

@@ -2,6 +2,7 @@
 
 #include "planner/files/repository.h"
 #include "planner/files/survey.h"
+#include "settings/secrets.h"
 
 // Files that the command can read, but without their secrets.
 namespace hutch::planner {
@@ -22,5 +23,8 @@ Masks plan_masks(const Policy& policy, const Site& site, const Checkout& checkou
 
 // Once the layout is finished, since hiding beats masking.
 void note_masks(const Masks& masks, const Site& site, const Layout& layout, Notes& notes);
+
+// The text of `file` without its secrets. If a command could have written it, a reader does that.
+settings::Filtered masked_text(const Site& site, const Path& file, const std::string& text, settings::Format format);
 
 }  // namespace hutch::planner

@@ -115,7 +115,10 @@ Site make_site(const Policy& policy, const Facts& facts, const Path& project) {
             .state_directory = facts.files.resolve(facts.caller.state_directory).path};
   site.kept =
       policy.own_state.empty() ? plan::project_state_directory(site.state_directory, project) : policy.own_state;
-  if (policy.files.project_mode.value != ProjectMode::none) site.writable.push_back(project);
+  if (policy.files.project_mode.value != ProjectMode::none) {
+    site.writable.push_back(project);
+    site.readings->memo_file = plan::project_state_directory(site.state_directory, project) / "readings";
+  }
   for (const auto& grant : policy.files.rw) {
     const auto spelled = site.locate(grant);
     const Resolved place = spelled ? facts.files.resolve(*spelled) : Resolved{.error = ENOENT};

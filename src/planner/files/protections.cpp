@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "git/ignore.h"
 #include "hazards/table.h"
 #include "plan/state_paths.h"
 #include "planner/files/holding.h"
@@ -25,7 +24,7 @@ class ProtectionPlanner {
         files_(site.files, layout, imports),
         also_(also),
         notes_(notes),
-        ignored_(site.files, site.project),
+        ignored_(site.readings->readers.ignored_directories(site.project)),
         holds_(site, layout, also.git_directory, notes) {}
 
   void hide_own_files() {
@@ -323,7 +322,7 @@ class ProtectionPlanner {
   TreeWithState files_;
   const AlsoProtected& also_;
   Notes& notes_;
-  git::IgnoredDirectories ignored_;
+  sys::Prune ignored_;
   HoldPlanner holds_;
   std::optional<std::set<Path>> remembered_;
 };

@@ -46,7 +46,8 @@ bool hides_git(const Policy& policy, const Site& site) {
 
 }  // namespace
 
-git::UserFiles git_user_files(const config::Caller& caller) {
+git::UserFiles git_user_files(const Site& site) {
+  const config::Caller& caller = site.caller;
   git::UserFiles user{.home = caller.home,
                       .files = {std::string(caller.environment.get("GIT_CONFIG_SYSTEM").value_or("/etc/gitconfig"))}};
   if (const auto only = caller.environment.get("GIT_CONFIG_GLOBAL")) {
@@ -54,6 +55,10 @@ git::UserFiles git_user_files(const config::Caller& caller) {
   } else {
     user.files.insert(user.files.end(), {caller.config_home / "git/config", caller.home / ".gitconfig"});
   }
+  user.parse = [&site](const std::string& file, const std::string& text) {
+    if (text.empty() || site.is_untouched(site.files.resolve(file))) return git::parse_config(text);
+    return git::items_of(site.readings->recall(ipc::ParseGitConfig{text}).settings);
+  };
   return user;
 }
 
@@ -70,7 +75,7 @@ Checkout find_checkout(const Policy& policy, const Site& site, const std::string
   const bool needs_overlay = repository && mode == ProjectMode::draft && !repository->common.is_within(site.project);
   if (repository && site.is_writable_now(repository->directory) && !needs_overlay) return {.repository = repository};
   // The command can write the pointer and all else in the project, so only what lies outside is evidence.
-  if (!repository || !git::points_back(site.files, git_user_files(site.caller), *repository, site.project)) {
+  if (!repository || !git::points_back(site.files, git_user_files(site), *repository, site.project)) {
     notes.hints.emplace_back(
         "the repository that .git names does not point back at the project, so it was not granted; if it is yours, run "
         "`git worktree repair`, or grant it with --rw");
@@ -93,7 +98,7 @@ GitProtections plan_git_protections(const Policy& policy, const Site& site, cons
                     sys::shell_word(checkout.enclosing)));
   }
   if (!policy.files.protects_git) return {};
-  const git::UserFiles user = git_user_files(site.caller);
+  const git::UserFiles user = git_user_files(site);
   git::ProgramFiles found(site.files, user);
   const bool has_project = policy.files.project_mode.value != ProjectMode::none;
   if (has_project) found.add_pointer(site.project / ".git");

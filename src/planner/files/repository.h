@@ -7,7 +7,7 @@
 // What the planner does about git.
 namespace hutch::planner {
 
-git::UserFiles git_user_files(const config::Caller& caller);
+git::UserFiles git_user_files(const Site& site);
 
 struct Checkout {
   std::optional<git::Repository> repository;  // Whose work tree the project is.

@@ -4,6 +4,7 @@
 
 #include "config/project_profile.h"
 #include "git/identity.h"
+#include "ipc/readers.h"
 #include "plan/names.h"
 #include "plan/state_paths.h"
 #include "sys/copy.h"
@@ -21,10 +22,16 @@ std::string recorded_identity(const sys::Path& state_directory, const sys::Path&
   return sys::try_read_file(identity_file(state_directory, project)).value_or("");
 }
 
+std::vector<git::Config::Item> parse_apart(const std::string& /*file*/, const std::string& text) {
+  if (text.empty()) return {};
+  return git::items_of(ipc::Readers::confined().ask(ipc::ParseGitConfig{text}).settings);
+}
+
 }  // namespace
 
 bool is_another_project(const sys::Path& state_directory, const sys::Path& project) {
-  return git::compare_identity(recorded_identity(state_directory, project), project) == git::Likeness::another;
+  return git::compare_identity(recorded_identity(state_directory, project), project, parse_apart) ==
+         git::Likeness::another;
 }
 
 void start_clean_if_another(const config::Caller& caller, const sys::Path& project) {
@@ -58,9 +65,11 @@ void start_clean_if_another(const config::Caller& caller, const sys::Path& proje
 }
 
 void record_identity(const sys::Path& state_directory, const sys::Path& project) {
-  if (git::compare_identity(recorded_identity(state_directory, project), project) == git::Likeness::the_same) return;
+  if (git::compare_identity(recorded_identity(state_directory, project), project, parse_apart) ==
+      git::Likeness::the_same)
+    return;
   sys::make_directories(plan::project_state_directory(state_directory, project));
-  sys::replace_file(identity_file(state_directory, project), git::identity_of(project), false);
+  sys::replace_file(identity_file(state_directory, project), git::identity_of(project, parse_apart), false);
 }
 
 }  // namespace hutch::supervisor

@@ -68,7 +68,7 @@ Strings clean_up_after(const Record& record) {
   }
   for (const auto& pattern : record.guards) {
     try {
-      for (const auto& path : mounts::find_guarded(pattern, sys::Path(record.project))) {
+      for (const auto& path : sys::expand_glob(sys::HostFiles(), pattern, mounts::ignored_in(record.project))) {
         if (!sys::contains(record.guarded_paths, path)) {
           warnings.push_back(sys::format(
               "the protected path {} appeared during or after {}; it was left in place, so review it", path, run));

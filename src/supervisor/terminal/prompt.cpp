@@ -9,7 +9,8 @@
 namespace hutch::supervisor {
 namespace {
 
-using PromptToken = EscapeParser::Token;
+using PromptToken = sys::EscapeParser::Token;
+using sys::TypedKey;
 
 // What a terminal says when it is asked something, as opposed to a key or the mouse.
 bool is_reply(PromptToken token, const std::string& text) {
@@ -51,9 +52,8 @@ void Prompt::show(const std::vector<plan::Request>& waiting) {
   if (!is_open_) announce();
 }
 
-void Prompt::follow_output(std::string_view output) {
-  screen_.follow(output);
-  if (std::string title = screen_.take_title(); !title.empty()) {
+void Prompt::follow_output() {
+  if (std::string title = std::exchange(screen_.latest.title, ""); !title.empty()) {
     commands_title_ = std::move(title);
     is_title_current_ = !has_title_ && is_title_current_;
   }
@@ -62,7 +62,7 @@ void Prompt::follow_output(std::string_view output) {
 
 // Nothing here moves the cursor. It waits for a gap, since it would break a sequence of the command's.
 void Prompt::announce() {
-  if (!screen_.is_between_tokens()) return;
+  if (!screen_.latest.is_between_tokens) return;
   is_title_current_ = true;
   if (waiting_.empty()) {
     if (std::exchange(has_title_, false)) terminal_.write("\x1b[23;2t" + commands_title_);
@@ -94,7 +94,7 @@ std::string Prompt::filter_input(std::string_view input) {
     if (token == PromptToken::none) continue;
     const std::string& text = input_.text();
     if (sys::is_one_of(text, {"\x1b[200~", "\x1b[201~"})) is_in_paste_ = text == "\x1b[200~";
-    const auto key = is_in_paste_ ? std::nullopt : key_of(token, text);
+    const auto key = is_in_paste_ ? std::nullopt : sys::key_of(token, text);
     is_alone &= key.has_value();
     if (is_open_ && is_reply(token, text)) passed += text;
     if (!key || !key->is_press) continue;
@@ -190,7 +190,7 @@ void Prompt::close() {
   settling_.reset();
   is_settled_ = false;
   terminal_.write(screen_.uncover());
-  if (screen_.needs_redraw()) terminal_.force_redraw();
+  if (screen_.latest.needs_redraw) terminal_.force_redraw();
   terminal_.pause_output(false);
   announce();
 }

@@ -1,7 +1,8 @@
 #pragma once
 
+#include "ipc/terminal_reader.h"
 #include "plan/grant.h"
-#include "supervisor/terminal/screen.h"
+#include "sys/escapes.h"
 #include "sys/event_loop.h"
 
 namespace hutch::supervisor {
@@ -26,14 +27,14 @@ class Prompt {
     std::function<void()> force_redraw;
   };
 
-  Prompt(sys::EventLoop& loop, char key, Answer answer, Terminal terminal)
-      : loop_(loop), key_(key), answer_(std::move(answer)), terminal_(std::move(terminal)) {}
+  Prompt(sys::EventLoop& loop, ipc::TerminalReader& screen, char key, Answer answer, Terminal terminal)
+      : loop_(loop), screen_(screen), key_(key), answer_(std::move(answer)), terminal_(std::move(terminal)) {}
 
   void show(const std::vector<plan::Request>& waiting);
   // Returns what is for the command.
   std::string filter_input(std::string_view input);
   // After it was written.
-  void follow_output(std::string_view output);
+  void follow_output();
   void note_resize();
   // Leaves the terminal as the command had it.
   void leave();
@@ -44,16 +45,16 @@ class Prompt {
   void next();
   void draw();
   void settle();
-  void take_key(const TypedKey& key);
+  void take_key(const sys::TypedKey& key);
   void announce();
   [[nodiscard]] std::string key_name() const;
 
   sys::EventLoop& loop_;
+  ipc::TerminalReader& screen_;
   char key_;
   Answer answer_;
   Terminal terminal_;
-  Screen screen_;
-  EscapeParser input_;
+  sys::EscapeParser input_;
   Clock::time_point last_input_;
   bool is_in_paste_ = false;
 

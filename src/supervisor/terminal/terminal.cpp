@@ -35,7 +35,7 @@ Terminal::Terminal(sys::EventLoop& loop, sys::Fd outer, uint8_t streams, bool ma
     : loop_(loop),
       outer_(std::move(outer)),
       request_{.streams = streams},
-      filter_(may_set_clipboard),
+      reader_(sys::Path(sys::own_executable()), may_set_clipboard),
       shared_((streams & input_and_output) != input_and_output),
       wants_raw_(!shared_) {
   sys::must("read the terminal's modes", ::tcgetattr, outer_.get(), &request_.modes.emplace());
@@ -63,6 +63,7 @@ void Terminal::attach(sys::Fd master) {
 void Terminal::watch_output() {
   output_ = loop_.on(master_.get(), [this] {
     if (!copy_output() && errno != EAGAIN) output_.reset();
+    if (!reader_.failure.empty()) throw sys::Error(reader_.failure);
   });
 }
 
@@ -71,7 +72,8 @@ void Terminal::offer_prompt(char key, Prompt::Answer answer) {
   Prompt::Terminal ways{.write = [this](std::string_view text) { write_output(text); },
                         .pause_output = [this](bool pauses) { pauses ? output_.reset() : watch_output(); },
                         .force_redraw = [this] { force_redraw(); }};
-  prompt_ = std::make_unique<Prompt>(loop_, key, std::move(answer), std::move(ways));
+  reader_.follows_screen = true;
+  prompt_ = std::make_unique<Prompt>(loop_, reader_, key, std::move(answer), std::move(ways));
 }
 
 void Terminal::copy_size() {
@@ -124,10 +126,10 @@ void Terminal::restore() {
 
 void Terminal::release(bool for_good) {
   if (prompt_) prompt_->leave();
-  for (int blocks = 0; master_ && blocks < 256 && copy_output();) ++blocks;
+  for (int blocks = 0; master_ && blocks < 512 && copy_output();) ++blocks;
   if (prompt_) prompt_->leave();  // That output may have brought the title back.
-  if (for_good) write_output(filter_.end_reports());
-  if (in_foreground()) filter_.drain(outer_.get());
+  if (for_good) write_output(reader_.end());
+  if (in_foreground()) reader_.drain(outer_.get());
   restore();
 }
 
@@ -162,7 +164,7 @@ void Terminal::read_input() {
   if (size == -1 && errno != EAGAIN) input_.reset();
   if (size == -1) return;
   unsent_ = size == 0 ? std::string(1, static_cast<char>(modes.c_cc[VEOF])) : std::string(block.data(), size);
-  unsent_ = filter_.input(unsent_);
+  unsent_ = typed_.filter(unsent_);
   if (prompt_) unsent_ = prompt_->filter_input(unsent_);
   suspend_typed_ = modes.c_cc[VSUSP] != 0 && unsent_.find(static_cast<char>(modes.c_cc[VSUSP])) != std::string::npos;
   write_input();
@@ -178,13 +180,13 @@ void Terminal::write_input() {
 }
 
 bool Terminal::copy_output() {
-  std::array<char, 4097> packet;  // A status byte, then data if that is zero.
+  std::array<char, ipc::TerminalReader::best_block + 1> packet;  // A status byte, then data if that is zero.
   const ssize_t size = sys::attempt(::read, master_.get(), packet.data(), packet.size());
   if (size <= 0) return false;
   if ((packet[0] & TIOCPKT_IOCTL) != 0) follow_inner_modes();
-  const std::string text = filter_.output({packet.data() + 1, static_cast<size_t>(size) - 1}, in_foreground());
+  const std::string text = reader_.filter({packet.data() + 1, static_cast<size_t>(size) - 1}, in_foreground());
   write_output(text);
-  if (prompt_) prompt_->follow_output(text);
+  if (prompt_) prompt_->follow_output();
   return true;
 }
 

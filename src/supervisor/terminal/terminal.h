@@ -5,7 +5,7 @@
 #include "ipc/messages.h"
 #include "supervisor/terminal/prompt.h"
 #include "sys/event_loop.h"
-#include "sys/terminal_filter.h"
+#include "sys/terminal_input.h"
 
 namespace hutch::supervisor {
 
@@ -37,7 +37,7 @@ class Terminal {
 
   // Shows the output that is waiting, and gives the outer terminal back as it was.
   void release(bool for_good = false);
-  [[nodiscard]] Strings notes() const { return filter_.notes(); }
+  [[nodiscard]] Strings notes() const { return reader_.latest.notes; }
 
   // True once for each time that the user typed the suspend key.
   bool take_suspend_key() { return std::exchange(suspend_typed_, false); }
@@ -58,7 +58,8 @@ class Terminal {
   sys::Fd outer_;
   sys::Fd master_;
   ipc::TerminalRequest request_;
-  sys::TerminalFilter filter_;
+  ipc::TerminalReader reader_;
+  sys::TerminalInput typed_;
   bool shared_;
   bool wants_raw_;
   bool suspend_typed_ = false;

@@ -5,7 +5,7 @@
 #include <string>
 
 // The grammar of what goes to and comes from a terminal, by ECMA-48 and xterm.
-namespace hutch::supervisor {
+namespace hutch::sys {
 
 // Cuts a stream into characters, controls and escape sequences.
 class EscapeParser {
@@ -42,4 +42,4 @@ struct TypedKey {
 // Also in kitty's and xterm's encodings, which agents turn on.
 std::optional<TypedKey> key_of(EscapeParser::Token token, const std::string& text);
 
-}  // namespace hutch::supervisor
+}  // namespace hutch::sys

@@ -1,11 +1,11 @@
-#include "supervisor/terminal/escapes.h"
+#include "sys/escapes.h"
 
 #include <bit>
 #include <cctype>
 
 #include "sys/text.h"
 
-namespace hutch::supervisor {
+namespace hutch::sys {
 namespace {
 
 constexpr unsigned char escape_byte = 0x1B;
@@ -59,11 +59,11 @@ std::optional<TypedKey> key_of(EscapeParser::Token token, const std::string& tex
     return TypedKey{.code = static_cast<char32_t>(std::tolower(static_cast<unsigned char>(text[0])))};
   if (token != Token::csi) return std::nullopt;
   // CSI CODE ; MODIFIERS : EVENT u, or CSI 27 ; MODIFIERS ; CODE ~
-  const Strings fields = sys::split(std::string_view(text).substr(2, text.size() - 3), ';');
+  const Strings fields = split(std::string_view(text).substr(2, text.size() - 3), ';');
   const bool is_xterms = text.back() == '~' && fields.size() == 3 && fields[0] == "27";
   if (!is_xterms && (text.back() != 'u' || fields.empty())) return std::nullopt;
   const auto number_in = [](const std::string& field) {
-    return sys::parse_number<unsigned>(field.substr(0, field.find(':')));
+    return parse_number<unsigned>(field.substr(0, field.find(':')));
   };
   const auto code = number_in(fields[is_xterms ? 2 : 0]);
   const std::string modifiers = fields.size() > 1 ? fields[1] : "1";
@@ -76,4 +76,4 @@ std::optional<TypedKey> key_of(EscapeParser::Token token, const std::string& tex
                   .is_press = modifiers.find(':') == std::string::npos || modifiers.ends_with(":1")};
 }
 
-}  // namespace hutch::supervisor
+}  // namespace hutch::sys

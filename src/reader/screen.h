@@ -3,9 +3,9 @@
 #include <map>
 #include <utility>
 
-#include "supervisor/terminal/escapes.h"
+#include "sys/escapes.h"
 
-namespace hutch::supervisor {
+namespace hutch::reader {
 
 // Follows the command's output far enough to put its screen back after hutch has drawn over it.
 //
@@ -32,7 +32,7 @@ class Screen {
   void restart_journal();
   void journal(const std::string& token);
 
-  EscapeParser parser_;
+  sys::EscapeParser parser_;
   bool is_alternate_ = false;
   bool is_stale_ = false;
   std::string journal_;
@@ -43,4 +43,4 @@ class Screen {
   std::string title_;
 };
 
-}  // namespace hutch::supervisor
+}  // namespace hutch::reader

@@ -1,12 +1,12 @@
-#include "supervisor/terminal/screen.h"
+#include "reader/screen.h"
 
 #include "sys/format.h"
 #include "sys/text.h"
 
-namespace hutch::supervisor {
+namespace hutch::reader {
 
 void Screen::follow(std::string_view output) {
-  using enum EscapeParser::Token;
+  using enum sys::EscapeParser::Token;
   for (const char byte : output) {
     const auto token = parser_.feed(byte);
     const std::string& text = parser_.text();
@@ -92,4 +92,4 @@ std::string Screen::uncover() const {
   return text + (parser_.is_between_tokens() ? "" : parser_.text());
 }
 
-}  // namespace hutch::supervisor
+}  // namespace hutch::reader

@@ -1,0 +1,107 @@
+#include "reader/answers.h"
+
+#include <algorithm>
+
+#include "git/config.h"
+#include "git/index.h"
+#include "reader/conversations.h"
+#include "reader/edits.h"
+#include "settings/secrets.h"
+#include "settings/stand_ins.h"
+
+namespace hutch::reader {
+namespace {
+
+ipc::GitSettings answer_alone(const ipc::ParseGitConfig& question) {
+  ipc::GitSettings found;
+  for (auto& item : git::parse_config(question.text))
+    found.settings.emplace_back(std::move(item.key), std::move(item.value));
+  return found;
+}
+
+ipc::Rewritten answer_alone(const ipc::MaskFile& question) {
+  auto [content, withheld] = settings::mask_of(question.text, question.format);
+  return {std::move(content), std::move(withheld)};
+}
+
+ipc::Rewritten answer_alone(const ipc::MergeSettings& question) {
+  return {merge_settings(question.format, question.copy, question.before, question.after)};
+}
+
+ipc::Rewritten answer_alone(const ipc::CarryEdits& question) {
+  return {carry_edits(question.format, question.original, question.given, question.edited)};
+}
+
+ipc::IsSo answer_alone(const ipc::DifferInPower& question) {
+  return {(question.only_servers ? differ_in_servers : differ_in_power)(question.name, question.one, question.other)};
+}
+
+ipc::IsSo answer_alone(const ipc::HasOwnLogin& question) {
+  return {settings::has_own_login(question.text, question.stand_ins)};
+}
+
+ipc::Rewritten answer_alone(const ipc::AddStandIns& question) {
+  return {settings::with_stand_ins(question.text, question.stand_ins)};
+}
+
+ipc::Values answer_alone(const ipc::FindDotenvSecrets& question) { return {secrets_in_dotenv(question.text)}; }
+
+ipc::Rewritten answer_alone(const ipc::MaskConversation& question) {
+  return {mask_conversation(question.lines, question.secrets)};
+}
+
+ipc::Rewritten answer_alone(const ipc::DisarmConversation& question) { return {disarm_conversation(question.lines)}; }
+
+}  // namespace
+
+ipc::ReaderMessage Answers::to(const ipc::ReaderMessage& question) {
+  const auto dispatch = [this](const auto& one) -> ipc::ReaderMessage {
+    if constexpr (requires { answer_alone(one); }) {
+      return answer_alone(one);
+    } else if constexpr (requires { typename std::decay_t<decltype(one)>::Answer; }) {
+      return this->answer(one);
+    } else {
+      throw sys::Error("a reader got a message that does not belong here");
+    }
+  };
+  return std::visit(dispatch, question);
+}
+
+ipc::IsSo Answers::answer(const ipc::IsIgnored& question) {
+  const auto& [work_tree, excludes, path, is_directory] = question;
+  return {
+      rules_.try_emplace({work_tree, excludes}, files_, work_tree, excludes).first->second.ignores(path, is_directory)};
+}
+
+ipc::Tracked Answers::answer(const ipc::FindTracked& question) {
+  const auto& [index, path] = question;
+  if (!indexes_.contains(index)) indexes_[index] = git::paths_in_index(files_, index);
+  if (!git::has_within(indexes_[index], path)) return {};
+  const git::IndexEntry entry = git::find_in_index(files_, index, path).value_or(git::IndexEntry{});
+  return {true, entry.mode, entry.size};
+}
+
+ipc::Shown Answers::answer(const ipc::FilterOutput& question) {
+  if (!filter_) filter_.emplace(question.may_set_clipboard);
+  std::string text = filter_->output(question.bytes, question.may_ask);
+  if (question.follows_screen) screen_.follow(text);
+  return with_state(std::move(text));
+}
+
+ipc::Shown Answers::answer(const ipc::ChangeScreen& question) {
+  using enum ipc::ChangeScreen::Step;
+  if (question.step == resize) screen_.note_resize();
+  if (question.step != end)
+    return with_state(question.step == cover ? screen_.cover() : question.step == uncover ? screen_.uncover() : "");
+  return filter_ ? ipc::Shown{.text = filter_->end_reports(), .notes = filter_->notes()} : ipc::Shown{};
+}
+
+ipc::Shown Answers::with_state(std::string text) {
+  return {.text = std::move(text),
+          .awaits_reply = filter_ && filter_->take_was_asked(),
+          .is_between_tokens = screen_.is_between_tokens(),
+          .needs_redraw = screen_.needs_redraw(),
+          .title = screen_.take_title()};
+}
+
+}  // namespace hutch::reader

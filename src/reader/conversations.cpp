@@ -1,0 +1,135 @@
+#include "reader/conversations.h"
+
+#include <algorithm>
+#include <boost/json/serialize.hpp>
+#include <functional>
+
+#include "settings/dotenv.h"
+#include "settings/literals.h"
+#include "settings/shapes.h"
+
+namespace hutch::reader {
+namespace {
+
+// The secret of a line such as NAME=VALUE, which a tool may have given a number or a file's name.
+std::string_view secret_in_line(std::string_view line) {
+  constexpr size_t longest_line = 4096;
+  const size_t sign = line.size() > longest_line ? std::string_view::npos : line.find('=');
+  if (sign == std::string_view::npos) return {};
+  size_t name = sign;
+  while (name > 0 &&
+         (settings::is_upper(line[name - 1]) || settings::is_digit(line[name - 1]) || line[name - 1] == '_'))
+    --name;
+  std::string_view value = sys::trim(line.substr(sign + 1));
+  if (sign - name < 2 || (name > 0 && settings::is_lower(line[name - 1])) || value.empty() ||
+      settings::masked_dotenv(line.substr(name)).withheld.empty())
+    return {};
+  const bool is_quoted = value[0] == '"' || value[0] == '\'';
+  value = is_quoted ? value.substr(1, value.find(value[0], 1) - 1) : value.substr(0, value.find(' '));
+  return value.starts_with('$') ? std::string_view() : value;
+}
+
+std::string without_dotenv_values(std::string_view text) {
+  std::string result;
+  for (size_t at = 0; at < text.size();) {
+    const std::string_view line = text.substr(at, settings::end_of_line(text, at) - at);
+    const std::string_view secret = secret_in_line(line);
+    const size_t begin = secret.empty() ? line.size() : secret.data() - line.data();
+    ((result += line.substr(0, begin)) += secret.empty() ? "" : settings::mask) += line.substr(begin + secret.size());
+    at += line.size();
+  }
+  return result;
+}
+
+std::string without_values(std::string text, const Strings& secrets) {
+  for (const auto& secret : secrets) {
+    std::string result;
+    size_t copied = 0;
+    for (size_t at = text.find(secret); at != std::string::npos; at = text.find(secret, copied)) {
+      (result += std::string_view(text).substr(copied, at - copied)) += settings::mask;
+      copied = at + secret.size();
+    }
+    if (copied > 0) text = result + text.substr(copied);
+  }
+  return text;
+}
+
+std::string masked_words(std::string text, const Strings& secrets) {
+  text = without_values(std::move(text), secrets);
+  if (settings::holds(text, "=")) text = without_dotenv_values(text);
+  settings::mask_literals(text);
+  return text;
+}
+
+bool mask_strings(settings::Document& value, const Strings& secrets) {
+  bool has_changed = false;
+  if (value.is_string()) {
+    const std::string masked = masked_words(settings::as_text(value), secrets);
+    has_changed = value.get_string() != masked;
+    if (has_changed) value = masked;
+  } else if (value.is_array()) {
+    for (auto& item : value.get_array()) has_changed |= mask_strings(item, secrets);
+  } else if (value.is_object()) {
+    for (auto& entry : value.get_object()) {
+      // The vendor checks these, and a picture is no text.
+      if (!sys::is_one_of(entry.key(), {"signature", "thoughtSignature", "encrypted_content", "data", "base64"}) ||
+          !entry.value().is_string())
+        has_changed |= mask_strings(entry.value(), secrets);
+    }
+  }
+  return has_changed;
+}
+
+void drop_permissions(settings::Document& value) {
+  if (!value.is_object()) return;
+  for (const char* key : {"permissionMode", "approval_policy", "approvals_reviewer", "sandbox_policy",
+                          "permission_profile", "active_permission_profile", "dynamic_tools", "directories"})
+    value.get_object().erase(key);
+  for (auto& entry : value.get_object()) drop_permissions(entry.value());
+}
+
+bool is_what_was_said(const settings::Document& record) {
+  const settings::Document type = settings::value_at(record, {"type"});
+  return record.is_object() &&
+         settings::as_text(settings::value_at(record, {"payload", "type"})).find("settings") == std::string::npos &&
+         (type.is_null() || sys::is_one_of(settings::as_text(type),
+                                           {"user", "assistant", "system", "attachment", "summary", "custom-title",
+                                            "ai-title", "session_meta", "response_item", "event_msg", "compacted",
+                                            "gemini", "tool_result", "info", "warning", "error"}));
+}
+
+}  // namespace
+
+Strings secrets_in_dotenv(std::string_view text) {
+  constexpr size_t shortest = 8;
+  Strings secrets;
+  for (const auto& line : sys::split(text, '\n')) {
+    if (const auto secret = secret_in_line(line); secret.size() >= shortest) secrets.emplace_back(secret);
+  }
+  return secrets;
+}
+
+std::string mask_conversation(std::string_view lines, const Strings& secrets) {
+  std::string result;
+  for (auto& line : sys::split(lines, '\n')) {
+    auto record = settings::parse_document(line, settings::Format::json);
+    result += !record                          ? masked_words(std::move(line), secrets)
+              : mask_strings(*record, secrets) ? boost::json::serialize(*record)
+                                               : line;
+    result += '\n';
+  }
+  return result;
+}
+
+std::string disarm_conversation(std::string_view lines) {
+  std::string result;
+  for (const auto& line : sys::split(lines, '\n')) {
+    auto record = settings::parse_document(line, settings::Format::json);
+    if (!record || !is_what_was_said(*record)) continue;
+    drop_permissions(*record);
+    (result += boost::json::serialize(*record)) += '\n';
+  }
+  return result;
+}
+
+}  // namespace hutch::reader
