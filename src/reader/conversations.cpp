@@ -82,8 +82,9 @@ bool mask_strings(settings::Document& value, const Strings& secrets) {
 
 void drop_permissions(settings::Document& value) {
   if (!value.is_object()) return;
-  for (const char* key : {"permissionMode", "approval_policy", "approvals_reviewer", "sandbox_policy",
-                          "permission_profile", "active_permission_profile", "dynamic_tools", "directories"})
+  for (const char* key :
+       {"permissionMode", "approval_policy", "approvals_reviewer", "sandbox_policy", "permission_profile",
+        "active_permission_profile", "runtime_workspace_roots", "dynamic_tools", "directories"})
     value.get_object().erase(key);
   for (auto& entry : value.get_object()) drop_permissions(entry.value());
 }
@@ -96,6 +97,18 @@ bool is_what_was_said(const settings::Document& record) {
                                            {"user", "assistant", "system", "attachment", "summary", "custom-title",
                                             "ai-title", "session_meta", "response_item", "event_msg", "compacted",
                                             "gemini", "tool_result", "info", "warning", "error"}));
+}
+
+// Codex numbers its records, so one that says nothing takes the place. False for a record with no number.
+bool blank_numbered(settings::Document& record) {
+  const settings::Document number = settings::value_at(record, {"ordinal"});
+  if (!number.is_number()) return false;
+  record = boost::json::object{
+      {"timestamp", settings::as_text(settings::value_at(record, {"timestamp"}))},
+      {"ordinal", number},
+      {"type", "event_msg"},
+      {"payload", boost::json::object{{"type", "token_count"}, {"info", nullptr}, {"rate_limits", nullptr}}}};
+  return true;
 }
 
 }  // namespace
@@ -125,7 +138,7 @@ std::string disarm_conversation(std::string_view lines) {
   std::string result;
   for (const auto& line : sys::split(lines, '\n')) {
     auto record = settings::parse_document(line, settings::Format::json);
-    if (!record || !is_what_was_said(*record)) continue;
+    if (!record || !(is_what_was_said(*record) || blank_numbered(*record))) continue;
     drop_permissions(*record);
     (result += boost::json::serialize(*record)) += '\n';
   }

@@ -9,6 +9,7 @@
 #include "ipc/readers.h"
 #include "plan/json.h"
 #include "plan/state_paths.h"
+#include "settings/document.h"
 #include "settings/guarded_io.h"
 #include "settings/shapes.h"
 
@@ -55,6 +56,30 @@ bool began_in(const sys::Path& project, const sys::Path& file, uint64_t size) tr
   return false;
 }
 
+std::string replace_all(std::string text, std::string_view part, std::string_view with) {
+  std::string result;
+  size_t copied = 0;
+  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, copied)) {
+    (result += std::string_view(text).substr(copied, at - copied)) += with;
+    copied = at + part.size();
+  }
+  return copied == 0 ? text : result + text.substr(copied);
+}
+
+// Codex resumes a conversation only with the provider that began it, and inside, the relay is one of its own.
+std::string with_provider(std::string lines, std::string_view from, std::string_view to) {
+  for (const char* key : {"model_provider", "model_provider_id"})
+    lines = replace_all(lines, sys::format(R"("{}":"{}")", key, from), sys::format(R"("{}":"{}")", key, to));
+  return lines;
+}
+
+bool has_relay_as_provider(const plan::Plan& plan) {
+  return std::ranges::any_of(plan.imports, [](const plan::Import& import) {
+    return import.target.name() == "config.toml" && import.files.size() == 1 &&
+           setting_in(import.files[0].content.value_or(""), "config.toml", {"model_provider"}) == "hutch";
+  });
+}
+
 class ConversationFolders {
  public:
   ConversationFolders(const plan::Plan& plan, const plan::Conversations& places)
@@ -98,8 +123,8 @@ class ConversationFolders {
       throw sys::Error("it went on on the host too; each side keeps its own");
     if (one.size > most_conversation_bytes) throw sys::Error("it is over 256 MiB");
     const std::string lines = whole_lines(bytes_of(places_.store / one.path, was.copy, one.size));
-    const std::string added =
-        by_parts(lines, [&](std::string part) { return readers_.ask(ipc::DisarmConversation{std::move(part)}); });
+    const auto disarm = [&](std::string part) { return readers_.ask(ipc::DisarmConversation{std::move(part)}); };
+    const std::string added = with_provider(by_parts(lines, disarm), "hutch", "openai");
     sys::make_directories(original.parent());
     sys::write_all(
         sys::open_exact(original, O_WRONLY | O_APPEND | (present ? 0 : O_CREAT | O_EXCL), present ? 0 : 0600).get(),
@@ -170,8 +195,11 @@ class ConversationFolders {
       return;
     }
     const std::string lines = whole_lines(bytes_of(places_.original / one.path, was.original, one.size));
-    const std::string added = by_parts(
-        lines, [&](std::string part) { return readers_.ask(ipc::MaskConversation{std::move(part), secrets()}); });
+    const auto mask_part = [&](std::string part) {
+      return readers_.ask(ipc::MaskConversation{std::move(part), secrets()});
+    };
+    std::string added = by_parts(lines, mask_part);
+    if (has_relay_as_provider(plan_)) added = with_provider(std::move(added), "openai", "hutch");
     const sys::Fd file =
         sys::open_exact(copy.name(), O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK, 0600, make_parent_of(copy).get());
     sys::write_all(file.get(), added);

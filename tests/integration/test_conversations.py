@@ -53,8 +53,10 @@ def test_a_conversation_goes_on_on_the_other_side(repo, agent):
     assert "third of all" in sent and "hutch export" not in said and "both" not in said
 
     turn(["hutch"], STARTS, "a new one inside")
-    repo.hutch("export", agent)
-    assert "a new one inside" in turn([], GOES_ON, "and outside")[1]
+    exported = repo.hutch("export", agent).stdout
+    # Codex's --last knows only those in its own index.
+    words = {"codex": ["exec", "resume", exported.strip().removesuffix(".jsonl")[-36:]]} if agent == "codex" else GOES_ON
+    assert "a new one inside" in turn([], words, "and outside")[1]
 
 
 def test_only_this_projects_conversations_arrive_and_neither_side_is_overwritten(repo):

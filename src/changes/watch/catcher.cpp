@@ -17,6 +17,10 @@ bool is_file_text(const Contents::value_type& entry) {
   return entry.second.status.st_mode != 0 && !S_ISDIR(entry.second.status.st_mode);
 }
 
+std::string with_was(const std::string& what, bool leaves_rest) {
+  return what + (leaves_rest ? "; the rest stays, and the whole file was" : " and was");
+}
+
 }  // namespace
 
 Catcher::Catcher(Parts parts, sys::Path folder)
@@ -119,7 +123,7 @@ void Catcher::catch_one(const sys::Path& path, const std::string& what, const st
     if (!parts_.held.holds(path)) set_aside(path, what, rest);
   }
   if (!parts_.held.holds(path)) return;
-  caught[path] = what + (rest ? "; the rest stays, and the whole file was" : " and was");
+  caught[path] = with_was(what, rest.has_value());
   on_catch(path);
 }
 
@@ -229,7 +233,7 @@ void Catcher::take(const sys::Paths& paths, const sys::Path& top, const std::str
     if (rest && !sys::try_lstat(top))
       sys::write_all(sys::open_exact(top, O_WRONLY | O_CREAT | O_EXCL, 0666).get(), *rest);
   };
-  const std::string was = what + (rest ? "; the rest stays, and the whole file was" : " and was");
+  const std::string was = with_was(what, rest.has_value());
   changed.push_back(top);
   try {
     const Strings kept_apart = parts_.draft.take(paths, refill);
