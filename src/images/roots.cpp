@@ -7,6 +7,7 @@
 #include "plan/names.h"
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/walk.h"
 
 namespace hutch::images {
 namespace {
@@ -26,22 +27,20 @@ void remove_with_all_ids(const sys::Path& directory, const std::optional<plan::S
 }
 
 // As root of a fully mapped namespace. A container's older files keep their owners.
-bool take_back(int parent, const std::string& name, int64_t since, const plan::SubordinateIds& ids, int depth = 0) {
-  const auto status = sys::try_lstat(name, parent);
-  if (!status) return errno == ENOENT || errno == EACCES;
+bool take_back(int parent, const std::string& name, int64_t since, const plan::SubordinateIds& ids) {
   constexpr uint32_t unmapped = 65534;
-  const bool is_given = (status->st_uid != 0 && status->st_uid <= ids.users.count) ||
-                        (status->st_gid != 0 && status->st_gid <= ids.groups.count);
   bool is_whole = true;
-  if (is_given && sys::nanoseconds(status->st_ctim) >= since &&
-      ::fchownat(parent, name.c_str(), 0, 0, AT_SYMLINK_NOFOLLOW) == -1)
-    is_whole = status->st_uid == unmapped || status->st_gid == unmapped;
-  const sys::Fd directory =
-      S_ISDIR(status->st_mode) ? sys::try_open_exact(name, O_RDONLY | O_DIRECTORY, parent) : sys::Fd();
-  if (!directory) return is_whole;
-  if (depth > 900) return false;
-  for (const auto& entry : sys::list_directory(".", directory.get()))
-    is_whole &= take_back(directory.get(), entry.name, since, ids, depth + 1);
+  const auto visit = [&](const sys::Found& found) {
+    const sys::Stat& status = found.status;
+    const bool is_given = (status.st_uid != 0 && status.st_uid <= ids.users.count) ||
+                          (status.st_gid != 0 && status.st_gid <= ids.groups.count);
+    if (is_given && sys::nanoseconds(status.st_ctim) >= since &&
+        ::fchownat(found.parent, found.name.c_str(), 0, 0, AT_SYMLINK_NOFOLLOW) == -1)
+      is_whole &= status.st_uid == unmapped || status.st_gid == unmapped;
+    is_whole &= !found.is_too_deep;
+    return true;
+  };
+  sys::Walker{.visit = visit, .miss = [](const std::string&, bool) {}}.walk(parent, name, ".");
   return is_whole;
 }
 

@@ -43,7 +43,7 @@ struct Values {
   void fields(auto& each) { each(values); }
 };
 
-struct GitSettings {
+struct ConfigEntries {
   std::vector<std::pair<std::string, std::string>> settings;
 
   void fields(auto& each) { each(settings); }
@@ -58,7 +58,7 @@ struct Tracked {
 };
 
 struct ParseGitConfig {
-  using Answer = GitSettings;
+  using Answer = ConfigEntries;
   std::string text;
 
   void fields(auto& each) { each(text); }
@@ -191,7 +191,7 @@ struct ChangeScreen {
 };
 
 using ReaderMessage =
-    std::variant<Failure, Branch, HandOver, IsSo, Rewritten, Values, GitSettings, Tracked, Shown, ParseGitConfig,
+    std::variant<Failure, Branch, HandOver, IsSo, Rewritten, Values, ConfigEntries, Tracked, Shown, ParseGitConfig,
                  IsIgnored, FindTracked, MaskFile, MergeSettings, CarryEdits, DifferInPower, HasOwnLogin, AddStandIns,
                  FindDotenvSecrets, MaskConversation, DisarmConversation, FilterOutput, ChangeScreen>;
 

@@ -304,7 +304,6 @@ struct Conversations {
   sys::Path original;   // The user's folder, free of links.
   sys::Path store;      // The command's.
   std::string pattern;  // Relative to either. If a folder of it has a wildcard, a file must name the project itself.
-  std::string agent;    // The profile that names them.
 };
 
 // The root, in place of the host's system directories. It is an overlay of the root step's `layers`, and is private

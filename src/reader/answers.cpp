@@ -12,8 +12,8 @@
 namespace hutch::reader {
 namespace {
 
-ipc::GitSettings answer_alone(const ipc::ParseGitConfig& question) {
-  ipc::GitSettings found;
+ipc::ConfigEntries answer_alone(const ipc::ParseGitConfig& question) {
+  ipc::ConfigEntries found;
   for (auto& item : git::parse_config(question.text))
     found.settings.emplace_back(std::move(item.key), std::move(item.value));
   return found;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/json/serialize.hpp>
-#include <functional>
 
 #include "settings/dotenv.h"
 #include "settings/literals.h"
@@ -41,21 +40,8 @@ std::string without_dotenv_values(std::string_view text) {
   return result;
 }
 
-std::string without_values(std::string text, const Strings& secrets) {
-  for (const auto& secret : secrets) {
-    std::string result;
-    size_t copied = 0;
-    for (size_t at = text.find(secret); at != std::string::npos; at = text.find(secret, copied)) {
-      (result += std::string_view(text).substr(copied, at - copied)) += settings::mask;
-      copied = at + secret.size();
-    }
-    if (copied > 0) text = result + text.substr(copied);
-  }
-  return text;
-}
-
 std::string masked_words(std::string text, const Strings& secrets) {
-  text = without_values(std::move(text), secrets);
+  for (const auto& secret : secrets) text = sys::replace_all(std::move(text), secret, settings::mask);
   if (settings::holds(text, "=")) text = without_dotenv_values(text);
   settings::mask_literals(text);
   return text;

@@ -56,20 +56,10 @@ bool began_in(const sys::Path& project, const sys::Path& file, uint64_t size) tr
   return false;
 }
 
-std::string replace_all(std::string text, std::string_view part, std::string_view with) {
-  std::string result;
-  size_t copied = 0;
-  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, copied)) {
-    (result += std::string_view(text).substr(copied, at - copied)) += with;
-    copied = at + part.size();
-  }
-  return copied == 0 ? text : result + text.substr(copied);
-}
-
 // Codex resumes a conversation only with the provider that began it, and inside, the relay is one of its own.
 std::string with_provider(std::string lines, std::string_view from, std::string_view to) {
   for (const char* key : {"model_provider", "model_provider_id"})
-    lines = replace_all(lines, sys::format(R"("{}":"{}")", key, from), sys::format(R"("{}":"{}")", key, to));
+    lines = sys::replace_all(lines, sys::format(R"("{}":"{}")", key, from), sys::format(R"("{}":"{}")", key, to));
   return lines;
 }
 
@@ -218,6 +208,7 @@ class ConversationFolders {
       if (text && text->size() < sys::mebibyte && found.size() < most_secrets)
         std::ranges::move(readers_.ask(ipc::FindDotenvSecrets{*text}).values, std::back_inserter(found));
     }
+    std::erase(found, "");
     found.resize(std::min(found.size(), most_secrets));
     return secrets_.emplace(std::move(found));
   }

@@ -8,9 +8,10 @@
 namespace hutch::supervisor {
 namespace {
 
-class Offer {
+class SettingsOffer {
  public:
-  Offer(const plan::Plan& plan, const std::string& run) : plan_(plan), request_{run + ".settings", plan.project} {
+  SettingsOffer(const plan::Plan& plan, const std::string& run)
+      : plan_(plan), request_{run + ".settings", plan.project} {
     if (request_.name.size() > plan::max_name_bytes) request_.name = plan::generate_name(plan.project);
   }
 
@@ -87,7 +88,7 @@ Strings review_changed_settings(const plan::Plan& plan, const std::string& run,
       sys::format("the command changed its copy of {:.500}, which {}", sys::listed(names), way_back(plan, run))};
   if (!may_offer) return lines;
   try {
-    Offer offer(plan, run);
+    SettingsOffer offer(plan, run);
     Strings left;
     for (size_t i = 0; i < changed.size(); ++i) {
       if (!offer.add(changed[i])) left.push_back(names[i]);

@@ -138,6 +138,17 @@ std::string_view trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
 }
 
+std::string replace_all(std::string text, std::string_view part, std::string_view with) {
+  std::string result;
+  size_t copied = 0;
+  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, copied)) {
+    (result += std::string_view(text).substr(copied, at - copied)) += with;
+    copied = at + part.size();
+  }
+  if (copied == 0) return text;
+  return result + text.substr(copied);
+}
+
 std::string lowercase(std::string_view text) {
   std::string result(text);
   for (char& c : result) {

@@ -32,6 +32,8 @@ Strings split(std::string_view text, char separator);
 std::string join(const Strings& pieces, std::string_view separator);
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
+// `part` must not be empty.
+std::string replace_all(std::string text, std::string_view part, std::string_view with);
 std::string_view without_byte_order_mark(std::string_view text);
 bool contains(const Strings& list, std::string_view item);
 bool is_one_of(std::string_view item, std::initializer_list<std::string_view> list);

@@ -22,6 +22,8 @@
 #include "inspect/mount_table.h"
 #include "ipc/messages.h"
 #include "ipc/watch_messages.h"
+#include "reader/conversations.h"
+#include "reader/edits.h"
 #include "reader/screen.h"
 #include "runner/api/api_error.h"
 #include "runner/e2b/framing.h"
@@ -170,8 +172,23 @@ void settings_merge(const std::string& input) {
   settings::carry_changes(sides[0], sides[1], copy);
   require(copy == sides[1], "a copy that the command has left alone follows the host");
   settings::carry_changes(sides[0], sides[1], sides[2]);
+  const Strings texts = sys::split(input, '\n');
+  for (const auto format : {settings::Format::json, settings::Format::other}) {
+    reader::carry_edits(format, texts[0], texts[1], texts[2]);
+    const auto kept = reader::carry_edits(format, texts[0], texts[1], texts[1]);
+    require(!kept || *kept == texts[0] || format == settings::Format::other, "what the command has left alone stays");
+  }
   settings::fill_in(sides[2], sides[0]);
   settings::find_servers(sides[2]);
+}
+
+void conversations(const std::string& input) {
+  const std::string masked = reader::mask_conversation(input, reader::secrets_in_dotenv(input));
+  require(masked.empty() || masked.ends_with('\n'), "an agent can add its next line");
+  for (const auto& line : sys::split(reader::disarm_conversation(input), '\n')) {
+    const auto record = settings::parse_document(line, settings::Format::json);
+    require(!record || settings::value_at(*record, {"permissionMode"}).is_null(), "no permission goes out");
+  }
 }
 
 void terminal_input(const std::string& input) {
@@ -358,6 +375,7 @@ std::map<std::string, void (*)(const std::string&)> targets() {
           {"git_refs", git_refs},
           {"git_ignore", git_ignore},
           {"settings_merge", settings_merge},
+          {"conversations", conversations},
           {"terminal_input", terminal_input},
           {"git_push", git_push},
           {"git_evidence", git_evidence},

@@ -61,8 +61,8 @@ Entry as_base(ContentStore& store, const Scope& scope, const std::string& path, 
 
 class Applier {
  public:
-  Applier(const Workbench& bench, const Reader& reader, const ipc::ApplyDraft& request)
-      : bench_(bench), store_(bench.store), reader_(reader), request_(request) {}
+  Applier(const Workbench& bench, const Asker& asker, const ipc::ApplyDraft& request)
+      : bench_(bench), store_(bench.store), asker_(asker), request_(request) {}
 
   ipc::DraftLanded run() {
     Draft seen(store_.state_directory, request_.name, Draft::Access::read);
@@ -100,7 +100,7 @@ class Applier {
     }
     carried.is_whole &= is_all && !draft.is_live;
     if (report.refusals.empty() && request_.asking == ipc::Say::only_showing)
-      summarize_steps(bench_, reader_, carried.landing.files);
+      summarize_steps(bench_, asker_, carried.landing.files);
     if (report.refusals.empty() && request_.asking != ipc::Say::only_showing && pending > 0)
       land_all(draft, overlay, carried);
     sys::remove_tree(draft.directory + "/incoming");
@@ -113,7 +113,7 @@ class Applier {
     const Overlay overlay(store_, draft);
     Strings notes;
     return choose_from(
-        bench_, reader_,
+        bench_, asker_,
         review_of_draft(store_, draft, overlay, pending_differences(overlay), selection, draft.is_held, notes), "apply",
         selection);
   }
@@ -194,14 +194,14 @@ class Applier {
 
   const Workbench& bench_;
   ContentStore& store_;
-  const Reader& reader_;
+  const Asker& asker_;
   const ipc::ApplyDraft& request_;
 };
 
 }  // namespace
 
-ipc::DraftLanded apply_draft(const Workbench& bench, const Reader& reader, const ipc::ApplyDraft& request) try {
-  return Applier(bench, reader, request).run();
+ipc::DraftLanded apply_draft(const Workbench& bench, const Asker& asker, const ipc::ApplyDraft& request) try {
+  return Applier(bench, asker, request).run();
 } catch (const sys::Error& error) {
   if (error.code() == 0 || error.code() == EAGAIN) throw;
   throw sys::Error(sys::format("{}; nothing is lost: mend that, and apply again", error.what()), error.code());

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "changes/review/reader.h"
+#include "changes/review/asker.h"
 #include "changes/sources/draft.h"
 
 namespace hutch::changes {
 
 // Validates the selected changes, and lands them. A refusal changes nothing. If it is interrupted at any point,
 // calling it again finishes the work.
-ipc::DraftLanded apply_draft(const Workbench& bench, const Reader& reader, const ipc::ApplyDraft& request);
+ipc::DraftLanded apply_draft(const Workbench& bench, const Asker& asker, const ipc::ApplyDraft& request);
 
 // Has a draft start from the project as it is now, with its changes carried over.
 ipc::DraftLanded rebase_draft(const Workbench& bench, const ipc::RebaseDraft& request);

@@ -17,10 +17,10 @@ namespace {
 
 class Undoer {
  public:
-  Undoer(const Workbench& bench, const Reader& reader, Timeline& run, const ipc::UndoRun& request)
+  Undoer(const Workbench& bench, const Asker& asker, Timeline& run, const ipc::UndoRun& request)
       : bench_(bench),
         store_(bench.store),
-        reader_(reader),
+        asker_(asker),
         run_(run),
         request_(request),
         selection_(run.scope, request.paths) {}
@@ -85,7 +85,7 @@ class Undoer {
     UndoPlan plan = make_plan();
     if (Strings left; selection_.is_whole() && target_.label == Timeline::start &&
                       !steps_to_undo_settings(store_, run_, left).empty()) {
-      reader_.send(ipc::Remark{"the run's changes to the agent's own settings go back"});
+      asker_.send(ipc::Remark{"the run's changes to the agent's own settings go back"});
       if (plan.landing.is_empty()) return request_.asking != ipc::Say::only_showing;
     }
     if (plan.landing.is_empty()) return request_.asking != ipc::Say::only_showing || (report(plan), false);
@@ -95,16 +95,16 @@ class Undoer {
       const Review review =
           sort_for_review(store_, run_.scope, as_differences(std::move(all)), run_.scope.host(), selection_, true);
       selection_.asked_at = asked_at;
-      if (choose_from(bench_, reader_, review, "restore", selection_)) return true;
+      if (choose_from(bench_, asker_, review, "restore", selection_)) return true;
     } else {
-      reader_.send(ipc::Remark{sys::format("going back to {} of {} would change:", target_.label, run_.name)});
-      summarize_steps(bench_, reader_, plan.landing.files);
-      if (!plan.landing.git_state.empty()) reader_.send(ipc::Remark{"git's branches and index go back too"});
-      for (const auto& note : plan.notes) reader_.send(ipc::Remark{note});
+      asker_.send(ipc::Remark{sys::format("going back to {} of {} would change:", target_.label, run_.name)});
+      summarize_steps(bench_, asker_, plan.landing.files);
+      if (!plan.landing.git_state.empty()) asker_.send(ipc::Remark{"git's branches and index go back too"});
+      for (const auto& note : plan.notes) asker_.send(ipc::Remark{note});
       for (const auto& [reason, paths] : plan.left)
-        reader_.send(ipc::Remark{sys::format("{}: {}", reason, sys::listed(paths, 20))});
+        asker_.send(ipc::Remark{sys::format("{}: {}", reason, sys::listed(paths, 20))});
       if (request_.asking == ipc::Say::only_showing) return false;
-      if (reader_.offer("go back?", "yn") == 'y') return true;
+      if (asker_.offer("go back?", "yn") == 'y') return true;
     }
     result_.done.emplace_back("nothing was restored");
     return false;
@@ -161,7 +161,7 @@ class Undoer {
 
   const Workbench& bench_;
   ContentStore& store_;
-  const Reader& reader_;
+  const Asker& asker_;
   Timeline& run_;
   const ipc::UndoRun& request_;
   Selection selection_;
@@ -173,8 +173,8 @@ class Undoer {
 
 }  // namespace
 
-ipc::RunUndone undo_run(const Workbench& bench, const Reader& reader, Timeline& run, const ipc::UndoRun& request) try {
-  return Undoer(bench, reader, run, request).run();
+ipc::RunUndone undo_run(const Workbench& bench, const Asker& asker, Timeline& run, const ipc::UndoRun& request) try {
+  return Undoer(bench, asker, run, request).run();
 } catch (const sys::Error& error) {
   if (error.code() == 0 || error.code() == EAGAIN) throw;
   throw sys::Error(sys::format("{}; nothing is lost: mend that, and undo again", error.what()), error.code());

@@ -31,8 +31,8 @@ ipc::FileSummary summary_of(const FilePatch& patch) {
 
 class DiffWriter {
  public:
-  DiffWriter(const Workbench& bench, const Reader& reader, const Scope& scope, const ipc::ShowDiff& request)
-      : bench_(bench), reader_(reader), scope_(scope), request_(request) {}
+  DiffWriter(const Workbench& bench, const Asker& asker, const Scope& scope, const ipc::ShowDiff& request)
+      : bench_(bench), asker_(asker), scope_(scope), request_(request) {}
 
   void write(const Review& review, const Side& before, const Side& after,
              const std::function<Strings(const std::string&)>& objects_of) {
@@ -56,7 +56,7 @@ class DiffWriter {
 
   // In a pipe, the output is a patch and nothing else.
   void remark(const std::string& text) {
-    request_.form == Form::to_read ? reader_.send(ipc::Remark{text}) : notes.push_back(text);
+    request_.form == Form::to_read ? asker_.send(ipc::Remark{text}) : notes.push_back(text);
   }
 
   Strings notes;
@@ -65,7 +65,7 @@ class DiffWriter {
   void write_files(const Differences& files) {
     const auto take = [&](const FilePatch& patch) {
       if (request_.form == Form::summary) {
-        reader_.send(summary_of(patch));
+        asker_.send(summary_of(patch));
         return;
       }
       const Difference& one = *patch.of;
@@ -78,7 +78,7 @@ class DiffWriter {
     };
     make_patches(bench_, files,
                  {.is_for_applying = request_.form == Form::to_apply, .takes_any_size = request_.shows_all}, take);
-    if (!text_.empty()) reader_.send(ipc::PatchText{std::exchange(text_, {})});
+    if (!text_.empty()) asker_.send(ipc::PatchText{std::exchange(text_, {})});
   }
 
   // Each message ends with a line, unless one is longer than a message.
@@ -90,13 +90,13 @@ class DiffWriter {
       text_ += next;
       if (text_.size() < most_bytes / 4) continue;
       const size_t size = std::min(text_.rfind('\n'), text_.size() - 1) + 1;
-      reader_.send(ipc::PatchText{text_.substr(0, size)});
+      asker_.send(ipc::PatchText{text_.substr(0, size)});
       text_.erase(0, size);
     }
   }
 
   const Workbench& bench_;
-  const Reader& reader_;
+  const Asker& asker_;
   const Scope& scope_;
   const ipc::ShowDiff& request_;
   std::string text_;
@@ -133,7 +133,7 @@ Strings take_unseen(ContentStore& store, const Timeline& run, ChangeSet& changes
 
 }  // namespace
 
-Strings show_run(const Workbench& bench, const Reader& reader, const Timeline& run, const ipc::ShowDiff& request) {
+Strings show_run(const Workbench& bench, const Asker& asker, const Timeline& run, const ipc::ShowDiff& request) {
   ContentStore& store = bench.store;
   const Checkpoint& from = run.at(request.from.empty() ? Timeline::start : request.from);
   const Checkpoint* end = run.find(Timeline::end);
@@ -142,7 +142,7 @@ Strings show_run(const Workbench& bench, const Reader& reader, const Timeline& r
                                                                                    : nullptr;
   const ObjectId after = to != nullptr ? to->tree : take_snapshot(store, present_of(store, run)).tree;
   ChangeSet changes = store.trees.changes(from.tree, after);
-  DiffWriter writer(bench, reader, run.scope, request);
+  DiffWriter writer(bench, asker, run.scope, request);
   writer.notes = take_unseen(store, run, changes);
   if (to == nullptr && end == nullptr && !run.is_live())
     writer.notes.emplace_back("the run was cut off, so this shows later changes too");
@@ -153,7 +153,7 @@ Strings show_run(const Workbench& bench, const Reader& reader, const Timeline& r
   return std::move(writer.notes);
 }
 
-Strings show_draft(const Workbench& bench, const Reader& reader, const Draft& draft, const ipc::ShowDiff& request,
+Strings show_draft(const Workbench& bench, const Asker& asker, const Draft& draft, const ipc::ShowDiff& request,
                    bool has_run) {
   ContentStore& store = bench.store;
   const auto overlay_at = [&](const std::string& label) {
@@ -169,7 +169,7 @@ Strings show_draft(const Workbench& bench, const Reader& reader, const Draft& dr
   Differences changes = before ? as_differences(after.changes_since(*before)) : pending_differences(after);
   // The paths may be those of the run that holds these.
   if (!has_run && is_pending) check_named(draft, selection, after);
-  DiffWriter writer(bench, reader, draft, request);
+  DiffWriter writer(bench, asker, draft, request);
   const Review review =
       review_of_draft(store, draft, after, std::move(changes), selection, request.shows_all, writer.notes);
   if (has_run && !review.shown.empty()) {
@@ -181,7 +181,7 @@ Strings show_draft(const Workbench& bench, const Reader& reader, const Draft& dr
   return std::move(writer.notes);
 }
 
-void summarize_steps(const Workbench& bench, const Reader& reader, const ChangeSet& steps) {
+void summarize_steps(const Workbench& bench, const Asker& asker, const ChangeSet& steps) {
   constexpr size_t most_shown = 100;
   Differences files;
   size_t count = 0;
@@ -189,9 +189,8 @@ void summarize_steps(const Workbench& bench, const Reader& reader, const ChangeS
     if (is_git_object(step.path) || (!step.involves_a_file() && step.before.gap == Gap::none)) continue;
     if (++count <= most_shown) files.push_back({step});
   }
-  make_patches(bench, files, {}, [&](const FilePatch& patch) { reader.send(summary_of(patch)); });
-  if (count > most_shown)
-    reader.send(ipc::Remark{sys::format("and {}", sys::counted(count - most_shown, "more file"))});
+  make_patches(bench, files, {}, [&](const FilePatch& patch) { asker.send(summary_of(patch)); });
+  if (count > most_shown) asker.send(ipc::Remark{sys::format("and {}", sys::counted(count - most_shown, "more file"))});
 }
 
 std::string summarize_changes(const ContentStore& store, const Scope& scope, const ChangeSet& changes,

@@ -10,8 +10,8 @@ namespace {
 
 class Interview {
  public:
-  Interview(const ContentStore& store, const Reader& reader, const std::string& verb, Selection& selection)
-      : store_(store), reader_(reader), verb_(verb), selection_(selection) {}
+  Interview(const ContentStore& store, const Asker& asker, const std::string& verb, Selection& selection)
+      : store_(store), asker_(asker), verb_(verb), selection_(selection) {}
 
   void ask_about(const FilePatch& patch) {
     const Difference& one = *patch.of;
@@ -21,7 +21,7 @@ class Interview {
       note(one, standing_ == 'a');
       return;
     }
-    patch.write_to(store_, [this](std::string_view piece) { reader_.send(ipc::PatchText{std::string(piece)}); });
+    patch.write_to(store_, [this](std::string_view piece) { asker_.send(ipc::PatchText{std::string(piece)}); });
     const std::string remark = one.is_protected     ? ", which is protected"
                                : one.remark.empty() ? ""
                                                     : " (" + one.remark + ")";
@@ -44,7 +44,7 @@ class Interview {
   void ask_by_hunk(const Difference& one, const Strings& pieces) {
     Strings chosen;
     for (size_t i = 1; i < pieces.size() && standing_ != 'q'; ++i) {
-      reader_.send(ipc::PatchText{pieces[i]});
+      asker_.send(ipc::PatchText{pieces[i]});
       if (ask(sys::format("{} hunk {} of {}?", verb_, i, pieces.size() - 1), "ynq") == 'y') chosen.push_back(pieces[i]);
     }
     note(one, !chosen.empty());
@@ -53,13 +53,13 @@ class Interview {
   }
 
   char ask(const std::string& question, const std::string& keys) {
-    const char answer = reader_.offer(question, keys);
+    const char answer = asker_.offer(question, keys);
     if (answer == 'a' || answer == 'q') standing_ = answer;
     return answer;
   }
 
   const ContentStore& store_;
-  const Reader& reader_;
+  const Asker& asker_;
   const std::string& verb_;
   Selection& selection_;
   char standing_ = 0;  // The answer to all further questions.
@@ -67,9 +67,9 @@ class Interview {
 
 }  // namespace
 
-bool choose_from(const Workbench& bench, const Reader& reader, const Review& review, const std::string& verb,
+bool choose_from(const Workbench& bench, const Asker& asker, const Review& review, const std::string& verb,
                  Selection& selection) {
-  Interview interview(bench.store, reader, verb, selection);
+  Interview interview(bench.store, asker, verb, selection);
   Differences files = review.shown;
   std::ranges::copy_if(review.git_data, std::back_inserter(files), &Difference::is_protected);
   make_patches(bench, files, {}, [&](const FilePatch& patch) { interview.ask_about(patch); });

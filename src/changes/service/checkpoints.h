@@ -1,6 +1,6 @@
 #pragma once
 
-#include "changes/review/reader.h"
+#include "changes/review/asker.h"
 #include "changes/service/subject.h"
 
 namespace hutch::changes {

@@ -48,7 +48,7 @@ bool has_subordinate_ids() try {
 class EngineService {
  public:
   EngineService(const ipc::EngineChannel& channel, Catalogue catalogue)
-      : channel_(channel), reader_(channel), catalogue_(std::move(catalogue)), state_(catalogue_.state_directory) {}
+      : channel_(channel), asker_(channel), catalogue_(std::move(catalogue)), state_(catalogue_.state_directory) {}
 
   template <class Other>
   void operator()(const Other& /*answer*/) {
@@ -73,10 +73,10 @@ class EngineService {
     Subject subject = catalogue_.find(request.name);
     answer(reach_of(subject, true), [&](const Workbench& bench) {
       ipc::Outcome outcome;
-      if (subject.run) outcome.notes = show_run(bench, reader_, *subject.run, request);
+      if (subject.run) outcome.notes = show_run(bench, asker_, *subject.run, request);
       if (!subject.draft) return outcome;
       open_draft(bench.store, *subject.draft);
-      std::ranges::move(show_draft(bench, reader_, *subject.draft, request, subject.run.has_value()),
+      std::ranges::move(show_draft(bench, asker_, *subject.draft, request, subject.run.has_value()),
                         std::back_inserter(outcome.notes));
       if (const Timeline apply = apply_of(*subject.draft); subject.draft->is_applied && apply.exists()) {
         outcome.notes.push_back(
@@ -90,7 +90,7 @@ class EngineService {
     const Subject subject = find_draft(request.name, "apply");
     answer(reach_of(subject, true), [&](const Workbench& bench) {
       subject.scope().check_identity(subject.name);
-      return apply_draft(bench, reader_, request);
+      return apply_draft(bench, asker_, request);
     });
   }
 
@@ -112,7 +112,7 @@ class EngineService {
     if (subject.run) reach.writable.push_back(subject.run->kept_state);
     answer(reach, [&](const Workbench& bench) {
       if (subject.run) subject.run->scope.check_identity(subject.name);
-      return subject.run ? undo_run(bench, reader_, *subject.run, request) : undo_draft(bench, subject.name, request);
+      return subject.run ? undo_run(bench, asker_, *subject.run, request) : undo_draft(bench, subject.name, request);
     });
   }
 
@@ -325,11 +325,11 @@ class EngineService {
                                    ? before_last_turn(timeline)
                                    : timeline.at(request.label.empty() ? Timeline::start : request.label);
     if (request.asking != ipc::Say::nothing) {
-      reader_.send(ipc::Remark{sys::format("going back to {} would change, in the draft {}:", target.label, name)});
-      summarize_steps(bench, reader_,
+      asker_.send(ipc::Remark{sys::format("going back to {} would change, in the draft {}:", target.label, name)});
+      summarize_steps(bench, asker_,
                       Overlay(bench.store, draft, target.tree).changes_since(Overlay(bench.store, draft)));
       if (request.asking == ipc::Say::only_showing) return {};
-      if (reader_.offer("go back?", "yn") != 'y') return {.done = {"nothing was restored"}};
+      if (asker_.offer("go back?", "yn") != 'y') return {.done = {"nothing was restored"}};
     }
     const std::string saved_as = rewind_draft(bench.store, draft, target.label);
     return {.done = {sys::format("the draft {} is as at {}", name, target.label),
@@ -352,7 +352,7 @@ class EngineService {
   }
 
   const ipc::EngineChannel& channel_;
-  Reader reader_;
+  Asker asker_;
   Catalogue catalogue_;
   sys::Path state_;
   std::string project_;

@@ -6,9 +6,9 @@
 namespace hutch::changes {
 
 // Whoever has sent the engine its request, and reads its answers.
-class Reader {
+class Asker {
  public:
-  explicit Reader(const ipc::EngineChannel& channel) : channel_(channel) {}
+  explicit Asker(const ipc::EngineChannel& channel) : channel_(channel) {}
 
   // Throws EPIPE if they have gone.
   void send(const ipc::EngineMessage& message) const {
