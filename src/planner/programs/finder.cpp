@@ -39,6 +39,14 @@ std::string ProgramFinder::add(const std::string& program, const Origin& origin)
   return program.starts_with('/') ? add_file(program) : add_name(program);
 }
 
+void ProgramFinder::add_install(const std::string& spelled, const Origin& origin) {
+  origin_ = origin;
+  const Resolved folder = site_.files.resolve(spelled);
+  if (!folder.is_directory() || site_.planted_link(folder) != nullptr) return;
+  add_links(steps, folder.links, origin_);
+  grant_directory(folder.path);
+}
+
 std::string ProgramFinder::add_name(const std::string& name) {
   if (const auto found = find_on_path(site_.files, search_path_, name)) return add_file(*found);
   const auto doubted = find_on_path(site_.files, whole_search_path(site_), name);
@@ -99,9 +107,10 @@ std::string ProgramFinder::add_file(const std::string& spelled) {
     if (program.starts_with('/') && !is_doubted) add_file(program);
   }
   for (const auto& directory : is_doubted ? Strings{} : references.libraries) add_libraries(directory);
-  // A prefix such as ~/.local is shared with other things, but its scripts load from its lib.
+  // A prefix such as ~/.local is shared with other things, but its scripts and its Python load from its lib.
   const Path prefix = file.path.parent().parent();
-  if (references.is_script && install.empty() && !layout_.shows_host(file.path) && file.path.parent().name() == "bin" &&
+  const bool loads_from_prefix = references.is_script || file.path.name().starts_with("python");
+  if (loads_from_prefix && install.empty() && !layout_.shows_host(file.path) && file.path.parent().name() == "bin" &&
       prefix != site_.home) {
     for (const char* name : {"lib", "libexec"}) add_libraries(prefix / name);
   }

@@ -16,6 +16,8 @@ class ProgramFinder {
   // `program` is a name on the caller's PATH, or an absolute path. Returns why it can't be granted,
   // with the fix if there is one; empty if it was.
   std::string add(const std::string& program, const Origin& origin);
+  // A folder that holds one program with all its files.
+  void add_install(const std::string& spelled, const Origin& origin);
 
   Steps steps;
   sys::Paths packages;  // Those of the user's own choice, where people keep a `.env` or a key too.
