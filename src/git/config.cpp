@@ -107,6 +107,14 @@ std::string in_quotes(std::string_view text) {
 
 std::vector<Config::Item> parse_config(std::string_view text) { return ConfigParser(text).parse(); }
 
+Strings remote_urls_in(const std::vector<Config::Item>& items) {
+  Strings urls;
+  for (const auto& item : items) {
+    if (item.key.starts_with("remote.") && item.key.ends_with(".url")) urls.push_back(item.value);
+  }
+  return urls;
+}
+
 KeyParts::KeyParts(std::string_view key) : section(key.substr(0, key.find('.'))), name(key.substr(key.rfind('.') + 1)) {
   if (key.find('.') != key.rfind('.')) subsection = key.substr(section.size() + 1, key.rfind('.') - section.size() - 1);
 }
@@ -157,8 +165,10 @@ void Config::read(const std::string& file, int depth, const Strings& conditions)
 bool Config::applies(const Item& include) const {
   if (include.key == "include.path") return true;
   const std::string condition = include.key.substr(10, std::max<size_t>(include.key.size(), 15) - 15);
-  const bool ignore_case = condition.starts_with("gitdir/i:");
-  if (git_directory_.empty() || (!ignore_case && !condition.starts_with("gitdir:"))) return false;
+  const std::string kind = condition.substr(0, condition.find(':') + 1);
+  if (git_directory_.empty() || !sys::is_one_of(kind, {"gitdir:", "gitdir/i:", "worktree:", "worktree/i:"}))
+    return false;
+  const sys::Path subject = kind.starts_with("gitdir") ? git_directory_ : work_tree();
   std::string pattern = condition.substr(condition.find(':') + 1);
   if (pattern.ends_with('/')) pattern += "**";
   if (pattern.starts_with("~/") || pattern.starts_with("./")) {
@@ -166,12 +176,33 @@ bool Config::applies(const Item& include) const {
     pattern = sys::escape_glob(files_.resolve(start).path) + pattern.substr(1);
   }
   if (!pattern.starts_with('/')) pattern = "**/" + pattern;
-  return sys::matches_glob(pattern, git_directory_, ignore_case ? FNM_CASEFOLD : 0);
+  // To git, a work tree is not within itself.
+  if (pattern.ends_with("/**") && kind.starts_with("worktree")) pattern += "/*";
+  return !subject.empty() && sys::matches_glob(pattern, subject, kind.ends_with("/i:") ? FNM_CASEFOLD : 0);
+}
+
+sys::Path Config::work_tree() const {
+  if (git_directory_.name() == ".git") return git_directory_.parent();
+  if (const auto pointer = files_.read(git_directory_ / "gitdir", 8192))
+    return files_.resolve(sys::parent_path(sys::join_path(git_directory_, sys::trim(*pointer)))).path;
+  Config own(files_, user_, {});
+  own.read(git_directory_ / "config");
+  const Item* named = own.find("core.worktree");
+  return named != nullptr ? files_.resolve(sys::join_path(git_directory_, named->value)).path : sys::Path();
+}
+
+bool Config::holds(const Item& item) const {
+  constexpr std::string_view by_url = "hasconfig:remote.*.url:";
+  return std::ranges::all_of(item.conditions, [&](std::string_view condition) {
+    return condition.starts_with(by_url) && std::ranges::any_of(remote_urls, [&](const std::string& url) {
+             return sys::matches_glob(condition.substr(by_url.size()), url);
+           });
+  });
 }
 
 const Config::Item* Config::find(std::string_view key) const {
   for (auto item = items.rbegin(); item != items.rend(); ++item) {
-    if (item->key == key && item->conditions.empty()) return &*item;
+    if (item->key == key && holds(*item)) return &*item;
   }
   return nullptr;
 }

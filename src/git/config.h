@@ -24,7 +24,7 @@ class Config {
     size_t end = 0;
   };
 
-  // `git_directory` decides includeIf "gitdir:" conditions, and may be empty.
+  // `git_directory` decides the includeIf conditions "gitdir:" and "worktree:", and may be empty.
   Config(const sys::FileTree& files, const UserFiles& user, sys::Path git_directory)
       : files_(files), user_(user), git_directory_(std::move(git_directory)) {}
 
@@ -32,22 +32,29 @@ class Config {
   void read_user_files();
   void read_repository_files();
 
-  // The last item for a key that has no conditions, which is the one that git uses.
+  // True if the item has no conditions but those of "hasconfig:" that `remote_urls` meet.
+  [[nodiscard]] bool holds(const Item& item) const;
+  // The last item for a key that holds, which is the one that git uses.
   [[nodiscard]] const Item* find(std::string_view key) const;
   // A path value as git expands it.
   [[nodiscard]] std::string path_of(const Item& item, std::string_view relative_to) const;
 
   std::vector<Item> items;
   std::vector<Item> includes;  // Each with its path expanded, whether or not its condition holds today.
+  Strings remote_urls;         // For the caller to fill: a command can write the repository's own.
 
  private:
   void read(const std::string& file, int depth = 0, const Strings& conditions = {});
   [[nodiscard]] bool applies(const Item& include) const;
+  [[nodiscard]] sys::Path work_tree() const;
 
   const sys::FileTree& files_;
   const UserFiles& user_;
   sys::Path git_directory_;
 };
+
+// The values of `remote.NAME.url`.
+Strings remote_urls_in(const std::vector<Config::Item>& items);
 
 // Takes any bytes. What git would refuse is skipped.
 std::vector<Config::Item> parse_config(std::string_view text);

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from harness import wait_until
+from harness import use_current_git, wait_until
+from lending import SECRET, name_hosts, sealed, start_forge
 
 URL = "https://git.example/team/shop.git"
 COMMIT = "date +%N >> file; git add -A; git commit -qm change"
@@ -236,6 +237,98 @@ def test_lfs_works_and_a_missing_filter_never_commits_other_bytes(repo):
     assert repo.out("git add a.x; git show :a.x", "--program", "shout") == "QUIET"
 
 
+CURRENT = ["--program", "git", "--env", "GIT_EXEC_PATH"]
+
+
+def add_settings(repo, text):
+    repo.write("~/.gitconfig", repo.path("~/.gitconfig").read_text() + text)
+
+
+@pytest.mark.parametrize("start", ["project", "work/second"])
+def test_settings_for_a_work_tree_and_optional_files_apply_as_on_the_host(repo, start):
+    use_current_git(repo)
+    repo.sh(f"git worktree add -q ~/work/second; git remote add origin {URL}")
+    for name in "below", "itself", "never":
+        repo.write(f"~/{name}.inc", f"[user]\nemail = {name}@example.org\n")
+    repo.write("~/ignored" if start == "project" else "~/.config/git/ignore", "*.mine\n")
+    repo.write("~/attributes", "*.txt eol=crlf\n")
+    repo.write("~/shop.inc", "[core]\nattributesFile = ~/attributes\n")
+    add_settings(
+        repo,
+        f"""[includeIf "worktree:~/work/"]\npath = below.inc\n[includeIf "worktree/i:PROJECT"]\npath = itself.inc
+        [includeIf "worktree:~/project/"]\npath = never.inc
+        [core]\nexcludesFile = :(optional)~/{'ignored' if start == 'project' else 'missing'}
+        [includeIf "hasconfig:remote.*.url:https://git.example/**"]\npath = shop.inc\n""",
+    )
+    script, where = "git config user.email; git check-ignore a.mine; git check-attr eol a.txt", repo.home / start
+    email = "itself@example.org" if start == "project" else "below@example.org"
+    expected = f"{email}\na.mine\na.txt: eol: crlf\n"
+    assert repo.sh(script, cwd=where) == repo.run(script, *CURRENT, cwd=where).stdout == expected
+
+
+def test_a_hook_in_the_users_settings_guards_commits_inside(repo):
+    use_current_git(repo)
+    token = "ghp_" + "a1B2" * 9
+    repo.script("~/bin/guard", f"TOKEN={token}\necho guard ran; ! git diff --cached | grep -q forbidden")
+    add_settings(repo, '[hook "guard"]\nevent = pre-commit\ncommand = $HOME/bin/guard --staged\n')
+    result = repo.run(f"{COMMIT}; cat ~/bin/guard", *CURRENT)
+    assert "guard ran" in result.stderr and token not in result.stdout
+    assert "guard ran" in repo.run(f"echo forbidden > file; {COMMIT}", *CURRENT, check=1).stderr
+
+
+def test_a_hook_that_a_command_could_have_named_is_not_granted_and_stops_the_commit(repo):
+    use_current_git(repo)
+    repo.script("~/bin/guard", "echo guard ran")
+    add_settings(repo, "[include]\npath = project/settings\n")
+    repo.write("settings", '[hook "guard"]\nevent = pre-commit\ncommand = ~/bin/guard\n')
+    said = repo.run(COMMIT, *CURRENT, check=1).stderr
+    assert "guard ran" not in said and "git's hook guard can't run inside; add --program" in said
+    fix = said.partition("; add ")[2].partition("\n")[0]
+    assert "guard ran" in repo.sh(f"hutch run {' '.join(CURRENT)} {fix} -- sh -c '{COMMIT}' 2>&1")
+
+
+@pytest.mark.parametrize("kind", ["ssh", "openpgp"])
+def test_a_key_for_the_projects_remote_signs_and_verifies(repo, kind):
+    repo.sh(f"git remote add origin {URL}")
+    if kind == "ssh":
+        repo.sh("""ssh-keygen -qt ed25519 -N '' -f ~/key; echo "user@example.org $(cat ~/key.pub)" > ~/signers""")
+        own = '[gpg]\nformat = ssh\n[gpg "ssh"]\nallowedSignersFile = ~/signers\n[user]\nsigningKey = ~/key\n'
+    else:
+        repo.cleanup.callback(repo.sh, "gpgconf --kill all")
+        repo.sh("gpg --batch --passphrase '' --quick-generate-key 'At Work <work@example.org>' ed25519")
+        own = "[user]\nsigningKey = work@example.org\n"
+    repo.write("~/work.inc", own)
+    repo.write("~/other.inc", "[user]\nsigningKey = not-for-this-project\n")
+    add_settings(
+        repo,
+        """[includeIf "hasconfig:remote.*.url:https://git.example/**"]\npath = work.inc
+        [includeIf "hasconfig:remote.*.url:https://other.example/**"]\npath = other.inc\n""",
+    )
+    verify = "git log -1 --format=%G?"
+    # A remote that the command adds chooses no key.
+    assert repo.out(f"{COMMIT}; {verify}; git remote add other https://other.example/x", "--git-sign") == "G"
+    assert repo.out(f"{COMMIT}; {verify}; ! test -e ~/.gnupg/private-keys-v1.d", "--git-sign") == "G"
+    assert kind != "ssh" or repo.out(verify) == "G"
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "git update-index --split-index",
+        "git rm -q --cached .env; git -c splitIndex.maxPercentChange=100 update-index --split-index; touch file;"
+        " git -c splitIndex.maxPercentChange=100 add .env file",
+        "git reflog delete HEAD@{1}; git refs migrate --ref-format=reftable",
+    ],
+)
+def test_git_works_beside_a_hidden_file_in_any_format(repo, setup):
+    use_current_git(repo)
+    repo.sh(f"echo committed > .env; git add .env; GIT_COMMITTER_DATE=2020-01-01T00:00 git commit -qm env; {setup}")
+    script = f"git status --short; {COMMIT}; echo x >> file; git stash -q; git stash pop -q; git commit -qam more"
+    result = repo.run(f"{script}; git switch -qc old HEAD~2; git switch -q main", "--hide", ".env", *CURRENT)
+    assert (result.stdout, result.stderr) == ("", "")
+    assert repo.sh("git status --short; git show HEAD:.env; git log -1 --format=%s") == "committed\nmore\n"
+
+
 TIDY = "git worktree prune; git -c gc.worktreePruneExpire=now gc -q"
 
 
@@ -276,3 +369,12 @@ def test_landing_opens_no_window_for_another_sandbox(repo):
     repo.write("stop")
     assert watcher.communicate()[0] == "covered\n" and repo.path(".git/config").stat().st_ino == inode
     assert repo.sh("git remote") == "fork\n"
+
+
+def test_a_credential_helper_for_the_projects_remote_is_asked(repo):
+    start_forge(repo, name_hosts(repo, "allowed.test", "storage.test"))
+    repo.write("~/.git-credentials", f"https://user:{SECRET}@allowed.test\n")
+    repo.write("~/work.inc", "[credential]\nhelper = store\n")
+    add_settings(repo, '[includeIf "hasconfig:remote.*.url:https://allowed.test/**"]\npath = work.inc\n')
+    repo.sh("git remote add origin https://allowed.test/acme/shop.git")
+    assert "refs/heads/main" in sealed(repo, "git ls-remote origin", "--git-fetch", secrets=[SECRET]).stdout

@@ -27,6 +27,20 @@ std::string usual_remote(const git::Config& config, const std::vector<git::Remot
   return names.size() == 1 ? names[0] : "origin";
 }
 
+// By the user's own rules alone: with one in the repository, any spelling could lead to a confirmed remote.
+Strings spellings_of(const std::vector<git::Remote>& confirmed, const Strings& urls,
+                     std::vector<git::Config::Item> rules) {
+  std::erase_if(rules, [](const auto& item) { return !item.key.starts_with("url."); });
+  for (const auto& url : urls) rules.push_back({.key = "remote.any.url", .value = url});
+  Strings spellings;
+  for (const auto& remote : git::remotes_in(rules)) {
+    if (!remote.is_for_push &&
+        std::ranges::count(confirmed, settings::without_url_logins(remote.url), &git::Remote::url) > 0)
+      spellings.push_back(remote.spelled);
+  }
+  return spellings;
+}
+
 }  // namespace
 
 ProjectRemotes find_remotes(const Site& site, const Checkout& checkout) {
@@ -37,6 +51,9 @@ ProjectRemotes find_remotes(const Site& site, const Checkout& checkout) {
   config.read_user_files();
   git::Config own(site.files, user, checkout.repository->common);
   own.read_repository_files();
+  config.remote_urls = git::remote_urls_in(own.items);
+  std::erase_if(config.items, [&](const auto& item) { return !config.holds(item); });
+  std::vector<git::Config::Item> users_items = config.items;
   std::ranges::move(own.items, std::back_inserter(config.items));
 
   // A command that could write the work tree could have put another repository in this one's place.
@@ -69,6 +86,7 @@ ProjectRemotes find_remotes(const Site& site, const Checkout& checkout) {
     (is_fresh || sys::contains(known, record_line(remote)) ? result.confirmed : result.unconfirmed)
         .push_back(std::move(remote));
   }
+  result.spelled_urls = spellings_of(result.confirmed, config.remote_urls, std::move(users_items));
   return result;
 }
 

@@ -12,6 +12,7 @@ struct ProjectRemotes {
   Path record;
   std::string usual_name;  // Of the remote that the user pushes to, going by the config.
   Strings push_urls;       // That one's, if the user stands by it, and those that the user has named.
+  Strings spelled_urls;    // Of the confirmed ones. Only these may choose among the user's settings, by "hasconfig:".
 
   [[nodiscard]] bool takes_pushes(const git::Remote& remote) const {
     return remote.is_for_push && sys::contains(push_urls, remote.url);

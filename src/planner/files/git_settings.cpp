@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "planner/programs/references.h"
 #include "settings/secrets.h"
 #include "sys/glob.h"
 
@@ -13,12 +14,32 @@ using Item = git::Config::Item;
 // Those of git's own sections that hold no credential and no way to one. Any other tool's may.
 bool is_section_for_work(std::string_view section) {
   return sys::is_one_of(
-      section,
-      {"add",    "advice",    "alias",  "am",     "apply",     "blame",    "branch",  "checkout",    "clean",
-       "color",  "column",    "commit", "core",   "diff",      "difftool", "feature", "fetch",       "filter",
-       "format", "gc",        "grep",   "help",   "i18n",      "index",    "init",    "interactive", "log",
-       "merge",  "mergetool", "notes",  "pack",   "pager",     "pretty",   "pull",    "push",        "rebase",
-       "rerere", "sequence",  "stash",  "status", "submodule", "tag",      "user",    "versionsort", "worktree"});
+      section, {"add",    "advice",    "alias",       "am",     "apply",       "blame",     "branch",   "checkout",
+                "clean",  "color",     "column",      "commit", "core",        "diff",      "difftool", "feature",
+                "fetch",  "filter",    "format",      "gc",     "grep",        "help",      "hook",     "i18n",
+                "index",  "init",      "interactive", "log",    "merge",       "mergetool", "notes",    "pack",
+                "pager",  "pretty",    "pull",        "push",   "rebase",      "rerere",    "sequence", "stash",
+                "status", "submodule", "tag",         "user",   "versionsort", "worktree"});
+}
+
+// Less the mark that lets the file be missing.
+std::string_view path_value(const Item& item) {
+  constexpr std::string_view optional = ":(optional)";
+  return std::string_view(item.value).substr(item.value.starts_with(optional) ? optional.size() : 0);
+}
+
+bool is_outside_path(std::string_view path) { return path.starts_with('/') || path.starts_with("~/"); }
+
+// The words of a line for the shell, well enough to find the programs in it.
+Strings command_words(std::string line) {
+  std::erase_if(line, [](char c) { return c == '"' || c == '\''; });
+  Strings words = sys::split(line, ' ');
+  for (auto& word : words) {
+    for (const std::string_view home : {"$HOME/", "${HOME}/"}) {
+      if (word.starts_with(home)) word.replace(0, home.size(), "~/");
+    }
+  }
+  return words;
 }
 
 // The program that the setting starts, if it is one that git starts unasked.
@@ -29,11 +50,8 @@ std::optional<std::string> program_of(const Item& item) {
       sys::is_one_of(item.key,
                      {"core.editor", "core.pager", "sequence.editor", "diff.external", "interactive.difffilter"}) ||
       (key.subsection && sys::is_one_of(key.name, {"textconv", "command", "driver", "clean", "smudge", "process"}));
-  const Strings words = sys::split(item.value, ' ');
-  if (!names_one || words.empty()) return std::nullopt;
-  std::string word = words[0];
-  std::erase_if(word, [](char c) { return c == '"' || c == '\''; });
-  return word;
+  const Strings words = names_one ? command_words(item.value) : Strings{};
+  return words.empty() ? std::nullopt : std::optional(words[0]);
 }
 
 class SettingsPlanner {
@@ -62,6 +80,10 @@ class SettingsPlanner {
     }
     add_file("core.attributesfile", ".gitattributes-hutch", users_file("core.attributesfile", "git/attributes"));
     add_file("commit.template", ".gitmessage-hutch", users_file("commit.template", ""));
+    add_file("gpg.ssh.allowedsignersfile", ".gitsigners-hutch", users_file("gpg.ssh.allowedsignersfile", ""));
+    add_file("gpg.ssh.revocationfile", ".gitrevoked-hutch", users_file("gpg.ssh.revocationfile", ""));
+    if (std::ranges::any_of(lent, [](const Item& item) { return item.key == "gpg.format" && item.value == "openpgp"; }))
+      add_public_keyring();
     for (const auto& item : lent) add(item);
     for (const auto& [path, items] : files_)
       result_.steps.push_back(generated_step(path, git::config_text(items), origin_));
@@ -86,6 +108,9 @@ class SettingsPlanner {
     const git::KeyParts key(item.key);
     if (sys::is_one_of(item.key, {"core.excludesfile", "core.attributesfile", "commit.template"}))
       return false;  // Their files come below.
+    if (sys::is_one_of(item.key, {"gpg.ssh.allowedsignersfile", "gpg.ssh.revocationfile"}))
+      return !is_outside_path(path_value(item));
+    if (item.key == "gpg.mintrustlevel") return true;
     if (signs_ && (key.name == "gpgsign" || key.section == "gpg" || item.key == "user.signingkey")) return false;
     if (key.name == "gpgsign" || item.key == "tag.forcesignannotated" || item.key == "user.signingkey") {
       if (item.key == "commit.gpgsign" && !sys::is_one_of(sys::lowercase(item.value), {"false", "no", "off", "0"})) {
@@ -103,6 +128,11 @@ class SettingsPlanner {
     const auto program = program_of(item);
     if (!program || is_inside(*program)) return true;
     const std::string fix = "add --program " + sys::shell_word(*program);
+    if (key.section == "hook") {
+      // It may be a guard, so what it belongs to must fail without it.
+      notes_.warnings.push_back(sys::format("git's hook {} can't run inside; {}", key.subsection.value_or(""), fix));
+      return true;
+    }
     if (key.section != "filter") return skip(item, "its program is not inside; " + fix);
     // Without its filter git would commit other bytes, so it must fail instead.
     notes_.hints.push_back(sys::format("git's filter {} can't run inside; {}", key.subsection.value_or(""), fix));
@@ -111,7 +141,7 @@ class SettingsPlanner {
   }
 
   bool reaches_directory(const Item& item) {
-    if (!item.value.starts_with('/') && !item.value.starts_with("~/")) return true;
+    if (!is_outside_path(path_value(item))) return true;
     const Resolved directory = site_.files.resolve(config_.path_of(item, "/"));
     if (!directory.is_directory() || layout_.reaches(directory)) return true;
     const std::string fix = "add --ro " + site_.caller.pasted(Path(config_.path_of(item, "/")));
@@ -148,12 +178,34 @@ class SettingsPlanner {
     add({.key = key, .value = home_ / name});
   }
 
+  // For gpg to verify what it has signed. These files hold no private key.
+  void add_public_keyring() {
+    const Path folder = site_.caller.environment.path("GNUPGHOME").value_or(site_.caller.home / ".gnupg");
+    if (layout_.cover(home_ / ".gnupg").purpose != Purpose::temporary) return;
+    for (const char* name : {"pubring.kbx", "pubring.gpg", "trustdb.gpg"}) {
+      if (std::string bytes = content_of(folder / name); !bytes.empty())
+        result_.steps.push_back(generated_step(home_ / ".gnupg" / name, std::move(bytes), origin_));
+    }
+  }
+
+  // An optional file that is missing leaves the key unset.
+  [[nodiscard]] const Item* file_setting(std::string_view key) const {
+    const Item* item = config_.find(key);
+    const bool is_optional = item != nullptr && path_value(*item) != item->value;
+    return is_optional && !site_.files.exists(config_.path_of(*item, site_.caller.home)) ? nullptr : item;
+  }
+
   [[nodiscard]] std::string users_file(std::string_view key, const std::string& usual) const {
-    const auto* named = config_.find(key);
+    const Item* named = file_setting(key);
+    if (named != nullptr && key.starts_with("gpg.") && !is_outside_path(path_value(*named))) return "";
     // A command must not get to choose which host file is copied in.
     if (named == nullptr ? usual.empty() : site_.taint_of(site_.files.resolve(named->file).path).has_value()) return "";
-    const Resolved file = site_.files.resolve(named != nullptr ? config_.path_of(*named, site_.caller.home)
-                                                               : (site_.caller.config_home / usual).text());
+    return content_of(named != nullptr ? config_.path_of(*named, site_.caller.home)
+                                       : (site_.caller.config_home / usual).text());
+  }
+
+  [[nodiscard]] std::string content_of(const std::string& spelled) const {
+    const Resolved file = site_.files.resolve(spelled);
     const bool is_hidden = std::ranges::any_of(unwanted_, [&](const Path& path) { return file.path.is_within(path); });
     if (!file.exists() || is_hidden || site_.planted_link(file) != nullptr) return "";
     return site_.files.read(file.path, sys::mebibyte).value_or("");
@@ -180,12 +232,42 @@ class SettingsPlanner {
 
 }  // namespace
 
+Strings git_hook_programs(const Site& site) {
+  const Resolved dot_git = site.files.resolve(site.project / ".git");
+  if (!dot_git.exists()) return {};
+  const auto pointed = dot_git.is_file() ? git::follow_pointer(site.files, site.project) : std::nullopt;
+  const git::UserFiles user = git_user_files(site.caller);
+  const bool is_linked = pointed && git::points_back(site.files, user, *pointed, site.project);
+  git::Config config(site.files, user, is_linked ? pointed->directory : site.project / ".git");
+  config.read_user_files();
+  Strings programs;
+  for (const auto& item : config.items) {
+    if (!item.key.starts_with("hook.") || !item.key.ends_with(".command")) continue;
+    // A command must not get to name a program, nor a file that does.
+    const auto is_own = [&](const Item& one) { return site.is_untouched(site.files.resolve(one.file)); };
+    if (!is_own(item) || !std::ranges::all_of(config.includes, is_own)) continue;
+    const Strings words = command_words(item.value);
+    for (const auto& word : words) {
+      const bool is_first = &word == words.data();
+      if (is_outside_path(word) && (is_first || is_script_name(word)))
+        programs.push_back(config.path_of({.value = word}, "/"));
+      if (is_first && word.find('/') == std::string::npos) programs.push_back(word);
+    }
+  }
+  return programs;
+}
+
 GitSettings plan_git_settings(const Site& site, const Checkout& checkout, const Layout& layout, const Path& home,
                               const sys::Paths& unwanted, const std::vector<Item>& lent, Notes& notes) {
   const git::UserFiles user = git_user_files(site.caller);
   const Path work_tree = checkout.enclosing.empty() ? site.project : checkout.enclosing;
   git::Config config(site.files, user, checkout.repository ? checkout.repository->directory : work_tree / ".git");
   config.read_user_files();
+  if (checkout.repository && !config.includes.empty()) {
+    git::Config own(site.files, user, checkout.repository->common);
+    own.read_repository_files();
+    config.remote_urls = git::remote_urls_in(own.items);
+  }
   return SettingsPlanner(site, config, layout, home, unwanted, notes).plan(lent);
 }
 
