@@ -151,6 +151,21 @@ def test_an_agent_from_the_host_runs_in_an_image(repo, debian, agent):
     assert repo.hutch("--image", debian, agent, "--version").stdout == repo.call([agent, "--version"]).stdout
 
 
+def test_a_login_shell_keeps_the_images_path(host, debian):
+    host.script("~/bin/tool", "echo found")
+    host.env["PATH"] += f":{host.home}/bin"
+    script = "echo $PATH; bash -lc 'echo $PATH; tool; command -v hutch'; sh -lc tool"
+    for more in [], ["--root"]:
+        before, after, *found = host.out(script, "--image", debian, "--program", "tool", "--undo", *more).split()
+        assert after.startswith(before) and found == ["found", "/run/hutch/bin/hutch", "found"]
+
+
+def test_a_venv_is_shared_only_with_an_image_that_has_its_python(host, debian):
+    host.sh("/usr/bin/python3 -m venv --without-pip .venv")
+    assert "pyvenv.cfg" in host.out("ls .venv", "--image", debian)
+    assert host.out("ls .venv; touch .venv/own", *BOX) == "" and not host.path(".venv/own").exists()
+
+
 def test_the_checks_at_exit_do_not_ask_the_images_git(repo, debian):
     repo.sh("git switch -qc other; echo two > file; git commit -qam two; git switch -q main")
     script = "git switch -q other; printf '#!/bin/sh\\n' > /usr/bin/git"

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "planner/files/terminal_description.h"
+
 namespace hutch::planner {
 namespace {
 
@@ -39,6 +41,16 @@ void add_account(const Policy& policy, const Site& site, const Path& home, Repla
                                                site.files.read("/etc/passwd", sys::mebibyte).value_or("")));
 }
 
+// True if the run may have programs in folders that the system's own PATH lacks.
+bool brings_programs(const Policy& policy) {
+  const Policy::Files& files = policy.files;
+  const Policy::Lending& lending = policy.lending;
+  const bool has_hutch = policy.asks.value_or(false) || (files.undo && files.undo->value) || lending.git_asker() ||
+                         lending.sign || !lending.ssh_keys.empty();
+  return has_hutch || policy.is_guest || !files.program_names.empty() || !files.program_paths.empty() ||
+         !files.ro.empty();
+}
+
 // Debian's sets PATH anew. On the host the user's own files put the rest back, and those are not inside.
 void keep_path_in_login_shells(const Site& site, Replacements& into) {
   const Path file("/etc/profile");
@@ -62,8 +74,8 @@ Steps plan_system_files(const Policy& policy, const Site& site, const Layout& la
   Replacements replacements = name_service_files(site, layout, network);
   copy_ssh_includes(site, layout, replacements);
   if (site.image == nullptr) add_account(policy, site, home, replacements);
-  if (site.image == nullptr && !policy.files.program_names.empty()) keep_path_in_login_shells(site, replacements);
-  Steps steps;
+  if (site.image == nullptr && brings_programs(policy)) keep_path_in_login_shells(site, replacements);
+  Steps steps = policy.is_guest ? Steps{} : plan_terminal_description(site, layout, home);
   for (auto& [path, content] : replacements) {
     const Path entry = site.files.resolve(path.parent()).path / path.name();
     // Not if the user made it writable, nor where there is no file to cover.

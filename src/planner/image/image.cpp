@@ -97,6 +97,22 @@ void check_way_to(const MountStep& step, const Site& site, const Path& home) {
                   step.target, step.origin.text, way.links[0].path));
 }
 
+// Debian's and Alpine's /etc/profile set PATH anew. That file is left alone, since root must be able to change it.
+Steps keep_images_path(const ImageRoot& root) {
+  constexpr const char* script = R"(hutch_path=$(tr '\0\n' '\n ' 2>/dev/null </proc/$$/environ | sed -n 's/^PATH=//p')
+hutch_rest=$PATH:
+while [ -n "$hutch_rest" ]; do
+  case ":$hutch_path:" in *":${hutch_rest%%:*}:"*) ;; *) hutch_path=${hutch_path:+$hutch_path:}${hutch_rest%%:*} ;; esac
+  hutch_rest=${hutch_rest#*:}
+done
+PATH=$hutch_path
+unset hutch_path hutch_rest
+)";
+  const Resolved folder = root.files->resolve("/etc/profile.d");
+  if (!folder.is_directory() || !folder.links.empty()) return {};
+  return {generated_step(folder.path / "00-hutch.sh", script, root.step.origin)};
+}
+
 }  // namespace
 
 std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, Notes& notes) {
@@ -146,9 +162,9 @@ std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, Note
 Steps plan_image_files(const ImageRoot& root, const Policy& policy, const Site& site, const Path& home) {
   const Origin& origin = root.step.origin;
   const config::Caller& caller = site.caller;
-  Steps steps;
+  Steps steps = keep_images_path(root);
   if (!policy.process.root) {
-    if (policy.user_inside(caller).find_first_of(":\n") != std::string::npos) return {};
+    if (policy.user_inside(caller).find_first_of(":\n") != std::string::npos) return steps;
     const auto with_line = [&](const char* file, const std::string& line) {
       steps.push_back(generated_step(Path(file), line + root.files->read(file, sys::mebibyte).value_or(""), origin));
     };

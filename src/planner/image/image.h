@@ -17,7 +17,7 @@ struct ImageRoot {
 // Nothing without --image. Throws if it is not stored.
 std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, Notes& notes);
 
-// The files by which the image's programs know the user, and can act as root.
+// The files by which the image's programs know the user, keep PATH, and can act as root.
 Steps plan_image_files(const ImageRoot& root, const Policy& policy, const Site& site, const Path& home);
 
 // Changes a finished view so that nothing of hutch's is written into the image, and no link in it decides where a
