@@ -6,7 +6,8 @@
 
 namespace hutch::cli {
 
-// The policy of a command line, with the project's own profile unless --no-saved was given.
+// The policy of a command line, with the project's own profile unless --no-saved was given. An agent gets the add-ons
+// for the project's toolchains too.
 struct ProjectPolicy {
   ProjectPolicy(const Arguments& arguments, const planner::Facts& facts);
 
@@ -17,6 +18,12 @@ struct ProjectPolicy {
   config::Policy policy;
   sys::Path project;
   sys::Path saved;  // Empty unless it was loaded.
+
+ private:
+  void add_saved(const planner::Facts& facts);
+  void add_toolchains(const planner::Facts& facts);
+
+  Strings notices_;  // Of the toolchains that were left out.
 };
 
 }  // namespace hutch::cli

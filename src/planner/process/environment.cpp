@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "planner/programs/toolchains.h"
 #include "settings/values.h"
 #include "sys/error.h"
+#include "sys/glob.h"
 
 namespace hutch::planner {
 namespace {
@@ -57,19 +59,36 @@ void pass_if_inside(const char* name, Variables& environment, const Policy& poli
   }
 }
 
+// Of one URL, or of a list as Go, pip and uv write them.
+std::string without_registry_secrets(const std::string& value) {
+  const std::string list = settings::without_url_logins(value);
+  std::string shown;
+  for (size_t at = 0; at < list.size();) {
+    const size_t end = std::min(list.find_first_of(" \t\n,|", at), list.size());
+    shown += settings::harmless_option("", list.substr(at, end - at)) + list.substr(end, 1);
+    at = end + 1;
+  }
+  return shown;
+}
+
 // The add-ons pass a registry's URL for its host.
 plan::Variable passed_variable(const std::string& name, std::string_view value, const Origin& origin, Notes& notes) {
   std::string shown(value);
-  if (!origin.is_flag() && sys::lowercase(name).ends_with("_registry"))
-    shown = settings::harmless_option("", settings::without_url_logins(shown));
+  const bool may_have_login = shown.find("://") != std::string::npos || shown.find('@') != std::string::npos;
+  const bool is_registry =
+      (may_have_login && is_toolchain_variable(name, origin)) || sys::lowercase(name).ends_with("_registry");
+  if (is_registry && !origin.is_flag()) shown = without_registry_secrets(shown);
   if (shown != value)
     notes.warnings.push_back(sys::format("the login in {0} stays outside; to pass it: --env {0}", name));
   return {name, shown, true, origin};
 }
 
-bool yields_to_flag(const config::Asked<std::string>& asked, const Policy& policy) {
-  const auto is_its_flag = [&](const auto& other) { return other.value == asked.value && other.origin.is_flag(); };
-  return !asked.origin.is_flag() && std::ranges::any_of(policy.process.passed, is_its_flag);
+// A profile yields to a flag, and a toolchain's add-on to any other profile too.
+bool yields(const std::string& name, const Origin& origin, const Policy& policy) {
+  return !origin.is_flag() && std::ranges::any_of(policy.process.passed, [&](const auto& other) {
+    return sys::matches_glob(other.value, name) &&
+           (other.origin.is_flag() || (is_toolchain(origin) && !is_toolchain(other.origin)));
+  });
 }
 
 void set_given_values(Variables& environment, const Policy& policy, const Path& home) {
@@ -88,13 +107,16 @@ Variables plan_environment(const Policy& policy, const Site& site, const Path& h
   const auto pass = [&](const std::string& pattern, const Origin& origin) {
     const auto matches = site.caller.environment.matching(pattern);
     for (const auto& [name, value] : matches) {
-      if (!sys::contains(withheld, name)) set(environment, passed_variable(name, value, origin, notes));
+      if (!sys::contains(withheld, name) && !yields(name, origin, policy))
+        set(environment, passed_variable(name, value, origin, notes));
     }
     return !matches.empty();
   };
   const Origin base = Origin::profile(policy.base);
   set(environment, {"PATH", "/usr/local/bin:/usr/bin:/bin", false, base});
   set(environment, {"USER", policy.user_inside(site.caller), false, base});
+  // fakeroot tries the real call first, and gives up at the EINVAL that an unmapped id gets.
+  set(environment, {"FAKEROOTDONTTRYCHOWN", "1", false, base});
   if (policy.is_guest) {
     set(environment, {"LANG", "C.UTF-8", false, base});
     if (!policy.files.program_names.empty()) pass("PATH", base);
@@ -103,9 +125,7 @@ Variables plan_environment(const Policy& policy, const Site& site, const Path& h
       pass(name, base);
   }
   set(environment, {"HOME", site.home == home && !policy.is_guest ? site.caller.home : home, false, base});
-  for (const auto& asked : policy.process.passed) {
-    const auto& [pattern, origin] = asked;
-    if (yields_to_flag(asked, policy)) continue;
+  for (const auto& [pattern, origin] : policy.process.passed) {
     if (origin.is_flag() && sys::contains(withheld, pattern)) {
       throw sys::Error(sys::format("cannot pass {0}: it holds a relay's secret, which must stay outside; drop {1} {0}",
                                    pattern, origin.text));

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "planner/files/git_settings.h"
 #include "planner/programs/finder.h"
 #include "planner/programs/hook_programs.h"
+#include "planner/programs/pnpm.h"
 #include "planner/programs/references.h"
 #include "sys/error.h"
+#include "sys/glob.h"
 
 namespace hutch::planner {
 namespace {
@@ -37,6 +40,41 @@ std::string add_server(const ImportedServer& imported, const Site& site, const L
   return "";
 }
 
+// Each folder that the wildcard matches is one installed program.
+void add_installs(const PathSpec& spec, const std::string& pattern, const Site& site, ProgramFinder& finder) {
+  const Resolved folder = site.files.resolve(sys::parent_path(pattern));
+  if (!folder.is_directory() || site.planted_link(folder) != nullptr || site.files.check_access(folder.path, R_OK) != 0)
+    return;
+  for (const auto& entry : site.files.list(folder.path)) {
+    if (sys::matches_glob(sys::base_name(pattern), entry.name))
+      finder.add_install(sys::join_path(sys::parent_path(pattern), entry.name), spec.origin);
+  }
+}
+
+void add_paths(const Policy& policy, const Site& site, ProgramFinder& finder,
+               std::vector<config::Asked<std::string>>& wanted, Notes& notes) {
+  for (const auto& spec : policy.files.program_paths) {
+    auto path = site.locate(spec, notes);
+    if (!path) continue;
+    if (!spec.origin.is_flag() && sys::has_glob(sys::base_name(spec.rest))) {
+      add_installs(spec, *path, site, finder);
+    } else {
+      wanted.push_back({std::move(*path), spec.origin});
+    }
+  }
+}
+
+// Git's settings say which of them can't run.
+void add_git_hooks(const Strings& programs, const Site& site, const Layout& layout, ProgramFinder& finder) {
+  for (const auto& program : programs) {
+    if (!finder.add(program, Origin::hutch("your git hooks")).empty()) continue;
+    const auto found =
+        program.starts_with('/') ? program : find_on_path(site.files, site.trusted_search_path(), program);
+    const Resolved file = site.files.resolve(found.value_or("/"));
+    if (file.is_file() && !layout.shows_host(file.path)) finder.packages.push_back(file.path);
+  }
+}
+
 }  // namespace
 
 void note_hidden_programs(const Layout& granted, const Layout& restricted, const Site& site, Notes& notes) {
@@ -50,12 +88,13 @@ void note_hidden_programs(const Layout& granted, const Layout& restricted, const
 Programs plan_programs(const Policy& policy, const Site& site, const Layout& layout, const Imports& imports,
                        Notes& notes) {
   std::vector<config::Asked<std::string>> wanted = policy.files.program_names;
-  for (const auto& spec : policy.files.program_paths) {
-    if (auto path = site.locate(spec, notes)) wanted.push_back({std::move(*path), spec.origin});
-  }
-  if (wanted.empty() && imports.servers.empty() && imports.hooks.empty()) return {};
-  std::ranges::sort(wanted);
+  const Strings git_hooks = policy.is_guest ? Strings{} : git_hook_programs(site);
+  if (wanted.empty() && policy.files.program_paths.empty() && imports.servers.empty() && imports.hooks.empty() &&
+      git_hooks.empty())
+    return {};
   ProgramFinder finder(site, layout);
+  add_paths(policy, site, finder, wanted, notes);
+  std::ranges::sort(wanted);
   for (const auto& [program, origin] : wanted) {
     const std::string fault = finder.add(program, origin);
     if (fault.empty()) continue;
@@ -65,6 +104,7 @@ Programs plan_programs(const Policy& policy, const Site& site, const Layout& lay
     }
     notes.skipped.push_back({program, fault, origin});
   }
+  add_git_hooks(git_hooks, site, layout, finder);
   Programs result;
   for (const auto& server : imports.servers) {
     const std::string fault = add_server(server, site, layout, finder);
@@ -88,6 +128,7 @@ Programs plan_programs(const Policy& policy, const Site& site, const Layout& lay
     }
   }
   result.steps = std::move(finder.steps);
+  std::ranges::move(plan_pnpm(policy, site, layout, imports, notes), std::back_inserter(result.steps));
   result.packages = std::move(finder.packages);
   result.variables = std::move(finder.variables);
   return result;

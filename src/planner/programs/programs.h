@@ -11,7 +11,7 @@ struct Programs {
   std::vector<std::pair<size_t, std::string>> notices;  // About MCP servers and hooks, by the index of their import.
 };
 
-// Grants the programs that the policy names, and those of the user's MCP servers and hooks.
+// Grants the programs that the policy names, and those of the user's MCP servers and hooks, git's among them.
 Programs plan_programs(const Policy& policy, const Site& site, const Layout& layout, const Imports& imports,
                        Notes& notes);
 
