@@ -152,7 +152,8 @@ def test_pnpm_has_the_hosts_store_path_on_another_file_system(host, project, sto
     disk = host.root / "disk"
     disk.mkdir()
     host.path("~/.local/bin/pnpm").symlink_to(CLIENTS / "pnpm/pnpm")
-    host.prefix = with_mounts(f"mount -t tmpfs disk {disk}; mkdir {disk}/shop; cd {disk}/{project}; echo {{}} > package.json")
+    enter = f"mkdir {disk}/shop; cd {disk}/{project}; echo {{}} > package.json"
+    host.prefix = with_mounts(f"mount -t tmpfs disk {disk}; {enter}")
     assert host.sh("pnpm store path") == host.short("pnpm store path").stdout == f"{disk}/{store}/v11\n"
 
 

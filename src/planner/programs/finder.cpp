@@ -24,6 +24,10 @@ bool is_system_directory(const Path& path) {
   return !parts.empty() && (sys::is_one_of(parts[0], {"usr", "bin", "sbin", "etc"}) || parts[0].starts_with("lib"));
 }
 
+bool loads_from_prefix(const Path& file, const References& references) {
+  return references.is_script || file.name().starts_with("python");
+}
+
 Strings whole_search_path(const Site& site) { return site.caller.environment.search_path(); }
 
 }  // namespace
@@ -109,9 +113,8 @@ std::string ProgramFinder::add_file(const std::string& spelled) {
   for (const auto& directory : is_doubted ? Strings{} : references.libraries) add_libraries(directory);
   // A prefix such as ~/.local is shared with other things, but its scripts and its Python load from its lib.
   const Path prefix = file.path.parent().parent();
-  const bool loads_from_prefix = references.is_script || file.path.name().starts_with("python");
-  if (loads_from_prefix && install.empty() && !layout_.shows_host(file.path) && file.path.parent().name() == "bin" &&
-      prefix != site_.home) {
+  if (loads_from_prefix(file.path, references) && install.empty() && !layout_.shows_host(file.path) &&
+      file.path.parent().name() == "bin" && prefix != site_.home) {
     for (const char* name : {"lib", "libexec"}) add_libraries(prefix / name);
   }
   return "";
