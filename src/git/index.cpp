@@ -24,7 +24,11 @@ class IndexReader {
       left_ = number(8, 4);
       rest_.remove_prefix(12);
     }
-    return left_-- > 0 && read_entry();
+    // A split index starts with nameless entries, which stand for some of its shared part.
+    while (left_-- > 0 && read_entry()) {
+      if (!name.empty()) return true;
+    }
+    return false;
   }
 
   // True once all entries are read, if more of them are in another file.
@@ -72,7 +76,7 @@ class IndexReader {
     const size_t end = rest_.find('\0', at);
     if (end == std::string_view::npos || dropped > name.size()) return false;
     name.replace(name.size() - dropped, dropped, rest_.substr(at, end - at));
-    if (name.empty() || std::min<size_t>(name.size(), 0xFFF) != (flags & 0xFFF)) return false;
+    if ((name.empty() && entry.mode == 0) || std::min<size_t>(name.size(), 0xFFF) != (flags & 0xFFF)) return false;
     rest_.remove_prefix(std::min(version_ == 4 ? end + 1 : (end + 8) & ~size_t{7}, rest_.size()));
     is_malformed = false;
     return true;
@@ -118,9 +122,7 @@ Strings paths_where(const sys::FileTree& files, const sys::Path& index, bool (*i
   return paths;
 }
 
-}  // namespace
-
-std::optional<IndexEntry> find_in_index(const sys::FileTree& files, const sys::Path& index, const std::string& path) {
+std::optional<IndexEntry> find_in_file(const sys::FileTree& files, const sys::Path& index, const std::string& path) {
   for (const size_t hash_bytes : hash_sizes) {
     IndexReader reader(files, index, hash_bytes);
     while (reader.name < path && reader.advance()) {
@@ -128,6 +130,22 @@ std::optional<IndexEntry> find_in_index(const sys::FileTree& files, const sys::P
     if (!reader.is_malformed) return reader.name == path ? std::optional(reader.entry) : std::nullopt;
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<IndexEntry> find_in_index(const sys::FileTree& files, const sys::Path& index, const std::string& path) {
+  const auto entry = find_in_file(files, index, path);
+  if (entry || files.check_access(index.parent(), R_OK) != 0) return entry;
+  // Git touches the shared part that is in use.
+  sys::Path shared;
+  for (const auto& other : files.list(index.parent())) {
+    const sys::Path file = index.parent() / other.name;
+    if (other.name.starts_with("sharedindex.") &&
+        (shared.empty() || files.inspect(file).changed > files.inspect(shared).changed))
+      shared = file;
+  }
+  return shared.empty() ? std::nullopt : find_in_file(files, shared, path);
 }
 
 Strings paths_in_index(const sys::FileTree& files, const sys::Path& index) {

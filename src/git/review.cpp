@@ -1,5 +1,7 @@
 #include "git/review.h"
 
+#include "sys/format.h"
+
 namespace hutch::git {
 namespace {
 
@@ -39,6 +41,11 @@ bool RunReview::has_changed() const {
 
 std::string RunReview::old_commit() const {
   if (is_object_id(start_.branch_tip)) return start_.branch_tip;
+  if (start_.head == "ref: refs/heads/.invalid") {
+    const auto logged = run_({"git", "rev-parse", "-q", "--verify", sys::format("HEAD@{{{}}}", began_ - 1)});
+    const std::string id(sys::trim(logged.value_or("")));
+    return is_object_id(id) ? id : "";
+  }
   if (!packed_refs_ || !start_.head.starts_with("ref: ")) return "";
   for (const auto& line : sys::split(
            sys::try_read_file(sys::descriptor_path(packed_refs_.get()), 256 * sys::mebibyte).value_or(""), '\n')) {
@@ -70,7 +77,7 @@ Strings RunReview::committed_since(int64_t seconds, const Strings& paths) {
 }
 
 Strings RunReview::left_behind(const Strings& paths) {
-  const std::string old = old_commit();
+  const std::string old = paths.empty() ? "" : old_commit();
   const Position now = position();
   if (paths.empty() || (old.empty() && now.head == start_.head && now.branch_tip == start_.branch_tip)) return {};
   Strings candidates = old.empty() ? paths : ask({"diff-tree", "-r", "--name-only", old, "HEAD"}, paths);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <functional>
 
 #include "git/layout.h"
@@ -48,6 +49,7 @@ class RunReview {
   sys::Path work_tree_;
   ConfinedRunner run_;
   Position start_;
+  std::time_t began_ = std::time(nullptr);
   sys::Fd packed_refs_;  // As it was: git replaces it by rename.
 };
 

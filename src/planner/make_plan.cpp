@@ -33,6 +33,7 @@
 #include "planner/process/inner_bwrap.h"
 #include "planner/process/limits.h"
 #include "planner/programs/programs.h"
+#include "planner/programs/python_environments.h"
 #include "sys/glob.h"
 
 // Each step takes what it reads and returns what it decides. Only this file puts them together.
@@ -294,6 +295,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   const Trusted learned = plan_learning(policy, site, notes);
   const GitProtections git = plan_git_protections(policy, site, checkout, granted.layout, notes);
   Masks masks = plan_masks(policy, site, checkout, git.configs, granted.packages, granted.layout, notes);
+  granted.layout.add(plan_python_environments(policy, site, granted.layout, masks.found.dependencies, notes));
   AlsoProtected also{git.paths,
                      git.programs,
                      checkout.repository ? checkout.repository->common : Path(),

@@ -36,6 +36,7 @@ def test_the_environment_starts_clean_and_init_holds_none_of_it(host):
         "USER",
         "SHELL",
         "LANG",
+        "FAKEROOTDONTTRYCHOWN",
     }
     assert "fake-token" not in host.out("cat /proc/*/environ /proc/1/cmdline || true")
     assert host.out("echo $API_TOKEN $B", "--env", "API_TOKEN", "--env", "B=x=y") == "fake-token x=y"

@@ -49,9 +49,9 @@ def test_ordinary_scripts_and_settings_arrive_byte_for_byte(repo):
     library = Path(json.__file__).parent.parent
     sources = [*Path("/usr/lib/git-core").iterdir(), *Path("/usr/share/git-core").rglob("*"), *library.glob("*.py")]
     sources += [*library.glob("[hux][tmr]*/*.py"), *(CLIENTS / "e2b").rglob("*"), *CLIENTS.glob("*/package.json")]
-    # The two that are left out assign literals to `secret` and `password`, and such examples are masked too.
+    # Those that are left out assign literals to `secret`, `password` or a token, and such examples are masked too.
     sources += [path for path in (CLIENTS / "@types/node").rglob("*") if path.name != "crypto.d.ts"]
-    sources += [path for path in CLIENTS.glob("*/README.md") if path.parent.name != "node-forge"]
+    sources += [path for path in CLIENTS.glob("*/README.md") if path.parent.name not in ("node-forge", "yarn")]
     for source in sources:
         if source.is_file() and not source.is_symlink() and source.stat().st_size < 200_000:
             copy = skills / source.parent.name / source.name.replace("secrets", "s")

@@ -93,6 +93,7 @@ class LendingPlanner {
 
   void read_users_config(const Origin& origin) {
     config_.read_user_files();
+    config_.remote_urls = find_remotes(site_, checkout_).spelled_urls;
     for (const auto& file : user_.files) untouched(file, origin);
     for (const auto& include : config_.includes) untouched(include.value, origin);
   }
@@ -190,7 +191,7 @@ class LendingPlanner {
     for (const auto& item : config_.items) {
       if (!item.key.starts_with("credential.")) continue;
       if (item.key.ends_with(".helper")) check_words(item.value, origin);
-      if (item.conditions.empty() && !sys::contains(user_.files, item.file) &&
+      if (config_.holds(item) && !sys::contains(user_.files, item.file) &&
           !sys::contains(lending_.git_includes, item.file))
         lending_.git_includes.push_back(item.file);
     }

@@ -8,6 +8,7 @@
 #include "planner/files/selection.h"
 #include "planner/network/provider.h"
 #include "settings/guarded_io.h"
+#include "settings/lines.h"
 #include "settings/secret_files.h"
 #include "settings/secrets.h"
 #include "sys/error.h"
@@ -207,7 +208,9 @@ class ImportPlanner {
             keys != nullptr && is_structured(format) ? settings::parse_document(*text, format) : std::nullopt)
       text = document_text(settings::select_keys(*whole, key_paths(*keys)), format);
     if (is_structured(format)) drop_relayed_settings(*text, format, spelled);
-    settings::Filtered filtered = without_secrets(std::move(*text), format);
+    const bool is_by_lines = keys != nullptr && !is_structured(format);
+    if (is_by_lines) text = settings::select_lines(*text, *keys);
+    settings::Filtered filtered = without_secrets(std::move(*text), is_by_lines ? settings::Format::registry : format);
     file.content = std::move(filtered.content);
     file.withheld = std::move(filtered.withheld);
     if (!is_structured(format)) {
