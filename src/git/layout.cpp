@@ -122,15 +122,25 @@ void ProgramFiles::add_worktree(const Path& directory) {
 void ProgramFiles::add_configured_programs(const Config& config, const Path& directory, const Path& work_tree) {
   const Path& start = work_tree.empty() ? directory : work_tree;
   for (const auto& include : config.includes) programs.push_back(include.value);
-  std::string hooks = directory / "hooks";
-  if (const auto* moved = config.find("core.hookspath"); moved != nullptr && !moved->value.empty()) {
-    hooks = config.path_of(*moved, start);
-    if (Path(hooks) != work_tree) programs.push_back(hooks);
+  // The command can switch to a branch, or add a remote, for which a condition holds.
+  const auto may_count = [&](const Config::Item& item, std::string_view key) {
+    return item.key == key && !item.value.empty() && (!item.conditions.empty() || &item == config.find(key));
+  };
+  Strings folders;
+  const auto* moved = config.find("core.hookspath");
+  if (moved == nullptr || moved->value.empty()) folders.push_back(directory / "hooks");
+  for (const auto& item : config.items) {
+    if (may_count(item, "core.fsmonitor") && item.value.find('/') != std::string::npos)
+      programs.push_back(config.path_of(item, start));
+    if (may_count(item, "core.hookspath") && Path(folders.emplace_back(config.path_of(item, start))) != work_tree)
+      programs.push_back(folders.back());
   }
   bool has_hooks = false;
-  for (const auto& hook : files_.list(hooks)) {
-    if (hook.type == DT_LNK) programs.push_back(sys::join_path(hooks, hook.name));
-    has_hooks |= !hook.name.ends_with(".sample");
+  for (const auto& folder : folders) {
+    for (const auto& hook : files_.list(folder)) {
+      if (hook.type == DT_LNK) programs.push_back(sys::join_path(folder, hook.name));
+      has_hooks |= !hook.name.ends_with(".sample");
+    }
   }
   for (const auto& item : config.items) {
     if (!item.key.starts_with("hook.") || !item.key.ends_with(".command")) continue;
@@ -138,9 +148,6 @@ void ProgramFiles::add_configured_programs(const Config& config, const Path& dir
     add_programs_in(config, item.value, start);
   }
   if (has_hooks && !work_tree.empty()) hooked_work_trees.push_back(work_tree);
-  const auto* monitor = config.find("core.fsmonitor");
-  if (monitor != nullptr && monitor->value.find('/') != std::string::npos)
-    programs.push_back(config.path_of(*monitor, start));
 }
 
 // A line for the shell, such as `sh scripts/check "$1"`. Folders are what it works on.

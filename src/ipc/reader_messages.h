@@ -20,8 +20,9 @@ struct Branch {};
 // With a file, for the questions that name its path. It has no answer.
 struct HandOver {
   sys::Path path;
+  int64_t changed = 0;
 
-  void fields(auto& each) { each(path); }
+  void fields(auto& each) { each(path, changed); }
 };
 
 struct IsSo {

@@ -29,7 +29,8 @@ class ReaderPool {
     if (!handed_.insert(path).second) return false;
     const sys::Fd file = sys::try_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | flags);
     if (!file) sys::refuse_to_guess(path);
-    if (file && S_ISREG(sys::stat_of(file.get()).st_mode)) reader.hand_over(path, file.get());
+    const sys::Stat status = file ? sys::stat_of(file.get()) : sys::Stat{};
+    if (S_ISREG(status.st_mode)) reader.hand_over({path, sys::nanoseconds(status.st_ctim)}, file.get());
     return true;
   }
 

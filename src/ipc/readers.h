@@ -22,7 +22,7 @@ class Reader {
   // Another, for a fraction of the cost. This one must never have been asked anything.
   [[nodiscard]] Reader branch() const;
 
-  void hand_over(const sys::Path& path, int file) const { channel_.send(HandOver{path}, {file}); }
+  void hand_over(const HandOver& what, int file) const { channel_.send(what, {file}); }
   // Throws a Failure, and if the reader has died.
   [[nodiscard]] ReaderMessage exchange(const ReaderMessage& question) const;
 

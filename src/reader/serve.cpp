@@ -13,10 +13,13 @@ namespace {
 // All the files that a reader has.
 class HandedFiles final : public sys::FileTree {
  public:
-  void add(const sys::Path& path, sys::Fd file) { files_[path] = std::move(file); }
+  void add(const ipc::HandOver& what, sys::Fd file) {
+    files_[what.path] = std::move(file);
+    nodes_[what.path] = {.mode = S_IFREG, .changed = what.changed};
+  }
 
   [[nodiscard]] const sys::Node& inspect(const sys::Path& path) const override {
-    return files_.contains(path) ? present_ : absent_;
+    return nodes_.contains(path) ? nodes_.at(path) : absent_;
   }
   [[nodiscard]] std::vector<sys::DirectoryEntry> list(const std::string& directory) const override {
     std::vector<sys::DirectoryEntry> entries;
@@ -43,7 +46,7 @@ class HandedFiles final : public sys::FileTree {
 
  private:
   std::map<sys::Path, sys::Fd> files_;
-  sys::Node present_{.mode = S_IFREG};
+  std::map<sys::Path, sys::Node> nodes_;
   sys::Node absent_{.error = ENOENT};
 };
 
@@ -74,7 +77,7 @@ void serve(ipc::ReaderChannel channel) {
     Answers answers(files);
     for (; request; request = channel.receive()) {
       if (const auto* handed = request->as<ipc::HandOver>()) {
-        files.add(handed->path, std::move(request->descriptors.at(0)));
+        files.add(*handed, std::move(request->descriptors.at(0)));
       } else {
         channel.send(answers.to(request->message));
       }

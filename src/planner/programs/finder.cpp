@@ -24,6 +24,10 @@ bool is_system_directory(const Path& path) {
   return !parts.empty() && (sys::is_one_of(parts[0], {"usr", "bin", "sbin", "etc"}) || parts[0].starts_with("lib"));
 }
 
+bool loads_from_prefix(const Path& file, const References& references) {
+  return references.is_script || file.name().starts_with("python");
+}
+
 Strings whole_search_path(const Site& site) { return site.caller.environment.search_path(); }
 
 }  // namespace
@@ -37,6 +41,14 @@ ProgramFinder::ProgramFinder(const Site& site, const Layout& layout, bool doubti
 std::string ProgramFinder::add(const std::string& program, const Origin& origin) {
   origin_ = origin;
   return program.starts_with('/') ? add_file(program) : add_name(program);
+}
+
+void ProgramFinder::add_install(const std::string& spelled, const Origin& origin) {
+  origin_ = origin;
+  const Resolved folder = site_.files.resolve(spelled);
+  if (!folder.is_directory() || site_.planted_link(folder) != nullptr) return;
+  add_links(steps, folder.links, origin_);
+  grant_directory(folder.path);
 }
 
 std::string ProgramFinder::add_name(const std::string& name) {
@@ -99,10 +111,10 @@ std::string ProgramFinder::add_file(const std::string& spelled) {
     if (program.starts_with('/') && !is_doubted) add_file(program);
   }
   for (const auto& directory : is_doubted ? Strings{} : references.libraries) add_libraries(directory);
-  // A prefix such as ~/.local is shared with other things, but its scripts load from its lib.
+  // A prefix such as ~/.local is shared with other things, but its scripts and its Python load from its lib.
   const Path prefix = file.path.parent().parent();
-  if (references.is_script && install.empty() && !layout_.shows_host(file.path) && file.path.parent().name() == "bin" &&
-      prefix != site_.home) {
+  if (loads_from_prefix(file.path, references) && install.empty() && !layout_.shows_host(file.path) &&
+      file.path.parent().name() == "bin" && prefix != site_.home) {
     for (const char* name : {"lib", "libexec"}) add_libraries(prefix / name);
   }
   return "";
