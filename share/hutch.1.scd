@@ -33,6 +33,9 @@ or fails; 126 and 127 as in a shell. *doctor* and *audit* exit 1 on a finding.
 _~/.config/hutch/profiles/NAME.toml_
 	Your profiles. XDG\_CONFIG\_HOME moves them.
 
+_~/.config/hutch/profiles/projects_
+	What *grant --save* keeps for each project, and in _all.toml_ for all of them.
+
 _~/.local/state/hutch_
 	Drafts, caches, logins, image stores and the quarantine. XDG\_STATE\_HOME moves them.
 

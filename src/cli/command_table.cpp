@@ -38,9 +38,20 @@ std::vector<config::Option> with_job_policy(std::vector<config::Option> options)
   return options;
 }
 
-std::vector<config::Option> with_grants(std::vector<config::Option> options) {
+std::vector<config::Option> with_requestable(std::vector<config::Option> options) {
   for (const auto& option : config::policy_options()) {
-    if (std::ranges::count(plan::Grant::flags, option.flag) > 0) options.push_back(option);
+    if (plan::Grant::of(option.flag, "")) options.push_back(option);
+  }
+  return options;
+}
+
+// All of `run`'s, in the words of a command that takes them back.
+std::vector<config::Option> with_revocable(std::vector<config::Option> options) {
+  for (config::Option option : config::policy_options()) {
+    const auto grant = plan::Grant::of(option.flag, "");
+    if (option.key != config::Key::project)
+      option.help = grant && !grant->is_path() ? "take this rule back" : "with --save: take it back";
+    if (!option.flag.empty()) options.push_back(option);
   }
   return options;
 }
@@ -48,7 +59,7 @@ std::vector<config::Option> with_grants(std::vector<config::Option> options) {
 }  // namespace
 
 std::vector<Command> all_commands() {
-  const auto no_saved = flag("no-saved", "leave out the project's own profile");
+  const auto no_saved = flag("no-saved", "leave out what `hutch grant --save` has saved");
   const auto json = flag("json", "print JSON");
   const auto interactive = flag("interactive", "choose by file and by hunk", 'i');
   const auto dry_run = flag("dry-run", "show what would change, and change nothing");
@@ -100,15 +111,18 @@ std::vector<Command> all_commands() {
        .most_operands = 1},
       {.name = "grant",
        .operands = "[NAME]",
-       .help = "give a live sandbox a host, port or path",
+       .help = "give a live sandbox a host, port, path or git remote; or save any option of run",
        .run = grant_command,
-       .options = with_grants({flag("save", "also write it to the project's own profile")}),
-       .most_operands = 1},
+       .options = {flag("save", "also keep it for later runs in this project and its worktrees"),
+                   flag("all-projects", "with --save: for every project")},
+       .most_operands = 1,
+       .takes_policy = true},
       {.name = "revoke",
        .operands = "[NAME]",
-       .help = "take a host or port from a live sandbox, and close its connections",
+       .help = "take a host or port from a live sandbox, and close its connections; or take back what is saved",
        .run = revoke_command,
-       .options = with_grants({}),
+       .options = with_revocable({flag("save", "also take it out of what is saved for this project"),
+                                  flag("all-projects", "with --save: out of what is saved for every project")}),
        .most_operands = 1},
       {.name = "requests",
        .operands = "[NAME]",
@@ -125,7 +139,7 @@ std::vector<Command> all_commands() {
       {.name = "request",
        .help = "inside a sandbox with --ask: ask the user for more, and wait",
        .run = request_command,
-       .options = with_grants({valued("reason", "TEXT", "what it is for")})},
+       .options = with_requestable({valued("reason", "TEXT", "what it is for")})},
       {.name = "why",
        .operands = "PATH|HOST[:PORT]",
        .help = "explain whether a run, or the live sandbox, reaches something",

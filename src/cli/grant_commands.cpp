@@ -9,7 +9,7 @@
 #include "cli/live_sandbox.h"
 #include "cli/output.h"
 #include "cli/project_policy.h"
-#include "config/project_profile.h"
+#include "cli/save_commands.h"
 #include "ipc/plea.h"
 #include "plan/json.h"
 #include "planner/live/explain.h"
@@ -28,28 +28,16 @@ std::string first_operand(const Arguments& arguments) {
 plan::Grants grants_in(const Arguments& arguments, std::string_view command) {
   plan::Grants grants;
   for (const auto& setting : arguments.settings) {
-    if (auto grant = config::grant_of(setting)) grants.push_back(std::move(*grant));
+    auto grant = live_grant_of(setting);
+    if (!grant) {
+      throw sys::Error(
+          sys::format("{} can't change in a live sandbox; for later runs, add --save", setting.origin.text));
+    }
+    grants.push_back(std::move(*grant));
   }
+  if (arguments.has("all-projects")) throw sys::Error("--all-projects is for what is saved; add --save");
   if (grants.empty()) throw sys::Error(sys::format("nothing to {0}; try: hutch {0} --allow HOST", command));
   return grants;
-}
-
-void change_sandbox(const std::string& name, const ipc::ChangeGrants& change) {
-  for (const auto& note : answer_from<ipc::Changed>(name, change).notes) sys::tell(note);
-}
-
-// For the next run, if a run with them would start.
-void save_alone(Arguments arguments, const plan::Grants& asked) {
-  const auto caller = config::Caller::current();
-  const sys::HostFiles files;
-  const auto facts = planner::Facts::of_host(files, caller);
-  arguments.settings.push_back(config::Setting::flag(config::Key::repo, "true"));
-  const ProjectPolicy wanted(arguments, facts);
-  for (const auto& warning : wanted.make_plan(facts).warnings) sys::tell(warning);
-  plan::Grants grants;
-  for (const auto& grant : asked) grants.push_back(config::spelled_out(grant, wanted.project, caller));
-  sys::tell(sys::format("no sandbox is live here; for later runs in {}, {}", caller.shown(wanted.project),
-                        config::ProfileEdit(caller, wanted.project, grants).save()));
 }
 
 // False if the user has gone.
@@ -112,16 +100,20 @@ std::string sandbox_to_explain(const Arguments& arguments) {
 }  // namespace
 
 int grant_command(const Arguments& arguments) {
-  const plan::Grants grants = grants_in(arguments, "grant");
-  if (arguments.has("save") && arguments.operands.empty() && sandboxes_here().empty()) {
-    save_alone(arguments, grants);
-  } else {
-    change_sandbox(choose_sandbox(first_operand(arguments)), {.grants = grants, .saves = arguments.has("save")});
+  if (arguments.has("save")) {
+    grant_and_save(arguments);
+    return 0;
   }
+  const plan::Grants grants = grants_in(arguments, "grant");
+  change_sandbox(choose_sandbox(first_operand(arguments)), {.grants = grants});
   return 0;
 }
 
 int revoke_command(const Arguments& arguments) {
+  if (arguments.has("save")) {
+    revoke_saved(arguments);
+    return 0;
+  }
   const plan::Grants grants = grants_in(arguments, "revoke");
   change_sandbox(choose_sandbox(first_operand(arguments)), {.grants = grants, .revokes = true});
   return 0;

@@ -10,21 +10,22 @@ namespace hutch::cli {
 
 supervisor::Registry open_registry() { return {config::Caller::current().runtime_directory, false}; }
 
-Strings sandboxes_here() {
-  const sys::Path here = config::Caller::current().directory;
+Strings sandboxes_in(const sys::Path& directory) {
   Strings names;
   size_t longest = 0;
   for (const auto& run : open_registry().live()) {
-    if (!sys::is_within(sys::printable(here, "\t\n"), run.project) || run.project.size() < longest) continue;
+    if (!sys::is_within(sys::printable(directory, "\t\n"), run.project) || run.project.size() < longest) continue;
     if (std::exchange(longest, run.project.size()) < run.project.size()) names.clear();
     names.push_back(run.name);
   }
   return names;
 }
 
-std::string choose_sandbox(const std::string& named) {
-  if (!named.empty()) return named;
-  const Strings names = sandboxes_here();
+Strings sandboxes_here() { return sandboxes_in(config::Caller::current().directory); }
+
+std::string choose_sandbox(const std::string& named) { return named.empty() ? only_sandbox(sandboxes_here()) : named; }
+
+std::string only_sandbox(const Strings& names) {
   if (names.empty()) throw sys::Error("this project has no live sandbox; `hutch ps` lists them all");
   if (names.size() > 1)
     throw sys::Error(sys::format("this project has several live sandboxes; name one of: {}", sys::shell_words(names)));
@@ -47,6 +48,14 @@ void check_not_suspended(const std::string& name) {
         sys::read_process(run.pid).value_or(sys::ProcessEntry{}).is_suspended)
       throw sys::Error(sys::format("the sandbox {} is suspended; resume it with `fg` or `bg` first", name));
   }
+}
+
+std::optional<plan::Grant> live_grant_of(const config::Setting& flag) {
+  return plan::Grant::of_any(config::option_for(flag.key).flag, flag.value);
+}
+
+void change_sandbox(const std::string& name, const ipc::ChangeGrants& change) {
+  for (const auto& note : answer_from<ipc::Changed>(name, change).notes) sys::tell(note);
 }
 
 std::optional<std::string> plead(const ipc::Plea& plea) {

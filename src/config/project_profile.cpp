@@ -2,112 +2,102 @@
 
 #include <algorithm>
 
+#include "config/merge.h"
 #include "config/policy.h"
-#include "config/toml.h"
 #include "plan/state_paths.h"
 #include "sys/error.h"
-#include "sys/files.h"
 #include "sys/format.h"
 
 namespace hutch::config {
 namespace {
 
-// toml++ counts lines, and characters in them, from 1.
-size_t offset_of(const std::string& text, const toml::source_position& position) {
-  size_t at = text.size() - sys::without_byte_order_mark(text).size();
-  for (size_t line = 1; line < position.line; ++line) at = text.find('\n', at) + 1;
-  for (size_t column = 1; column < position.column && at < text.size(); ++column) {
-    do ++at;
-    while (at < text.size() && (text[at] & 0xC0) == 0x80);
+bool takes_path(const Setting& setting) {
+  if (setting.key == Key::program) return setting.value.find('/') != std::string::npos;
+  return option_for(setting.key).value_name == "PATH" || setting.key == Key::ssh_key;
+}
+
+// `..` at the start would lead elsewhere from another worktree.
+std::string absolute_path(const PathSpec& spec, const sys::Path& project, const Caller& caller) {
+  using Anchor = PathSpec::Anchor;
+  if (spec.anchor == Anchor::variable) return spec.text();
+  sys::Path start = spec.anchor == Anchor::home ? caller.home : spec.anchor == Anchor::root ? sys::Path("/") : project;
+  std::string rest = spec.rest;
+  while (spec.anchor == Anchor::project && (rest + "/").starts_with("../")) {
+    start = start.parent();
+    rest.erase(0, 3);
   }
-  return at;
+  return rest.empty() ? start.text() : sys::join_path(start, rest);
 }
 
-std::string inserted(std::string text, size_t at, const std::string& more) {
-  return text.insert(std::min(at, text.size()), more);
+std::string saved_path(const Setting& flag, const sys::Path& project, const Caller& caller) {
+  const PathSpec spec = PathSpec::parse(flag, flag.value);
+  if (spec.anchor != PathSpec::Anchor::project || spec.rest.empty() || (spec.rest + "/").starts_with("../"))
+    return caller.shown(absolute_path(spec, project, caller));
+  const bool would_be_misread = spec.rest.starts_with('~') || spec.rest.starts_with('$') || flag.key == Key::program;
+  return would_be_misread ? "./" + spec.rest : spec.rest;
 }
 
-// In each of these, the first text that reads as it should is taken.
-Strings ways_to_extend(const std::string& text, const toml::array& list, const std::string& item,
-                       const std::string& line_end) {
-  if (list.empty()) return {inserted(text, offset_of(text, list.source().begin) + 1, item)};
-  const size_t after = offset_of(text, list.back().source().end);
-  Strings ways;
-  if (list.back().source().end.line != list.source().end.line) {
-    const std::string longer =
-        inserted(text, offset_of(text, {list.source().end.line, 1}), sys::format("  {},{}", item, line_end));
-    ways = {longer, inserted(longer, after, ",")};
-  }
-  ways.push_back(inserted(text, after, ", " + item));
-  return ways;
-}
-
-Strings ways_to_add(const std::string& text, const toml::table& top, const std::string& key, const std::string& item,
-                    const std::string& line_end) {
-  if (const auto* list = top.at_path(key).as_array()) return ways_to_extend(text, *list, item, line_end);
-  const std::string section = key.substr(0, key.find('.'));
-  const std::string entry = sys::format("{} = [{}]", key.substr(section.size() + 1), item);
-  const std::string ended = text.empty() || text.ends_with('\n') ? text : text + line_end;
-  const std::string appended = sys::format("{0}{1}[{2}]{1}{3}{1}", ended, line_end, section, entry);
-  const auto* table = top[section].as_table();
-  if (table == nullptr) return {appended};
-  // An inline table, one with a header, one of dotted keys, and one that only its own tables imply.
-  const size_t begin = offset_of(text, table->source().begin);
-  if (table->is_inline()) return {inserted(text, begin + 1, sys::format(" {}{}", entry, table->empty() ? " " : ","))};
-  return {inserted(ended, ended.find('\n', begin) + 1, entry + line_end),
-          inserted(text, offset_of(text, {table->source().begin.line, 1}),
-                   sys::format("{}.{}{}", section, entry, line_end)),
-          appended};
-}
-
-std::vector<Setting> settings_in(const ProfileText& profile) {
-  std::vector<Setting> settings = parse_profile(profile).settings;
-  std::ranges::sort(settings);
-  return settings;
+std::string one_spelling(const Setting& setting, const sys::Path& project, const Caller& caller) {
+  if (takes_path(setting)) return absolute_path(PathSpec::parse(setting, setting.value), project, caller);
+  const auto grant = grant_of(setting);
+  return grant ? spelled_out(*grant, project, caller).value : setting.value;
 }
 
 }  // namespace
 
 sys::Path project_profile_path(const Caller& caller, const sys::Path& project) {
-  return caller.profile_directory / "projects" / (plan::encode_as_path(project) + ".toml");
+  // A project's name starts with a plus.
+  return caller.profile_directory / "projects" / ((project.empty() ? "all" : plan::encode_as_path(project)) + ".toml");
 }
 
-std::string with_value(const ProfileText& profile, Key key, const std::string& value) {
-  const Setting added{.key = key, .value = value, .origin = Origin::profile(profile.name)};
-  std::vector<Setting> wanted = settings_in(profile);
-  if (std::ranges::count(wanted, added) > 0) return profile.text;
-  wanted.insert(std::ranges::upper_bound(wanted, added), added);
-  const std::string& text = profile.text;
-  const std::string line_end = text.find("\r\n") == std::string::npos ? "\n" : "\r\n";
-  const std::string profile_key(option_for(key).profile_key);
-  for (auto& way : ways_to_add(text, parse_toml(text), profile_key, toml_string(value), line_end)) {
-    try {
-      if (settings_in({profile.name, profile.file, way}) == wanted) return std::move(way);
-    } catch (const sys::Error&) {
-      continue;
-    }
+bool is_saved_profile(const Caller& caller, const sys::Path& file) {
+  return !file.empty() && file.is_within(caller.profile_directory / "projects");
+}
+
+Setting as_saved(const Setting& flag, const sys::Path& project, const Caller& caller) {
+  Setting saved = flag;
+  if (flag.key == Key::profile) {
+    const bool is_file = flag.value.find('/') != std::string::npos || flag.value.ends_with(".toml");
+    if (is_file && !flag.value.starts_with("~/")) saved.value = caller.shown(caller.directory / flag.value);
+    return saved;
   }
-  throw sys::Error(
-      sys::format("cannot save {} in {}; add it to {} by hand", sys::shell_word(value), profile.name, profile_key));
+  // Some flags are shorthand for another key.
+  for (auto& merged : merge_settings({flag}, caller).settings) {
+    if (merged.origin == flag.origin) saved = std::move(merged);
+  }
+  if (option_for(saved.key).profile_key.empty())
+    throw sys::Error(sys::format("{} is for one run, and can't be saved; leave it out", flag.origin.text));
+  if (takes_path(saved)) {
+    saved.value = saved_path(saved, project, caller);
+  } else if (saved.key == Key::net_log && !saved.value.starts_with('~')) {
+    saved.value = caller.shown(sys::join_path(caller.directory, saved.value));
+  } else {
+    saved.value = one_spelling(saved, project, caller);
+  }
+  return saved;
 }
 
-ProfileEdit::ProfileEdit(const Caller& caller, const sys::Path& project, const plan::Grants& grants) {
-  const sys::Path path = project_profile_path(caller, project);
-  sys::make_directories(path.parent());
-  lock_ = sys::lock_directory(path.parent());
-  // It may be a link into the user's dotfiles.
-  profile_ = {.name = caller.shown(path), .file = sys::Path(sys::real_path(path).value_or(path))};
-  profile_.text = sys::try_lstat(path)
-                      ? sys::read_file(path)
-                      : sys::format("# The profile of {}. hutch loads it there, unless it is given --no-saved.\n",
-                                    sys::printable(caller.shown(project)));
-  for (const auto& grant : grants)
-    profile_.text = with_value(profile_, key_of(grant), grant.is_path() ? caller.shown(grant.value) : grant.value);
+bool is_same_setting(const Setting& one, const Setting& other, const sys::Path& project, const Caller& caller) try {
+  const auto variable_of = [](const Setting& setting) {
+    return setting.key == Key::env_pass ? setting.value : setting.key == Key::env_set ? setting.entry : "";
+  };
+  if (!variable_of(one).empty()) return variable_of(one) == variable_of(other);
+  return one.key == other.key && one_spelling(one, project, caller) == one_spelling(other, project, caller);
+} catch (const sys::Error&) {
+  return false;  // A bad value, which only a person can have written.
 }
 
-std::string ProfileEdit::save() const {
-  sys::replace_file(profile_.file, profile_.text);
-  return "saved in " + profile_.name;
+std::string option_text(const Setting& saved) {
+  const Option& option = option_for(saved.key);
+  if (saved.key == Key::env_set) return "--env " + sys::shell_word(saved.entry);
+  if (option.flag.empty()) return "";
+  if (option.type != Option::Type::boolean) return sys::format("--{} {}", option.flag, sys::shell_word(saved.value));
+  if (saved.value == "true") return sys::format("--{}", option.flag);
+  return saved.key == Key::ask || saved.key == Key::undo ? sys::format("--no-{}", option.flag) : "";
+}
+
+bool is_project_path(const Setting& saved) {
+  return takes_path(saved) && PathSpec::parse(saved, saved.value).anchor == PathSpec::Anchor::project;
 }
 
 }  // namespace hutch::config

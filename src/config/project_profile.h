@@ -1,28 +1,21 @@
 #pragma once
 
 #include "config/profile.h"
-#include "plan/grant.h"
-#include "sys/fd.h"
 
-// A project's own profile, which `--save` writes. It is among the user's profiles, where no command can reach it.
+// The profiles that `--save` writes. They are among the user's, where no command can reach them.
 namespace hutch::config {
 
+// With no project, the one for all of them.
 sys::Path project_profile_path(const Caller& caller, const sys::Path& project);
+bool is_saved_profile(const Caller& caller, const sys::Path& file);
 
-// A profile's text with one more value in a list. Every other byte stays. Throws if it is no valid profile.
-std::string with_value(const ProfileText& profile, Key key, const std::string& value);
-
-// Works out the new text at once, so that a broken profile is refused before anything is granted.
-class ProfileEdit {
- public:
-  ProfileEdit(const Caller& caller, const sys::Path& project, const plan::Grants& grants);
-
-  // Returns what to tell the user.
-  [[nodiscard]] std::string save() const;
-
- private:
-  ProfileText profile_;
-  sys::Fd lock_;
-};
+// A flag that was given in `project`, as a profile must hold it to mean the same. Throws if none can.
+Setting as_saved(const Setting& flag, const sys::Path& project, const Caller& caller);
+// True if both are one setting in `project`, however they are spelled. A variable is known by its name.
+bool is_same_setting(const Setting& one, const Setting& other, const sys::Path& project, const Caller& caller);
+// The option that would save it, less a variable's value. Empty if there is none.
+std::string option_text(const Setting& saved);
+// True for a saved path that is in whichever project loads it.
+bool is_project_path(const Setting& saved);
 
 }  // namespace hutch::config

@@ -94,12 +94,20 @@ struct Done {
   void fields(auto& each) { each(text, errors, status); }
 };
 
-// Supervisor to gateway, before all else; and back, with the authority in each store.
+// Supervisor to gateway, before all else or for a live grant; and back, with the authority in each store.
 struct Authority {
   Strings names;
   std::vector<plan::TrustStore> stores;
 
   void fields(auto& each) { each(names, stores); }
+};
+
+// Supervisor to gateway, before a plan that lends more. With: the channel of a broker that knows that plan.
+struct NewBroker {
+  sys::Path ca_file;
+  std::string authorities;  // The gateway can no longer read them itself.
+
+  void fields(auto& each) { each(ca_file, authorities); }
 };
 
 // Supervisor to gateway, before the first plan. With: the listener of the ssh-agent inside.
@@ -162,6 +170,7 @@ struct Attach {};
 struct Attached {
   std::string name;
   std::string project;
+  Strings warnings;  // Of the launch, for whoever detaches it.
 
   // The rest is only for a program that embeds the sandbox.
   int init = 0;
@@ -171,7 +180,9 @@ struct Attached {
   double cpus = 0;
   sys::Paths own_places;  // On the host: where it can write.
   sys::Paths shared_places;
-  void fields(auto& each) { each(name, project, init, is_draft, has_undo, memory, cpus, own_places, shared_places); }
+  void fields(auto& each) {
+    each(name, project, warnings, init, is_draft, has_undo, memory, cpus, own_places, shared_places);
+  }
 };
 
 // The supervisor's answer to Stop, after teardown.
@@ -185,8 +196,14 @@ struct Finished {
 struct ChangeGrants {
   plan::Grants grants;
   bool revokes = false;
-  bool saves = false;
+  bool saves = false;  // As the answer "always" does.
   void fields(auto& each) { each(grants, revokes, saves); }
+};
+
+// To the supervisor empty, and back full.
+struct WhichProject {
+  sys::Path project;
+  void fields(auto& each) { each(project); }
 };
 
 // Likewise.
@@ -290,13 +307,14 @@ using BrokerMessage = std::variant<Errand>;
 // there is one. A later one comes with its new listeners, and is answered with Ready.
 using GatewayMessage =
     std::variant<Failure, Warning, Ready, plan::NetworkPlan, Authority, AgentSocket, Tripwire, SetSecret, Declined,
-                 plan::Denial, Question, Renewing, plan::CredentialUse, plan::Pushed, plan::Traffic>;
+                 plan::Denial, Question, Renewing, plan::CredentialUse, plan::Pushed, plan::Traffic, NewBroker>;
 
 // Between the supervisor and the user's commands, or a program that embeds the sandbox. Egress is answered with
 // Changed.
-using ControlMessage = std::variant<Failure, Attach, Attached, NotStarted, Stop, Finished, ChangeGrants, Refuse,
-                                    Changed, NewRequest, WaitingRequests, Why, plan::Explanation, TakeCheckpoint,
-                                    SetSecret, OpenPort, Resume, plan::Egress, plan::Denial, plan::Traffic>;
+using ControlMessage =
+    std::variant<Failure, Attach, Attached, NotStarted, Stop, Finished, ChangeGrants, Refuse, Changed, NewRequest,
+                 WaitingRequests, Why, plan::Explanation, TakeCheckpoint, SetSecret, OpenPort, Resume, plan::Egress,
+                 plan::Denial, plan::Traffic, WhichProject>;
 
 using KeeperMessage = std::variant<Deposit, Done, Stop>;
 

@@ -41,8 +41,8 @@ Plea Plea::parse(std::string_view packet) {
     }
     auto grant = plan::Grant::of(field.substr(0, equals), value);
     if (!grant || value.size() > max_value_bytes || !sys::is_plain_text(value)) {
-      throw sys::Error(sys::format("a request takes options of `hutch grant`, with plain values of at most {} bytes",
-                                   max_value_bytes));
+      throw sys::Error(
+          sys::format("a request takes a host, port or path, with plain values of at most {} bytes", max_value_bytes));
     }
     if (grant->is_path() && !value.starts_with('/')) throw sys::Error("a requested path must be absolute");
     if (grant->is_path()) grant->value = sys::normal_path(value);

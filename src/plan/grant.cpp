@@ -6,15 +6,21 @@
 
 namespace hutch::plan {
 
-std::optional<Grant> Grant::of(std::string_view flag, std::string value) {
+std::optional<Grant> Grant::of_any(std::string_view flag, std::string value) {
   const auto* found = std::ranges::find(flags, flag);
   if (found == flags.end()) return std::nullopt;
   return Grant{static_cast<Kind>(found - flags.begin()), std::move(value)};
 }
 
+std::optional<Grant> Grant::of(std::string_view flag, std::string value) {
+  auto grant = of_any(flag, std::move(value));
+  return grant && grant->lends() ? std::nullopt : grant;
+}
+
 std::optional<Grant> Grant::against(const rules::Refusal& refusal) {
   using enum rules::Refusal::Missing;
   if (refusal.missing == nothing) return std::nullopt;
+  if (refusal.missing == remote) return Grant{Kind::git_fetch, "true"};
   return Grant{refusal.missing == host      ? Kind::allow
                : refusal.missing == address ? Kind::allow_address
                                             : Kind::host_port,
@@ -23,8 +29,10 @@ std::optional<Grant> Grant::against(const rules::Refusal& refusal) {
 
 std::string text_of(const Grants& grants) {
   Strings options;
-  for (const auto& grant : grants)
-    options.push_back(sys::format("--{} {}", grant.flag(), sys::shell_word(grant.value)));
+  for (const auto& grant : grants) {
+    options.push_back(sys::format("--{}", grant.flag()));
+    if (grant.kind != Grant::Kind::git_fetch) options.push_back(sys::shell_word(grant.value));
+  }
   return sys::join(options, " ");
 }
 

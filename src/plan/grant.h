@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cerrno>
 #include <chrono>
 #include <optional>
 
@@ -12,16 +13,19 @@
 namespace hutch::plan {
 
 struct Grant {
-  enum class Kind : uint8_t { allow, allow_address, host_port, publish, ro, rw, unhide };
-  static constexpr auto flags =
-      std::to_array<std::string_view>({"allow", "allow-address", "host-port", "publish", "ro", "rw", "unhide"});
+  enum class Kind : uint8_t { allow, allow_address, host_port, publish, ro, rw, unhide, git_fetch, git_push };
+  static constexpr auto flags = std::to_array<std::string_view>(
+      {"allow", "allow-address", "host-port", "publish", "ro", "rw", "unhide", "git-fetch", "git-push"});
 
   // Nothing unless `flag`, without its dashes, is one of those.
+  static std::optional<Grant> of_any(std::string_view flag, std::string value);
+  // The same for what the command or a program may ask for, which is never the user's credentials.
   static std::optional<Grant> of(std::string_view flag, std::string value);
   // The one that would end a refusal, if any would.
   static std::optional<Grant> against(const rules::Refusal& refusal);
 
   [[nodiscard]] bool is_path() const { return kind == Kind::ro || kind == Kind::rw || kind == Kind::unhide; }
+  [[nodiscard]] bool lends() const { return kind == Kind::git_fetch || kind == Kind::git_push; }
   [[nodiscard]] std::string_view flag() const { return flags.at(static_cast<size_t>(kind)); }
 
   auto operator<=>(const Grant&) const = default;
@@ -32,6 +36,9 @@ struct Grant {
 };
 
 using Grants = std::vector<Grant>;
+
+// The code of a refusal that only a running sandbox gets.
+constexpr int needs_new_run = ERESTART;
 
 // As options that are safe to paste.
 std::string text_of(const Grants& grants);

@@ -12,6 +12,11 @@ namespace hutch::plan {
 // On the loopback address inside.
 constexpr uint16_t helper_port = 61078;
 constexpr uint16_t lfs_port = 61079;
+// On the gateway's address: the proxy by which git reaches the remotes that were lent during the run.
+constexpr uint16_t git_proxy_port = 61077;
+
+// Inside. Git's config includes it from the launch on, and a live grant writes it.
+constexpr std::string_view live_git_config = "/run/hutch/lent.gitconfig";
 
 // In Asking::folder.
 constexpr std::string_view ssh_agent_socket = "ssh-agent";
@@ -26,9 +31,19 @@ struct GitRemote {
   bool takes_pushes = false;
   bool needs_naming = false;   // It would take pushes, were it the one that the user pushes to.
   std::string url_with_login;  // As the config has it. Only the broker knows it.
+  bool is_lent_live = false;   // Running programs don't trust its certificate, so only git's connections are opened.
 
   [[nodiscard]] std::string ssh_destination() const { return user.empty() ? host : user + "@" + host; }
-  void fields(auto& each) { each(url, uses_ssh, user, host, port, path, takes_pushes, needs_naming); }
+  void fields(auto& each) { each(url, uses_ssh, user, host, port, path, takes_pushes, needs_naming, is_lent_live); }
+};
+
+// Where git would go for a remote that --git-fetch could lend.
+struct UnlentRemote {
+  std::string host;
+  uint16_t port = 0;
+  bool by_proxy = false;
+
+  void fields(auto& each) { each(host, port, by_proxy); }
 };
 
 struct Signer {
@@ -54,6 +69,7 @@ struct Lending {
   sys::Path git_ca_file;
   std::optional<Signer> signer;
   std::vector<SshKey> ssh_keys;
+  std::vector<UnlentRemote> unlent;  // Looked up when the gateway starts.
 
   // How the user's own programs are run, outside.
   std::string search_path;
@@ -69,7 +85,7 @@ struct Lending {
   [[nodiscard]] bool has_helpers() const { return has_ssh_remote() || signer || !ssh_keys.empty(); }
 
   // The gateway runs nothing, so it gets only these.
-  void fields(auto& each) { each(remotes, push_patterns, force_patterns, git_ca_file, signer, ssh_keys); }
+  void fields(auto& each) { each(remotes, push_patterns, force_patterns, git_ca_file, signer, ssh_keys, unlent); }
 };
 
 // A generated file to which the run's certificate authority is added before the launch.

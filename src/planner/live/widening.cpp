@@ -103,7 +103,8 @@ void widen_view(Widening& result, const Policy& policy, const plan::Grants& gran
   plan::Plan& live = result.plan;
   if (live.containers) {
     throw sys::Error(sys::format("cannot grant a path under --containers, whose mounts are locked; start again with {}",
-                                 plan::text_of(grants)));
+                                 plan::text_of(grants)),
+                     plan::needs_new_run);
   }
   sys::Paths paths;
   std::set<Path> uncovered;

@@ -10,6 +10,7 @@
 #include "planner/live/limits_note.h"
 #include "sandbox/live_view.h"
 #include "settings/secret_files.h"
+#include "supervisor/grants/saved.h"
 #include "supervisor/registry/footprints.h"
 #include "sys/format.h"
 
@@ -40,6 +41,7 @@ void LiveGrants::take_requests(const RequestSocket::Judge& checkpoints) {
 std::optional<ipc::ControlMessage> LiveGrants::serve(const ipc::ControlMessage& message) {
   if (const auto* wanted = std::get_if<ipc::ChangeGrants>(&message)) return ipc::Changed{change(*wanted)};
   if (std::holds_alternative<ipc::WaitingRequests>(message)) return ipc::WaitingRequests{requests_.waiting()};
+  if (std::holds_alternative<ipc::WhichProject>(message)) return ipc::WhichProject{plan().project};
   if (const auto* refusal = std::get_if<ipc::Refuse>(&message)) {
     refuse(refusal->request);
     return ipc::Changed{};
@@ -63,13 +65,14 @@ std::optional<ipc::ControlMessage> LiveGrants::serve(const ipc::ControlMessage& 
 
 Strings LiveGrants::change(const ipc::ChangeGrants& wanted) {
   plan::Grants grants;
-  for (const auto& grant : wanted.grants) grants.push_back(config::spelled_out(grant, plan().project, run_.caller));
+  for (const auto& grant : wanted.grants)
+    grants.push_back(grant.lends() ? grant : config::spelled_out(grant, plan().project, run_.caller));
   const sys::HostFiles files;
   const auto facts = planner::Facts::of_host(files, run_.caller);
   planner::Widening next =
       (wanted.revokes ? planner::plan_revoke : planner::plan_grant)(run_.policy, plan(), grants, facts);
-  std::optional<config::ProfileEdit> edit;
-  if (wanted.saves) edit.emplace(run_.caller, plan().project, grants);
+  const auto saved = wanted.saves ? std::optional(Saved(run_.caller, files, plan().project)) : std::nullopt;
+  if (saved) saved->check(as_settings(grants));
   if (!next.changed.empty()) {
     apply(next, !std::ranges::all_of(next.changed, &plan::Grant::is_path));
     for (const auto& grant : next.changed) run_.report.granted.push_back({grant, plan::timestamp(), wanted.revokes});
@@ -80,11 +83,23 @@ Strings LiveGrants::change(const ipc::ChangeGrants& wanted) {
     return has(grant) || (!wanted.revokes && std::ranges::count(grants, grant) > 0);
   });
   try {
-    if (edit) next.notes.push_back(edit->save());
+    if (saved) std::ranges::move(saved->add(as_settings(grants)), std::back_inserter(next.notes));
   } catch (const sys::Error& error) {
     throw sys::Error(sys::format("granted for this run, but not saved: {}", error.what()));
   }
   return std::move(next.notes);
+}
+
+// A path in the project stands for the same one in each of its worktrees.
+std::vector<config::Setting> LiveGrants::as_settings(const plan::Grants& grants) const {
+  std::vector<config::Setting> settings;
+  for (const auto& grant : grants) {
+    const bool is_inside = grant.is_path() && sys::is_within(grant.value, plan().project);
+    const std::string value = is_inside ? "./" + sys::relative_path(grant.value, plan().project) : grant.value;
+    settings.push_back(
+        config::as_saved(config::Setting::flag(config::key_of(grant), value), plan().project, run_.caller));
+  }
+  return settings;
 }
 
 // Whatever can refuse comes before the first change.

@@ -44,6 +44,7 @@ class LiveGrants {
   std::function<void()> on_change;
 
  private:
+  [[nodiscard]] std::vector<config::Setting> as_settings(const plan::Grants& grants) const;
   void apply(planner::Widening& next, bool changes_network);
   void note_covered(planner::Widening& next) const;
   void update_limits(Strings& notes) const;
