@@ -37,7 +37,22 @@ void LoggedConnection::deny(const rules::Refusal& refusal, bool is_expected) con
   if (Quieted* used = rule ? &connections_.quieted_[*rule] : nullptr; used != nullptr && !used->is_repeat(entry_->port))
     *used = {used->count + 1, entry_->port == 0 ? Clock::now() : used->last_lookup};
   connections_.supervisor_.send(plan::Denial{
-      .host = entry_->host, .port = entry_->port, .refusal = refusal, .expected = is_expected || rule.has_value()});
+      .host = entry_->host,
+      .port = entry_->port,
+      .refusal = entry_->via == Via::dns ? connections_.offering_remote(entry_->host, 0, false, refusal) : refusal,
+      .expected = is_expected || rule.has_value()});
+}
+
+rules::Refusal ConnectionLog::offering_remote(const std::string& host, uint16_t port, bool by_proxy,
+                                              rules::Refusal refusal) const {
+  const auto remote = std::ranges::find_if(unlent, [&](const plan::UnlentRemote& one) {
+    return one.host == host && (port == 0 || one.port == port) && one.by_proxy == by_proxy;
+  });
+  if (remote == unlent.end() || refusal.missing != rules::Refusal::Missing::host) return refusal;
+  return {.reason = "the project's remote is there",
+          .fix = "--git-fetch",
+          .missing = rules::Refusal::Missing::remote,
+          .value = std::move(refusal.value)};
 }
 
 std::optional<size_t> ConnectionLog::quiet_rule(const std::string& host, uint16_t port) const {

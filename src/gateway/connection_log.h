@@ -76,7 +76,12 @@ class ConnectionLog {
   }
   void close_where(const std::function<bool(const Entry&)>& is_unwanted);
 
+  // The same refusal with --git-fetch as its fix, if that is the way by which git reaches one of `unlent`.
+  [[nodiscard]] rules::Refusal offering_remote(const std::string& host, uint16_t port, bool by_proxy,
+                                               rules::Refusal refusal) const;
+
   std::vector<plan::QuietHost> quiet;
+  std::vector<plan::UnlentRemote> unlent;
 
   // Each text is passed on once.
   void warn(const std::string& text);

@@ -24,7 +24,7 @@ using plan::Listener;
 Task<> serve_connection(Context& context, Stub& stub, Lender& lender, Listener listener, Socket client) {
   switch (listener.role) {
     case Listener::Role::proxy:
-      return serve_proxy(context, std::move(client));
+      return serve_proxy(context, std::move(client), listener.port == plan::git_proxy_port);
     case Listener::Role::direct:
       return serve_direct(context, std::move(client), listener.address.text(), listener.port);
     case Listener::Role::host_port:
@@ -84,13 +84,14 @@ bool is_revoked(const ConnectionLog::Entry& entry, const plan::NetworkPlan& befo
 class Services {
  public:
   Services(Context& context, plan::NetworkPlan& plan, ipc::BrokerChannel secrets)
-      : context_(context), plan_(plan), stub_(context), lender_(context, std::move(secrets)) {}
-
-  void intercept_as(asio::ssl::context& identity) {
-    context_.intercept = [this, &identity](Socket client, rules::HostPort place, std::string early_bytes) {
+      : context_(context), plan_(plan), stub_(context), lender_(context, std::move(secrets)) {
+    context_.intercept = [this](Socket client, rules::HostPort place, std::string early_bytes) {
+      asio::ssl::context& identity = identity_for(place);
       return serve_intercepted(lender_, identity, std::move(client), std::move(place), std::move(early_bytes));
     };
   }
+
+  void intercept_as(asio::ssl::context& identity) { first_identity_ = &identity; }
 
   void serve_agent(sys::Fd listener) {
     context_.listen(std::move(listener), AF_UNIX,
@@ -119,15 +120,7 @@ class Services {
           context_.io.stop();
           return;
         }
-        if (const auto* answer = order->as<ipc::Declined>()) context_.questions.hear(*answer);
-        if (const auto* secret = order->as<ipc::SetSecret>()) {
-          take_secret(secret->relay, order->descriptors.at(0));
-          supervisor.send(ipc::Ready{});
-        }
-        if (const auto* next = order->as<plan::NetworkPlan>()) {
-          change_to(*next, std::move(order->descriptors));
-          supervisor.send(ipc::Ready{});
-        }
+        obey(*order, supervisor);
       }
       follow(supervisor, lifeline);
     });
@@ -136,6 +129,32 @@ class Services {
   }
 
  private:
+  void obey(ipc::ReceivedOf<ipc::GatewayMessage>& order, const ipc::GatewayChannel& supervisor) {
+    if (const auto* answer = order.as<ipc::Declined>()) {
+      context_.questions.hear(*answer);
+      return;
+    }
+    if (const auto* secret = order.as<ipc::SetSecret>()) take_secret(secret->relay, order.descriptors.at(0));
+    if (auto* authority = order.as<ipc::Authority>()) {
+      later_identities_.emplace_front(authority->names, make_authority(*authority));
+      supervisor.send(*authority);
+    }
+    if (const auto* broker = order.as<ipc::NewBroker>()) {
+      lender_.vault.take_broker(ipc::BrokerChannel(std::move(order.descriptors.at(0))), *broker);
+      lends_anew_ = true;
+    }
+    if (const auto* next = order.as<plan::NetworkPlan>()) change_to(*next, std::move(order.descriptors));
+    supervisor.send(ipc::Ready{});
+  }
+
+  asio::ssl::context& identity_for(const rules::HostPort& place) {
+    if (first_identity_ != nullptr && plan_.intercepts(place.host, place.port)) return *first_identity_;
+    for (auto& [names, identity] : later_identities_) {
+      if (sys::contains(names, place.host)) return identity;
+    }
+    throw sys::Error("there is no certificate for " + place.host);
+  }
+
   void take_secret(const std::string& relay, const sys::Fd& file) {
     const auto index = std::ranges::find(plan_.relays, relay, &plan::Relay::name) - plan_.relays.begin();
     lender_.vault.give_secret(index, sys::read_all(file.get(), ipc::max_secret_bytes, "a secret"));
@@ -153,6 +172,12 @@ class Services {
     }
     // Tasks refer to the relays, so those stay where they are.
     for (size_t i = 0; i < plan_.relays.size(); ++i) plan_.relays[i].own_credential = next.relays.at(i).own_credential;
+    if (std::exchange(lends_anew_, false)) {
+      // Likewise to the remotes, whose memory a move keeps.
+      earlier_remotes_.push_back(std::move(plan_.lending.remotes));
+      plan_.lending = next.lending;
+      context_.connections.unlent.clear();
+    }
     plan_.rules = next.rules;
     plan_.listeners = next.listeners;
     stub_.hear_new_rules();
@@ -164,6 +189,10 @@ class Services {
   Stub stub_;
   Lender lender_;
   std::vector<std::pair<Listener, std::shared_ptr<http::Acceptor>>> acceptors_;
+  asio::ssl::context* first_identity_ = nullptr;
+  std::list<std::pair<Strings, asio::ssl::context>> later_identities_;  // The newest first.
+  std::list<std::vector<plan::GitRemote>> earlier_remotes_;
+  bool lends_anew_ = false;
 };
 
 }  // namespace
@@ -191,6 +220,7 @@ void run_gateway(const ipc::GatewayChannel& supervisor) {
   asio::io_context io(1);
   ConnectionLog connections(supervisor, std::move(descriptors.back()));
   connections.quiet = plan->quiet;
+  connections.unlent = plan->lending.unlent;
   Questions questions(io, *plan, supervisor, connections);
   Context context{.io = io,
                   .plan = *plan,

@@ -14,6 +14,8 @@ std::string describe(const plan::Denial& denial) {
   std::string line = sys::format("blocked {}{}", what, rules::host_port_text(denial.host, denial.port));
   const auto& [reason, fix, missing, value] = denial.refusal;
   if (!reason.empty()) line += ": " + reason;
+  if (missing == rules::Refusal::Missing::remote)
+    return sys::format("{}; for git: {}; for anything else: --allow {}", line, fix, sys::shell_word(value));
   if (!fix.empty()) line += sys::format("; to permit {}: {}", denial.count == 1 ? "it" : "them", fix);
   return line;
 }

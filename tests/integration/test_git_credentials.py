@@ -1,13 +1,16 @@
 """--git-fetch, --git-push and --git-sign, with real git against real servers."""
 
 import json
+import re
 
 import pytest
 
 from harness import use_current_git
 from lending import (
+    DUMP,
     GIT_SECRETS,
     LFS_TOKEN,
+    REACH,
     SECRET,
     name_hosts,
     private_key_line,
@@ -17,6 +20,7 @@ from lending import (
     start_sshd,
     uses,
 )
+from live import CURL, Live
 
 PUSH = ["--git-push", "agent/*"]
 
@@ -93,6 +97,84 @@ def test_any_other_push_is_refused_whole(site, push, said):
 
 
 COMMIT = "git commit -q --allow-empty -m"
+
+
+def start_live(site, *flags):
+    """A sandbox obeys only its caller's namespace, so from here on all commands share the one that names the mocks."""
+    holder = site.spawn(["sh", "-c", "echo; exec sleep infinity"])
+    holder.stdout.readline()
+    enter = f'exec nsenter -t {holder.pid} -U -m --preserve-credentials env -C "$PWD" "$@"'
+    site.prefix = ["sh", "-c", enter, "sh"]
+    return Live(site, *REACH, *flags)
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow", "storage.test"], ["--git-fetch"], ["--draft"]], ids=str)
+def test_fetch_and_push_are_granted_live(site, flags):
+    live = start_live(site, *flags)
+    if "--git-fetch" not in flags:
+        assert re.search("Could not resolve|response 403", live.run("git fetch")[1])
+        assert live.grant("--git-fetch") == ""
+    live.out("git fetch -q; git log -1 origin/main")
+    assert "--git-push" in live.run("git push origin main:agent/x")[1]
+    assert live.grant(*PUSH) == "" and "already has" in live.grant(*PUSH)
+    live.out(f"{COMMIT} live; git push -q origin main:agent/x")
+    assert "--git-push main" in live.run("git push origin main")[1] and refs(site) == ["agent/x live", "main one"]
+    live.grant("--git-push", "main", "--ro", site.write("~/data/a"))
+    live.out("git push -q origin main")
+    assert "can't be taken back" in live.revoke("--git-fetch", check=125)
+    reachable = live.run(f"{{ {DUMP.replace(chr(92) + chr(10), '').replace(chr(10), '; ')}; }} | tr -cd '[:print:]'")[1]
+    assert "git fetch and push" in reachable and not any(secret in reachable for secret in site.secrets)
+    assert "--git-push 'agent/*'" in site.hutch("ps").stdout
+    assert [push["ref"] for push in live.finish()[0]["pushed"]] == ["refs/heads/agent/x", "refs/heads/main"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow", "storage.test"]], ids=str)
+def test_the_exit_offers_what_makes_a_fetch_work(site, flags):
+    said = site.run("! git fetch", *flags).stderr
+    site.inside("git fetch -q", *flags, said.partition("for git: ")[2].split(";")[0])
+    assert json.loads(site.hutch("why", "--json", site.url, check=1).stdout)["fix"] == "--git-fetch"
+
+
+@pytest.mark.parametrize("authorities", ["GIT_SSL_CAINFO", "SSL_CERT_FILE"])
+def test_a_fetch_waits_for_the_grant_that_works(site, authorities):
+    site.env.pop("SSL_CERT_FILE" if authorities == "GIT_SSL_CAINFO" else "GIT_SSL_CAINFO")
+    live = start_live(site, "--ask")
+    live.begin("git fetch -q")
+    (request,) = live.requests(1)
+    assert request["fix"] == "--git-fetch" and "lends your credentials" in request["cautions"][-1]
+    live.grant("--save", request["fix"])
+    status, said = live.result()
+    if site.url.startswith("ssh"):
+        assert "run it again" in said
+        status, said = live.run("git fetch -q")
+    assert status == 0 and live.requests() == [], said
+    live.out("git log -1 origin/main")
+    live.finish()
+    site.inside("git fetch -q")
+
+
+@pytest.mark.parametrize("site", ["https"], indirect=True)
+def test_a_live_grant_is_for_git_alone_and_the_command_cannot_ask_for_it(site):
+    live = start_live(site, "--ask")
+    for option in ("--git-fetch", "--git-push main"):
+        assert "unknown option" in live.run(f"hutch request {option}")[1]
+    send = "printf '%s\\0' {} | socat -t 20 - UNIX-CONNECT:/run/hutch/ask/socket,type=5"
+    assert "takes a host, port or path" in live.out(send.format("git-push=main"))
+    assert live.out(send.format("allow-address=127.0.0.2")) == "granted" and live.requests() == []
+    live.grant("--git-fetch")
+    # With the server's own certificate, and no credentials.
+    live.begin(f"{CURL} --cacert $SSL_CERT_FILE '{site.url}/info/refs?service=git-upload-pack'")
+    assert live.requests(1)[0]["fix"] == "--allow allowed.test"
+    live.grant("--allow", "allowed.test")
+    assert "401" in live.result()[1] and live.can("git fetch")
+
+
+@pytest.mark.parametrize("site", ["https"], indirect=True)
+def test_a_remote_that_the_command_set_is_not_lent_live(site):
+    site.profile("open", "git.protect = false")
+    live = start_live(site, "-p", "open")
+    live.out(f"git remote set-url origin {site.base}/other.git")
+    assert "hutch confirm" in live.grant("--git-fetch", check=125) and site.forge.requests == []
 
 
 def colleague_pushes(site, branch, start="main"):
@@ -200,6 +282,14 @@ def test_lfs_objects_go_both_ways(site):
     assert list(site.forge.objects.values()) == [site.path("a.bin").read_bytes()]
     site.inside("! git lfs push --all origin main", "--git-fetch")
     assert "not change them" in site.inside("! git lfs lock a.bin", *PUSH).stderr
+
+
+def test_lfs_works_after_a_live_grant(site):
+    site.sh("git lfs install; git lfs track '*.bin'; head -c 2K /dev/urandom > a.bin; git add -A; git commit -qm lfs")
+    live = start_live(site)
+    live.grant(*PUSH)
+    live.out(f"git push -q origin main:agent/lfs && git clone -qb agent/lfs {site.url} /tmp/copy")
+    assert live.can("cmp a.bin /tmp/copy/a.bin") and len(site.forge.objects) == 1
 
 
 def test_missing_credentials_are_named(site):

@@ -138,6 +138,29 @@ def test_another_repository_and_hutchs_own_files_stay_protected(repo):
     assert "could have made" in repo.refusal("--ro", "~/other/link")
 
 
+@pytest.mark.parametrize("repository", ["another", "the project"])
+def test_a_worktree_is_granted_after_its_repository(repo, repository):
+    repo.sh("git clone -q . ~/other")
+    main = repo.home / "other" if repository == "another" else repo.project
+    folder = main / ".git/worktrees/tree"
+    if repository == "another":
+        repo.sh("git worktree add -q ~/tree", cwd=main)
+    live = Live(repo)
+    if repository == "another":
+        live.grant("--rw", main)
+    else:
+        repo.sh("git worktree add -q ~/tree")
+    wait_until(lambda: not live.can(f"touch {folder}/probe"))
+    live.grant("--rw", "~/tree")
+    live.out("cd ~/tree; echo two > file; git commit -qam inside; cd -")
+    assert repo.sh("git log -1 --format=%s tree", cwd=main) == "inside\n"
+    for name in ("~/tree/.git", folder / "commondir", folder / "gitdir"):
+        assert not live.can(f"echo >> {name}")
+    live.run(f"git config -f {folder}/config.worktree core.fsmonitor planted")
+    live.finish()
+    assert "planted" not in repo.sh(f"cat {folder}/config.worktree || true")
+
+
 def test_a_refusal_changes_nothing(host):
     server, place = site(host)
     taken = serve(host, Web, "127.0.0.1").port
@@ -153,7 +176,6 @@ def test_a_refusal_changes_nothing(host):
         (["--ro", "planted"], "could have made"),
         (["--ro", "~/missing"], "no such file"),
         (["--ro", "/proc/self"], "lead out"),
-        (["--ro", "~"], "start again with"),
         (["--rw", "~/.tool"], "keeps a private one"),
         (["--ro", "~/blocked"], "has put something else"),
         (["--publish", taken], "choose another"),
@@ -161,6 +183,7 @@ def test_a_refusal_changes_nothing(host):
         assert reason in live.grant("--save", "--ro", "~/data", "--allow", place, *LOCAL, *flags, check=125)
         assert not live.can("cat ~/data/a") and not live.can(f"{CURL} {place}")
     assert live.out("cat /run/hutch/limits.md") == before and not list(host.home.rglob("*.toml"))
+    assert "start again with" in live.grant("--ro", "~", check=125)
     assert "can't be taken back" in live.revoke("--ro", "~/data", check=125)
     assert "has no rule" in live.revoke("--allow", place, check=125)
     assert live.finish()[0]["granted"] == [] and server.requests == []
@@ -299,3 +322,16 @@ def test_why_explains_hosts_for_options_and_for_the_live_sandbox(host):
     host.sh(host.hutch("why", "b.test", check=1).stdout.split("fix")[1])
     assert why(host, "b.test")["source"] == "hutch grant --allow"
     assert why(host, "--name", "live", "b.test")["reachable"] and not why(host, "--no-saved", "b.test")["reachable"]
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "::"])
+def test_why_offers_to_publish_a_server_inside(host, address):
+    port = free_port()
+    host.write("page", "inside")
+    live = Live(host)
+    assert why(host, f"localhost:{port}")["fix"] == f"--host-port {port}"
+    live.out(f"python3 -m http.server -b {address} {port} >/dev/null 2>&1 & true")
+    wait_until(lambda: live.can(f"{CURL} localhost:{port}"))
+    host.sh(host.hutch("why", f"localhost:{port}", check=1).stdout.split("fix")[1])
+    assert urllib.request.urlopen(f"http://127.0.0.1:{port}/page").read() == b"inside"
+    assert why(host, f"http://localhost:{port}/")["rule"] == f"publish {port}:{port}"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/url/parse.hpp>
 
+#include "gateway/git/offer.h"
 #include "gateway/proxy/forwarder.h"
 #include "gateway/proxy/tunnel.h"
 
@@ -11,7 +12,8 @@ namespace {
 
 class ProxyConnection : public Forwarder {
  public:
-  using Forwarder::Forwarder;
+  ProxyConnection(Context& context, Socket client, bool is_for_git)
+      : Forwarder(context, std::move(client), Via::proxy), is_for_git_(is_for_git) {}
 
  private:
   Destination aim_at(std::string_view authority, uint16_t default_port) {
@@ -23,13 +25,22 @@ class ProxyConnection : public Forwarder {
     return {.host = *host, .port = port, .may_be_inside = true};
   }
 
+  [[nodiscard]] bool is_lent(const Destination& destination) const {
+    return std::ranges::any_of(context_.plan.lending.remotes, [&](const plan::GitRemote& remote) {
+      return !remote.uses_ssh && remote.host == destination.host && remote.port == destination.port;
+    });
+  }
+
   Task<bool> handle(http::Parser<true>& request) override {
     return request.get().method() == beast::verb::connect ? tunnel(request) : fetch(request);
   }
 
   Task<bool> tunnel(http::Parser<true>& request) {
     const Destination destination = aim_at(request.get().target(), 0);
-    if (context_.plan.intercepts(destination.host, destination.port)) {
+    // Any client can pose as git, and gets what git would.
+    const bool is_git = is_for_git_ || std::string_view(request.get()[beast::field::user_agent]).starts_with("git/");
+    if (is_git) co_await await_remote(context_, logged_, true);
+    if (context_.plan.intercepts(destination.host, destination.port) || (is_git && is_lent(destination))) {
       answering_ = true;
       co_await client_.send("HTTP/1.1 200 Connection established\r\n\r\n");
       logged_->host.clear();  // It is logged from here on as what it has become.
@@ -66,12 +77,14 @@ class ProxyConnection : public Forwarder {
     }
     co_return co_await exchange(request, target, std::move(fields));
   }
+
+  bool is_for_git_;
 };
 
 }  // namespace
 
-Task<> serve_proxy(Context& context, Socket client) {
-  return Forwarder::serve(std::make_unique<ProxyConnection>(context, std::move(client), Via::proxy));
+Task<> serve_proxy(Context& context, Socket client, bool is_for_git) {
+  return Forwarder::serve(std::make_unique<ProxyConnection>(context, std::move(client), is_for_git));
 }
 
 }  // namespace hutch::gateway

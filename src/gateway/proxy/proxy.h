@@ -5,6 +5,6 @@
 namespace hutch::gateway {
 
 // HTTP CONNECT, and plain HTTP requests with absolute URLs.
-Task<> serve_proxy(Context& context, Socket client);
+Task<> serve_proxy(Context& context, Socket client, bool is_for_git);
 
 }  // namespace hutch::gateway

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/asio/write.hpp>
 
+#include "gateway/git/offer.h"
 #include "gateway/proxy/client_hello.h"
 #include "gateway/proxy/splice.h"
 #include "sys/error.h"
@@ -70,6 +71,11 @@ Task<> attend(Context& context, const LoggedConnection& logged, Socket& client, 
 
 Task<> tunnel_direct(Context& context, const LoggedConnection& logged, Socket& client) {
   const Destination destination{.host = logged->host, .port = logged->port};
+  const bool is_lent_now = co_await await_remote(context, logged, false);
+  if (is_lent_now) {
+    logged->may_send_more = false;
+    co_return co_await tell_ssh_to_retry(client);
+  }
   Dialed server = co_await dial(context, logged, destination);
   if (!server.early_bytes.empty())
     logged->received += co_await asio::async_write(client, asio::buffer(server.early_bytes), asio::use_awaitable);

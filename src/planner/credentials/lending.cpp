@@ -307,8 +307,14 @@ class LendingPlanner {
 Lent plan_lending(const Policy& policy, const Site& site, const Checkout& checkout, const plan::NetworkPlan& network,
                   const Layout& layout, Notes& notes) {
   const Policy::Lending& asked = policy.lending;
-  if (!asked.git_asker() && !asked.sign && asked.ssh_keys.empty()) return {};
-  return LendingPlanner(policy, site, checkout, network, layout, notes).plan();
+  const bool lends = asked.git_asker() || asked.sign || !asked.ssh_keys.empty();
+  Lent lent = lends ? LendingPlanner(policy, site, checkout, network, layout, notes).plan() : Lent{};
+  // Git passes over an include that is not there. Where the user's own config is inside, this would take variables.
+  const bool has_users_config = layout.shows_host(site.home / ".gitconfig") ||
+                                std::ranges::count(policy.files.imports, ".gitconfig", &PathSpec::rest) > 0;
+  if (checkout.repository && network.isolated && !policy.is_guest && !has_users_config)
+    lent.git_settings.push_back({.key = "include.path", .value = std::string(plan::live_git_config)});
+  return lent;
 }
 
 std::vector<plan::Variable> as_git_variables(const std::vector<git::Config::Item>& settings) {

@@ -4,6 +4,7 @@
 
 #include "plan/json.h"
 #include "planner/files/layout.h"
+#include "planner/live/live_lending.h"
 #include "planner/make_plan.h"
 #include "settings/refresh.h"
 #include "sys/error.h"
@@ -162,19 +163,32 @@ void complete_unhiding(Explanation& result, const std::string& spelled, const Pa
   result.fix.clear();
 }
 
-Explanation explain_local_port(uint16_t port, const plan::NetworkPlan& network) {
+Explanation explain_local_port(uint16_t port, const plan::NetworkPlan& network, bool is_served) {
   for (const auto& listener : network.listeners) {
     if (listener.role == plan::Listener::Role::host_port && (port == 0 || listener.port == port)) {
       return {.reachable = true,
               .verdict = sys::format("the host's port {} is open", listener.port),
               .rule = sys::format("host port {}", listener.port)};
     }
+    if (listener.on_host() && listener.target == port) {
+      return {.reachable = true,
+              .verdict = sys::format("the sandbox's own, which you reach at localhost:{}", listener.port),
+              .rule = sys::format("publish {}:{}", listener.port, port)};
+    }
   }
   if (const auto* deny = network.rules.denying_rule("localhost", port))
     return {.verdict = "denied", .rule = "deny " + deny->text(), .source = deny->origin};
-  return {.verdict = "localhost is the sandbox's own, not the host's",
-          .fix = port == 0 ? "" : sys::format("--host-port {}", port),
-          .is_grantable = port != 0};
+  if (port == 0) return {.verdict = "localhost is the sandbox's own, not the host's"};
+  if (is_served) {
+    return {.verdict = "a server inside has this port, and the host can't reach it",
+            .fix = sys::format("--publish {}", port),
+            .is_grantable = true};
+  }
+  return {.verdict = sys::format("localhost is the sandbox's own, not the host's; the fix is for a server of the "
+                                 "host's, and --publish {} for one inside",
+                                 port),
+          .fix = sys::format("--host-port {}", port),
+          .is_grantable = true};
 }
 
 std::optional<Explanation> explain_lent(const std::string& host, uint16_t port, const plan::NetworkPlan& network) {
@@ -195,12 +209,12 @@ std::optional<Explanation> explain_lent(const std::string& host, uint16_t port, 
   return std::nullopt;
 }
 
-Explanation explain_host(const std::string& host, uint16_t port, const plan::NetworkPlan& network) {
+Explanation explain_host(const std::string& host, uint16_t port, const plan::NetworkPlan& network, bool is_served) {
   const rules::HostRules& rules = network.rules;
   const auto address = sys::Address::parse(host);
   if (host == "localhost" ||
       (address && rules::scope_of(*address) == rules::AddressScope::loopback && rules.check_host(host, port)))
-    return explain_local_port(port, network);
+    return explain_local_port(port, network, is_served);
   auto refusal = rules.check_host(host, port);
   const uint16_t tried = port != 0 || refusal ? port : rules.ports_of(host).front();
   if (!refusal && address) refusal = rules.check_address(*address, tried);
@@ -227,7 +241,8 @@ Explanation explain_host(const std::string& host, uint16_t port, const plan::Net
 
 }  // namespace
 
-Explanation explain(const std::string& subject, const Policy& policy, const plan::Plan& plan, const Facts& facts) {
+Explanation explain(const std::string& subject, const Policy& policy, const plan::Plan& plan, const Facts& facts,
+                    const std::vector<uint16_t>& served) {
   if (subject.starts_with('/')) {
     Explanation result = explain_path(subject, plan, facts);
     const Layout layout(plan.view.steps);
@@ -242,12 +257,20 @@ Explanation explain(const std::string& subject, const Policy& policy, const plan
   const auto place = rules::split_host_port(subject);
   const auto host = place ? rules::canonical_host(place->host) : std::nullopt;
   if (!place || !host) throw sys::Error(sys::format("'{0}' is not HOST[:PORT]; for a file, write ./{0}", subject));
-  Explanation result = plan.network.isolated ? explain_host(*host, place->port, plan.network)
-                                             : Explanation{.reachable = true,
-                                                           .verdict = "reachable",
-                                                           .rule = "the host's network",
-                                                           .source = policy.network.host.value_or(Origin{}).text};
+  Explanation result = plan.network.isolated
+                           ? explain_host(*host, place->port, plan.network, std::ranges::count(served, place->port) > 0)
+                           : Explanation{.reachable = true,
+                                         .verdict = "reachable",
+                                         .rule = "the host's network",
+                                         .source = policy.network.host.value_or(Origin{}).text};
   result.subject = rules::host_port_text(*host, place->port);
+  for (const auto& remote :
+       result.is_grantable ? find_unlent_remotes(policy, plan, facts) : std::vector<plan::UnlentRemote>{}) {
+    if (remote.host != *host || (place->port != 0 && place->port != remote.port) || result.fix == "--git-fetch")
+      continue;
+    result.verdict += sys::format("; the project's remote is there, and for anything else it takes {}", result.fix);
+    result.fix = "--git-fetch";
+  }
   if (const Origin* forbidder = policy.forbidder_of(config::Feature::network);
       forbidder != nullptr && result.is_grantable)
     return {.subject = result.subject, .verdict = "forbidden", .rule = "forbid network", .source = forbidder->text};

@@ -1,7 +1,10 @@
 #include "planner/live/graft.h"
 
+#include <dirent.h>
+
 #include <algorithm>
 
+#include "git/layout.h"
 #include "sys/error.h"
 #include "sys/format.h"
 
@@ -71,6 +74,23 @@ class GraftPlanner {
     result_.change.trees.push_back(std::move(tree));
   }
 
+  // While a worktree is out of view, the mount watch keeps its folder in the repository read-only.
+  void reopen_worktrees() {
+    const Layout wanted(after_.view.steps);
+    for (const auto& list : live_.view.worktree_lists) {
+      for (const auto& entry : facts_.files.list(list)) {
+        const Path folder = list / entry.name;
+        const Path pointer = folder / sys::trim(facts_.files.read(folder / "gitdir", 8192).value_or(""));
+        if (entry.type != DT_DIR || !is_replaced(pointer) || is_replaced(folder) || layout_.shows_host(pointer) ||
+            layout_.generated_at(pointer) != nullptr || !layout_.can_write_host(folder) ||
+            !wanted.can_write_host(folder))
+          continue;
+        const auto named = git::follow_pointer(facts_.files, pointer.parent());
+        if (named && named->directory == folder) reopen(folder);
+      }
+    }
+  }
+
   void uncover(const Path& path) {
     const Layout wanted(after_.view.steps);
     const MountStep& holder = wanted.cover(path);
@@ -120,6 +140,17 @@ class GraftPlanner {
   [[nodiscard]] plan::ViewChange::Place place_of(const MountStep& step) const {
     const MountStep& holder = layout_.cover(step.target);
     return {step, holder.kind == Kind::tmpfs || holder.kind == Kind::directory ? holder.target : Path()};
+  }
+
+  // With its protections, which it lacks if the host has made it since the launch.
+  void reopen(const Path& folder) {
+    result_.change.steps.push_back(host_step(folder, false, Purpose::path, layout_.cover(folder).origin));
+    for (const auto& step : after_.view.steps) {
+      if (step.target.is_within(folder) && step.target != folder) add_step(step);
+    }
+    tops_.push_back(folder);
+    result_.change.trees.push_back({.top = {.step = {.target = folder}}});
+    result_.reopened.push_back(folder);
   }
 
   void add_step(MountStep step) {
@@ -174,6 +205,7 @@ Graft plan_graft(const plan::Plan& live, const plan::Plan& before, const plan::P
     const bool is_there = now.shows_content(path) && (now.can_write_host(path) || !wanted.can_write_host(path));
     if (!is_there && !is_within_any(path, tops)) planner.add_tree(tops.emplace_back(path));
   }
+  planner.reopen_worktrees();
   for (const auto& step : after.view.steps) {
     if (!has_step(before.view.steps, step)) planner.add_consequence(step);
   }

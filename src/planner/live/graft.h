@@ -6,7 +6,8 @@ namespace hutch::planner {
 
 struct Graft {
   plan::ViewChange change;
-  Steps steps;  // The whole view afterwards.
+  Steps steps;          // The whole view afterwards.
+  sys::Paths reopened;  // The folders of worktrees, in their repositories, that have become writable.
   Strings notes;
 };
 

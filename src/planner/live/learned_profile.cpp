@@ -152,8 +152,14 @@ std::string learn_profile(const MissedPaths& missed, const plan::Plan& plan, con
   }
   for (const auto& denial : report.denied) {
     const auto grant = plan::Grant::against(denial.refusal);
-    if (grant && !denial.expected)
+    if (!grant || denial.expected) continue;
+    // The command chooses what it is refused, so that never lends it credentials.
+    if (grant->lends()) {
+      learner.add_grant({plan::Grant::Kind::allow, denial.refusal.value},
+                        "the project's remote; for git, use --git-fetch");
+    } else {
       learner.add_grant(*grant, denial.port == 0 ? "looked up, so the port is a guess" : denial.refusal.reason);
+    }
   }
   const std::string body = learner.finish();
   return sys::format(

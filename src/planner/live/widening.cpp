@@ -118,16 +118,21 @@ void widen_view(Widening& result, const Policy& policy, const plan::Grants& gran
   for (const auto& grant : grants) config::add_grant(now, grant, origin_of(grant), facts.caller);
   const plan::Plan after = make_plan(now, facts);
   refuse_overruled(after.skipped, before.skipped, grants);
+  result.guards = added_between(before.guards, after.guards, &plan::Guard::pattern);
   try {
     Graft graft = plan_graft(live, before, after, paths, {uncovered.begin(), uncovered.end()}, facts);
     result.view = std::move(graft.change);
     live.view.steps = std::move(graft.steps);
     append(result.notes, graft.notes);
+    for (const auto& guard : added_between(live.guards, before.guards, &plan::Guard::pattern)) {
+      const auto holds_it = [&](const Path& folder) { return sys::is_within(guard.pattern, sys::escape_glob(folder)); };
+      if (std::ranges::any_of(graft.reopened, holds_it)) result.guards.push_back(guard);
+    }
   } catch (const sys::Error& error) {
     throw sys::Error(sys::format("cannot grant that to a live sandbox: {}; start again with {}", error.what(),
-                                 plan::text_of(grants)));
+                                 plan::text_of(grants)),
+                     plan::needs_new_run);
   }
-  result.guards = added_between(before.guards, after.guards, &plan::Guard::pattern);
   result.view.worktree_lists = added_between(before.view.worktree_lists, after.view.worktree_lists);
   append(live.guards, result.guards);
   append(live.view.worktree_lists, result.view.worktree_lists);
@@ -162,6 +167,14 @@ bool has_grant(const plan::Plan& plan, const Grant& grant) {
   if (grant.kind == Grant::Kind::unhide) return covers_named(plan, grant).empty();
   if (grant.is_path()) return has_path(Layout(plan.view.steps), Path(grant.value), grant.kind == Grant::Kind::rw);
   const plan::NetworkPlan& network = plan.network;
+  if (grant.kind == Grant::Kind::git_fetch) return !network.lending.remotes.empty();
+  if (grant.kind == Grant::Kind::git_push) {
+    const bool forces = grant.value.starts_with('+');
+    const std::string pattern = grant.value.substr(forces ? 1 : 0);
+    return std::ranges::any_of(network.lending.remotes, &plan::GitRemote::takes_pushes) &&
+           sys::contains(forces ? network.lending.force_patterns : network.lending.push_patterns,
+                         pattern.starts_with("refs/") ? pattern : "refs/heads/" + pattern);
+  }
   if (!network.isolated) return true;
   if (grant.kind == Grant::Kind::allow)
     return allows_all_of(network.rules, rules::HostRule::parse(grant.value).value());
@@ -206,6 +219,8 @@ Widening plan_grant(const Policy& policy, const plan::Plan& live, const plan::Gr
     refuse_overruled(after.skipped, before.skipped, result.changed);
   }
   if (!paths.empty()) widen_view(result, policy, paths, facts);
+  if (std::ranges::any_of(result.changed, &Grant::lends))
+    result.lending = plan_live_lending(result.policy, result.plan, facts, result.notes);
   return result;
 }
 
@@ -224,6 +239,7 @@ Widening plan_revoke(const Policy& policy, const plan::Plan& live, const plan::G
   for (const auto& grant : grants) {
     if (grant.is_path())
       throw sys::Error("a path can't be taken back, since programs may have it open; `hutch stop` the sandbox");
+    if (grant.lends()) throw sys::Error("lent credentials can't be taken back during a run; `hutch stop` the sandbox");
     if (!config::remove_grant(result.policy, grant, facts.caller)) {
       throw sys::Error(sys::format("the sandbox has no rule {}; `hutch why` names the one that lets a host in",
                                    plan::text_of({grant})));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "config/policy.h"
-#include "planner/facts.h"
+#include "planner/live/live_lending.h"
 
 // Plans a change to a live sandbox, with the steps and checks of a launch. Like them, it changes nothing.
 namespace hutch::planner {
@@ -12,6 +12,7 @@ struct Widening {
   plan::Grants changed;  // Less those that the sandbox had already.
   plan::ViewChange view;
   std::vector<plan::Guard> guards;  // The new ones.
+  std::optional<LiveLending> lending;
   Strings notes;
 };
 

@@ -1,11 +1,13 @@
 #include "supervisor/grants/live_grants.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 
 #include <algorithm>
 
 #include "config/project_profile.h"
 #include "plan/json.h"
+#include "planner/files/layout.h"
 #include "planner/live/explain.h"
 #include "planner/live/limits_note.h"
 #include "sandbox/live_view.h"
@@ -13,8 +15,30 @@
 #include "supervisor/grants/saved.h"
 #include "supervisor/registry/footprints.h"
 #include "sys/format.h"
+#include "sys/process_table.h"
 
 namespace hutch::supervisor {
+namespace {
+
+// The ports on which something listens for `localhost`, in the network of that process.
+std::vector<uint16_t> local_ports_of(pid_t process) {
+  const std::string loopback = sys::format("{:08X}", htonl(plan::loopback_address));
+  const std::string loopback6 = sys::format("{:032X}", htonl(1));
+  std::vector<uint16_t> ports;
+  for (const char* table : {"net/tcp", "net/tcp6"}) {
+    const auto text = sys::try_read_file(sys::process_file(process, table), 16 * sys::mebibyte);
+    for (const auto& line : sys::split(text.value_or(""), '\n')) {
+      const Strings columns = sys::split(line, ' ');
+      const Strings place = columns.size() > 3 && columns[3] == "0A" ? sys::split(columns[1], ':') : Strings{};
+      if (place.size() == 2 &&
+          (place[0] == loopback || place[0] == loopback6 || place[0].find_first_not_of('0') == std::string::npos))
+        ports.push_back(sys::parse_number<uint16_t>(place[1], 16).value_or(0));
+    }
+  }
+  return ports;
+}
+
+}  // namespace
 
 LiveGrants::LiveGrants(sys::EventLoop& loop, Parts run) : loop_(loop), run_(run), requests_(run.launched.asking.wait) {
   requests_.on_new = [this](const plan::Request& request) { on_request(request); };
@@ -23,6 +47,10 @@ LiveGrants::LiveGrants(sys::EventLoop& loop, Parts run) : loop_(loop), run_(run)
     on_waiting(requests_.waiting());
   };
   run_.gateway.on_question = [this](const plan::Denial& denial) { hear_question(denial); };
+  run_.gateway.find_unlent = [this] {
+    const sys::HostFiles files;
+    return planner::find_unlent_remotes(run_.policy, plan(), planner::Facts::of_host(files, run_.caller));
+  };
 }
 
 void LiveGrants::review_requests() {
@@ -60,7 +88,11 @@ std::optional<ipc::ControlMessage> LiveGrants::serve(const ipc::ControlMessage& 
   const sys::HostFiles files;
   config::Policy policy = run_.policy;
   policy.name = plan().name;
-  return planner::explain(why->subject, policy, plan(), planner::Facts::of_host(files, run_.caller));
+  std::vector<uint16_t> served = local_ports_of(run_.sandbox.init_pid());
+  for (const auto& listener : plan().network.listeners) {
+    if (!listener.on_host()) std::erase(served, listener.port);
+  }
+  return planner::explain(why->subject, policy, plan(), planner::Facts::of_host(files, run_.caller), served);
 }
 
 Strings LiveGrants::change(const ipc::ChangeGrants& wanted) {
@@ -108,6 +140,7 @@ void LiveGrants::apply(planner::Widening& next, bool changes_network) {
       changes_network ? run_.gateway.prepare(next.plan.network) : std::vector<sys::Fd>{};
   const bool changes_view = std::ranges::any_of(next.changed, &plan::Grant::is_path);
   if (changes_view) note_covered(next);
+  if (next.lending) teach_git(next.plan, *next.lending);
   auto widened = std::make_unique<const plan::Plan>(std::move(next.plan));
   if (changes_view) {
     for (const auto& directory : widened->host_directories) sys::make_directories(directory);
@@ -120,7 +153,21 @@ void LiveGrants::apply(planner::Widening& next, bool changes_network) {
   (changes_view ? with_latest_view_ : with_latest_network_) = std::move(widened);
   run_.report.unenforced = plan().unenforced;
   run_.policy = std::move(next.policy);
+  if (next.lending) run_.gateway.lend_anew(plan().network, next.lending->authorities);
   if (changes_network) run_.gateway.change_to(plan().network, sockets);
+}
+
+// None of this gives the command anything until the gateway has the new plan.
+void LiveGrants::teach_git(plan::Plan& next, planner::LiveLending& lending) const {
+  const std::string authority = lending.new_hosts.empty() ? "" : run_.gateway.certify(lending.new_hosts);
+  for (auto& step : lending.view.steps) {
+    if (step.kind == plan::MountStep::Kind::data) step.content += "\n" + authority;
+    std::erase_if(next.view.steps, [&](const auto& old) { return old.target == step.target; });
+    planner::insert_step(next.view.steps, step);
+  }
+  const int view = run_.sandbox.mount_namespace.get();
+  if (!lending.view.trees.empty()) sandbox::change_view(view, lending.view);
+  if (!lending.git_config.empty()) sandbox::rewrite_file(view, sys::Path(plan::live_git_config), lending.git_config);
 }
 
 void LiveGrants::note_covered(planner::Widening& next) const {
@@ -167,6 +214,12 @@ void LiveGrants::hear_question(const plan::Denial& denial) {
                         .is_connection = true,
                         .reason = "a connection to " + rules::host_port_text(denial.host, denial.port)};
   if (!denial.refusal.reason.empty()) request.cautions.push_back(denial.refusal.reason);
+  if (grant->lends()) {
+    request.cautions.push_back(
+        sys::format("this lends your credentials for fetching the project's remotes; for another repository there: "
+                    "hutch grant --allow {}",
+                    sys::shell_word(denial.refusal.value)));
+  }
   const auto outcome = requests_.add(std::move(request));
   if (outcome != Requests::Outcome::waiting) run_.gateway.decline({*grant, outcome == Requests::Outcome::refused});
 }

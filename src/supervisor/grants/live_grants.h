@@ -46,6 +46,7 @@ class LiveGrants {
  private:
   [[nodiscard]] std::vector<config::Setting> as_settings(const plan::Grants& grants) const;
   void apply(planner::Widening& next, bool changes_network);
+  void teach_git(plan::Plan& next, planner::LiveLending& lending) const;
   void note_covered(planner::Widening& next) const;
   void update_limits(Strings& notes) const;
   [[nodiscard]] bool has(const plan::Grant& grant) const;

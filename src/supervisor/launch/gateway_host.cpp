@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "plan/installation.h"
+#include "planner/live/limits_note.h"
 #include "sandbox/network.h"
 #include "supervisor/credentials/broker.h"
+#include "supervisor/run.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/unix_socket.h"
@@ -30,25 +32,64 @@ void check_gateway_exists() {
     throw sys::Error(sys::format("cannot grant network access: {} is missing; install all of hutch", program));
 }
 
-void publish_all(const std::vector<plan::Listener>& listeners, std::vector<sys::Fd>& sockets) {
-  for (const auto& listener : listeners) {
-    if (!listener.on_host()) continue;
+sys::Fd bind_on_host(const plan::Listener& listener) try {
+  sys::Fd socket = sys::open_socket(AF_INET, SOCK_STREAM);
+  sys::serve_on(socket.get(), listener.address, listener.port);
+  return socket;
+} catch (const sys::Error& error) {
+  throw sys::Error(sys::format("{}; choose another with --publish HOST_PORT:{}", error.what(), listener.target),
+                   error.code());
+}
+
+std::string next_free_port(plan::Listener listener) {
+  constexpr int most_tries = 100;
+  for (int tries = 0; tries < most_tries && ++listener.port != 0; ++tries) {
     try {
-      sys::serve_on(sockets.emplace_back(sys::open_socket(AF_INET, SOCK_STREAM)).get(), listener.address,
-                    listener.port);
-    } catch (const sys::Error& error) {
-      throw sys::Error(sys::format("{}; choose another with --publish HOST_PORT:{}", error.what(), listener.target),
-                       error.code());
+      bind_on_host(listener);
+      return std::to_string(listener.port);
+    } catch (const sys::Error&) {
+      continue;
     }
   }
+  return "HOST_PORT";
 }
 
 }  // namespace
 
-GatewayHost::GatewayHost(sys::EventLoop& loop, const plan::Plan& plan) : loop_(loop), network_(plan.network) {
+GatewayHost::GatewayHost(sys::EventLoop& loop, const plan::Plan& plan, RunRequest& request, const std::string& name)
+    : loop_(loop), network_(plan.network), has_user_(request.mode != RunRequest::Mode::embedded) {
   if (network_.isolated && network_.leads_out()) check_gateway_exists();
-  publish_all(network_.listeners, listeners_);
-  if (!plan.trust_stores.empty()) trusting_plan = with_authority(plan);
+  publish(plan, request, name);
+  if (!plan.trust_stores.empty()) launched_plan = with_authority(launched_plan.value_or(plan));
+}
+
+// A saved port is taken whenever the project has another run, or a worktree has one.
+void GatewayHost::publish(const plan::Plan& plan, RunRequest& request, const std::string& name) {
+  auto& asked = request.policy.network.publish;
+  std::vector<plan::Listener> taken;
+  for (const auto& listener : plan.network.listeners) {
+    try {
+      if (listener.on_host()) listeners_.push_back(bind_on_host(listener));
+    } catch (const sys::Error& error) {
+      const auto is_it = [&](const auto& one) { return one.value.host_port == listener.port; };
+      const auto is_its_flag = [&](const auto& one) { return is_it(one) && one.origin.is_flag(); };
+      if (error.code() != EADDRINUSE || !has_user_ || std::ranges::any_of(asked, is_its_flag)) throw;
+      std::erase_if(asked, is_it);
+      std::erase(network_.listeners, taken.emplace_back(listener));
+    }
+  }
+  if (taken.empty()) return;
+  plan::Plan& launched = launched_plan.emplace(plan);
+  launched.network = network_;
+  for (auto& step : launched.view.steps) {
+    if (step.target.text() == plan::limits_file) step.content = planner::describe_limits(launched);
+  }
+  for (const auto& listener : taken) {
+    if (std::ranges::any_of(asked, [&](const auto& other) { return other.value.port == listener.target; })) continue;
+    launched.warnings.push_back(sys::format(
+        "the host's port {} is taken, so this run does not publish it; for another: hutch grant {} --publish {}:{}",
+        listener.port, sys::shell_word(name), next_free_port(listener), listener.target));
+  }
 }
 
 void GatewayHost::spawn() {
@@ -131,13 +172,32 @@ std::vector<sys::Fd> GatewayHost::prepare(const plan::NetworkPlan& next) {
     if (error.code() != EADDRINUSE) throw;
     throw sys::Error(sys::format("{}; end the server that has that port inside", error.what()));
   }
-  publish_all(added, sockets);
+  for (const auto& listener : added) {
+    if (listener.on_host()) sockets.push_back(bind_on_host(listener));
+  }
   return sockets;
 }
 
 void GatewayHost::change_to(const plan::NetworkPlan& next, const std::vector<sys::Fd>& sockets) {
   order_and_wait(next, sys::numbers_of(sockets));
   network_ = next;
+}
+
+std::string GatewayHost::certify(const Strings& names) {
+  order_and_wait(ipc::Authority{names, {plan::TrustStore{}}}, {});
+  return std::exchange(authority_, "");
+}
+
+void GatewayHost::lend_anew(const plan::NetworkPlan& next, const std::string& authorities) {
+  order_and_wait(ipc::NewBroker{next.lending.git_ca_file, authorities}, {start_broker(next).get()});
+}
+
+// Returns the gateway's end of its channel.
+sys::Fd GatewayHost::start_broker(const plan::NetworkPlan& network) {
+  const auto secrets = ipc::BrokerChannel::pair();
+  if (!network.relays.empty() || !network.lending.remotes.empty() || network.lending.has_helpers())
+    brokers_.push_back(sys::fork_child([&] { return serve_errands(network, secrets.first, *spawner_); }));
+  return sys::duplicate(secrets.second.fd());
 }
 
 void GatewayHost::give_secret(const ipc::SetSecret& order, const sys::Fd& file) {
@@ -176,12 +236,11 @@ void GatewayHost::close_network() {
 
 void GatewayHost::start() {
   const auto sockets = ipc::SocketChannel::pair();
-  const auto secrets = ipc::BrokerChannel::pair();
-  if (!network_.relays.empty() || !network_.lending.remotes.empty() || network_.lending.has_helpers())
-    broker_ = sys::fork_child([&] { return serve_errands(network_, secrets.first, *spawner_); });
+  const sys::Fd secrets = start_broker(network_);
   if (!gateway_) spawn();
+  if (has_user_ && find_unlent) network_.lending.unlent = find_unlent();
   init_->send(ipc::ServeSockets{}, {sockets.first.fd()});
-  std::vector descriptors{sockets.second.fd(), secrets.second.fd()};
+  std::vector descriptors{sockets.second.fd(), secrets.get()};
   std::ranges::copy(sys::numbers_of(listeners_), std::back_inserter(descriptors));
   if (log_) descriptors.push_back(log_.get());
   if (agent_socket_) channel_.send(ipc::AgentSocket{}, {agent_socket_.get()});
@@ -213,6 +272,8 @@ bool GatewayHost::hear_gateway() {
     traffic = *total;
     if (on_traffic) on_traffic();
   }
+  if (const auto* made = news->as<ipc::Authority>(); made != nullptr && made->stores.size() == 1)
+    authority_ = made->stores[0].content;
   if (news->as<ipc::Ready>() != nullptr) is_changing_ = false;
   return true;
 }
@@ -257,10 +318,12 @@ bool GatewayHost::stop(plan::Report& report) {
     }
   }
   bool all_gone = true;
-  for (sys::Child* helper : {&gateway_, &broker_}) {
+  std::vector helpers{&gateway_};
+  for (auto& broker : brokers_) helpers.push_back(&broker);
+  for (sys::Child* helper : helpers) {
     if (!*helper) continue;
     // The broker goes by itself once the gateway has, and takes its commands with it.
-    if (helper == &broker_ && helper->wait_for(Milliseconds(1000))) continue;
+    if (helper != &gateway_ && helper->wait_for(Milliseconds(1000))) continue;
     helper->signal(SIGKILL);
     if (helper->wait_for(Milliseconds(3000))) continue;
     report.teardown.survivors.push_back({.pid = helper->pid(), .command = "[hutch's network helper]"});

@@ -1,19 +1,23 @@
 #pragma once
 
+#include <list>
+
 #include "ipc/channel.h"
 #include "sys/event_loop.h"
 
 namespace hutch::supervisor {
 
+struct RunRequest;
+
 // Starts the gateway at the first packet, collects its denials, and ends it with the sandbox.
 class GatewayHost {
  public:
-  // Binds the published ports, so that one that is taken stops the launch. If the plan intercepts, it
-  // starts the gateway at once.
-  GatewayHost(sys::EventLoop& loop, const plan::Plan& plan);
+  // Binds the published ports. One that is taken stops the launch if a flag names it, and otherwise leaves the
+  // request's policy. If the plan intercepts, it starts the gateway at once.
+  GatewayHost(sys::EventLoop& loop, const plan::Plan& plan, RunRequest& request, const std::string& name);
 
-  // If it intercepts: a plan like that one, with the run's authority in its stores of certificates.
-  std::optional<plan::Plan> trusting_plan;
+  // If it differs from that plan: without such ports, and with the run's authority in its stores of certificates.
+  std::optional<plan::Plan> launched_plan;
 
   // Makes the socket of the ssh-agent inside, if a key is lent.
   void offer_agent(int root);
@@ -26,6 +30,9 @@ class GatewayHost {
   // returns once the gateway goes by `next`.
   [[nodiscard]] std::vector<sys::Fd> prepare(const plan::NetworkPlan& next);
   void change_to(const plan::NetworkPlan& next, const std::vector<sys::Fd>& sockets);
+  // Between those, for git's remotes. The first returns a new authority, which is valid for those names.
+  [[nodiscard]] std::string certify(const Strings& names);
+  void lend_anew(const plan::NetworkPlan& next, const std::string& authorities);
   // Returns once the relay uses the secret in `file`, which this process never reads.
   void give_secret(const ipc::SetSecret& order, const sys::Fd& file);
   // Throws unless a port inside can only be the command's own server.
@@ -37,13 +44,16 @@ class GatewayHost {
 
   std::function<void(const plan::Denial&)> on_denial;
   std::function<void(const plan::Denial&)> on_question;
+  std::function<std::vector<plan::UnlentRemote>()> find_unlent;
   std::function<void()> on_traffic;
   plan::Traffic traffic;
   bool has_died = false;
   std::function<void(const std::string&)> on_warning;
 
  private:
+  void publish(const plan::Plan& plan, RunRequest& request, const std::string& name);
   void spawn();
+  sys::Fd start_broker(const plan::NetworkPlan& network);
   plan::Plan with_authority(plan::Plan plan);
   void wake();
   void start();
@@ -59,7 +69,8 @@ class GatewayHost {
   sys::Fd log_;
   ipc::GatewayChannel channel_;
   sys::Child gateway_;
-  sys::Child broker_;
+  std::list<sys::Child> brokers_;  // An earlier one finishes the errands that it has.
+  std::string authority_;
   sys::Fd agent_socket_;
   std::map<std::string, uint64_t> uses_;
   bool is_renewing_ = false;
@@ -68,6 +79,7 @@ class GatewayHost {
   const ipc::InitChannel* init_ = nullptr;
   const ipc::SpawnChannel* spawner_ = nullptr;
   const sys::Fd* network_namespace_ = nullptr;
+  bool has_user_;  // Or else a program owns the sandbox, and can lend nothing.
   bool was_woken_ = false;
   bool is_changing_ = false;
   size_t unlisted_denials_ = 0;
