@@ -7,6 +7,7 @@ import pytest
 
 from harness import use_current_git
 from lending import (
+    BASIC,
     DUMP,
     GIT_SECRETS,
     LFS_TOKEN,
@@ -21,6 +22,7 @@ from lending import (
     uses,
 )
 from live import CURL, Live
+from terminal import Terminal
 
 PUSH = ["--git-push", "agent/*"]
 
@@ -151,6 +153,33 @@ def test_a_fetch_waits_for_the_grant_that_works(site, authorities):
     live.out("git log -1 origin/main")
     live.finish()
     site.inside("git fetch -q")
+
+
+@pytest.mark.parametrize("site", ["https"], indirect=True)
+@pytest.mark.parametrize("upstream", ["storage.test", "allowed.test"])
+def test_a_live_grant_works_beside_a_relay_that_intercepts(site, upstream):
+    relay = f'upstream = "https://{upstream}"\nintercept = true\nroutes = ["GET /api"]\nsecret.env = "KEY"\n'
+    site.profile("api", f'[relay.api]\n{relay}header = "Authorization: Basic {{secret}}"\nkey_env = "KEY"')
+    site.env["KEY"] = BASIC
+    live = start_live(site, "--ask", "-p", "api")
+    live.begin("git fetch -q")
+    live.grant(live.requests(1)[0]["fix"])
+    assert live.result() == (0, "")
+    live.out(f'curl -sS -H "Authorization: Basic $KEY" https://{upstream}/api')
+    assert set(use["name"] for use in live.finish()[0]["credentials"]) == {f"git-fetch {site.url}", "relay api"}
+
+
+@pytest.mark.parametrize("site", ["https"], indirect=True)
+def test_always_saves_the_fetch(site):
+    live = start_live(site, "--ask")
+    live.begin("git fetch -q")
+    live.requests(1)
+    terminal = Terminal(site)
+    terminal.enter("hutch requests")
+    terminal.expect("always, for this project")
+    terminal.enter("a")
+    terminal.expect("saved in")
+    assert live.result() == (0, "") and site.can("git fetch", *REACH)
 
 
 @pytest.mark.parametrize("site", ["https"], indirect=True)
