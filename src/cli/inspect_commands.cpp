@@ -120,7 +120,7 @@ int audit_command(const Arguments& arguments) {
   const auto caller = config::Caller::current();
   Arguments shared = arguments;  // The profiles are audited one by one.
   std::erase_if(shared.settings, [](const auto& setting) { return setting.key == config::Key::profile; });
-  const sys::Path saved = ProjectPolicy(shared, planner::Facts::of_host(sys::HostFiles(), caller)).saved;
+  const sys::Paths saved = ProjectPolicy(shared, planner::Facts::of_host(sys::HostFiles(), caller)).saved;
   const inspect::Audit audit = inspect::audit(arguments.settings, saved, caller, show_progress);
   show_progress("");
   json::array profiles;

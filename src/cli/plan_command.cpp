@@ -5,6 +5,7 @@
 #include "git/layout.h"
 #include "plan/json.h"
 #include "settings/refresh.h"
+#include "supervisor/grants/saved.h"
 
 namespace hutch::cli {
 namespace {
@@ -182,10 +183,12 @@ int profiles_command(const Arguments& arguments) {
   const sys::HostFiles files;
   const sys::Path here = files.resolve(caller.directory).path;
   const sys::Path top = git::find_work_tree(files, here, files.resolve(caller.home).path, caller.uid).value_or(here);
-  const sys::Path own =
-      config::project_profile_path(caller, files.exists(config::project_profile_path(caller, here)) ? here : top);
+  const supervisor::Saved saved(caller, files, files.exists(config::project_profile_path(caller, here)) ? here : top);
+  const sys::Path own = saved.main_file();
   // Programs read this table, so it has only what -p takes.
-  if (files.exists(own)) rows.push_back({own, "add-on", "yours", "This project's own profile"});
+  for (const auto& file : supervisor::Saved(caller).files())
+    rows.push_back({file, "add-on", "yours", "Saved for all projects"});
+  for (const auto& file : saved.files()) rows.push_back({file, "add-on", "yours", "This project's own profile"});
   print_table(rows);
   if (!files.exists(own))
     sys::tell("`hutch grant --save` would write this project's own profile, " + caller.pasted(own));

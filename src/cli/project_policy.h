@@ -16,7 +16,8 @@ struct ProjectPolicy {
   std::vector<config::Setting> settings;
   config::Policy policy;
   sys::Path project;
-  sys::Path saved;  // Empty unless it was loaded.
+  sys::Paths saved;  // The saved profiles that were loaded.
+  Strings warnings;
 };
 
 }  // namespace hutch::cli

@@ -54,7 +54,7 @@ int detach(const plan::Plan& plan, RunRequest& request) {
   auto news = supervisor.receive();
   if (const auto* started = news ? news->as<ipc::Attached>() : nullptr) {
     child.abandon();
-    for (const auto& warning : request.quiet ? Strings{} : plan.warnings) sys::tell(warning);
+    for (const auto& warning : request.quiet ? Strings{} : started->warnings) sys::tell(warning);
     print_line(started->name);
     return 0;
   }

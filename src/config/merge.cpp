@@ -5,6 +5,7 @@
 #include <set>
 
 #include "config/options.h"
+#include "config/project_profile.h"
 #include "sys/error.h"
 #include "sys/path.h"
 
@@ -16,6 +17,7 @@ constexpr size_t max_include_depth = 32;
 struct Loaded {
   Profile profile;
   std::set<const Loaded*> included;  // Directly or not.
+  size_t rank = 0;                   // A saved profile beats all others, and a later one an earlier.
 };
 
 class ProfileSet {
@@ -39,6 +41,7 @@ class ProfileSet {
       loaded.included.insert(inner.included.begin(), inner.included.end());
     }
     open_.pop_back();
+    if (is_saved_profile(caller_, source.file)) loaded.rank = all.size() + 1;
     return *(by_identity_[identity] = &all.emplace_back(std::move(loaded)));
   }
 
@@ -80,7 +83,8 @@ const Claim<Value>& decide(std::string_view key, const std::vector<Claim<Value>>
   bool has_winner = false;
   for (const auto& claim : claims) {
     const auto beats_it = [&](const Claim<Value>& other) {
-      return claim.owner != nullptr && (other.owner == nullptr || other.owner->included.contains(claim.owner));
+      return claim.owner != nullptr && (other.owner == nullptr || other.owner->rank > claim.owner->rank ||
+                                        other.owner->included.contains(claim.owner));
     };
     if (std::ranges::any_of(claims, beats_it)) continue;
     if (has_winner && !same(winner->value, claim.value)) {

@@ -143,7 +143,7 @@ bool ProfileAudit::ok() const { return faults.empty() && std::ranges::all_of(end
 
 bool Audit::ok() const { return std::ranges::all_of(profiles, &ProfileAudit::ok); }
 
-Audit audit(const std::vector<config::Setting>& flags, const sys::Path& own_profile, const config::Caller& caller,
+Audit audit(const std::vector<config::Setting>& flags, const sys::Paths& saved, const config::Caller& caller,
             const std::function<void(const std::string&)>& show_progress) {
   const bool by_default = std::ranges::count(flags, config::Key::profile, &config::Setting::key) == 0;
   Audit result;
@@ -152,7 +152,7 @@ Audit audit(const std::vector<config::Setting>& flags, const sys::Path& own_prof
     result.profiles.push_back({.profile = name});
     try {
       auto its_flags = flags_for(name, flags, caller);
-      if (!own_profile.empty()) its_flags.push_back(config::Setting::flag(config::Key::profile, own_profile));
+      for (const auto& file : saved) its_flags.push_back(config::Setting::flag(config::Key::profile, file));
       plans.emplace(result.profiles.size() - 1, planner::make_plan(its_flags, caller));
     } catch (const sys::Error& error) {
       if (!by_default) throw;

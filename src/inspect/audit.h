@@ -33,8 +33,8 @@ struct Audit {
 };
 
 // Audits each profile among the flags, or every base, with the other flags.
-// `own_profile`, unless it is empty, is added to each.
-Audit audit(const std::vector<config::Setting>& flags, const sys::Path& own_profile, const config::Caller& caller,
+// The `saved` profiles are added to each.
+Audit audit(const std::vector<config::Setting>& flags, const sys::Paths& saved, const config::Caller& caller,
             const std::function<void(const std::string&)>& show_progress);
 
 // The part that runs inside a sandbox. It answers "table" or "search", whose input is on stdin.

@@ -12,7 +12,7 @@ std::vector<rules::HostPort> NetworkPlan::intercepted() const {
     if (relay.intercepts) places.push_back({relay.host, relay.port});
   }
   for (const auto& remote : lending.remotes) {
-    if (!remote.uses_ssh) places.push_back({remote.host, remote.port});
+    if (!remote.uses_ssh && !remote.is_lent_live) places.push_back({remote.host, remote.port});
   }
   return places;
 }

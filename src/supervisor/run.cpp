@@ -65,8 +65,8 @@ class Run {
       : request_(request),
         report_{.name = planned.name.empty() ? plan::generate_name(planned.project) : planned.name,
                 .unenforced = planned.unenforced},
-        gateway_(loop_, planned),
-        plan_(gateway_.trusting_plan ? *gateway_.trusting_plan : planned),
+        gateway_(loop_, planned, request, report_.name),
+        plan_(gateway_.launched_plan ? *gateway_.launched_plan : planned),
         registry_(plan_.runtime_directory, true),
         registration_(std::in_place, registry_, report_.name, report_.warnings),
 
@@ -227,7 +227,9 @@ class Run {
     if (request_.mode == Mode::embedded) {
       serve_owner();
     } else if (log_) {
-      foreground_.on_start = [this] { std::exchange(request_.parent, {}).send(ipc::Attached{report_.name}); };
+      foreground_.on_start = [this] {
+        std::exchange(request_.parent, {}).send(ipc::Attached{.name = report_.name, .warnings = plan_.warnings});
+      };
       foreground_.start(sandbox_.spawner, main, std::array{STDIN_FILENO, log_->inlet(), log_->inlet()});
     } else {
       foreground_.may_set_clipboard = plan_.may_set_clipboard;

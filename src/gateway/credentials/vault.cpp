@@ -26,6 +26,15 @@ void Vault::load_trust(const sys::Path& ca_file) {
   if (error) context_.connections.warn(sys::format("cannot load the certificates {}: {}", ca_file, error.message()));
 }
 
+void Vault::take_broker(ipc::BrokerChannel broker, const ipc::NewBroker& order) {
+  earlier_brokers_.push_back(std::exchange(broker_, std::move(broker)));
+  asio::ssl::context& trust = trust_.try_emplace(order.ca_file, asio::ssl::context::tls_client).first->second;
+  SSL_CTX_set_min_proto_version(trust.native_handle(), TLS1_2_VERSION);
+  ErrorCode ignored;  // With nothing to trust, each request fails verification.
+  if (order.ca_file.empty()) trust.set_default_verify_paths(ignored);
+  if (!order.authorities.empty()) trust.add_certificate_authority(asio::buffer(order.authorities), ignored);
+}
+
 asio::ssl::context& Vault::trust(const sys::Path& ca_file) { return trust_.at(ca_file); }
 
 ipc::AnswerChannel Vault::begin(const ipc::Errand& errand, int stream) const {

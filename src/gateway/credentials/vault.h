@@ -18,6 +18,9 @@ class Vault {
   // Reads the certificates, so it must come before the gateway confines itself.
   Vault(Context& context, ipc::BrokerChannel broker);
 
+  // For a live grant. An earlier broker ends with its channel, so that stays open.
+  void take_broker(ipc::BrokerChannel broker, const ipc::NewBroker& order);
+
   // An errand ends if the channel for its answer is closed.
   [[nodiscard]] ipc::AnswerChannel begin(const ipc::Errand& errand, int stream = -1) const;
   Task<Result> finish(ipc::AnswerChannel answer) const;
@@ -42,6 +45,7 @@ class Vault {
 
   Context& context_;
   ipc::BrokerChannel broker_;
+  std::vector<ipc::BrokerChannel> earlier_brokers_;
   std::map<sys::Path, asio::ssl::context> trust_;
   std::map<uint32_t, Kept> kept_;
   std::map<uint32_t, std::string> given_;

@@ -58,7 +58,7 @@ std::optional<Record> parse_record(std::string_view text) try {
     record.held_draft = string("held_draft");
     for (const auto& change : json.at("granted").as_array()) {
       record.granted.push_back(
-          {plan::Grant::of(change.at("option").as_string(), std::string(change.at("value").as_string()))
+          {plan::Grant::of_any(change.at("option").as_string(), std::string(change.at("value").as_string()))
                .value_or(plan::Grant{}),
            std::string(change.at("time").as_string()), change.at("revoked").as_bool()});
     }
