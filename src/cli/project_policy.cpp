@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "config/merge.h"
-#include "config/project_profile.h"
 #include "planner/files/project.h"
 #include "planner/make_plan.h"
 #include "planner/programs/toolchains.h"
-#include "supervisor/registry/identity.h"
+#include "supervisor/grants/saved.h"
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -15,8 +14,9 @@ namespace hutch::cli {
 namespace {
 
 sys::Error with_way_out(const sys::Error& error) {
-  return sys::Error(error.what() + std::string("; --no-saved leaves out the project's own profile"), error.code(),
-                    error.fault());
+  return sys::Error(
+      error.what() + std::string("; --no-saved leaves out what is saved, and `hutch revoke --save` takes it back"),
+      error.code(), error.fault());
 }
 
 }  // namespace
@@ -27,17 +27,21 @@ ProjectPolicy::ProjectPolicy(const Arguments& arguments, const planner::Facts& f
       project(planner::find_project(policy, facts).top.path) {
   if (!arguments.has("no-saved")) add_saved(facts);
   add_toolchains(facts);
+  policy.remarks = std::move(remarks_);
 }
 
 void ProjectPolicy::add_saved(const planner::Facts& facts) {
-  const sys::Path own = config::project_profile_path(facts.caller, project);
-  if (!sys::try_lstat(own) ||
-      supervisor::is_another_project(facts.files.resolve(facts.caller.state_directory).path, project))
-    return;
-  saved = own;
-  settings.push_back(config::Setting::flag(config::Key::profile, saved));
+  const auto load = [&](const sys::Paths& files) {
+    for (const auto& file : files)
+      settings.push_back(config::Setting::flag(config::Key::profile, saved.emplace_back(file)));
+    if (!files.empty()) policy = config::make_policy(settings, facts.caller);
+  };
   try {
-    policy = config::make_policy(settings, facts.caller);
+    load(supervisor::Saved(facts.caller).files());
+    if (!saved.empty()) project = planner::find_project(policy, facts).top.path;  // It may have --repo.
+    const supervisor::Saved own(facts.caller, facts.files, project);
+    load(own.files());
+    remarks_ = own.warnings(policy.profile_files);
   } catch (const sys::Error& error) {
     throw with_way_out(error);
   }
@@ -59,7 +63,7 @@ void ProjectPolicy::add_toolchains(const planner::Facts& facts) {
     if (!sys::try_lstat(own)) {
       widened.push_back(config::Setting::flag(config::Key::profile, name));
     } else if (std::ranges::count(policy.profile_files, own) == 0) {
-      notices_.push_back(
+      remarks_.push_back(
           sys::format("a file in the project never chooses a profile of your own; to use {0}, add -p {0}", name));
     }
   }
@@ -69,18 +73,16 @@ void ProjectPolicy::add_toolchains(const planner::Facts& facts) {
     policy = config::make_policy(widened, facts.caller);
     settings = std::move(widened);
   } catch (const sys::Error& error) {
-    notices_.push_back(sys::format("the add-ons for the project's toolchains were left out, since {}", error.what()));
+    remarks_.push_back(sys::format("the add-ons for the project's toolchains were left out, since {}", error.what()));
   }
 }
 
 plan::Plan ProjectPolicy::make_plan(const planner::Facts& facts) const try {
-  plan::Plan plan = planner::make_plan(policy, facts);
-  plan.warnings.insert(plan.warnings.end(), notices_.begin(), notices_.end());
-  return plan;
+  return planner::make_plan(policy, facts);
 } catch (const sys::Error& error) {
   if (saved.empty()) throw;
   auto others = settings;
-  others.pop_back();
+  others.resize(others.size() - saved.size());
   planner::make_plan(config::make_policy(others, facts.caller), facts);
   throw with_way_out(error);
 }

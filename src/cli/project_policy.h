@@ -17,13 +17,13 @@ struct ProjectPolicy {
   std::vector<config::Setting> settings;
   config::Policy policy;
   sys::Path project;
-  sys::Path saved;  // Empty unless it was loaded.
+  sys::Paths saved;  // The saved profiles that were loaded.
 
  private:
   void add_saved(const planner::Facts& facts);
   void add_toolchains(const planner::Facts& facts);
 
-  Strings notices_;  // Of the toolchains that were left out.
+  Strings remarks_;
 };
 
 }  // namespace hutch::cli

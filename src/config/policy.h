@@ -116,6 +116,7 @@ struct Policy {
   std::string name;
   std::string base;
   Strings profiles;
+  Strings remarks;  // Of profiles that were left out.
   sys::Paths profile_files;
   Files files;
   Network network;

@@ -412,7 +412,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   if (auto memo = site.readings->memo()) plan.memos.push_back(*std::move(memo));
   plan.skipped = sorted(std::move(notes.skipped));
   plan.unenforced = std::move(notes.unenforced);
-  plan.warnings = sorted(std::move(notes.warnings));
+  plan.warnings = sorted(joined(std::move(notes.warnings), policy.remarks));
   plan.hints = sorted(std::move(notes.hints));
   return plan;
 }
