@@ -4,12 +4,15 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/project_policy.h"
+#include "config/merge.h"
 #include "config/quantities.h"
 #include "inspect/audit.h"
 #include "inspect/features.h"
 #include "inspect/launch_time.h"
 #include "inspect/mount_table.h"
+#include "inspect/setup.h"
 #include "plan/json.h"
+#include "sys/error.h"
 #include "sys/files.h"
 
 namespace hutch::cli {
@@ -59,9 +62,52 @@ void add_rows(const inspect::ProfileAudit& audit, std::vector<Strings>& rows) {
   for (const auto& fault : audit.faults) rows.push_back({"", "blind", fault});
 }
 
+json::object finding_json(const inspect::Finding& finding) {
+  Strings words;
+  for (const auto& [flag, value] : finding.lack.fix) words.insert(words.end(), {"--" + flag, value});
+  return {{"kind", name_of(finding.kind)},
+          {"problem", json_text(finding.lack.problem)},
+          {"fix", words.empty() ? json::value() : json_texts(words)},
+          {"doubted", finding.lack.is_doubted && !words.empty()}};
+}
+
+int check_agent(Arguments arguments) {
+  const auto caller = config::Caller::current();
+  const std::string agent = arguments.operands[0];
+  const Strings command = config::command_of(agent, caller);
+  if (command.empty())
+    throw sys::Error(sys::format("the profile {} is no agent; `hutch profiles` lists them", sys::shell_word(agent)));
+  arguments.settings.push_back(config::Setting::flag(config::Key::profile, agent));
+  arguments.settings.push_back(config::Setting::flag(config::Key::repo, "true"));
+  const sys::HostFiles files;
+  const auto facts = planner::Facts::of_host(files, caller);
+  const auto findings =
+      inspect::check_setup(command[0], [&] { return ProjectPolicy(arguments, facts).make_plan(facts); }, facts);
+
+  bool ok = true;
+  json::array list;
+  std::vector<Strings> rows;
+  for (const auto& finding : findings) {
+    const auto& [kind, lack] = finding;
+    ok &= kind != inspect::Finding::Kind::refused && kind != inspect::Finding::Kind::missing;
+    list.push_back(finding_json(finding));
+    rows.push_back({std::string(name_of(kind)), lack.problem});
+    if (lack.fix.empty()) continue;
+    rows.push_back({"", sys::format("-> {}hutch grant --save {}", lack.is_doubted ? "if you set that up: " : "",
+                                    plan::text_of(lack.fix, caller.home))});
+  }
+  if (ok) rows.push_back({"ok", sys::format("hutch knows of nothing that {} would lack here", agent)});
+  print_listing(arguments.has("json"),
+                {{"version", 1}, {"hutch", HUTCH_VERSION}, {"agent", json_text(agent)}, {"ok", ok}, {"findings", list}},
+                rows);
+  return ok ? 0 : 1;
+}
+
 }  // namespace
 
 int doctor_command(const Arguments& arguments) {
+  if (!arguments.operands.empty()) return check_agent(arguments);
+  if (!arguments.settings.empty()) throw sys::Error("the options of `run` need an agent: hutch doctor OPTIONS AGENT");
   const auto limit = arguments.get("max-setup-ms");
   const double max_setup_ms = limit ? static_cast<double>(config::parse_count(*limit)) : 1000;
   const auto checks = inspect::check_features(config::Caller::current());

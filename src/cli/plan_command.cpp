@@ -4,6 +4,7 @@
 #include "config/project_profile.h"
 #include "git/layout.h"
 #include "plan/json.h"
+#include "settings/referrals.h"
 #include "settings/refresh.h"
 
 namespace hutch::cli {
@@ -104,8 +105,11 @@ std::vector<Strings> import_rows(const plan::Plan& plan, const config::Caller& c
     if (import.files.empty()) continue;
     rows.push_back({caller.shown(import.target), sys::counted(import.files.size(), "file"), import.origin.text});
     for (const auto& file : import.files) {
-      for (const auto& secret : file.withheld)
-        rows.push_back({"  withheld", sys::format("{}: {}", caller.shown(file.target), secret)});
+      for (const auto& secret : file.withheld) {
+        const std::string way = settings::way_to_pass(file.target, secret);
+        rows.push_back({"  withheld", sys::format("{}: {}{}", caller.shown(file.target), secret,
+                                                  way.empty() ? "" : "; to pass it, " + way)});
+      }
     }
   }
   return rows;

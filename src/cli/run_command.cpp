@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/launch_notes.h"
 #include "cli/output.h"
 #include "cli/project_policy.h"
 #include "config/embedding.h"
@@ -67,12 +68,13 @@ int detach(const plan::Plan& plan, RunRequest& request) {
   throw sys::Error(failure != nullptr ? failure->message : "the sandbox ended before its command started");
 }
 
+bool only_asks(const std::string& word) { return sys::is_one_of(word, {"--version", "-v", "-V", "--help", "-h"}); }
+
+// What a launch may still put to the user, in this order.
+enum class Offer : uint8_t { login, fixes, none };
+
 // True if the user has logged in now.
 bool offer_login(const Arguments& arguments, const std::string& agent) {
-  const auto only_asks = [](const std::string& word) {
-    return sys::is_one_of(word, {"--version", "-v", "-V", "--help", "-h"});
-  };
-  if (std::ranges::any_of(arguments.operands, only_asks)) return false;
   sys::tell(sys::format("{0} has no API key or login here, and reaches its vendor only with one", agent));
   const auto answer = read_answer(sys::format("Run `hutch login {}` now, once for all projects? [Y/n] ", agent));
   if (!answer || !sys::is_one_of(*answer, {"", "y", "yes"})) return false;
@@ -93,7 +95,7 @@ bool offer_login(const Arguments& arguments, const std::string& agent) {
 }
 
 // `agent` is empty unless this is the short form.
-int start_run(const Arguments& arguments, const std::string& agent, bool may_log_in = true) {
+int start_run(const Arguments& arguments, const std::string& agent, Offer next = Offer::login) {
   const bool is_short_form = !agent.empty();
   const auto began = Clock::now();
   std::vector<int> inherited = ipc::pipes_named_in(arguments.operands);
@@ -112,10 +114,18 @@ int start_run(const Arguments& arguments, const std::string& agent, bool may_log
   if (!asked.policy.files.undo && is_short_form) asked.policy.files.undo = {true, plan::Origin::hutch()};
   supervisor::provide_image(asked.policy, caller);
   plan::Plan plan = asked.make_plan(facts);
-  if (has_terminal && may_log_in && !plan.missing_login.empty()) {
+  if (!has_terminal || std::ranges::any_of(arguments.operands, only_asks)) next = Offer::none;
+  if (next == Offer::login && !plan.missing_login.empty()) {
     head_start = {};
-    if (offer_login(arguments, agent)) return start_run(arguments, agent, false);
+    if (offer_login(arguments, agent)) return start_run(arguments, agent, Offer::fixes);
   }
+  const LaunchNotes notes(arguments, plan, caller);
+  if (next != Offer::none && notes.has_offer()) {
+    head_start = {};
+    notes.offer(plan);
+    return start_run(arguments, agent, Offer::none);
+  }
+  notes.leave_out_repeats(plan);
   RunRequest request{.caller = caller,
                      .policy = std::move(asked.policy),
                      .command = arguments.operands,

@@ -215,6 +215,21 @@ std::string upstream_url(const Relay& relay) {
   return (relay.tls ? "https://" : "http://") + rules::host_port_text(relay.host, relay.port) + relay.base_path;
 }
 
+std::string text_of(const std::vector<Lack::Option>& options, const sys::Path& home) {
+  Strings words;
+  for (const auto& [flag, value] : options) {
+    words.push_back("--" + flag);
+    words.push_back(value.starts_with('/') ? sys::shell_path(sys::Path(value), home) : sys::shell_word(value));
+  }
+  return sys::join(words, " ");
+}
+
+std::string text_of(const Lack& lack, const sys::Path& home) {
+  if (lack.fix.empty()) return lack.problem;
+  return sys::format("{}; {}: {}", lack.problem, lack.is_doubted ? "if you set that up, add" : "to grant it",
+                     text_of(lack.fix, home));
+}
+
 json::array granted_json(const std::vector<Granted>& changes) {
   return each(changes, [](const Granted& one) {
     return json::object{{"option", one.grant.flag()},

@@ -31,6 +31,11 @@ inline std::string_view name_of(ProjectMode mode) { return project_mode_names.at
 std::string describe_source(const Secret& secret);
 std::string upstream_url(const Relay& relay);
 
+// As options that are safe to paste.
+std::string text_of(const std::vector<Lack::Option>& options, const sys::Path& home);
+// The problem and its fix, in one line.
+std::string text_of(const Lack& lack, const sys::Path& home);
+
 // As its purpose is called, but for an image.
 std::string_view kind_of(const MountStep& step);
 

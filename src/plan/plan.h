@@ -437,6 +437,21 @@ struct Skipped {
   auto operator<=>(const Skipped&) const = default;
 };
 
+// Something of the user's set-up that won't work inside.
+struct Lack {
+  struct Option {
+    std::string flag;  // Of `run`, without its dashes.
+    std::string value;
+    auto operator<=>(const Option&) const = default;
+  };
+
+  std::string problem;
+  std::vector<Option> fix;    // Empty if no option would mend it.
+  bool is_doubted = false;    // A command could have chosen the fix, so hutch names it but never offers to save it.
+  bool stops_launch = false;  // It restricts the agent on the host.
+  auto operator<=>(const Lack&) const = default;
+};
+
 struct Plan {
   std::string name;  // Empty if the supervisor is to make one up.
   sys::Path project;
@@ -494,7 +509,9 @@ struct Plan {
 
   std::vector<Skipped> skipped;
   std::vector<Unenforced> unenforced;
-  Strings warnings;  // Said at every launch.
+  std::vector<Lack> lacks;
+  Strings warnings;  // Said at the first launch that has them. Each lack has one.
+  Strings dangers;   // Those of the warnings that are said at every launch.
   Strings hints;     // Worth saying if the command fails.
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/json.h"
 #include "plan/names.h"
 #include "plan/state_paths.h"
 #include "planner/credentials/lending.h"
@@ -17,6 +18,7 @@
 #include "planner/files/masks.h"
 #include "planner/files/project.h"
 #include "planner/files/protections.h"
+#include "planner/files/referrals.h"
 #include "planner/files/repository.h"
 #include "planner/files/root_caller.h"
 #include "planner/files/shared_files.h"
@@ -120,7 +122,7 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
   layout.add(programs.steps);
   if (intercepts) add_java_trust(trust, site, layout);
   layout.add(joined(std::move(trust.steps), lent.steps));
-  for (auto& [index, notice] : programs.notices) imports.imports.at(index).notices.push_back(std::move(notice));
+  note_server_needs(imports, environment, network, site, notes);
 
   std::vector<Trusted> trusted =
       joined(own_files(policy, site), helpers.trusted, relays.trusted, lent.trusted, containers.trusted);
@@ -273,6 +275,17 @@ void add_watch(plan::Plan& plan, const Site& site, const Layout& layout, Masks& 
   if (!plan.survey.folders.empty()) plan.shared_files = plan_shared_files(site, masks.found.dependencies);
 }
 
+void add_notes(plan::Plan& plan, Notes notes, const config::Caller& caller) {
+  plan.lacks = sorted(std::move(notes.lacks));
+  if (const auto guard = std::ranges::find_if(plan.lacks, &plan::Lack::stops_launch); guard != plan.lacks.end())
+    throw MissingGuard("cannot start without a guard, since " + plan::text_of(*guard, caller.home), plan.lacks);
+  plan.skipped = sorted(std::move(notes.skipped));
+  plan.unenforced = std::move(notes.unenforced);
+  plan.warnings = sorted(std::move(notes.warnings));
+  plan.dangers = sorted(std::move(notes.dangers));
+  plan.hints = sorted(std::move(notes.hints));
+}
+
 }  // namespace
 
 plan::Plan make_plan(const Policy& policy, const Facts& facts) {
@@ -404,10 +417,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
 
   if (image) put_on_image(plan, *image, policy, site);
   if (mode == ProjectMode::draft && policy.own_state.empty()) draft_state(plan);
-  plan.skipped = sorted(std::move(notes.skipped));
-  plan.unenforced = std::move(notes.unenforced);
-  plan.warnings = sorted(std::move(notes.warnings));
-  plan.hints = sorted(std::move(notes.hints));
+  add_notes(plan, std::move(notes), facts.caller);
   return plan;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/json.h"
 #include "plan/state_paths.h"
 #include "sys/error.h"
 
@@ -16,7 +17,17 @@ void Notes::skip_or_refuse(const Origin& origin, std::string_view verb, const co
 
 void Notes::no_effect(const Origin& origin, const std::string& what, const std::string& reason) {
   skipped.push_back({.path = what, .reason = reason, .origin = origin});
-  if (origin.is_flag()) warnings.push_back(sys::format("{} {} has no effect: {}", origin.text, what, reason));
+  if (origin.is_flag()) add_danger(sys::format("{} {} has no effect: {}", origin.text, what, reason));
+}
+
+void Notes::add_lack(plan::Lack lack, const config::Caller& caller) {
+  warnings.push_back(plan::text_of(lack, caller.home));
+  lacks.push_back(std::move(lack));
+}
+
+void Notes::add_danger(const std::string& text) {
+  warnings.push_back(text);
+  dangers.push_back(text);
 }
 
 std::optional<std::string> Site::locate(const PathSpec& spec) const {

@@ -15,17 +15,22 @@ using sys::Path;
 using sys::Resolved;
 using Steps = std::vector<MountStep>;
 
-// Remarks for the user. Steps only add to them, so they can't affect what is enforced.
+// Remarks for the user. Steps only add to them, so they can't loosen what is enforced.
 struct Notes {
   // A flag's problem is an error, and a profile's is a line of the plan.
   void skip_or_refuse(const Origin& origin, std::string_view verb, const config::Caller& caller, const Path& path,
                       const std::string& reason);
   // Something was asked for and is overruled. For a flag, each launch says so.
   void no_effect(const Origin& origin, const std::string& what, const std::string& reason);
+  void add_lack(plan::Lack lack, const config::Caller& caller);
+  // A warning that each launch repeats.
+  void add_danger(const std::string& text);
 
   std::vector<plan::Skipped> skipped;
   std::vector<plan::Unenforced> unenforced;
-  Strings warnings;
+  std::vector<plan::Lack> lacks;
+  Strings warnings;  // Said once, unless they are among the dangers.
+  Strings dangers;
   Strings hints;
 };
 

@@ -60,6 +60,24 @@ const Document* member_of(const Document* value, std::string_view key) {
   return value != nullptr && value->is_object() ? value->get_object().if_contains(key) : nullptr;
 }
 
+// Node writes half an emoji as a lone \ud83d where it has cut a text short, and reads that back.
+std::string with_whole_characters(std::string_view bytes) {
+  std::string text = sys::as_utf8(bytes);
+  const auto half_at = [&](size_t at) {
+    const bool is_escape = at + 6 <= text.size() && text.compare(at, 2, "\\u") == 0;
+    return is_escape ? sys::parse_number<unsigned>(std::string_view(text).substr(at + 2, 4), 16).value_or(0) & 0xFC00
+                     : 0;
+  };
+  for (size_t at = text.find('\\'); at != std::string::npos; at = text.find('\\', at + 2)) {
+    if (half_at(at) == 0xD800 && half_at(at + 6) == 0xDC00) {
+      at += 6;
+    } else if (half_at(at) == 0xD800 || half_at(at) == 0xDC00) {
+      text.replace(at + 2, 4, "fffd");
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 bool is_registry_settings(std::string_view folder, std::string_view name) {
@@ -90,7 +108,10 @@ std::optional<Document> parse_document(std::string_view text, Format format) try
   json::parse_options options;
   options.max_depth = 128;
   options.allow_comments = options.allow_trailing_commas = true;
-  return json::parse(sys::format("{}\n", text), {}, options);  // The line feed ends a last comment.
+  const std::string ended = sys::format("{}\n", text);  // The line feed ends a last comment.
+  boost::system::error_code error;
+  Document document = json::parse(ended, error, {}, options);
+  return error ? json::parse(with_whole_characters(ended), {}, options) : std::move(document);
 } catch (const std::runtime_error&) {
   return std::nullopt;
 }
@@ -139,6 +160,14 @@ std::string setting_in(std::string_view text, std::string_view file, const Strin
   Document value = parse_document(text, format).value_or(Document());
   for (const auto& key : keys) value = value_at(value, {key});
   return as_text(value);
+}
+
+std::string with_value_of(std::string text, std::string_view name, std::string_view value) {
+  for (const std::string& variable : {sys::format("${{{}}}", name), sys::format("${}", name)}) {
+    for (size_t at = text.find(variable); at != std::string::npos; at = text.find(variable, at + value.size()))
+      text.replace(at, variable.size(), value);
+  }
+  return text;
 }
 
 bool erase_at(Document& document, const Strings& keys) {

@@ -55,6 +55,12 @@ inline std::string as_text(const Document& value) { return value.is_string() ? s
 inline boost::json::array as_list(const Document& value) {
   return value.is_array() ? value.get_array() : boost::json::array();
 }
+inline boost::json::object as_table(const Document& value) {
+  return value.is_object() ? value.get_object() : boost::json::object();
+}
+
+// With `value` in place of each ${NAME} and $NAME.
+std::string with_value_of(std::string text, std::string_view name, std::string_view value);
 
 // Gives `copy` what changed between `before` and `after`. Where both changed a value, `after` wins.
 void carry_changes(const Document& before, const Document& after, Document& copy);

@@ -2,14 +2,18 @@
 
 #include <algorithm>
 
+#include "settings/shapes.h"
 #include "sys/path.h"
 
 namespace hutch::settings {
 namespace {
 
-void add_hook(std::string_view name, const Document& command, std::vector<Hook>& found) {
+void add_hook(std::string_view name, const Document& command, std::vector<Hook>& found,
+              const Document& arguments = {}) {
   Strings words;
   for (const auto& word : as_list(command)) words.push_back(as_text(word));
+  if (arguments.is_array()) words = {as_text(command)};
+  for (const auto& word : as_list(arguments)) words.push_back(as_text(word));
   std::string line = words.empty() ? as_text(command) : sys::shell_words(words);
   if (line.empty()) return;
   found.push_back({.name = std::string(name),
@@ -70,14 +74,16 @@ class LineSplitter {
 std::vector<Hook> find_hooks(const Document& document) {
   std::vector<Hook> found;
   if (value_at(document, {"disableAllHooks"}) == true) return found;
-  const Document events = value_at(document, {"hooks"});
-  for (const auto& event : events.is_object() ? events.get_object() : boost::json::object()) {
+  // A plugin's manifest may hold a whole file of hooks.
+  const Document inner = value_at(document, {"hooks", "hooks"});
+  for (const auto& event : as_table(inner.is_object() ? inner : value_at(document, {"hooks"}))) {
     for (const auto& group : as_list(event.value())) {
       for (const auto& hook : as_list(value_at(group, {"hooks"})))
-        add_hook(event.key(), value_at(hook, {"command"}), found);
+        add_hook(event.key(), value_at(hook, {"command"}), found, value_at(hook, {"args"}));
     }
   }
-  for (const char* key : {"statusLine", "fileSuggestion"}) add_hook(key, value_at(document, {key, "command"}), found);
+  for (const char* key : {"statusLine", "subagentStatusLine", "fileSuggestion"})
+    add_hook(key, value_at(document, {key, "command"}), found);
   add_hook("notify", value_at(document, {"notify"}), found);
   return found;
 }
@@ -92,6 +98,29 @@ std::vector<Strings> commands_in(std::string_view line, const std::string& home)
     std::ranges::move(LineSplitter(home).split(words[2]), std::back_inserter(commands));
   }
   return commands;
+}
+
+Strings command_lines_of(std::string_view script) {
+  Strings lines;
+  std::string document_end;
+  for (const auto& whole : sys::split(script, '\n')) {
+    std::string_view line = sys::trim(whole);
+    if (!document_end.empty() || line.starts_with('#')) {
+      if (line == document_end) document_end.clear();
+      continue;
+    }
+    if (const size_t sign = line.find("<<"); sign != std::string_view::npos) {
+      const size_t start = std::min(line.find_first_not_of("-'\" ", sign + 2), line.size());
+      if (start < line.size() && is_upper(line[start]))
+        document_end = line.substr(start, end_of_token(line, start) - start);
+    }
+    if (line.find(')') < line.find('(')) line.remove_prefix(line.find(')') + 1);
+    lines.emplace_back(line);
+    // Quotes don't keep a substitution from running.
+    if (const size_t inner = line.find("$("); inner != std::string_view::npos)
+      lines.emplace_back(line.substr(inner + 2));
+  }
+  return lines;
 }
 
 }  // namespace hutch::settings

@@ -16,4 +16,7 @@ std::vector<Hook> find_hooks(const Document& document);
 // The simple commands of a shell's line, without quotes, assignments and redirections. `~` and $HOME are expanded.
 std::vector<Strings> commands_in(std::string_view line, const std::string& home);
 
+// The pieces of a shell script that `commands_in` can take: no comments, here-documents or patterns of a `case`.
+Strings command_lines_of(std::string_view script);
+
 }  // namespace hutch::settings

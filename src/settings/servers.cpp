@@ -1,14 +1,15 @@
 #include "settings/servers.h"
 
+#include "rules/host_rules.h"
+
 namespace hutch::settings {
 namespace {
 
-Strings command_in(const boost::json::object& server) {
-  const Document* enabled = server.if_contains("enabled");
-  if (!server.contains("command") || (enabled != nullptr && *enabled == false)) return {};
+Strings command_in(const Document& server) {
+  if (value_at(server, {"command"}).is_null()) return {};
   Strings words;
   for (const char* key : {"command", "args"}) {
-    const Document value = server.contains(key) ? server.at(key) : Document();
+    const Document value = value_at(server, {key});
     for (const auto& word : value.is_array() ? value.get_array() : boost::json::array(1, value)) {
       if (word.is_string()) words.emplace_back(word.get_string());
     }
@@ -16,20 +17,45 @@ Strings command_in(const boost::json::object& server) {
   return words;
 }
 
-void collect_servers(const Document& value, bool lists_servers, std::vector<McpServer>& found) {
+void collect_servers(const Document& value, bool lists_servers, std::vector<std::pair<std::string, Document>>& found) {
   if (!value.is_object()) return;
   for (const auto& member : value.get_object()) {
-    Strings command = lists_servers && member.value().is_object() ? command_in(member.value().get_object()) : Strings{};
-    if (!command.empty()) found.push_back({.name = std::string(member.key()), .command = std::move(command)});
+    if (lists_servers && member.value().is_object() && value_at(member.value(), {"enabled"}) != false)
+      found.emplace_back(member.key(), member.value());
     collect_servers(member.value(), sys::is_one_of(member.key(), {"mcpServers", "mcp_servers", "mcp"}), found);
   }
 }
 
 }  // namespace
 
+std::vector<std::pair<std::string, Document>> server_definitions(const Document& document) {
+  std::vector<std::pair<std::string, Document>> found;
+  collect_servers(document, false, found);
+  return found;
+}
+
 std::vector<McpServer> find_servers(const Document& document) {
   std::vector<McpServer> found;
-  collect_servers(document, false, found);
+  for (const auto& [name, server] : server_definitions(document)) {
+    if (Strings command = command_in(server); !command.empty()) found.push_back({name, std::move(command)});
+  }
+  return found;
+}
+
+std::vector<RemoteServer> find_remote_servers(const Document& document) {
+  std::vector<RemoteServer> found;
+  for (const auto& [name, server] : server_definitions(document)) {
+    std::string url = as_text(value_at(server, {"httpUrl"}));
+    if (url.empty()) url = as_text(value_at(server, {"url"}));
+    const bool is_plain = url.starts_with("http://");
+    if (!is_plain && !url.starts_with("https://")) continue;
+    url.erase(0, url.find("://") + 3);
+    url.resize(std::min(url.find_first_of("/?#"), url.size()));
+    const auto place = rules::split_host_port(url.substr(url.rfind('@') + 1));
+    if (!place || place->host.find_first_of("$*{") != std::string::npos) continue;
+    const uint16_t usual = is_plain ? 80 : 443;
+    found.push_back({name, sys::lowercase(place->host), place->port != 0 ? place->port : usual});
+  }
   return found;
 }
 

@@ -1,11 +1,13 @@
 import json
 import os
+import re
 import shutil
 import sys
 
 import pytest
 
 from harness import SOURCE, with_mounts
+from terminal import Terminal
 
 
 def doctor(host, *flags, check=0):
@@ -58,3 +60,58 @@ def test_doctor_and_run_give_the_same_diagnosis(host):
 def test_plan_starts_no_process(host):
     host.call(["strace", "-o", host.root / "trace", "-e", "trace=process,unshare", "hutch", "plan", "-p", "governed"])
     assert "exit_group(0)" in (trace := (host.root / "trace").read_text()) and "clone" not in trace
+
+
+def set_up_an_agent(host):
+    """Its servers need a folder, a variable and a host. The project's needs a program."""
+    host.profile("mine", 'include = ["claude"]\ncommand = ["sh", "-c", "cat ~/data/file; echo ended=$SHOP_TOKEN."]')
+    host.env.update(SHOP_TOKEN="fake", ANTHROPIC_API_KEY="fake")
+    files = {"command": "cat", "args": [str(host.write("~/data/file", "the data\n").parent)]}
+    shop = {"type": "http", "url": "https://allowed.test/mcp", "headers": {"Authorization": "Bearer ${SHOP_TOKEN}"}}
+    host.write("~/.claude.json", json.dumps({"mcpServers": {"files": files, "shop": shop}}))
+    host.write(".mcp.json", json.dumps({"mcpServers": {"own": {"command": str(host.script("~/bin/own", "true"))}}}))
+
+
+def test_doctor_lists_what_an_agent_would_lack_and_its_fixes_work(host):
+    set_up_an_agent(host)
+    report = doctor(host, "mine", check=1)
+    assert {(*one["fix"], one["doubted"]) for one in report["findings"]} == {
+        ("--ro", str(host.path("~/data")), False),
+        ("--env", "SHOP_TOKEN", False),
+        ("--allow", "allowed.test", False),
+        ("--program", str(host.path("~/bin/own")), True),
+    }
+    assert not report["ok"] and not host.path("~/.local").exists()
+    assert doctor(host, *[word for one in report["findings"] for word in one["fix"]], "mine")["findings"] == []
+    for command in re.findall("hutch grant .*", host.hutch("doctor", "mine", check=1).stdout):
+        host.sh(command)
+    assert "knows of nothing" in host.hutch("doctor", "mine").stdout
+
+
+def test_doctor_lists_every_guard_that_stops_the_launch_and_any_other_refusal(host):
+    set_up_an_agent(host)
+    hooks = [{"type": "command", "command": str(host.script(f"~/bin/{name}", "true"))} for name in ("a", "b")]
+    host.write(".claude/settings.json", json.dumps({"hooks": {"PreToolUse": [{"hooks": hooks}]}}))
+    kinds = [one["kind"] for one in doctor(host, "mine", check=1)["findings"]]
+    assert kinds == ["refused"] * 2 + ["missing"] * 4
+    (refusal,) = doctor(host, "--ro", "absent", "mine", check=1)["findings"]
+    assert refusal["kind"] == "refused" and "absent" in refusal["problem"]
+    assert "no agent" in host.hutch("doctor", "node", check=125).stderr
+
+
+@pytest.mark.parametrize("answer, here, elsewhere", [("", False, False), ("p", True, False), ("a", True, True)])
+def test_the_first_launch_on_a_terminal_offers_to_save_the_fixes(host, answer, here, elsewhere):
+    set_up_an_agent(host)
+    screen = Terminal(host, patience=30, size=(200, 40))
+    screen.enter("hutch mine")
+    screen.expect("[a] for all projects")
+    (question,) = re.findall("^Save .*", screen.screen(), re.M)
+    assert "--ro ~/data" in question and "~/bin/own" in screen.screen() and "own" not in question
+    screen.enter(answer)
+    screen.expect("ended=fake." if here else "ended=.")
+    screen.at_prompt()
+    assert screen.screen().count("MCP server files") == 1
+    screen.enter("clear; hutch mine; echo again=$?")
+    screen.expect("again=0")
+    assert "hutch: " not in screen.screen() and ("the data" in screen.screen()) == here
+    assert ("the data" in host.hutch("mine", cwd=host.write("~/other/file").parent).stdout) == elsewhere

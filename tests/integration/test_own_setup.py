@@ -76,6 +76,9 @@ def test_a_guard_that_cannot_be_granted_stops_the_launch(host):
 def test_a_file_that_a_hook_reads_is_named(host):
     host.write("~/rules.yml", "rule\n")
     set_hook(host, "cat ~/rules.yml")
+    assert "--ro ~/rules.yml" in host.refusal("-p", "claude")
+    assert host.out("cat ~/rules.yml", "-p", "claude", "--ro", "~/rules.yml") == "rule"
+    set_hook(host, "cat ~/rules.yml", "Stop")
     assert "--ro ~/rules.yml" in host.run("! test -e ~/rules.yml", "-p", "claude").stderr
 
 

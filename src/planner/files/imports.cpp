@@ -5,6 +5,7 @@
 #include "plan/state_paths.h"
 #include "planner/files/generated.h"
 #include "planner/files/grants.h"
+#include "planner/files/referrals.h"
 #include "planner/files/selection.h"
 #include "planner/network/provider.h"
 #include "settings/guarded_io.h"
@@ -18,6 +19,7 @@ namespace {
 
 constexpr size_t max_files = 20'000;
 constexpr uint64_t max_bytes = 512 * sys::mebibyte;
+constexpr std::string_view too_large = "it is over 16 MiB";
 
 // The host's links count only up to a state directory: in there the copy takes the link's place.
 Resolved place_inside(const std::string& spelled, const Site& site, const Layout& layout) {
@@ -77,7 +79,7 @@ class TreeImport {
       return "it leads to more than settings";
     }
     if (source.is_file() && site_.files.inspect(source.path).size > settings::max_settings_bytes)
-      return "it is over 16 MiB";
+      return std::string(too_large);
     return source.is_directory() && site_.files.check_access(source.path, R_OK | X_OK) != 0 ? "it can't be read" : "";
   }
 
@@ -119,11 +121,10 @@ class ImportPlanner {
         hidden_(policy.files.hide, policy.files.unhide, site, site.files, repeated_),
         protected_(policy.files.protect, policy.files.unprotect, site, site.files, repeated_) {}
 
-  void add(const std::string& spelled, const Origin& origin, bool is_asked_for) {
+  // `source` has ENOENT unless it `is_asked_for`.
+  void add(const std::string& spelled, Resolved source, const Origin& origin, bool is_asked_for) {
     const Resolved place = place_inside(spelled, site_, layout_);
     const Path& target = place.path;
-    Resolved source =
-        is_asked_for ? site_.files.resolve(original_of(spelled, policy_, site_)) : Resolved{.error = ENOENT};
     const auto* patterns = entry_for(policy_.files.defaults, spelled, site_);
     Strings defaults;
     bool carries_variables = false;
@@ -137,7 +138,7 @@ class ImportPlanner {
     if (const sys::Link* link = site_.planted_link(source)) {
       const std::string doubt = site_.doubt(*link, "grant it with --ro", source.path);
       notes_.skip_or_refuse(origin, "import", site_.caller, Path(spelled), doubt);
-      notes_.warnings.push_back(sys::format("{} was not imported: {}", site_.caller.shown(spelled), doubt));
+      notes_.add_danger(sys::format("{} was not imported: {}", site_.caller.shown(spelled), doubt));
       source.error = ENOENT;
     } else if (!source.exists() && is_asked_for) {
       notes_.skip_or_refuse(origin, "import", site_.caller, Path(spelled), sys::describe_errno(source.error));
@@ -149,12 +150,18 @@ class ImportPlanner {
 
     plan::Import import{.target = target, .origin = origin};
     if (source.exists()) TreeImport(site_, layout_, hidden_, import).add(source, target);
+    // An agent's whole history may be in a file of which only a few keys are wanted.
+    if (source.is_file() && entry_for(policy_.files.import_keys, spelled, site_) != nullptr)
+      std::erase_if(import.files[0].withheld, [](const std::string& why) { return why.ends_with(too_large); });
     const bool is_withheld =
         import.files.size() == 1 && import.files[0].target == target && !import.files[0].withheld.empty();
     if (is_withheld && origin.is_flag()) {
       throw sys::Error(sys::format("cannot import {0}: hutch would withhold {1}; to hand it over as it is: --ro {0}",
                                    site_.caller.pasted(Path(spelled)), import.files[0].withheld[0]));
     }
+    if (is_withheld && is_structured(settings::format_of(target)))
+      notes_.add_danger(
+          sys::format("hutch withholds {}: {}", site_.caller.shown(source.path), import.files[0].withheld[0]));
     if (source.exists() ? source.is_file() && !is_withheld : !defaults.empty())
       read_settings(spelled, source, defaults, import);
     keep(std::move(import), place, source.exists() && source.is_directory());
@@ -178,10 +185,11 @@ class ImportPlanner {
                (!origin.is_flag() || holder.target == target || !site_.files.exists(target))) {
       if (origin.is_flag() && !site_.files.exists(target))
         notes_.skip_or_refuse(origin, "import", site_.caller, target, sys::describe_errno(ENOENT));
+      result.hosts_own.push_back(target);
       notes_.no_effect(origin, shown, holder.origin.text + " grants the host's own; drop one of them");
       if (carries_variables) {
-        notes_.warnings.push_back(sys::format("{} is the host's own, so it lacks what {} needs for its relay; drop {}",
-                                              shown, origin.text, holder.origin.text));
+        notes_.add_danger(sys::format("{} is the host's own, so it lacks what {} needs for its relay; drop {}", shown,
+                                      origin.text, holder.origin.text));
       }
     } else {
       // What is in an imported directory comes with it, unless another mount lies between.
@@ -198,9 +206,11 @@ class ImportPlanner {
     if (import.files.empty()) import.files.push_back({.target = import.target});
     plan::ImportedFile& file = import.files[0];
     const settings::Format format = settings::format_of(import.target);
-    std::optional<std::string> text =
-        source.exists() ? site_.files.read(source.path, settings::max_settings_bytes) : "";
-    if (!text) return;  // The launch will say so.
+    std::optional<std::string> text = source.exists() ? site_.files.read(source.path, max_bytes) : "";
+    if (!text) {
+      notes_.add_danger(sys::format("{} can't be read, so it was not imported", site_.caller.shown(source.path)));
+      return;
+    }
     const auto* keys = entry_for(policy_.files.import_keys, spelled, site_);
     import.is_busy = keys != nullptr;
     if (const auto whole =
@@ -215,14 +225,13 @@ class ImportPlanner {
       return;
     }
     if (!file.content) {
-      import.notices.push_back(
+      notes_.add_danger(
           sys::format("{} is not valid, so it was not imported; mend it", site_.caller.shown(source.path)));
     }
     settings::Document document = settings::parse_document(file.content.value_or(""), format).value();
-    for (auto& server : settings::find_servers(document))
-      result.servers.push_back({std::move(server), result.imports.size(), site_.is_untouched(source)});
-    for (auto& hook : settings::find_hooks(document))
-      result.hooks.push_back({std::move(hook), result.imports.size(), site_.is_untouched(source)});
+    // Of a file that was only referred to, the agent runs nothing.
+    if (source.exists() && import.origin.kind != Origin::Kind::hutch)
+      result.settings.push_back({"your", import.target, document, site_.is_untouched(source)});
     for (const auto& piece : defaults) {
       const auto added = settings::parse_document(piece, format);
       if (!added) {
@@ -323,7 +332,16 @@ Imports plan_imports(const Policy& policy, const Site& site, const Layout& layou
       wanted.try_emplace(place_inside(*spelled, site, layout).path, Wanted{*spelled, spec.origin});
   }
   ImportPlanner planner(policy, site, layout, environment, notes);
-  for (const auto& [place, one] : wanted) planner.add(one.spelled, one.origin, one.is_asked_for);
+  for (const auto& [place, one] : wanted) {
+    planner.add(
+        one.spelled,
+        one.is_asked_for ? site.files.resolve(original_of(one.spelled, policy, site)) : Resolved{.error = ENOENT},
+        one.origin, one.is_asked_for);
+  }
+  const auto bring = [&](const Path& target, const Resolved& source, const Origin& origin) {
+    planner.add(target, source, origin, true);
+  };
+  follow_referrals(planner.result, bring, policy, site, layout, notes);
   for (const auto& spec : policy.files.imports) {
     const auto spelled = sys::has_glob(sys::base_name(spec.rest)) ? site.locate(spec) : std::nullopt;
     const Path target = spelled ? place_inside(*spelled, site, layout).path : Path();

@@ -1,31 +1,24 @@
 #pragma once
 
 #include "planner/files/layout.h"
-#include "settings/hooks.h"
-#include "settings/servers.h"
+#include "settings/document.h"
 
 namespace hutch::planner {
 
-// An MCP server from the user's own settings.
-struct ImportedServer {
-  settings::McpServer server;
-  size_t import = 0;         // The index of the import that defines it.
-  bool is_untouched = true;  // False if a command could have written that file.
-};
-
-// Likewise a hook.
-struct ImportedHook {
-  settings::Hook hook;
-  size_t import = 0;
-  bool is_untouched = true;
+// A file of settings that the agent will read inside.
+struct AgentSettings {
+  std::string owner;  // "your", or "the project's".
+  Path file;          // Inside.
+  settings::Document document;
+  bool is_untouched = true;  // False if a command could have written it, or a file that leads to it.
 };
 
 struct Imports {
   std::vector<plan::Import> imports;
   std::vector<std::pair<Path, Path>> patterns;
-  Steps steps;  // For those that are in no state directory already.
-  std::vector<ImportedServer> servers;
-  std::vector<ImportedHook> hooks;
+  Steps steps;           // For those that are in no state directory already.
+  sys::Paths hosts_own;  // Not imported, since a grant shows the originals.
+  std::vector<AgentSettings> settings;
 };
 
 // Decides which of the user's files are copied where. It reads only the files that were named; what

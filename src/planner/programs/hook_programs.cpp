@@ -3,91 +3,199 @@
 #include <algorithm>
 
 #include "planner/programs/references.h"
-#include "sys/error.h"
+#include "settings/hooks.h"
+#include "settings/secret_files.h"
+#include "settings/servers.h"
 
 namespace hutch::planner {
 namespace {
 
-class HookPlanner {
+// A hook or a server.
+struct Starter {
+  std::string name;  // As in "your Stop hook".
+  bool is_untouched = true;
+  bool is_guard = false;
+};
+
+class StarterPlanner {
  public:
-  HookPlanner(const ImportedHook& imported, const std::vector<plan::Import>& imports, const Site& site,
-              const Layout& layout, ProgramFinder& finder)
-      : imported_(imported), imports_(imports), site_(site), layout_(layout), finder_(finder) {}
+  StarterPlanner(const Imports& imports, const Site& site, const Layout& layout, ProgramFinder& finder, Notes& notes)
+      : imports_(imports), site_(site), layout_(layout), finder_(finder), notes_(notes) {}
 
-  // What the host lacks is a shell's own word, or fails there too.
-  void add_program(const std::string& word, bool is_untouched) {
-    const bool is_name = word.find('/') == std::string::npos;
-    const auto spelled = is_name ? find_on_path(site_.files, site_.caller.environment.search_path(), word) : word;
-    if (!spelled || !spelled->starts_with('/')) return;
-    const Resolved file = site_.files.resolve(*spelled);
-    if (!file.is_file()) return;
-    const bool is_copied = is_imported(Path(*spelled));
-    if (is_copied || layout_.reaches(file)) {
-      if (layout_.cover(file.path).purpose == Purpose::system || !seen_.insert(file.path).second) return;
-      // Only its interpreter may be missing.
-      for (const auto& program : find_references(site_.files, file.path, *spelled, site_.caller.home).programs)
-        add_program(program, is_untouched && site_.is_untouched(file));
-    } else if (!is_granted(file) || is_untouched) {
-      grant(word, file, is_untouched);
+  void add_hook(const settings::Hook& hook, const AgentSettings& read) {
+    start({sys::format("{} {} hook", read.owner, hook.name), read.is_untouched, hook.is_guard});
+    for (const auto& words : commands_of(hook.line)) {
+      add_program(words[0], read.is_untouched, hook.is_guard);
+      for (size_t i = 1; i < words.size(); ++i) add_hook_argument(words[i]);
     }
   }
 
-  void add_argument(const std::string& word) {
-    const Resolved file = word.starts_with('/') ? site_.files.resolve(word) : Resolved{.error = ENOENT};
-    if (file.is_file() && (is_script_name(word) || site_.files.is_executable(file))) {
-      add_program(word, imported_.is_untouched);
-    } else if ((file.is_file() || file.is_directory()) && !layout_.reaches(file) && !layout_.store_of(file.path) &&
-               !is_imported(Path(word)) && !is_granted(file) && layout_.mounts_within(file.path).empty()) {
-      result.faults.push_back(sys::format("your {0} hook names {1}, which is not inside; to grant it: --ro {1}",
-                                          imported_.hook.name, site_.caller.pasted(Path(word))));
+  void add_server(const settings::McpServer& server, const AgentSettings& read) {
+    start({sys::format("{} MCP server {}", read.owner, server.name), read.is_untouched});
+    for (const auto& spelled : server.command) {
+      const std::string word = spelled.starts_with("~/") ? site_.caller.home.text() + spelled.substr(1) : spelled;
+      const bool is_first = &spelled == server.command.data();
+      const Resolved file = is_first || word.starts_with('/') ? find(word) : Resolved{.error = ENOENT};
+      if (file.is_file() && (is_first || is_script_name(word))) {
+        add_program(word, read.is_untouched, false);
+      } else if (!is_first) {
+        note_if_outside(word, file);
+      } else if (word.find_first_of("/$") == std::string::npos) {
+        note(sys::format("needs {}: it is not on your PATH", sys::shell_word(word)));
+      } else if (word.starts_with('/') && !layout_.store_of(file.path)) {
+        note(sys::format("needs {}: there is no such program", site_.caller.pasted(Path(word))));
+      }
     }
   }
 
-  HookPrograms result;
+  sys::Paths scripts;  // Those that were granted for hooks. People write keys into them.
 
  private:
+  void start(Starter starter) {
+    starter_ = std::move(starter);
+    seen_.clear();
+  }
+
+  [[nodiscard]] std::vector<Strings> commands_of(const std::string& line) const {
+    auto commands = settings::commands_in(line, site_.caller.home);
+    for (auto& words : commands) {
+      for (auto& word : words) {
+        for (const char* name : {"CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR", "QWEN_PROJECT_DIR"})
+          word = settings::with_value_of(std::move(word), name, site_.project);
+      }
+    }
+    return commands;
+  }
+
+  // As the host would start it. Hooks run in the project.
+  [[nodiscard]] std::string spelling_of(const std::string& word) const {
+    if (word.find('/') != std::string::npos) return sys::join_path(site_.project, word);
+    return find_on_path(site_.files, site_.caller.environment.search_path(), word).value_or("");
+  }
+
+  [[nodiscard]] Resolved find(const std::string& word) const {
+    const std::string spelled = spelling_of(word);
+    return spelled.empty() ? Resolved{.error = ENOENT} : site_.files.resolve(spelled);
+  }
+
+  // What the host lacks is a shell's own word, or fails there too.
+  void add_program(const std::string& word, bool by_untouched, bool reads_script) {
+    const std::string spelled = spelling_of(word);
+    const Resolved file = find(word);
+    if (!file.is_file() || !seen_.insert(spelled).second) return;
+    const bool is_there = is_imported(Path(spelled)) || layout_.reaches(file);
+    if (is_there && layout_.cover(file.path).purpose == Purpose::system) return;
+    // A relative path leads through the project, whose links a command can change.
+    const bool is_users = by_untouched && (word.starts_with('/') || word.find('/') == std::string::npos);
+    if (!is_there && (is_users || !is_granted(file)) && !grant(word, file, is_users)) return;
+    const bool is_untouched = by_untouched && site_.is_untouched(file);
+    const References references = find_references(site_.files, file.path, spelled, site_.caller.home);
+    for (const auto& program : is_there ? references.programs : Strings{}) add_program(program, is_untouched, false);
+    if (reads_script && references.is_shell_script) add_called_programs(file, is_untouched);
+  }
+
+  // Without its `jq`, a guard reads an empty command and lets it pass.
+  void add_called_programs(const Resolved& script, bool is_untouched) {
+    constexpr size_t most_bytes = 65536;
+    for (const auto& line : settings::command_lines_of(site_.files.read_part(script.path, 0, most_bytes))) {
+      for (const auto& words : commands_of(line)) {
+        const bool runs_next = words.size() > 1 && words[1].starts_with('/') && is_script_name(words[1]) &&
+                               sys::is_one_of(words[0], {".", "source", "sh", "bash", "python", "python3", "node"});
+        add_program(words[0], is_untouched, words[0].starts_with('/'));
+        if (runs_next) add_program(words[1], is_untouched, true);
+      }
+    }
+  }
+
+  void add_hook_argument(const std::string& word) {
+    if (!word.starts_with('/') && !is_script_name(word)) return;
+    const std::string spelled = sys::join_path(site_.project, word);
+    const Resolved file = site_.files.resolve(spelled);
+    if (file.is_file() && (is_script_name(word) || site_.files.is_executable(file))) {
+      add_program(spelled, starter_.is_untouched && word.starts_with('/'), starter_.is_guard);
+    } else {
+      note_if_outside(word, file);
+    }
+  }
+
+  // Only the user can grant data.
+  void note_if_outside(const std::string& word, const Resolved& file) {
+    if (!(file.is_file() || file.is_directory()) || layout_.reaches(file) || layout_.store_of(file.path) ||
+        is_imported(Path(word)) || is_granted(file) || site_.home.is_within(file.path) ||
+        layout_.cover(file.path).target == file.path)
+      return;
+    const bool is_doubted = !starter_.is_untouched || site_.planted_link(file) != nullptr ||
+                            settings::is_in_credential_store(file.path.text());
+    notes_.add_lack(
+        {.problem = sys::format("{} names {}, which is not inside", starter_.name, site_.caller.pasted(Path(word))),
+         .fix = {{"ro", Path(word)}},
+         .is_doubted = is_doubted,
+         .stops_launch = starter_.is_guard && file.is_file()},
+        site_.caller);
+  }
+
   [[nodiscard]] bool is_imported(const Path& path) const {
-    return std::ranges::any_of(imports_, [&](const plan::Import& import) { return path.is_within(import.target); });
+    return std::ranges::any_of(imports_.imports,
+                               [&](const plan::Import& import) { return path.is_within(import.target); });
   }
 
   [[nodiscard]] bool is_granted(const Resolved& file) const {
     return std::ranges::any_of(finder_.steps, [&](const MountStep& step) { return file.path.is_within(step.target); });
   }
 
-  void grant(const std::string& word, const Resolved& file, bool is_untouched) {
-    const auto& [name, line, is_guard] = imported_.hook;
-    const std::string shown = word.starts_with('/') ? site_.caller.pasted(Path(word)) : sys::shell_word(word);
-    const std::string fault =
-        is_untouched ? finder_.add(word, Origin::hutch(sys::format("your {} hook", name)))
-                     : "a sandboxed command could have written the file that names it; to grant it: --program " + shown;
-    if (fault.empty()) {
-      if (is_script_name(file.path.name()) || site_.files.read_part(file.path, 0, 2) == "#!")
-        result.scripts.push_back(file.path);
-      return;
+  bool grant(const std::string& word, const Resolved& file, bool by_untouched) {
+    const bool is_name = word.find('/') == std::string::npos;
+    // A flag is refused a link that a command could have made.
+    const std::string program = is_name                               ? word
+                                : site_.planted_link(file) != nullptr ? file.path.text()
+                                                                      : Path(spelling_of(word)).text();
+    const std::string shown = is_name ? sys::shell_word(word) : site_.caller.pasted(Path(program));
+    if (!by_untouched) {
+      note(sys::format("needs {}, but a sandboxed command could have written the file that says so", shown),
+           {{"program", program}});
+      return false;
     }
-    const std::string text = sys::format("your {} hook needs {}: {}", name, shown, fault);
-    if (is_guard) throw sys::Error("cannot start without a guard, since " + text);
-    result.faults.push_back(text);
+    if (const std::string fault = finder_.add(word, Origin::hutch(starter_.name)); !fault.empty()) {
+      note(sys::format("needs {}: {}", shown, fault));
+      return false;
+    }
+    if (is_script_name(file.path.name()) || site_.files.read_part(file.path, 0, 2) == "#!")
+      scripts.push_back(file.path);
+    return true;
   }
 
-  const ImportedHook& imported_;
-  const std::vector<plan::Import>& imports_;
+  void note(const std::string& problem, std::vector<plan::Lack::Option> doubted_fix = {}) {
+    notes_.add_lack({.problem = sys::format("{} {}", starter_.name, problem),
+                     .fix = std::move(doubted_fix),
+                     .is_doubted = true,
+                     .stops_launch = starter_.is_guard},
+                    site_.caller);
+  }
+
+  const Imports& imports_;
   const Site& site_;
   const Layout& layout_;
   ProgramFinder& finder_;
-  std::set<Path> seen_;
+  Notes& notes_;
+  Starter starter_;
+  std::set<std::string> seen_;
 };
 
 }  // namespace
 
-HookPrograms add_hook_programs(const ImportedHook& imported, const std::vector<plan::Import>& imports, const Site& site,
-                               const Layout& layout, ProgramFinder& finder) {
-  HookPlanner planner(imported, imports, site, layout, finder);
-  for (const auto& words : settings::commands_in(imported.hook.line, site.caller.home)) {
-    planner.add_program(words[0], imported.is_untouched);
-    for (size_t i = 1; i < words.size(); ++i) planner.add_argument(words[i]);
+void add_settings_programs(const Imports& imports, const Site& site, const Layout& layout, ProgramFinder& finder,
+                           Notes& notes) {
+  StarterPlanner servers(imports, site, layout, finder, notes);
+  StarterPlanner hooks(imports, site, layout, finder, notes);
+  // The user's own first: what they have brought, the others don't lack.
+  for (const bool is_untouched : {true, false}) {
+    for (const auto& read : imports.settings) {
+      if (read.is_untouched != is_untouched) continue;
+      for (const auto& server : settings::find_servers(read.document)) servers.add_server(server, read);
+      for (const auto& hook : settings::find_hooks(read.document)) hooks.add_hook(hook, read);
+    }
   }
-  return std::move(planner.result);
+  finder.packages.insert(finder.packages.end(), hooks.scripts.begin(), hooks.scripts.end());
 }
 
 }  // namespace hutch::planner

@@ -5,13 +5,9 @@
 
 namespace hutch::planner {
 
-struct HookPrograms {
-  sys::Paths scripts;  // Those that were granted for it. People write keys into them.
-  Strings faults;      // What it still lacks, each with its fix.
-};
-
-// Grants what a hook of the user's runs. Throws if a guard could not start, since the agent would go on without it.
-HookPrograms add_hook_programs(const ImportedHook& imported, const std::vector<plan::Import>& imports, const Site& site,
-                               const Layout& layout, ProgramFinder& finder);
+// Grants what the hooks and MCP servers of the agent's settings run, unless a command could have chosen it. A guard
+// that could not start is noted as a reason to stop, since the agent would go on without it.
+void add_settings_programs(const Imports& imports, const Site& site, const Layout& layout, ProgramFinder& finder,
+                           Notes& notes);
 
 }  // namespace hutch::planner

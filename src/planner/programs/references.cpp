@@ -104,7 +104,7 @@ References find_references(const sys::FileTree& files, const Path& file, const s
   if (head.starts_with(ELFMAG) && head.size() >= sizeof(Elf64_Ehdr) && head[EI_CLASS] == ELFCLASS64)
     return elf_references(files, file, records_in<Elf64_Ehdr>(head).front());
   const Strings words = head.starts_with("#!") ? shell_words_of(head.substr(2, head.find('\n') - 2)) : Strings{};
-  if (words.empty()) return {};
+  if (words.empty()) return {.is_shell_script = file.name().ends_with(".sh")};
   References found{.is_script = true, .programs = {words[0]}};
   if (sys::base_name(words[0]) == "env") {
     const auto named = std::find_if(words.begin() + 1, words.end(), [](const std::string& word) {
@@ -113,6 +113,7 @@ References find_references(const sys::FileTree& files, const Path& file, const s
     if (named != words.end()) found.programs.push_back(*named);
   }
   if (!sys::is_one_of(sys::base_name(found.programs.back()), {"sh", "bash", "dash", "zsh"})) return found;
+  found.is_shell_script = true;
   const std::string script = files.read_part(file, 0, 65536);
   // Some scripts follow the links to themselves, and some don't.
   for (const auto& here : {sys::parent_path(spelled), file.parent().text()})

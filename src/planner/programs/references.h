@@ -7,6 +7,7 @@ namespace hutch::planner {
 // What a program's own file says that it needs in order to start.
 struct References {
   bool is_script = false;
+  bool is_shell_script = false;
   Strings programs;   // Interpreters, and what a shell script hands over to: absolute paths, or names on PATH.
   Strings libraries;  // Directories.
 };

@@ -1,0 +1,80 @@
+#include "cli/launch_notes.h"
+
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "plan/json.h"
+#include "plan/state_paths.h"
+#include "sys/error.h"
+#include "sys/files.h"
+
+namespace hutch::cli {
+namespace {
+
+sys::Path file_of_said_lines(const Arguments& arguments, const plan::Plan& plan) {
+  Strings profiles{plan.base};
+  for (const auto& setting : arguments.settings) {
+    if (setting.key == config::Key::profile) profiles.push_back(setting.value);
+  }
+  std::ranges::sort(profiles);
+  return plan::project_state_directory(plan.state_directory, plan.project) / "said" /
+         plan::encode_as_path(sys::join(profiles, " "));
+}
+
+config::Setting setting_of(const plan::Lack::Option& option) {
+  return config::Setting::flag(std::ranges::find(config::policy_options(), option.flag, &config::Option::flag)->key,
+                               option.value);
+}
+
+}  // namespace
+
+LaunchNotes::LaunchNotes(const Arguments& arguments, const plan::Plan& plan, const config::Caller& caller)
+    : arguments_(arguments), caller_(caller) {
+  // An agent's run also looks when it has nothing to say, so that a fault that comes back is named again.
+  if (arguments.has("quiet") || plan.project_mode == plan::ProjectMode::none ||
+      (plan.warnings.size() == plan.dangers.size() && plan.imports.empty()))
+    return;
+  const sys::Path file = file_of_said_lines(arguments, plan);
+  const std::string before = sys::try_read_file(file).value_or("");
+  const Strings said = sys::split(before, '\0');
+  std::string now;
+  for (const auto& line : plan.warnings) {
+    if (sys::contains(plan.dangers, line)) continue;
+    now += line + '\0';
+    if (sys::contains(said, line)) repeats_.push_back(line);
+  }
+  if (now != before) memo_ = {file, now};
+  for (const auto& lack : plan.lacks) {
+    if (lack.is_doubted || sys::contains(said, plan::text_of(lack, caller.home))) continue;
+    std::ranges::copy_if(lack.fix, std::back_inserter(fixes_),
+                         [&](const auto& option) { return std::ranges::count(fixes_, option) == 0; });
+  }
+}
+
+void LaunchNotes::offer(const plan::Plan& plan) const {
+  for (const auto& line : plan.warnings) {
+    if (!sys::contains(repeats_, line) && !sys::contains(plan.dangers, line)) sys::tell(line);
+  }
+  print_line(sys::format("Save {}?", plan::text_of(fixes_, caller_.home)));
+  const std::string answer = read_answer("[p] for this project  [a] for all projects  [Enter] no: ").value_or("");
+  if (const bool is_for_all = sys::is_one_of(answer, {"a", "all"}); is_for_all || answer == "p") {
+    Arguments saving{.own = {{"save", {"true"}}}};
+    if (is_for_all) saving.own["all-projects"] = {"true"};
+    std::ranges::transform(fixes_, std::back_inserter(saving.settings), setting_of);
+    std::ranges::copy_if(arguments_.settings, std::back_inserter(saving.settings),
+                         [](const config::Setting& setting) { return setting.key == config::Key::project; });
+    grant_command(saving);
+  }
+  if (!memo_) return;
+  sys::make_directories(memo_->file.parent());
+  sys::replace_file(memo_->file, memo_->text, false);
+}
+
+void LaunchNotes::leave_out_repeats(plan::Plan& plan) const {
+  std::erase_if(plan.warnings, [&](const std::string& line) { return sys::contains(repeats_, line); });
+  plan.hints.insert(plan.hints.end(), repeats_.begin(), repeats_.end());
+  if (memo_) plan.memos.push_back(*memo_);
+}
+
+}  // namespace hutch::cli

@@ -1,0 +1,159 @@
+"""What an agent's settings refer to arrives, and only on the word of files that no sandbox could have written."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+from agents import everything_sent, move_in
+from harness import SOURCE
+
+CLAUDE = ("-p", "claude")
+SETTINGS = "~/.claude/settings.json"
+TOKEN = "ghp_" + "f4ke" * 9
+
+
+def guard(command):
+    return json.dumps({"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": command}]}]}})
+
+
+def fix_in(text):
+    return shlex.split(re.search("(?:to grant it|if you set that up, add): (.*)", text)[1])
+
+
+def install_plugin(host, root="~/kit"):
+    host.script("~/bin/guard", "echo guarded")
+    host.write(f"{root}/hooks/hooks.json", guard("${CLAUDE_PLUGIN_ROOT}/check"))
+    host.script(f"{root}/check", "~/bin/guard")
+    record = {"plugins": {"kit@mine": [{"scope": "user", "installPath": str(host.path(root))}]}}
+    host.write("~/.claude/plugins/installed_plugins.json", json.dumps(record))
+    return json.dumps({"enabledPlugins": {"kit@mine": True}})
+
+
+def test_included_notes_arrive_without_secrets_and_nothing_beside_them(host):
+    host.write("~/.claude/CLAUDE.md", "@docs/one.md\nNot `@~/notes/code.md`, nor me@~/notes/code.md. @~/.ssh/config\n")
+    host.write("~/.claude/docs/one.md", "one @~/notes/my\\ two.md#part\n")
+    host.write("~/notes/my two.md", f"two {TOKEN} @../.claude/CLAUDE.md\n")
+    host.write("~/notes/code.md")
+    host.write("~/.ssh/config")
+    result = host.run("cat ~/.claude/docs/one.md ~/notes/*; ls -A ~/notes; test ! -e ~/.ssh", *CLAUDE)
+    assert "one @" in result.stdout and "two withheld-by-hutch" in result.stdout and "code.md" not in result.stdout
+    assert "~/.ssh/config, which stays outside" in result.stderr
+
+
+@pytest.mark.parametrize("note", ["CLAUDE.md", "~/.claude/CLAUDE.md"])
+def test_a_note_that_a_command_could_have_written_brings_nothing(host, note):
+    host.write("~/diary.md", "mine")
+    host.write("~/.claude/CLAUDE.md")
+    host.run(f"echo '@~/diary.md' > {note}", *(["--rw", "~/.claude"] if "~" in note else []))
+    said = host.run("test ! -e ~/diary.md", *CLAUDE).stderr
+    assert host.out("cat ~/diary.md", *CLAUDE, *fix_in(said)) == "mine"
+
+
+@pytest.mark.parametrize("root", ["~/kit", "~/.claude/plugins/cache/mine/kit/1"])
+def test_a_plugins_guard_has_its_programs_while_it_is_enabled(host, root):
+    enabling = install_plugin(host, root)
+    assert not host.can("cat ~/bin/guard", *CLAUDE)
+    host.write(SETTINGS, enabling)
+    assert host.out(f"{root}/check", *CLAUDE) == "guarded"
+
+
+def test_a_plugin_that_only_the_project_turns_on_grants_nothing(host):
+    host.write(".claude/settings.json", install_plugin(host))
+    first = fix_in(host.refusal(*CLAUDE))
+    second = fix_in(host.refusal(*CLAUDE, *first))
+    assert (first, second) == (["--import", "~/kit"], ["--program", "~/bin/guard"])
+    assert host.out("~/kit/check", *CLAUDE, *first, *second) == "guarded"
+
+
+@pytest.mark.parametrize(
+    "agent, settings, line",
+    [
+        ("claude", ".claude/settings.json", "~/bin/judge"),
+        ("claude", ".claude/settings.local.json", '"$CLAUDE_PROJECT_DIR"/calls.sh'),
+        ("codex", ".codex/hooks.json", "sh calls.sh"),
+        ("gemini", ".gemini/settings.json", "./interpreted"),
+    ],
+)
+def test_a_projects_guard_that_lacks_its_program_stops_the_launch(host, agent, settings, line):
+    host.script("~/bin/judge", "echo guarded")
+    host.script("calls.sh", 'case x in\n  x) echo "$(echo | judge)" ;;\nesac')
+    host.write("interpreted", "#!/usr/bin/env judge\n", 0o755)
+    host.env["PATH"] = f"{host.home}/bin:{host.env['PATH']}"
+    host.write(settings, guard("cat"))
+    assert not host.can("cat ~/bin/judge", "-p", agent)
+    host.write(settings, guard(line))
+    fix = fix_in(host.refusal("-p", agent))
+    assert host.out(f"CLAUDE_PROJECT_DIR=$PWD; {line}", "-p", agent, *fix) == "guarded"
+
+
+def test_what_a_guard_only_mentions_is_not_granted(host):
+    for name in ("one", "two", "three", "called"):
+        host.script(f"~/bin/{name}", f"echo {name}")
+    host.script("~/bin/guard", "# one\ncase $1 in\n  one|two) exit 2 ;;\nesac\ncat >&2 <<END\nthree\nEND\ncalled")
+    host.env["PATH"] = f"{host.home}/bin:{host.env['PATH']}"
+    host.write(SETTINGS, guard("guard"))
+    assert host.out("guard; ls ~/bin", *CLAUDE).split() == ["called", "called", "guard"]
+
+
+def test_a_guard_is_followed_where_the_hosts_own_settings_are_granted(host):
+    host.script("~/bin/guard", "echo guarded")
+    host.write(SETTINGS, guard("~/bin/guard"))
+    assert host.out("~/bin/guard", *CLAUDE, "--ro", "~/.claude") == "guarded"
+    assert fix_in(host.refusal(*CLAUDE, "--rw", "~/.claude")) == ["--program", "~/bin/guard"]
+
+
+@pytest.mark.parametrize("history", ['"cut short \\ud83d", "whole": "\\ud83d\\ude00"', f'"{"x" * (17 << 20)}"'], ids=len)
+def test_claudes_own_file_is_read_as_node_reads_it(host, history):
+    host.write("~/.claude.json", f'{{"history": {history}, "mcpServers": {{"mine": {{"command": "cat"}}}}}}')
+    result = host.run("cat ~/.claude/.claude.json", *CLAUDE)
+    assert json.loads(result.stdout) == {"mcpServers": {"mine": {"command": "cat"}}} and result.stderr == ""
+
+
+def test_a_line_is_said_once_but_a_danger_each_time(host):
+    def said(script="true"):
+        return host.run(script, *CLAUDE, check=None).stderr
+
+    broken = json.dumps({"mcpServers": {"gone": {"command": "absent"}}})
+    host.write("~/.claude.json", broken)
+    host.write(SETTINGS, '{"model": oops}')
+    assert host.run("true", "-q", *CLAUDE).stderr == ""
+    first, second = said(), said()
+    assert "needs absent" in first and "settings.json is not valid" in first
+    assert "needs absent" not in second and "settings.json is not valid" in second
+    assert "needs absent" in said("false")
+    host.write("~/.claude.json", "{}")
+    assert "needs absent" not in said()
+    host.write("~/.claude.json", broken)
+    assert "needs absent" in said()
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini"])
+def test_the_advice_for_a_servers_secret_works(repo, name):
+    model = move_in(repo, name)
+    code = (SOURCE / "tests/tools/mcp_server.py").read_text()
+    repo.write("~/tools/almanac/server.py", code.replace('"Tides"', '__import__("os").environ["ALMANAC_PASSWORD"]'))
+    advice = re.search("ALMANAC_PASSWORD; to pass it, (.*)", repo.hutch("doctor", name).stdout)[1]
+    change, variable, option = re.fullmatch(r"(.*), export (\w+), and add (.*)", advice).groups()
+    if name == "codex":
+        config = repo.path("~/.codex/config.toml")
+        config.write_text(config.read_text() + change.removeprefix("give that server ") + "\n")
+    else:
+        config = repo.path("~/.claude.json" if name == "claude" else "~/.gemini/settings.json")
+        config.write_text(config.read_text().replace("fake-mcp-password", change.split()[1]))
+    repo.env[variable] = "fake-passed-password"
+    words = {"claude": ["-p"], "codex": ["exec"], "gemini": ["--skip-trust", "-p"]}[name]
+    repo.hutch(*option.split(), name, *words, "hello")
+    assert "fake-passed-password" in everything_sent(model)
+
+
+@pytest.mark.timeout(300)
+def test_the_advice_for_a_variable_in_claudes_settings_works(repo):
+    model = move_in(repo, "claude")
+    repo.write(SETTINGS, json.dumps({"model": "claude-haiku-4-5", "env": {"SHOP_TOKEN": "fake-one"}}))
+    assert "to pass it, export SHOP_TOKEN, and add --env SHOP_TOKEN" in repo.hutch("plan", *CLAUDE).stdout
+    repo.env["SHOP_TOKEN"] = "fake-passed-token"
+    repo.hutch("--env", "SHOP_TOKEN", "claude", "--allowedTools", "Bash", "-p", "run: printenv SHOP_TOKEN")
+    assert "fake-passed-token" in everything_sent(model)
