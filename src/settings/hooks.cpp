@@ -88,6 +88,12 @@ std::vector<Hook> find_hooks(const Document& document) {
   return found;
 }
 
+bool restricts(const Document& document) {
+  return std::ranges::any_of(find_hooks(document), &Hook::is_guard) ||
+         !as_list(value_at(document, {"permissions", "deny"})).empty() ||
+         !as_list(value_at(document, {"tools", "exclude"})).empty();
+}
+
 std::vector<Strings> commands_in(std::string_view line, const std::string& home) {
   std::vector<Strings> commands = LineSplitter(home).split(line);
   for (size_t i = 0; i < commands.size(); ++i) {

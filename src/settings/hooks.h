@@ -12,6 +12,8 @@ struct Hook {
 };
 
 std::vector<Hook> find_hooks(const Document& document);
+// True if the settings have a guard, or keep a tool from the agent.
+bool restricts(const Document& document);
 
 // The simple commands of a shell's line, without quotes, assignments and redirections. `~` and $HOME are expanded.
 std::vector<Strings> commands_in(std::string_view line, const std::string& home);

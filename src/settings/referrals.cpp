@@ -36,14 +36,18 @@ void add_variables_in(const Document& value, Strings& found) {
 }  // namespace
 
 Strings includes_in(std::string_view note) {
+  constexpr size_t most_includes = 1000;
   if (!holds(note, "@")) return {};
   const std::string prose = " " + without_code(note);
   Strings found;
-  for (size_t at = prose.find('@'); at != std::string::npos; at = prose.find('@', at + 1)) {
+  for (size_t at = prose.find('@'); at != std::string::npos && found.size() < most_includes;
+       at = prose.find('@', at + 1)) {
     if (!holds(" \t\r\n", prose.substr(at - 1, 1))) continue;
     std::string path;
-    for (size_t i = at + 1; i < prose.size() && !holds(" \t\r\n#", prose.substr(i, 1)); ++i)
-      path += prose.compare(i, 2, "\\ ") == 0 ? prose[++i] : prose[i];
+    while (++at < prose.size() && !holds(" \t\r\n#", prose.substr(at, 1))) {
+      if (prose.compare(at, 2, "\\ ") == 0) ++at;
+      path += prose[at];
+    }
     if (!path.empty() && sys::is_plain_text(path)) found.push_back(std::move(path));
   }
   return found;

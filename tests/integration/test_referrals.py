@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from agents import everything_sent, move_in
-from harness import SOURCE
+from harness import SOURCE, with_mounts
 
 CLAUDE = ("-p", "claude")
 SETTINGS = "~/.claude/settings.json"
@@ -104,7 +104,31 @@ def test_a_guard_is_followed_where_the_hosts_own_settings_are_granted(host):
     assert fix_in(host.refusal(*CLAUDE, "--rw", "~/.claude")) == ["--program", "~/bin/guard"]
 
 
-@pytest.mark.parametrize("history", ['"cut short \\ud83d", "whole": "\\ud83d\\ude00"', f'"{"x" * (17 << 20)}"'], ids=len)
+def test_settings_that_restrict_and_cannot_be_imported_stop_the_launch(host):
+    host.write("~/dotfiles/settings.json", "{}")
+    host.path("~/.claude").mkdir()
+    host.run(f"ln -s ~/dotfiles/settings.json {SETTINGS}", "--rw", "~/.claude")
+    assert "was not imported" in host.run("true", *CLAUDE).stderr
+    host.write("~/dotfiles/settings.json", '{"permissions": {"deny": ["Bash"]}}')
+    host.sh(host.refusal(*CLAUDE).split("run: ")[1])
+    assert "deny" in host.out(f"cat {SETTINGS}", *CLAUDE)
+
+
+def test_a_projects_guard_may_use_the_images_programs(host, debian):
+    host.write(".claude/settings.json", guard("/bin/sh -c 'cat | grep x'"))
+    assert host.out("echo ran", *CLAUDE, "--image", debian) == "ran"
+
+
+def test_the_machines_guard_has_its_program(host):
+    host.write("~/etc/claude-code/managed-settings.json", guard("~/bin/guard"))
+    host.script("~/bin/guard", "echo guarded")
+    assert not host.can("cat ~/bin/guard", *CLAUDE)
+    host.sh("cp /etc/passwd /etc/group /etc/hosts /etc/resolv.conf ~/etc")
+    host.prefix = with_mounts(f"mount --bind {host.home}/etc /etc")
+    assert host.out("~/bin/guard", *CLAUDE) == "guarded"
+
+
+@pytest.mark.parametrize("history", ['"cut short \\ud83d", "whole": "\\ud83d\\ude00"', f'"{"x" * 2**24}"'], ids=len)
 def test_claudes_own_file_is_read_as_node_reads_it(host, history):
     host.write("~/.claude.json", f'{{"history": {history}, "mcpServers": {{"mine": {{"command": "cat"}}}}}}')
     result = host.run("cat ~/.claude/.claude.json", *CLAUDE)
@@ -134,7 +158,7 @@ def test_a_line_is_said_once_but_a_danger_each_time(host):
 def test_the_advice_for_a_servers_secret_works(repo, name):
     model = move_in(repo, name)
     code = (SOURCE / "tests/tools/mcp_server.py").read_text()
-    repo.write("~/tools/almanac/server.py", code.replace('"Tides"', '__import__("os").environ["ALMANAC_PASSWORD"]'))
+    repo.write("~/tools/almanac/server.py", code.replace('"tide_table"', '__import__("os").getenv("ALMANAC_PASSWORD")'))
     advice = re.search("ALMANAC_PASSWORD; to pass it, (.*)", repo.hutch("doctor", name).stdout)[1]
     change, variable, option = re.fullmatch(r"(.*), export (\w+), and add (.*)", advice).groups()
     if name == "codex":
@@ -143,10 +167,10 @@ def test_the_advice_for_a_servers_secret_works(repo, name):
     else:
         config = repo.path("~/.claude.json" if name == "claude" else "~/.gemini/settings.json")
         config.write_text(config.read_text().replace("fake-mcp-password", change.split()[1]))
-    repo.env[variable] = "fake-passed-password"
-    words = {"claude": ["-p"], "codex": ["exec"], "gemini": ["--skip-trust", "-p"]}[name]
-    repo.hutch(*option.split(), name, *words, "hello")
-    assert "fake-passed-password" in everything_sent(model)
+    repo.env[variable] = "fake_passed_password"
+    repo.write("~/.gemini/trustedFolders.json", json.dumps({str(repo.home): "TRUST_FOLDER"}))
+    repo.hutch(*option.split(), name, *{"claude": ["-p"], "codex": ["exec"], "gemini": ["--yolo", "-p"]}[name], "hello")
+    assert "fake_passed_password" in everything_sent(model)
 
 
 @pytest.mark.timeout(300)

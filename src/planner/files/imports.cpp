@@ -9,6 +9,7 @@
 #include "planner/files/selection.h"
 #include "planner/network/provider.h"
 #include "settings/guarded_io.h"
+#include "settings/hooks.h"
 #include "settings/secret_files.h"
 #include "settings/secrets.h"
 #include "sys/error.h"
@@ -42,6 +43,28 @@ const Value* entry_for(const config::ByPath<Value>& table, const std::string& sp
   const auto found =
       std::ranges::find_if(table, [&](const auto& entry) { return site.locate(entry.first) == spelled; });
   return found == table.end() ? nullptr : &found->second;
+}
+
+// An agent makes these anew wherever it runs, so the host's would only replace its own at each launch.
+bool is_bookkeeping(const Path& path, const Path& import) {
+  const std::string name = path.name();
+  if (import.name() == "skills") return name == ".system" && path.parent() == import;
+  return import.name() == "plugins" && (sys::is_one_of(name, {".in_use", ".orphaned_at", ".last_inuse_sweep"}) ||
+                                        (path.parent() == import && name.ends_with("-cache.json")));
+}
+
+// Claude rewrites its records of plugins on both sides. What the plan has read is merged key by key.
+void read_plugin_records(plan::Import& import, const Site& site) {
+  for (auto& file : import.files) {
+    const Path folder = file.target.parent();
+    const bool is_record = (folder == import.target || folder == import.target / "store") && file.withheld.empty() &&
+                           settings::format_of(file.target) == settings::Format::json;
+    auto text = is_record ? site.files.read(file.source, sys::mebibyte) : std::nullopt;
+    if (!text) continue;
+    settings::Filtered filtered = without_secrets(std::move(*text), settings::Format::json);
+    file.content = std::move(filtered.content);
+    file.withheld = std::move(filtered.withheld);
+  }
 }
 
 // Lists the files below an imported directory. Links are followed, since people keep settings in a dotfiles repository.
@@ -89,7 +112,9 @@ class TreeImport {
     open_.push_back(source);
     for (const auto& entry : site_.files.list(source)) {
       // A clone's config may hold a token, and its history anything.
-      if (entry.name == ".git" || !sys::is_plain_text(entry.name)) continue;
+      if (entry.name == ".git" || !sys::is_plain_text(entry.name) ||
+          is_bookkeeping(target / entry.name, import_.target))
+        continue;
       const Path path = source / entry.name;
       const sys::Node& node = site_.files.inspect(path);
       const Resolved below = S_ISLNK(node.mode) ? site_.files.resolve(path)
@@ -138,7 +163,11 @@ class ImportPlanner {
     if (const sys::Link* link = site_.planted_link(source)) {
       const std::string doubt = site_.doubt(*link, "grant it with --ro", source.path);
       notes_.skip_or_refuse(origin, "import", site_.caller, Path(spelled), doubt);
-      notes_.add_danger(sys::format("{} was not imported: {}", site_.caller.shown(spelled), doubt));
+      note_not_imported(
+          spelled, source,
+          sys::format("{} is a link that a sandboxed command could have made; if you have checked it, run: hutch gc "
+                      "--forget {}",
+                      site_.caller.shown(link->path), site_.caller.pasted(site_.taint_of(link->path).value())));
       source.error = ENOENT;
     } else if (!source.exists() && is_asked_for) {
       notes_.skip_or_refuse(origin, "import", site_.caller, Path(spelled), sys::describe_errno(source.error));
@@ -150,6 +179,7 @@ class ImportPlanner {
 
     plan::Import import{.target = target, .origin = origin};
     if (source.exists()) TreeImport(site_, layout_, hidden_, import).add(source, target);
+    if (source.is_directory() && target.name() == "plugins") read_plugin_records(import, site_);
     // An agent's whole history may be in a file of which only a few keys are wanted.
     if (source.is_file() && entry_for(policy_.files.import_keys, spelled, site_) != nullptr)
       std::erase_if(import.files[0].withheld, [](const std::string& why) { return why.ends_with(too_large); });
@@ -160,8 +190,9 @@ class ImportPlanner {
                                    site_.caller.pasted(Path(spelled)), import.files[0].withheld[0]));
     }
     if (is_withheld && is_structured(settings::format_of(target)))
-      notes_.add_danger(
-          sys::format("hutch withholds {}: {}", site_.caller.shown(source.path), import.files[0].withheld[0]));
+      note_not_imported(
+          spelled, source,
+          sys::format("hutch withholds {}; put a plain file of settings in its place", import.files[0].withheld[0]));
     if (source.exists() ? source.is_file() && !is_withheld : !defaults.empty())
       read_settings(spelled, source, defaults, import);
     keep(std::move(import), place, source.exists() && source.is_directory());
@@ -170,6 +201,19 @@ class ImportPlanner {
   Imports result;
 
  private:
+  void note_not_imported(const std::string& spelled, const Resolved& source, const std::string& reason) {
+    const std::string problem = sys::format("{} was not imported: {}", site_.caller.shown(spelled), reason);
+    const settings::Format format = settings::format_of(spelled);
+    const auto text =
+        is_structured(format) ? site_.files.read(source.path, settings::max_settings_bytes) : std::nullopt;
+    const auto document = text ? settings::parse_document(*text, format) : std::nullopt;
+    if (document && settings::restricts(*document)) {
+      notes_.add_lack({.problem = problem, .stops_launch = true}, site_.caller);
+    } else {
+      notes_.add_danger(problem);
+    }
+  }
+
   bool has_room(const Resolved& place, const Origin& origin, bool carries_variables) {
     const Path& target = place.path;
     const std::string shown = site_.caller.shown(target);

@@ -135,7 +135,7 @@ class Follower {
         (wanted.source.is_file() && settings::secret_format_of(source.parent().name(), source.name()));
     if (by_untouched && !is_secret) bring_(wanted.inside, wanted.source, Origin::hutch("your settings"));
     if (is_inside(wanted)) return true;
-    plan::Lack lack{.problem = sys::format("{} {}", naming, site_.caller.shown(wanted.inside)),
+    plan::Lack lack{.problem = sys::format("{} {}", naming, site_.caller.pasted(wanted.inside)),
                     .is_doubted = true,
                     .stops_launch = has_guard};
     if (is_secret) {
@@ -294,7 +294,7 @@ class Follower {
       }
       if (names[i] == ".mcp.json" && !document.get_object().contains("mcpServers"))
         document = boost::json::object{{"mcpServers", Document(document)}};
-      found.push_back({sys::format("the plugin {}'s", id), file.inside,
+      found.push_back({sys::format("the plugin {}'s", sys::shell_word(id)), file.inside,
                        settings::with_plugin_root(std::move(document), root.inside), file.is_untouched});
     }
     return found;
@@ -303,10 +303,9 @@ class Follower {
   void follow_plugin(const std::string& id, const Referred& root, bool by_untouched) {
     if (!root.source.is_directory() || !seen_.insert(root.inside).second) return;
     auto parts = read_plugin(id, root);
-    const bool has_guard = std::ranges::any_of(parts, [](const AgentSettings& part) {
-      return std::ranges::any_of(settings::find_hooks(part.document), &settings::Hook::is_guard);
-    });
-    if (provide(root, by_untouched, sys::format("your settings load the plugin {} from", id), has_guard))
+    const bool has_guard = std::ranges::any_of(parts, settings::restricts, &AgentSettings::document);
+    if (provide(root, by_untouched, sys::format("your settings load the plugin {} from", sys::shell_word(id)),
+                has_guard))
       std::ranges::move(parts, std::back_inserter(imports_.settings));
   }
 
@@ -349,21 +348,23 @@ void note_server_needs(const Imports& imports, const std::vector<plan::Variable>
     for (const auto& name : settings::variables_wanted_by(read.document)) {
       if (!site.caller.environment.get(name) || std::ranges::count(environment, name, &plan::Variable::name) > 0)
         continue;
-      notes.add_lack({.problem = sys::format("an MCP server in {} takes {}, which stays outside since the agent could "
-                                             "read it too",
-                                             site.caller.shown(read.file), name),
-                      .fix = {{"env", name}},
-                      .is_doubted = !read.is_untouched},
-                     site.caller);
+      notes.add_lack(
+          {.problem = sys::format("one of {} MCP servers takes {}, which stays outside since the agent could "
+                                  "read it too",
+                                  read.owner, name),
+           .fix = {{"env", name}},
+           .is_doubted = !read.is_untouched},
+          site.caller);
     }
     for (const auto& server : settings::find_remote_servers(read.document)) {
       auto fix = way_to(server, network);
       if (fix.empty()) continue;
-      notes.add_lack({.problem = sys::format("{} MCP server {} is at {}, which is blocked", read.owner, server.name,
-                                             rules::host_port_text(server.host, server.port)),
-                      .fix = std::move(fix),
-                      .is_doubted = !read.is_untouched},
-                     site.caller);
+      notes.add_lack(
+          {.problem = sys::format("{} MCP server {} is at {}, which is blocked", read.owner,
+                                  sys::shell_word(server.name), rules::host_port_text(server.host, server.port)),
+           .fix = std::move(fix),
+           .is_doubted = !read.is_untouched},
+          site.caller);
     }
   }
 }

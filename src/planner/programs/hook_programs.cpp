@@ -10,6 +10,9 @@
 namespace hutch::planner {
 namespace {
 
+constexpr size_t longest_name = 60;
+constexpr size_t most_programs = 500;  // For each hook.
+
 // A hook or a server.
 struct Starter {
   std::string name;  // As in "your Stop hook".
@@ -23,7 +26,8 @@ class StarterPlanner {
       : imports_(imports), site_(site), layout_(layout), finder_(finder), notes_(notes) {}
 
   void add_hook(const settings::Hook& hook, const AgentSettings& read) {
-    start({sys::format("{} {} hook", read.owner, hook.name), read.is_untouched, hook.is_guard});
+    start({sys::format("{} {} hook", read.owner, sys::shell_word(hook.name.substr(0, longest_name))), read.is_untouched,
+           hook.is_guard});
     for (const auto& words : commands_of(hook.line)) {
       add_program(words[0], read.is_untouched, hook.is_guard);
       for (size_t i = 1; i < words.size(); ++i) add_hook_argument(words[i]);
@@ -31,7 +35,8 @@ class StarterPlanner {
   }
 
   void add_server(const settings::McpServer& server, const AgentSettings& read) {
-    start({sys::format("{} MCP server {}", read.owner, server.name), read.is_untouched});
+    start({sys::format("{} MCP server {}", read.owner, sys::shell_word(server.name.substr(0, longest_name))),
+           read.is_untouched});
     for (const auto& spelled : server.command) {
       const std::string word = spelled.starts_with("~/") ? site_.caller.home.text() + spelled.substr(1) : spelled;
       const bool is_first = &spelled == server.command.data();
@@ -78,11 +83,18 @@ class StarterPlanner {
     return spelled.empty() ? Resolved{.error = ENOENT} : site_.files.resolve(spelled);
   }
 
+  [[nodiscard]] bool is_images(const std::string& word, const Resolved& file) const {
+    if (site_.image == nullptr || file.path.is_within(site_.home) || layout_.reaches(file)) return false;
+    return word.starts_with('/') ? site_.image->exists(word)
+                                 : find_on_path(*site_.image, {"/usr/local/bin", "/usr/bin", "/bin"}, word).has_value();
+  }
+
   // What the host lacks is a shell's own word, or fails there too.
   void add_program(const std::string& word, bool by_untouched, bool reads_script) {
     const std::string spelled = spelling_of(word);
     const Resolved file = find(word);
-    if (!file.is_file() || !seen_.insert(spelled).second) return;
+    if (!file.is_file() || is_images(word, file) || seen_.size() == most_programs || !seen_.insert(spelled).second)
+      return;
     const bool is_there = is_imported(Path(spelled)) || layout_.reaches(file);
     if (is_there && layout_.cover(file.path).purpose == Purpose::system) return;
     // A relative path leads through the project, whose links a command can change.
@@ -124,12 +136,13 @@ class StarterPlanner {
         is_imported(Path(word)) || is_granted(file) || site_.home.is_within(file.path) ||
         layout_.cover(file.path).target == file.path)
       return;
-    const bool is_doubted = !starter_.is_untouched || site_.planted_link(file) != nullptr ||
-                            settings::is_in_credential_store(file.path.text());
+    const bool is_secret = settings::is_in_credential_store(file.path.text());
+    const bool is_planted = site_.planted_link(file) != nullptr;
     notes_.add_lack(
-        {.problem = sys::format("{} names {}, which is not inside", starter_.name, site_.caller.pasted(Path(word))),
-         .fix = {{"ro", Path(word)}},
-         .is_doubted = is_doubted,
+        {.problem = sys::format("{} names {}, which is not inside{}", starter_.name, site_.caller.pasted(Path(word)),
+                                is_secret ? " and may hold credentials" : ""),
+         .fix = {{"ro", is_planted ? file.path : Path(word)}},
+         .is_doubted = !starter_.is_untouched || is_planted || is_secret,
          .stops_launch = starter_.is_guard && file.is_file()},
         site_.caller);
   }
@@ -140,7 +153,12 @@ class StarterPlanner {
   }
 
   [[nodiscard]] bool is_granted(const Resolved& file) const {
-    return std::ranges::any_of(finder_.steps, [&](const MountStep& step) { return file.path.is_within(step.target); });
+    const auto has = [&](const Path& path) {
+      return std::ranges::any_of(finder_.steps, [&](const MountStep& step) { return path.is_within(step.target); });
+    };
+    return has(file.path) && std::ranges::all_of(file.links, [&](const sys::Link& link) {
+             return has(link.path) || layout_.has_link(link.path);
+           });
   }
 
   bool grant(const std::string& word, const Resolved& file, bool by_untouched) {
