@@ -69,6 +69,7 @@ struct GrantedView {
   Variables environment;
   Strings program_variables;
   sys::Paths packages;
+  GuardFiles guard_files;
   std::vector<Trusted> trusted;
   plan::Undo undo;
   Lent lent;
@@ -137,6 +138,7 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
           .environment = std::move(environment),
           .program_variables = std::move(programs.variables),
           .packages = std::move(programs.packages),
+          .guard_files = std::move(programs.guard_files),
           .trusted = std::move(trusted),
           .undo = undo,
           .lent = std::move(lent),
@@ -326,6 +328,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   note_masks(masks, site, layout, notes);
   note_overruled_grants(policy, site, layout, notes);
   note_hidden_programs(granted.layout, layout, site, notes);
+  note_hidden_guards(granted.guard_files, layout, site, notes);
 
   // Generated files show nothing of the host's, and describe the view as it has turned out.
   const Variables environment = complete_environment(granted.environment, granted.program_variables, policy, site,

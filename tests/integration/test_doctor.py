@@ -94,6 +94,8 @@ def test_doctor_lists_every_guard_that_stops_the_launch_and_any_other_refusal(ho
     host.write(".claude/settings.json", json.dumps({"hooks": {"PreToolUse": [{"hooks": hooks}]}}))
     kinds = [one["kind"] for one in doctor(host, "mine", check=1)["findings"]]
     assert kinds == ["refused"] * 2 + ["missing"] * 4
+    host.hutch("grant", "--save", "--program", "~/bin/a")
+    assert "--program ~/bin/b" in host.hutch("mine", check=125).stderr
     (refusal,) = doctor(host, "--ro", "absent", "mine", check=1)["findings"]
     assert refusal["kind"] == "refused" and "absent" in refusal["problem"]
     assert "no agent" in host.hutch("doctor", "node", check=125).stderr

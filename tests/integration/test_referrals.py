@@ -8,6 +8,7 @@ import pytest
 
 from agents import everything_sent, move_in
 from harness import SOURCE, with_mounts
+from servers import Web, serve
 
 CLAUDE = ("-p", "claude")
 SETTINGS = "~/.claude/settings.json"
@@ -114,6 +115,23 @@ def test_settings_that_restrict_and_cannot_be_imported_stop_the_launch(host):
     assert "deny" in host.out(f"cat {SETTINGS}", *CLAUDE)
 
 
+def test_a_guard_that_is_hidden_stops_the_launch(host):
+    host.script("checks/guard", "echo guarded")
+    host.write("checks/other")
+    host.write(SETTINGS, guard("checks/guard"))
+    assert "which --hide hides" in host.refusal(*CLAUDE, "--hide", "checks")
+    assert host.out("checks/guard", *CLAUDE, "--hide", "checks/other") == "guarded"
+
+
+def test_notes_in_dotfiles_that_were_a_project_arrive_once_the_user_vouches(host):
+    note = host.write("~/dotfiles/CLAUDE.md", "@docs/x.md")
+    host.write("~/dotfiles/docs/x.md", "included")
+    host.sh(f"mkdir ~/.claude; ln -s {note} ~/.claude")
+    host.run("true", cwd=note.parent)
+    host.sh(host.run("test ! -e ~/.claude/docs", *CLAUDE).stderr.split("run: ")[1])
+    assert host.out("cat ~/.claude/docs/x.md", *CLAUDE) == "included"
+
+
 def test_a_projects_guard_may_use_the_images_programs(host, debian):
     host.write(".claude/settings.json", guard("/bin/sh -c 'cat | grep x'"))
     assert host.out("echo ran", *CLAUDE, "--image", debian) == "ran"
@@ -154,7 +172,7 @@ def test_a_line_is_said_once_but_a_danger_each_time(host):
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("name", ["claude", "codex", "gemini"])
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])
 def test_the_advice_for_a_servers_secret_works(repo, name):
     model = move_in(repo, name)
     code = (SOURCE / "tests/tools/mcp_server.py").read_text()
@@ -165,12 +183,28 @@ def test_the_advice_for_a_servers_secret_works(repo, name):
         config = repo.path("~/.codex/config.toml")
         config.write_text(config.read_text() + change.removeprefix("give that server ") + "\n")
     else:
-        config = repo.path("~/.claude.json" if name == "claude" else "~/.gemini/settings.json")
+        others = {"gemini": "~/.gemini/settings.json", "opencode": "~/.config/opencode/opencode.json"}
+        config = repo.path(others.get(name, "~/.claude.json"))
         config.write_text(config.read_text().replace("fake-mcp-password", change.split()[1]))
     repo.env[variable] = "fake_passed_password"
     repo.write("~/.gemini/trustedFolders.json", json.dumps({str(repo.home): "TRUST_FOLDER"}))
-    repo.hutch(*option.split(), name, *{"claude": ["-p"], "codex": ["exec"], "gemini": ["--yolo", "-p"]}[name], "hello")
+    words = {"claude": ["-p"], "codex": ["exec"], "gemini": ["--yolo", "-p"], "opencode": ["run"]}[name]
+    repo.hutch(*option.split(), name, *words, "hello")
     assert "fake_passed_password" in everything_sent(model)
+
+
+@pytest.mark.timeout(300)
+def test_the_advice_for_a_server_on_the_host_and_its_header_works_in_codex(repo):
+    move_in(repo, "codex")
+    server = serve(repo, Web, "127.0.0.1")
+    text = f'[mcp_servers.shop]\nurl = "http://127.0.0.1:{server.port}/mcp"\nhttp_headers.X-Api-Key = "fake-one"\n'
+    repo.write("~/.codex/config.toml", text)
+    change = re.search("give that server (.*), export NAME", repo.hutch("doctor", "codex", check=1).stdout)[1]
+    repo.write("~/.codex/config.toml", text + change)
+    repo.env["NAME"] = "fake-passed-key"
+    findings = json.loads(repo.hutch("doctor", "--json", "codex", check=1).stdout)["findings"]
+    repo.hutch(*[word for one in findings for word in one["fix"] or []], "codex", "exec", "hello")
+    assert "fake-passed-key" in [request[2]["X-Api-Key"] for request in server.requests]
 
 
 @pytest.mark.timeout(300)

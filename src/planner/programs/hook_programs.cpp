@@ -54,6 +54,7 @@ class StarterPlanner {
   }
 
   sys::Paths scripts;  // Those that were granted for hooks. People write keys into them.
+  GuardFiles guard_files;
 
  private:
   void start(Starter starter) {
@@ -95,6 +96,7 @@ class StarterPlanner {
     const Resolved file = find(word);
     if (!file.is_file() || is_images(word, file) || seen_.size() == most_programs || !seen_.insert(spelled).second)
       return;
+    if (starter_.is_guard) guard_files.emplace(file.path, starter_.name);
     const bool is_there = is_imported(Path(spelled)) || layout_.reaches(file);
     if (is_there && layout_.cover(file.path).purpose == Purpose::system) return;
     // A relative path leads through the project, whose links a command can change.
@@ -201,8 +203,8 @@ class StarterPlanner {
 
 }  // namespace
 
-void add_settings_programs(const Imports& imports, const Site& site, const Layout& layout, ProgramFinder& finder,
-                           Notes& notes) {
+GuardFiles add_settings_programs(const Imports& imports, const Site& site, const Layout& layout, ProgramFinder& finder,
+                                 Notes& notes) {
   StarterPlanner servers(imports, site, layout, finder, notes);
   StarterPlanner hooks(imports, site, layout, finder, notes);
   // The user's own first: what they have brought, the others don't lack.
@@ -214,6 +216,18 @@ void add_settings_programs(const Imports& imports, const Site& site, const Layou
     }
   }
   finder.packages.insert(finder.packages.end(), hooks.scripts.begin(), hooks.scripts.end());
+  return std::move(hooks.guard_files);
+}
+
+void note_hidden_guards(const GuardFiles& files, const Layout& restricted, const Site& site, Notes& notes) {
+  for (const auto& [path, guard] : files) {
+    const MountStep& cover = restricted.cover(path);
+    if (cover.purpose != Purpose::hide) continue;
+    notes.add_lack({.problem = sys::format("{} needs {}, which {} hides; hide less", guard, site.caller.pasted(path),
+                                           cover.origin.text),
+                    .stops_launch = true},
+                   site.caller);
+  }
 }
 
 }  // namespace hutch::planner
