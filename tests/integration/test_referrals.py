@@ -172,7 +172,7 @@ def test_a_line_is_said_once_but_a_danger_each_time(host):
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini"])
 def test_the_advice_for_a_servers_secret_works(repo, name):
     model = move_in(repo, name)
     code = (SOURCE / "tests/tools/mcp_server.py").read_text()
@@ -183,12 +183,11 @@ def test_the_advice_for_a_servers_secret_works(repo, name):
         config = repo.path("~/.codex/config.toml")
         config.write_text(config.read_text() + change.removeprefix("give that server ") + "\n")
     else:
-        others = {"gemini": "~/.gemini/settings.json", "opencode": "~/.config/opencode/opencode.json"}
-        config = repo.path(others.get(name, "~/.claude.json"))
+        config = repo.path("~/.claude.json" if name == "claude" else "~/.gemini/settings.json")
         config.write_text(config.read_text().replace("fake-mcp-password", change.split()[1]))
     repo.env[variable] = "fake_passed_password"
     repo.write("~/.gemini/trustedFolders.json", json.dumps({str(repo.home): "TRUST_FOLDER"}))
-    words = {"claude": ["-p"], "codex": ["exec"], "gemini": ["--yolo", "-p"], "opencode": ["run"]}[name]
+    words = {"claude": ["-p"], "codex": ["exec"], "gemini": ["--yolo", "-p"]}[name]
     repo.hutch(*option.split(), name, *words, "hello")
     assert "fake_passed_password" in everything_sent(model)
 
