@@ -36,6 +36,8 @@ ProjectPolicy::ProjectPolicy(const Arguments& arguments, const planner::Facts& f
 
 plan::Plan ProjectPolicy::make_plan(const planner::Facts& facts) const try {
   return planner::make_plan(policy, facts);
+} catch (const planner::MissingGuard&) {
+  throw;  // Without what is saved, it would name a guard that the user has mended.
 } catch (const sys::Error& error) {
   if (saved.empty()) throw;
   auto others = settings;

@@ -187,10 +187,8 @@ Strings refresh_imports(const plan::Plan& plan) {
   }
   if (filtered.empty()) return notices;
   const std::string others = filtered.size() == 1 ? "" : " and " + sys::counted(filtered.size() - 1, "other file");
-  notices.push_back(
-      sys::format("secrets in {}{} stay outside, and `hutch plan` lists them; to pass one, write it there as ${{NAME}} "
-                  "and add --env NAME",
-                  sys::shell_path(Path(filtered[0]), plan.home), others));
+  notices.push_back(sys::format("secrets in {}{} stay outside, and `hutch plan` lists them, with how to pass each",
+                                sys::shell_path(Path(filtered[0]), plan.home), others));
   return notices;
 }
 

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "planner/files/imports.h"
+#include "planner/programs/hook_programs.h"
 
 namespace hutch::planner {
 
 struct Programs {
   Steps steps;
-  sys::Paths packages;                                  // Folders to search for secrets, and hooks' scripts.
-  Strings variables;                                    // Patterns for the caller's variables that they need.
-  std::vector<std::pair<size_t, std::string>> notices;  // About MCP servers and hooks, by the index of their import.
+  sys::Paths packages;  // Folders to search for secrets, and hooks' scripts.
+  Strings variables;    // Patterns for the caller's variables that they need.
+  GuardFiles guard_files;
 };
 
 // Grants the programs that the policy names, and those of the user's MCP servers and hooks.
