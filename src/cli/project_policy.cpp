@@ -79,6 +79,8 @@ void ProjectPolicy::add_toolchains(const planner::Facts& facts) {
 
 plan::Plan ProjectPolicy::make_plan(const planner::Facts& facts) const try {
   return planner::make_plan(policy, facts);
+} catch (const planner::MissingGuard&) {
+  throw;  // Without what is saved, it would name a guard that the user has mended.
 } catch (const sys::Error& error) {
   if (saved.empty()) throw;
   auto others = settings;

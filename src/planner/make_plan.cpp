@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/json.h"
 #include "plan/names.h"
 #include "plan/state_paths.h"
 #include "planner/credentials/lending.h"
@@ -18,6 +19,7 @@
 #include "planner/files/masks.h"
 #include "planner/files/project.h"
 #include "planner/files/protections.h"
+#include "planner/files/referrals.h"
 #include "planner/files/repository.h"
 #include "planner/files/root_caller.h"
 #include "planner/files/shared_files.h"
@@ -69,6 +71,7 @@ struct GrantedView {
   Variables environment;
   Strings program_variables;
   sys::Paths packages;
+  GuardFiles guard_files;
   std::vector<Trusted> trusted;
   plan::Undo undo;
   Lent lent;
@@ -122,7 +125,7 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
   layout.add(programs.steps);
   if (intercepts) add_java_trust(trust, site, layout);
   layout.add(joined(std::move(trust.steps), lent.steps));
-  for (auto& [index, notice] : programs.notices) imports.imports.at(index).notices.push_back(std::move(notice));
+  note_server_needs(imports, environment, network, site, notes);
 
   std::vector<Trusted> trusted =
       joined(own_files(policy, site), helpers.trusted, relays.trusted, lent.trusted, containers.trusted);
@@ -137,6 +140,7 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
           .environment = std::move(environment),
           .program_variables = std::move(programs.variables),
           .packages = std::move(programs.packages),
+          .guard_files = std::move(programs.guard_files),
           .trusted = std::move(trusted),
           .undo = undo,
           .lent = std::move(lent),
@@ -275,6 +279,17 @@ void add_watch(plan::Plan& plan, const Site& site, const Layout& layout, Masks& 
   if (!plan.survey.folders.empty()) plan.shared_files = plan_shared_files(site, masks.found.dependencies);
 }
 
+void add_notes(plan::Plan& plan, Notes notes, const config::Caller& caller) {
+  plan.lacks = sorted(std::move(notes.lacks));
+  if (const auto guard = std::ranges::find_if(plan.lacks, &plan::Lack::stops_launch); guard != plan.lacks.end())
+    throw MissingGuard("cannot start without a guard, since " + plan::text_of(*guard, caller.home), plan.lacks);
+  plan.skipped = sorted(std::move(notes.skipped));
+  plan.unenforced = std::move(notes.unenforced);
+  plan.warnings = sorted(std::move(notes.warnings));
+  plan.dangers = sorted(std::move(notes.dangers));
+  plan.hints = sorted(std::move(notes.hints));
+}
+
 }  // namespace
 
 plan::Plan make_plan(const Policy& policy, const Facts& facts) {
@@ -316,6 +331,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   note_masks(masks, site, layout, notes);
   note_overruled_grants(policy, site, layout, notes);
   note_hidden_programs(granted.layout, layout, site, notes);
+  note_hidden_guards(granted.guard_files, layout, site, notes);
 
   // Generated files show nothing of the host's, and describe the view as it has turned out.
   const Variables environment = complete_environment(granted.environment, granted.program_variables, policy, site,
@@ -410,10 +426,8 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   if (image) put_on_image(plan, *image, policy, site);
   if (mode == ProjectMode::draft && policy.own_state.empty()) draft_state(plan);
   if (auto memo = site.readings->memo()) plan.memos.push_back(*std::move(memo));
-  plan.skipped = sorted(std::move(notes.skipped));
-  plan.unenforced = std::move(notes.unenforced);
-  plan.warnings = sorted(joined(std::move(notes.warnings), policy.remarks));
-  plan.hints = sorted(std::move(notes.hints));
+  notes.warnings = joined(std::move(notes.warnings), policy.remarks);
+  add_notes(plan, std::move(notes), facts.caller);
   return plan;
 }
 
