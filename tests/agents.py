@@ -55,7 +55,7 @@ def move_in(host, agent):
             f'# Mine.\nmodel = "my-model"\n[mcp_servers.almanac]\ncommand = "{program}"\n'
             f'env = {{ ALMANAC_PASSWORD = "{MCP_SECRET}" }}\n',
         )
-        host.write("~/.codex/auth.json", json.dumps({"OPENAI_API_KEY": LOGIN}))
+        host.write("~/.codex/auth.json", json.dumps({"tokens": {"access_token": LOGIN}}))
     elif agent == "opencode":
         local = {"type": "local", "command": [str(program)], "environment": server["env"]}
         settings = {"model": "anthropic/claude-haiku-4-5", "mcp": {"almanac": local}}

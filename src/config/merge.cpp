@@ -145,6 +145,7 @@ MergedSettings merge_settings(const std::vector<Setting>& flags, const Caller& c
     const Profile& profile = loaded.profile;
     if (!profile.file.empty()) merged.files.push_back(profile.file);
     for (const auto& setting : profile.settings) add(setting, &loaded);
+    if (profile.setup) merged.setups.emplace_back(*profile.setup, Origin::profile(profile.name));
     for (const auto& relay : profile.relays)
       relays[relay.name].push_back({relay, Origin::profile(profile.name), &loaded});
   }

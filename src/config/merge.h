@@ -11,6 +11,7 @@ struct MergedSettings {
   sys::Paths files;               // Every profile file that was read.
   std::vector<Setting> settings;  // Sorted, so that the order in which they were given leaves no trace.
   std::vector<std::pair<RelaySpec, Origin>> relays;  // Sorted by name.
+  std::vector<std::pair<SetupSpec, Origin>> setups;
 };
 
 // Loads the profiles that the flags name. Throws if two sources disagree.

@@ -2,6 +2,7 @@
 
 #include <boost/json/fwd.hpp>
 #include <map>
+#include <optional>
 #include <span>
 
 #include "config/caller.h"
@@ -25,6 +26,24 @@ struct Setting {
 
   auto operator<=>(const Setting&) const = default;
   void fields(auto& each) { each(key, value, origin, entry); }
+};
+
+// One of a relay's `keys`: a place where an agent looks for its credential.
+struct KeySpec {
+  std::string variable;
+  std::string file;  // With `setting`, where the agent's own login stores a key.
+  std::string setting;
+  std::string helper;  // A setting that holds a line for the shell.
+  std::string header;  // These two are the relay's if they are empty.
+  std::string key_env;
+  bool is_sent_beside = false;  // An earlier one that has another header.
+  bool yields = false;          // To the relay's `unless`.
+  bool ignores_url_env = false;
+
+  bool operator==(const KeySpec&) const = default;
+  void fields(auto& each) {
+    each(variable, file, setting, helper, header, key_env, is_sent_beside, yields, ignores_url_env);
+  }
 };
 
 // A [relay.NAME] table, as it was written.
@@ -54,13 +73,37 @@ struct RelaySpec {
   std::map<std::string, std::string> url_setting;
   std::map<std::string, std::string> key_setting;
   std::map<std::string, std::string> unless;  // Files, each with the text that shows a login of its own.
+  std::vector<KeySpec> keys;                  // In place of a secret, strongest first.
+  std::string headers_env;
+  std::string headers_separator;  // Besides the line feed.
+  Strings off_when;
+  bool has_codex_providers = false;
+  std::map<std::string, std::string> login_refusals;  // Arguments of the login, each with what to do instead.
 
   bool operator==(const RelaySpec&) const = default;
   void fields(auto& each) {
     each(name, upstream, follows_url_env, routes, header, secret_variable, secret_file, secret_command, secret_login,
          secret_is_given, is_requested, intercepts, quiet_routes, is_github, login_command, login_file, url_env,
-         key_env, ca_file, optional, keeps_own_credentials, url_setting, key_setting, unless);
+         key_env, ca_file, optional, keeps_own_credentials, url_setting, key_setting, unless, keys, headers_env,
+         headers_separator, off_when, has_codex_providers, login_refusals);
   }
+};
+
+// A [[setup.check]] table: something of the user's that works inside only with more than the profile grants.
+struct SetupCheck {
+  Strings when;   // Each NAME or NAME=VALUE. The first name that is set decides.
+  Strings files;  // Or one of these is there, and not hidden.
+  Strings keys;   // Variables of which one must be inside, each with the flags that go with it.
+  Strings hosts;  // The first whose variables are set must be open.
+  bool needs_nesting = false;
+  std::string fix;
+};
+
+// The [setup] table.
+struct SetupSpec {
+  Strings files;    // The agent's settings, strongest first.
+  Strings dropped;  // Settings that can't work inside, and are not needed there.
+  std::vector<SetupCheck> checks;
 };
 
 struct Profile {
@@ -72,6 +115,7 @@ struct Profile {
   Strings includes;
   std::vector<Setting> settings;
   std::vector<RelaySpec> relays;
+  std::optional<SetupSpec> setup;
 };
 
 struct ProfileText {

@@ -1,5 +1,3 @@
-
-
 #include <algorithm>
 #include <boost/json.hpp>
 #include <variant>
@@ -105,6 +103,8 @@ class ProfileParser {
       read_setting(key, node);
     } else if (key == "relay") {
       for (const auto& [name, relay] : table_of(node, key)) read_relay(std::string(name), relay);
+    } else if (key == "setup" && !where_.empty()) {
+      read_members(members_of(profile_.setup.emplace()), table_of(node, key));
     } else if (std::ranges::any_of(policy_options(), in_section)) {
       for (const auto& [name, value] : table_of(node, key)) read_setting(sys::format("{}.{}", key, name.str()), value);
     } else {
@@ -137,44 +137,86 @@ class ProfileParser {
     }
   }
 
+  using Table = std::map<std::string, std::string>;
+  using Members =
+      std::map<std::string,
+               std::variant<std::string*, Strings*, bool*, Table*, std::vector<KeySpec>*, std::vector<SetupCheck>*>>;
+
   void read_relay(const std::string& name, const toml::node& node) {
     RelaySpec relay{.name = name};
+    const Members members = members_of(relay);
     for (const auto& [key, value] : table_of(node, "relay.NAME")) {
       if (key.str() != "secret") {
-        read_relay_value(relay, std::string(key), value);
+        read_member(members, std::string(key), value);
         continue;
       }
       for (const auto& [kind, source] : table_of(value, sys::format("relay.{}.secret", name)))
-        read_relay_value(relay, sys::format("secret.{}", kind.str()), source);
+        read_member(members, sys::format("secret.{}", kind.str()), source);
     }
     profile_.relays.push_back(std::move(relay));
   }
 
-  void read_relay_value(RelaySpec& relay, const std::string& key, const toml::node& node) const {
-    using Table = std::map<std::string, std::string>;
-    const std::map<std::string, std::variant<std::string*, Strings*, bool*, Table*>> members{
-        {"upstream", &relay.upstream},
-        {"follow_url_env", &relay.follows_url_env},
-        {"routes", &relay.routes},
-        {"header", &relay.header},
-        {"secret.env", &relay.secret_variable},
-        {"secret.file", &relay.secret_file},
-        {"secret.command", &relay.secret_command},
-        {"secret.login", &relay.secret_login},
-        {"secret.api", &relay.secret_is_given},
-        {"intercept", &relay.intercepts},
-        {"quiet_routes", &relay.quiet_routes},
-        {"github", &relay.is_github},
-        {"login_command", &relay.login_command},
-        {"login_file", &relay.login_file},
-        {"url_env", &relay.url_env},
-        {"key_env", &relay.key_env},
-        {"ca_file", &relay.ca_file},
-        {"optional", &relay.optional},
-        {"own_credentials", &relay.keeps_own_credentials},
-        {"url_setting", &relay.url_setting},
-        {"key_setting", &relay.key_setting},
-        {"unless", &relay.unless}};
+  [[nodiscard]] Members members_of(RelaySpec& relay) const {
+    Members members{{"upstream", &relay.upstream},
+                    {"follow_url_env", &relay.follows_url_env},
+                    {"routes", &relay.routes},
+                    {"header", &relay.header},
+                    {"secret.env", &relay.secret_variable},
+                    {"secret.file", &relay.secret_file},
+                    {"secret.command", &relay.secret_command},
+                    {"secret.login", &relay.secret_login},
+                    {"secret.api", &relay.secret_is_given},
+                    {"intercept", &relay.intercepts},
+                    {"quiet_routes", &relay.quiet_routes},
+                    {"github", &relay.is_github},
+                    {"login_command", &relay.login_command},
+                    {"login_file", &relay.login_file},
+                    {"url_env", &relay.url_env},
+                    {"key_env", &relay.key_env},
+                    {"ca_file", &relay.ca_file},
+                    {"optional", &relay.optional},
+                    {"own_credentials", &relay.keeps_own_credentials},
+                    {"url_setting", &relay.url_setting},
+                    {"key_setting", &relay.key_setting},
+                    {"unless", &relay.unless}};
+    // These read the host's files and variables, so a runner's client doesn't have them.
+    if (!where_.empty()) {
+      members.insert({{"keys", &relay.keys},
+                      {"headers_env", &relay.headers_env},
+                      {"headers_separator", &relay.headers_separator},
+                      {"off_when", &relay.off_when},
+                      {"codex_providers", &relay.has_codex_providers},
+                      {"login_refusals", &relay.login_refusals}});
+    }
+    return members;
+  }
+
+  static Members members_of(KeySpec& key) {
+    return {{"env", &key.variable},          {"file", &key.file},     {"setting", &key.setting},
+            {"helper", &key.helper},         {"header", &key.header}, {"key_env", &key.key_env},
+            {"beside", &key.is_sent_beside}, {"yields", &key.yields}, {"ignore_url_env", &key.ignores_url_env}};
+  }
+
+  static Members members_of(SetupSpec& setup) {
+    return {{"files", &setup.files}, {"drop", &setup.dropped}, {"check", &setup.checks}};
+  }
+
+  static Members members_of(SetupCheck& check) {
+    return {{"when", &check.when},   {"files", &check.files},          {"keys", &check.keys},
+            {"hosts", &check.hosts}, {"nested", &check.needs_nesting}, {"fix", &check.fix}};
+  }
+
+  void read_members(const Members& members, const toml::table& table) const {
+    for (const auto& [key, value] : table) read_member(members, std::string(key), value);
+  }
+
+  template <class Spec>
+  void read_tables(std::vector<Spec>& specs, const toml::node& node, const std::string& key) const {
+    if (!node.is_array_of_tables()) refuse(node, sys::format("'{}' takes a list of tables", key));
+    for (const auto& item : *node.as_array()) read_members(members_of(specs.emplace_back()), *item.as_table());
+  }
+
+  void read_member(const Members& members, const std::string& key, const toml::node& node) const {
     const auto member = members.find(key);
     if (member == members.end()) {
       Strings known;
@@ -184,6 +226,8 @@ class ProfileParser {
     if (const auto* text = std::get_if<std::string*>(&member->second)) **text = text_of(node, key);
     if (const auto* list = std::get_if<Strings*>(&member->second)) **list = list_of(node, key);
     if (const auto* truth = std::get_if<bool*>(&member->second)) **truth = truth_of(node, key);
+    if (const auto* keys = std::get_if<std::vector<KeySpec>*>(&member->second)) read_tables(**keys, node, key);
+    if (const auto* checks = std::get_if<std::vector<SetupCheck>*>(&member->second)) read_tables(**checks, node, key);
     if (const auto* table = std::get_if<Table*>(&member->second)) {
       for (const auto& [name, value] : table_of(node, key)) (*table)->emplace(name.str(), text_of(value, key));
     }

@@ -6,6 +6,12 @@ namespace hutch::plan {
 
 bool Lending::has_ssh_remote() const { return std::ranges::any_of(remotes, &GitRemote::uses_ssh); }
 
+const Secret* Relay::secret_of(std::string_view extra) const {
+  if (extra.empty()) return &secret;
+  const auto found = std::ranges::find(extras, extra, &Extra::header);
+  return found == extras.end() ? nullptr : &found->secret;
+}
+
 std::vector<rules::HostPort> NetworkPlan::intercepted() const {
   std::vector<rules::HostPort> places;
   for (const auto& relay : relays) {

@@ -34,6 +34,13 @@ struct Secret {
   Strings command;
   std::string search_path;  // The command's PATH, free of entries that the sandbox can write.
   bool is_given = false;    // In place of those: the runner's API sets it.
+  // Only the broker knows these.
+  std::string file_name;  // Which tells its format, and may be a link's.
+  std::string script;     // The last word of the command, which may hold a key.
+  std::string header;     // If the source is a list of headers: the one to take,
+  std::string separator;  // and what parts them, besides line feeds.
+
+  bool operator==(const Secret&) const = default;
   void fields(auto& each) { each(variable, login, file, setting, command, search_path, is_given); }
 
   [[nodiscard]] bool exists() const {
@@ -44,6 +51,18 @@ struct Secret {
 struct Relay {
   // What becomes of a request that brings a credential other than the stand-in.
   enum class OwnCredential : uint8_t { replaced, passed_on, refused };
+
+  // Another header that the user's agent would send.
+  struct Extra {
+    // A key is left out where the command brings its own. What is plain is not searched for in answers.
+    enum class Kind : uint8_t { key, secret, plain };
+
+    std::string header;
+    std::string value;  // Holds "{secret}".
+    Secret secret;      // If there is none, the relay's.
+    Kind kind = Kind::secret;
+    void fields(auto& each) { each(header, value, secret, kind); }
+  };
 
   std::string name;
   bool tls = true;
@@ -68,10 +87,16 @@ struct Relay {
   bool is_requested = false;  // Not the caller's own choice, so the rules for addresses bind its upstream.
   Strings repositories;       // On GitHub: the project's, as OWNER/NAME in lower case.
   Strings push_repositories;  // Those of them that take pull requests and comments.
+  std::vector<Extra> extras;
+  bool leads_to_model = false;  // An agent's way there, at whatever address, even if it intercepts.
+
+  // That of the extra header, or with no name the relay's own. Null if there is no such header.
+  [[nodiscard]] const Secret* secret_of(std::string_view extra) const;
 
   void fields(auto& each) {
     each(name, tls, host, port, base_path, routes, header, header_value, secret, own_credential, ca_file, origin,
-         intercepts, quiet_routes, tokens, is_github, is_requested, repositories, push_repositories);
+         intercepts, quiet_routes, tokens, is_github, is_requested, repositories, push_repositories, extras,
+         leads_to_model);
   }
 };
 

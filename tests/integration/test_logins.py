@@ -37,8 +37,12 @@ class Vendor(Model):
         if path.endswith("/token"):
             with server.lock:
                 self.issue()
+        elif path.endswith("/messages") and self.headers["x-api-key"] == f"{MARK}Key":
+            super().answer()
         elif self.headers["Authorization"] != f"Bearer {server.access}":
             self.json({"error": {"type": "authentication_error", "message": "no such token"}}, 401)
+        elif path.endswith("/create_api_key"):
+            self.json({"raw_key": f"{MARK}Key"})
         elif self.headers["Upgrade"]:
             self.reply(b"", 426)
         elif path.endswith(":streamGenerateContent"):
@@ -76,9 +80,7 @@ class Vendor(Model):
         start = f"e30.{payload}." if "openai" in self.headers["Host"] else "sk-ant-oat01-"
         server.access, server.refresh = f"{start}{MARK}A{server.serial}", f"{MARK}R{server.serial}"
         tokens = {"access_token": server.access, "refresh_token": server.refresh, "id_token": f"e30.{payload}.{MARK}"}
-        self.json(
-            {**tokens, **PROFILE, "expires_in": 3600, "token_type": "Bearer", "scope": "user:inference user:profile"}
-        )
+        self.json({**tokens, **PROFILE, "expires_in": 3600, "token_type": "Bearer", "scope": server.scope})
 
 
 @pytest.fixture
@@ -86,6 +88,7 @@ def vendor(repo):
     server = serve(repo, Vendor, port=443, tls=name_hosts(repo, *NAMES))
     server.lock, server.access, server.refresh = threading.Lock(), None, None
     server.serial = server.renewals = server.delay = 0
+    server.scope = "user:inference user:profile"
     repo.env["NODE_EXTRA_CA_CERTS"] = repo.env["SSL_CERT_FILE"]
     return server
 
@@ -151,6 +154,30 @@ def test_one_login_serves_every_project_and_stays_outside(repo, vendor, agent):
     repo.hutch("logout", agent)
     assert not stored(repo, agent).parent.exists()
     assert "hutch-relay-placeholder" not in repo.out(f"cat {OWN_FILES[agent]} || true", "-p", agent)
+
+
+def test_codexs_keyring_is_no_obstacle_to_a_login(repo, vendor):
+    repo.write("~/.codex/config.toml", 'cli_auth_credentials_store = "keyring"\n')
+    log_in(repo, "codex")
+    assert ANSWER in ask(repo, "codex").stdout
+
+
+def test_a_login_comes_with_the_users_headers(repo, vendor):
+    log_in(repo, "claude")
+    repo.env["ANTHROPIC_CUSTOM_HEADERS"] = f"X-Token: {MARK}Header"
+    assert ANSWER in ask(repo, "claude").stdout
+    assert {headers["X-Token"] for _, path, headers, _ in vendor.requests if "/messages" in path} == {f"{MARK}Header"}
+
+
+def test_a_console_login_is_left_to_claude_and_its_key_is_relayed(repo, vendor):
+    install(repo, "claude")
+    vendor.scope = "org:create_api_key user:profile"
+    screen = Terminal(repo, patience=60, size=(200, 60))
+    screen.enter(re.search("run `(.*?)`", repo.hutch("login", "claude", "--console", check=125).stderr)[1])
+    screen.choose("code")
+    screen.enter(f"{'c' * 48}#{'s' * 43}")
+    screen.expect("successful")
+    assert ANSWER in ask(repo, "claude").stdout
 
 
 TOKEN = "$(grep -o 'sk-ant-oat[^\"]*' ~/.claude/.credentials.json)"

@@ -110,12 +110,6 @@ def test_a_provider_that_a_command_could_have_set_is_refused(host):
     assert host.out("echo ran", "-p", "claude") == "ran"
 
 
-def test_the_choice_of_a_cloud_arrives(host):
-    host.env.update(ANTHROPIC_API_KEY=KEY, CLAUDE_CODE_USE_BEDROCK="1")
-    result = host.run("echo $CLAUDE_CODE_USE_BEDROCK", "-p", "claude")
-    assert result.stdout == "1\n" and "CLAUDE_CODE_USE_BEDROCK chooses a provider" in result.stderr
-
-
 @pytest.mark.parametrize("shell", ["bash", "sh"])
 def test_a_login_shell_finds_granted_programs(host, shell):
     host.script("~/my tools/tool", "echo found")

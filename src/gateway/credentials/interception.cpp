@@ -76,10 +76,9 @@ class Interception : public Forwarder {
         if (is_listed) found.issuer = index;
         continue;
       }
-      const bool has_stand_in =
-          std::string_view(header[relay.header]).find(plan::secret_stand_in) != std::string_view::npos;
-      if (has_stand_in && is_listed) return {.on_route = index, .stand_in = index};
-      if (has_stand_in) found.stand_in = index;
+      const bool is_its_own = has_stand_in(header, relay);
+      if (is_its_own && is_listed) return {.on_route = index, .stand_in = index};
+      if (is_its_own) found.stand_in = index;
       if (is_listed) found.on_route = index;
     }
     return found;
@@ -160,25 +159,26 @@ class Interception : public Forwarder {
     const plan::Relay& relay = context_.plan.relays[index];
     auto& header = request.get();
     Target target = Target::of(header.target());
-    if (!relay.secret.login.empty()) check_no_credential_in(target, header);
+    if (!relay.secret.login.empty() || relay.leads_to_model) check_no_credential_in(target, header);
     strip_overrides(header);
     strip_credentials(header, relay);
     std::string secret = co_await secret_of(index);
     if (relay.is_github) co_await judge_for_github(lender_, *this, request, target, relay, secret);
-    const Destination destination{.host = place_.host, .port = place_.port, .is_intercepted = true};
+    const Destination destination{
+        .host = place_.host, .port = place_.port, .from_profile = relay.leads_to_model, .is_intercepted = true};
     for (bool may_repeat = request.is_done();; may_repeat = false) {
-      const Strings secrets(1, secret);
-      withhold(request, secrets);
+      Additions added = co_await additions_for(lender_.vault, index, relay, secret, header);
+      withhold(request, added.secrets);
       co_await connect(destination, &trust());
       logged_.count_use("relay " + relay.name);
-      const auto response = co_await ask(request, target.path + target.query, relay_fields(relay, secret));
+      const auto response = co_await ask(request, target.path + target.query, std::move(added.fields));
       if (response->get().result() == beast::status::unauthorized) {
         // At once, so that the next run finds a login renewed even if this one gives up.
         lender_.vault.forget_secret(index);
         lender_.logins.doubt(secret);
         secret = co_await secret_of(index);
       }
-      if (secret == secrets[0] || !may_repeat) co_return co_await pass_response(request, *response);
+      if (secret == added.secrets[0] || !may_repeat) co_return co_await pass_response(request, *response);
       disconnect();
     }
   }

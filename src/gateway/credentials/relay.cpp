@@ -10,6 +10,12 @@ namespace {
 
 constexpr std::array credential_fields{"authorization",  "x-api-key",    "api-key",
                                        "x-goog-api-key", "x-auth-token", "private-token"};
+
+std::string filled_in(std::string value, const std::string& secret) {
+  constexpr std::string_view slot = "{secret}";
+  return value.replace(value.find(slot), slot.size(), secret);
+}
+
 class RelayConnection : public Forwarder {
  public:
   RelayConnection(Context& context, Socket client, Vault& vault, uint32_t index)
@@ -49,18 +55,22 @@ class RelayConnection : public Forwarder {
                                .from_profile = !relay_.is_requested || relay_.host == "127.0.0.1",
                                .is_intercepted = relay_.is_requested};
     std::optional<std::string> secret;
+    Additions added;
     try {
       if (!keeps_own && relay_.secret.exists()) secret = co_await vault_.secret(index_);
+      added = co_await additions_for(vault_, index_, relay_, secret, header);
       co_await connect(upstream, relay_.tls ? &vault_.trust(relay_.ca_file) : nullptr);
     } catch (const sys::Error& error) {
       context_.connections.warn(sys::format("relay {}: {}", relay_.name, error.what()));
       throw;
     }
-    if (secret) {
+    if (!added.secrets.empty()) {
       logged_.count_use("relay " + relay_.name);
-      withhold(request, Strings(1, *secret));
+      withhold(request, added.secrets);
     }
-    co_return co_await exchange(request, relay_.base_path + target.path + target.query, relay_fields(relay_, secret));
+    const auto response = co_await ask(request, relay_.base_path + target.path + target.query, std::move(added.fields));
+    if (response->get().result() == beast::status::unauthorized) vault_.forget_secret(index_);
+    co_return co_await pass_response(request, *response);
   }
 
   Vault& vault_;
@@ -127,12 +137,35 @@ void strip_credentials(beast::fields& fields, const plan::Relay& relay) {
 }
 
 beast::fields relay_fields(const plan::Relay& relay, const std::optional<std::string>& secret) {
-  constexpr std::string_view slot = "{secret}";
   beast::fields fields;
   fields.set(beast::field::host, host_field(relay.host, relay.port, relay.tls ? 443 : 80));
-  std::string value = relay.header_value;
-  if (secret) fields.set(relay.header, value.replace(value.find(slot), slot.size(), *secret));
+  if (secret) fields.set(relay.header, filled_in(relay.header_value, *secret));
   return fields;
+}
+
+Task<Additions> additions_for(Vault& vault, uint32_t index, const plan::Relay& relay, std::optional<std::string> secret,
+                              beast::fields& request) {
+  using Kind = plan::Relay::Extra::Kind;
+  Additions added;
+  added.fields = relay_fields(relay, secret);
+  if (secret) added.secrets.push_back(*secret);
+  for (const auto& extra : relay.extras) {
+    if (extra.kind == Kind::key && !secret) continue;
+    std::string value = secret.value_or("");
+    if (extra.secret.exists()) value = co_await vault.secret(index, extra.header);
+    request.erase(extra.header);
+    added.fields.set(extra.header, filled_in(extra.value, value));
+    // Without a scheme such as Bearer, which an echo may lack.
+    if (extra.kind != Kind::plain) added.secrets.push_back(value.substr(value.rfind(' ') + 1));
+  }
+  co_return added;
+}
+
+bool has_stand_in(const beast::fields& fields, const plan::Relay& relay) {
+  const auto holds_it = [&](const std::string& header) {
+    return std::string_view(fields[header]).find(plan::secret_stand_in) != std::string_view::npos;
+  };
+  return holds_it(relay.header) || std::ranges::any_of(relay.extras, holds_it, &plan::Relay::Extra::header);
 }
 
 rules::Refusal off_route(std::string_view method, const std::string& path, const plan::Relay& relay) {

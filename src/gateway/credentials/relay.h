@@ -32,6 +32,19 @@ void strip_credentials(beast::fields& fields, const plan::Relay& relay);
 // The relay's header, and Host.
 beast::fields relay_fields(const plan::Relay& relay, const std::optional<std::string>& secret);
 
+// What a relay adds to a request.
+struct Additions {
+  beast::fields fields;
+  Strings secrets;  // Which must not come back.
+};
+
+// Those fields and the relay's extra headers, which it takes out of `request`.
+Task<Additions> additions_for(Vault& vault, uint32_t index, const plan::Relay& relay, std::optional<std::string> secret,
+                              beast::fields& request);
+
+// True if a header that the relay fills holds the stand-in.
+bool has_stand_in(const beast::fields& fields, const plan::Relay& relay);
+
 rules::Refusal off_route(std::string_view method, const std::string& path, const plan::Relay& relay);
 
 }  // namespace hutch::gateway

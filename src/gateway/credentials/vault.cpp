@@ -51,14 +51,14 @@ Task<Vault::Result> Vault::run(Kind kind, uint32_t index, std::string text) cons
   return finish(begin({kind, index, std::move(text)}));
 }
 
-Task<std::string> Vault::secret(uint32_t relay) {
-  if (given_.contains(relay)) co_return given_.at(relay);
-  if (const auto kept = kept_.find(relay); kept != kept_.end() && Clock::now() < kept->second.until)
-    co_return kept->second.secret;
-  const Result result = co_await run(Kind::secret, relay);
+Task<std::string> Vault::secret(uint32_t relay, std::string extra) {
+  if (extra.empty() && given_.contains(relay)) co_return given_.at(relay);
+  if (const Kept& kept = kept_[relay][extra]; Clock::now() < kept.until) co_return kept.secret;
+  const Result result = co_await run(Kind::secret, relay, extra);
   const plan::Relay& planned = context_.plan.relays.at(relay);
-  if (!planned.secret.variable.empty() || (planned.intercepts && !planned.secret.command.empty()))
-    kept_[relay] = {result.text, Clock::now() + std::chrono::minutes(1)};
+  const plan::Secret& source = *planned.secret_of(extra);
+  if (!source.variable.empty() || ((planned.intercepts || planned.leads_to_model) && !source.command.empty()))
+    kept_[relay][extra] = {result.text, Clock::now() + std::chrono::minutes(1)};
   co_return result.text;
 }
 

@@ -23,8 +23,9 @@ class Vault {
   Task<Result> finish(ipc::AnswerChannel answer) const;
   Task<Result> run(Kind kind, uint32_t index = 0, std::string text = "") const;
 
-  // Of a relay that is no login. A command is not run again for each request, if the relay intercepts.
-  Task<std::string> secret(uint32_t relay);
+  // Of a relay that is no login. A command is not run again for each request, if the relay intercepts or is an
+  // agent's. `extra` names one of its other headers.
+  Task<std::string> secret(uint32_t relay, std::string extra = "");
   void forget_secret(uint32_t relay) { kept_.erase(relay); }
   // From now on, in place of the relay's own source.
   void give_secret(uint32_t relay, std::string secret) { given_[relay] = std::move(secret); }
@@ -43,7 +44,7 @@ class Vault {
   Context& context_;
   ipc::BrokerChannel broker_;
   std::map<sys::Path, asio::ssl::context> trust_;
-  std::map<uint32_t, Kept> kept_;
+  std::map<uint32_t, std::map<std::string, Kept>> kept_;
   std::map<uint32_t, std::string> given_;
 };
 

@@ -21,8 +21,10 @@ std::string obstacle_to(const config::Asked<config::RelaySpec>& issuer, const st
                         const Policy& policy, const Site& site, const plan::NetworkPlan& network) {
   if (!store) return sys::format("{} is not private state; don't grant it", issuer.value.login_file);
   if (!network.isolated) return "it needs network isolation; drop --host-network";
+  const AgentSetup setup(issuer.origin, policy, site);
+  if (const auto cause = setup.holding(issuer.value.off_when)) return *cause + " chooses another way; remove it";
   for (const auto& relay : policy.network.relays) {
-    if (const auto chosen = relay.origin == issuer.origin ? chosen_url(relay, policy, site) : std::nullopt)
+    if (const auto chosen = relay.origin == issuer.origin ? chosen_url(relay.value, setup) : std::nullopt)
       return sys::format("{} sends the agent elsewhere; unset it", chosen->source);
   }
   return "";

@@ -29,8 +29,10 @@ Trust plan_trust(const Site& site, const Layout& layout, const std::vector<plan:
 
   Trust trust;
   std::string system;
-  for (const char* bundle : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                             "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+  for (const char* bundle :
+       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
+        "/etc/ssl/cert.pem", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+        "/etc/ca-certificates/extracted/tls-ca-bundle.pem"}) {
     const auto file = find_system_file(bundle, site, layout);
     // Many images have none, and then get the host's.
     if (!file && system.empty() && site.is_untouched(site.files.resolve(bundle)))

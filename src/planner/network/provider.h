@@ -1,27 +1,43 @@
 #pragma once
 
-#include "planner/site.h"
-#include "settings/document.h"
+#include "planner/network/agent_setup.h"
 
-// Where the user has pointed an agent, and with which key: in its settings, or else in the environment. These throw if
-// a command could have written such a setting.
+// Where the user has pointed an agent, and with which keys and headers. These throw if a command could have written
+// such a setting.
 namespace hutch::planner {
 
 using AskedRelay = config::Asked<config::RelaySpec>;
 
 struct ChosenUrl {
   std::string url;
-  std::string source;  // As the user knows it.
+  std::string source;     // As the user knows it.
+  bool is_fixed = false;  // A file of the project's names it, so the agent dials it whatever it is told.
 };
 
-std::optional<ChosenUrl> chosen_url(const AskedRelay& relay, const Policy& policy, const Site& site);
-std::optional<plan::Secret> chosen_key(const AskedRelay& relay, const Policy& policy, const Site& site);
+struct ChosenKey {
+  plan::Secret secret;
+  std::string source;
+  config::KeySpec way;  // With its header and key_env filled in.
+};
 
-// A path that a relay's profile names.
-std::optional<std::string> place_of(const std::string& file, const Origin& origin, const Site& site);
+struct Provider {
+  std::optional<ChosenUrl> url;
+  std::vector<ChosenKey> keys;  // The first is the relay's own.
+  std::vector<plan::Relay::Extra> headers;
+  std::vector<SettingEdit> edits;      // Inside, these settings would lead the agent past its relay.
+  std::vector<SettingEdit> url_edits;  // These take the relay's URL.
+  std::vector<Trusted> trusted;
+};
 
-// Removes those settings from the `text` of the file `spelled`. Inside, they would lead the agent past its relay.
-void erase_relayed_settings(std::string& text, settings::Format format, const std::string& spelled,
-                            const AskedRelay& relay, const Site& site);
+// Nothing if it is the relay's own upstream.
+std::optional<ChosenUrl> chosen_url(const config::RelaySpec& relay, const AgentSetup& setup);
+Provider choose_provider(const config::RelaySpec& relay, const AgentSetup& setup);
+
+// Where the broker finds that value.
+plan::Secret secret_at(const Given& given);
+// A header that the relay adds.
+plan::Relay::Extra extra_header(const std::string& name, std::string_view value, plan::Secret source);
+// Throws if a command could have written a file that the words name.
+void trust_command(const Strings& words, const std::string& source, const AgentSetup& setup, Provider& provider);
 
 }  // namespace hutch::planner

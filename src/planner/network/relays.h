@@ -2,6 +2,7 @@
 
 #include "planner/credentials/logins.h"
 #include "planner/files/repository.h"
+#include "planner/network/agent_setup.h"
 
 namespace hutch::planner {
 
@@ -11,6 +12,8 @@ struct Relays {
   std::vector<plan::Variable> variables;  // Their URLs and stand-ins.
   Strings secret_variables;               // Of the caller's, which must stay outside.
   std::vector<Trusted> trusted;
+  std::vector<SettingEdit> edits;  // For the imports.
+  Steps steps;                     // The system's settings, with theirs.
   std::string missing_login;
 };
 

@@ -9,8 +9,8 @@
 #include "git/push.h"
 #include "git/remotes.h"
 #include "ipc/capture.h"
-#include "settings/document.h"
 #include "settings/guarded_io.h"
+#include "settings/provider_settings.h"
 #include "supervisor/credentials/push_record.h"
 #include "sys/error.h"
 #include "sys/temporary.h"
@@ -41,19 +41,27 @@ std::string fetch_secret(const plan::Secret& secret, const ipc::AnswerChannel& a
   if (secret.is_given) throw sys::Error("its secret has not been set; the runner takes it at /v1/agents/ID/secrets");
   std::string text;
   if (!secret.variable.empty()) text = sys::get_env(secret.variable).value_or("");
-  if (!secret.setting.empty()) {
-    text = settings::setting_in(settings::read_exactly(secret.file).value_or(""), secret.file, secret.setting);
-  } else if (!secret.file.empty()) {
+  if (!secret.setting.empty() && secret.command.empty()) {
+    const auto document = settings::parse_settings(settings::read_exactly(secret.file).value_or(""), secret.file_name);
+    text = settings::as_text(settings::setting_at(document, secret.setting));
+  } else if (!secret.file.empty() && secret.command.empty()) {
     text = sys::read_all(sys::open_exact(secret.file, O_RDONLY | O_NONBLOCK).get(), max_secret_bytes, secret.file);
   }
   if (!secret.command.empty()) {
-    const sys::Output output = sys::run_program(
-        {.arguments = secret.command, .environment = outside_environment(secret.search_path), .directory = "/"},
-        secret_deadline, asker.fd());
+    Strings words = secret.command;
+    if (!secret.script.empty()) words.push_back(secret.script);
+    const sys::Output output =
+        sys::run_program({.arguments = words, .environment = outside_environment(secret.search_path), .directory = "/"},
+                         secret_deadline, asker.fd());
     if (!output.wait_status) throw sys::Error("the secret command did not finish within 30 s");
     if (*output.wait_status != 0)
       throw sys::Error(sys::format("the secret command failed with status {}", sys::shell_status(*output.wait_status)));
     text = output.text;
+  }
+  if (!secret.header.empty()) {
+    const auto headers = settings::split_headers(text, secret.separator);
+    const auto found = headers.find(secret.header);
+    text = found == headers.end() ? "" : std::string(found->second);
   }
   text = sys::trim(sys::without_byte_order_mark(text));
   if (text.empty() || text.size() > max_secret_bytes || !sys::is_plain_text(text))
@@ -198,7 +206,7 @@ bool ErrandRunner::is_in_plan() const {
   const auto* remote = errand.index < lending.remotes.size() ? &lending.remotes[errand.index] : nullptr;
   switch (errand.kind) {
     case ErrandKind::secret:
-      return relay != nullptr;
+      return relay != nullptr && relay->secret_of(errand.text) != nullptr;
     case ErrandKind::read_login:
     case ErrandKind::lock_login:
     case ErrandKind::store_login:
@@ -223,7 +231,8 @@ bool ErrandRunner::is_in_plan() const {
 }
 
 bool ErrandRunner::may_be_slow() const {
-  if (errand.kind == ErrandKind::secret) return !network.relays.at(errand.index).secret.command.empty();
+  if (errand.kind == ErrandKind::secret)
+    return !network.relays.at(errand.index).secret_of(errand.text)->command.empty();
   return errand.kind != ErrandKind::read_login && errand.kind != ErrandKind::store_login &&
          errand.kind != ErrandKind::note_push;
 }
@@ -231,7 +240,7 @@ bool ErrandRunner::may_be_slow() const {
 ipc::Done ErrandRunner::run(sys::Fd& result) const {
   switch (errand.kind) {
     case ErrandKind::secret:
-      return {.text = fetch_secret(network.relays.at(errand.index).secret, asker)};
+      return {.text = fetch_secret(*network.relays.at(errand.index).secret_of(errand.text), asker)};
     case ErrandKind::read_login:
     case ErrandKind::lock_login:
     case ErrandKind::store_login:
