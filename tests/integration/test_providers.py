@@ -10,6 +10,7 @@ from agents import KEY, everything_sent, install
 from harness import with_mounts
 from lending import REACH, name_hosts, sealed
 from models import ANSWER, Model
+from runners import Runner
 from servers import certificate, serve
 from terminal import Terminal
 
@@ -391,3 +392,12 @@ def test_a_host_whose_only_bundle_is_the_extracted_one_keeps_its_authorities(hos
     host.sh(f"rm -r {host.root}/etc/ssl/certs")
     bundle = host.out("cat $SSL_CERT_FILE", "-p", "claude")
     assert authority in bundle and bundle.count("BEGIN CERTIFICATE") == 2
+
+
+def test_a_runners_client_cannot_name_the_hosts_keys_or_settings(host):
+    runner = Runner(host)
+    relay = {"upstream": URL, "routes": ["GET /*"], "header": "X-Key: {secret}"}
+    for key, value in {"keys": [{"env": "HOME"}], "headers_env": "HOME", "codex_providers": True}.items():
+        body = {"id": "a", "policy": {"relay": {"m": {**relay, key: value}}}}
+        assert f"unknown key '{key}'" in runner.error("POST", "/v1/agents", body, 400)["message"]
+    assert "unknown key" in runner.error("POST", "/v1/agents", {"id": "a", "policy": {"setup": {}}}, 400)["message"]
