@@ -271,6 +271,7 @@ Policy make_policy(const std::vector<Setting>& flags, const Caller& caller) {
   for (const auto& setting : merged.settings) take(policy, setting, caller);
   Policy::Network& network = policy.network;
   for (auto& [relay, origin] : merged.relays) network.relays.push_back({std::move(relay), origin});
+  for (auto& [setup, origin] : merged.setups) network.setups.push_back({std::move(setup), origin});
   for (auto* list : {&network.allow, &network.deny}) sort_unique(*list);
   sort_unique(network.quiet);
   sort_unique(network.addresses);

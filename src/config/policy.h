@@ -76,6 +76,7 @@ struct Policy {
     std::optional<rules::AddressRange> stub_range;
     std::optional<PathSpec> log;
     std::vector<Asked<RelaySpec>> relays;
+    std::vector<Asked<SetupSpec>> setups;
   };
 
   struct Lending {

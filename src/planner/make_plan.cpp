@@ -114,12 +114,12 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
              relays.variables, logins.variables, lent.variables, containers.variables, checkpoint_variables(undo));
   Variables environment =
       with_gpu_paths(plan_environment(policy, site, base.home, provided, relays.secret_variables, notes), gpus);
-  Imports imports = plan_imports(policy, site, layout, environment, notes);
+  Imports imports = plan_imports(policy, site, layout, environment, relays.edits, notes);
   layout.add(imports.steps);
   Programs programs = plan_programs(policy, site, layout, imports, notes);
   layout.add(programs.steps);
   if (intercepts) add_java_trust(trust, site, layout);
-  layout.add(joined(std::move(trust.steps), lent.steps));
+  layout.add(joined(std::move(trust.steps), lent.steps, relays.steps));
   for (auto& [index, notice] : programs.notices) imports.imports.at(index).notices.push_back(std::move(notice));
 
   std::vector<Trusted> trusted =

@@ -134,13 +134,6 @@ void fill_in(Document& document, const Document& defaults) {
   }
 }
 
-std::string setting_in(std::string_view text, std::string_view file, const Strings& keys) {
-  const Format format = format_of(file) == Format::toml ? Format::toml : Format::json;
-  Document value = parse_document(text, format).value_or(Document());
-  for (const auto& key : keys) value = value_at(value, {key});
-  return as_text(value);
-}
-
 bool erase_at(Document& document, const Strings& keys) {
   Document* holder = &document;
   for (size_t i = 0; i + 1 < keys.size() && holder != nullptr; ++i)

@@ -45,8 +45,6 @@ inline Document value_at(const Document& document, std::initializer_list<std::st
   return value != nullptr ? *value : Document();
 }
 
-// The text that a file of settings has at a path of keys; empty if it has none.
-std::string setting_in(std::string_view text, std::string_view file, const Strings& keys);
 // False if there was nothing at that path.
 bool erase_at(Document& document, const Strings& keys);
 

@@ -108,6 +108,12 @@ std::vector<DotenvEntry> changed_entries(std::string_view before, std::string_vi
 
 }  // namespace
 
+Document parse_dotenv(std::string_view text) {
+  boost::json::object values;
+  for (const auto& [name, entry] : by_name(text)) values[name] = entry.value;
+  return values;
+}
+
 Filtered masked_dotenv(std::string_view text) {
   Filtered result{.content = std::string(text.substr(0, text.size() - sys::without_byte_order_mark(text).size()))};
   size_t number = 1;

@@ -8,6 +8,9 @@ namespace hutch::settings {
 // Every name stays, with the values that are plainly harmless.
 Filtered masked_dotenv(std::string_view text);
 
+// As a table of names and values.
+Document parse_dotenv(std::string_view text);
+
 struct DotenvEdits {
   std::string added;  // Lines to append to the real file.
   Strings added_names;

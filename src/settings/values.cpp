@@ -1,6 +1,7 @@
 #include "settings/values.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "settings/shapes.h"
 

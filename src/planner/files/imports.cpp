@@ -6,7 +6,6 @@
 #include "planner/files/generated.h"
 #include "planner/files/grants.h"
 #include "planner/files/selection.h"
-#include "planner/network/provider.h"
 #include "settings/guarded_io.h"
 #include "settings/secret_files.h"
 #include "settings/secrets.h"
@@ -110,11 +109,12 @@ class TreeImport {
 class ImportPlanner {
  public:
   ImportPlanner(const Policy& policy, const Site& site, const Layout& layout,
-                const std::vector<plan::Variable>& environment, Notes& notes)
+                const std::vector<plan::Variable>& environment, const std::vector<SettingEdit>& edits, Notes& notes)
       : policy_(policy),
         site_(site),
         layout_(layout),
         environment_(environment),
+        edits_(edits),
         notes_(notes),
         hidden_(policy.files.hide, policy.files.unhide, site, site.files, repeated_),
         protected_(policy.files.protect, policy.files.unprotect, site, site.files, repeated_) {}
@@ -206,7 +206,7 @@ class ImportPlanner {
     if (const auto whole =
             keys != nullptr && is_structured(format) ? settings::parse_document(*text, format) : std::nullopt)
       text = document_text(settings::select_keys(*whole, key_paths(*keys)), format);
-    if (is_structured(format)) drop_relayed_settings(*text, format, spelled);
+    apply_edits(*text, spelled, edits_);
     settings::Filtered filtered = without_secrets(std::move(*text), format);
     file.content = std::move(filtered.content);
     file.withheld = std::move(filtered.withheld);
@@ -232,13 +232,6 @@ class ImportPlanner {
       settings::fill_in(document, *added);
     }
     if (!defaults.empty()) file.content = document_text(document, format);
-  }
-
-  void drop_relayed_settings(std::string& text, settings::Format format, const std::string& spelled) const {
-    for (const auto& relay : policy_.network.relays) {
-      if (std::ranges::count(environment_, relay.value.url_env, &plan::Variable::name) > 0)
-        erase_relayed_settings(text, format, spelled, relay, site_);
-    }
   }
 
   [[nodiscard]] std::vector<Strings> key_paths(const Strings& keys) const {
@@ -269,6 +262,7 @@ class ImportPlanner {
   const Site& site_;
   const Layout& layout_;
   const std::vector<plan::Variable>& environment_;
+  const std::vector<SettingEdit>& edits_;
   Notes& notes_;
   Notes repeated_;  // The protections will make the same.
   PathSelection hidden_;
@@ -300,7 +294,8 @@ std::string original_of(const std::string& spelled, const Policy& policy, const 
 }
 
 Imports plan_imports(const Policy& policy, const Site& site, const Layout& layout,
-                     const std::vector<plan::Variable>& environment, Notes& notes) {
+                     const std::vector<plan::Variable>& environment, const std::vector<SettingEdit>& edits,
+                     Notes& notes) {
   if (policy.files.imports.empty() && policy.files.defaults.empty()) return {};
   struct Wanted {
     std::string spelled;
@@ -322,7 +317,7 @@ Imports plan_imports(const Policy& policy, const Site& site, const Layout& layou
     if (const auto spelled = site.locate(spec, notes))
       wanted.try_emplace(place_inside(*spelled, site, layout).path, Wanted{*spelled, spec.origin});
   }
-  ImportPlanner planner(policy, site, layout, environment, notes);
+  ImportPlanner planner(policy, site, layout, environment, edits, notes);
   for (const auto& [place, one] : wanted) planner.add(one.spelled, one.origin, one.is_asked_for);
   for (const auto& spec : policy.files.imports) {
     const auto spelled = sys::has_glob(sys::base_name(spec.rest)) ? site.locate(spec) : std::nullopt;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "planner/files/layout.h"
+#include "planner/network/agent_setup.h"
 #include "settings/hooks.h"
 #include "settings/servers.h"
 
@@ -31,7 +32,8 @@ struct Imports {
 // Decides which of the user's files are copied where. It reads only the files that were named; what
 // is in a named directory is read at launch, and only if it has changed.
 Imports plan_imports(const Policy& policy, const Site& site, const Layout& layout,
-                     const std::vector<plan::Variable>& environment, Notes& notes);
+                     const std::vector<plan::Variable>& environment, const std::vector<SettingEdit>& edits,
+                     Notes& notes);
 
 // Where the user keeps the original of a path inside, after `files.import_from`.
 std::string original_of(const std::string& spelled, const Policy& policy, const Site& site);

@@ -88,7 +88,9 @@ void describe_network(std::string& text, const plan::NetworkPlan& network) {
   for (const auto& rule : network.rules.allow)
     items.push_back(rule.text() + (rule.port == 0 ? " (ports 80 and 443)" : ""));
   for (const auto& range : network.rules.addresses) items.push_back("allowed names that resolve to " + range.text());
-  for (const auto& relay : network.relays) items.push_back(plan::upstream_url(relay) + ", through a relay");
+  // Without its path, which may hold a key.
+  for (const auto& relay : network.relays)
+    items.push_back(rules::host_port_text(relay.host, relay.port) + ", through a relay");
   for (const auto& listener : network.listeners) {
     if (listener.role == plan::Listener::Role::host_port && listener.address.is_v4())
       items.push_back(sys::format("the host's localhost:{}", listener.port));
