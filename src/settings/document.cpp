@@ -155,13 +155,6 @@ void fill_in(Document& document, const Document& defaults) {
   }
 }
 
-std::string setting_in(std::string_view text, std::string_view file, const Strings& keys) {
-  const Format format = format_of(file) == Format::toml ? Format::toml : Format::json;
-  Document value = parse_document(text, format).value_or(Document());
-  for (const auto& key : keys) value = value_at(value, {key});
-  return as_text(value);
-}
-
 std::string with_value_of(std::string text, std::string_view name, std::string_view value) {
   for (const std::string& variable : {sys::format("${{{}}}", name), sys::format("${}", name)}) {
     for (size_t at = text.find(variable); at != std::string::npos; at = text.find(variable, at + value.size()))
