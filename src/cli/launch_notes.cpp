@@ -42,9 +42,9 @@ LaunchNotes::LaunchNotes(const Arguments& arguments, const plan::Plan& plan, con
   for (const auto& line : plan.warnings) {
     if (sys::contains(plan.dangers, line)) continue;
     now += line + '\0';
-    if (sys::contains(said, line)) repeats_.push_back(line);
+    if (sys::contains(said, line)) said_.repeats.push_back(line);
   }
-  if (now != before) memo_ = {file, now};
+  if (now != before) said_.memo = {file, now};
   for (const auto& lack : plan.lacks) {
     if (lack.is_doubted || sys::contains(said, plan::text_of(lack, caller.home))) continue;
     std::ranges::copy_if(lack.fix, std::back_inserter(fixes_),
@@ -54,7 +54,7 @@ LaunchNotes::LaunchNotes(const Arguments& arguments, const plan::Plan& plan, con
 
 void LaunchNotes::offer(const plan::Plan& plan) const {
   for (const auto& line : plan.warnings) {
-    if (!sys::contains(repeats_, line) && !sys::contains(plan.dangers, line)) sys::tell(line);
+    if (!sys::contains(said_.repeats, line) && !sys::contains(plan.dangers, line)) sys::tell(line);
   }
   print_line(sys::format("Save {}?", plan::text_of(fixes_, caller_.home)));
   const std::string answer = read_answer("[p] for this project  [a] for all projects  [Enter] no: ").value_or("");
@@ -66,15 +66,9 @@ void LaunchNotes::offer(const plan::Plan& plan) const {
                          [](const config::Setting& setting) { return setting.key == config::Key::project; });
     grant_command(saving);
   }
-  if (!memo_) return;
-  sys::make_directories(memo_->file.parent());
-  sys::replace_file(memo_->file, memo_->text, false);
-}
-
-void LaunchNotes::leave_out_repeats(plan::Plan& plan) const {
-  std::erase_if(plan.warnings, [&](const std::string& line) { return sys::contains(repeats_, line); });
-  plan.hints.insert(plan.hints.end(), repeats_.begin(), repeats_.end());
-  if (memo_) plan.memos.push_back(*memo_);
+  if (!said_.memo) return;
+  sys::make_directories(said_.memo->file.parent());
+  sys::replace_file(said_.memo->file, said_.memo->text, false);
 }
 
 }  // namespace hutch::cli

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "plan/plan.h"
+#include "supervisor/run.h"
 
 namespace hutch::cli {
 
@@ -14,14 +14,12 @@ class LaunchNotes {
   [[nodiscard]] bool has_offer() const { return !fixes_.empty(); }
   // Shows the new lines and asks whether to save the fixes. The launch must be planned again afterwards.
   void offer(const plan::Plan& plan) const;
-  // Leaves the launch only new lines and dangers to say. The others wait for the command to fail.
-  void leave_out_repeats(plan::Plan& plan) const;
+  [[nodiscard]] const supervisor::SaidBefore& said() const { return said_; }
 
  private:
   const Arguments& arguments_;
   const config::Caller& caller_;
-  std::optional<plan::Memo> memo_;  // If it has changed.
-  Strings repeats_;
+  supervisor::SaidBefore said_;
   std::vector<plan::Lack::Option> fixes_;
 };
 

@@ -71,7 +71,7 @@ int detach(const plan::Plan& plan, RunRequest& request) {
 bool only_asks(const std::string& word) { return sys::is_one_of(word, {"--version", "-v", "-V", "--help", "-h"}); }
 
 // What a launch may still put to the user, in this order.
-enum class Offer : uint8_t { login, fixes, none };
+enum class NextOffer : uint8_t { login, fixes, none };
 
 // True if the user has logged in now.
 bool offer_login(const Arguments& arguments, const std::string& agent) {
@@ -95,7 +95,7 @@ bool offer_login(const Arguments& arguments, const std::string& agent) {
 }
 
 // `agent` is empty unless this is the short form.
-int start_run(const Arguments& arguments, const std::string& agent, Offer next = Offer::login) {
+int start_run(const Arguments& arguments, const std::string& agent, NextOffer next = NextOffer::login) {
   const bool is_short_form = !agent.empty();
   const auto began = Clock::now();
   std::vector<int> inherited = ipc::pipes_named_in(arguments.operands);
@@ -114,23 +114,23 @@ int start_run(const Arguments& arguments, const std::string& agent, Offer next =
   if (!asked.policy.files.undo && is_short_form) asked.policy.files.undo = {true, plan::Origin::hutch()};
   supervisor::provide_image(asked.policy, caller);
   plan::Plan plan = asked.make_plan(facts);
-  if (!has_terminal || std::ranges::any_of(arguments.operands, only_asks)) next = Offer::none;
-  if (next == Offer::login && !plan.missing_login.empty()) {
+  if (!has_terminal || std::ranges::any_of(arguments.operands, only_asks)) next = NextOffer::none;
+  if (next == NextOffer::login && !plan.missing_login.empty()) {
     head_start = {};
-    if (offer_login(arguments, agent)) return start_run(arguments, agent, Offer::fixes);
+    if (offer_login(arguments, agent)) return start_run(arguments, agent, NextOffer::fixes);
   }
   const LaunchNotes notes(arguments, plan, caller);
-  if (next != Offer::none && notes.has_offer()) {
+  if (next != NextOffer::none && notes.has_offer()) {
     head_start = {};
     notes.offer(plan);
-    return start_run(arguments, agent, Offer::none);
+    return start_run(arguments, agent, NextOffer::none);
   }
-  notes.leave_out_repeats(plan);
   RunRequest request{.caller = caller,
                      .policy = std::move(asked.policy),
                      .command = arguments.operands,
                      .inherited = std::move(inherited),
                      .quiet = arguments.has("quiet"),
+                     .said = notes.said(),
                      .began = began,
                      .head_start = std::move(head_start)};
   if (request.command.empty()) {

@@ -148,7 +148,10 @@ MergedSettings merge_settings(const std::vector<Setting>& flags, const Caller& c
   for (const auto& loaded : set.all) {
     const Profile& profile = loaded.profile;
     if (!profile.file.empty()) merged.files.push_back(profile.file);
-    for (const auto& setting : profile.settings) add(setting, &loaded);
+    for (Setting setting : profile.settings) {
+      setting.origin.is_saved = loaded.rank > 0;
+      add(setting, &loaded);
+    }
     if (profile.setup) merged.setups.emplace_back(*profile.setup, Origin::profile(profile.name));
     for (const auto& relay : profile.relays)
       relays[relay.name].push_back({relay, Origin::profile(profile.name), &loaded});

@@ -58,6 +58,52 @@ struct Tracked {
   void fields(auto& each) { each(has_any, mode, size); }
 };
 
+struct ProgramNeeds {
+  bool is_script = false;
+  bool is_shell_script = false;
+  Strings programs;
+  Strings libraries;
+
+  void fields(auto& each) { each(is_script, is_shell_script, programs, libraries); }
+};
+
+struct ScriptCommands {
+  std::vector<Strings> commands;
+
+  void fields(auto& each) { each(commands); }
+};
+
+struct FindNeeds {
+  using Answer = ProgramNeeds;
+  sys::Path file;
+  std::string spelled;
+  sys::Path home;
+
+  void fields(auto& each) { each(file, spelled, home); }
+};
+
+struct FindCommands {
+  using Answer = ScriptCommands;
+  std::string script;
+  std::string home;
+
+  void fields(auto& each) { each(script, home); }
+};
+
+struct FindIncludes {
+  using Answer = Values;
+  std::string note;
+
+  void fields(auto& each) { each(note); }
+};
+
+struct ParseDotenv {
+  using Answer = ConfigEntries;
+  std::string text;
+
+  void fields(auto& each) { each(text); }
+};
+
 struct ParseGitConfig {
   using Answer = ConfigEntries;
   std::string text;
@@ -194,6 +240,7 @@ struct ChangeScreen {
 using ReaderMessage =
     std::variant<Failure, Branch, HandOver, IsSo, Rewritten, Values, ConfigEntries, Tracked, Shown, ParseGitConfig,
                  IsIgnored, FindTracked, MaskFile, MergeSettings, CarryEdits, DifferInPower, HasOwnLogin, AddStandIns,
-                 FindDotenvSecrets, MaskConversation, DisarmConversation, FilterOutput, ChangeScreen>;
+                 FindDotenvSecrets, MaskConversation, DisarmConversation, FilterOutput, ChangeScreen, ProgramNeeds,
+                 ScriptCommands, FindNeeds, FindCommands, FindIncludes, ParseDotenv>;
 
 }  // namespace hutch::ipc

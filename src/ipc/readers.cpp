@@ -14,6 +14,11 @@ class ReaderPool {
 
   ReaderMessage exchange(const ReaderMessage& question) {
     if (!first_) first_.emplace(executable_.empty() ? sys::Path(sys::own_executable()) : executable_);
+    if (const auto* needs = std::get_if<FindNeeds>(&question)) {
+      const Reader reader = first_->branch();
+      give(reader, needs->file, O_NOFOLLOW);
+      return reader.exchange(question);
+    }
     const auto* ignored = std::get_if<IsIgnored>(&question);
     const auto* tracked = std::get_if<FindTracked>(&question);
     if (ignored == nullptr && tracked == nullptr) return first_->branch().exchange(question);
@@ -24,14 +29,18 @@ class ReaderPool {
   }
 
  private:
-  // False if it has been seen to before.
-  bool hand_over(const Reader& reader, const sys::Path& path, int flags) {
-    if (!handed_.insert(path).second) return false;
+  static void give(const Reader& reader, const sys::Path& path, int flags) {
     const sys::Fd file = sys::try_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | flags);
     if (!file) sys::refuse_to_guess(path);
     const sys::Stat status = file ? sys::stat_of(file.get()) : sys::Stat{};
     if (S_ISREG(status.st_mode)) reader.hand_over({path, sys::nanoseconds(status.st_ctim)}, file.get());
-    return true;
+  }
+
+  // False if it has been seen to before.
+  bool hand_over(const Reader& reader, const sys::Path& path, int flags) {
+    const bool is_new = handed_.insert(path).second;
+    if (is_new) give(reader, path, flags);
+    return is_new;
   }
 
   // Git follows no link to these.

@@ -15,11 +15,14 @@ struct Origin {
   static Origin hutch(std::string words = "hutch itself") { return {Kind::hutch, std::move(words)}; }
 
   [[nodiscard]] bool is_flag() const { return kind == Kind::flag; }
+  // A saved option overrules a profile as its flag would, but a path that has gone since is no error.
+  [[nodiscard]] bool is_option() const { return is_flag() || is_saved; }
   auto operator<=>(const Origin&) const = default;
-  void fields(auto& each) { each(kind, text); }
+  void fields(auto& each) { each(kind, text, is_saved); }
 
   Kind kind = Kind::hutch;
   std::string text;  // For people: "--ro", or "profile node".
+  bool is_saved = false;
 };
 
 }  // namespace hutch::plan

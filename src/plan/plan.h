@@ -295,7 +295,6 @@ struct Import {
   bool is_busy = false;    // The agent rewrites it at each run, so only its servers are worth a word.
   bool is_mounted = true;  // If not, the one file is copied in before the command, and out after it.
   std::vector<ImportedFile> files;
-  Strings notices;  // Worth saying when the original has changed.
   Origin origin;
 };
 

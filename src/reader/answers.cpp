@@ -6,6 +6,10 @@
 #include "git/index.h"
 #include "reader/conversations.h"
 #include "reader/edits.h"
+#include "settings/dotenv.h"
+#include "settings/hooks.h"
+#include "settings/program_references.h"
+#include "settings/referrals.h"
 #include "settings/secrets.h"
 #include "settings/stand_ins.h"
 
@@ -18,6 +22,19 @@ ipc::ConfigEntries answer_alone(const ipc::ParseGitConfig& question) {
     found.settings.emplace_back(std::move(item.key), std::move(item.value));
   return found;
 }
+
+ipc::ConfigEntries answer_alone(const ipc::ParseDotenv& question) {
+  ipc::ConfigEntries found;
+  for (const auto& entry : settings::as_table(settings::parse_dotenv(question.text)))
+    found.settings.emplace_back(entry.key(), settings::as_text(entry.value()));
+  return found;
+}
+
+ipc::ScriptCommands answer_alone(const ipc::FindCommands& question) {
+  return {settings::commands_of_script(question.script, question.home)};
+}
+
+ipc::Values answer_alone(const ipc::FindIncludes& question) { return {settings::includes_in(question.note)}; }
 
 ipc::Rewritten answer_alone(const ipc::MaskFile& question) {
   auto [content, withheld] = settings::mask_of(question.text, question.format);
@@ -79,6 +96,12 @@ ipc::Tracked Answers::answer(const ipc::FindTracked& question) {
   if (!git::has_within(indexes_[index], path)) return {};
   const git::IndexEntry entry = git::find_in_index(files_, index, path).value_or(git::IndexEntry{});
   return {true, entry.mode, entry.size};
+}
+
+ipc::ProgramNeeds Answers::answer(const ipc::FindNeeds& question) {
+  auto [is_script, is_shell_script, programs, libraries] =
+      settings::find_references(files_, question.file, question.spelled, question.home);
+  return {is_script, is_shell_script, std::move(programs), std::move(libraries)};
 }
 
 ipc::Shown Answers::answer(const ipc::FilterOutput& question) {

@@ -17,6 +17,7 @@ class Answers {
  private:
   ipc::IsSo answer(const ipc::IsIgnored& question);
   ipc::Tracked answer(const ipc::FindTracked& question);
+  ipc::ProgramNeeds answer(const ipc::FindNeeds& question);
   ipc::Shown answer(const ipc::FilterOutput& question);
   ipc::Shown answer(const ipc::ChangeScreen& question);
   ipc::Shown with_state(std::string text);

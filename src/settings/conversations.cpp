@@ -66,7 +66,8 @@ std::string with_provider(std::string lines, std::string_view from, std::string_
 bool has_relay_as_provider(const plan::Plan& plan) {
   return std::ranges::any_of(plan.imports, [](const plan::Import& import) {
     return import.target.name() == "config.toml" && import.files.size() == 1 &&
-           setting_in(import.files[0].content.value_or(""), "config.toml", {"model_provider"}) == "hutch";
+           value_at(parse_document(import.files[0].content.value_or(""), Format::toml).value_or(Document()),
+                    {"model_provider"}) == "hutch";
   });
 }
 

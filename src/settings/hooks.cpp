@@ -69,6 +69,30 @@ class LineSplitter {
   bool is_redirected_ = false;
 };
 
+// The pieces that `commands_in` can take: no comments, here-documents or patterns of a `case`.
+Strings command_lines_of(std::string_view script) {
+  Strings lines;
+  std::string document_end;
+  for (const auto& whole : sys::split(script, '\n')) {
+    std::string_view line = sys::trim(whole);
+    if (!document_end.empty() || line.starts_with('#')) {
+      if (line == document_end) document_end.clear();
+      continue;
+    }
+    if (const size_t sign = line.find("<<"); sign != std::string_view::npos) {
+      const size_t start = std::min(line.find_first_not_of("-'\" ", sign + 2), line.size());
+      if (start < line.size() && is_upper(line[start]))
+        document_end = line.substr(start, end_of_token(line, start) - start);
+    }
+    if (line.find(')') < line.find('(')) line.remove_prefix(line.find(')') + 1);
+    lines.emplace_back(line);
+    // Quotes don't keep a substitution from running.
+    if (const size_t inner = line.find("$("); inner != std::string_view::npos)
+      lines.emplace_back(line.substr(inner + 2));
+  }
+  return lines;
+}
+
 }  // namespace
 
 std::vector<Hook> find_hooks(const Document& document) {
@@ -106,27 +130,11 @@ std::vector<Strings> commands_in(std::string_view line, const std::string& home)
   return commands;
 }
 
-Strings command_lines_of(std::string_view script) {
-  Strings lines;
-  std::string document_end;
-  for (const auto& whole : sys::split(script, '\n')) {
-    std::string_view line = sys::trim(whole);
-    if (!document_end.empty() || line.starts_with('#')) {
-      if (line == document_end) document_end.clear();
-      continue;
-    }
-    if (const size_t sign = line.find("<<"); sign != std::string_view::npos) {
-      const size_t start = std::min(line.find_first_not_of("-'\" ", sign + 2), line.size());
-      if (start < line.size() && is_upper(line[start]))
-        document_end = line.substr(start, end_of_token(line, start) - start);
-    }
-    if (line.find(')') < line.find('(')) line.remove_prefix(line.find(')') + 1);
-    lines.emplace_back(line);
-    // Quotes don't keep a substitution from running.
-    if (const size_t inner = line.find("$("); inner != std::string_view::npos)
-      lines.emplace_back(line.substr(inner + 2));
-  }
-  return lines;
+std::vector<Strings> commands_of_script(std::string_view script, const std::string& home) {
+  std::vector<Strings> commands;
+  for (const auto& line : command_lines_of(script))
+    std::ranges::move(commands_in(line, home), std::back_inserter(commands));
+  return commands;
 }
 
 }  // namespace hutch::settings

@@ -18,7 +18,7 @@ bool restricts(const Document& document);
 // The simple commands of a shell's line, without quotes, assignments and redirections. `~` and $HOME are expanded.
 std::vector<Strings> commands_in(std::string_view line, const std::string& home);
 
-// The pieces of a shell script that `commands_in` can take: no comments, here-documents or patterns of a `case`.
-Strings command_lines_of(std::string_view script);
+// The same for a whole script.
+std::vector<Strings> commands_of_script(std::string_view script, const std::string& home);
 
 }  // namespace hutch::settings

@@ -72,7 +72,6 @@ class Refresh {
     if (import_.files.empty()) look_at(import_.store);
     if (!changed_) return;
     save_record(import_.record / "record.json", new_);
-    notices_.insert(notices_.end(), import_.notices.begin(), import_.notices.end());
   }
 
  private:

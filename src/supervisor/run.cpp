@@ -114,7 +114,7 @@ class Run {
     if (request_.mode == Mode::detached) log_.emplace(loop_, registry_.log_path(report_.name));
     constexpr size_t records_to_check = 8;
     for (auto& warning : registry_.sweep(records_to_check).warnings) report_.warnings.push_back(std::move(warning));
-    std::ranges::move(record_footprints(plan_), std::back_inserter(report_.warnings));
+    std::ranges::move(record_footprints(plan_, request_.said.memo), std::back_inserter(report_.warnings));
     if (cgroup_) cgroup_->admit(sandbox_.init_pid());
     // Init is still building the view, and can't hide its namespaces before it is told to proceed.
     sandbox_.provide_network([this](int) { registration_->write(record_ = make_record()); });
@@ -131,10 +131,17 @@ class Run {
     if (request_.mode != Mode::foreground || protections_.needs_helper_first()) await_ready();
     say_warnings();
     for (const auto& notice : history_.start()) advise(notice);
-    notices_.insert(notices_.begin(), plan_.warnings.begin(), plan_.warnings.end());
+    for (const auto& warning : new_warnings()) advise(warning);
     for (const auto& notice : notices_) advise(notice);
+    report_.warnings.insert(report_.warnings.end(), plan_.warnings.begin(), plan_.warnings.end());
     report_.warnings.insert(report_.warnings.end(), notices_.begin(), notices_.end());
     warnings_said_ = report_.warnings.size();
+  }
+
+  [[nodiscard]] Strings new_warnings() const {
+    Strings lines = plan_.warnings;
+    std::erase_if(lines, [&](const std::string& line) { return sys::contains(request_.said.repeats, line); });
+    return lines;
   }
 
   void connect_grants() {
@@ -230,7 +237,7 @@ class Run {
       serve_owner();
     } else if (log_) {
       foreground_.on_start = [this] {
-        std::exchange(request_.parent, {}).send(ipc::Attached{.name = report_.name, .warnings = plan_.warnings});
+        std::exchange(request_.parent, {}).send(ipc::Attached{.name = report_.name, .warnings = new_warnings()});
       };
       foreground_.start(sandbox_.spawner, main, std::array{STDIN_FILENO, log_->inlet(), log_->inlet()});
     } else {
@@ -344,6 +351,7 @@ class Run {
     store_lock_.reset();
     if (report_.exit_code != 0 && !report_.signal && !never_started_) {
       for (const auto& hint : plan_.hints) advise(hint);
+      for (const auto& line : request_.said.repeats) advise(line);
     }
     try {
       if (report_file_) sys::write_all(report_file_.get(), plan::to_json(report_));

@@ -5,6 +5,12 @@
 
 namespace hutch::supervisor {
 
+// The warnings of the plan that the user has heard at an earlier launch. They wait for the command to fail.
+struct SaidBefore {
+  Strings repeats;
+  std::optional<plan::Memo> memo;  // For the next launch, if it has changed.
+};
+
 struct RunRequest {
   enum class Mode : uint8_t {
     foreground,
@@ -20,6 +26,7 @@ struct RunRequest {
   ipc::ControlChannel parent;
   bool outlives_parent = false;  // An embedded sandbox lasts while anyone holds that channel.
   bool quiet = false;
+  SaidBefore said;
   Clock::time_point began = Clock::now();
   HeadStart head_start;
 

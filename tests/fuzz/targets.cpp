@@ -28,6 +28,8 @@
 #include "runner/api/api_error.h"
 #include "runner/e2b/framing.h"
 #include "settings/dotenv.h"
+#include "settings/hooks.h"
+#include "settings/referrals.h"
 #include "settings/secrets.h"
 #include "settings/servers.h"
 #include "sys/error.h"
@@ -180,6 +182,12 @@ void settings_merge(const std::string& input) {
   }
   settings::fill_in(sides[2], sides[0]);
   settings::find_servers(sides[2]);
+}
+
+void referrals(const std::string& input) {
+  for (const auto& path : settings::includes_in(input)) require(sys::is_plain_text(path), "an include can be shown");
+  for (const auto& words : settings::commands_of_script(input, "/home/user"))
+    require(!words.empty(), "a command has a name");
 }
 
 void conversations(const std::string& input) {
@@ -375,6 +383,7 @@ std::map<std::string, void (*)(const std::string&)> targets() {
           {"git_refs", git_refs},
           {"git_ignore", git_ignore},
           {"settings_merge", settings_merge},
+          {"referrals", referrals},
           {"conversations", conversations},
           {"terminal_input", terminal_input},
           {"git_push", git_push},

@@ -218,3 +218,12 @@ def test_a_saved_port_that_is_taken_does_not_stop_the_launch(host, is_detached):
     assert urllib.request.urlopen(f"http://127.0.0.1:{other}/page").read() == b"inside"
     host.hutch("grant", "--publish", f"{port}:8000")
     assert urllib.request.urlopen(f"http://127.0.0.1:{port}/page").read() == b"inside"
+
+
+def test_a_saved_option_overrules_a_profile_as_its_flag_does(repo):
+    repo.env["NPM_CONFIG_REGISTRY"] = "https://me:made-up-password@mirror.example/"
+    repo.write("~/.npm/mine")
+    script = "echo $NPM_CONFIG_REGISTRY; ls ~/.npm"
+    assert repo.out(script, "-p", "node") == "https://mirror.example/"
+    repo.hutch("grant", "--save", "--env", "NPM_CONFIG_REGISTRY", "--rw", "~/.npm")
+    assert repo.out(script, "-p", "node") == repo.env["NPM_CONFIG_REGISTRY"] + "\nmine"

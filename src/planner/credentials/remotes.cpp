@@ -122,9 +122,8 @@ void note_unconfirmed(const ProjectRemotes& remotes, bool with_pushes, Notes& no
         remote.name == remotes.usual_name
             ? "if it is yours: hutch confirm " + url
             : sys::format("to fetch it: hutch confirm --fetch {0}; to push too: hutch confirm {0}", url);
-    notes.warnings.push_back(
-        sys::format("the remote {} gets no credentials, since a sandboxed command could have set it; {}",
-                    sys::shell_word(remote.name), fix));
+    notes.add_danger(sys::format("the remote {} gets no credentials, since a sandboxed command could have set it; {}",
+                                 sys::shell_word(remote.name), fix));
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "planner/programs/references.h"
+#include "settings/program_references.h"
 #include "settings/secrets.h"
 #include "sys/glob.h"
 
@@ -249,7 +249,7 @@ Strings git_hook_programs(const Site& site) {
     const Strings words = command_words(item.value);
     for (const auto& word : words) {
       const bool is_first = &word == words.data();
-      if (is_outside_path(word) && (is_first || is_script_name(word)))
+      if (is_outside_path(word) && (is_first || settings::is_script_name(word)))
         programs.push_back(config.path_of({.value = word}, "/"));
       if (is_first && word.find('/') == std::string::npos) programs.push_back(word);
     }

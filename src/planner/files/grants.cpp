@@ -209,8 +209,8 @@ Steps plan_state(const Policy& policy, const Site& site, const Layout& granted, 
       skip("it leads through a link that a sandboxed command could have made; name its target");
     } else if (!target.exists() && granted.shows_host(target.path)) {
       skip("it does not exist, and hutch makes no placeholder on the host; create it first");
-    } else if (holder.target == target.path && holder.purpose == Purpose::path && holder.origin.is_flag() &&
-               !spec.origin.is_flag()) {
+    } else if (holder.target == target.path && holder.purpose == Purpose::path && holder.origin.is_option() &&
+               !spec.origin.is_option()) {
       skip(holder.origin.text + " grants the host's own instead");
     } else {
       add_links(steps, target.links, spec.origin);

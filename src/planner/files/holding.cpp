@@ -54,7 +54,7 @@ std::string HoldPlanner::objection_to(const Path& path, const sys::Paths& lifted
 bool HoldPlanner::hold(const Resolved& target, const Origin& origin, const sys::Paths& lifted, bool is_loose) {
   if (!can_hold(target.path) || !(target.is_file() || target.is_directory())) {
     if (origin.is_flag() && layout_.can_write_host(target.path)) {
-      notes_.warnings.push_back(sys::format(
+      notes_.add_danger(sys::format(
           "{} is read-only inside, since {} takes only files and folders below the project; for all of it, use --draft",
           site_.caller.shown(target.path), origin.text));
     }
@@ -65,7 +65,7 @@ bool HoldPlanner::hold(const Resolved& target, const Origin& origin, const sys::
   if (const std::string objection = objection_to(target.path, lifted, 0); !objection.empty()) {
     notes_.hints.push_back(sys::format("{} is read-only inside, since {}; to write it: --unprotect {}",
                                        site_.caller.shown(target.path), objection, site_.caller.pasted(target.path)));
-    if (origin.is_flag()) notes_.warnings.push_back(notes_.hints.back());
+    if (origin.is_flag()) notes_.add_danger(notes_.hints.back());
     return false;
   }
   // Another run's placeholder, which must stay until this one has ended too.

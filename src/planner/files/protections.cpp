@@ -313,7 +313,7 @@ class ProtectionPlanner {
     if (!target.links.empty() && is_guarded(target.path))
       result.guards.push_back({.pattern = sys::escape_glob(target.path)});
     // In a draft, a profile's protections are enforced by `hutch apply`.
-    if (entry.origin.is_flag() || !layout_.is_drafted(target.path))
+    if (entry.origin.is_option() || !layout_.is_drafted(target.path))
       result.restrictions.read_only.push_back({target.path, target.mode, entry.origin});
   }
 

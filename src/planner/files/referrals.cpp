@@ -190,6 +190,13 @@ class Follower {
     return beside.source.exists() ? beside : refer(inside, file.is_untouched);
   }
 
+  [[nodiscard]] Strings includes_of(const Referred& note) const {
+    const std::string text = read(note).substr(0, settings::max_asked_bytes);
+    if (text.find('@') == std::string::npos) return {};
+    return site_.taint_of(note.source.path) ? site_.readings->readers.ask(ipc::FindIncludes{text}).values
+                                            : settings::includes_in(text);
+  }
+
   void follow_note(const Referred& note, int depth) {
     constexpr int most_levels = 5;  // As the agents have it.
     constexpr size_t most_notes = 200;
@@ -197,7 +204,7 @@ class Follower {
         !seen_.insert(note.inside).second)
       return;
     const std::string naming = site_.caller.shown(note.inside) + " includes";
-    for (const auto& spelled : settings::includes_in(read(note))) {
+    for (const auto& spelled : includes_of(note)) {
       const Referred included = named_in(note, spelled);
       if (included.source.is_file() && ++includes_ <= most_notes && provide(included, note.is_untouched, naming))
         follow_note(included, depth + 1);

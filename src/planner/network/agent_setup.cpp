@@ -67,8 +67,16 @@ const SettingsFile* AgentSetup::load(const std::string& spelled, SettingsFile::O
   file.owner = owner;
   file.is_dotenv = settings::format_of(spelled) == settings::Format::dotenv;
   file.is_untouched = site.is_untouched(source);
-  file.document =
-      settings::parse_settings(site.files.read(source.path, settings::max_settings_bytes).value_or(""), spelled);
+  const std::string text =
+      site.files.read(source.path, file.is_dotenv ? settings::max_asked_bytes : settings::max_settings_bytes)
+          .value_or("");
+  // The project's other settings are held, so the user has read what a command wrote there.
+  if (!file.is_dotenv || file.is_untouched) {
+    file.document = settings::parse_settings(text, spelled);
+    return &file;
+  }
+  boost::json::object& variables = file.document.emplace_object();
+  for (const auto& [name, value] : site.readings->readers.ask(ipc::ParseDotenv{text}).settings) variables[name] = value;
   return &file;
 }
 

@@ -438,8 +438,8 @@ class RelaySet {
       if (!opener.empty()) flags.push_back(opener);
       if (!own.variable.empty()) flags.push_back("--env " + sys::shell_word(own.variable));
       if (!own.variable.empty() && !site_.caller.environment.get(own.variable)) flags.clear();
-      notes_.warnings.push_back(sys::format("Codex's provider {} has no relay: {}{}{}", own.id, error.what(),
-                                            flags.empty() ? "" : "; to do without one, add ", sys::join(flags, " ")));
+      notes_.add_danger(sys::format("Codex's provider {} has no relay: {}{}{}", own.id, error.what(),
+                                    flags.empty() ? "" : "; to do without one, add ", sys::join(flags, " ")));
     }
   }
 

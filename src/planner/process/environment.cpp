@@ -77,7 +77,7 @@ plan::Variable passed_variable(const std::string& name, std::string_view value, 
   const bool may_have_login = shown.find("://") != std::string::npos || shown.find('@') != std::string::npos;
   const bool is_registry =
       (may_have_login && is_toolchain_variable(name, origin)) || sys::lowercase(name).ends_with("_registry");
-  if (is_registry && !origin.is_flag()) shown = without_registry_secrets(shown);
+  if (is_registry && !origin.is_option()) shown = without_registry_secrets(shown);
   if (shown != value)
     notes.warnings.push_back(sys::format("the login in {0} stays outside; to pass it: --env {0}", name));
   return {name, shown, true, origin};
@@ -85,9 +85,9 @@ plan::Variable passed_variable(const std::string& name, std::string_view value, 
 
 // A profile yields to a flag, and a toolchain's add-on to any other profile too.
 bool yields(const std::string& name, const Origin& origin, const Policy& policy) {
-  return !origin.is_flag() && std::ranges::any_of(policy.process.passed, [&](const auto& other) {
+  return !origin.is_option() && std::ranges::any_of(policy.process.passed, [&](const auto& other) {
     return sys::matches_glob(other.value, name) &&
-           (other.origin.is_flag() || (is_toolchain(origin) && !is_toolchain(other.origin)));
+           (other.origin.is_option() || (is_toolchain(origin) && !is_toolchain(other.origin)));
   });
 }
 

@@ -69,9 +69,8 @@ plan::Limits plan_limits(const Policy& policy, const Facts& facts, const Steps& 
       limits.folders.push_back(step.target);
   }
   if (limits.pids > facts.process_limit && facts.caller.uid != 0) {
-    notes.warnings.push_back(
-        sys::format("--pids {} is over your own limit of {}, which still holds; raise that with ulimit -u", limits.pids,
-                    facts.process_limit));
+    notes.add_danger(sys::format("--pids {} is over your own limit of {}, which still holds; raise that with ulimit -u",
+                                 limits.pids, facts.process_limit));
   }
   Strings controllers;
   if (limits.memory != 0) controllers.emplace_back("memory");

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "planner/programs/references.h"
 #include "settings/secret_files.h"
 #include "settings/secrets.h"
 #include "sys/error.h"
@@ -24,7 +23,7 @@ bool is_system_directory(const Path& path) {
   return !parts.empty() && (sys::is_one_of(parts[0], {"usr", "bin", "sbin", "etc"}) || parts[0].starts_with("lib"));
 }
 
-bool loads_from_prefix(const Path& file, const References& references) {
+bool loads_from_prefix(const Path& file, const settings::References& references) {
   return references.is_script || file.name().starts_with("python");
 }
 
@@ -82,7 +81,7 @@ std::string ProgramFinder::add_file(const std::string& spelled) {
   const Resolved file = site_.files.resolve(spelled);
   if (!file.exists()) return sys::describe_errno(file.error);
   if (is_left_to_image(spelled, file)) return "";
-  if (!file.is_file() || !(site_.files.is_executable(file) || is_script_name(file.path.name())))
+  if (!file.is_file() || !(site_.files.is_executable(file) || settings::is_script_name(file.path.name())))
     return "it is not a program";
   if (std::ranges::any_of(sys::split(file.path, '/'), [](const std::string& name) {
         return name.starts_with('.') && settings::is_credential_store(name);
@@ -103,7 +102,7 @@ std::string ProgramFinder::add_file(const std::string& spelled) {
   grant(file.path);
   note_package(file.path, install);
 
-  const References references = find_references(site_.files, file.path, spelled, site_.caller.home);
+  const settings::References references = references_of(site_, file.path, spelled);
   // A command could have written this file, and must not get to name host files in it.
   const bool is_doubted = doubting_ && !is_systems && site_.taint_of(file.path);
   for (const auto& program : references.programs) {
@@ -261,6 +260,13 @@ void ProgramFinder::grant(const Path& path) {
 
 bool ProgramFinder::is_granted(const Path& path) const {
   return std::ranges::any_of(granted_, [&](const Path& root) { return path.is_within(root); });
+}
+
+settings::References references_of(const Site& site, const Path& file, const std::string& spelled) {
+  if (!site.taint_of(file)) return settings::find_references(site.files, file, spelled, site.caller.home);
+  auto [is_script, is_shell_script, programs, libraries] =
+      site.readings->readers.ask(ipc::FindNeeds{file, spelled, site.caller.home});
+  return {is_script, is_shell_script, std::move(programs), std::move(libraries)};
 }
 
 }  // namespace hutch::planner

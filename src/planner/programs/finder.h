@@ -3,6 +3,7 @@
 #include <set>
 
 #include "planner/files/layout.h"
+#include "settings/program_references.h"
 
 namespace hutch::planner {
 
@@ -46,5 +47,8 @@ class ProgramFinder {
   std::set<std::string> seen_;
   sys::Paths granted_;
 };
+
+// If a command could have written the file, a reader finds them.
+settings::References references_of(const Site& site, const Path& file, const std::string& spelled);
 
 }  // namespace hutch::planner

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "planner/programs/references.h"
 #include "settings/hooks.h"
+#include "settings/program_references.h"
 #include "settings/secret_files.h"
 #include "settings/servers.h"
 
@@ -28,7 +28,7 @@ class StarterPlanner {
   void add_hook(const settings::Hook& hook, const AgentSettings& read) {
     start({sys::format("{} {} hook", read.owner, sys::shell_word(hook.name.substr(0, longest_name))), read.is_untouched,
            hook.is_guard});
-    for (const auto& words : commands_of(hook.line)) {
+    for (const auto& words : with_project(settings::commands_in(hook.line, site_.caller.home))) {
       add_program(words[0], read.is_untouched, hook.is_guard);
       for (size_t i = 1; i < words.size(); ++i) add_hook_argument(words[i]);
     }
@@ -41,7 +41,7 @@ class StarterPlanner {
       const std::string word = spelled.starts_with("~/") ? site_.caller.home.text() + spelled.substr(1) : spelled;
       const bool is_first = &spelled == server.command.data();
       const Resolved file = is_first || word.starts_with('/') ? find(word) : Resolved{.error = ENOENT};
-      if (file.is_file() && (is_first || is_script_name(word))) {
+      if (file.is_file() && (is_first || settings::is_script_name(word))) {
         add_program(word, read.is_untouched, false);
       } else if (!is_first) {
         note_if_outside(word, file);
@@ -62,8 +62,7 @@ class StarterPlanner {
     seen_.clear();
   }
 
-  [[nodiscard]] std::vector<Strings> commands_of(const std::string& line) const {
-    auto commands = settings::commands_in(line, site_.caller.home);
+  [[nodiscard]] std::vector<Strings> with_project(std::vector<Strings> commands) const {
     for (auto& words : commands) {
       for (auto& word : words) {
         for (const char* name : {"CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR", "QWEN_PROJECT_DIR"})
@@ -103,7 +102,7 @@ class StarterPlanner {
     const bool is_users = by_untouched && (word.starts_with('/') || word.find('/') == std::string::npos);
     if (!is_there && (is_users || !is_granted(file)) && !grant(word, file, is_users)) return;
     const bool is_untouched = by_untouched && site_.is_untouched(file);
-    const References references = find_references(site_.files, file.path, spelled, site_.caller.home);
+    const settings::References references = references_of(site_, file.path, spelled);
     for (const auto& program : is_there ? references.programs : Strings{}) add_program(program, is_untouched, false);
     if (reads_script && references.is_shell_script) add_called_programs(file, is_untouched);
   }
@@ -111,21 +110,24 @@ class StarterPlanner {
   // Without its `jq`, a guard reads an empty command and lets it pass.
   void add_called_programs(const Resolved& script, bool is_untouched) {
     constexpr size_t most_bytes = 65536;
-    for (const auto& line : settings::command_lines_of(site_.files.read_part(script.path, 0, most_bytes))) {
-      for (const auto& words : commands_of(line)) {
-        const bool runs_next = words.size() > 1 && words[1].starts_with('/') && is_script_name(words[1]) &&
-                               sys::is_one_of(words[0], {".", "source", "sh", "bash", "python", "python3", "node"});
-        add_program(words[0], is_untouched, words[0].starts_with('/'));
-        if (runs_next) add_program(words[1], is_untouched, true);
-      }
+    const std::string text = site_.files.read_part(script.path, 0, most_bytes);
+    for (const auto& words :
+         with_project(site_.taint_of(script.path)
+                          ? site_.readings->readers.ask(ipc::FindCommands{text, site_.caller.home}).commands
+                          : settings::commands_of_script(text, site_.caller.home))) {
+      if (words.empty()) continue;
+      const bool runs_next = words.size() > 1 && words[1].starts_with('/') && settings::is_script_name(words[1]) &&
+                             sys::is_one_of(words[0], {".", "source", "sh", "bash", "python", "python3", "node"});
+      add_program(words[0], is_untouched, words[0].starts_with('/'));
+      if (runs_next) add_program(words[1], is_untouched, true);
     }
   }
 
   void add_hook_argument(const std::string& word) {
-    if (!word.starts_with('/') && !is_script_name(word)) return;
+    if (!word.starts_with('/') && !settings::is_script_name(word)) return;
     const std::string spelled = sys::join_path(site_.project, word);
     const Resolved file = site_.files.resolve(spelled);
-    if (file.is_file() && (is_script_name(word) || site_.files.is_executable(file))) {
+    if (file.is_file() && (settings::is_script_name(word) || site_.files.is_executable(file))) {
       add_program(spelled, starter_.is_untouched && word.starts_with('/'), starter_.is_guard);
     } else {
       note_if_outside(word, file);
@@ -179,7 +181,7 @@ class StarterPlanner {
       note(sys::format("needs {}: {}", shown, fault));
       return false;
     }
-    if (is_script_name(file.path.name()) || site_.files.read_part(file.path, 0, 2) == "#!")
+    if (settings::is_script_name(file.path.name()) || site_.files.read_part(file.path, 0, 2) == "#!")
       scripts.push_back(file.path);
     return true;
   }

@@ -61,9 +61,7 @@ Programs plan_programs(const Policy& policy, const Site& site, const Layout& lay
                        Notes& notes) {
   std::vector<config::Asked<std::string>> wanted = policy.files.program_names;
   const Strings git_hooks = policy.is_guest ? Strings{} : git_hook_programs(site);
-  if (wanted.empty() && policy.files.program_paths.empty() && imports.settings.empty() &&
-      git_hooks.empty())
-    return {};
+  if (wanted.empty() && policy.files.program_paths.empty() && imports.settings.empty() && git_hooks.empty()) return {};
   ProgramFinder finder(site, layout);
   add_paths(policy, site, finder, wanted, notes);
   std::ranges::sort(wanted);

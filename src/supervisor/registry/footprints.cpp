@@ -7,8 +7,10 @@
 
 namespace hutch::supervisor {
 
-Strings record_footprints(const plan::Plan& plan) try {
-  for (const auto& [file, text] : plan.memos) {
+Strings record_footprints(const plan::Plan& plan, const std::optional<plan::Memo>& further) try {
+  std::vector<plan::Memo> memos = plan.memos;
+  if (further) memos.push_back(*further);
+  for (const auto& [file, text] : memos) {
     sys::make_directories(file.parent());
     sys::replace_file(file, text, false);
   }

@@ -6,7 +6,7 @@
 namespace hutch::supervisor {
 
 // Records where the run can write and what `**` has found. Returns what to tell the user.
-Strings record_footprints(const plan::Plan& plan);
+Strings record_footprints(const plan::Plan& plan, const std::optional<plan::Memo>& further = {});
 
 // The paths that earlier runs could write.
 sys::Paths writable_before(const sys::Path& state_directory);

@@ -1,4 +1,4 @@
-#include "planner/programs/references.h"
+#include "settings/program_references.h"
 
 #include <elf.h>
 
@@ -6,7 +6,7 @@
 #include <cstring>
 #include <map>
 
-namespace hutch::planner {
+namespace hutch::settings {
 namespace {
 
 template <class Record>
@@ -16,7 +16,7 @@ std::vector<Record> records_in(const std::string& bytes) {
   return records;
 }
 
-References elf_references(const sys::FileTree& files, const Path& file, const Elf64_Ehdr& header) {
+References elf_references(const sys::FileTree& files, const sys::Path& file, const Elf64_Ehdr& header) {
   constexpr size_t most_bytes = 8192;
   const auto text_at = [&](uint64_t offset) {
     const std::string bytes = files.read_part(file, offset, most_bytes);
@@ -77,7 +77,7 @@ std::string expand_start(const std::string& word, const std::map<std::string, st
   return (variables.contains(name) ? variables.at(name) : here) + word.substr(end);
 }
 
-Strings handed_over_to(const std::string& script, const std::string& here, const Path& home) {
+Strings handed_over_to(const std::string& script, const std::string& here, const sys::Path& home) {
   std::map<std::string, std::string> variables{{"HOME", home}};
   Strings programs;
   for (const auto& line : sys::split(script, '\n')) {
@@ -99,7 +99,8 @@ Strings handed_over_to(const std::string& script, const std::string& here, const
 
 }  // namespace
 
-References find_references(const sys::FileTree& files, const Path& file, const std::string& spelled, const Path& home) {
+References find_references(const sys::FileTree& files, const sys::Path& file, const std::string& spelled,
+                           const sys::Path& home) {
   const std::string head = files.read_part(file, 0, 512);
   if (head.starts_with(ELFMAG) && head.size() >= sizeof(Elf64_Ehdr) && head[EI_CLASS] == ELFCLASS64)
     return elf_references(files, file, records_in<Elf64_Ehdr>(head).front());
@@ -126,4 +127,4 @@ bool is_script_name(std::string_view name) {
          name.find('.') != std::string_view::npos;
 }
 
-}  // namespace hutch::planner
+}  // namespace hutch::settings

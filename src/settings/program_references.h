@@ -1,8 +1,8 @@
 #pragma once
 
-#include "planner/site.h"
+#include "sys/file_tree.h"
 
-namespace hutch::planner {
+namespace hutch::settings {
 
 // What a program's own file says that it needs in order to start.
 struct References {
@@ -14,9 +14,10 @@ struct References {
 
 // Reads a script's #! and `exec` lines, or an ELF file's loader and run path. It runs nothing.
 // `spelled` is the path by which the program is started.
-References find_references(const sys::FileTree& files, const Path& file, const std::string& spelled, const Path& home);
+References find_references(const sys::FileTree& files, const sys::Path& file, const std::string& spelled,
+                           const sys::Path& home);
 
 // True for the name of a file that an interpreter runs though it is not executable.
 bool is_script_name(std::string_view name);
 
-}  // namespace hutch::planner
+}  // namespace hutch::settings
