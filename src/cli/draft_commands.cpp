@@ -19,12 +19,14 @@ int status_of(const ipc::DraftLanded& landed) {
   return !landed.refusals.empty() ? plan::status_refused : landed.with_markers.empty() && !landed.is_incomplete ? 0 : 1;
 }
 
-int print_landed(const ipc::DraftLanded& landed, const std::string& name, bool is_dry) {
+int print_landed(const ipc::DraftLanded& landed, const std::string& name, bool is_dry, const Strings& operands) {
   for (const auto& refusal : landed.refusals) sys::tell(refusal);
   if (!landed.refusals.empty()) {
     throw sys::Error(sys::format(
         "nothing was changed; {0}to land only some paths: hutch apply {1} PATH...; to choose: hutch apply -i {1}",
-        landed.could_merge ? sys::format("to merge with the host's changes: hutch apply --merge {}; ", name) : "",
+        landed.could_merge
+            ? sys::format("to merge with the host's changes: hutch apply --merge {}; ", sys::shell_words(operands))
+            : "",
         name));
   }
   print_line(sys::format("{} {} to {}{}", is_dry ? "would apply" : "applied", sys::counted(landed.files, "file"),
@@ -89,7 +91,7 @@ int apply_command(const Arguments& arguments) {
     print_line("nothing was applied");
     return 0;
   }
-  if (!arguments.has("json")) return print_landed(landed, sys::shell_word(name), is_dry);
+  if (!arguments.has("json")) return print_landed(landed, sys::shell_word(name), is_dry, arguments.operands);
   print(plan::json_line({{"files", landed.files},
                          {"merged", landed.merged},
                          {"with_markers", plan::json_texts(landed.with_markers)},

@@ -13,7 +13,8 @@ int export_command(const Arguments& arguments) {
   const auto facts = planner::Facts::of_host(files, caller);
   const Arguments short_form{.settings = {config::Setting::flag(config::Key::profile, agent),
                                           config::Setting::flag(config::Key::repo, "true")}};
-  const ProjectPolicy asked(short_form, facts);
+  ProjectPolicy asked(short_form, facts);
+  asked.policy.files.brings_conversations = true;
   if (asked.policy.files.conversations.empty())
     throw sys::Error(
         sys::format("the profile {} has no `files.conversations`, so hutch can't tell where they are", agent));

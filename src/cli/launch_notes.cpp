@@ -58,13 +58,17 @@ void LaunchNotes::offer(const plan::Plan& plan) const {
   }
   print_line(sys::format("Save {}?", plan::text_of(fixes_, caller_.home)));
   const std::string answer = read_answer("[p] for this project  [a] for all projects  [Enter] no: ").value_or("");
-  if (const bool is_for_all = sys::is_one_of(answer, {"a", "all"}); is_for_all || answer == "p") {
+  if (const bool is_for_all = sys::is_one_of(answer, {"a", "all"});
+      is_for_all || sys::is_one_of(answer, {"p", "y", "yes"})) {
     Arguments saving{.own = {{"save", {"true"}}}};
     if (is_for_all) saving.own["all-projects"] = {"true"};
     std::ranges::transform(fixes_, std::back_inserter(saving.settings), setting_of);
     std::ranges::copy_if(arguments_.settings, std::back_inserter(saving.settings),
                          [](const config::Setting& setting) { return setting.key == config::Key::project; });
     grant_command(saving);
+  } else {
+    sys::tell(
+        sys::format("nothing was saved; to save it later: hutch grant --save {}", plan::text_of(fixes_, caller_.home)));
   }
   if (!said_.memo) return;
   sys::make_directories(said_.memo->file.parent());

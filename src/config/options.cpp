@@ -39,6 +39,7 @@ std::span<const Option> policy_options() {
     {Key::generate, "", "files.generate", table},
     {Key::scratch, "", "files.scratch", list},
     {Key::conversations, "", "files.conversations", list},
+    {Key::no_conversations, "no-conversations", "files.no_conversations", boolean, "", "don't copy in the agent's conversations from the host"},
     {Key::hold_settings, "", "files.hold_settings", boolean},
     {Key::protect_git, "", "git.protect", boolean},
     {Key::git_fetch, "git-fetch", "git.fetch", boolean, "", "fetch the project's remotes with your credentials"},

@@ -39,6 +39,7 @@ enum class Key : uint8_t {
   generate,
   scratch,
   conversations,
+  no_conversations,
   hold_settings,
   protect_git,
   git_fetch,

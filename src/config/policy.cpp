@@ -172,6 +172,7 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
     case Key::device: files.devices.push_back(path_in(setting)); break;
     case Key::generate: files.generated.emplace_back(entry_of(setting), setting.value); break;
     case Key::scratch: files.scratch.push_back(path_in(setting)); break;
+    case Key::no_conversations: files.brings_conversations = !is_on(setting); break;
     case Key::conversations: files.conversations.push_back(path_in(setting)); break;
     case Key::hold_settings: files.holds_settings = is_on(setting) ? std::optional(setting.origin) : std::nullopt; break;
     case Key::protect_git: files.protects_git = is_on(setting); break;

@@ -50,6 +50,7 @@ struct Policy {
     ViewKind view = ViewKind::system;
     PathSpecs ro, rw, state, sockets, devices, imports, hide, mask, protect, hold, unhide, unprotect, scratch,
         conversations;
+    bool brings_conversations = true;
     ByPath<sys::Path> sockets_at;
     ByPath<std::string> generated;
     ByPath<Strings> defaults;

@@ -43,7 +43,7 @@ std::string without_dotenv_values(std::string_view text) {
 std::string masked_words(std::string text, const Strings& secrets) {
   for (const auto& secret : secrets) text = sys::replace_all(std::move(text), secret, settings::mask);
   if (settings::holds(text, "=")) text = without_dotenv_values(text);
-  settings::mask_literals(text);
+  settings::mask_literals(text, settings::BareValues::always);
   return text;
 }
 
@@ -64,6 +64,44 @@ bool mask_strings(settings::Document& value, const Strings& secrets) {
     }
   }
   return has_changed;
+}
+
+// The host's tools could read anything, so what they answered stays outside. True if there was any.
+bool withhold_outputs(settings::Document& value) {
+  constexpr std::string_view gone =
+      "(This ran outside the sandbox, so hutch withheld its output. Run it again if you need it.)";
+  bool has_any = false;
+  if (value.is_array()) {
+    for (auto& item : value.get_array()) has_any |= withhold_outputs(item);
+  }
+  if (!value.is_object()) return has_any;
+  const std::string type = value.get_object().contains("type") ? settings::as_text(value.at("type")) : "";
+  for (auto& entry : value.get_object()) {
+    const std::string_view key = entry.key();
+    settings::Document& inner = entry.value();
+    const bool is_shell_mode = inner.is_string() && (inner.get_string().starts_with("<bash-stdout>") ||
+                                                     inner.get_string().starts_with("<user_shell_command>"));
+    const bool is_text = (key == "content" && type == "tool_result") ||
+                         (key == "output" && type.ends_with("call_output")) || is_shell_mode ||
+                         (inner.is_string() && sys::is_one_of(key, {"stdout", "stderr", "aggregated_output",
+                                                                    "formatted_output", "snippet"})) ||
+                         sys::is_one_of(key, {"toolUseResult", "resultDisplay"});
+    if (is_text) {
+      inner = gone;
+    } else if (key == "functionResponse" && inner.is_object()) {
+      inner.get_object().erase("parts");
+      inner.get_object()["response"] = boost::json::object{{"output", gone}};
+    } else if (key == "file" && inner.is_object() && inner.get_object().contains("content")) {
+      inner.get_object()["content"] = gone;
+    } else if (sys::is_one_of(key, {"result", "toolCallResult"}) && inner.is_object()) {
+      inner = nullptr;
+    } else {
+      has_any |= withhold_outputs(inner);
+      continue;
+    }
+    has_any = true;
+  }
+  return has_any;
 }
 
 void drop_permissions(settings::Document& value) {
@@ -112,9 +150,10 @@ std::string mask_conversation(std::string_view lines, const Strings& secrets) {
   std::string result;
   for (auto& line : sys::split(lines, '\n')) {
     auto record = settings::parse_document(line, settings::Format::json);
-    result += !record                          ? masked_words(std::move(line), secrets)
-              : mask_strings(*record, secrets) ? boost::json::serialize(*record)
-                                               : line;
+    const bool had_outputs = record && withhold_outputs(*record);
+    result += !record                                         ? masked_words(std::move(line), secrets)
+              : mask_strings(*record, secrets) || had_outputs ? boost::json::serialize(*record)
+                                                              : line;
     result += '\n';
   }
   return result;

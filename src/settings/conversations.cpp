@@ -81,6 +81,7 @@ class ConversationFolders {
   }
 
   void bring(Strings& notices) {
+    const bool is_first = steps_.empty();
     uint64_t room = most_conversation_bytes;
     for (const auto& one : list(places_.original)) {
       if (one.size > room) {
@@ -96,6 +97,11 @@ class ConversationFolders {
         if (!std::exchange(record_of(one.path).has_parted, true))
           notices.push_back(sys::format("the conversation {} can't be resumed inside: {}", shown(one), error.what()));
       }
+    }
+    if (is_first && !steps_.empty()) {
+      notices.push_back(sys::format(
+          "{} of this project can be resumed inside, without what tools answered; to bring no more: --no-conversations",
+          sys::counted(steps_.size(), "conversation")));
     }
     save();
   }
@@ -190,6 +196,11 @@ class ConversationFolders {
       return readers_.ask(ipc::MaskConversation{std::move(part), secrets()});
     };
     std::string added = by_parts(lines, mask_part);
+    // No reader gets these.
+    for (const auto& relay : plan_.network.relays) {
+      const auto key = relay.secret.variable.empty() ? std::nullopt : sys::get_env(relay.secret.variable);
+      if (key && key->size() >= 8) added = sys::replace_all(std::move(added), *key, mask);
+    }
     if (has_relay_as_provider(plan_)) added = with_provider(std::move(added), "openai", "hutch");
     const sys::Fd file =
         sys::open_exact(copy.name(), O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK, 0600, make_parent_of(copy).get());

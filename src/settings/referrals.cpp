@@ -42,13 +42,17 @@ Strings includes_in(std::string_view note) {
   Strings found;
   for (size_t at = prose.find('@'); at != std::string::npos && found.size() < most_includes;
        at = prose.find('@', at + 1)) {
-    if (!holds(" \t\r\n", prose.substr(at - 1, 1))) continue;
+    if (!holds(" \t\r\n*_([", prose.substr(at - 1, 1))) continue;
     std::string path;
     while (++at < prose.size() && !holds(" \t\r\n#", prose.substr(at, 1))) {
       if (prose.compare(at, 2, "\\ ") == 0) ++at;
       path += prose[at];
     }
-    if (!path.empty() && sys::is_plain_text(path)) found.push_back(std::move(path));
+    if (path.empty() || !sys::is_plain_text(path)) continue;
+    found.push_back(path);
+    // It may end a sentence, or be in bold.
+    path.erase(path.find_last_not_of(".,:;!?*_)]") + 1);
+    if (!path.empty() && path != found.back()) found.push_back(std::move(path));
   }
   return found;
 }

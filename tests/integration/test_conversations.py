@@ -11,6 +11,12 @@ pytestmark = pytest.mark.timeout(300)
 
 SECRET = "tern-gull-7731-skua"
 STARTS = {"claude": ["-p"], "codex": ["exec"], "gemini": ["--skip-trust", "-p"], "qwen": ["-p"]}
+TRUSTS = {
+    "claude": ["--allowedTools=Bash", "-p"],
+    "codex": ["exec", "--sandbox", "danger-full-access"],
+    "gemini": ["--skip-trust", "--yolo", "-p"],
+    "qwen": ["--yolo", "-p"],
+}
 GOES_ON = {
     "claude": ["--continue", "-p"],
     "codex": ["exec", "resume", "--last"],
@@ -33,6 +39,7 @@ def test_a_conversation_goes_on_on_the_other_side(repo, agent):
     repo.write(".env", f"DB_PASSWORD={SECRET}\n")
     if agent == "codex":
         repo.write("~/.codex/config.toml", f'model = "my-model"\nopenai_base_url = "{repo.env["OPENAI_BASE_URL"]}"\n')
+        repo.env["CODEX_API_KEY"] = repo.env["OPENAI_API_KEY"]
     if agent == "gemini":
         choice = {"model": {"name": "gemini-2.5-flash"}, "security": {"auth": {"selectedType": "gemini-api-key"}}}
         repo.write("~/.gemini/settings.json", json.dumps(choice))
@@ -42,10 +49,13 @@ def test_a_conversation_goes_on_on_the_other_side(repo, agent):
         model.requests.clear()
         return repo.call([*prefix, agent, *words[agent], prompt]).stderr, everything_sent(model)
 
-    _, sent = turn([], STARTS, f"first of all, the database is {SECRET}")
-    assert SECRET in sent
+    repo.write("../diary", "quiet words\n")
+    repo.write("look.sh", "cat ../diary")
+    _, sent = turn([], TRUSTS, f"first of all, the database is {SECRET}, so run: sh look.sh")
+    assert SECRET in sent and "quiet words" in sent
     said, sent = turn(["hutch"], GOES_ON, "second of all")
-    assert "first of all" in sent and SECRET not in sent
+    assert "first of all" in sent and SECRET not in sent and "hutch withheld its output" in sent
+    assert "quiet words" not in repo.out(f"cat $(find ~/.{agent} -name '*.jsonl')", "-p", agent)
     assert run_advice(repo, said, "export").endswith(".jsonl\n")
     _, sent = turn([], GOES_ON, "third of all")
     assert "second of all" in sent and SECRET in sent
@@ -81,10 +91,11 @@ def test_only_this_projects_conversations_arrive_and_neither_side_is_overwritten
     assert own.read_text() == before
 
 
-def test_hidden_conversations_stay_out(repo):
+def test_conversations_can_be_kept_out(repo):
     repo.write(f"~/.claude/projects/{slug(repo.project)}/a.jsonl", json.dumps({"cwd": str(repo.project)}) + "\n")
-    assert repo.out("find ~ -name a.jsonl 2>/dev/null || true", "-p", "claude", "--hide", "~/.claude/projects") == ""
-    assert repo.out("find ~ -name a.jsonl", "-p", "claude") != ""
+    assert repo.out("find ~ -name a.jsonl", "-p", "claude", "--no-conversations") == ""
+    result = repo.run("find ~ -name a.jsonl", "-p", "claude")
+    assert result.stdout != "" and "1 conversation of this project" in result.stderr
 
 
 def test_a_link_among_the_commands_conversations_exports_nothing(repo):
@@ -131,13 +142,19 @@ def test_what_the_agent_wrote_is_offered_and_lands_only_when_applied(repo, flags
     assert "More." in later.stdout and SECRET not in later.stdout and "replaced" not in later.stderr
 
 
-def test_a_later_offer_takes_the_place_of_an_earlier_one(repo):
-    notes = repo.write("~/.claude/CLAUDE.md", "0\n")
+def test_runs_add_to_one_offer_whose_apply_can_be_merged_and_undone(repo):
+    notes = repo.write("~/.claude/CLAUDE.md", "a\nb\nc\n")
     for number in "12":
-        said = repo.run(f"echo {number} >> ~/.claude/CLAUDE.md", "-p", "claude", "--name", f"run{number}").stderr
-    assert [draft["name"] for draft in json.loads(repo.hutch("drafts", "--json").stdout)] == ["run2.settings"]
-    run_advice(repo, said, "apply")
-    assert notes.read_text() == "0\n1\n2\n"
+        script = f"cd ~/.claude; echo {number} >> CLAUDE.md; mkdir -p rules; echo x > rules/{number}.md"
+        said = repo.run(script, "-p", "claude", "--name", f"run{number}").stderr
+    assert [draft["name"] for draft in json.loads(repo.hutch("drafts", "--json").stdout)] == ["run1.settings"]
+    notes.write_text("mine\na\nb\nc\n")
+    refusal = repo.call(["sh", "-c", re.findall("hutch apply .*", said)[-1]], check=125).stderr
+    repo.sh(re.search("hutch apply --merge [^;]*", refusal)[0])
+    assert notes.read_text() == "mine\na\nb\nc\n1\n2\n"
+    assert sorted(path.name for path in repo.path("~/.claude/rules").iterdir()) == ["1.md", "2.md"]
+    repo.hutch("undo", "run1.settings")
+    assert notes.read_text() == "mine\na\nb\nc\n" and not repo.path("~/.claude/rules/1.md").exists()
 
 
 def test_a_link_that_the_command_made_is_not_offered(repo):

@@ -214,3 +214,29 @@ def test_the_advice_for_a_variable_in_claudes_settings_works(repo):
     repo.env["SHOP_TOKEN"] = "fake-passed-token"
     repo.hutch("--env", "SHOP_TOKEN", "claude", "--allowedTools", "Bash", "-p", "run: printenv SHOP_TOKEN")
     assert "fake-passed-token" in everything_sent(model)
+
+
+def test_a_guards_neighbours_arrive_and_its_data_is_asked_for(host):
+    host.write("~/guards/lib.sh", "refuse() { echo refused; }\n")
+    host.write("~/guards/other.sh", "private\n")
+    host.write("~/guards/deny.txt", "rm\n")
+    guard = host.script("~/guards/guard", '. "$(dirname "$0")/lib.sh"\necho rm | grep -qf ~/guards/deny.txt && refuse')
+    hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": str(guard)}]}]}
+    host.write("~/.claude/settings.json", json.dumps({"hooks": hooks}))
+    assert "--ro ~/guards/deny.txt" in host.refusal("-p", "claude")
+    shown = host.out(f"{guard}; ls ~/guards", "-p", "claude", "--ro", "~/guards/deny.txt")
+    assert shown.split() == ["refused", "deny.txt", "guard", "lib.sh"]
+
+
+def test_a_guard_whose_program_the_image_lacks_stops_the_launch(host, debian):
+    hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": "rg --version"}]}]}
+    host.write("~/.claude/settings.json", json.dumps({"hooks": hooks}))
+    assert "ripgrep" in host.out("rg --version", "-p", "claude")
+    assert "the image lacks" in host.run("true", "-p", "claude", "--image", debian, check=125).stderr
+
+
+def test_an_include_may_stand_next_to_punctuation(host):
+    host.write("~/.claude/CLAUDE.md", "See @~/notes/a.md, **@~/notes/b.md** and @~/notes/c.md.\n")
+    for name in "abcd":
+        host.write(f"~/notes/{name}.md", name)
+    assert host.out("cat ~/notes/*", "-p", "claude") == "abc"

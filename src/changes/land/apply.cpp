@@ -59,6 +59,18 @@ Entry as_base(ContentStore& store, const Scope& scope, const std::string& path, 
   return entry;
 }
 
+// A checkpoint of the project doesn't have these.
+Strings tops_outside(const Draft& draft, const ChangeSet& steps) {
+  Strings tops;
+  for (const auto& step : steps) {
+    const auto holds_it = [&](const std::string& top) { return sys::is_within(step.path, top); };
+    if (step.path.starts_with('/') && !draft.is_git_data(step.path) &&
+        !(step.before.is_directory() && step.after.is_directory()) && std::ranges::none_of(tops, holds_it))
+      tops.push_back(step.path);
+  }
+  return tops;
+}
+
 class Applier {
  public:
   Applier(const Workbench& bench, const Asker& asker, const ipc::ApplyDraft& request)
@@ -148,6 +160,7 @@ class Applier {
         std::string folder = step.before.is_directory() ? step.path : sys::parent_path(step.path);
         while (undoable.touched.insert(folder).second) folder = sys::parent_path(folder);
       }
+      undoable.settings = tops_outside(draft, landing.files);
       sys::Fd lock;
       const bool can_be_undone = try_checkpoint(report, [&] { begin_run(store_, undoable, lock, {}); });
       const Landed landed = land(store_, draft, landing);

@@ -34,6 +34,7 @@ class Undoer {
     UndoPlan plan = make_plan();
     if (!plan.landing.is_empty()) restore(plan, lock);
     const bool is_whole = selection_.is_whole() && target_.label == Timeline::start;
+    if (is_whole) restore_settings(plan);
     if (is_whole && !run_.applied_draft.empty() && !result_.done.empty())
       result_.done.push_back(unapply_draft(store_, run_));
     if (is_whole && run_.applied_draft.empty() && !run_.is_live() && withdraw_held(store_, run_.name)) {
@@ -41,7 +42,6 @@ class Undoer {
           sys::format("later runs won't start from its changes to protected files; they stay in the draft {}",
                       sys::shell_word(run_.name)));
     }
-    if (is_whole) restore_settings(plan);
     report(plan);
     return std::move(result_);
   }
@@ -85,7 +85,9 @@ class Undoer {
     UndoPlan plan = make_plan();
     if (Strings left; selection_.is_whole() && target_.label == Timeline::start &&
                       !steps_to_undo_settings(store_, run_, left).empty()) {
-      asker_.send(ipc::Remark{"the run's changes to the agent's own settings go back"});
+      asker_.send(ipc::Remark{run_.applied_draft.empty()
+                                  ? "the run's changes to the agent's own settings go back"
+                                  : "the applied changes to your files outside the project go back"});
       if (plan.landing.is_empty()) return request_.asking != ipc::Say::only_showing;
     }
     if (plan.landing.is_empty()) return request_.asking != ipc::Say::only_showing || (report(plan), false);
@@ -144,7 +146,10 @@ class Undoer {
     if (!left.empty()) plan.left["the agent's settings that have changed again since, so left"] = left;
     if (landing.is_empty()) return;
     for (const auto& [reason, paths] : land(store_, run_.scope, landing).left) plan.left[reason] = paths;
-    result_.done.push_back("restored the agent's own settings; the run's are in " + landing.kept);
+    result_.done.push_back((run_.applied_draft.empty()
+                                ? "restored the agent's own settings; the run's are in "
+                                : "restored your files outside the project; the applied ones are in ") +
+                           landing.kept);
   }
 
   void report(const UndoPlan& plan) {

@@ -110,6 +110,8 @@ class EngineService {
     if (subject.run) check_is_there(subject, ", or build it again there: --force");
     Reach reach = reach_of(subject, true);
     if (subject.run) reach.writable.push_back(subject.run->kept_state);
+    if (subject.run && !subject.run->applied_draft.empty() && !subject.run->settings.empty())
+      std::ranges::copy(subject.run->scope.other_places, std::back_inserter(reach.writable));
     answer(reach, [&](const Workbench& bench) {
       if (subject.run) subject.run->scope.check_identity(subject.name);
       return subject.run ? undo_run(bench, asker_, *subject.run, request) : undo_draft(bench, subject.name, request);

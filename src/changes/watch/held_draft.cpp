@@ -231,14 +231,20 @@ std::string HeldDraft::how_to_land(const std::string& what_was, const sys::Path&
                      sys::shell_word(name_), landing({path}));
 }
 
-sys::Paths HeldDraft::saved() const try {
-  if (saved_.empty()) return {};
+sys::Paths HeldDraft::saved() const {
+  sys::Paths found = saved_.empty() ? sys::Paths{} : pending();
+  std::erase_if(found, [&](const sys::Path& path) { return !saved_.contains(path); });
+  return found;
+}
+
+sys::Paths HeldDraft::pending() const try {
   Draft draft(run_.state_directory, name_, Draft::Access::read);
   draft.load();
   ContentStore store(run_.state_directory, project_);
   sys::Paths found;
   for (const auto& change : Overlay(store, draft).pending()) {
-    if (const sys::Path path(draft.host_of(change.path)); saved_.contains(path)) found.push_back(path);
+    if (!change.after.is_directory() || saved_.contains(sys::Path(draft.host_of(change.path))))
+      found.emplace_back(draft.host_of(change.path));
   }
   return found;
 } catch (const sys::Error&) {

@@ -48,6 +48,8 @@ class HeldDraft {
 
   // Those that `save` has put in the draft, and that are still there.
   [[nodiscard]] sys::Paths saved() const;
+  // With those of earlier runs.
+  [[nodiscard]] sys::Paths pending() const;
   // The command that lands them.
   [[nodiscard]] std::string landing(const sys::Paths& paths) const;
   // `what_was` ends in "was".

@@ -7,6 +7,7 @@ namespace hutch::planner {
 
 std::vector<plan::Conversations> plan_conversations(const Policy& policy, const Site& site, const Layout& layout) {
   std::vector<plan::Conversations> found;
+  if (!policy.files.brings_conversations) return found;
   // A platform's sandbox has nothing to do with what its caller once said here.
   if (policy.files.project_mode.value == plan::ProjectMode::none || !policy.own_state.empty()) return found;
   for (const auto& spec : policy.files.conversations) {

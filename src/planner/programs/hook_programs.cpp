@@ -1,6 +1,7 @@
 #include "planner/programs/hook_programs.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "settings/hooks.h"
 #include "settings/program_references.h"
@@ -11,6 +12,7 @@ namespace hutch::planner {
 namespace {
 
 constexpr size_t longest_name = 60;
+constexpr size_t most_script_bytes = 65536;
 constexpr size_t most_programs = 500;  // For each hook.
 
 // A hook or a server.
@@ -95,6 +97,13 @@ class StarterPlanner {
     const Resolved file = find(word);
     if (!file.is_file() || is_images(word, file) || seen_.size() == most_programs || !seen_.insert(spelled).second)
       return;
+    if (site_.image != nullptr && !layout_.reaches(file) &&
+        sys::is_one_of(sys::split(file.path, '/').front(), {"usr", "bin", "sbin"}) && starter_.is_guard) {
+      // The host's would lack its libraries there.
+      note(sys::format("needs {}, which the image lacks; install it there, with `hutch run --image IMAGE --root`",
+                       sys::shell_word(file.path.name())));
+      return;
+    }
     if (starter_.is_guard) guard_files.emplace(file.path, starter_.name);
     const bool is_there = is_imported(Path(spelled)) || layout_.reaches(file);
     if (is_there && layout_.cover(file.path).purpose == Purpose::system) return;
@@ -105,12 +114,12 @@ class StarterPlanner {
     const settings::References references = references_of(site_, file.path, spelled);
     for (const auto& program : is_there ? references.programs : Strings{}) add_program(program, is_untouched, false);
     if (reads_script && references.is_shell_script) add_called_programs(file, is_untouched);
+    if (reads_script && !is_there && is_untouched) add_named_neighbours(file);
   }
 
   // Without its `jq`, a guard reads an empty command and lets it pass.
   void add_called_programs(const Resolved& script, bool is_untouched) {
-    constexpr size_t most_bytes = 65536;
-    const std::string text = site_.files.read_part(script.path, 0, most_bytes);
+    const std::string text = site_.files.read_part(script.path, 0, most_script_bytes);
     for (const auto& words :
          with_project(site_.taint_of(script.path)
                           ? site_.readings->readers.ask(ipc::FindCommands{text, site_.caller.home}).commands
@@ -120,6 +129,26 @@ class StarterPlanner {
                              sys::is_one_of(words[0], {".", "source", "sh", "bash", "python", "python3", "node"});
       add_program(words[0], is_untouched, words[0].starts_with('/'));
       if (runs_next) add_program(words[1], is_untouched, true);
+      for (const auto& word : words | std::views::drop(runs_next ? 2 : 1)) {
+        if (const Resolved named = word.starts_with('/') ? site_.files.resolve(word) : Resolved{};
+            named.is_file() && !site_.files.is_executable(named))
+          note_if_outside(word, named, is_untouched);
+      }
+    }
+  }
+
+  // As in `source "$(dirname "$0")/lib.sh"`, or `from rules import BAD`.
+  void add_named_neighbours(const Resolved& script) {
+    const Path folder = script.path.parent();
+    const std::string text = site_.files.read_part(script.path, 0, most_script_bytes);
+    if (text.find('\0') != std::string::npos || site_.files.check_access(folder, R_OK) != 0) return;
+    for (const auto& entry : site_.files.list(folder)) {
+      const std::string stem = entry.name.substr(0, entry.name.rfind('.'));
+      const Strings mentions{"/" + entry.name,       "from " + stem + " import", "import " + stem + "\n",
+                             "import " + stem + " ", "./" + stem + "'",          "./" + stem + "\""};
+      const auto is_in_text = [&](const std::string& words) { return text.find(words) != std::string::npos; };
+      if (settings::is_script_name(entry.name) && std::ranges::any_of(mentions, is_in_text))
+        add_program(folder / entry.name, true, true);
     }
   }
 
@@ -135,7 +164,7 @@ class StarterPlanner {
   }
 
   // Only the user can grant data.
-  void note_if_outside(const std::string& word, const Resolved& file) {
+  void note_if_outside(const std::string& word, const Resolved& file, bool by_untouched = true) {
     if (!(file.is_file() || file.is_directory()) || layout_.reaches(file) || layout_.store_of(file.path) ||
         is_imported(Path(word)) || is_granted(file) || site_.home.is_within(file.path) ||
         layout_.cover(file.path).target == file.path)
@@ -146,7 +175,7 @@ class StarterPlanner {
         {.problem = sys::format("{} names {}, which is not inside{}", starter_.name, site_.caller.pasted(Path(word)),
                                 is_secret ? " and may hold credentials" : ""),
          .fix = {{"ro", is_planted ? file.path : Path(word)}},
-         .is_doubted = !starter_.is_untouched || is_planted || is_secret,
+         .is_doubted = !starter_.is_untouched || !by_untouched || is_planted || is_secret,
          .stops_launch = starter_.is_guard && file.is_file()},
         site_.caller);
   }
