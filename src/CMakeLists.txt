@@ -85,6 +85,8 @@ hutch_component(http USES sys)
 target_link_libraries(hutch_http PUBLIC boost_url ${SYSTEM_LDFLAGS})
 target_include_directories(hutch_http SYSTEM PUBLIC ${SYSTEM_INCLUDE_DIRS})
 hutch_component(gateway USES http ipc git)
+# g++ 12 raises this where it inlines the allocator of one of Asio's coroutines.
+target_compile_options(hutch_gateway PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)
 hutch_executable(hutch-gateway gateway libexec/hutch)
 
 hutch_component(client USES ipc)

@@ -85,7 +85,7 @@ Reader Reader::branch() const {
 ReaderMessage Reader::exchange(const ReaderMessage& question) const {
   channel_.send(question);
   auto news = channel_.receive();
-  if (!news) throw sys::Error("the process that reads what a command wrote was killed", ECHILD);
+  if (!news) throw sys::Error("cannot read what a command could have written: its reader was killed", ECHILD);
   if (const auto* failure = news->as<Failure>()) throw failure->error();
   return std::move(news->message);
 }

@@ -65,7 +65,7 @@ def test_a_conversation_goes_on_on_the_other_side(repo, agent):
     turn(["hutch"], STARTS, "a new one inside")
     exported = repo.hutch("export", agent).stdout
     # Codex's --last knows only those in its own index.
-    words = {"codex": ["exec", "resume", exported.strip().removesuffix(".jsonl")[-36:]]} if agent == "codex" else GOES_ON
+    words = {**GOES_ON, "codex": ["exec", "resume", exported.strip().removesuffix(".jsonl")[-36:]]}
     assert "a new one inside" in turn([], words, "and outside")[1]
 
 

@@ -18,7 +18,9 @@ OBSERVER = """
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("base", ["workspace", "governed"])
 @pytest.mark.parametrize(
-    "process, least", enumerate([150, 150, 10, 4]), ids=["supervisor", "init", "network", "command"]
+    "process, least",
+    [(0, 150), (1, 150), (3, 4), (5, 10), (6, 4)],
+    ids=["supervisor", "init", "reader", "network", "command"],
 )
 def test_the_command_gets_the_whole_plan_or_does_not_run(repo, base, process, least, pytestconfig):
     repo.write(".env", "made-up")
