@@ -15,9 +15,10 @@ int export_command(const Arguments& arguments) {
                                           config::Setting::flag(config::Key::repo, "true")}};
   ProjectPolicy asked(short_form, facts);
   asked.policy.files.brings_conversations = true;
-  if (asked.policy.files.conversations.empty())
+  if (asked.policy.files.conversations.empty()) {
     throw sys::Error(
         sys::format("the profile {} has no `files.conversations`, so hutch can't tell where they are", agent));
+  }
   const plan::Plan plan = asked.make_plan(facts);
   if (plan.conversations.empty()) {
     throw sys::Error(

@@ -26,9 +26,10 @@ Process start_process(const Sandbox::State& sandbox, ipc::Spawn request, const S
   auto process = std::make_unique<Process::State>(ipc::Session(sandbox.spawner, request, passed));
   ipc::Session& session = process->session;
   session.await_start();
-  if (is_relayed && session.terminal)
+  if (is_relayed && session.terminal) {
     process->relay =
         std::make_unique<client::TerminalRelay>(sandbox.executable, passed[0], session.terminal.get(), session.fd());
+  }
   return Process(std::move(process));
 }
 

@@ -69,6 +69,7 @@ struct RelaySpec {
   std::string ca_file;
   bool optional = false;
   bool keeps_own_credentials = false;
+  bool has_codex_providers = false;
   // Files of the agent's settings, each with a key whose value beats the variable's.
   std::map<std::string, std::string> url_setting;
   std::map<std::string, std::string> key_setting;
@@ -77,7 +78,6 @@ struct RelaySpec {
   std::string headers_env;
   std::string headers_separator;  // Besides the line feed.
   Strings off_when;
-  bool has_codex_providers = false;
   std::map<std::string, std::string> login_refusals;  // Arguments of the login, each with what to do instead.
 
   bool operator==(const RelaySpec&) const = default;

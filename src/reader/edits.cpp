@@ -105,9 +105,10 @@ std::string indented(const Document& value, const std::string& line_start) {
   if (value.is_array()) {
     for (const auto& item : value.get_array()) parts.push_back(inner + indented(item, inner));
   } else if (value.is_object()) {
-    for (const auto& entry : value.get_object())
+    for (const auto& entry : value.get_object()) {
       parts.push_back(
           sys::format("{}{}: {}", inner, boost::json::serialize(entry.key()), indented(entry.value(), inner)));
+    }
   }
   if (parts.empty()) return std::string(sys::trim(plan::json_line(value)));
   return (value.is_array() ? "[" : "{") + sys::join(parts, ",") + line_start + (value.is_array() ? "]" : "}");

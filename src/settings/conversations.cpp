@@ -186,11 +186,14 @@ class ConversationFolders {
     const InStep was = present ? step_of(one.path) : InStep{};
     if (present && (static_cast<uint64_t>(present->st_size) != was.copy || !S_ISREG(present->st_mode) ||
                     one.size < was.original)) {
-      if (!std::exchange(record_of(one.path).has_parted, true))
+      if (!std::exchange(record_of(one.path).has_parted, true)) {
         notices.push_back(sys::format(
             "the conversation {} went on both on the host and inside, and each side keeps its own", shown(one)));
+      }
       return;
     }
+    if (Clock::now() - began_ > std::chrono::seconds(1) && !std::exchange(has_told_, true))
+      sys::tell("copying your conversations; later launches copy only what is new");
     const std::string lines = whole_lines(bytes_of(places_.original / one.path, was.original, one.size));
     const auto mask_part = [&](std::string part) {
       return readers_.ask(ipc::MaskConversation{std::move(part), secrets()});
@@ -252,6 +255,8 @@ class ConversationFolders {
   sys::Path record_;
   std::map<std::string, InStep> steps_;
   bool has_changed_ = false;
+  bool has_told_ = false;
+  Clock::time_point began_ = Clock::now();
   std::optional<Strings> secrets_;
   ipc::Readers readers_ = ipc::Readers::confined();
 };

@@ -19,8 +19,8 @@ OBSERVER = """
 @pytest.mark.parametrize("base", ["workspace", "governed"])
 @pytest.mark.parametrize(
     "process, least",
-    [(0, 150), (1, 150), (3, 4), (5, 10), (6, 4)],
-    ids=["supervisor", "init", "reader", "network", "command"],
+    [(0, 150), (1, 150), (3, 4), (6, 10), (7, 4)],
+    ids=["supervisor", "init", "reader", "network", "mount-watch"],
 )
 def test_the_command_gets_the_whole_plan_or_does_not_run(repo, base, process, least, pytestconfig):
     repo.write(".env", "made-up")

@@ -289,6 +289,25 @@ def test_a_cloud_is_refused_until_it_has_its_host_and_key(repo, model, agent, gi
 
 
 @pytest.mark.parametrize(
+    "agent, given",
+    [
+        ("claude", {"CLAUDE_CODE_USE_VERTEX": "1", "CLOUD_ML_REGION": "us-east5"}),
+        ("claude", {"CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": "1"}),
+        ("claude", {"CLAUDE_CODE_USE_MANTLE": "1"}),
+        ("claude", {"CLAUDE_CODE_USE_ANTHROPIC_AWS": "1", "ANTHROPIC_AWS_API_KEY": OTHER}),
+        ("codex", {CODEX: 'model_provider = "amazon-bedrock"'}),
+        ("codex", {CODEX: 'model_provider = "ollama"'}),
+        ("codex", {CODEX: 'model_provider = "lmstudio"'}),
+    ],
+)
+def test_the_fix_for_another_provider_lets_the_launch_start(host, agent, given):
+    host.env["GOOGLE_APPLICATION_CREDENTIALS"] = str(host.write("~/account.json", "{}"))
+    set_up(host, agent, {"AWS_REGION": "eu-west-1", "AWS_BEARER_TOKEN_BEDROCK": OTHER, **given})
+    fix = host.refusal("-p", agent).rpartition(" add ")[2].strip()
+    assert host.sh(f"hutch run -p {agent} {fix} -- echo ran") == "ran\n"
+
+
+@pytest.mark.parametrize(
     "agent, given, words",
     [
         ("claude", {"CLAUDE_CODE_USE_VERTEX": "1"}, "export GOOGLE_APPLICATION_CREDENTIALS and CLOUD_ML_REGION"),

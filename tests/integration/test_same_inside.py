@@ -68,7 +68,10 @@ def settle_claude(host):
     amend(host, "~/.claude/settings.json", hooks=hooks, permissions={"deny": ["WebFetch"]})
     host.call(["claude", "plugin", "marketplace", "add", write_marketplace(host)])
     host.call(["claude", "plugin", "install", "kit@mine"])
+    slug = re.sub("[^a-zA-Z0-9]", "-", str(host.project))
+    host.write(f"~/.claude/projects/{slug}/memory/MEMORY.md", "- Low water is at six.\n")
     seen = ["Prefer plain words", "sails on Fridays", "projects are small", "the tides report", "star_table"]
+    seen.append("Low water")
     return ["--allowedTools", "Bash", "-p", TURN], seen
 
 
@@ -136,7 +139,8 @@ def test_the_model_receives_the_same(repo, name):
     outside = received(model)
     assert [text for text in expected + more if text not in "\n".join(outside)] == []
     repo.hutch(name, *words)
-    changes = [line for line in difflib.ndiff(outside, received(model)) if line[0] in "+-"]
+    # Gemini lists its skills in the order in which their folders were read.
+    changes = [line for line in difflib.ndiff(sorted(outside), sorted(received(model))) if line[0] in "+-"]
     assert [line for line in changes if not OWN_NOTE.match(line)] == []
     assert "You run in a sandbox" in str(changes) and not repo.path("made").exists()
 

@@ -190,10 +190,11 @@ class ImportPlanner {
       throw sys::Error(sys::format("cannot import {0}: hutch would withhold {1}; to hand it over as it is: --ro {0}",
                                    site_.caller.pasted(Path(spelled)), import.files[0].withheld[0]));
     }
-    if (is_withheld && is_structured(settings::format_of(target)))
+    if (is_withheld && is_structured(settings::format_of(target))) {
       note_not_imported(
           spelled, source,
           sys::format("hutch withholds {}; put a plain file of settings in its place", import.files[0].withheld[0]));
+    }
     if (source.exists() ? source.is_file() && !is_withheld : !defaults.empty())
       read_settings(spelled, source, defaults, import);
     keep(std::move(import), place, source.exists() && source.is_directory());

@@ -144,9 +144,10 @@ class RelayPlanner {
     const auto scope = address ? rules::scope_of(*address) : rules::AddressScope::global;
     if (scope == rules::AddressScope::unreachable)
       refuse("link-local, metadata and multicast addresses are never reachable");
-    if (relay.intercepts && (!relay.tls || address || *host == "localhost"))
+    if (relay.intercepts && (!relay.tls || address || *host == "localhost")) {
       refuse(provider_.url ? source + " can be relayed only if it is https with a host's name; remove it there"
                            : "intercept needs an https upstream with a host's name; use url_env instead");
+    }
     if (!relay.tls && *host != "localhost" && scope != rules::AddressScope::loopback)
       refuse(sys::format("plain http would expose the secret; use https for {}, or a loopback address", source));
   }
