@@ -28,9 +28,10 @@ void add_withheld(const plan::ImportedFile& file, const config::Caller& caller, 
           {Kind::withheld, {.problem = sys::format("{}: {}; to pass it, {}", caller.shown(file.source), place, way)}});
     }
   }
-  if (!others.empty())
+  if (!others.empty()) {
     found.push_back(
         {Kind::withheld, {.problem = sys::format("{}: {}", caller.shown(file.source), sys::listed(others))}});
+  }
 }
 
 void add_plan(const plan::Plan& plan, const config::Caller& caller, std::vector<Finding>& found) {

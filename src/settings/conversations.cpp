@@ -85,9 +85,10 @@ class ConversationFolders {
     uint64_t room = most_conversation_bytes;
     for (const auto& one : list(places_.original)) {
       if (one.size > room) {
-        if (!std::exchange(record_of(one.path).has_parted, true))
+        if (!std::exchange(record_of(one.path).has_parted, true)) {
           notices.push_back(sys::format(
               "only the newest 256 MiB of conversations are inside, and not {} or those before it", shown(one)));
+        }
         break;
       }
       room -= one.size;

@@ -44,7 +44,7 @@ Strings includes_in(std::string_view note) {
        at = prose.find('@', at + 1)) {
     if (!holds(" \t\r\n*_([", prose.substr(at - 1, 1))) continue;
     std::string path;
-    while (++at < prose.size() && !holds(" \t\r\n#", prose.substr(at, 1))) {
+    for (++at; at < prose.size() && !holds(" \t\r\n#", prose.substr(at, 1)); ++at) {
       if (prose.compare(at, 2, "\\ ") == 0) ++at;
       path += prose[at];
     }
@@ -112,7 +112,7 @@ std::string way_to_pass(std::string_view file, std::string_view place) {
   if (!is_structured(format_of(file)) || keys.size() < 2) return "";
   const std::string& table = keys[keys.size() - 2];
   const std::string name = is_variable_name(keys.back()) ? keys.back() : "NAME";
-  const std::string passing = sys::format("export {0}, and add --env {0}", name);
+  std::string passing = sys::format("export {0}, and add --env {0}", name);
   // These set variables for the agent and its tools, which get what is passed anyway.
   if ((keys.size() == 2 && table == "env") || keys[0] == "shell_environment_policy") return passing;
   if (keys[0] == "mcp") return sys::format("write {{env:{}}} there, {}", name, passing);

@@ -34,7 +34,9 @@ class SettingsOffer {
     if (host && !is_as_given && !(given != nullptr && given->content && is_structured(settings::format_of(path))))
       return false;
     const auto base = given != nullptr ? settings::imported_content(*given).content : "";
-    if (!base || (bytes_ += original->size() + base->size() + edited->size()) > settings::max_asked_bytes) return false;
+    if (!base) return false;
+    bytes_ += original->size() + base->size() + edited->size();
+    if (bytes_ > settings::max_asked_bytes) return false;
     const auto text =
         readers_.ask(ipc::CarryEdits{settings::format_of(changed.target), *original, *base, *edited}).text;
     const mode_t own_mode = settings::inspect_exactly(changed.copy).value_or(sys::Stat{}).st_mode;

@@ -26,8 +26,8 @@ bool put_setting(settings::Document& document, const Strings& keys, const std::s
 
 }  // namespace
 
-AgentSetup::AgentSetup(const Origin& asker, const Policy& asked, const Site& host)
-    : origin(asker), policy(asked), site(host) {
+AgentSetup::AgentSetup(Origin asker, const Policy& asked, const Site& host)
+    : origin(std::move(asker)), policy(asked), site(host) {
   // A profile that extends another of its name comes later.
   for (const auto& setup : policy.network.setups) {
     if (setup.origin == origin) spec = &setup.value;

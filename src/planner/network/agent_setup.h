@@ -36,7 +36,7 @@ struct SettingEdit {
 // The settings and variables of one profile's agent, as that agent would find them on the host.
 class AgentSetup {
  public:
-  AgentSetup(const Origin& origin, const Policy& policy, const Site& site);
+  AgentSetup(Origin asker, const Policy& asked, const Site& host);
   AgentSetup(const AgentSetup&) = delete;
   AgentSetup& operator=(const AgentSetup&) = delete;
 

@@ -130,8 +130,8 @@ Strings Saved::remove(const std::vector<Setting>& settings) const {
     for (const auto& saved : config::settings_in(profile)) {
       // Earlier releases saved a path in the project by its whole name.
       const auto is_it = [&](const Setting& one) {
-        return config::is_same_setting(saved, one, here, caller_) ||
-               (!owner.empty() && config::is_same_setting(saved, one, owner, caller_));
+        return config::is_same_setting(one, saved, here, caller_) ||
+               (!owner.empty() && config::is_same_setting(one, saved, owner, caller_));
       };
       if (std::ranges::any_of(settings, is_it)) profile.text = config::without_setting(profile, saved);
       std::erase_if(unsaved, is_it);
@@ -146,7 +146,7 @@ Strings Saved::remove(const std::vector<Setting>& settings) const {
   }
   for (const auto& saved : owners_.front().empty() ? std::vector<Setting>{} : config::settings_in(read({}))) {
     if (std::ranges::any_of(settings,
-                            [&](const Setting& one) { return config::is_same_setting(saved, one, here, caller_); }))
+                            [&](const Setting& one) { return config::is_same_setting(one, saved, here, caller_); }))
       notes.push_back(config::option_text(saved) + " is still saved for all projects; --all-projects takes that back");
   }
   return notes;
