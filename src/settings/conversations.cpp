@@ -84,15 +84,16 @@ class ConversationFolders {
     const bool is_first = steps_.empty();
     uint64_t room = most_conversation_bytes;
     for (const auto& one : list(places_.original)) {
-      if (one.size > room) {
+      if (one.size > room && one.size <= most_conversation_bytes) {
         if (!std::exchange(record_of(one.path).has_parted, true)) {
           notices.push_back(sys::format(
               "only the newest 256 MiB of conversations are inside, and not {} or those before it", shown(one)));
         }
         break;
       }
-      room -= one.size;
       try {
+        if (one.size > room) throw sys::Error("it is over 256 MiB");
+        room -= one.size;
         bring(one, notices);
       } catch (const sys::Error& error) {
         if (!std::exchange(record_of(one.path).has_parted, true))
