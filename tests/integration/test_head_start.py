@@ -1,5 +1,6 @@
 """Init starts before there is a plan. Nothing may show that it did."""
 
+import contextlib
 import os
 import signal
 from pathlib import Path
@@ -37,9 +38,11 @@ def test_a_mount_that_appears_during_planning_is_in_the_view(host):
     def paused_supervisor():
         """Once its init has made the namespaces, and waits for the plan."""
         for pid in children(run.pid):
-            for init in children(pid):
-                if "CapBnd:\t0000000000000000" in Path(f"/proc/{init}/status").read_text():
-                    return pid
+            # strace starts some children of its own, which end at once.
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                for init in children(pid):
+                    if "CapBnd:\t0000000000000000" in Path(f"/proc/{init}/status").read_text():
+                        return pid
 
     supervisor = wait_until(paused_supervisor)
     (host.root / "go").write_text("\n")
