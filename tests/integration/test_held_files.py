@@ -1,5 +1,6 @@
 """Settings and hooks are writable inside, and reach the host only through `hutch apply`."""
 
+import os
 import json
 import re
 import shutil
@@ -294,3 +295,16 @@ def test_claude_code_works_in_a_worktree_of_its_own(repo, has_folder):
     assert ANSWER in result.stdout and not re.search("hutch: (?!secrets in|. files)", result.stderr), result.stderr
     tree = repo.path(".claude/worktrees/task")
     assert repo.sh("git log -1 --format=%s; git status --short", cwd=tree) == "by the agent\n M made\n"
+
+
+def test_a_mount_point_that_the_watch_has_made_anew_is_no_change(repo):
+    repo.write("~/.claude/CLAUDE.md")
+    run = repo.start("read x", "-p", "claude")
+    folder = repo.path(".claude")
+    # Open, so that the next one can't get its inode.
+    old = os.open(folder, os.O_PATH)
+    repo.cleanup.callback(os.close, old)
+    repo.sh("rm -r .claude")
+    wait_until(folder.exists)
+    said = run.communicate("\n")[1]
+    assert run.returncode == 0 and "changed during the run" not in said and not folder.exists()

@@ -21,6 +21,7 @@
 #include "plan/state_paths.h"
 #include "sys/error.h"
 #include "sys/glob.h"
+#include "sys/walk.h"
 
 namespace hutch::changes {
 namespace {
@@ -37,6 +38,17 @@ struct WatchHandles {
 };
 
 constexpr size_t most_announced = 8;
+
+// The watch makes a mount point anew if it goes, even if the supervisor has just removed it at the end of the run.
+bool has_only_folders(const sys::Path& path) {
+  bool has_more = false;
+  const auto visit = [&](const sys::Found& found) {
+    has_more |= !found.is_directory() || found.is_too_deep;
+    return !has_more;
+  };
+  sys::Walker{.visit = visit, .miss = [&](const std::string&, bool) { has_more = true; }}.walk(AT_FDCWD, path, ".");
+  return !has_more;
+}
 
 class Watcher {
  public:
@@ -247,7 +259,7 @@ class Watcher {
       // Only the host can write in a held folder.
       const bool is_same_folder = now && S_ISDIR(now->st_mode) && now->st_ino == old.st_ino && held_.holds(path);
       if ((now && sys::is_same_version(*now, old)) || is_same_folder ||
-          (plan::marks_absence(old.st_mode) && (!now || mounts::is_placeholder_file(path))) ||
+          (plan::marks_absence(old.st_mode) && (!now || mounts::is_placeholder_file(path) || has_only_folders(path))) ||
           sys::contains(result_.changed, path.text()) || sys::contains(catcher_.changed, path.text()) ||
           std::ranges::count(run_.removable, path.parent()) > 0)
         continue;
