@@ -120,6 +120,8 @@ def received(model):
     text = "\n".join(lines_of({"path": path, "headers": named, "body": json.loads(body)}))
     # A link into the dotfiles is a copy inside, so the agent names it by the link's own path.
     text = re.sub(r"/dotfiles/(claude/)?|/\.(claude|codex)/", "/SETTINGS/", text)
+    # Gemini names its own skills in either order.
+    text = re.sub("antigravity-support|skill-creator", "BUILT-IN", text)
     return re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{64}|\d{10,}(\.\d+)?", "ID", text).splitlines()
 
 
