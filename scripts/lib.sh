@@ -19,7 +19,7 @@ test_packages=(
   strace gdb make ripgrep socat e2fsprogs chromium golang-go cargo nats-server zsh fish man-db dpkg-dev file
   podman crun uidmap netavark aardvark-dns iptables nftables catatonit busybox-static docker-compose
   ruby rbenv pipx python3-pip default-jdk-headless gh gnupg python3-requests python3-websocket
-  skopeo umoci mmdebstrap
+  skopeo umoci mmdebstrap awscli maven ruby-bundler
 )
 
 # shellcheck disable=SC2034

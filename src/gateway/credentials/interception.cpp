@@ -98,6 +98,7 @@ class Interception : public Forwarder {
       if (answer) co_return co_await reply(request, std::move(*answer));
     }
     if (found.stand_in && found.stand_in == found.on_route) co_return co_await lend(request, *found.stand_in);
+    if (const auto goes_on = co_await lender_.registries.serve(*this, request, place_)) co_return *goes_on;
     if (found.stand_in) {
       throw Refused(
           off_route(header.method_string(), Target::of(header.target()).path, context_.plan.relays[*found.stand_in]),

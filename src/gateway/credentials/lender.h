@@ -3,6 +3,7 @@
 #include "gateway/credentials/login.h"
 #include "gateway/git/lfs.h"
 #include "gateway/git/smart_http.h"
+#include "gateway/packages/registries.h"
 
 namespace hutch::gateway {
 
@@ -15,6 +16,7 @@ struct Lender {
   Logins logins{context, vault};
   SmartHttp git{context, vault};
   Lfs lfs{context, vault, git};
+  Registries registries{context, vault};
 };
 
 }  // namespace hutch::gateway
