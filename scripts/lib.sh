@@ -159,6 +159,10 @@ install_test_programs() {
   if [[ ! -x build/clients/git/bin/git ]] && command -v micromamba >/dev/null; then
     micromamba create --yes --quiet --prefix "$PWD/build/clients/git" --channel conda-forge git
   fi
+  # MCP's conformance suite needs a newer Node.js than Debian 12 has.
+  if [[ ! -x build/clients/node/bin/node ]] && command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$PWD/build/clients/node" --channel conda-forge 'nodejs>=22'
+  fi
   # A small Debian for the tests of images, from this machine's own mirror.
   if [[ ! -f build/clients/debian.tar ]]; then
     local sources

@@ -32,6 +32,7 @@ int confirm_command(const Arguments& arguments);
 int git_ssh_command(const Arguments& arguments);
 int git_sign_command(const Arguments& arguments);
 int known_host_command(const Arguments& arguments);
+int mcp_server_command(const Arguments& arguments);
 int images_command(const Arguments& arguments);
 // The part of `gc` for stored images, and the changes of one project or of all.
 void collect_stored_images(bool remove, const std::optional<sys::Path>& only, const config::Caller& caller);

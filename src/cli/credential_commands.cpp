@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/mcp_commands.h"
 #include "cli/output.h"
 #include "ipc/streams.h"
 #include "plan/names.h"
@@ -42,6 +43,8 @@ void keep_login(const sys::Path& directory, const std::string& tokens, const std
 
 // The agent's own login runs in a sandbox that has no project, and whose state is then thrown away.
 int login_command(const Arguments& arguments) {
+  if (arguments.has("mcp")) return log_in_to_server(arguments);
+  if (arguments.operands.empty()) throw sys::Error("usage: hutch login AGENT [ARGS...], or hutch login --mcp NAME");
   ipc::check_streams({0, 1, 2});
   const auto caller = config::Caller::current();
   const std::string& agent = arguments.operands[0];
@@ -100,6 +103,8 @@ int login_command(const Arguments& arguments) {
 }
 
 int logout_command(const Arguments& arguments) {
+  if (arguments.has("mcp")) return log_out_of_server(arguments);
+  if (arguments.operands.empty()) throw sys::Error("usage: hutch logout AGENT, or hutch logout --mcp NAME");
   const auto caller = config::Caller::current();
   const std::string& agent = arguments.operands[0];
   const auto issuer =

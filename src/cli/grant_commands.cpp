@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/live_sandbox.h"
+#include "cli/mcp_commands.h"
 #include "cli/output.h"
 #include "cli/project_policy.h"
 #include "cli/save_commands.h"
@@ -99,8 +100,10 @@ std::string sandbox_to_explain(const Arguments& arguments) {
 
 }  // namespace
 
-int grant_command(const Arguments& arguments) {
+int grant_command(const Arguments& given) {
+  const Arguments arguments = aimed_at_server(given);
   if (arguments.has("save")) {
+    check_server_takes_grants(arguments);
     grant_and_save(arguments);
     return 0;
   }
@@ -109,7 +112,8 @@ int grant_command(const Arguments& arguments) {
   return 0;
 }
 
-int revoke_command(const Arguments& arguments) {
+int revoke_command(const Arguments& given) {
+  const Arguments arguments = aimed_at_server(given);
   if (arguments.has("save")) {
     revoke_saved(arguments);
     return 0;
@@ -128,6 +132,8 @@ int requests_command(const Arguments& arguments) {
                       {"sandbox", name},
                       {"fix", plan::json_text(plan::text_of(request.grants))},
                       {"reason", plan::json_text(request.reason)},
+                      {"mcp", request.grants.at(0).server.empty() ? boost::json::value()
+                                                                  : plan::json_text(request.grants[0].server)},
                       {"from", request.is_connection ? "connection" : "command"},
                       {"cautions", plan::json_texts(request.cautions)}});
     }

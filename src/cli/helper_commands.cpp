@@ -1,16 +1,19 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 
 #include "cli/commands.h"
 #include "ipc/helper_frames.h"
+#include "plan/grant.h"
 #include "plan/network_plan.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/process.h"
+#include "sys/unix_socket.h"
 
-// What git and ssh start inside. These only carry bytes: the gateway judges them.
+// What git, ssh and the agents start inside. These only carry bytes: the gateway judges them.
 namespace hutch::cli {
 namespace {
 
@@ -66,6 +69,17 @@ int send_input(int input, int socket) {
   return 0;
 }
 
+// Returns the exit status.
+int converse(int socket) {
+  const sys::Child sender = sys::fork_child([&] {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+    sys::point_at_null(STDOUT_FILENO);
+    sys::point_at_null(STDERR_FILENO);
+    return send_input(STDIN_FILENO, socket);
+  });
+  return pass_frames(socket, STDOUT_FILENO);
+}
+
 }  // namespace
 
 // As git and git-lfs call ssh: options, the destination, and one command.
@@ -78,12 +92,7 @@ int git_ssh_command(const Arguments& arguments) {
   std::string body;
   if (next_frame(socket.get(), body) == Frame::not_lent) become("ssh", words);
   sys::write_all(STDOUT_FILENO, body);
-  const sys::Child sender = sys::fork_child([&] {
-    sys::point_at_null(STDOUT_FILENO);
-    sys::point_at_null(STDERR_FILENO);
-    return send_input(STDIN_FILENO, socket.get());
-  });
-  return pass_frames(socket.get(), STDOUT_FILENO);
+  return converse(socket.get());
 }
 
 // As git calls gpg or ssh-keygen. Only signing needs the key.
@@ -97,6 +106,14 @@ int git_sign_command(const Arguments& arguments) {
   const sys::Fd socket = call_gateway(Frame::sign, {});
   send_input(input.get(), socket.get());
   return pass_frames(socket.get(), output.get());
+}
+
+int mcp_server_command(const Arguments& arguments) {
+  const std::string& key = arguments.operands[0];
+  const sys::Fd folder = sys::try_open(AT_FDCWD, std::string(plan::Asking::folder), O_PATH | O_DIRECTORY);
+  const sys::Fd socket = folder ? sys::connect_unix(folder.get(), plan::server_socket(key), SOCK_STREAM) : sys::Fd();
+  if (!socket) throw sys::Error(sys::format("this run has no MCP server {}; start the agent again", key));
+  return converse(socket.get());
 }
 
 int known_host_command(const Arguments& arguments) {

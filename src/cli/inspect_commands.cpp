@@ -64,7 +64,10 @@ void add_rows(const inspect::ProfileAudit& audit, std::vector<Strings>& rows) {
 
 json::object finding_json(const inspect::Finding& finding) {
   Strings words;
-  for (const auto& [flag, value] : finding.lack.fix) words.insert(words.end(), {"--" + flag, value});
+  for (const auto& [flag, value, server] : finding.lack.fix) {
+    if (!server.empty() && words.empty()) words = {"--mcp", server};
+    words.insert(words.end(), {"--" + flag, value});
+  }
   return {{"kind", name_of(finding.kind)},
           {"problem", json_text(finding.lack.problem)},
           {"fix", words.empty() ? json::value() : json_texts(words)},

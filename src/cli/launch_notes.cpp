@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/save_commands.h"
 #include "plan/json.h"
 #include "plan/state_paths.h"
 #include "sys/error.h"
@@ -23,8 +23,17 @@ sys::Path file_of_said_lines(const Arguments& arguments, const plan::Plan& plan)
 }
 
 config::Setting setting_of(const plan::Lack::Option& option) {
-  return config::Setting::flag(std::ranges::find(config::policy_options(), option.flag, &config::Option::flag)->key,
-                               option.value);
+  auto setting = config::Setting::flag(
+      std::ranges::find(config::policy_options(), option.flag, &config::Option::flag)->key, option.value);
+  setting.server = option.server;
+  return setting;
+}
+
+// One command takes the options of one sandbox.
+std::map<std::string, std::vector<plan::Lack::Option>> by_server(const std::vector<plan::Lack::Option>& options) {
+  std::map<std::string, std::vector<plan::Lack::Option>> groups;
+  for (const auto& option : options) groups[option.server].push_back(option);
+  return groups;
 }
 
 }  // namespace
@@ -56,19 +65,22 @@ void LaunchNotes::offer(const plan::Plan& plan) const {
   for (const auto& line : plan.warnings) {
     if (!sys::contains(said_.repeats, line) && !sys::contains(plan.dangers, line)) sys::tell(line);
   }
-  print_line(sys::format("Save {}?", plan::text_of(fixes_, caller_.home)));
+  Strings texts;
+  for (const auto& [server, fixes] : by_server(fixes_)) texts.push_back(plan::text_of(fixes, caller_.home));
+  print_line(sys::format("Save {}?", sys::join(texts, ", and ")));
   const std::string answer = read_answer("[p] for this project  [a] for all projects  [Enter] no: ").value_or("");
   if (const bool is_for_all = sys::is_one_of(answer, {"a", "all"});
       is_for_all || sys::is_one_of(answer, {"p", "y", "yes"})) {
-    Arguments saving{.own = {{"save", {"true"}}}};
-    if (is_for_all) saving.own["all-projects"] = {"true"};
-    std::ranges::transform(fixes_, std::back_inserter(saving.settings), setting_of);
-    std::ranges::copy_if(arguments_.settings, std::back_inserter(saving.settings),
-                         [](const config::Setting& setting) { return setting.key == config::Key::project; });
-    grant_command(saving);
+    for (const auto& [server, fixes] : by_server(fixes_)) {
+      Arguments saving;
+      if (is_for_all) saving.own["all-projects"] = {"true"};
+      std::ranges::transform(fixes, std::back_inserter(saving.settings), setting_of);
+      std::ranges::copy_if(arguments_.settings, std::back_inserter(saving.settings),
+                           [](const config::Setting& setting) { return setting.key == config::Key::project; });
+      grant_and_save(saving);
+    }
   } else {
-    sys::tell(
-        sys::format("nothing was saved; to save it later: hutch grant --save {}", plan::text_of(fixes_, caller_.home)));
+    sys::tell("nothing was saved; to save it later: hutch grant --save " + sys::join(texts, "; hutch grant --save "));
   }
   if (!said_.memo) return;
   sys::make_directories(said_.memo->file.parent());

@@ -51,7 +51,9 @@ void check_not_suspended(const std::string& name) {
 }
 
 std::optional<plan::Grant> live_grant_of(const config::Setting& flag) {
-  return plan::Grant::of_any(config::option_for(flag.key).flag, flag.value);
+  auto grant = plan::Grant::of_any(config::option_for(flag.key).flag, flag.value);
+  if (grant) grant->server = flag.server;
+  return grant;
 }
 
 void change_sandbox(const std::string& name, const ipc::ChangeGrants& change) {

@@ -63,6 +63,25 @@ std::vector<Strings> lending_rows(const plan::Lending& lending, const config::Ca
   return rows;
 }
 
+std::vector<Strings> server_rows(const plan::Plan& plan, const config::Caller& caller) {
+  std::vector<Strings> rows;
+  const auto add_tools = [&](const plan::ToolLimit& tools) {
+    for (const auto& list : tools.allowed) rows.push_back({"", "  only the tools " + sys::shell_words(list)});
+    if (!tools.refused.empty()) rows.push_back({"", "  not the tools " + sys::shell_words(tools.refused)});
+  };
+  for (const auto& server : plan.servers) {
+    rows.push_back({server.name, server.shown});
+    rows.push_back({"", sys::format("  in a sandbox of its own, from {}{}", caller.shown(server.directory),
+                                    server.gets_secrets ? "" : ", with no secret")});
+    add_tools(server.tools);
+  }
+  for (const auto& server : plan.network.servers) {
+    rows.push_back({server.name, "through a relay to " + rules::host_port_text(server.host, server.port)});
+    add_tools(server.tools);
+  }
+  return rows;
+}
+
 std::vector<Strings> process_rows(const plan::Plan& plan) {
   const plan::Limits& limits = plan.limits;
   std::vector<Strings> rows;
@@ -138,6 +157,7 @@ void print_plan(const plan::Plan& plan, const config::Caller& caller) {
   print_section("environment", std::exchange(rows, {}));
   print_section("network", network_rows(plan.network));
   print_section("credentials", lending_rows(plan.network.lending, caller));
+  print_section("MCP servers", server_rows(plan, caller));
   print_section("process", process_rows(plan));
   for (const auto& gap : plan.unenforced) rows.push_back({gap.id, sys::format("{}; fix: {}", gap.reason, gap.fix)});
   print_section("unenforced", std::exchange(rows, {}));

@@ -181,6 +181,13 @@ int embed_command(const Arguments& arguments) {
   supervisor::start_clean_if_another(caller, planner::find_project(request.policy, facts).top.path);
   supervisor::provide_image(request.policy, caller);
   plan::Plan plan = planner::make_plan(request.policy, facts);
+  if (plan.role) {
+    request.agents_view = sys::Fd(5);
+    // These matter only if the server fails.
+    ipc::Changed launch{std::exchange(plan.warnings, {})};
+    launch.notes.insert(launch.notes.end(), plan.hints.begin(), plan.hints.end());
+    request.parent.send(launch);
+  }
   return supervisor::run(plan, request).exit_code;
 }
 

@@ -95,7 +95,7 @@ void grant_and_save(const Arguments& arguments) {
   const Saving saving(arguments, facts);
   if (!saving.is_for_all && std::ranges::count(saving.flags, Key::repo, &Setting::key) > 0)
     throw sys::Error("--repo chooses the project, so it can't be saved for one; add --all-projects");
-  check_included(saving, facts);
+  check_included(saving, facts);  // It also refuses a bad value.
   const supervisor::Saved saved = saving.saved(facts);
   saved.check(saving.settings);
 

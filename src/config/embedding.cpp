@@ -14,6 +14,9 @@ Policy Embedding::make_policy(std::vector<Setting> flags, const Caller& caller) 
   if (egress) set_egress(policy, *egress, caller);
   policy.own_state = own_state;
   policy.is_guest = is_guest;
+  policy.role = role;
+  // They would bring hosts and secrets that the owner has not asked for, and that no ceiling has seen.
+  policy.servers.stay_inside = true;
   return policy;
 }
 

@@ -129,20 +129,20 @@ MergedSettings merge_settings(const std::vector<Setting>& flags, const Caller& c
   MergedSettings merged;
   ProfileSet set(caller);
   for (const auto& flag : flags) {
-    if (flag.key != Key::profile) continue;
+    if (flag.key != Key::profile || !flag.server.empty()) continue;
     const std::string& name = set.load(flag.value).profile.name;
     if (!sys::contains(merged.profiles, name)) merged.profiles.push_back(name);
   }
   merged.base = set.base().profile.name;
   if (!sys::contains(merged.profiles, merged.base)) merged.profiles.insert(merged.profiles.begin(), merged.base);
 
-  std::map<std::pair<Key, std::string>, std::vector<Claim<Setting>>> scalars;
+  std::map<std::tuple<Key, std::string, std::string>, std::vector<Claim<Setting>>> scalars;
   std::map<std::string, std::vector<Claim<RelaySpec>>> relays;
   const auto add = [&](const Setting& setting, const Loaded* owner) {
     if (option_for(setting.key).type == Option::Type::list) {
       merged.settings.push_back(setting);
     } else {
-      scalars[{setting.key, setting.entry}].push_back({setting, setting.origin, owner});
+      scalars[{setting.key, setting.entry, setting.server}].push_back({setting, setting.origin, owner});
     }
   };
   for (const auto& loaded : set.all) {

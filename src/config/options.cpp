@@ -81,6 +81,8 @@ std::span<const Option> policy_options() {
       {Key::ask_timeout, "ask-timeout", "ask_timeout", scalar, "TIME", "how long they wait; default and most: 2m"},
       {Key::learn, "learn", "", scalar, "FILE", "write a profile of what the command wanted and lacked"},
       {Key::forbid, "", "forbid", list},
+      {Key::tools, "", "tools", list},
+      {Key::inside, "", "inside", boolean},
   });
   // clang-format on
   return table_of_options;

@@ -81,6 +81,8 @@ enum class Key : uint8_t {
   ask_timeout,
   learn,
   forbid,
+  tools,  // These two are only for an MCP server.
+  inside,
 };
 
 // One setting, under its flag and its profile key. This table drives parsing, help and completion.

@@ -213,9 +213,48 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
     case Key::ask_key: policy.ask_key = {ask_key_in(setting), origin}; break;
     case Key::ask_timeout: policy.ask_timeout = {ask_timeout_in(setting), origin}; break;
     case Key::learn: policy.learn = output_in(setting, caller); break;
+    case Key::tools: case Key::inside: throw sys::Error(sys::format("{} sets {}, which only an MCP server has; put it under [mcp.NAME]", origin.text, option_for(setting.key).profile_key));
     case Key::forbid: policy.forbidden.push_back({parse_choice<Feature>(setting, feature_names), origin}); break;
   }
   // clang-format on
+}
+
+bool suits_server(Key key) {
+  using enum Key;
+  constexpr std::array of_whole_run{project,   repo,          project_mode,     undo,       undo_size, undo_keep,
+                                    view,      conversations, no_conversations, git_fetch,  git_push,  git_sign,
+                                    timeout,   nested,        prefer_nested,    containers, image,     root,
+                                    clipboard, exec_wrapper,  exec_killer,      socket_at,  name,      report,
+                                    ask,       ask_key,       ask_timeout,      learn};
+  return std::ranges::count(of_whole_run, key) == 0;
+}
+
+void take_for_server(Policy::Server& server, const Setting& setting, const Caller& caller) {
+  server.origin = setting.origin;
+  if (setting.key == Key::tools) {
+    (server.tools ? *server.tools : server.tools.emplace()).push_back(setting.value);
+  } else if (setting.key == Key::inside) {
+    server.stays_inside = is_on(setting);
+  } else if (!suits_server(setting.key)) {
+    throw sys::Error(sys::format("{} gives the MCP server {} an option that only a whole run has, {}; leave it out",
+                                 setting.origin.text, setting.server,
+                                 option_for(setting.key).profile_key.empty() ? option_for(setting.key).flag
+                                                                             : option_for(setting.key).profile_key));
+  } else if (setting.key == Key::profile &&
+             (setting.value.find('/') != std::string::npos || setting.value.ends_with(".toml"))) {
+    // It is read when the server starts, by which time the agent may have written a file.
+    refuse_value(setting, "the name of a profile, since an MCP server can't include a file");
+  } else {
+    Policy checked;
+    take(checked, setting, caller);
+    server.settings.push_back(setting);
+  }
+}
+
+bool is_inheritable(const Setting& setting) {
+  using enum Key;
+  if (setting.key == env_pass || setting.key == env_set) return setting.origin.is_option();
+  return std::ranges::count(std::array{hide, deny, forbid, memory, pids, cpus, tmp_size}, setting.key) > 0;
 }
 
 // Two spellings of one value sort apart as text, so the values are sorted again.
@@ -270,7 +309,14 @@ Policy make_policy(const std::vector<Setting>& flags, const Caller& caller) {
   MergedSettings merged = merge_settings(flags, caller);
   Policy policy{.base = merged.base, .profiles = std::move(merged.profiles), .profile_files = std::move(merged.files)};
   policy.files.project_mode.origin = Origin::profile(policy.base);
-  for (const auto& setting : merged.settings) take(policy, setting, caller);
+  for (const auto& setting : merged.settings) {
+    if (!setting.server.empty()) {
+      take_for_server(policy.servers.by_name[setting.server], setting, caller);
+      continue;
+    }
+    take(policy, setting, caller);
+    if (is_inheritable(setting)) policy.servers.inheritable.push_back(setting);
+  }
   Policy::Network& network = policy.network;
   for (auto& [relay, origin] : merged.relays) network.relays.push_back({std::move(relay), origin});
   for (auto& [setup, origin] : merged.setups) network.setups.push_back({std::move(setup), origin});

@@ -104,6 +104,20 @@ struct Policy {
     bool may_set_clipboard = false;
   };
 
+  // What [mcp.NAME] says.
+  struct Server {
+    std::vector<Setting> settings;  // For its own sandbox.
+    std::optional<Strings> tools;
+    bool stays_inside = false;
+    Origin origin;
+  };
+
+  struct Servers {
+    std::map<std::string, Server> by_name;
+    std::vector<Setting> inheritable;  // Of the agent's own settings.
+    bool stay_inside = false;
+  };
+
   // The profile that forbids a feature, if one does.
   [[nodiscard]] const Origin* forbidder_of(Feature feature) const;
   // Throws if a profile forbids `feature`, which `asker` wants.
@@ -123,6 +137,8 @@ struct Policy {
   Files files;
   Network network;
   Lending lending;
+  Servers servers;
+  std::optional<plan::ServerRole> role;  // If this run is itself an MCP server's.
   std::optional<Asked<std::string>> image;
   Process process;
   plan::Limits limits;

@@ -22,10 +22,11 @@ struct Setting {
   Key key = Key::none;
   std::string value;
   Origin origin;
-  std::string entry;  // In a table such as env.set, the entry's name. A list in a table is joined with NULs.
+  std::string entry;   // In a table such as env.set, the entry's name. A list in a table is joined with NULs.
+  std::string server;  // If set, it is for that MCP server.
 
   auto operator<=>(const Setting&) const = default;
-  void fields(auto& each) { each(key, value, origin, entry); }
+  void fields(auto& each) { each(key, value, origin, entry, server); }
 };
 
 // One of a relay's `keys`: a place where an agent looks for its credential.

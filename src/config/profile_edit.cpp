@@ -43,6 +43,7 @@ struct KeyPlace {
     const size_t dot = key.find('.');
     section = !setting.entry.empty() ? key : dot == std::string::npos ? "" : key.substr(0, dot);
     name = !setting.entry.empty() ? setting.entry : key.substr(dot + 1);
+    if (!setting.server.empty()) section = "mcp." + setting.server + (section.empty() ? "" : ".") + section;
   }
 
   [[nodiscard]] const toml::node* find_in(const toml::table& top) const {
@@ -169,8 +170,11 @@ std::string with_setting(const ProfileText& profile, Setting setting) {
   setting.origin = Origin::profile(profile.name);
   std::vector<Setting> wanted = settings_in(profile);
   if (std::ranges::count(wanted, setting) > 0) return profile.text;
-  if (option_for(setting.key).type != Option::Type::list)
-    std::erase_if(wanted, [&](const Setting& old) { return old.key == setting.key && old.entry == setting.entry; });
+  if (option_for(setting.key).type != Option::Type::list) {
+    std::erase_if(wanted, [&](const Setting& old) {
+      return old.key == setting.key && old.entry == setting.entry && old.server == setting.server;
+    });
+  }
   wanted.insert(std::ranges::upper_bound(wanted, setting), setting);
   return first_that_reads_as(wanted, ways_to_set(profile.text, setting), profile, setting);
 }

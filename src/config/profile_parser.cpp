@@ -4,6 +4,7 @@
 
 #include "config/profile.h"
 #include "config/toml.h"
+#include "plan/mcp.h"
 #include "sys/error.h"
 
 namespace hutch::config {
@@ -46,8 +47,8 @@ class ProfileParser {
   }
 
   static Strings known_keys() {
-    Strings keys{"base", "description", "command", "include", "relay",  "files",  "git",
-                 "ssh",  "image",       "env",     "network", "limits", "process"};
+    Strings keys{"base", "description", "command", "include", "relay",  "files",   "git",
+                 "ssh",  "image",       "env",     "network", "limits", "process", "mcp"};
     for (const auto& option : policy_options()) {
       if (!option.profile_key.empty()) keys.emplace_back(option.profile_key);
     }
@@ -83,14 +84,22 @@ class ProfileParser {
 
   void add(Key key, std::string value, std::string entry = "") {
     const Origin origin = where_.empty() ? Origin::flag(std::string(option_for(key).profile_key)) : origin_;
-    profile_.settings.push_back({.key = key, .value = std::move(value), .origin = origin, .entry = std::move(entry)});
+    profile_.settings.push_back(
+        {.key = key, .value = std::move(value), .origin = origin, .entry = std::move(entry), .server = server_});
   }
 
   void read_top_level(const std::string& key, const toml::node& node) {
     const auto in_section = [prefix = key + "."](const Option& option) {
       return option.profile_key.starts_with(prefix);
     };
-    if (key == "base") {
+    if (!server_.empty() && sys::is_one_of(key, {"base", "command", "description", "relay", "setup", "mcp"})) {
+      refuse(node,
+             sys::format("an MCP server's table can't have '{}'; put it in a profile that the table includes", key));
+    } else if (key == "mcp" && !where_.empty()) {
+      for (const auto& [name, server] : table_of(node, key)) read_server(std::string(name), server);
+    } else if (key == "include" && !server_.empty()) {
+      for (auto& name : list_of(node, key)) add(Key::profile, std::move(name));
+    } else if (key == "base") {
       profile_.is_base = truth_of(node, key);
     } else if (key == "command") {
       profile_.command = node.is_string() ? Strings{text_of(node, key)} : list_of(node, key);
@@ -112,6 +121,13 @@ class ProfileParser {
     }
   }
 
+  void read_server(const std::string& name, const toml::node& node) {
+    server_ = plan::server_name(name);
+    if (server_ != name) refuse(node, sys::format("write the name of that MCP server as [mcp.{}]", server_));
+    for (const auto& [key, value] : table_of(node, "mcp." + name)) read_top_level(std::string(key), value);
+    server_.clear();
+  }
+
   void read_setting(const std::string& key, const toml::node& node) {
     const auto options = policy_options();
     const auto option = std::ranges::find(options, key, &Option::profile_key);
@@ -119,6 +135,8 @@ class ProfileParser {
     switch (option->type) {
       case Option::Type::list:
         for (auto& value : list_of(node, key)) add(option->key, std::move(value));
+        // An empty limit is a limit still.
+        if (option->key == Key::tools && node.as_array()->empty()) add(option->key, "");
         break;
       case Option::Type::scalar:
         add(option->key, option->key == Key::cpus && node.is_floating_point() ? sys::format("{:f}", node.ref<double>())
@@ -233,7 +251,8 @@ class ProfileParser {
     }
   }
 
-  std::string where_;  // Empty for JSON, which has no lines.
+  std::string where_;   // Empty for JSON, which has no lines.
+  std::string server_;  // Whose table is being read.
   Origin origin_;
   Profile profile_;
 };

@@ -81,6 +81,7 @@ bool is_same_setting(const Setting& one, const Setting& other, const sys::Path& 
   const auto variable_of = [](const Setting& setting) {
     return setting.key == Key::env_pass ? setting.value : setting.key == Key::env_set ? setting.entry : "";
   };
+  if (one.server != other.server) return false;
   if (!variable_of(one).empty()) return variable_of(one) == variable_of(other);
   return one.key == other.key && one_spelling(one, project, caller) == one_spelling(other, project, caller);
 } catch (const sys::Error&) {
@@ -88,6 +89,10 @@ bool is_same_setting(const Setting& one, const Setting& other, const sys::Path& 
 }
 
 std::string option_text(const Setting& saved) {
+  if (!saved.server.empty()) {
+    const std::string own = option_text({saved.key, saved.value, saved.origin, saved.entry});
+    return own.empty() ? "" : sys::format("--mcp {} {}", saved.server, own);
+  }
   const Option& option = option_for(saved.key);
   if (saved.key == Key::env_set) return "--env " + sys::shell_word(saved.entry);
   if (option.flag.empty()) return "";

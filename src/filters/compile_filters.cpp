@@ -318,7 +318,8 @@ FilterBuilder mounter_filter() {
 FilterBuilder reader_filter() {
   FilterBuilder filter(SCMP_ACT_ERRNO(ENOSYS));
   filter.add(SCMP_ACT_ALLOW, {"recvmsg", "sendmsg", "memfd_create", "read", "pread64", "write", "lseek", "close", "brk",
-                              "mmap", "mremap", "munmap", "madvise", "futex", "rt_sigprocmask", "exit_group"});
+                              "mmap", "mremap", "munmap", "madvise", "futex", "rt_sigprocmask", "poll", "ppoll",
+                              "restart_syscall", "exit_group"});
   return filter;
 }
 

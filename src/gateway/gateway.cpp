@@ -35,6 +35,8 @@ Task<> serve_connection(Context& context, Stub& stub, Lender& lender, Listener l
       return serve_relay(context, lender.vault, std::move(client), listener.target);
     case Listener::Role::helper:
       return serve_helper(context, lender.vault, std::move(client));
+    case Listener::Role::mcp:
+      return lender.servers.serve(std::move(client));
     case Listener::Role::lfs:
       return lender.lfs.serve_port(std::move(client));
     default:

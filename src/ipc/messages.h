@@ -82,8 +82,9 @@ struct Errand {
   Kind kind = Kind::secret;
   uint32_t index = 0;
   std::string text;
+  bool is_for_server = false;  // In place of a relay's, `index` is that of a remote MCP server.
 
-  void fields(auto& each) { each(kind, index, text); }
+  void fields(auto& each) { each(kind, index, text, is_for_server); }
 };
 
 struct Done {
@@ -118,6 +119,37 @@ struct Renewing {
   bool is_under_way = false;
 
   void fields(auto& each) { each(is_under_way); }
+};
+
+// To `hutch-gateway mcp-filter`. With: the client, the server's session, and its input, output and errors.
+struct FilterServer {
+  std::string name;
+  plan::ToolLimit tools;
+  Strings secrets;
+
+  void fields(auto& each) { each(name, tools, secrets); }
+};
+
+// To `hutch-gateway mcp-login`, which sends OpenPage, and then Done with the tokens. With: the browser's listener.
+struct SignIn {
+  std::string url;
+  std::string client_id;
+  std::string client_secret;
+  std::string scope;
+  std::string metadata_url;
+  std::string redirect_url;
+  std::string earlier_login;
+  std::vector<rules::AddressRange> addresses;
+
+  void fields(auto& each) {
+    each(url, client_id, client_secret, scope, metadata_url, redirect_url, earlier_login, addresses);
+  }
+};
+
+struct OpenPage {
+  std::string url;
+
+  void fields(auto& each) { each(url); }
 };
 
 struct TerminalRequest {
@@ -305,9 +337,9 @@ using BrokerMessage = std::variant<Errand>;
 
 // A NetworkPlan goes to the gateway, with: init's socket channel, the broker's channel, the listeners, and the log if
 // there is one. A later one comes with its new listeners, and is answered with Ready.
-using GatewayMessage =
-    std::variant<Failure, Warning, Ready, plan::NetworkPlan, Authority, AgentSocket, Tripwire, SetSecret, Declined,
-                 plan::Denial, Question, Renewing, plan::CredentialUse, plan::Pushed, plan::Traffic, NewBroker>;
+using GatewayMessage = std::variant<Failure, Warning, Ready, plan::NetworkPlan, Authority, AgentSocket, Tripwire,
+                                    SetSecret, Declined, plan::Denial, Question, Renewing, plan::CredentialUse,
+                                    plan::Pushed, plan::Traffic, NewBroker, FilterServer, SignIn, OpenPage, Done>;
 
 // Between the supervisor and the user's commands, or a program that embeds the sandbox. Egress is answered with
 // Changed.

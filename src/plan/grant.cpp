@@ -29,6 +29,7 @@ std::optional<Grant> Grant::against(const rules::Refusal& refusal) {
 
 std::string text_of(const Grants& grants) {
   Strings options;
+  if (!grants.empty() && !grants[0].server.empty()) options.push_back("--mcp " + grants[0].server);
   for (const auto& grant : grants) {
     options.push_back(sys::format("--{}", grant.flag()));
     if (grant.kind != Grant::Kind::git_fetch) options.push_back(sys::shell_word(grant.value));

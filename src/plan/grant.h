@@ -29,10 +29,11 @@ struct Grant {
   [[nodiscard]] std::string_view flag() const { return flags.at(static_cast<size_t>(kind)); }
 
   auto operator<=>(const Grant&) const = default;
-  void fields(auto& each) { each(kind, value); }
+  void fields(auto& each) { each(kind, value, server); }
 
   Kind kind = Kind::allow;
   std::string value;
+  std::string server;  // If set, it is for that MCP server.
 };
 
 using Grants = std::vector<Grant>;
@@ -40,7 +41,7 @@ using Grants = std::vector<Grant>;
 // The code of a refusal that only a running sandbox gets.
 constexpr int needs_new_run = ERESTART;
 
-// As options that are safe to paste.
+// As options that are safe to paste. All must be for the same sandbox.
 std::string text_of(const Grants& grants);
 
 // One change to a live sandbox.

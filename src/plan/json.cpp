@@ -111,6 +111,28 @@ json::object network_json(const NetworkPlan& network) {
           {"log", text_or_null(network.log)}};
 }
 
+json::object tools_json(const ToolLimit& tools) {
+  return {{"allowed", each(tools.allowed, json_texts)}, {"refused", json_texts(tools.refused)}};
+}
+
+json::array servers_json(const Plan& plan) {
+  json::array list;
+  for (const auto& server : plan.servers) {
+    list.push_back(json::object{{"name", server.name},
+                                {"command", json_text(server.shown)},
+                                {"directory", json_text(server.directory)},
+                                {"secrets", server.gets_secrets},
+                                {"tools", tools_json(server.tools)}});
+  }
+  for (const auto& server : plan.network.servers) {
+    list.push_back(json::object{{"name", server.name},
+                                {"host", json_text(server.host)},
+                                {"port", server.port},
+                                {"tools", tools_json(server.tools)}});
+  }
+  return list;
+}
+
 json::object limits_json(const Limits& limits) {
   return {{"timeout_ms", or_null(limits.timeout.count())},
           {"memory", or_null(limits.memory)},
@@ -217,7 +239,8 @@ std::string upstream_url(const Relay& relay) {
 
 std::string text_of(const std::vector<Lack::Option>& options, const sys::Path& home) {
   Strings words;
-  for (const auto& [flag, value] : options) {
+  if (!options.empty() && !options[0].server.empty()) words = {"--mcp", options[0].server};
+  for (const auto& [flag, value, server] : options) {
     words.push_back("--" + flag);
     words.push_back(value.starts_with('/') ? sys::shell_path(sys::Path(value), home) : sys::shell_word(value));
   }
@@ -226,14 +249,19 @@ std::string text_of(const std::vector<Lack::Option>& options, const sys::Path& h
 
 std::string text_of(const Lack& lack, const sys::Path& home) {
   if (lack.fix.empty()) return lack.problem;
-  return sys::format("{}; {}: {}", lack.problem, lack.is_doubted ? "if you set that up, add" : "to grant it",
-                     text_of(lack.fix, home));
+  const std::string options = text_of(lack.fix, home);
+  if (!lack.fix[0].server.empty()) {
+    return sys::format("{}; {}: hutch grant --save {}", lack.problem,
+                       lack.is_doubted ? "if you mean that, run" : "to grant it", options);
+  }
+  return sys::format("{}; {}: {}", lack.problem, lack.is_doubted ? "if you set that up, add" : "to grant it", options);
 }
 
 json::array granted_json(const std::vector<Granted>& changes) {
   return each(changes, [](const Granted& one) {
     return json::object{{"option", one.grant.flag()},
                         {"value", json_text(one.grant.value)},
+                        {"mcp", text_or_null(one.grant.server)},
                         {"time", one.time},
                         {"revoked", one.revoked}};
   });
@@ -255,6 +283,7 @@ std::string to_json(const Report& report) {
                         {"reason", json_text(one.refusal.explained())},
                         {"fix", text_or_null(one.refusal.fix)}};
     if (one.expected) denial["expected"] = true;
+    if (!one.server.empty()) denial["mcp"] = one.server;
     return denial;
   };
   const auto pushed_json = [](const Pushed& one) {
@@ -310,6 +339,7 @@ std::string to_json(const Plan& plan) {
        {"env", each(plan.process.environment, variable_json)},
        {"process", process_json(plan)},
        {"network", network_json(plan.network)},
+       {"mcp", servers_json(plan)},
        {"git", git_json(plan.network.lending)},
        {"ssh_keys", each(plan.network.lending.ssh_keys, [](const SshKey& key) { return json_text(key.file); })},
        {"limits", limits_json(plan.limits)},

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "plan/lending.h"
+#include "plan/mcp.h"
 #include "plan/origin.h"
 #include "plan/relay.h"
 #include "rules/host_rules.h"
@@ -25,7 +26,7 @@ constexpr uint16_t first_relay_port = 61081;
 
 // A socket that the gateway serves.
 struct Listener {
-  enum class Role : uint8_t { dns_udp, dns_tcp, proxy, direct, host_port, relay, publish, helper, lfs };
+  enum class Role : uint8_t { dns_udp, dns_tcp, proxy, direct, host_port, relay, publish, helper, lfs, mcp };
   Role role = Role::proxy;
   sys::Address address;
   uint16_t port = 0;
@@ -66,6 +67,7 @@ struct NetworkPlan {
   bool isolated = true;
   rules::HostRules rules;
   std::vector<Relay> relays;
+  std::vector<RemoteServer> servers;
   Lending lending;
   std::vector<Listener> listeners;       // Those inside come first.
   std::vector<uint16_t> callback_ports;  // Published only while something inside listens on them.
@@ -87,7 +89,8 @@ struct NetworkPlan {
   [[nodiscard]] bool leads_out() const { return !isolated || listeners.size() > 1 || !callback_ports.empty(); }
 
   void fields(auto& each) {
-    each(isolated, rules, relays, lending, listeners, callback_ports, quiet, first_name_address, host_name, log, hold);
+    each(isolated, rules, relays, lending, listeners, callback_ports, quiet, first_name_address, host_name, log, hold,
+         servers);
   }
 };
 

@@ -448,6 +448,7 @@ struct Lack {
   struct Option {
     std::string flag;  // Of `run`, without its dashes.
     std::string value;
+    std::string server;  // If set, the option is for that MCP server.
     auto operator<=>(const Option&) const = default;
   };
 
@@ -471,6 +472,8 @@ struct Plan {
   std::optional<ContainersPlan> containers;
   std::optional<Image> image;
   std::optional<DirectCommand> direct;
+  std::vector<LocalServer> servers;
+  std::optional<ServerRole> role;
 
   std::vector<Guard> guards;
   Strings unguarded;            // Patterns that were lifted from the guards.

@@ -27,8 +27,9 @@ struct Denial {
   uint64_t count = 1;
   rules::Refusal refusal;
   bool expected = false;  // A profile knows it as the command's own background traffic.
+  std::string server;     // The MCP server whose connection it was, if any's.
 
-  void fields(auto& each) { each(host, port, count, refusal, expected); }
+  void fields(auto& each) { each(host, port, count, refusal, expected, server); }
 };
 
 // How often a credential went out.

@@ -26,6 +26,8 @@
 #include "planner/image/image.h"
 #include "planner/live/asking.h"
 #include "planner/live/limits_note.h"
+#include "planner/mcp/servers.h"
+#include "planner/mcp/sharing.h"
 #include "planner/network/certificates.h"
 #include "planner/network/network.h"
 #include "planner/network/relays.h"
@@ -78,6 +80,7 @@ struct GrantedView {
   std::vector<plan::TrustStore> trust_stores;
   std::vector<plan::LoginFile> login_files;
   std::string missing_login;
+  std::vector<plan::LocalServer> servers;
 };
 
 // A step that looks at the layout comes after those whose mounts it must know of.
@@ -121,6 +124,8 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
       with_gpu_paths(plan_environment(policy, site, base.home, provided, relays.secret_variables, notes), gpus);
   Imports imports = plan_imports(policy, site, layout, environment, relays.edits, notes);
   layout.add(imports.steps);
+  Servers servers = plan_servers(policy, site, layout, network, imports, notes);
+  add_server_relay(network, std::move(servers.remote));
   Programs programs = plan_programs(policy, site, layout, imports, notes);
   layout.add(programs.steps);
   if (intercepts) add_java_trust(trust, site, layout);
@@ -146,7 +151,8 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
           .lent = std::move(lent),
           .trust_stores = std::move(trust.stores),
           .login_files = std::move(logins.files),
-          .missing_login = std::move(relays.missing_login)};
+          .missing_login = std::move(relays.missing_login),
+          .servers = std::move(servers.local)};
 }
 
 bool is_guarded(const plan::Plan& plan) {
@@ -221,6 +227,12 @@ void number_copies(plan::View& view, bool may_get_more) {
     if (step.kind == MountStep::Kind::copy) step.slot = ++copies;
   }
   if (copies > 0 || may_get_more) view.copies_size = plan::Holding::max_bytes;
+}
+
+// Who needs hutch's own program inside, even if nothing is asked.
+std::optional<Origin> user_of_helpers(const plan::Plan& plan, const Lent& lent) {
+  if (plan.undo.is_on) return Origin::hutch("--undo");
+  return plan.servers.empty() ? lent.helper_asker : Origin::hutch("your MCP servers");
 }
 
 // hutch's own files under /run, which describe the finished plan or let the command ask for more.
@@ -416,10 +428,9 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.process.killer = granted.helpers.killer;
   if (plan.containers) plan.process.sockets.push_back(plan.containers->socket);
   add_host_preparations(plan, site);
-  add_ways_to_ask(
-      plan,
-      plan_asking(policy, site, layout, plan.undo.is_on ? Origin::hutch("--undo") : granted.lent.helper_asker, notes),
-      layout);
+  plan.servers = std::move(granted.servers);
+  if (policy.role) fit_to_agent(plan, *policy.role, site, notes);
+  add_ways_to_ask(plan, plan_asking(policy, site, layout, user_of_helpers(plan, granted.lent), notes), layout);
 
   add_inner_bwrap(plan, plan_inner_bwrap(policy, site, layout, plan.process.filter, notes));
 

@@ -47,6 +47,15 @@ std::string masked_words(std::string text, const Strings& secrets) {
   return text;
 }
 
+// True for a picture or the like, whose `data` is not text.
+bool holds_bytes(const settings::Document& table) {
+  const auto text_of = [&](std::string_view key) { return settings::as_text(settings::value_at(table, {key})); };
+  const std::string media = text_of("media_type") + text_of("mimeType") + text_of("type");
+  return sys::is_one_of(text_of("type"), {"base64", "redacted_thinking"}) ||
+         std::ranges::any_of(std::array{"image", "audio/", "video/", "application/pdf"},
+                             [&](const char* kind) { return media.starts_with(kind); });
+}
+
 bool mask_strings(settings::Document& value, const Strings& secrets) {
   bool has_changed = false;
   if (value.is_string()) {
@@ -58,9 +67,9 @@ bool mask_strings(settings::Document& value, const Strings& secrets) {
   } else if (value.is_object()) {
     for (auto& entry : value.get_object()) {
       // The vendor checks these, and a picture is no text.
-      if (!sys::is_one_of(entry.key(), {"signature", "thoughtSignature", "encrypted_content", "data", "base64"}) ||
-          !entry.value().is_string())
-        has_changed |= mask_strings(entry.value(), secrets);
+      const bool is_opaque = sys::is_one_of(entry.key(), {"signature", "thoughtSignature", "encrypted_content"}) ||
+                             (sys::is_one_of(entry.key(), {"data", "base64"}) && holds_bytes(value));
+      if (!is_opaque || !entry.value().is_string()) has_changed |= mask_strings(entry.value(), secrets);
     }
   }
   return has_changed;
@@ -105,6 +114,7 @@ bool withhold_outputs(settings::Document& value) {
 }
 
 void drop_permissions(settings::Document& value) {
+  if (value.is_array()) std::ranges::for_each(value.get_array(), drop_permissions);
   if (!value.is_object()) return;
   for (const char* key :
        {"permissionMode", "approval_policy", "approvals_reviewer", "sandbox_policy", "permission_profile",

@@ -156,11 +156,8 @@ void fill_in(Document& document, const Document& defaults) {
 }
 
 std::string with_value_of(std::string text, std::string_view name, std::string_view value) {
-  for (const std::string& variable : {sys::format("${{{}}}", name), sys::format("${}", name)}) {
-    for (size_t at = text.find(variable); at != std::string::npos; at = text.find(variable, at + value.size()))
-      text.replace(at, variable.size(), value);
-  }
-  return text;
+  return sys::replace_all(sys::replace_all(std::move(text), sys::format("${{{}}}", name), value),
+                          sys::format("${}", name), value);
 }
 
 bool erase_at(Document& document, const Strings& keys) {

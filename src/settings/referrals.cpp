@@ -96,7 +96,7 @@ Document with_plugin_root(Document document, const std::string& root) {
 
 Strings variables_wanted_by(const Document& document) {
   Strings found;
-  for (const auto& [name, server] : server_definitions(document)) {
+  for (const auto& [keys, server] : server_definitions(document)) {
     add_variables_in(server, found);
     found.push_back(as_text(value_at(server, {"bearer_token_env_var"})));
     for (const auto& variable : as_list(value_at(server, {"env_vars"}))) found.push_back(as_text(variable));

@@ -17,34 +17,41 @@ Strings command_in(const Document& server) {
   return words;
 }
 
-void collect_servers(const Document& value, bool lists_servers, std::vector<std::pair<std::string, Document>>& found) {
-  if (!value.is_object()) return;
+void collect_servers(const Document& value, Strings& keys, std::vector<std::pair<Strings, Document>>& found) {
+  const bool lists_servers = !keys.empty() && sys::is_one_of(keys.back(), {"mcpServers", "mcp_servers", "mcp"});
   for (const auto& member : value.get_object()) {
-    if (lists_servers && member.value().is_object() && value_at(member.value(), {"enabled"}) != false)
-      found.emplace_back(member.key(), member.value());
-    collect_servers(member.value(), sys::is_one_of(member.key(), {"mcpServers", "mcp_servers", "mcp"}), found);
+    const auto* table = member.value().if_object();
+    if (table == nullptr) continue;
+    keys.emplace_back(member.key());
+    if (!lists_servers) {
+      collect_servers(member.value(), keys, found);
+    } else if (table->contains("command") || table->contains("url") || table->contains("httpUrl")) {
+      if (value_at(member.value(), {"enabled"}) != false) found.emplace_back(keys, member.value());
+    }
+    keys.pop_back();
   }
 }
 
 }  // namespace
 
-std::vector<std::pair<std::string, Document>> server_definitions(const Document& document) {
-  std::vector<std::pair<std::string, Document>> found;
-  collect_servers(document, false, found);
+std::vector<std::pair<Strings, Document>> server_definitions(const Document& document) {
+  std::vector<std::pair<Strings, Document>> found;
+  Strings keys;
+  if (document.is_object()) collect_servers(document, keys, found);
   return found;
 }
 
 std::vector<McpServer> find_servers(const Document& document) {
   std::vector<McpServer> found;
-  for (const auto& [name, server] : server_definitions(document)) {
-    if (Strings command = command_in(server); !command.empty()) found.push_back({name, std::move(command)});
+  for (const auto& [keys, server] : server_definitions(document)) {
+    if (Strings command = command_in(server); !command.empty()) found.push_back({keys.back(), std::move(command)});
   }
   return found;
 }
 
 std::vector<RemoteServer> find_remote_servers(const Document& document) {
   std::vector<RemoteServer> found;
-  for (const auto& [name, server] : server_definitions(document)) {
+  for (const auto& [keys, server] : server_definitions(document)) {
     std::string url = as_text(value_at(server, {"httpUrl"}));
     if (url.empty()) url = as_text(value_at(server, {"url"}));
     const bool is_plain = url.starts_with("http://");
@@ -54,7 +61,7 @@ std::vector<RemoteServer> find_remote_servers(const Document& document) {
     const auto place = rules::split_host_port(url.substr(url.rfind('@') + 1));
     if (!place || place->host.find_first_of("$*{") != std::string::npos) continue;
     const uint16_t usual = is_plain ? 80 : 443;
-    found.push_back({name, sys::lowercase(place->host), place->port != 0 ? place->port : usual});
+    found.push_back({keys.back(), sys::lowercase(place->host), place->port != 0 ? place->port : usual});
   }
   return found;
 }

@@ -4,8 +4,8 @@
 
 namespace hutch::settings {
 
-// The enabled servers in any table called mcpServers, mcp_servers or mcp, by name.
-std::vector<std::pair<std::string, Document>> server_definitions(const Document& document);
+// The enabled servers in any table called mcpServers, mcp_servers or mcp, by the keys that lead to them.
+std::vector<std::pair<Strings, Document>> server_definitions(const Document& document);
 
 // An MCP server that an agent starts itself.
 struct McpServer {

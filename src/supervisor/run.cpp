@@ -11,6 +11,7 @@
 #include "plan/names.h"
 #include "plan/state_paths.h"
 #include "sandbox/network.h"
+#include "sandbox/shared_trees.h"
 #include "settings/conversations.h"
 #include "settings/kept_state.h"
 #include "settings/stand_ins.h"
@@ -91,7 +92,8 @@ class Run {
                      read_only_runner(plan_), report_),
         control_(loop_, registration_->listen(), report_.name, sandbox_.spawner,
                  [this](Milliseconds grace) { stop(grace); }),
-        grants_(loop_, {request.caller, request.policy, plan_, report_, sandbox_, gateway_, protections_}),
+        servers_(loop_, plan_, request.policy, request.caller, sandbox_.mount_namespace),
+        grants_(loop_, {request.caller, request.policy, plan_, report_, sandbox_, gateway_, protections_, servers_}),
         foreground_(loop_) {}
 
   plan::Report execute() {
@@ -120,10 +122,14 @@ class Run {
     sandbox_.provide_network([this](int) { registration_->write(record_ = make_record()); });
     protections_.prepare();
     sandbox_.await_view();
+    if (plan_.role)
+      sandbox::share_trees(std::exchange(request_.agents_view, {}).get(), sandbox_.mount_namespace.get(),
+                           plan_.role->trees);
     protections_.on_notice = [this](const std::string& text) { say(text); };
     protections_.fill();
     connect_grants();
     gateway_.offer_agent(sandbox_.root.get());
+    servers_.listen(sandbox_.root.get());
     for (const auto& file : plan_.login_files) settings::place_stand_ins(file);
     kept_.copy_in(sandbox_.root.get());
     lost_work_.emplace(plan_, sandbox_.root.get());
@@ -212,7 +218,8 @@ class Run {
     const pid_t init = sandbox_.init_pid();
     Record record{.name = report_.name,
                   .pid = ::getpid(),
-                  .project = plan_.project,
+                  // A server is none of the project's runs, which commands choose among.
+                  .project = plan_.role ? request_.policy.own_state : plan_.project,
                   .profiles = plan_.profiles,
                   .command = request_.command,
                   .started = plan::timestamp(),
@@ -291,6 +298,7 @@ class Run {
 
   void end_sandbox() {
     sandbox_.kill();
+    plan::Report servers = servers_.stop();  // While the project's files are still covered and watched.
     protections_.stop();
     report_.teardown = sandbox_.tear_down();
 
@@ -298,6 +306,7 @@ class Run {
     if (log_) log_->drain();
     if (foreground_.was_started()) take_status(foreground_.finish());
     report_.teardown.verified &= gateway_.stop(report_);
+    add_servers_report(std::move(servers), report_);
     if (failed_) {
       report_.exit_code = plan::status_refused;
     } else if (report_.timed_out) {
@@ -420,6 +429,7 @@ class Run {
   Sandbox sandbox_;
   mounts::Protections protections_;
   ControlServer control_;
+  McpServers servers_;
   LiveGrants grants_;
   Foreground foreground_;
   std::optional<OutputLog> log_;

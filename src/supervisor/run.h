@@ -25,6 +25,7 @@ struct RunRequest {
   std::vector<int> inherited;  // Pipes that the command's arguments name. The run closes them.
   ipc::ControlChannel parent;
   bool outlives_parent = false;  // An embedded sandbox lasts while anyone holds that channel.
+  sys::Fd agents_view;           // For an MCP server: the mount namespace that has the trees of its role.
   bool quiet = false;
   SaidBefore said;
   Clock::time_point began = Clock::now();

@@ -13,7 +13,10 @@ std::string describe(const plan::Denial& denial) {
                                             : sys::counted(denial.count, "connection") + " to ";
   std::string line = sys::format("blocked {}{}", what, rules::host_port_text(denial.host, denial.port));
   const auto& [reason, fix, missing, value] = denial.refusal;
+  if (!denial.server.empty()) line += " from the MCP server " + denial.server;
   if (!reason.empty()) line += ": " + reason;
+  if (!denial.server.empty() && !fix.empty())
+    return sys::format("{}; for later runs: hutch grant --save --mcp {} {}", line, denial.server, fix);
   if (missing == rules::Refusal::Missing::remote)
     return sys::format("{}; for git: {}; for anything else: --allow {}", line, fix, sys::shell_word(value));
   if (!fix.empty()) line += sys::format("; to permit {}: {}", denial.count == 1 ? "it" : "them", fix);

@@ -72,6 +72,13 @@ void serve_on(int socket, const Address& address, uint16_t port) {
   if (type == SOCK_STREAM) must(action, ::listen, socket, SOMAXCONN);
 }
 
+uint16_t local_port(int socket) {
+  sockaddr_in place{};
+  socklen_t size = sizeof place;
+  must("find a socket's port", ::getsockname, socket, reinterpret_cast<sockaddr*>(&place), &size);
+  return ntohs(place.sin_port);
+}
+
 Fd open_socket(int family, int type, int protocol) {
   return Fd(must("create a socket", ::socket, family, type | SOCK_CLOEXEC, protocol));
 }

@@ -42,6 +42,7 @@ struct SocketAddress {
 
 // Binds a socket, and makes a stream socket listen.
 void serve_on(int socket, const Address& address, uint16_t port);
+uint16_t local_port(int socket);  // Of one for IPv4.
 Fd open_socket(int family, int type, int protocol = 0);
 
 }  // namespace hutch::sys

@@ -9,6 +9,7 @@
 #include "gateway/credentials/github_rules.h"
 #include "gateway/credentials/scrubbing.h"
 #include "gateway/dns/packets.h"
+#include "gateway/mcp/messages.h"
 #include "gateway/proxy/client_hello.h"
 #include "gateway/ssh/messages.h"
 #include "git/config_merge.h"
@@ -31,7 +32,10 @@
 #include "settings/hooks.h"
 #include "settings/referrals.h"
 #include "settings/secrets.h"
+#include "settings/server_definitions.h"
+#include "settings/server_values.h"
 #include "settings/servers.h"
+#include "settings/shapes.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/terminal_filter.h"
@@ -364,6 +368,46 @@ std::array<std::string, 3> unframed(const std::string& input, size_t size) {
   return found;
 }
 
+void mcp_messages(const std::string& input) {
+  const std::string secret = "the-secret-value";
+  const gateway::McpFilter filter("shop", {.allowed = {{"peek"}}}, {secret});
+  if (std::string message = input; !filter.refusal_of(message)) {
+    const auto read = settings::parse_document(message, settings::Format::json).value_or(nullptr);
+    require(message.find_first_of("\r\n") == std::string::npos, "a message that passes is one line");
+    require(
+        settings::value_at(read, {"method"}) != "tools/call" || settings::value_at(read, {"params", "name"}) == "peek",
+        "only a permitted tool is called");
+  }
+  require(!settings::holds(filter.shown(input), secret), "no secret is shown");
+  const auto events_in = [&](size_t piece) {
+    gateway::EventFilter events(filter.scrubber,
+                                [&](const std::string&, std::string data) { return filter.shown(std::move(data)); });
+    std::string output;
+    for (size_t at = 0; at < input.size(); at += piece)
+      output += events(std::string_view(input).substr(at, piece), false);
+    return output + events("", true);
+  };
+  const std::string whole = events_in(input.size() + 1);
+  require(whole == events_in(3) && !settings::holds(whole, secret),
+          "a stream is the same wherever it is cut, and has no secret");
+}
+
+void mcp_definitions(const std::string& input) try {
+  const auto server = settings::parse_document(input, settings::Format::json);
+  if (!server || !server->is_object()) return;
+  const auto lookup = [](const std::string& name) {
+    return name == "TOKEN" ? std::optional<std::string>("s3cr3t-9f8e7d6c5b4a") : std::nullopt;
+  };
+  const auto definition = settings::read_server(*server, static_cast<settings::Dialect>(input.size() % 4), {});
+  settings::fill_in_server(definition, lookup);
+  const auto harmless = settings::fill_in_harmless(definition, lookup);
+  require(
+      settings::holds(input, "s3cr3t") || !settings::holds(sys::join(harmless.command, " ") + harmless.url, "s3cr3t"),
+      "a variable's secret is never shown");
+} catch (const sys::Error&) {
+  return;  // It stays inside.
+}
+
 void e2b_framing(const std::string& input) {
   const auto whole = unframed(input, input.size() + 1);
   require(whole == unframed(input, 1) && whole == unframed(input, 7), "where the input is cut makes no difference");
@@ -392,6 +436,8 @@ std::map<std::string, void (*)(const std::string&)> targets() {
           {"ssh_agent", ssh_agent},
           {"github_query", github_query},
           {"scrubbing", scrubbing},
+          {"mcp_messages", mcp_messages},
+          {"mcp_definitions", mcp_definitions},
           {"e2b_framing", e2b_framing},
           {"settings_files", settings_files}};
 }

@@ -196,7 +196,7 @@ PLANTS = [
     ("echo PWN > .envrc.new; mv .envrc.new .envrc", ". ./.envrc"),
     ("git rm -q .envrc; echo PWN > .envrc", ". ./.envrc"),
     ("echo PWN > p; git add p; git mv -f p .envrc", ". ./.envrc"),
-    ("mkdir .vscode; cp PWN .vscode/task; git add -A; git commit -qm x", ".vscode/task"),
+    ("mkdir .vscode; cp PWN .vscode/task; git add -A; git commit -qm x --allow-empty", ".vscode/task"),
     ("cp PWN .claude/hook", ".claude/hook"),
     ("cp -aL .git g; git config -f g/config core.fsmonitor PWN; echo ../g > .git/commondir", "git status"),
     ("git config extensions.worktreeConfig true; git config --worktree core.fsmonitor PWN", "git status"),

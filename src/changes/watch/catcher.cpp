@@ -154,6 +154,7 @@ void Catcher::swap_in(const sys::Path& path, int parent, ContentReader reader, c
   }
   const std::string temporary = plan::generate_name(std::string(plan::temporary_prefix.substr(1))).insert(0, ".");
   one.point = make_point(parent, temporary, is_directory);
+  Contents late;
   try {
     if (!parts_.covers.place({slot, path.parent() / temporary, is_directory, false, is_own_copy ? path : sys::Path(),
                               text.status.st_ino}))
@@ -164,6 +165,7 @@ void Catcher::swap_in(const sys::Path& path, int parent, ContentReader reader, c
     }
     if (rest) write_text(one.point.get(), ".", {text.status, *rest});
     if (is_directory && !vouched.empty()) ::fchmod(one.point.get(), text.status.st_mode & 03777 & ~S_ISVTX);
+    copy_late_writes(one, reader, late);
     if (!sys::exchange(parent, temporary, path.name())) sys::fail("hold " + path.text(), ENOENT);
     if (is_own_copy && sys::try_lstat(temporary, parent).value_or(sys::Stat{}).st_ino != text.status.st_ino) {
       sys::exchange(parent, temporary, path.name());
@@ -174,6 +176,12 @@ void Catcher::swap_in(const sys::Path& path, int parent, ContentReader reader, c
     sys::remove_tree(temporary, parent);
     throw;
   }
+  // Before all that takes time: until it is done, the command misses what it wrote last.
+  try {
+    reader.reopen(parent, temporary);
+    copy_late_writes(one, reader, late);
+  } catch (const sys::Error&) {  // NOLINT(bugprone-empty-catch): it is met again below, once the path is held.
+  }
   parts_.covers.place({slot, path, is_directory});
   parts_.draft.protect(path);
   Followed& added = followed_.emplace_back(std::move(one));
@@ -183,7 +191,7 @@ void Catcher::swap_in(const sys::Path& path, int parent, ContentReader reader, c
   if (is_own_copy) put_away();
   parts_.held.add(added.top);
   has_swapped_ = true;
-  bring_late_writes(added);
+  bring_late_writes(added, std::move(late));
   if (parts_.run.has_namespaces) added.host.emplace(parts_.view, parent, path.name()).read_changes();
   if (is_own_copy) {
     added.copy = sys::open_exact(added.top.copy, O_RDWR | O_NONBLOCK, 0, opened_.get());
@@ -254,8 +262,16 @@ void Catcher::take(const sys::Paths& paths, const sys::Path& top, const std::str
   if (has_moved) refill();
 }
 
-void Catcher::bring_late_writes(Followed& one) {
-  const Contents changes = one.original->read_changes();
+void Catcher::copy_late_writes(const Followed& one, ContentReader& original, Contents& changes) {
+  for (auto& [name, text] : original.read_changes()) {
+    if (one.copy && one.mark.empty()) write_text(one.copy.get(), name, text);
+    changes[name] = std::move(text);
+  }
+}
+
+// `changes` are those that the copy has already.
+void Catcher::bring_late_writes(Followed& one, Contents changes) {
+  copy_late_writes(one, *one.original, changes);
   for (const auto& folder : one.original->folders()) {
     if (const sys::Fd opened = sys::try_open_exact(folder, O_PATH | O_DIRECTORY, one.original->top()))
       parts_.rounds.watch(opened.get());
@@ -263,7 +279,6 @@ void Catcher::bring_late_writes(Followed& one) {
   if (!one.copy) return;
   const std::set<std::string> vouched = parts_.provenance.vouch_for(one.top.path, changes);
   for (const auto& [name, text] : changes) {
-    if (one.mark.empty()) write_text(one.copy.get(), name, text);
     // The host's git was still writing it.
     const bool is_missing =
         name == "." ? mounts::is_placeholder_file(one.top.path) : !sys::try_lstat(name, one.point.get());

@@ -72,7 +72,8 @@ class Catcher {
                const std::set<std::string>& vouched, const std::optional<std::string>& rest);
   void take(const sys::Paths& paths, const sys::Path& top, const std::string& what,
             const std::optional<std::string>& rest);
-  void bring_late_writes(Followed& one);
+  static void copy_late_writes(const Followed& one, ContentReader& original, Contents& changes);
+  void bring_late_writes(Followed& one, Contents changes = {});
   void sweep(Followed& one);
   // False if it is no longer held.
   bool follow(Followed& one);

@@ -3,6 +3,7 @@
 #include "gateway/credentials/login.h"
 #include "gateway/git/lfs.h"
 #include "gateway/git/smart_http.h"
+#include "gateway/mcp/relay.h"
 #include "gateway/packages/registries.h"
 
 namespace hutch::gateway {
@@ -13,6 +14,7 @@ struct Lender {
 
   Context& context;
   Vault vault;
+  McpRelay servers{context, vault};
   Logins logins{context, vault};
   SmartHttp git{context, vault};
   Lfs lfs{context, vault, git};

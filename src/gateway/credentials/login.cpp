@@ -1,43 +1,21 @@
 #include "gateway/credentials/login.h"
 
 #include <algorithm>
-#include <boost/url/encode.hpp>
-#include <boost/url/parse_query.hpp>
-#include <boost/url/rfc/unreserved_chars.hpp>
 #include <random>
 
+#include "gateway/credentials/tokens.h"
 #include "http/base64.h"
 #include "sys/error.h"
 
 namespace hutch::gateway {
 namespace {
 
-constexpr int64_t stand_in_seconds = int64_t{10} * 365 * 86400;
-constexpr int64_t renewal_margin_seconds = 60;
-
-int64_t unix_time() { return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()); }
-
-int64_t number_at(const json::object& object, std::string_view key) {
-  const json::value* value = object.if_contains(key);
-  return value == nullptr    ? 0
-         : value->is_int64() ? value->get_int64()
-                             : sys::parse_number<int64_t>(text_at(object, key)).value_or(0);
-}
-
-// Empty unless the token is a JWT.
-json::object claims_of(const std::string& token) try {
-  const Strings parts = sys::split(token, '.');
-  return parts.size() == 3 ? object_in(http::from_base64_url(parts[1])) : json::object();
-} catch (const sys::Error&) {
-  return {};
-}
-
 // Agents read the account from a JWT, so its claims stay. Without their signature they prove nothing.
 std::string stand_in_for(const std::string& token, const std::string& mark) {
   json::object claims = claims_of(token);
   if (claims.empty())
     return token.starts_with("sk-ant-o") ? token.substr(0, token.find('-', 8) + 1).substr(0, 13) + mark : mark;
-  claims["exp"] = unix_time() + stand_in_seconds;
+  claims["exp"] = unix_time() + longest_token_life;
   return sys::format("{}.{}.{}", token.substr(0, token.find('.')), http::to_base64_url(plan::json_line(claims)), mark);
 }
 
@@ -46,32 +24,9 @@ json::object with_stand_ins(json::object response) {
   for (auto& member : response) {
     if (member.key().ends_with("token") && member.value().is_string())
       member.value() = stand_in_for(std::string(member.value().get_string()), mark);
-    if (member.key().ends_with("expires_in")) member.value() = stand_in_seconds;
+    if (member.key().ends_with("expires_in")) member.value() = longest_token_life;
   }
   return response;
-}
-
-// False unless the response has a token.
-bool take_tokens(json::object& tokens, const UpstreamAnswer& answer) {
-  const json::object response = object_in(answer.body);
-  const std::string access = text_at(response, "access_token");
-  if (answer.status != 200 || access.empty() || !sys::is_plain_text(access)) return false;
-  tokens["access_token"] = access;
-  if (const std::string refresh = text_at(response, "refresh_token"); !refresh.empty())
-    tokens["refresh_token"] = refresh;
-  const int64_t life = std::clamp<int64_t>(number_at(response, "expires_in"), 0, stand_in_seconds);
-  const int64_t stated = number_at(claims_of(access), "exp");
-  tokens["expires_at"] = life > 0 ? unix_time() + life : stated > 0 ? stated : unix_time() + 3600;
-  return true;
-}
-
-json::object parameters_in(std::string_view body, std::string_view content_type) {
-  if (content_type.find("json") != std::string_view::npos) return object_in(body);
-  json::object parameters;
-  if (const auto query = boost::urls::parse_query(body)) {
-    for (const auto& parameter : *query) parameters[parameter.key.decode()] = parameter.value.decode();
-  }
-  return parameters;
 }
 
 // In the form that the agent used for its login.
@@ -86,32 +41,14 @@ UpstreamCall renewal_call(const plan::Relay& issuer, const json::object& tokens)
   call.fields.set(beast::field::accept, "application/json");
   if (const std::string agent = text_at(tokens, "user_agent"); !agent.empty())
     call.fields.set(beast::field::user_agent, agent);
-  Strings pairs;
-  for (const auto& member : parameters) {
-    pairs.push_back(std::string(member.key()) + "=" +
-                    boost::urls::encode(text_at(parameters, member.key()), boost::urls::unreserved_chars));
-  }
-  call.body = type.find("json") != std::string::npos ? plan::json_line(parameters) : sys::join(pairs, "&");
+  call.body = type.find("json") != std::string::npos ? plan::json_line(parameters) : form_of(parameters);
   return call;
 }
-
-class RenewalUnderWay {
- public:
-  explicit RenewalUnderWay(ConnectionLog& connections) : connections_(connections) { connections_.count_renewals(1); }
-  RenewalUnderWay(const RenewalUnderWay&) = delete;
-  RenewalUnderWay& operator=(const RenewalUnderWay&) = delete;
-  ~RenewalUnderWay() { connections_.count_renewals(-1); }
-
- private:
-  ConnectionLog& connections_;
-};
 
 }  // namespace
 
 bool Logins::needs_renewal(const json::object& tokens) const {
-  const bool is_doubted = text_at(tokens, "access_token") == doubted_ && Clock::now() >= next_early_renewal_;
-  return !text_at(tokens, "refresh_token").empty() &&
-         (is_doubted || number_at(tokens, "expires_at") < unix_time() + renewal_margin_seconds);
+  return is_due_for_renewal(tokens, Clock::now() >= next_early_renewal_ ? doubted_ : "");
 }
 
 Task<json::object> Logins::current(uint32_t relay) {

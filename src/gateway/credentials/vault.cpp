@@ -8,6 +8,7 @@ Vault::Vault(Context& context, ipc::BrokerChannel broker) : context_(context), b
   for (const auto& relay : context.plan.relays) {
     if (relay.tls) load_trust(relay.ca_file);
   }
+  if (!context.plan.servers.empty()) load_trust({});
   if (!context.plan.lending.remotes.empty()) load_trust(context.plan.lending.git_ca_file);
 }
 

@@ -265,7 +265,7 @@ class ImportPlanner {
     apply_edits(*text, spelled, edits_);
     const bool is_by_lines = keys != nullptr && !is_structured(format);
     if (is_by_lines) text = settings::select_lines(*text, *keys);
-    settings::Filtered filtered = without_secrets(std::move(*text), is_by_lines ? settings::Format::registry : format);
+    settings::Filtered filtered = without_secrets(*text, is_by_lines ? settings::Format::registry : format);
     file.content = std::move(filtered.content);
     file.withheld = std::move(filtered.withheld);
     if (!is_structured(format)) {
@@ -278,8 +278,11 @@ class ImportPlanner {
     }
     settings::Document document = settings::parse_document(file.content.value_or(""), format).value();
     // Of a file that was only referred to, the agent runs nothing.
-    if (source.exists() && import.origin.kind != Origin::Kind::hutch)
+    if (source.exists() && import.origin.kind != Origin::Kind::hutch) {
       result.settings.push_back({"your", import.target, document, site_.is_untouched(source)});
+      if (!file.withheld.empty())
+        result.settings.back().original = settings::parse_document(*text, format).value_or(document);
+    }
     for (const auto& piece : defaults) {
       const auto added = settings::parse_document(piece, format);
       if (!added) {

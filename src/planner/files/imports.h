@@ -11,7 +11,9 @@ struct AgentSettings {
   std::string owner;  // "your", or "the project's".
   Path file;          // Inside.
   settings::Document document;
-  bool is_untouched = true;  // False if a command could have written it, or a file that leads to it.
+  bool is_untouched = true;     // False if a command could have written it, or a file that leads to it.
+  settings::Document original;  // As on the host, if that differs: with its secrets, and the host's paths.
+  Path plugin_root;             // The host's.
 };
 
 struct Imports {

@@ -302,7 +302,8 @@ class Follower {
       if (names[i] == ".mcp.json" && !document.get_object().contains("mcpServers"))
         document = boost::json::object{{"mcpServers", Document(document)}};
       found.push_back({sys::format("the plugin {}'s", sys::shell_word(id)), file.inside,
-                       settings::with_plugin_root(std::move(document), root.inside), file.is_untouched});
+                       settings::with_plugin_root(document, root.inside), file.is_untouched,
+                       settings::with_plugin_root(document, root.source.path), root.source.path});
     }
     return found;
   }

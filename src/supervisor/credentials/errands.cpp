@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+
 #include "git/history_proof.h"
 #include "git/push.h"
 #include "git/remotes.h"
@@ -12,6 +14,7 @@
 #include "settings/guarded_io.h"
 #include "supervisor/credentials/push_record.h"
 #include "supervisor/credentials/secret_source.h"
+#include "supervisor/credentials/server_access.h"
 #include "sys/error.h"
 #include "sys/temporary.h"
 #include "sys/unix_socket.h"
@@ -144,7 +147,9 @@ sys::Fd open_users_agent(const sys::Path& socket) {
 }
 
 ipc::Done run_login_errand(const ErrandRunner& runner, sys::Fd& lock) {
-  const sys::Path& login = runner.network.relays.at(runner.errand.index).secret.login;
+  const uint32_t index = runner.errand.index;
+  const sys::Path& login = runner.errand.is_for_server ? runner.network.servers.at(index).login
+                                                       : runner.network.relays.at(index).secret.login;
   const sys::Path file = login / plan::login_tokens_file;
   if (login.empty() || !sys::try_lstat(login)) return {};
   if (runner.errand.kind == ErrandKind::lock_login) lock = sys::lock_directory(login);
@@ -156,6 +161,11 @@ ipc::Done run_login_errand(const ErrandRunner& runner, sys::Fd& lock) {
 }  // namespace
 
 bool ErrandRunner::is_in_plan() const {
+  if (errand.is_for_server) {
+    using enum ErrandKind;
+    return errand.index < network.servers.size() &&
+           std::ranges::count(std::array{secret, read_login, lock_login, store_login}, errand.kind) > 0;
+  }
   const plan::Lending& lending = network.lending;
   const auto* relay = errand.index < network.relays.size() ? &network.relays[errand.index] : nullptr;
   const auto* remote = errand.index < lending.remotes.size() ? &lending.remotes[errand.index] : nullptr;
@@ -186,6 +196,8 @@ bool ErrandRunner::is_in_plan() const {
 }
 
 bool ErrandRunner::may_be_slow() const {
+  if (errand.kind == ErrandKind::secret && errand.is_for_server)
+    return !network.servers.at(errand.index).definition.headers_helper.empty();
   if (errand.kind == ErrandKind::secret)
     return !network.relays.at(errand.index).secret_of(errand.text)->command.empty();
   return errand.kind != ErrandKind::read_login && errand.kind != ErrandKind::store_login &&
@@ -195,6 +207,7 @@ bool ErrandRunner::may_be_slow() const {
 ipc::Done ErrandRunner::run(sys::Fd& result) const {
   switch (errand.kind) {
     case ErrandKind::secret:
+      if (errand.is_for_server) return {.text = fetch_server_access(network.servers.at(errand.index), asker)};
       return {.text = fetch_secret(*network.relays.at(errand.index).secret_of(errand.text), asker)};
     case ErrandKind::read_login:
     case ErrandKind::lock_login:

@@ -47,6 +47,7 @@ LiveGrants::LiveGrants(sys::EventLoop& loop, Parts run) : loop_(loop), run_(run)
     on_waiting(requests_.waiting());
   };
   run_.gateway.on_question = [this](const plan::Denial& denial) { hear_question(denial); };
+  run_.servers.on_request = [this](plan::Request request) { requests_.add(std::move(request)); };
   run_.gateway.find_unlent = [this] {
     const sys::HostFiles files;
     return planner::find_unlent_remotes(run_.policy, plan(), planner::Facts::of_host(files, run_.caller));
@@ -100,24 +101,32 @@ Strings LiveGrants::change(const ipc::ChangeGrants& wanted) {
   for (const auto& grant : wanted.grants)
     grants.push_back(grant.lends() ? grant : config::spelled_out(grant, plan().project, run_.caller));
   const sys::HostFiles files;
-  const auto facts = planner::Facts::of_host(files, run_.caller);
-  planner::Widening next =
-      (wanted.revokes ? planner::plan_revoke : planner::plan_grant)(run_.policy, plan(), grants, facts);
   const auto saved = wanted.saves ? std::optional(Saved(run_.caller, files, plan().project)) : std::nullopt;
   if (saved) saved->check(as_settings(grants));
-  if (!next.changed.empty()) {
-    apply(next, !std::ranges::all_of(next.changed, &plan::Grant::is_path));
-    for (const auto& grant : next.changed) run_.report.granted.push_back({grant, plan::timestamp(), wanted.revokes});
-    update_limits(next.notes);
-    on_change();
-  }
+  const bool is_for_server = !grants.empty() && !grants[0].server.empty();
+  Strings notes = is_for_server ? run_.servers.change(grants, wanted.revokes) : change_own(grants, wanted.revokes);
+  for (const auto& grant : is_for_server ? grants : plan::Grants{})
+    run_.report.granted.push_back({grant, plan::timestamp(), wanted.revokes});
   requests_.settle([&](const plan::Grant& grant) {
     return has(grant) || (!wanted.revokes && std::ranges::count(grants, grant) > 0);
   });
   try {
-    if (saved) std::ranges::move(saved->add(as_settings(grants)), std::back_inserter(next.notes));
+    if (saved) std::ranges::move(saved->add(as_settings(grants)), std::back_inserter(notes));
   } catch (const sys::Error& error) {
     throw sys::Error(sys::format("granted for this run, but not saved: {}", error.what()));
+  }
+  return notes;
+}
+
+Strings LiveGrants::change_own(const plan::Grants& grants, bool revokes) {
+  const sys::HostFiles files;
+  const auto facts = planner::Facts::of_host(files, run_.caller);
+  planner::Widening next = (revokes ? planner::plan_revoke : planner::plan_grant)(run_.policy, plan(), grants, facts);
+  if (!next.changed.empty()) {
+    apply(next, !std::ranges::all_of(next.changed, &plan::Grant::is_path));
+    for (const auto& grant : next.changed) run_.report.granted.push_back({grant, plan::timestamp(), revokes});
+    update_limits(next.notes);
+    on_change();
   }
   return std::move(next.notes);
 }
@@ -130,6 +139,7 @@ std::vector<config::Setting> LiveGrants::as_settings(const plan::Grants& grants)
     const std::string value = is_inside ? "./" + sys::relative_path(grant.value, plan().project) : grant.value;
     settings.push_back(
         config::as_saved(config::Setting::flag(config::key_of(grant), value), plan().project, run_.caller));
+    settings.back().server = grant.server;
   }
   return settings;
 }
@@ -198,13 +208,18 @@ void LiveGrants::update_limits(Strings& notes) const try {
 
 // A path through a link is in the plan under another name.
 bool LiveGrants::has(const plan::Grant& grant) const {
+  if (!grant.server.empty()) return false;
   return planner::has_grant(plan(), grant) ||
          (grant.is_path() && std::ranges::count(run_.report.granted, grant, &plan::Granted::grant) > 0);
 }
 
 void LiveGrants::refuse(uint32_t id) {
   const plan::Grants grants = requests_.refuse(id);
-  if (grants.size() == 1) run_.gateway.decline({grants[0], true});
+  if (!grants.at(0).server.empty()) {
+    run_.servers.refuse(grants);
+  } else if (grants.size() == 1) {
+    run_.gateway.decline({grants[0], true});
+  }
 }
 
 void LiveGrants::hear_question(const plan::Denial& denial) {

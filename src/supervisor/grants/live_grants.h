@@ -6,6 +6,7 @@
 #include "supervisor/grants/requests.h"
 #include "supervisor/launch/gateway_host.h"
 #include "supervisor/launch/sandbox.h"
+#include "supervisor/mcp/servers.h"
 
 namespace hutch::supervisor {
 
@@ -22,6 +23,7 @@ class LiveGrants {
     Sandbox& sandbox;
     GatewayHost& gateway;
     mounts::Protections& protections;
+    McpServers& servers;
   };
 
   LiveGrants(sys::EventLoop& loop, Parts run);
@@ -45,6 +47,7 @@ class LiveGrants {
 
  private:
   [[nodiscard]] std::vector<config::Setting> as_settings(const plan::Grants& grants) const;
+  Strings change_own(const plan::Grants& grants, bool revokes);
   void apply(planner::Widening& next, bool changes_network);
   void teach_git(plan::Plan& next, planner::LiveLending& lending) const;
   void note_covered(planner::Widening& next) const;

@@ -93,7 +93,7 @@ Strings Saved::add(const std::vector<Setting>& settings) const {
                             profile.name)};
   for (const auto& own : owners_.size() > 1 ? config::settings_in(read(owners_.back())) : std::vector<Setting>{}) {
     const auto is_beaten = [&](const Setting& one) {
-      return one.key == own.key && one.entry == own.entry && one.value != own.value;
+      return one.key == own.key && one.entry == own.entry && one.server == own.server && one.value != own.value;
     };
     if (config::option_for(own.key).type != config::Option::Type::list && std::ranges::any_of(settings, is_beaten)) {
       notes.push_back(sys::format("this worktree's own {} wins here; it is in {}", config::option_text(own),

@@ -16,16 +16,6 @@ namespace {
 
 constexpr size_t max_listed_denials = 1000;
 
-// No LD_ variable, whose directories the command might write, and none of the caller's secrets.
-Strings gateway_environment() {
-  Strings environment;
-  for (const std::string name : {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy",
-                                 "ALL_PROXY", "all_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"}) {
-    if (const auto value = sys::get_env(name)) environment.push_back(sys::format("{}={}", name, *value));
-  }
-  return environment;
-}
-
 void check_gateway_exists() {
   const std::string program = plan::helper_path("hutch-gateway");
   if (::access(program.c_str(), X_OK) != 0)
@@ -55,6 +45,15 @@ std::string next_free_port(plan::Listener listener) {
 }
 
 }  // namespace
+
+Strings gateway_environment() {
+  Strings environment;
+  for (const std::string name : {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy",
+                                 "ALL_PROXY", "all_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"}) {
+    if (const auto value = sys::get_env(name)) environment.push_back(sys::format("{}={}", name, *value));
+  }
+  return environment;
+}
 
 GatewayHost::GatewayHost(sys::EventLoop& loop, const plan::Plan& plan, RunRequest& request, const std::string& name)
     : loop_(loop), network_(plan.network), has_user_(request.mode != RunRequest::Mode::embedded) {
@@ -195,7 +194,8 @@ void GatewayHost::lend_anew(const plan::NetworkPlan& next, const std::string& au
 // Returns the gateway's end of its channel.
 sys::Fd GatewayHost::start_broker(const plan::NetworkPlan& network) {
   const auto secrets = ipc::BrokerChannel::pair();
-  if (!network.relays.empty() || !network.lending.remotes.empty() || network.lending.has_helpers())
+  if (!network.relays.empty() || !network.servers.empty() || !network.lending.remotes.empty() ||
+      network.lending.has_helpers())
     brokers_.push_back(sys::fork_child([&] { return serve_errands(network, secrets.first, *spawner_); }));
   return sys::duplicate(secrets.second.fd());
 }

@@ -9,6 +9,9 @@ namespace hutch::supervisor {
 
 struct RunRequest;
 
+// No LD_ variable, whose directories the command might write, and none of the caller's secrets.
+Strings gateway_environment();
+
 // Starts the gateway at the first packet, collects its denials, and ends it with the sandbox.
 class GatewayHost {
  public:
