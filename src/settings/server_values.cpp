@@ -4,6 +4,7 @@
 
 #include "settings/shapes.h"
 #include "settings/values.h"
+#include "settings/document.h"
 
 namespace hutch::settings {
 namespace {
@@ -24,12 +25,21 @@ Strings masked_parts(std::string_view real, std::string_view shown) {
   return parts;
 }
 
+void note_members(ServerValues& values, const Document& table) {
+  for (const auto& member : as_table(table)) {
+    note_members(values, member.value());
+    if (member.value().is_string()) note_secrets_of(member.key(), as_text(member.value()), values);
+  }
+}
+
 // A team's name is private too, but replacing it in every answer would falsify them.
 void note_private(ServerValues& values, std::string_view name, std::string_view real, std::string_view shown) {
   values.has_private |= real != shown || holds(real, mask);
+  if (const size_t brace = real.find('{'); brace != std::string_view::npos)
+    note_members(values, parse_document(real.substr(brace), Format::json).value_or(Document()));
   for (const auto& part : masked_parts(real, shown)) {
     if (part != real || secrecy_of(name) >= Secrecy::possible || !is_wordy(part)) values.secrets.push_back(part);
-    // As in a variable that holds headers, in JSON.
+    // It may be a list, or a line of options.
     std::string spaced = part;
     std::ranges::replace_if(spaced, [](char c) { return holds("\"',;{}", std::string_view(&c, 1)); }, ' ');
     for (const auto& word : sys::split(spaced, ' ')) {

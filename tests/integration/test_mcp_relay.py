@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import socket
+import subprocess
 import urllib.parse
 
 import pytest
@@ -170,7 +171,7 @@ def test_a_server_cannot_send_the_login_elsewhere_in_the_users_network(host, iss
 def everything(host, transport):
     port = free_port()
     host.env["PORT"] = str(port)
-    host.spawn([CLIENTS / ".bin/mcp-server-everything", transport], stdout=None, stderr=None)
+    host.spawn([CLIENTS / ".bin/mcp-server-everything", transport], stdout=subprocess.DEVNULL)
     wait_until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0, 60)
     path, kind = ("sse", "sse") if transport == "sse" else ("mcp", "http")
     define(host, all={"type": kind, "url": (url := f"http://localhost:{port}/{path}")})

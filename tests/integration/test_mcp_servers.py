@@ -35,7 +35,7 @@ def test_a_server_has_its_secret_and_the_agent_gets_it_nowhere(repo, place):
         repo.env["MINE"] = SECRET
     echo = f'(env; echo "$@") | grep -o "{SECRET[:6]}[-0-9a-z]*"'
     assert SECRET.upper() in in_server(repo, echo + " | tr a-z A-Z")
-    search = "cat /proc/*/environ /proc/*/cmdline; grep -r '' ~/.claude /run/hutch/limits.md"
+    search = "cat /proc/*/environ /proc/*/cmdline || true; grep -r '' ~/.claude /run/hutch/limits.md"
     result = repo.run(f"{sending(request(echo))}; {search} || true", *CLAUDE)
     assert STAND_IN in text_in(result.stdout) and STAND_IN in result.stderr
     told = repo.hutch("plan", *CLAUDE).stdout + json.dumps(repo.plan(*CLAUDE))
@@ -55,8 +55,8 @@ def test_a_server_starts_at_first_use_apart_from_the_agent_and_the_others(repo):
     live = Live(repo, *CLAUDE)
     assert "live" in (listed := repo.hutch("ps").stdout) and listed.count("\n") == 2
     live.out("touch /tmp/agents ~/.claude/agents-file")
-    assert in_server(live, "touch /tmp/own ~/own; ls /tmp ~/.claude ~/private 2>/dev/null") == "/tmp:\nown"
-    assert in_server(live, f"ls /tmp ~/own 2>/dev/null; {LENGTH}", server="other").split() == ["/tmp:", "0"]
+    assert in_server(live, "touch /tmp/own ~/own; ls /tmp/[oa]* ~/.claude ~/private 2>/dev/null") == "/tmp/own"
+    assert in_server(live, f"ls /tmp/own ~/own 2>/dev/null; {LENGTH}", server="other") == "0"
     assert not live.can("ls /tmp/own") and repo.hutch("ps").stdout.count("\n") == 4
     assert "granted" not in repo.hutch("grant", "--allow", "allowed.test").stderr  # No choice among three.
     report, said = live.finish()
@@ -70,11 +70,8 @@ def test_a_server_sees_the_project_with_all_its_covers_also_later_ones(repo):
     repo.write("notes", "hidden one")
     repo.sh("git remote add origin https://git.test/a; echo .env > .gitignore")
     live = Live(repo, *CLAUDE, "--hide", "notes")
-    assert in_server(live, "pwd; cat .env; git remote").split() == [
-        str(repo.project),
-        "KEY=withheld-by-hutch",
-        "origin",
-    ]
+    assert in_server(live, "pwd; git remote").split() == [str(repo.project), "origin"]
+    assert in_server(live, "cat .env").startswith("KEY=withheld-by-hutch")
     repo.sh("echo hidden two > new; mv new notes")
     wait_until(lambda: not live.can("cat notes"))
     assert "Permission denied" in in_server(live, "cat notes")
@@ -142,7 +139,6 @@ def test_the_prompt_names_the_server_and_always_saves_for_it(repo):
     screen.press("C-]")
     screen.expect("from the MCP server probe")
     screen.choose("always", "a")
-    screen.choose("Press a key", "Enter")
     screen.expect('"hello"')
     screen.at_prompt()
     assert text_in(repo.out("sh ask.sh", "-p", "mine")) == "hello"

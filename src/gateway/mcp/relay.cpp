@@ -102,7 +102,9 @@ class McpConnection : public Forwarder {
       }
       const std::string used = access.headers[beast::field::authorization];
       if (status == 401 && !std::exchange(has_doubted, true)) {
-        access = co_await relay_.access_to(index_, used.empty() ? "none" : used);
+        // Not in the co_await, where g++ 12 frees it twice.
+        const std::string doubted = used.empty() ? "none" : used;
+        access = co_await relay_.access_to(index_, doubted);
         if (used != access.headers[beast::field::authorization]) continue;
       }
       const std::string scope = challenge_parameter(response->get()[beast::field::www_authenticate], "scope");
