@@ -24,6 +24,7 @@ int revoke_command(const Arguments& arguments);
 int requests_command(const Arguments& arguments);
 int refuse_command(const Arguments& arguments);
 int request_command(const Arguments& arguments);
+int open_command(const Arguments& arguments);
 int why_command(const Arguments& arguments);
 int login_command(const Arguments& arguments);
 int export_command(const Arguments& arguments);

@@ -43,7 +43,9 @@ plan::Grants grants_in(const Arguments& arguments, std::string_view command) {
 
 // False if the user has gone.
 bool ask_user(const std::string& name, const plan::Request& request) try {
-  const auto answer = read_answer("[y] yes, for this run  [a] always, for this project  [n] no  [Enter] later: ");
+  const auto answer = read_answer(request.grants.at(0).is_link()
+                                      ? "[y] open it  [n] no  [Enter] later: "
+                                      : "[y] yes, for this run  [a] always, for this project  [n] no  [Enter] later: ");
   if (!answer) return false;
   const bool saves = sys::is_one_of(*answer, {"a", "always"});
   if (saves || sys::is_one_of(*answer, {"y", "yes"})) change_sandbox(name, {.grants = request.grants, .saves = saves});
@@ -102,6 +104,14 @@ std::string sandbox_to_explain(const Arguments& arguments) {
 
 int grant_command(const Arguments& given) {
   const Arguments arguments = aimed_at_server(given);
+  if (const auto link = arguments.get("open")) {
+    if (arguments.has("save") || !arguments.settings.empty())
+      throw sys::Error("a link is opened by itself, and not saved");
+    const std::string server = arguments.has("mcp") ? plan::server_name(arguments.get("mcp")->value) : "";
+    change_sandbox(choose_sandbox(first_operand(arguments)),
+                   {.grants = {{plan::Grant::Kind::open, link->value, server}}});
+    return 0;
+  }
   if (arguments.has("save")) {
     check_server_takes_grants(arguments);
     grant_and_save(arguments);
@@ -185,6 +195,14 @@ int request_command(const Arguments& arguments) {
   }
   sys::tell(sys::format("not granted: {}", *answer));
   return 1;
+}
+
+int open_command(const Arguments& arguments) {
+  if (arguments.operands[0].empty()) throw sys::Error("usage: xdg-open URL");
+  const std::string answer = plead({.link = arguments.operands[0]}).value_or("nobody can be asked here");
+  sys::tell(answer == ipc::plea_granted ? "the user is asked whether to open that link"
+                                        : "the link was not opened: " + answer);
+  return answer == ipc::plea_granted ? 0 : 1;
 }
 
 int why_command(const Arguments& arguments) {

@@ -5,8 +5,8 @@
 #include "cli/project_policy.h"
 #include "config/merge.h"
 #include "plan/installation.h"
-#include "plan/state_paths.h"
 #include "settings/server_values.h"
+#include "supervisor/editor/browser.h"
 #include "supervisor/launch/gateway_host.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -91,14 +91,7 @@ sys::Fd listen_for_browser(std::string& redirect_url) {
 void open_page(const std::string& url, const config::Caller& caller) {
   if (!sys::is_plain_text(url) || !url.starts_with("http")) throw sys::Error("the server's sign-in page is no URL");
   sys::tell("sign in with your browser, at " + url);
-  const std::string chosen = sys::get_env("BROWSER").value_or("xdg-open");
-  const auto program = chosen.starts_with('/') ? chosen : plan::find_trusted_program(caller.state_directory, chosen);
-  if (!program || ::access(program->c_str(), X_OK) != 0) return;
-  sys::spawn({.arguments = {*program, url},
-              .environment = sys::whole_environment(),
-              .descriptors = {-1, -1, -1},
-              .directory = "/"})
-      .abandon();
+  supervisor::open_in_browser(url, caller);
 }
 
 // Returns the tokens.

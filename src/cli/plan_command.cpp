@@ -98,6 +98,9 @@ std::vector<Strings> process_rows(const plan::Plan& plan) {
   }
   add(!limits.cgroup_parent.empty(), "cgroup", limits.cgroup_parent);
   add(plan.process.filter != plan::SyscallFilter::standard, "nested", "user namespaces are permitted");
+  add(plan.speaks_acp, "editor", "its protocol is filtered, and its files and terminals are withheld");
+  add(plan.network.ide.has_value(), "editor", "it gives selections, diagnostics and diffs of the project");
+  add(plan.paste.has_value(), "paste", "Ctrl-V brings in the clipboard's image");
   add(plan.may_set_clipboard, "clipboard", "the command may set it");
   if (plan.image) rows.push_back({"image", sys::format("{} {}", plan.image->name, plan.image->digest)});
   add(plan.process.is_root, "root",

@@ -7,6 +7,7 @@
 #include "config/embedding.h"
 #include "ipc/streams.h"
 #include "ipc/wire.h"
+#include "planner/editor/editor.h"
 #include "planner/files/layout.h"
 #include "planner/files/project.h"
 #include "planner/make_plan.h"
@@ -108,8 +109,15 @@ int start_run(const Arguments& arguments, const std::string& agent, NextOffer ne
   ProjectPolicy asked(arguments, facts);
   head_start.foresee(asked.policy);
   supervisor::start_clean_if_another(caller, asked.project);
-  const bool has_terminal =
-      is_short_form && !arguments.has("detach") && ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0;
+  // No editor is behind a terminal or a log.
+  const bool has_editor =
+      asked.policy.process.speaks_acp || (::isatty(STDOUT_FILENO) == 0 && !arguments.has("detach") &&
+                                          planner::speaks_acp(asked.policy, arguments.operands));
+  if (has_editor && arguments.has("detach"))
+    throw sys::Error("--acp speaks to an editor on hutch's own input and output; drop --detach");
+  asked.policy.process.speaks_acp = has_editor;
+  const bool has_terminal = !has_editor && is_short_form && !arguments.has("detach") && ::isatty(STDIN_FILENO) != 0 &&
+                            ::isatty(STDOUT_FILENO) != 0;
   if (!asked.policy.asks && has_terminal) asked.policy.asks = true;
   if (!asked.policy.files.undo && is_short_form) asked.policy.files.undo = {true, plan::Origin::hutch()};
   supervisor::provide_image(asked.policy, caller);

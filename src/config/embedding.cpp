@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sys/error.h"
+
 namespace hutch::config {
 
 Policy Embedding::make_policy(std::vector<Setting> flags, const Caller& caller) const {
@@ -17,6 +19,10 @@ Policy Embedding::make_policy(std::vector<Setting> flags, const Caller& caller) 
   policy.role = role;
   // They would bring hosts and secrets that the owner has not asked for, and that no ceiling has seen.
   policy.servers.stay_inside = true;
+  policy.process.ide_locks.reset();
+  policy.process.pastes_path.reset();
+  if (policy.process.speaks_acp)
+    throw sys::Error("--acp filters the command of `hutch run`, and a sandbox that a program owns has none");
   return policy;
 }
 

@@ -137,6 +137,8 @@ std::string ref_pattern_in(const Setting& setting) {
   return force + (text.starts_with("refs/") ? text : "refs/heads/" + text);
 }
 
+constexpr auto paste_names = std::to_array<std::string_view>({"programs", "path"});
+
 // No default case, so that the compiler asks about each new key.
 void take(Policy& policy, const Setting& setting, const Caller& caller) {
   Policy::Files& files = policy.files;
@@ -200,6 +202,10 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
     case Key::nested: (is_on(setting) ? process.nested : process.declines_nested) = origin; break;
     case Key::inner_bwrap: process.inner_bwrap.push_back({setting.value, origin}); break;
     case Key::clipboard: process.may_set_clipboard = is_on(setting); break;
+    case Key::paste: process.pastes_path = parse_choice<size_t>(setting, paste_names) == 1; break;
+    case Key::ide: process.ide_locks = path_in(setting); break;
+    case Key::acp: process.speaks_acp = is_on(setting); break;
+    case Key::acp_args: process.acp_arguments.push_back(setting.value); break;
     case Key::prefer_nested: process.prefers_nested = {setting.value, origin}; break;
     case Key::containers: process.containers = asker_of(setting); break;
     case Key::image: policy.image = {nonempty(setting, "an image, such as debian:12"), origin}; break;
@@ -221,11 +227,38 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
 
 bool suits_server(Key key) {
   using enum Key;
-  constexpr std::array of_whole_run{project,   repo,          project_mode,     undo,       undo_size, undo_keep,
-                                    view,      conversations, no_conversations, git_fetch,  git_push,  git_sign,
-                                    timeout,   nested,        prefer_nested,    containers, image,     root,
-                                    clipboard, exec_wrapper,  exec_killer,      socket_at,  name,      report,
-                                    ask,       ask_key,       ask_timeout,      learn};
+  constexpr std::array of_whole_run{acp,
+                                    acp_args,
+                                    paste,
+                                    ide,
+                                    project,
+                                    repo,
+                                    project_mode,
+                                    undo,
+                                    undo_size,
+                                    undo_keep,
+                                    view,
+                                    conversations,
+                                    no_conversations,
+                                    git_fetch,
+                                    git_push,
+                                    git_sign,
+                                    timeout,
+                                    nested,
+                                    prefer_nested,
+                                    containers,
+                                    image,
+                                    root,
+                                    clipboard,
+                                    exec_wrapper,
+                                    exec_killer,
+                                    socket_at,
+                                    name,
+                                    report,
+                                    ask,
+                                    ask_key,
+                                    ask_timeout,
+                                    learn};
   return std::ranges::count(of_whole_run, key) == 0;
 }
 

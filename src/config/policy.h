@@ -102,6 +102,10 @@ struct Policy {
     std::vector<Asked<std::string>> inner_bwrap;  // The names that it may leave writable.
     std::optional<Asked<std::string>> wrapper, killer;
     bool may_set_clipboard = false;
+    std::optional<bool> pastes_path;  // If set, the command takes pasted images: as a file's path, or from xclip.
+    std::optional<PathSpec> ide_locks;
+    bool speaks_acp = false;
+    Strings acp_arguments;
   };
 
   // What [mcp.NAME] says.
@@ -116,6 +120,7 @@ struct Policy {
     std::map<std::string, Server> by_name;
     std::vector<Setting> inheritable;  // Of the agent's own settings.
     bool stay_inside = false;
+    bool are_judged = false;  // By the agent, as found earlier in the run.
   };
 
   // The profile that forbids a feature, if one does.

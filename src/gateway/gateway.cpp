@@ -13,6 +13,7 @@
 // After asio.h.
 #include <boost/asio/posix/stream_descriptor.hpp>
 
+#include "gateway/editor/ide.h"
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -37,6 +38,8 @@ Task<> serve_connection(Context& context, Stub& stub, Lender& lender, Listener l
       return serve_helper(context, lender.vault, std::move(client));
     case Listener::Role::mcp:
       return lender.servers.serve(std::move(client));
+    case Listener::Role::ide:
+      return serve_ide(context, lender.vault, std::move(client));
     case Listener::Role::lfs:
       return lender.lfs.serve_port(std::move(client));
     default:
@@ -178,7 +181,8 @@ class Services {
       // Likewise to the remotes, whose memory a move keeps.
       earlier_remotes_.push_back(std::move(plan_.lending.remotes));
       plan_.lending = next.lending;
-      context_.connections.unlent.clear();
+      plan_.servers = next.servers;
+      if (!next.lending.remotes.empty()) context_.connections.unlent.clear();
     }
     plan_.rules = next.rules;
     plan_.listeners = next.listeners;

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "gateway/editor/acp.h"
 #include "gateway/gateway.h"
 #include "gateway/mcp/sign_in.h"
 #include "gateway/mcp/stdio.h"
@@ -18,6 +19,7 @@ int main(int argc, char** argv) {
   ipc::GatewayChannel supervisor{sys::Fd(3)};
   try {
     if (job == "mcp-filter") ::_exit(gateway::filter_stdio_server(supervisor));
+    if (job == "acp-filter") ::_exit(gateway::filter_acp(supervisor));
     if (job == "mcp-login") return gateway::sign_in_to_server(supervisor);
     gateway::run_gateway(supervisor);
   } catch (const std::exception& error) {

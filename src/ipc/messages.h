@@ -76,7 +76,9 @@ struct Errand {
     // These have no index.
     sign,
     known_host,
+    ide_token,
     open_agent,  // Done comes with the connection.
+    ide_path,    // `text` is a path, and `index` is 1 if it is to be changed. Done has its real one, if it may be.
   };
 
   Kind kind = Kind::secret;
@@ -144,6 +146,14 @@ struct SignIn {
   void fields(auto& each) {
     each(url, client_id, client_secret, scope, metadata_url, redirect_url, earlier_login, addresses);
   }
+};
+
+// `hutch-gateway acp-filter` first gets an EditorScope, with the command's three streams. It sends this for each of
+// the editor's MCP servers, and gets back what takes its place.
+struct PassServer {
+  std::string json;
+
+  void fields(auto& each) { each(json); }
 };
 
 struct OpenPage {
@@ -337,9 +347,10 @@ using BrokerMessage = std::variant<Errand>;
 
 // A NetworkPlan goes to the gateway, with: init's socket channel, the broker's channel, the listeners, and the log if
 // there is one. A later one comes with its new listeners, and is answered with Ready.
-using GatewayMessage = std::variant<Failure, Warning, Ready, plan::NetworkPlan, Authority, AgentSocket, Tripwire,
-                                    SetSecret, Declined, plan::Denial, Question, Renewing, plan::CredentialUse,
-                                    plan::Pushed, plan::Traffic, NewBroker, FilterServer, SignIn, OpenPage, Done>;
+using GatewayMessage =
+    std::variant<Failure, Warning, Ready, plan::NetworkPlan, Authority, AgentSocket, Tripwire, SetSecret, Declined,
+                 plan::Denial, Question, Renewing, plan::CredentialUse, plan::Pushed, plan::Traffic, NewBroker,
+                 FilterServer, SignIn, OpenPage, Done, plan::EditorScope, PassServer>;
 
 // Between the supervisor and the user's commands, or a program that embeds the sandbox. Egress is answered with
 // Changed.

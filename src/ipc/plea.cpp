@@ -1,5 +1,6 @@
 #include "ipc/plea.h"
 
+#include "plan/editor.h"
 #include "plan/names.h"
 #include "sys/error.h"
 #include "sys/format.h"
@@ -12,6 +13,7 @@ std::string Plea::packet() const {
     const char* mark = turn == Turn::begins ? "begins=" : turn == Turn::ends ? "ends=" : "";
     return "checkpoint=" + *checkpoint + '\0' + mark + prompt.substr(0, max_prompt_bytes) + '\0';
   }
+  if (!link.empty()) return "link=" + link + '\0';
   std::string text = "reason=" + reason + '\0';
   for (const auto& grant : grants) text += sys::format("{}={}", grant.flag(), grant.value) + '\0';
   return text;
@@ -28,6 +30,11 @@ Plea Plea::parse(std::string_view packet) {
       plea.turn = Turn::begins;
       plea.prompt = sys::as_utf8(more.substr(more.find('=') + 1, max_prompt_bytes));
     }
+    return plea;
+  }
+  if (constexpr std::string_view field = "link="; packet.starts_with(field)) {
+    plea.link = packet.substr(field.size(), packet.find('\0') - field.size());
+    plan::Link::parse(plea.link);
     return plea;
   }
   for (const auto& field : sys::split(packet, '\0')) {

@@ -20,6 +20,7 @@ struct Plea {
 
   plan::Grants grants;
   std::string reason;
+  std::string link;                       // Instead of grants: a page to open.
   std::optional<std::string> checkpoint;  // Instead of grants: its label, or empty for any.
   Turn turn = Turn::unknown;
   std::string prompt;  // The start of that turn's.

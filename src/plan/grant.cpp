@@ -14,7 +14,7 @@ std::optional<Grant> Grant::of_any(std::string_view flag, std::string value) {
 
 std::optional<Grant> Grant::of(std::string_view flag, std::string value) {
   auto grant = of_any(flag, std::move(value));
-  return grant && grant->lends() ? std::nullopt : grant;
+  return grant && (grant->lends() || grant->is_link()) ? std::nullopt : grant;
 }
 
 std::optional<Grant> Grant::against(const rules::Refusal& refusal) {

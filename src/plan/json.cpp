@@ -153,6 +153,9 @@ json::object process_json(const Plan& plan) {
           {"exec_wrapper", text_or_null(process.wrapper)},
           {"exec_killer", text_or_null(process.killer)},
           {"ask", plan.asking.is_on},
+          {"acp", plan.speaks_acp},
+          {"ide", plan.network.ide.has_value()},
+          {"paste", plan.paste.has_value()},
           {"clipboard", plan.may_set_clipboard},
           {"learn", text_or_null(plan.learn_file)}};
 }

@@ -29,6 +29,12 @@ bool NetworkPlan::intercepts(const std::string& host, uint16_t port) const {
   });
 }
 
+void NetworkPlan::listen_inside(Listener::Role role, uint16_t port) {
+  const Listener listener{.role = role, .address = sys::Address::v4(loopback_address), .port = port};
+  if (std::ranges::count(listeners, listener) == 0)
+    listeners.insert(std::ranges::find_if(listeners, &Listener::on_host), listener);
+}
+
 bool NetworkPlan::has_proxy() const {
   return std::ranges::count(listeners, Listener::Role::proxy, &Listener::role) > 0;
 }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "plan/editor.h"
 #include "plan/lending.h"
 #include "plan/mcp.h"
 #include "plan/origin.h"
@@ -26,7 +27,7 @@ constexpr uint16_t first_relay_port = 61081;
 
 // A socket that the gateway serves.
 struct Listener {
-  enum class Role : uint8_t { dns_udp, dns_tcp, proxy, direct, host_port, relay, publish, helper, lfs, mcp };
+  enum class Role : uint8_t { dns_udp, dns_tcp, proxy, direct, host_port, relay, publish, helper, lfs, mcp, ide };
   Role role = Role::proxy;
   sys::Address address;
   uint16_t port = 0;
@@ -68,6 +69,7 @@ struct NetworkPlan {
   rules::HostRules rules;
   std::vector<Relay> relays;
   std::vector<RemoteServer> servers;
+  std::optional<Ide> ide;
   Lending lending;
   std::vector<Listener> listeners;       // Those inside come first.
   std::vector<uint16_t> callback_ports;  // Published only while something inside listens on them.
@@ -84,13 +86,15 @@ struct NetworkPlan {
   // Port 0 asks about any port.
   [[nodiscard]] bool intercepts(const std::string& host, uint16_t port) const;
   [[nodiscard]] bool has_proxy() const;
+  // On the loopback address.
+  void listen_inside(Listener::Role role, uint16_t port);
 
   // False if the gateway would only ever refuse lookups.
   [[nodiscard]] bool leads_out() const { return !isolated || listeners.size() > 1 || !callback_ports.empty(); }
 
   void fields(auto& each) {
     each(isolated, rules, relays, lending, listeners, callback_ports, quiet, first_name_address, host_name, log, hold,
-         servers);
+         servers, ide);
   }
 };
 

@@ -473,7 +473,10 @@ struct Plan {
   std::optional<Image> image;
   std::optional<DirectCommand> direct;
   std::vector<LocalServer> servers;
+  bool judges_servers = false;  // The agent does, by their definitions, which it must therefore see.
   std::optional<ServerRole> role;
+  bool speaks_acp = false;
+  std::optional<Paste> paste;
 
   std::vector<Guard> guards;
   Strings unguarded;            // Patterns that were lifted from the guards.

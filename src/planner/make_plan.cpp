@@ -8,6 +8,8 @@
 #include "planner/credentials/lending.h"
 #include "planner/credentials/logins.h"
 #include "planner/credentials/trust.h"
+#include "planner/editor/desktop.h"
+#include "planner/editor/editor.h"
 #include "planner/files/base_view.h"
 #include "planner/files/conversations.h"
 #include "planner/files/generated.h"
@@ -80,7 +82,7 @@ struct GrantedView {
   std::vector<plan::TrustStore> trust_stores;
   std::vector<plan::LoginFile> login_files;
   std::string missing_login;
-  std::vector<plan::LocalServer> servers;
+  Servers servers;
 };
 
 // A step that looks at the layout comes after those whose mounts it must know of.
@@ -117,15 +119,20 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
 
   Trust trust = intercepts ? plan_trust(site, layout, certificates.variables) : Trust{};
   const plan::Undo undo = plan_undo(policy, notes);
-  const Variables provided =
-      joined(image ? image->variables : Variables{}, certificates.variables, trust.variables, proxy_variables(network),
-             relays.variables, logins.variables, lent.variables, containers.variables, checkpoint_variables(undo));
+  IdeBridge editor = plan_ide(policy, site, layout, network, notes);
+  layout.add(editor.steps);
+  network.ide = std::move(editor.ide);
+  if (network.ide) network.listen_inside(plan::Listener::Role::ide, plan::ide_port);
+  const Variables provided = joined(image ? image->variables : Variables{}, certificates.variables, trust.variables,
+                                    proxy_variables(network), relays.variables, logins.variables, lent.variables,
+                                    containers.variables, checkpoint_variables(undo), editor.variables);
   Variables environment =
       with_gpu_paths(plan_environment(policy, site, base.home, provided, relays.secret_variables, notes), gpus);
   Imports imports = plan_imports(policy, site, layout, environment, relays.edits, notes);
   layout.add(imports.steps);
   Servers servers = plan_servers(policy, site, layout, network, imports, notes);
-  add_server_relay(network, std::move(servers.remote));
+  network.servers = std::move(servers.remote);
+  if (!network.servers.empty()) network.listen_inside(plan::Listener::Role::mcp, plan::mcp_port);
   Programs programs = plan_programs(policy, site, layout, imports, notes);
   layout.add(programs.steps);
   if (intercepts) add_java_trust(trust, site, layout);
@@ -152,7 +159,7 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
           .trust_stores = std::move(trust.stores),
           .login_files = std::move(logins.files),
           .missing_login = std::move(relays.missing_login),
-          .servers = std::move(servers.local)};
+          .servers = std::move(servers)};
 }
 
 bool is_guarded(const plan::Plan& plan) {
@@ -232,6 +239,7 @@ void number_copies(plan::View& view, bool may_get_more) {
 // Who needs hutch's own program inside, even if nothing is asked.
 std::optional<Origin> user_of_helpers(const plan::Plan& plan, const Lent& lent) {
   if (plan.undo.is_on) return Origin::hutch("--undo");
+  if (plan.speaks_acp) return Origin::hutch("--acp");
   return plan.servers.empty() ? lent.helper_asker : Origin::hutch("your MCP servers");
 }
 
@@ -428,10 +436,13 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.process.killer = granted.helpers.killer;
   if (plan.containers) plan.process.sockets.push_back(plan.containers->socket);
   add_host_preparations(plan, site);
-  plan.servers = std::move(granted.servers);
+  plan.servers = std::move(granted.servers.local);
+  plan.judges_servers = granted.servers.are_judged;
+  plan.speaks_acp = policy.process.speaks_acp;
+  if (plan.network.ide) bound_ide(plan);
   if (policy.role) fit_to_agent(plan, *policy.role, site, notes);
   add_ways_to_ask(plan, plan_asking(policy, site, layout, user_of_helpers(plan, granted.lent), notes), layout);
-
+  add_desktop(plan, policy, site, layout, notes);
   add_inner_bwrap(plan, plan_inner_bwrap(policy, site, layout, plan.process.filter, notes));
 
   if (image) put_on_image(plan, *image, policy, site);

@@ -10,12 +10,15 @@
 #include "plan/json.h"
 #include "plan/names.h"
 #include "plan/state_paths.h"
+#include "planner/editor/editor.h"
 #include "sandbox/network.h"
 #include "sandbox/shared_trees.h"
 #include "settings/conversations.h"
 #include "settings/kept_state.h"
 #include "settings/stand_ins.h"
 #include "supervisor/changed_settings.h"
+#include "supervisor/editor/acp_link.h"
+#include "supervisor/editor/clipboard.h"
 #include "supervisor/grants/learning.h"
 #include "supervisor/grants/live_grants.h"
 #include "supervisor/launch/cgroup.h"
@@ -247,7 +250,17 @@ class Run {
         std::exchange(request_.parent, {}).send(ipc::Attached{.name = report_.name, .warnings = new_warnings()});
       };
       foreground_.start(sandbox_.spawner, main, std::array{STDIN_FILENO, log_->inlet(), log_->inlet()});
+    } else if (plan_.speaks_acp) {
+      editor_.emplace(loop_, planner::scope_for_editor(plan_),
+                      [this](const std::string& written) { return pass_server(written); });
+      foreground_.start(sandbox_.spawner, main, editor_->streams());
+      editor_->close_streams();
+      await_ready();
     } else {
+      if (plan_.paste) {
+        clipboard_.emplace(*plan_.paste, sandbox_.root.get());
+        foreground_.on_paste = [this] { return clipboard_->paste(); };
+      }
       foreground_.may_set_clipboard = plan_.may_set_clipboard;
       foreground_.start(sandbox_.spawner, main);  // It waits in the channel: init reads that only once it is confined.
       await_ready();
@@ -261,6 +274,13 @@ class Run {
       for (const auto& text : std::exchange(sandbox_.warnings, {})) warn(text);
     });
     if (plan_.limits.timeout.count() != 0) kill_init_after(plan_.limits.timeout + plan::timeout_grace, true);
+  }
+
+  std::string pass_server(const std::string& written) {
+    Strings warnings;
+    std::string instead = grants_.pass_server(written, warnings);
+    for (const auto& text : warnings) warn(text);
+    return instead;
   }
 
   // The channel alone would not do: a child that the owner forked may hold it open.
@@ -299,11 +319,13 @@ class Run {
   void end_sandbox() {
     sandbox_.kill();
     plan::Report servers = servers_.stop();  // While the project's files are still covered and watched.
+    if (clipboard_) std::ranges::move(std::exchange(clipboard_, {})->notes, std::back_inserter(report_.warnings));
     protections_.stop();
     report_.teardown = sandbox_.tear_down();
 
     report_.timed_out |= sandbox_.ended && sandbox_.ended->timed_out;
     if (log_) log_->drain();
+    if (editor_) editor_->finish();
     if (foreground_.was_started()) take_status(foreground_.finish());
     report_.teardown.verified &= gateway_.stop(report_);
     add_servers_report(std::move(servers), report_);
@@ -433,6 +455,8 @@ class Run {
   LiveGrants grants_;
   Foreground foreground_;
   std::optional<OutputLog> log_;
+  std::optional<AcpLink> editor_;
+  std::optional<Clipboard> clipboard_;
   std::optional<mounts::LostWork> lost_work_;
   sys::Fd owner_;
   sys::Watch owner_watch_;

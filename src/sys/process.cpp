@@ -119,7 +119,7 @@ Child spawn(const Program& program) {
   return {pid, open_pidfd(pid)};
 }
 
-Output run_program(Program program, Milliseconds limit, int cancel) {
+Output run_program(Program program, Milliseconds limit, int cancel, size_t most_bytes) {
   Pipe pipe = make_pipe();
   program.descriptors = {-1, pipe.write.get(), -1};
   Child child = spawn(program);
@@ -127,7 +127,7 @@ Output run_program(Program program, Milliseconds limit, int cancel) {
   const auto deadline = Clock::now() + limit;
   std::array<pollfd, 3> waited{{{cancel, POLLIN, 0}, {pipe.read.get(), POLLIN, 0}, {child.pidfd(), POLLIN, 0}}};
   Output output;
-  while (child && output.text.size() < mebibyte) {
+  while (child && output.text.size() < most_bytes) {
     const long left = std::chrono::ceil<Milliseconds>(deadline - Clock::now()).count();
     if (left <= 0 || attempt(::poll, waited.data(), waited.size(), static_cast<int>(left)) <= 0 ||
         waited[0].revents != 0)

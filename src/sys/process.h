@@ -84,9 +84,9 @@ struct Output {
   std::string text;
 };
 
-// Runs a program with no input and collects its standard output, up to a mebibyte. Its process
+// Runs a program with no input and collects its standard output, up to about `most_bytes`. Its process
 // group is killed at the limit, or as soon as `cancel` becomes readable.
-Output run_program(Program program, Milliseconds limit, int cancel = -1);
+Output run_program(Program program, Milliseconds limit, int cancel = -1, size_t most_bytes = size_t{1} << 20);
 
 // Maps one user and one group in this process's new user namespace. `self` is its directory in /proc.
 void map_identity(int self, uid_t inside_uid, gid_t inside_gid, uid_t outside_uid, gid_t outside_gid);

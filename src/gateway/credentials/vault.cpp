@@ -28,6 +28,7 @@ void Vault::load_trust(const sys::Path& ca_file) {
 }
 
 void Vault::take_broker(ipc::BrokerChannel broker, const ipc::NewBroker& order) {
+  load_trust({});  // For a new MCP server. The system's are still in reach.
   earlier_brokers_.push_back(std::exchange(broker_, std::move(broker)));
   asio::ssl::context& trust = trust_.try_emplace(order.ca_file, asio::ssl::context::tls_client).first->second;
   SSL_CTX_set_min_proto_version(trust.native_handle(), TLS1_2_VERSION);

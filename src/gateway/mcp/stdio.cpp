@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "gateway/mcp/messages.h"
+#include "gateway/mcp/outbox.h"
 #include "ipc/helper_frames.h"
 #include "sys/seccomp.h"
 
@@ -15,21 +16,6 @@ using ipc::Frame;
 constexpr size_t block_bytes = 65536;
 // How long a server whose client has gone may take to end by itself.
 constexpr int parting_milliseconds = 2000;
-
-// Bytes on their way to a descriptor that doesn't block.
-struct Outbox {
-  // False once nobody reads.
-  bool flush(const sys::Fd& to) {
-    const ssize_t size = sys::attempt(::write, to.get(), bytes.data() + sent, bytes.size() - sent);
-    const bool is_read = size >= 0 || errno == EAGAIN;
-    sent = is_read ? sent + std::max<ssize_t>(size, 0) : bytes.size();
-    if (sent == bytes.size()) *this = {};
-    return is_read;
-  }
-
-  std::string bytes;
-  size_t sent = 0;
-};
 
 class StdioFilter {
  public:

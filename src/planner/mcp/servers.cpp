@@ -35,10 +35,15 @@ class ServerPlanner {
                 Imports& imports, Notes& notes)
       : policy_(policy), site_(site), layout_(layout), network_(network), imports_(imports), notes_(notes) {}
 
-  Servers run() {
+  Servers run(Strings taken_keys) {
+    keys_ = std::move(taken_keys);
+    servers_.are_judged =
+        policy_.servers.are_judged ||
+        std::ranges::any_of(imports_.settings, settings::judges_servers_by_definition, &AgentSettings::document);
     for (auto& read : imports_.settings) add_file(read);
     for (const auto& [name, own] : policy_.servers.by_name) {
-      if (sys::contains(seen_, name)) continue;
+      // An editor may yet pass it in.
+      if (sys::contains(seen_, name) || policy_.process.speaks_acp) continue;
       const std::string reason = "the agent has no MCP server of that name";
       notes_.skipped.push_back({"mcp." + name, reason, own.origin});
       if (own.tools)
@@ -68,8 +73,7 @@ class ServerPlanner {
     if (copy == nullptr) return sys::format("the agent reads the host's own {}", site_.caller.shown(read.file));
     if (policy_.servers.stay_inside) return "a program owns this sandbox";
     if (layout_.cover(Path(plan::Asking::folder)).kind != MountStep::Kind::tmpfs) return "a grant covers /run/hutch";
-    if (std::ranges::any_of(imports_.settings, settings::judges_servers_by_definition, &AgentSettings::document))
-      return "a rule of the agent's judges servers by their commands or URLs";
+    if (servers_.are_judged) return "a rule of the agent's judges servers by their commands or URLs";
     return "";
   }
 
@@ -142,9 +146,9 @@ class ServerPlanner {
   }
 
   [[nodiscard]] std::string key_for(const std::string& name) const {
-    const size_t earlier = std::ranges::count(servers_.local, name, &plan::LocalServer::name) +
-                           std::ranges::count(servers_.remote, name, &plan::RemoteServer::name);
-    return earlier == 0 ? name : sys::format("{}.{}", name, earlier + 1);
+    std::string key = name;
+    for (size_t number = 2; sys::contains(keys_, key); ++number) key = sys::format("{}.{}", name, number);
+    return key;
   }
 
   // Throws the reason if it must stay inside.
@@ -152,13 +156,12 @@ class ServerPlanner {
     const std::string name = plan::server_name(keys.back());
     const Policy::Server& own = own_of(name);
     if (own.stays_inside) throw sys::Error(own.origin.text + " says so");
-    if (servers_.local.size() + servers_.remote.size() == most_servers)
-      throw sys::Error(sys::format("there are over {} servers", most_servers));
+    if (keys_.size() >= most_servers) throw sys::Error(sys::format("there are over {} servers", most_servers));
     const settings::Dialect dialect = settings::dialect_of(read.file, keys);
     plan::ServerDefinition definition = settings::read_server(server, dialect, variables_for(read, dialect));
     plan::ToolLimit tools = settings::tools_of(server);
     if (own.tools) tools.allowed.push_back(*own.tools);
-    const std::string key = key_for(name);
+    const std::string key = keys_.emplace_back(key_for(name));
     if (definition.command.empty()) {
       add_remote({.name = name, .key = key, .tools = std::move(tools), .definition = std::move(definition)});
       settings::point_at_url(inside, dialect, sys::format("http://127.0.0.1:{}/{}", plan::mcp_port, key));
@@ -214,22 +217,15 @@ class ServerPlanner {
   Notes& notes_;
   Servers servers_;
   Strings seen_;
+  Strings keys_;
 };
 
 }  // namespace
 
 Servers plan_servers(const Policy& policy, const Site& site, const Layout& layout, const plan::NetworkPlan& network,
-                     Imports& imports, Notes& notes) {
+                     Imports& imports, Notes& notes, Strings taken_keys) {
   if (imports.settings.empty()) return {};
-  return ServerPlanner(policy, site, layout, network, imports, notes).run();
-}
-
-void add_server_relay(plan::NetworkPlan& network, std::vector<plan::RemoteServer> servers) {
-  if (servers.empty()) return;
-  network.servers = std::move(servers);
-  const plan::Listener relay{
-      .role = plan::Listener::Role::mcp, .address = sys::Address::v4(plan::loopback_address), .port = plan::mcp_port};
-  network.listeners.insert(std::ranges::find_if(network.listeners, &plan::Listener::on_host), relay);
+  return ServerPlanner(policy, site, layout, network, imports, notes).run(std::move(taken_keys));
 }
 
 }  // namespace hutch::planner

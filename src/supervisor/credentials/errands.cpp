@@ -15,6 +15,7 @@
 #include "supervisor/credentials/push_record.h"
 #include "supervisor/credentials/secret_source.h"
 #include "supervisor/credentials/server_access.h"
+#include "supervisor/editor/ide_paths.h"
 #include "sys/error.h"
 #include "sys/temporary.h"
 #include "sys/unix_socket.h"
@@ -186,6 +187,9 @@ bool ErrandRunner::is_in_plan() const {
     case ErrandKind::trace_push:
     case ErrandKind::note_push:
       return remote != nullptr && remote->takes_pushes;
+    case ErrandKind::ide_token:
+    case ErrandKind::ide_path:
+      return network.ide.has_value();
     case ErrandKind::sign:
       return errand.index == 0 && stream < 0;
     case ErrandKind::known_host:
@@ -201,7 +205,8 @@ bool ErrandRunner::may_be_slow() const {
   if (errand.kind == ErrandKind::secret)
     return !network.relays.at(errand.index).secret_of(errand.text)->command.empty();
   return errand.kind != ErrandKind::read_login && errand.kind != ErrandKind::store_login &&
-         errand.kind != ErrandKind::note_push;
+         errand.kind != ErrandKind::note_push && errand.kind != ErrandKind::ide_token &&
+         errand.kind != ErrandKind::ide_path;
 }
 
 ipc::Done ErrandRunner::run(sys::Fd& result) const {
@@ -213,6 +218,10 @@ ipc::Done ErrandRunner::run(sys::Fd& result) const {
     case ErrandKind::lock_login:
     case ErrandKind::store_login:
       return run_login_errand(*this, result);
+    case ErrandKind::ide_token:
+      return {.text = fetch_secret(network.ide->token, asker)};
+    case ErrandKind::ide_path:
+      return {.text = path_for_ide(*network.ide, errand.text, errand.index != 0)};
     case ErrandKind::sign:
       return sign_object(*this);
     case ErrandKind::known_host:

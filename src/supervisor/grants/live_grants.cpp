@@ -10,6 +10,7 @@
 #include "planner/files/layout.h"
 #include "planner/live/explain.h"
 #include "planner/live/limits_note.h"
+#include "planner/mcp/passed_server.h"
 #include "sandbox/live_view.h"
 #include "settings/secret_files.h"
 #include "supervisor/grants/saved.h"
@@ -97,6 +98,8 @@ std::optional<ipc::ControlMessage> LiveGrants::serve(const ipc::ControlMessage& 
 }
 
 Strings LiveGrants::change(const ipc::ChangeGrants& wanted) {
+  if (wanted.grants.size() == 1 && wanted.grants[0].is_link()) return open_link(wanted.grants[0]);
+  if (std::ranges::any_of(wanted.grants, &plan::Grant::is_link)) throw sys::Error("a link is opened by itself");
   plan::Grants grants;
   for (const auto& grant : wanted.grants)
     grants.push_back(grant.lends() ? grant : config::spelled_out(grant, plan().project, run_.caller));
@@ -129,6 +132,31 @@ Strings LiveGrants::change_own(const plan::Grants& grants, bool revokes) {
     on_change();
   }
   return std::move(next.notes);
+}
+
+std::string LiveGrants::pass_server(const std::string& written, Strings& warnings) try {
+  // An editor passes the same ones for each session.
+  if (const auto known = passed_servers_.find(written); known != passed_servers_.end()) return known->second;
+  Strings taken = run_.servers.keys();
+  for (const auto& server : plan().network.servers) taken.push_back(server.key);
+  const sys::HostFiles files;
+  auto passed =
+      planner::plan_passed_server(written, run_.policy, plan(), taken, planner::Facts::of_host(files, run_.caller));
+  warnings = std::move(passed.warnings);
+  for (auto& server : passed.added.local) run_.servers.add(std::move(server));
+  for (auto& server : passed.added.remote) {
+    auto next = std::make_unique<plan::Plan>(plan());
+    next->network.servers.push_back(std::move(server));
+    next->network.listen_inside(plan::Listener::Role::mcp, plan::mcp_port);
+    const std::vector<sys::Fd> sockets = run_.gateway.prepare(next->network);
+    current_ = (with_latest_network_ = std::move(next)).get();
+    run_.gateway.lend_anew(plan().network, "");
+    run_.gateway.change_to(plan().network, sockets);
+  }
+  return passed_servers_[written] = passed.for_agent;
+} catch (const sys::Error& error) {
+  warnings.push_back(sys::format("an MCP server of the editor's was left out: {}", error.what()));
+  return "";
 }
 
 // A path in the project stands for the same one in each of its worktrees.
@@ -208,7 +236,7 @@ void LiveGrants::update_limits(Strings& notes) const try {
 
 // A path through a link is in the plan under another name.
 bool LiveGrants::has(const plan::Grant& grant) const {
-  if (!grant.server.empty()) return false;
+  if (!grant.server.empty() || grant.is_link()) return false;
   return planner::has_grant(plan(), grant) ||
          (grant.is_path() && std::ranges::count(run_.report.granted, grant, &plan::Granted::grant) > 0);
 }
@@ -217,7 +245,7 @@ void LiveGrants::refuse(uint32_t id) {
   const plan::Grants grants = requests_.refuse(id);
   if (!grants.at(0).server.empty()) {
     run_.servers.refuse(grants);
-  } else if (grants.size() == 1) {
+  } else if (grants.size() == 1 && !grants[0].is_link()) {
     run_.gateway.decline({grants[0], true});
   }
 }
@@ -241,6 +269,7 @@ void LiveGrants::hear_question(const plan::Denial& denial) {
 
 // The asker learns nothing of the host's files from the answer, so only the network is checked beforehand.
 std::optional<std::string> LiveGrants::judge(const ipc::Plea& plea, bool is_new) {
+  if (!plea.link.empty()) return judge_link(plea.link);
   if (!plan().asking.is_on)
     return "this sandbox has no --ask; the user can run: hutch grant " + plan::text_of(plea.grants);
   plan::Grants missing;

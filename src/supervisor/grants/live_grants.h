@@ -40,6 +40,8 @@ class LiveGrants {
   Strings change(const ipc::ChangeGrants& wanted);
   Strings grant_request(uint32_t id, bool saves) { return change({.grants = requests_.grants_of(id), .saves = saves}); }
   void refuse(uint32_t id);
+  // Takes in an MCP server of the editor's, and returns what the agent gets in its place. Both are JSON.
+  std::string pass_server(const std::string& written, Strings& warnings);
 
   std::function<void(const plan::Request&)> on_request;
   std::function<void(const std::vector<plan::Request>&)> on_waiting;
@@ -48,6 +50,9 @@ class LiveGrants {
  private:
   [[nodiscard]] std::vector<config::Setting> as_settings(const plan::Grants& grants) const;
   Strings change_own(const plan::Grants& grants, bool revokes);
+  Strings open_link(const plan::Grant& grant);
+  uint16_t publish_for_link(uint16_t port, Strings& notes);
+  std::string judge_link(const std::string& url);
   void apply(planner::Widening& next, bool changes_network);
   void teach_git(plan::Plan& next, planner::LiveLending& lending) const;
   void note_covered(planner::Widening& next) const;
@@ -62,6 +67,7 @@ class LiveGrants {
   std::unique_ptr<const plan::Plan> with_latest_view_;
   std::unique_ptr<const plan::Plan> with_latest_network_;
   const plan::Plan* current_ = &run_.launched;
+  std::map<std::string, std::string> passed_servers_;
   Requests requests_;
   std::optional<RequestSocket> socket_;
 };

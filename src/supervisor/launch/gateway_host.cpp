@@ -46,6 +46,24 @@ std::string next_free_port(plan::Listener listener) {
 
 }  // namespace
 
+uint16_t free_host_port(uint16_t wanted) {
+  const auto bind_to = [](const char* address, uint16_t port) {
+    const sys::Address place = sys::Address::parse(address).value();
+    sys::Fd socket = sys::open_socket(place.family(), SOCK_STREAM);
+    sys::serve_on(socket.get(), place, port);
+    return socket;
+  };
+  // A browser may try either for `localhost`.
+  for (const char* address : {"127.0.0.1", "::1"}) {
+    try {
+      bind_to(address, wanted);
+    } catch (const sys::Error& error) {
+      if (error.code() == EADDRINUSE || error.code() == EACCES) return sys::local_port(bind_to("127.0.0.1", 0).get());
+    }
+  }
+  return wanted;
+}
+
 Strings gateway_environment() {
   Strings environment;
   for (const std::string name : {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy",
@@ -194,7 +212,7 @@ void GatewayHost::lend_anew(const plan::NetworkPlan& next, const std::string& au
 // Returns the gateway's end of its channel.
 sys::Fd GatewayHost::start_broker(const plan::NetworkPlan& network) {
   const auto secrets = ipc::BrokerChannel::pair();
-  if (!network.relays.empty() || !network.servers.empty() || !network.lending.remotes.empty() ||
+  if (!network.relays.empty() || !network.servers.empty() || network.ide || !network.lending.remotes.empty() ||
       network.lending.has_helpers())
     brokers_.push_back(sys::fork_child([&] { return serve_errands(network, secrets.first, *spawner_); }));
   return sys::duplicate(secrets.second.fd());

@@ -12,6 +12,9 @@ struct RunRequest;
 // No LD_ variable, whose directories the command might write, and none of the caller's secrets.
 Strings gateway_environment();
 
+// `wanted` if the host has nothing on it, and else another.
+uint16_t free_host_port(uint16_t wanted);
+
 // Starts the gateway at the first packet, collects its denials, and ends it with the sandbox.
 class GatewayHost {
  public:

@@ -20,13 +20,21 @@ McpServers::McpServers(sys::EventLoop& loop, const plan::Plan& plan, config::Pol
     : loop_(loop), plan_(plan), policy_(policy), caller_(caller), agents_view_(agents_view) {}
 
 void McpServers::listen(int root) {
-  if (plan_.servers.empty()) return;
-  const sys::Fd folder = sys::open_exact(sys::relative_path(plan::Asking::folder, "/"), O_PATH | O_DIRECTORY, 0, root);
-  for (const auto& planned : plan_.servers) {
-    Server& server = servers_.emplace_back(
-        Server{planned, sys::listen_unix(folder.get(), plan::server_socket(planned.key), SOCK_STREAM)});
-    server.watch = loop_.on(server.listener.get(), [this, &server] { admit(server); });
-  }
+  if (plan_.servers.empty() && !plan_.speaks_acp) return;
+  folder_ = sys::try_open_exact(sys::relative_path(plan::Asking::folder, "/"), O_PATH | O_DIRECTORY, root);
+  for (const auto& planned : plan_.servers) add(planned);
+}
+
+void McpServers::add(plan::LocalServer planned) {
+  sys::Fd listener = sys::listen_unix(folder_.get(), plan::server_socket(planned.key), SOCK_STREAM);
+  Server& server = servers_.emplace_back(Server{std::move(planned), std::move(listener)});
+  server.watch = loop_.on(server.listener.get(), [this, &server] { admit(server); });
+}
+
+Strings McpServers::keys() const {
+  Strings keys;
+  for (const auto& server : servers_) keys.push_back(server.planned.key);
+  return keys;
 }
 
 ServerSandbox& McpServers::sandbox_of(Server& server) {
@@ -52,7 +60,7 @@ void McpServers::pass_requests(const Server& server, ServerSandbox& sandbox) con
   for (auto& request : sandbox.requests()) {
     request.grants = for_server(std::move(request.grants), planned.name);
     if (request.is_connection) request.reason += " from the MCP server " + planned.name;
-    if (!planned.is_private)
+    if (!planned.is_private && !request.grants.at(0).is_link())
       request.cautions.emplace_back("this server runs in the project, so the agent may be able to use what it gets");
     on_request(std::move(request));
   }
@@ -79,6 +87,7 @@ Strings McpServers::change(const plan::Grants& grants, bool revokes) {
   // For a sandbox that has to start again.
   auto& settings = policy_.servers.by_name[name].settings;
   for (const auto& grant : own) {
+    if (grant.is_link()) continue;
     const auto setting = config::Setting::flag(config::key_of(grant), grant.value);
     std::erase_if(settings, [&](const auto& old) { return old.key == setting.key && old.value == setting.value; });
     if (!revokes) settings.push_back(setting);
@@ -98,6 +107,7 @@ void McpServers::refuse(const plan::Grants& grants) try {
 }
 
 plan::Report McpServers::stop() {
+  folder_.reset();
   plan::Report report;
   report.teardown.verified = true;
   for (const auto& server : servers_) {

@@ -13,6 +13,9 @@ class McpServers {
 
   // `root` is that of the agent's view.
   void listen(int root);
+  // One that an editor has passed in.
+  void add(plan::LocalServer planned);
+  [[nodiscard]] Strings keys() const;
 
   // The grants name their server. Returns what to tell the user.
   Strings change(const plan::Grants& grants, bool revokes);
@@ -25,7 +28,7 @@ class McpServers {
 
  private:
   struct Server {
-    const plan::LocalServer& planned;
+    plan::LocalServer planned;
     sys::Fd listener;
     sys::Watch watch;
     std::list<ServerSandbox> sandboxes;  // Only the last can be live.
@@ -40,6 +43,7 @@ class McpServers {
   config::Policy& policy_;
   const config::Caller& caller_;
   const sys::Fd& agents_view_;
+  sys::Fd folder_;
   std::list<Server> servers_;
 };
 

@@ -39,6 +39,7 @@ void Foreground::start(const ipc::SpawnChannel& spawner, ipc::Spawn request,
   sys::Fd stand_in;  // The outer terminal never enters the sandbox.
   if (terminal_) {
     if (prompt_offer_) terminal_->offer_prompt(prompt_offer_->first, prompt_offer_->second);
+    if (on_paste) terminal_->offer_paste(on_paste);
     request.terminal = terminal_->request();
     stand_in = sys::make_pipe().read;
     for (int& fd : passed) fd = ((terminal_->request().streams >> fd) & 1) != 0 ? stand_in.get() : fd;

@@ -27,6 +27,7 @@ class Foreground {
 
   bool may_set_clipboard = false;
   Strings notes;  // After `finish`: what the terminal was spared.
+  PasteKey::Handler on_paste;
   std::function<void()> on_start;
   std::function<void(int)> on_idle_signal;  // For a signal that arrives when there is no command.
 

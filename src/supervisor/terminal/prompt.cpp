@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/editor.h"
 #include "sys/error.h"
 #include "sys/format.h"
 #include "sys/process.h"
@@ -29,6 +30,15 @@ std::string notification(const std::string& text) {
 }  // namespace
 
 Strings describe_request(const plan::Request& request) {
+  if (const plan::Grant& first = request.grants.at(0); first.is_link()) {
+    const std::string asker = first.server.empty() ? "The command" : "The MCP server " + first.server;
+    // The host comes last too, where a long link can't push it off the screen.
+    const plan::Link link = plan::Link::parse(first.value);
+    return {asker + " asks to open this in your browser:", "    " + first.value,
+            link.is_local()
+                ? sys::format("It is the sandbox's own port {}, which will be published.", link.port)
+                : sys::format("It is at {}, which gets all of the link, and your cookies there.", link.host)};
+  }
   Strings lines{request.is_connection ? sys::format("Held: {}. To permit it:", request.reason)
                                       : "The command asks for:"};
   for (const auto& grant : request.grants) lines.push_back("    " + plan::text_of({grant}));
@@ -74,27 +84,23 @@ void Prompt::announce() {
   if (std::exchange(announced_, std::max(announced_, newest.id)) < newest.id &&
       Clock::now() - last_bell_ > std::chrono::seconds(2)) {
     last_bell_ = Clock::now();
-    text += notification(sys::format("press {} to answer {}", key_name(), plan::text_of(newest.grants)));
+    const std::string what = newest.grants[0].is_link() ? "a link" : plan::text_of(newest.grants);
+    text += notification(sys::format("press {} to answer {}", key_name(), what));
   }
   terminal_.write(text);
 }
 
 std::string Prompt::filter_input(std::string_view input) {
-  // A lone Escape key begins no sequence.
-  const auto pause = Clock::now() - std::exchange(last_input_, Clock::now());
-  if (pause > std::chrono::seconds(1) || (pause > Milliseconds(50) && input_.text() == "\x1b")) input_.reset();
-  if (pause > std::chrono::seconds(1)) is_in_paste_ = false;
+  input_.begin_input();
   const bool was_open = is_open_;
-  bool is_alone = input_.is_between_tokens() && !is_in_paste_;
+  bool is_alone = input_.is_at_rest();
   std::string passed;
   std::vector<TypedKey> keys;
   for (const char byte : input) {
     if (!is_open_) passed += byte;
-    const PromptToken token = input_.feed(byte);
+    const auto [token, key] = input_.feed(byte);
     if (token == PromptToken::none) continue;
     const std::string& text = input_.text();
-    if (sys::is_one_of(text, {"\x1b[200~", "\x1b[201~"})) is_in_paste_ = text == "\x1b[200~";
-    const auto key = is_in_paste_ ? std::nullopt : sys::key_of(token, text);
     is_alone &= key.has_value();
     if (is_open_ && is_reply(token, text)) passed += text;
     if (!key || !key->is_press) continue;
@@ -125,7 +131,9 @@ void Prompt::take_key(const TypedKey& key) {
     close();
     return;
   }
-  if (choice == std::string_view::npos) return;
+  if (choice == std::string_view::npos ||
+      (static_cast<Choice>(choice) == Choice::always && shown_->grants[0].is_link()))
+    return;
   is_answering_ = true;
   try {
     outcome_ = answer_(std::exchange(shown_, std::nullopt)->id, static_cast<Choice>(choice));
@@ -176,7 +184,9 @@ void Prompt::draw() {
   std::string text = sys::format("\x1b[H\x1b[2J\x1b[7m hutch \x1b[0m{}\r\n\r\n",
                                  shown_ && others > 0 ? sys::format(" {} more waiting", others) : "");
   for (const auto& line : shown_ ? describe_request(*shown_) : outcome_) text += sys::printable(line) + "\r\n";
-  if (is_settled_) {
+  if (is_settled_ && shown_ && shown_->grants[0].is_link()) {
+    text += "\x1b[1my\x1b[0m open it   \x1b[1mn\x1b[0m no   Esc leaves it for later.";
+  } else if (is_settled_) {
     text += shown_ ? "\r\n  \x1b[1my\x1b[0m  yes, for this run\r\n  \x1b[1ma\x1b[0m  always, for this project\r\n  "
                      "\x1b[1mn\x1b[0m  no\r\n\r\nEsc leaves it for later."
                    : "\r\nPress a key.";

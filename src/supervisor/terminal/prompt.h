@@ -2,7 +2,7 @@
 
 #include "ipc/terminal_reader.h"
 #include "plan/grant.h"
-#include "sys/escapes.h"
+#include "supervisor/terminal/key_reader.h"
 #include "sys/event_loop.h"
 
 namespace hutch::supervisor {
@@ -54,9 +54,7 @@ class Prompt {
   char key_;
   Answer answer_;
   Terminal terminal_;
-  sys::EscapeParser input_;
-  Clock::time_point last_input_;
-  bool is_in_paste_ = false;
+  KeyReader input_;
 
   std::vector<plan::Request> waiting_;
   uint32_t announced_ = 0;  // The newest request's id.

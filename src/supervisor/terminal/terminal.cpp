@@ -76,6 +76,10 @@ void Terminal::offer_prompt(char key, Prompt::Answer answer) {
   prompt_ = std::make_unique<Prompt>(loop_, reader_, key, std::move(answer), std::move(ways));
 }
 
+void Terminal::offer_paste(PasteKey::Handler handler) {
+  if (!shared_) paste_key_.emplace(std::move(handler));
+}
+
 void Terminal::copy_size() {
   winsize size{};
   if (::ioctl(outer_.get(), TIOCGWINSZ, &size) != 0) return;
@@ -166,6 +170,7 @@ void Terminal::read_input() {
   unsent_ = size == 0 ? std::string(1, static_cast<char>(modes.c_cc[VEOF])) : std::string(block.data(), size);
   unsent_ = typed_.filter(unsent_);
   if (prompt_) unsent_ = prompt_->filter_input(unsent_);
+  if (paste_key_) unsent_ = paste_key_->filter_input(unsent_);
   suspend_typed_ = modes.c_cc[VSUSP] != 0 && unsent_.find(static_cast<char>(modes.c_cc[VSUSP])) != std::string::npos;
   write_input();
 }

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "ipc/messages.h"
+#include "supervisor/terminal/paste_key.h"
 #include "supervisor/terminal/prompt.h"
 #include "sys/event_loop.h"
 #include "sys/terminal_input.h"
@@ -30,6 +31,8 @@ class Terminal {
   void copy_size();
   // It has one only if it has the keyboard and the screen to itself.
   void offer_prompt(char key, Prompt::Answer answer);
+  // Likewise.
+  void offer_paste(PasteKey::Handler handler);
   [[nodiscard]] Prompt* prompt() const { return prompt_.get(); }
 
   // Takes the outer terminal if we are in its foreground, and otherwise looks again soon.
@@ -67,6 +70,7 @@ class Terminal {
   std::string unsent_;
   winsize size_{};
   std::unique_ptr<Prompt> prompt_;
+  std::optional<PasteKey> paste_key_;
   sys::Watch redraw_;
   sys::Watch input_;
   sys::Watch output_;
