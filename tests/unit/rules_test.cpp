@@ -5,6 +5,7 @@
 #include "rules/host_rules.h"
 #include "rules/routes.h"
 #include "sys/error.h"
+#include "sys/path.h"
 #include "sys/text.h"
 
 namespace hutch::rules {
@@ -109,6 +110,61 @@ TEST(Routes, NoSpellingLeavesAnAllowedPrefix) {
   }));
   EXPECT_TRUE(route.matches("GET", normal_request_path("/x/%2e%2e//v1/a").value()));
   EXPECT_FALSE(normal_request_path("/v1/..%2fadmin"));
+}
+
+bool passes(const std::string& route, const std::string& path) {
+  const auto normal = normal_request_path(path);
+  return normal && Route::parse("GET " + route).value().matches("GET", *normal);
+}
+
+TEST(Routes, HarmlessEscapesAreSentAsTheyCame) {
+  for (const char* path : {"/@co%2flib", "/branches/agent%2Fx", "/app/%5Bid%5D/page.tsx", "/labels/C%23", "/100%25.txt",
+                           "/a%20b", "/why%3F", "/queues/%2F", "/main...agent%2Fx"}) {
+    EXPECT_EQ(normal_request_path(path), path);
+    EXPECT_TRUE(passes("/*", path)) << path;
+  }
+  EXPECT_EQ(normal_request_path("/app/[id]/{größe}"), "/app/%5Bid%5D/%7Bgr%C3%B6%C3%9Fe%7D");
+}
+
+TEST(Routes, AWayUpIsRefusedHoweverItIsSpelled) {
+  for (const char* path :
+       {"/a/b%2F..", "/a/%2e%2e%2fb", "/a/b%2F.%2Fc", "/a/..%3Bx/b", "/a/..;/b", "/a/..%3F", "/a/..%23", "/a/..%5Cb",
+        "/a/..\\b", "/a/..%252Fb", "/a/%25%32%65%25%32%65/b", "/a/%25u002e", "/a%00", "/a%2", "/a b", "/a#b"})
+    EXPECT_EQ(normal_request_path(path), std::nullopt) << path;
+}
+
+TEST(Routes, OnlyAFinalStarOrTheRouteItselfTakesAnEscapedDivider) {
+  const std::string model = "/model/arn%3Aaws%3Abedrock%3Aus-east-1%3A123%3Ainference-profile%2Fus.x/invoke";
+  EXPECT_TRUE(passes("/model/*%2F*/invoke", model));
+  EXPECT_TRUE(passes("/model/arn%3aaws%3abedrock%3a*%2fus.*/invoke", model));
+  EXPECT_FALSE(passes("/model/*/invoke", model));
+  EXPECT_FALSE(passes("/model/*/*/invoke", model));
+  for (const char* path :
+       {"/model/a/b/invoke", "/model/a%2Fb%2Fc/invoke", "/model/a%2F/invoke", "/model/a%2Fb%2Finvoke"})
+    EXPECT_FALSE(passes("/model/*%2F*/invoke", path)) << path;
+  for (const char* path : {"/issues/3%2Flock/comments", "/issues/3%3F/comments", "/issues/3%23comments/comments"})
+    EXPECT_FALSE(passes("/issues/*/comments*", path)) << path;
+  EXPECT_FALSE(passes("/repos/acme/shop/*", "/repos/acme%2Fshop/x"));
+  EXPECT_FALSE(passes("/repos/acme/shop", "/repos/acme/shop%2Fkeys"));
+}
+
+TEST(Routes, WhatMatchesIsOnTheRouteForEveryKindOfServer) {
+  const auto decoded = [](std::string path) {
+    for (const auto& [escape, plain] : {std::pair{"%2F", "/"}, {"%2e", "."}, {"%23", "#"}, {"%25", "%"}})
+      path = sys::replace_all(path, escape, plain);
+    return path.substr(0, path.find('#'));
+  };
+  EXPECT_TRUE(rc::check([&] {
+    const auto part = rc::gen::resize(5, rc::gen::container<Strings>(rc::gen::element<std::string>(
+                                             "a", "b", "/", "%2F", "..", "%2e", "%23", "%25", "2F")));
+    const std::string spelled = "/v1/" + sys::join(*part, "") + "/b" + sys::join(*part, "");
+    if (!passes("/v1/*/b*", spelled)) return;
+    const std::string sent = normal_request_path(spelled).value();
+    for (const auto& read : {sent, decoded(sent), decoded(decoded(sent))}) {
+      const Strings segments = sys::split(sys::normal_path(read), '/');
+      RC_ASSERT(segments.size() >= 3 && segments[0] == "v1" && segments[2].starts_with('b'));
+    }
+  }));
 }
 
 TEST(Text, AnyBytesBecomeSafeToPrint) {
