@@ -11,6 +11,13 @@ bool is_url_part(std::string_view text, std::string_view marks) {
   });
 }
 
+// The server's shell may get it without quotes, as it does from git-lfs.
+bool is_safe_in_command(std::string path) {
+  if (!sys::is_plain_text(path)) return false;
+  std::erase_if(path, [](unsigned char c) { return c >= 0x80; });
+  return is_url_part(path, "./-_~+@,=% ");
+}
+
 // By the longest rule of that kind.
 std::optional<std::string> rewritten_url(const std::vector<Config::Item>& items, const std::string& url,
                                          std::string_view rule) {
@@ -27,6 +34,17 @@ std::optional<std::string> rewritten_url(const std::vector<Config::Item>& items,
 }
 
 }  // namespace
+
+std::string without_escapes(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const auto byte = text.starts_with('%') && text.size() > 2 ? sys::parse_number<unsigned char>(text.substr(1, 2), 16)
+                                                               : std::nullopt;
+    result += byte ? static_cast<char>(*byte) : text[0];
+    text.remove_prefix(byte ? 3 : 1);
+  }
+  return result;
+}
 
 std::optional<Url> parse_url(std::string_view text) {
   Url url{.uses_ssh = !text.starts_with("https://")};
@@ -50,8 +68,10 @@ std::optional<Url> parse_url(std::string_view text) {
     place = place.substr(0, colon);
   }
   url.host = place;
+  // Git decodes only the long form.
+  if (url.uses_ssh) url.ssh_path = is_short ? url.path : without_escapes(url.path);
   const bool is_plain = is_url_part(url.host, ".-_") && is_url_part(url.user, url.uses_ssh ? ".-_+@" : ".-_+%") &&
-                        is_url_part(url.path, url.uses_ssh ? "./-_~+@,=" : "./-_~+@,=%");
+                        is_url_part(url.path, "./-_~+@,=%") && is_safe_in_command(url.ssh_path);
   return is_plain && !url.host.empty() && !url.path.empty() ? std::optional(url) : std::nullopt;
 }
 

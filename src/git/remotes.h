@@ -11,10 +11,13 @@ struct Url {
   std::string host;
   uint16_t port = 0;  // 0 if it names none.
   std::string path;
+  std::string ssh_path;  // What git asks an ssh server for, which may have spaces.
 };
 
 // Nothing unless it is an https or ssh URL, in git's long or short form, whose parts are safe in a command.
 std::optional<Url> parse_url(std::string_view text);
+
+std::string without_escapes(std::string_view text);
 
 // One place that git fetches from, or pushes to.
 struct Remote {

@@ -13,6 +13,7 @@ from lending import (
     LFS_TOKEN,
     REACH,
     SECRET,
+    Forge,
     name_hosts,
     private_key_line,
     sealed,
@@ -286,6 +287,56 @@ def test_a_changed_remote_earns_nothing_in_that_run_or_later(site):
     site.inside(f"git remote set-url origin {site.base}/other.git; ! git fetch", *PUSH, "-p", "open")
     assert "hutch confirm" in site.inside("! git push origin main:agent/x", *PUSH).stderr
     assert refs(site, "other") == ["main one"] and not site.path("~/places").exists()
+
+
+class Redirecting(Forge):
+    """As GitLab, which wants the ending .git. The repository "moved" is now another."""
+
+    def answer(self):
+        name, _, rest = self.path.removeprefix("/acme/").partition("/")
+        if name.endswith(".git") or (self.server.asks_first and not self.headers["Authorization"]):
+            super().answer()
+        elif self.command == "GET":
+            self.reply(b"", 301, Location=f"https://allowed.test/acme/{name.replace('moved', 'other')}.git/{rest}")
+        else:
+            self.reply(b"", 404)
+
+
+@pytest.mark.parametrize("asks_first", [False, True])
+def test_a_redirect_to_the_same_repository_is_followed_and_no_other(repo, asks_first):
+    forge = start_forge(repo, name_hosts(repo, "allowed.test"), Redirecting)
+    forge.asks_first = asks_first
+    repo.write("~/.git-credentials", f"https://user:{SECRET}@allowed.test\n")
+    repo.sh("git config --global credential.helper store")
+    repo.sh("git remote add origin https://allowed.test/acme/shop; git remote add old https://allowed.test/acme/moved")
+    script = f"git fetch -q origin; {COMMIT} two; git push -q origin HEAD:agent/x; ! git push -q origin main"
+    result = sealed(repo, f"{script}; ! git fetch -q old", *PUSH, secrets=GIT_SECRETS)
+    assert refs(repo) == ["agent/x two", "main one"] and "pushes go only to agent/*" in result.stderr
+    assert "has moved" in result.stderr and "hutch confirm https://allowed.test/acme/other.git" in result.stderr
+    assert not [request for request in forge.requests if "other" in request[1]]
+
+
+@pytest.mark.parametrize(
+    "site, url, folder",
+    [
+        ("ssh", "work:{home}/forge/acme/My%20Shop", "My%20Shop"),
+        ("ssh", "ssh://work{home}/forge/acme/My%20B%C3%BCro", "My Büro"),
+        ("https", "https://allowed.test/acme/My%20Shop.git", "My%20Shop"),
+    ],
+    indirect=["site"],
+)
+def test_a_remotes_path_may_have_escapes(site, url, folder):
+    """Azure's have. The server gets the path that git alone would send."""
+    site.sh(f"ln -s shop.git ~/forge/acme/'{folder}.git'; git remote set-url origin {url.format(home=site.home)}")
+    site.sh("git ls-remote origin")
+    site.inside(f"git fetch -q; git log -1 origin/main; {COMMIT} two; git push -q origin HEAD:agent/x", *PUSH)
+    assert refs(site) == ["agent/x two", "main one"]
+
+
+@pytest.mark.parametrize("escape", ["%27", "%3B", "%24", "%0A"])
+def test_no_escape_in_a_remotes_path_reaches_a_shell(repo, escape):
+    repo.sh(f"git remote add origin ssh://allowed.test/acme/a{escape}b")
+    assert "no https or ssh remote" in repo.run("true", "--git-fetch").stderr
 
 
 def test_the_projects_config_never_runs_outside(site):

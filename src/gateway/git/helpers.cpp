@@ -6,6 +6,7 @@
 #include "gateway/git/lfs.h"
 #include "gateway/git/push_check.h"
 #include "gateway/ssh/agent.h"
+#include "git/remotes.h"
 #include "ipc/helper_frames.h"
 #include "sys/error.h"
 
@@ -24,11 +25,22 @@ struct RemoteCommand {
     const Strings words = sys::split(text, ' ');
     if (words.size() < 2) return;
     service = words[0];
-    path = words[1];
-    writes = service == "git-receive-pack" || (words.size() > 2 && words[2] == "upload");
+    path = text.substr(text.find(service) + service.size() + 1);
+    writes = service == "git-receive-pack";
+    if (!is_for_lfs() || words.size() < 3) return;
+    writes = words.back() == "upload";
+    path.resize(path.rfind(' '));
   }
 
   [[nodiscard]] bool is_for_lfs() const { return service.starts_with("git-lfs-"); }
+
+  [[nodiscard]] bool names(const std::string& remote_path) const {
+    // git-lfs may drop or keep the slash after the host, and decodes what git would not.
+    const auto loosely = [](const std::string& text) {
+      return git::without_escapes(text.substr(text.starts_with('/') ? 1 : 0));
+    };
+    return is_for_lfs() ? loosely(path) == loosely(remote_path) : path == remote_path;
+  }
 
   std::string service;
   std::string path;
@@ -136,11 +148,7 @@ class HelperCall {
     std::optional<uint32_t> found;
     for (uint32_t index = 0; index < remotes.size(); ++index) {
       const plan::GitRemote& remote = remotes[index];
-      // git-lfs may drop or keep the slash after the host.
-      const bool has_path =
-          remote.path == command.path ||
-          (command.is_for_lfs() && (remote.path == "/" + command.path || "/" + remote.path == command.path));
-      if (remote.uses_ssh && has_path && remote.ssh_destination() == destination &&
+      if (remote.uses_ssh && command.names(remote.path) && remote.ssh_destination() == destination &&
           std::to_string(remote.port) == port && (!found || remote.takes_pushes))
         found = index;
     }

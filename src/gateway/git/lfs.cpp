@@ -1,8 +1,6 @@
 #include "gateway/git/lfs.h"
 
-#include <boost/url/parse.hpp>
-#include <boost/url/url.hpp>
-
+#include "gateway/credentials/server_link.h"
 #include "git/push.h"
 #include "sys/error.h"
 
@@ -43,19 +41,11 @@ Task<> Lfs::serve_port(Socket client) {
 }
 
 Lfs::Link Lfs::link_in(const json::object& action) const {
-  const std::string href = text_at(action, "href");
-  // Signed links hold characters that a strict URL can't, so only the origin is parsed.
-  const size_t path_start = std::min(href.find('/', std::string_view("https://").size()), href.size());
-  const auto origin = boost::urls::parse_absolute_uri(std::string_view(href).substr(0, path_start));
-  const auto host = origin && origin->scheme_id() == boost::urls::scheme::https
-                        ? rules::canonical_host(origin->host_address())
-                        : std::nullopt;
-  if (!host || !sys::is_plain_text(href) || href.find(' ') != std::string::npos)
-    throw sys::Error("the LFS server gave a link that is not https");
-  Link link{.place = {*host, origin->has_port() ? origin->port_number() : uint16_t{443}},
-            .target = href.substr(path_start)};
+  const auto href = ServerLink::parse(text_at(action, "href"));
+  if (!href) throw sys::Error("the LFS server gave a link that is not https");
+  Link link{.place = href->place, .target = href->target};
   if (const auto* deny = context_.plan.rules.denying_rule(link.place.host, link.place.port))
-    throw Refused({.reason = sys::format("LFS needs {}, which the rule {} denies", *host, deny->text())});
+    throw Refused({.reason = sys::format("LFS needs {}, which the rule {} denies", link.place.host, deny->text())});
   const json::object fields = object_at(action, "header");
   for (const auto& member : fields) {
     const std::string name = sys::lowercase(member.key());

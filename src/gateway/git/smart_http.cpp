@@ -1,5 +1,6 @@
 #include "gateway/git/smart_http.h"
 
+#include "gateway/credentials/server_link.h"
 #include "git/push.h"
 #include "http/base64.h"
 #include "sys/error.h"
@@ -10,6 +11,11 @@ namespace {
 bool is_for_service(const Target& rest, const std::string& service) {
   return rest.path == "/info/refs" ? rest.query == "?service=" + service
                                    : rest.path == "/" + service && rest.query.empty();
+}
+
+// Forges take a repository's name in any case, with or without that ending, and may redirect to their own spelling.
+std::string plain_repository_path(std::string_view path) {
+  return sys::lowercase(path.substr(0, path.size() - (path.ends_with(".git") ? 4 : 0)));
 }
 
 std::string attribute_in(const std::string& answer, const std::string& key) {
@@ -90,6 +96,25 @@ Task<std::optional<UpstreamAnswer>> SmartHttp::judge_push(Forwarder& connection,
   co_return answer;
 }
 
+bool SmartHttp::follows_redirect(const Addressed& addressed, std::string_view location) {
+  const plan::GitRemote& remote = context_.plan.lending.remotes.at(addressed.remote);
+  const rules::HostPort place{remote.host, remote.port};
+  const auto link = ServerLink::parse(location, place);
+  const auto target = link ? Target::parse(link->target) : std::nullopt;
+  if (!target || !target->path.ends_with(addressed.rest.path)) return false;
+  const std::string path = target->path.substr(0, target->path.size() - addressed.rest.path.size());
+  if (link->is_at(place) && plain_repository_path(path) == plain_repository_path(remote.path)) {
+    paths_[addressed.remote] = path;
+    return true;
+  }
+  const std::string url = "https://" + host_field(link->place.host, link->place.port, 443) + path.substr(0, 200);
+  context_.connections.warn(
+      sys::format("{} has moved, and its new place gets no credentials; change it with `git remote set-url`, and run: "
+                  "hutch confirm {}",
+                  remote.url, sys::shell_word(url)));
+  return false;
+}
+
 Task<bool> SmartHttp::serve(Forwarder& connection, Forwarder::Request& request, Addressed addressed) {
   const plan::GitRemote& remote = context_.plan.lending.remotes.at(addressed.remote);
   auto& header = request.get();
@@ -116,7 +141,8 @@ Task<bool> SmartHttp::serve(Forwarder& connection, Forwarder::Request& request, 
   const Destination destination{.host = remote.host, .port = remote.port, .is_intercepted = true};
   // As git does, it asks the helper only when the server wants a password, or another one.
   Password password = passwords_[addressed.remote];
-  for (bool may_ask = request.is_done();; may_ask = false) {
+  bool may_follow = lists_refs;
+  for (bool may_ask = request.is_done();;) {
     beast::fields fields;
     fields.set(beast::field::host, host_field(remote.host, remote.port, 443));
     connection.withhold(request, password.secrets);
@@ -125,15 +151,21 @@ Task<bool> SmartHttp::serve(Forwarder& connection, Forwarder::Request& request, 
       fields.set(beast::field::authorization, password.authorization);
       connection.logged().count_use(credential_name(remote, writes));
     }
+    const std::string path = paths_.try_emplace(addressed.remote, remote.path).first->second;
     const auto response =
-        co_await connection.ask(request, remote.path + addressed.rest.path + addressed.rest.query, std::move(fields));
+        co_await connection.ask(request, path + addressed.rest.path + addressed.rest.query, std::move(fields));
+    if (response->get().result_int() / 100 == 3 && std::exchange(may_follow, false) &&
+        follows_redirect(addressed, response->get()[beast::field::location])) {
+      connection.disconnect();
+      continue;
+    }
     const bool is_turned_away = response->get().result_int() / 100 == 4;
     if (is_turned_away && !(may_ask && response->get().result() == beast::status::unauthorized)) check.forget();
     if (response->get().result() != beast::status::unauthorized)
       co_return co_await connection.pass_response(request, *response, overhear);
     connection.disconnect();
     // Not a 401, at which git would prompt for a password inside.
-    if (!may_ask) {
+    if (!std::exchange(may_ask, false)) {
       throw http::BadMessage(
           502,
           sys::format("{} refused your credential helper's password; fetch once outside to renew it", remote.host));

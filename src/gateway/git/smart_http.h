@@ -43,9 +43,13 @@ class SmartHttp {
   static Task<std::optional<UpstreamAnswer>> judge_push(Forwarder& connection, Forwarder::Request& request,
                                                         PushCheck& check);
 
+  // True if a redirect of the list of refs only spells the remote's path anew, which is then used from here on.
+  bool follows_redirect(const Addressed& addressed, std::string_view location);
+
   Context& context_;
   Vault& vault_;
   std::map<uint32_t, Password> passwords_;
+  std::map<uint32_t, std::string> paths_;  // As the servers want them.
 };
 
 }  // namespace hutch::gateway

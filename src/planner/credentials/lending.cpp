@@ -138,7 +138,7 @@ class LendingPlanner {
                          url.user,
                          url.host,
                          url.port,
-                         url.path,
+                         url.uses_ssh ? url.ssh_path : url.path,
                          takes_pushes,
                          remote.is_for_push && !takes_pushes,
                          remote.url_with_login};
