@@ -71,6 +71,9 @@ struct Lending {
   std::vector<SshKey> ssh_keys;
   std::vector<UnlentRemote> unlent;  // Looked up when the gateway starts.
 
+  // With --containers: only what comes by the proxy is opened, since no container trusts the run's authority.
+  bool needs_proxy = false;
+
   // How the user's own programs are run, outside.
   std::string search_path;
   std::string ssh_command;  // For a shell.
@@ -85,7 +88,9 @@ struct Lending {
   [[nodiscard]] bool has_helpers() const { return has_ssh_remote() || signer || !ssh_keys.empty(); }
 
   // The gateway runs nothing, so it gets only these.
-  void fields(auto& each) { each(remotes, push_patterns, force_patterns, git_ca_file, signer, ssh_keys, unlent); }
+  void fields(auto& each) {
+    each(remotes, push_patterns, force_patterns, git_ca_file, signer, ssh_keys, unlent, needs_proxy);
+  }
 };
 
 // A generated file to which the run's certificate authority is added before the launch.

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import threading
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import pytest
 
 from harness import processes, wait_until, with_mounts
 from images import busybox_layer, registry_handler
-from servers import Web, serve
+from lending import REACH, SECRET, Forge, start_forge
+from servers import Web, certificate, serve
 
 pytestmark = pytest.mark.skipif(
     Path("/proc/self/uid_map").read_text().split()[2] == "1",
@@ -165,6 +167,52 @@ def test_a_privileged_container_has_only_what_the_sandbox_has(machine):
     )
     assert other.requests == [] and not machine.path("~/shared/new").exists()
     assert "engine" in [gap["id"] for gap in machine.plan("-p", "engine")["unenforced"]]
+
+
+class ForgeWithDownloads(Forge):
+    def answer(self):
+        if self.path == "/release":
+            self.reply(b"downloaded\n")
+        else:
+            super().answer()
+
+
+def test_containers_download_from_the_git_host_while_git_pushes_there(machine, repo):
+    tls = certificate(repo, "allowed.test", "www.allowed.test")
+    repo.env.update(SSL_CERT_FILE=str(tls[0]), GIT_SSL_CAINFO=str(tls[0]), TOKEN=SECRET)
+    forge = start_forge(repo, tls, ForgeWithDownloads)
+    repo.write("~/.git-credentials", f"https://user:{SECRET}@allowed.test\n")
+    repo.sh("git config --global credential.helper store; git remote add origin https://allowed.test/acme/shop.git")
+    repo.profile(
+        "api",
+        """[relay.api]
+        upstream = "https://www.allowed.test"
+        intercept = true
+        github = true
+        routes = ["GET /release"]
+        header = "Authorization: Bearer {secret}"
+        secret = { env = "TOKEN" }
+        key_env = "TOKEN\"""",
+    )
+    files = ["/usr/bin/curl", *re.findall(r"/\S+", repo.sh("ldd /usr/bin/curl"))]
+    entries = [({"name": name[1:], "mode": 0o755}, Path(name).read_bytes()) for name in files]
+    repo.write("box.tar", busybox_layer(*entries, ({"name": "trusted.pem"}, tls[0].read_bytes())))
+    curl = "/usr/bin/curl -fsS --cacert /trusted.pem"
+    repo.write("app/Dockerfile", f"FROM localhost/box\nRUN {curl} -o /got https://allowed.test/release\n")
+    flags = ["-p", "engine", "-p", "api", "--git-push", "agent/*", *REACH]
+    script = f"""{IMPORT}; docker build -t app app >&2; docker run app cat /got
+        docker run --network host app {curl} https://allowed.test/release
+        docker run app {curl} https://www.allowed.test/release
+        docker run app {curl} 'https://allowed.test/acme/shop.git/info/refs?service=git-upload-pack' 2>&1 | grep -o 401
+        git push -q origin HEAD:agent/x; curl -sSH "Authorization: $TOKEN" https://www.allowed.test/release"""
+    result = repo.run(script, *flags, "--allow", "allowed.test", "--allow", "www.allowed.test")
+    assert result.stdout == "downloaded\n" * 3 + "401\ndownloaded\n" and "pushed agent/x" in result.stderr
+    lent = [request[1] for request in forge.requests if request[2]["Authorization"]]
+    assert all("receive-pack" in path for path in lent[:-1]) and lent[-1] == "/release"
+
+    script = f"git push -q origin HEAD:agent/y; ! docker run app {curl} https://allowed.test/release"
+    said = repo.run(script, *flags).stderr
+    assert "pushed agent/y" in said and "--allow allowed.test" in said
 
 
 def test_containers_are_asked_to_stop_and_the_teardown_is_verified(machine):

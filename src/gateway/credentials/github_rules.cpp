@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gateway/credentials/github_search.h"
 #include "gateway/credentials/json_text.h"
 #include "sys/error.h"
 
@@ -26,7 +27,7 @@ bool stays_inside(std::string_view field) {
       "potentialMergeCommit", "autoMergeRequest", "authors", "branchProtectionRule", "release", "releases",
       "latestRelease", "releaseAssets", "issueTemplates", "pullRequestTemplates", "primaryLanguage", "languages",
       "licenseInfo", "codeOfConduct", "contactLinks", "fundingLinks", "repositoryTopics", "issueType",
-      "subIssuesSummary"});
+      "subIssuesSummary", "replyTo", "pullRequestReview", "originalCommit", "latestOpinionatedReviews", "reactions"});
   // clang-format on
 }
 
@@ -38,7 +39,7 @@ bool crosses_border(std::string_view field) {
       "requestedReviewer", "organization", "mergedBy", "enabledBy", "editor", "repository", "parent",
       "templateRepository", "headRepository", "headRepositoryOwner", "headRef", "closingIssuesReferences",
       "closedByPullRequestsReferences", "subIssues", "blockedBy", "blocking", "projectCards", "projectItems",
-      "watchers", "stargazers", "topic"});
+      "watchers", "stargazers", "topic", "resolvedBy"});
   // clang-format on
 }
 
@@ -107,8 +108,7 @@ class GitHubJudge {
       if (!sys::contains(repositories_, sys::lowercase(named)))
         refuse(field, named.substr(0, 200) + " is not the project's");
     } else if (field.name == "search") {
-      if (!is_confined_search(text_at(arguments, "query")))
-        refuse(field, "must have repo:OWNER/NAME of the project, and no OR");
+      judge_github_search(text_at(arguments, "query"), repositories_);
     } else if (field.name != "rateLimit") {
       refuse(field, "is not about the project's repository");
     }
@@ -122,6 +122,9 @@ class GitHubJudge {
       if (input.contains("headRepositoryId")) need_id(field, text_at(input, "headRepositoryId"));
     } else if (field.name == "addComment") {
       need_id(field, text_at(input, "subjectId"));
+    } else if (field.name == "addPullRequestReview") {
+      if (text_at(input, "event") != "COMMENT") refuse(field, only_commenting_reviews);
+      need_id(field, text_at(input, "pullRequestId"));
     } else {
       refuse(field, "is refused: a sandbox can only open pull requests and add comments");
     }
@@ -133,28 +136,6 @@ class GitHubJudge {
     if (id.empty()) refuse(field, "must name its node plainly");
     if (!sys::contains(ids, id)) ids.push_back(id);
     if (ids.size() > most_ids) refuse(field, "starts from too many nodes");
-  }
-
-  [[nodiscard]] bool is_confined_search(const std::string& query) const {
-    std::string bare;  // With each quoted phrase as one letter.
-    bool is_quoted = false;
-    for (const char c : query) {
-      if (c == '"') is_quoted = !is_quoted;
-      if (c == '\\' || static_cast<unsigned char>(c) < ' ' || (!is_quoted && c < 0)) return false;
-      if (!is_quoted) bare += c == '"' ? 'q' : c;
-    }
-    bool names_one = false;
-    int depth = 0;
-    for (const auto& word : sys::split(bare, ' ')) {
-      depth += static_cast<int>(std::ranges::count(word, '(') - std::ranges::count(word, ')'));
-      const std::string lower = sys::lowercase(word);
-      const bool is_own = lower.starts_with("repo:") && sys::contains(repositories_, lower.substr(5));
-      names_one |= is_own && depth == 0;
-      const auto has = [&](const char* part) { return lower.find(part) != std::string::npos; };
-      if (depth < 0 || (!is_own && (has("repo:") || has("org:") || has("user:") || has("owner:")))) return false;
-      if (depth == 0 && (word.find("OR") != std::string::npos || word.find("NOT") != std::string::npos)) return false;
-    }
-    return names_one && !is_quoted;
   }
 
   const graphql::ParsedQuery& document_;

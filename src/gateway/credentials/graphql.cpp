@@ -141,7 +141,8 @@ class QueryReader {
     const std::string_view word = token_;
     if (word.empty() || (word[0] != '"' && word[0] != '-' && !is_in_word(word[0]))) refuse("is not valid");
     advance();
-    if (word[0] != '"') return true;
+    const bool is_enum = std::isupper(static_cast<unsigned char>(word[0])) != 0;
+    if (word[0] != '"') return is_enum ? boost::json::value(word) : boost::json::value(true);
     return word.find('\\') == std::string_view::npos ? boost::json::value(word.substr(1, word.size() - 2))
                                                      : boost::json::value();
   }

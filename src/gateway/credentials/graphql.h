@@ -16,7 +16,8 @@ struct Selected {
 
   Kind kind = Kind::field;
   std::string name;
-  // Variables are filled in. A value is null if it is not known for certain, and true if it is no text, list or object.
+  // Variables are filled in, and an enum's value is text, as it is in a variable. A value is null if it is not known
+  // for certain, and true if it is no text, list or object.
   boost::json::object arguments;
   std::vector<Selected> selections;
 };

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "plan/state_paths.h"
+#include "planner/credentials/ssh_aliases.h"
 #include "planner/image/image.h"
 #include "sys/error.h"
 
@@ -11,6 +12,10 @@ namespace hutch::planner {
 namespace {
 
 std::string helper_command(std::string_view name) { return sys::format("{}/hutch {}", plan::Asking::programs, name); }
+
+bool has_github_relay(const Policy& policy) {
+  return std::ranges::any_of(policy.network.relays, [](const auto& relay) { return relay.value.is_github; });
+}
 
 class LendingPlanner {
  public:
@@ -30,6 +35,8 @@ class LendingPlanner {
     if (!lending_.ssh_keys.empty()) lend_agent(lending_.ssh_keys[0].origin);
     if (!lending_.remotes.empty()) listen(plan::Listener::Role::lfs, plan::lfs_port);
     if (lending_.has_helpers()) listen(plan::Listener::Role::helper, plan::helper_port);
+    if (has_github_relay(policy_)) teach_aliases();
+    write_ssh_settings();
     return std::move(result_);
   }
 
@@ -278,15 +285,47 @@ class LendingPlanner {
     }
     result_.variables.push_back({"SSH_AUTH_SOCK", Path(plan::Asking::folder) / plan::ssh_agent_socket, false, origin});
 
-    // Not ~/.ssh/config: ssh finds that by the account, whatever HOME is.
-    const auto settings = find_system_file("/etc/ssh/ssh_config", site_, layout_);
     const std::string line = sys::format("KnownHostsCommand {} %H", helper_command("__known-host --"));
-    if (settings && settings->can_be_covered) {
-      result_.steps.push_back(generated_step(settings->path, sys::format("{}\n{}", line, settings->content), origin));
-    } else {
-      notes_.hints.push_back("ssh inside does not know your hosts' keys; give it -o " + sys::shell_word(line));
+    ssh_settings_.push_back(
+        {line, "ssh inside does not know your hosts' keys; give it -o " + sys::shell_word(line), origin});
+  }
+
+  // gh asks `ssh -G` which server a remote is on.
+  void teach_aliases() {
+    const ProjectRemotes remotes = find_remotes(site_, checkout_);
+    for (const auto& [relay, origin] : policy_.network.relays) {
+      const auto api = relay.is_github ? git::parse_url(relay.upstream + "/") : std::nullopt;
+      if (!api) continue;
+      for (const auto& remote : remotes.confirmed) {
+        const git::Url url = git::parse_url(remote.url).value_or(git::Url{});
+        const auto forge = forge_of(site_, url, sys::lowercase(api->host));
+        if (remote.is_for_push || !forge || sys::is_one_of(sys::lowercase(url.host), {*forge, "ssh." + *forge}))
+          continue;
+        ssh_settings_.push_back({sys::format("Host {}\nHostName {}\nHost *", url.host, *forge),
+                                 sys::format("gh inside does not know the ssh alias {}; give it --repo", url.host),
+                                 origin});
+      }
     }
   }
+
+  // Not in ~/.ssh/config: ssh finds that by the account, whatever HOME is.
+  void write_ssh_settings() {
+    if (ssh_settings_.empty()) return;
+    const auto file = find_system_file("/etc/ssh/ssh_config", site_, layout_);
+    const bool can_write = file && file->can_be_covered;
+    std::string text;
+    for (const auto& setting : ssh_settings_) {
+      text += setting.text + '\n';
+      if (!can_write) notes_.hints.push_back(setting.hint);
+    }
+    if (can_write) result_.steps.push_back(generated_step(file->path, text + file->content, ssh_settings_[0].origin));
+  }
+
+  struct SshSetting {
+    std::string text;
+    std::string hint;  // In case it can't be written.
+    Origin origin;
+  };
 
   const Policy& policy_;
   const Site& site_;
@@ -299,6 +338,7 @@ class LendingPlanner {
   // The user's own files, and never the project's.
   git::Config config_{site_.files, user_,
                       checkout_.repository ? checkout_.repository->directory : site_.project / ".git"};
+  std::vector<SshSetting> ssh_settings_;
   Lent result_;
   plan::Lending& lending_ = result_.lending;
 };
@@ -308,8 +348,9 @@ class LendingPlanner {
 Lent plan_lending(const Policy& policy, const Site& site, const Checkout& checkout, const plan::NetworkPlan& network,
                   const Layout& layout, Notes& notes) {
   const Policy::Lending& asked = policy.lending;
-  const bool lends = asked.git_asker() || asked.sign || !asked.ssh_keys.empty();
+  const bool lends = asked.git_asker() || asked.sign || !asked.ssh_keys.empty() || has_github_relay(policy);
   Lent lent = lends ? LendingPlanner(policy, site, checkout, network, layout, notes).plan() : Lent{};
+  lent.lending.needs_proxy = policy.process.containers.has_value();
   // Git passes over an include that is not there. Where the user's own config is inside, this would take variables.
   const bool has_users_config = layout.shows_host(site.home / ".gitconfig") ||
                                 std::ranges::count(policy.files.imports, ".gitconfig", &PathSpec::rest) > 0;
