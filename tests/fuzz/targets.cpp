@@ -277,8 +277,8 @@ void github_query(const std::string& input) {
   for (const auto& operation : document.operations) {
     for (const auto& field : operation.selections) {
       require(operation.name == "query" || field.kind != gateway::graphql::Selected::Kind::field ||
-                  sys::is_one_of(field.name, {"addComment", "createPullRequest"}),
-              "only two mutations pass");
+                  sys::is_one_of(field.name, {"addComment", "addPullRequestReview", "createPullRequest"}),
+              "only three mutations pass");
     }
   }
 }

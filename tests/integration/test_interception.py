@@ -159,7 +159,7 @@ def test_other_hosts_stay_unopened(host, api):
 
 
 def test_each_request_on_a_connection_is_judged(host, api):
-    paths = ["v1/plain", "v1/plain", "v1/../admin", "v1/a%2Fb", "telemetry"]
+    paths = ["v1/plain", "v1/plain", "v1/../admin", "v1/..%2Fb", "telemetry"]
     script = CURL + "--path-as-is -w '%{http_code} %{num_connects}\n' "
     result = sealed(host, script + " ".join(f"-o /dev/null https://allowed.test/{path}" for path in paths), *FLAGS)
     assert result.stdout.split("\n")[:5] == ["200 1", "200 0", "403 0", "400 1", "403 1"]

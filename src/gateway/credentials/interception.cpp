@@ -179,7 +179,10 @@ class Interception : public Forwarder {
         lender_.logins.doubt(secret);
         secret = co_await secret_of(index);
       }
-      if (secret == added.secrets[0] || !may_repeat) co_return co_await pass_response(request, *response);
+      const bool is_final = secret == added.secrets[0] || !may_repeat;
+      if (is_final && relay.is_github)
+        co_return co_await pass_github_response(lender_, *this, request, *response, target, relay);
+      if (is_final) co_return co_await pass_response(request, *response);
       disconnect();
     }
   }

@@ -93,7 +93,7 @@ std::optional<Target> Target::parse(std::string_view text) {
 Target Target::of(std::string_view text) {
   auto target = parse(text);
   if (!target)
-    throw http::BadMessage(400, "the request's path is ambiguous; remove escaped slashes, semicolons and the like");
+    throw http::BadMessage(400, "the request's path is ambiguous; remove semicolons, backslashes and double escapes");
   return std::move(*target);
 }
 

@@ -5,6 +5,7 @@
 #include <boost/asio/write.hpp>
 
 #include "gateway/dns/packets.h"
+#include "gateway/git/unproxied.h"
 #include "gateway/proxy/tunnel.h"
 #include "sys/error.h"
 
@@ -21,7 +22,8 @@ void Stub::listen(const std::string& name, uint16_t port) {
     }
     sys::serve_on(listener.get(), known.address, port);
     known.ports[port] = context_.listen(std::move(listener), AF_INET, [this, name, port](Socket client) {
-      if (context_.plan.intercepts(name, port)) return context_.intercept(std::move(client), {name, port}, "");
+      if (intercepts_unproxied(context_.plan, name, port))
+        return context_.intercept(std::move(client), {name, port}, "");
       return serve_direct(context_, std::move(client), name, port);
     });
   } catch (const sys::Error& error) {

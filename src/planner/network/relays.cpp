@@ -5,6 +5,7 @@
 #include "plan/json.h"
 #include "plan/names.h"
 #include "planner/credentials/remotes.h"
+#include "planner/credentials/ssh_aliases.h"
 #include "planner/files/imports.h"
 #include "planner/network/codex_providers.h"
 #include "planner/network/setup_checks.h"
@@ -157,13 +158,12 @@ class RelayPlanner {
     note_unconfirmed(remotes, false, notes);
     for (const auto& remote : remotes.confirmed) {
       const git::Url url = git::parse_url(remote.url).value_or(git::Url{});
-      const std::string host = sys::lowercase(url.host.starts_with("ssh.") ? url.host.substr(4) : url.host);
       Strings parts = sys::split(sys::lowercase(url.path), '/');
       // Submodules have no way to push, and are other people's as a rule.
       const bool is_own = remote.is_for_push || std::ranges::any_of(remotes.confirmed, [&](const auto& other) {
                             return other.name == remote.name && other.is_for_push;
                           });
-      if ((relay.host != host && relay.host != "api." + host) || parts.size() != 2 || !is_own) continue;
+      if (parts.size() != 2 || !is_own || !forge_of(site_, url, relay.host)) continue;
       if (parts[1].ends_with(".git")) parts[1].resize(parts[1].size() - 4);
       const std::string name = sys::join(parts, "/");
       if (!sys::contains(relay.repositories, name)) relay.repositories.push_back(name);
