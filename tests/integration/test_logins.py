@@ -73,7 +73,10 @@ class Vendor(Model):
             server.renewals += 1
             time.sleep(server.delay)
         if asked["grant_type"] != "authorization_code" and asked.get("refresh_token") != server.refresh:
-            self.json({"error": "invalid_grant"}, 400)
+            if "openai" in self.headers["Host"]:
+                self.json({"error": {"code": "refresh_token_invalidated"}}, 401)
+            else:
+                self.json({"error": "invalid_grant"}, 400)
             return
         server.serial += 1
         payload = base64.urlsafe_b64encode(json.dumps(CLAIMS).encode()).decode().rstrip("=")
@@ -202,12 +205,14 @@ def test_many_sandboxes_renew_once_and_a_renewal_outlives_its_run(repo, vendor):
     assert vendor.renewals == 2
 
 
-def test_a_login_that_the_vendor_has_ended_fails_at_once(repo, vendor):
-    log_in(repo, "claude")
-    expire(repo, "claude")
+@pytest.mark.parametrize("agent", ASK)
+def test_a_login_that_the_vendor_has_ended_fails_at_once(repo, vendor, agent):
+    log_in(repo, agent)
+    expire(repo, agent)
     vendor.refresh = "ended"
-    result = repo.run(ASK["claude"], *CLAUDE, check=1)
-    assert "has ended the login; run `hutch login claude`" in result.stderr and "403" in result.stdout
+    result = repo.run(ASK[agent], "-p", agent, *REACH, check=None)
+    assert result.returncode != 0 and f"has ended the login; run `hutch login {agent}`" in result.stderr
+    assert not re.search("502|Reconnecting|Retrying", result.stdout + result.stderr)
 
 
 def test_a_stand_in_buys_nothing_else(repo, vendor):

@@ -74,6 +74,15 @@ json::object parameters_in(std::string_view body, std::string_view content_type)
   return parameters;
 }
 
+// OAuth has one word for it, and OpenAI has three more.
+bool has_ended_login(const UpstreamAnswer& answer) {
+  const json::object body = object_in(answer.body);
+  return answer.status != 200 &&
+         (text_at(body, "error") == "invalid_grant" ||
+          sys::is_one_of(text_at(object_at(body, "error"), "code"),
+                         {"refresh_token_expired", "refresh_token_reused", "refresh_token_invalidated"}));
+}
+
 // In the form that the agent used for its login.
 UpstreamCall renewal_call(const plan::Relay& issuer, const json::object& tokens) {
   json::object parameters{{"grant_type", "refresh_token"}};
@@ -140,12 +149,12 @@ Task<json::object> Logins::renew(uint32_t issuer, json::object tokens) {
   logged.count_use("relay " + relay.name);
   const UpstreamAnswer answer =
       co_await fetch(context_, logged, vault_.trust(relay.ca_file), renewal_call(relay, tokens));
-  if (answer.status != 200 && text_at(object_in(answer.body), "error") == "invalid_grant") {
+  if (has_ended_login(answer)) {
     const std::string text =
         sys::format("{} has ended the login; run `hutch login {}` outside", relay.host, relay.secret.login.name());
     context_.connections.warn(text);
-    // An agent tries a 502 again for minutes.
-    throw http::BadMessage(403, text);
+    // An agent tries a 502 again for minutes, and gives up at the status that its vendor would send.
+    throw http::BadMessage(answer.status == 401 ? 401 : 403, text);
   }
   if (!take_tokens(tokens, answer)) {
     throw sys::Error(
