@@ -39,10 +39,36 @@ struct KeySpec {
   bool is_sent_beside = false;  // An earlier one that has another header.
   bool yields = false;          // To the relay's `unless`.
   bool ignores_url_env = false;
+  bool is_for_gateways = false;  // It also goes to a cloud's relay under `skip_auth`.
 
   bool operator==(const KeySpec&) const = default;
   void fields(auto& each) {
-    each(variable, file, setting, helper, header, key_env, is_sent_beside, yields, ignores_url_env);
+    each(variable, file, setting, helper, header, key_env, is_sent_beside, yields, ignores_url_env, is_for_gateways);
+  }
+};
+
+// The keys of a relay that lends the user's credentials for a cloud.
+struct CloudSpec {
+  std::string sign;
+  std::string service;
+  std::string region;
+  std::string profile;
+  Strings actions;
+  Strings when;  // Conditions under which it is an agent's way to its model.
+  Strings skip_auth;
+  // Variables or settings, of which the first that is set counts.
+  Strings region_from;
+  Strings profile_from;
+  Strings project_from;
+  Strings more_regions_from;  // Patterns of variables, which all count.
+  // Settings that hold a line for the shell.
+  std::string credentials_helper;
+  std::string refresh_helper;
+
+  bool operator==(const CloudSpec&) const = default;
+  void fields(auto& each) {
+    each(sign, service, region, profile, actions, when, skip_auth, region_from, profile_from, project_from,
+         more_regions_from, credentials_helper, refresh_helper);
   }
 };
 
@@ -79,13 +105,15 @@ struct RelaySpec {
   std::string headers_separator;  // Besides the line feed.
   Strings off_when;
   std::map<std::string, std::string> login_refusals;  // Arguments of the login, each with what to do instead.
+  std::string parameter;
+  CloudSpec cloud;
 
   bool operator==(const RelaySpec&) const = default;
   void fields(auto& each) {
     each(name, upstream, follows_url_env, routes, header, secret_variable, secret_file, secret_command, secret_login,
          secret_is_given, is_requested, intercepts, quiet_routes, is_github, login_command, login_file, url_env,
          key_env, ca_file, optional, keeps_own_credentials, url_setting, key_setting, unless, keys, headers_env,
-         headers_separator, off_when, has_codex_providers, login_refusals);
+         headers_separator, off_when, has_codex_providers, login_refusals, parameter, cloud);
   }
 };
 

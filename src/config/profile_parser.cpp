@@ -161,6 +161,7 @@ class ProfileParser {
                     {"follow_url_env", &relay.follows_url_env},
                     {"routes", &relay.routes},
                     {"header", &relay.header},
+                    {"parameter", &relay.parameter},
                     {"secret.env", &relay.secret_variable},
                     {"secret.file", &relay.secret_file},
                     {"secret.command", &relay.secret_command},
@@ -187,14 +188,32 @@ class ProfileParser {
                       {"off_when", &relay.off_when},
                       {"codex_providers", &relay.has_codex_providers},
                       {"login_refusals", &relay.login_refusals}});
+      members.merge(members_of(relay.cloud));
     }
     return members;
   }
 
+  static Members members_of(CloudSpec& cloud) {
+    return {{"sign", &cloud.sign},
+            {"service", &cloud.service},
+            {"region", &cloud.region},
+            {"profile", &cloud.profile},
+            {"actions", &cloud.actions},
+            {"when", &cloud.when},
+            {"skip_auth", &cloud.skip_auth},
+            {"region_from", &cloud.region_from},
+            {"profile_from", &cloud.profile_from},
+            {"project_from", &cloud.project_from},
+            {"more_regions_from", &cloud.more_regions_from},
+            {"credentials_helper", &cloud.credentials_helper},
+            {"refresh_helper", &cloud.refresh_helper}};
+  }
+
   static Members members_of(KeySpec& key) {
-    return {{"env", &key.variable},          {"file", &key.file},     {"setting", &key.setting},
-            {"helper", &key.helper},         {"header", &key.header}, {"key_env", &key.key_env},
-            {"beside", &key.is_sent_beside}, {"yields", &key.yields}, {"ignore_url_env", &key.ignores_url_env}};
+    return {{"env", &key.variable},           {"file", &key.file},     {"setting", &key.setting},
+            {"helper", &key.helper},          {"header", &key.header}, {"key_env", &key.key_env},
+            {"beside", &key.is_sent_beside},  {"yields", &key.yields}, {"ignore_url_env", &key.ignores_url_env},
+            {"gateway", &key.is_for_gateways}};
   }
 
   static Members members_of(SetupSpec& setup) {

@@ -12,6 +12,18 @@ namespace hutch::plan {
 constexpr std::string_view secret_stand_in = "hutch-relay-placeholder";
 
 struct Secret {
+  // What its source holds. A cloud's credentials reach the gateway as JSON.
+  enum class Form : uint8_t { line, aws_json, aws_variables, aws_profile, google, nothing };
+
+  // A variable that the user has set in a file of settings.
+  struct Variable {
+    std::string name;
+    sys::Path file;
+    std::string file_name;
+    Strings setting;
+    bool operator==(const Variable&) const = default;
+  };
+
   std::string variable;  // At most one of these four is set.
   sys::Path login;       // Its directory.
   sys::Path file;
@@ -24,6 +36,9 @@ struct Secret {
   std::string script;     // The last word of the command, which may hold a key.
   std::string header;     // If the source is a list of headers: the one to take,
   std::string separator;  // and what parts them, besides line feeds.
+  Form form = Form::line;
+  std::string aws_profile;
+  std::vector<Variable> environment;  // Beats the caller's.
 
   bool operator==(const Secret&) const = default;
   void fields(auto& each) { each(variable, login, file, setting, command, search_path, is_given); }
@@ -40,7 +55,8 @@ struct Relay {
   // Another header that the user's agent would send.
   struct Extra {
     // A key is left out where the command brings its own. What is plain is not searched for in answers.
-    enum class Kind : uint8_t { key, secret, plain };
+    // A renewal is no header, but the user's command that logs in to a cloud again.
+    enum class Kind : uint8_t { key, secret, plain, renewal };
 
     std::string header;
     std::string value;  // Holds "{secret}".
@@ -74,6 +90,21 @@ struct Relay {
   Strings push_repositories;  // Those of them that take pull requests and comments.
   std::vector<Extra> extras;
   bool leads_to_model = false;  // An agent's way there, at whatever address, even if it intercepts.
+  std::string parameter;        // Of the query, which takes the secret. There may then be no header.
+
+  // Set if its secret is the user's credentials for a cloud.
+  struct Cloud {
+    // The last has no secret. It stands in for Google's token endpoint, and hands out the stand-in.
+    enum class Kind : uint8_t { none, aws, google, google_tokens };
+
+    Kind kind = Kind::none;
+    std::string service;  // These two are the scope of an AWS signature.
+    std::string region;
+    Strings actions;  // Patterns for what a request may ask of AWS besides its route.
+    std::string fix;  // For credentials that have ended.
+    void fields(auto& each) { each(kind, service, region, actions, fix); }
+  };
+  Cloud cloud;
 
   // That of the extra header, or with no name the relay's own. Null if there is no such header.
   [[nodiscard]] const Secret* secret_of(std::string_view extra) const;
@@ -81,7 +112,7 @@ struct Relay {
   void fields(auto& each) {
     each(name, tls, host, port, base_path, routes, header, header_value, secret, own_credential, ca_file, origin,
          intercepts, quiet_routes, tokens, is_github, is_requested, repositories, push_repositories, extras,
-         leads_to_model);
+         leads_to_model, parameter, cloud);
   }
 };
 

@@ -98,6 +98,35 @@ def test_the_search_finds_a_secret_that_is_inside(host, api):
         sealed(host, "true", *FLAGS)
 
 
+BEARER, BASIC = 'header = "Authorization: Bearer {secret}"', base64.b64encode(f"me:{SECRET}".encode()).decode()
+
+
+def rewrite_profile(host, lines):
+    file = host.path("~/.config/hutch/profiles/api.toml")
+    file.write_text(file.read_text().replace(BEARER, lines))
+
+
+def test_a_login_with_the_stand_in_gets_the_secret_as_the_relay_says(host, api):
+    assert sealed(host, f"curl -sS -u me:$API_KEY {URL}; curl -sS -u $API_KEY: {URL}", *FLAGS).stdout == "granted\n" * 2
+    assert not host.can(f"curl -sSf -u me:other {URL}", *FLAGS, *REACH)
+    rewrite_profile(host, 'header = "Authorization: Basic me:{secret}"')
+    echo = sealed(host, "curl -sS -u me:$API_KEY https://allowed.test/v1/echo", *FLAGS, secrets=[SECRET, BASIC])
+    assert "Basic hutch-relay" in echo.stdout and api.requests[-1][2]["Authorization"] == f"Basic {BASIC}"
+
+
+@pytest.mark.parametrize("intercepts", [True, False])
+def test_a_stand_in_in_the_query_gets_a_hint_that_works(host, api, intercepts):
+    if not intercepts:
+        file = host.path("~/.config/hutch/profiles/api.toml")
+        file.write_text(file.read_text().replace("intercept = true", 'url_env = "API"'))
+    call = 'curl -sS "${API:-https://allowed.test}/v1/plain?a=1&%s=$API_KEY"'
+    hint = sealed(host, call % "key", *FLAGS).stdout
+    assert "in the header Authorization, or" in hint and not api.requests
+    rewrite_profile(host, hint.partition("give the relay ")[2])
+    assert "no secret into the parameter title" in sealed(host, f"{call % 'title'}; {call % 'key'}", *FLAGS).stdout
+    assert [(one[1], one[2]["Authorization"]) for one in api.requests] == [(f"/v1/plain?key={SECRET}&a=1", None)]
+
+
 URL = "https://allowed.test/v1/plain"
 CLIENTS = {
     "curl": CURL + URL,
@@ -158,8 +187,15 @@ def test_other_hosts_stay_unopened(host, api):
     assert sealed(host, fetch, *FLAGS, "--allow", f"www.allowed.test:{port}").stdout == "hello"
 
 
+def test_a_stand_in_in_another_header_smuggles_no_key_of_the_commands_own(host, api):
+    call = f'curl -sS -H "Authorization: Bearer own" -H "Private-Token: $API_KEY" {URL}'
+    assert host.out(call, *FLAGS, *REACH) == "anonymous" and api.requests[0][2]["Authorization"] is None
+    host.run(call, *FLAGS, *REACH, "--allow", "allowed.test")
+    assert api.requests[1][2]["Authorization"] == "Bearer own"
+
+
 def test_each_request_on_a_connection_is_judged(host, api):
-    paths = ["v1/plain", "v1/plain", "v1/../admin", "v1/a%2Fb", "telemetry"]
+    paths = ["v1/plain", "v1/plain", "v1/../admin", "v1/..%2Fb", "telemetry"]
     script = CURL + "--path-as-is -w '%{http_code} %{num_connects}\n' "
     result = sealed(host, script + " ".join(f"-o /dev/null https://allowed.test/{path}" for path in paths), *FLAGS)
     assert result.stdout.split("\n")[:5] == ["200 1", "200 0", "403 0", "400 1", "403 1"]

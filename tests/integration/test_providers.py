@@ -17,7 +17,7 @@ from terminal import Terminal
 pytestmark = pytest.mark.timeout(300)
 
 VENDORS = ["api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"]
-CLOUDS = ["bedrock-runtime.eu-west-1.amazonaws.com", "shop.services.ai.azure.com", "aiplatform.googleapis.com"]
+FOUNDRY = "shop.services.ai.azure.com"
 GATEWAY, OTHER = "gateway.test", "fake-other-5d1e8c77b2"
 ASK = {
     "claude": "claude -p hello --model claude-haiku-4-5",
@@ -44,7 +44,7 @@ class Organisation(Model):
 
 @pytest.fixture
 def model(repo):
-    server = serve(repo, Organisation, port=443, tls=name_hosts(repo, *VENDORS, *CLOUDS, GATEWAY))
+    server = serve(repo, Organisation, port=443, tls=name_hosts(repo, *VENDORS, FOUNDRY, GATEWAY))
     server.settings, server.status = None, 404
     repo.env["NODE_EXTRA_CA_CERTS"] = repo.env["SSL_CERT_FILE"]
     return server
@@ -261,41 +261,25 @@ def test_claudes_key_goes_nowhere_else_at_its_vendor(repo, model):
         assert not repo.can(call.format(key, path), "-p", "claude", *REACH)
     assert not model.requests
     assert repo.can(call.format(own, "/v1/messages/count_tokens"), "-p", "claude", "--deny", "*")
+    assert repo.can(f"curl -sSf https://api.anthropic.com/v1/models?key={own}", "-p", "claude")
+    assert (model.requests[-1][1], model.requests[-1][2]["x-api-key"]) == ("/v1/models", KEY)
 
 
-@pytest.mark.parametrize(
-    "agent, given, cloud",
-    [
-        ("claude", {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1", "AWS_BEARER_TOKEN_BEDROCK": OTHER}, 0),
-        (
-            "claude",
-            {
-                CLAUDE: {"env": {"CLAUDE_CODE_USE_FOUNDRY": "1"}},
-                "ANTHROPIC_FOUNDRY_RESOURCE": "shop",
-                "ANTHROPIC_FOUNDRY_API_KEY": OTHER,
-            },
-            1,
-        ),
-        ("gemini", {"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_API_KEY": OTHER}, 2),
-    ],
-)
-def test_a_cloud_is_refused_until_it_has_its_host_and_key(repo, model, agent, given, cloud):
-    set_up(repo, agent, {"ANTHROPIC_API_KEY": KEY, "GEMINI_API_KEY": KEY, **given})
-    fix = fix_in(repo.refusal("-p", agent))
-    assert "--allow" in repo.refusal("-p", agent, *fix[:2])
-    repo.hutch(*REACH, *fix, *ASK[agent].split(), check=None)
-    assert_prompts(model, CLOUDS[cloud])
+def test_a_cloud_with_no_relay_is_refused_until_it_has_its_host_and_key(repo, model):
+    given = {"ANTHROPIC_FOUNDRY_RESOURCE": "shop", "ANTHROPIC_FOUNDRY_API_KEY": OTHER, "ANTHROPIC_API_KEY": KEY}
+    set_up(repo, "claude", {CLAUDE: {"env": {"CLAUDE_CODE_USE_FOUNDRY": "1"}}, **given})
+    fix = fix_in(repo.refusal("-p", "claude"))
+    assert "--allow" in repo.refusal("-p", "claude", *fix[:2])
+    repo.hutch(*REACH, *fix, *ASK["claude"].split(), check=None)
+    assert_prompts(model, FOUNDRY)
     assert OTHER in str(prompts(model)[0]) and KEY not in str(prompts(model)[0])
 
 
 @pytest.mark.parametrize(
     "agent, given",
     [
-        ("claude", {"CLAUDE_CODE_USE_VERTEX": "1", "CLOUD_ML_REGION": "us-east5"}),
         ("claude", {"CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": "1"}),
-        ("claude", {"CLAUDE_CODE_USE_MANTLE": "1"}),
-        ("claude", {"CLAUDE_CODE_USE_ANTHROPIC_AWS": "1", "ANTHROPIC_AWS_API_KEY": OTHER}),
-        ("codex", {CODEX: 'model_provider = "amazon-bedrock"'}),
+        ("codex", {CODEX: provider("", "amazon-bedrock")}),
         ("codex", {CODEX: 'model_provider = "ollama"'}),
         ("codex", {CODEX: 'model_provider = "lmstudio"'}),
     ],
@@ -310,7 +294,7 @@ def test_the_fix_for_another_provider_lets_the_launch_start(host, agent, given):
 @pytest.mark.parametrize(
     "agent, given, words",
     [
-        ("claude", {"CLAUDE_CODE_USE_VERTEX": "1"}, "export GOOGLE_APPLICATION_CREDENTIALS and CLOUD_ML_REGION"),
+        ("claude", {"CLAUDE_CODE_USE_FOUNDRY": "1"}, "export ANTHROPIC_FOUNDRY_API_KEY and ANTHROPIC_FOUNDRY_RESOURCE"),
         ("claude", {"ANTHROPIC_PROFILE": "work"}, "unset it"),
         ("codex", {"CODEX_ACCESS_TOKEN": KEY}, "unset it"),
         ("codex", {CODEX: 'model_provider = "ollama"'}, "--host-port 11434"),
@@ -416,7 +400,8 @@ def test_a_host_whose_only_bundle_is_the_extracted_one_keeps_its_authorities(hos
 def test_a_runners_client_cannot_name_the_hosts_keys_or_settings(host):
     runner = Runner(host)
     relay = {"upstream": URL, "routes": ["GET /*"], "header": "X-Key: {secret}"}
-    for key, value in {"keys": [{"env": "HOME"}], "headers_env": "HOME", "codex_providers": True}.items():
+    operators = {"keys": [{"env": "HOME"}], "headers_env": "HOME", "codex_providers": True, "sign": "aws"}
+    for key, value in operators.items():
         body = {"id": "a", "policy": {"relay": {"m": {**relay, key: value}}}}
         assert f"unknown key '{key}'" in runner.error("POST", "/v1/agents", body, 400)["message"]
     assert "unknown key" in runner.error("POST", "/v1/agents", {"id": "a", "policy": {"setup": {}}}, 400)["message"]

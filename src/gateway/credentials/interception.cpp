@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gateway/credentials/clouds.h"
 #include "gateway/credentials/github.h"
 #include "gateway/credentials/relay.h"
 #include "sys/error.h"
@@ -36,6 +37,7 @@ class Interception : public Forwarder {
     std::optional<uint32_t> on_route;
     std::optional<uint32_t> stand_in;  // Of the relays whose stand-in it has, one on whose route it is, if any is.
     std::optional<uint32_t> issuer;
+    bool asks_google_for_token = false;
     bool is_quiet = false;
   };
 
@@ -65,7 +67,8 @@ class Interception : public Forwarder {
     if (!header.target().starts_with('/')) throw http::BadMessage(400, "the request's target must be a path");
   }
 
-  [[nodiscard]] Match match(const beast::request_header<>& header, const std::string& path) const {
+  [[nodiscard]] Match match(const beast::request_header<>& header, const Target& target) const {
+    const std::string& path = target.path;
     Match found;
     for (uint32_t index = 0; index < context_.plan.relays.size(); ++index) {
       const plan::Relay& relay = context_.plan.relays[index];
@@ -76,10 +79,17 @@ class Interception : public Forwarder {
         if (is_listed) found.issuer = index;
         continue;
       }
-      const bool is_its_own = has_stand_in(header, relay);
+      if (relay.cloud.kind == plan::Relay::Cloud::Kind::google_tokens) {
+        found.asks_google_for_token |= is_listed;
+        continue;
+      }
+      // One without a secret has no stand-in, and may have headers to add.
+      const bool is_its_own = relay.secret.exists() ? has_stand_in(header, relay) || has_stand_in(target)
+                                                    : is_listed && !brings_own_credential(header, relay);
       if (is_its_own && is_listed) return {.on_route = index, .stand_in = index};
       if (is_its_own) found.stand_in = index;
-      if (is_listed) found.on_route = index;
+      // A cloud knows too many ways to bring a credential, so no request rides its routes.
+      if (is_listed && relay.cloud.kind == plan::Relay::Cloud::Kind::none) found.on_route = index;
     }
     return found;
   }
@@ -92,7 +102,11 @@ class Interception : public Forwarder {
     if (git && git->is_for_lfs()) co_return co_await lender_.lfs.serve(*this, request, git->remote, git->rest);
     if (git) co_return co_await lender_.git.serve(*this, request, *git);
 
-    const Match found = match(header, target ? target->path : "");
+    const Match found = match(header, target.value_or(Target{}));
+    if (found.asks_google_for_token) {
+      auto answer = co_await answer_with_google_stand_in(*this, request);
+      if (answer) co_return co_await reply(request, std::move(*answer));
+    }
     if (found.issuer) {
       auto answer = co_await lender_.logins.serve(*this, request, *found.issuer);
       if (answer) co_return co_await reply(request, std::move(*answer));
@@ -117,6 +131,7 @@ class Interception : public Forwarder {
     std::string target = header.target();
     if (rides_route) {
       strip_overrides(header);
+      strip_credentials(header, *relay);  // A stand-in in one header may stand beside a key in another.
       const Target judged = Target::of(target);
       check_no_credential_in(judged, header);
       target = judged.path + judged.query;
@@ -163,23 +178,27 @@ class Interception : public Forwarder {
     if (!relay.secret.login.empty() || relay.leads_to_model) check_no_credential_in(target, header);
     strip_overrides(header);
     strip_credentials(header, relay);
-    std::string secret = co_await secret_of(index);
-    if (relay.is_github) co_await judge_for_github(lender_, *this, request, target, relay, secret);
     const Destination destination{
         .host = place_.host, .port = place_.port, .from_profile = relay.leads_to_model, .is_intercepted = true};
+    if (relay.cloud.kind != plan::Relay::Cloud::Kind::none)
+      co_return co_await lend_cloud_credentials(context_, lender_.vault, *this, request, index, target, destination);
+    std::optional<std::string> secret;
+    if (relay.secret.exists()) secret = co_await secret_of(index);
+    if (relay.is_github) co_await judge_for_github(lender_, *this, request, target, relay, *secret);
     for (bool may_repeat = request.is_done();; may_repeat = false) {
+      const std::string query = lent_query(target, relay, secret);
       Additions added = co_await additions_for(lender_.vault, index, relay, secret, header);
       withhold(request, added.secrets);
       co_await connect(destination, &trust());
       logged_.count_use("relay " + relay.name);
-      const auto response = co_await ask(request, target.path + target.query, std::move(added.fields));
-      if (response->get().result() == beast::status::unauthorized) {
+      const auto response = co_await ask(request, target.path + query, std::move(added.fields));
+      if (secret && response->get().result() == beast::status::unauthorized) {
         // At once, so that the next run finds a login renewed even if this one gives up.
         lender_.vault.forget_secret(index);
-        lender_.logins.doubt(secret);
+        lender_.logins.doubt(*secret);
         secret = co_await secret_of(index);
       }
-      if (secret == added.secrets[0] || !may_repeat) co_return co_await pass_response(request, *response);
+      if (!secret || secret == added.secrets[0] || !may_repeat) co_return co_await pass_response(request, *response);
       disconnect();
     }
   }

@@ -1,8 +1,11 @@
 #include "gateway/credentials/relay.h"
 
 #include <algorithm>
+#include <boost/url/encode.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
 
-#include "gateway/proxy/forwarder.h"
+#include "gateway/credentials/clouds.h"
+#include "http/base64.h"
 #include "sys/error.h"
 
 namespace hutch::gateway {
@@ -11,9 +14,34 @@ namespace {
 constexpr std::array credential_fields{"authorization",  "x-api-key",    "api-key",
                                        "x-goog-api-key", "x-auth-token", "private-token"};
 
-std::string filled_in(std::string value, const std::string& secret) {
+constexpr std::string_view basic_scheme = "Basic ";
+
+// A colon shows that a login is not yet in base64.
+bool is_plain_login(const std::string& pattern) {
+  return pattern.starts_with(basic_scheme) && pattern.find(':') != std::string::npos;
+}
+
+std::string filled_in(const std::string& pattern, const std::string& secret) {
   constexpr std::string_view slot = "{secret}";
-  return value.replace(value.find(slot), slot.size(), secret);
+  std::string value = std::string(pattern).replace(pattern.find(slot), slot.size(), secret);
+  if (!is_plain_login(pattern)) return value;
+  return sys::format("{}{}", basic_scheme, http::to_base64(value.substr(basic_scheme.size())));
+}
+
+bool is_login_with_stand_in(std::string_view value) try {
+  return boost::beast::iequals(value.substr(0, basic_scheme.size()), basic_scheme) &&
+         http::from_base64(value.substr(basic_scheme.size())).find(plan::secret_stand_in) != std::string::npos;
+} catch (const sys::Error&) {
+  return false;
+}
+
+Strings parameters_of(const Target& target) {
+  return sys::split(std::string_view(target.query).substr(target.query.empty() ? 0 : 1), '&');
+}
+
+bool is_stand_in_parameter(const std::string& parameter) {
+  const size_t equals = parameter.find('=');
+  return equals != std::string::npos && parameter.substr(equals + 1) == plan::secret_stand_in;
 }
 
 class RelayConnection : public Forwarder {
@@ -54,10 +82,16 @@ class RelayConnection : public Forwarder {
                                .port = relay_.port,
                                .from_profile = !relay_.is_requested || relay_.host == "127.0.0.1",
                                .is_intercepted = relay_.is_requested};
+    if (!keeps_own && relay_.cloud.kind != plan::Relay::Cloud::Kind::none) {
+      const Target whole{relay_.base_path + target.path, target.query};
+      co_return co_await lend_cloud_credentials(context_, vault_, *this, request, index_, whole, upstream);
+    }
     std::optional<std::string> secret;
+    std::string query;
     Additions added;
     try {
       if (!keeps_own && relay_.secret.exists()) secret = co_await vault_.secret(index_);
+      query = lent_query(target, relay_, secret);
       added = co_await additions_for(vault_, index_, relay_, secret, header);
       co_await connect(upstream, relay_.tls ? &vault_.trust(relay_.ca_file) : nullptr);
     } catch (const sys::Error& error) {
@@ -68,7 +102,7 @@ class RelayConnection : public Forwarder {
       logged_.count_use("relay " + relay_.name);
       withhold(request, added.secrets);
     }
-    const auto response = co_await ask(request, relay_.base_path + target.path + target.query, std::move(added.fields));
+    const auto response = co_await ask(request, relay_.base_path + target.path + query, std::move(added.fields));
     if (response->get().result() == beast::status::unauthorized) vault_.forget_secret(index_);
     co_return co_await pass_response(request, *response);
   }
@@ -93,7 +127,8 @@ std::optional<Target> Target::parse(std::string_view text) {
 Target Target::of(std::string_view text) {
   auto target = parse(text);
   if (!target)
-    throw http::BadMessage(400, "the request's path is ambiguous; remove escaped slashes, semicolons and the like");
+    throw http::BadMessage(400,
+                           "the request's path is ambiguous; remove ..%2F, double escapes, semicolons and the like");
   return std::move(*target);
 }
 
@@ -102,7 +137,9 @@ bool brings_own_credential(const beast::fields& fields, const plan::Relay& relay
   for (const auto& field : fields) {
     const auto is_named = [&](std::string_view name) { return boost::beast::iequals(field.name_string(), name); };
     if (!is_named(relay.header) && std::ranges::none_of(credential_fields, is_named)) continue;
-    if (std::string_view(field.value()).find(plan::secret_stand_in) != std::string_view::npos) return false;
+    if (std::string_view(field.value()).find(plan::secret_stand_in) != std::string_view::npos ||
+        is_login_with_stand_in(field.value()))
+      return false;
     has_any |= !field.value().empty();
   }
   return has_any;
@@ -116,8 +153,8 @@ void check_no_credential_in(const Target& target, const beast::fields& fields) {
     std::erase_if(name, [](char c) { return c == '_' || c == '-' || c == '$'; });
     // An escaped letter or dollar sign would be the same name to the server.
     const bool is_disguised = name.find('%') != std::string::npos && name.find("%5b") != name.find('%');
-    const bool is_credential =
-        sys::is_one_of(name, {"key", "apikey", "xapikey", "accesstoken", "oauthtoken", "bearertoken"});
+    const bool is_credential = sys::is_one_of(name, {"key", "apikey", "xapikey", "accesstoken", "oauthtoken",
+                                                     "bearertoken", "xamzcredential", "awsaccesskeyid"});
     if (is_disguised || (is_credential && !parameter.ends_with(plan::secret_stand_in)))
       throw Refused({.reason = "the command brought its own credential, in the request's query"});
   }
@@ -139,7 +176,7 @@ void strip_credentials(beast::fields& fields, const plan::Relay& relay) {
 beast::fields relay_fields(const plan::Relay& relay, const std::optional<std::string>& secret) {
   beast::fields fields;
   fields.set(beast::field::host, host_field(relay.host, relay.port, relay.tls ? 443 : 80));
-  if (secret) fields.set(relay.header, filled_in(relay.header_value, *secret));
+  if (secret && !relay.header.empty()) fields.set(relay.header, filled_in(relay.header_value, *secret));
   return fields;
 }
 
@@ -149,8 +186,10 @@ Task<Additions> additions_for(Vault& vault, uint32_t index, const plan::Relay& r
   Additions added;
   added.fields = relay_fields(relay, secret);
   if (secret) added.secrets.push_back(*secret);
+  if (secret && is_plain_login(relay.header_value))
+    added.secrets.push_back(filled_in(relay.header_value, *secret).substr(basic_scheme.size()));
   for (const auto& extra : relay.extras) {
-    if (extra.kind == Kind::key && !secret) continue;
+    if (extra.kind == Kind::renewal || (extra.kind == Kind::key && !secret)) continue;
     std::string value = secret.value_or("");
     if (extra.secret.exists()) value = co_await vault.secret(index, extra.header);
     request.erase(extra.header);
@@ -165,7 +204,34 @@ bool has_stand_in(const beast::fields& fields, const plan::Relay& relay) {
   const auto holds_it = [&](const std::string& header) {
     return std::string_view(fields[header]).find(plan::secret_stand_in) != std::string_view::npos;
   };
-  return holds_it(relay.header) || std::ranges::any_of(relay.extras, holds_it, &plan::Relay::Extra::header);
+  return holds_it(relay.header) || std::ranges::any_of(relay.extras, holds_it, &plan::Relay::Extra::header) ||
+         is_login_with_stand_in(fields[beast::field::authorization]);
+}
+
+bool has_stand_in(const Target& target) { return std::ranges::any_of(parameters_of(target), is_stand_in_parameter); }
+
+std::string lent_query(const Target& target, const plan::Relay& relay, const std::optional<std::string>& secret) {
+  if (!secret || (relay.parameter.empty() && !has_stand_in(target))) return target.query;
+  Strings sent;
+  bool takes_secret = relay.header.empty();
+  for (auto& parameter : parameters_of(target)) {
+    const std::string name = parameter.substr(0, parameter.find('='));
+    if (!relay.parameter.empty() && name == relay.parameter) {
+      takes_secret = true;
+    } else if (!is_stand_in_parameter(parameter)) {
+      sent.push_back(std::move(parameter));
+    } else if (!relay.leads_to_model) {
+      // The server could store what it finds there, and show it later in another form.
+      throw Refused(
+          {.reason = sys::format(
+               R"(relay {0} puts no secret into the parameter {1}; send the stand-in in {2}, or give the relay parameter = "{1}")",
+               relay.name, name.substr(0, 40),
+               relay.header.empty() ? "the parameter " + relay.parameter : "the header " + relay.header)});
+    }
+  }
+  if (takes_secret)
+    sent.insert(sent.begin(), relay.parameter + "=" + boost::urls::encode(*secret, boost::urls::unreserved_chars));
+  return sent.empty() ? "" : "?" + sys::join(sent, "&");
 }
 
 rules::Refusal off_route(std::string_view method, const std::string& path, const plan::Relay& relay) {

@@ -42,8 +42,13 @@ struct Additions {
 Task<Additions> additions_for(Vault& vault, uint32_t index, const plan::Relay& relay, std::optional<std::string> secret,
                               beast::fields& request);
 
-// True if a header that the relay fills holds the stand-in.
+// True if a header that the relay fills holds the stand-in, or a login as `curl -u` sends it.
 bool has_stand_in(const beast::fields& fields, const plan::Relay& relay);
+// True if it is the value of a parameter.
+bool has_stand_in(const Target& target);
+
+// The query to send: with no stand-in, and with the secret if the relay has a parameter for it. Throws Refused.
+std::string lent_query(const Target& target, const plan::Relay& relay, const std::optional<std::string>& secret);
 
 rules::Refusal off_route(std::string_view method, const std::string& path, const plan::Relay& relay);
 

@@ -24,6 +24,11 @@ bool put_setting(settings::Document& document, const Strings& keys, const std::s
   return true;
 }
 
+bool meets(const std::string& name, std::string_view value, const Strings& conditions) {
+  if (sys::contains(conditions, name)) return !sys::is_one_of(sys::lowercase(value), {"", "0", "false", "no", "off"});
+  return sys::contains(conditions, sys::format("{}={}", name, value));
+}
+
 }  // namespace
 
 AgentSetup::AgentSetup(Origin asker, const Policy& asked, const Site& host)
@@ -122,26 +127,76 @@ std::optional<Given> AgentSetup::believed(const std::vector<Given>& values, cons
   return given;
 }
 
-std::optional<Given> AgentSetup::in_effect(const std::string& name) const {
-  const bool is_variable = std::ranges::none_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
-  const auto values = is_variable ? variable(name) : setting(name);
-  const bool is_in_table = !values.empty() && values[0].file != nullptr && !values[0].file->is_dotenv;
-  for (const auto& [set, asker] : policy.process.set) {
-    if (set.first == name && !is_in_table) return Given{.value = set.second, .name = name};
-  }
-  return values.empty() ? std::nullopt : std::optional(values[0]);
+std::vector<Given> AgentSetup::values_on_host(const std::string& name) const {
+  return is_variable_name(name) ? variable(name) : setting(name);
+}
+
+std::vector<Given> AgentSetup::values_of(const std::string& name) const {
+  std::vector<Given> values = values_on_host(name);
+  const auto is_in_table = [](const Given& given) { return given.file != nullptr && !given.file->is_dotenv; };
+  const auto set = std::ranges::find(policy.process.set, name, [](const auto& one) { return one.value.first; });
+  if (set != policy.process.set.end())
+    values.insert(std::ranges::find_if_not(values, is_in_table), Given{.value = set->value.second, .name = name});
+  return values;
 }
 
 std::optional<std::string> AgentSetup::holding(const Strings& conditions) const {
   for (const auto& condition : conditions) {
     const std::string name = condition.substr(0, condition.find('='));
-    const auto given = in_effect(name);
-    if (!given) continue;
-    const bool is_on = !sys::is_one_of(sys::lowercase(given->value), {"", "0", "false", "no", "off"});
-    const bool holds = name == condition ? is_on : sys::contains(conditions, sys::format("{}={}", name, given->value));
-    return holds ? std::optional(given->name) : std::nullopt;
+    const auto values = values_of(name);
+    if (values.empty()) continue;
+    return meets(name, values[0].value, conditions) ? std::optional(values[0].name) : std::nullopt;
   }
   return std::nullopt;
+}
+
+void AgentSetup::check_own_choice(const Strings& conditions) const {
+  std::string fix = "put it into your own settings";
+  for (const auto& condition : conditions) {
+    const std::string name = condition.substr(0, condition.find('='));
+    const auto values = values_on_host(name);
+    const auto own =
+        std::ranges::find_if(values, [](const Given& one) { return one.file == nullptr || one.file->is_untouched; });
+    if (own != values.end() && meets(name, own->value, conditions)) return;
+    if (is_variable_name(name)) fix = "export " + (name == condition ? name + "=1" : condition);
+  }
+  throw sys::Error(
+      sys::format("cannot use {}, since neither your environment nor your own settings say so; if it is yours, {}",
+                  holding(conditions).value_or(""), fix));
+}
+
+std::optional<Given> AgentSetup::first_believed(const Strings& names) const {
+  for (const auto& name : names) {
+    auto given = believed(values_on_host(name), name);
+    const auto inside = values_of(name);
+    // A runner's client can set variables too.
+    if (!inside.empty() && (!given || given->value != inside[0].value))
+      throw sys::Error(
+          sys::format("cannot use {0}, since it is set only inside; if it is yours, export {0} with that value", name));
+    if (given) return given;
+  }
+  return std::nullopt;
+}
+
+Strings AgentSetup::variable_names(const std::string& pattern) const {
+  Strings names;
+  const auto add = [&](const std::string& name) {
+    if (sys::matches_glob(pattern, name) && !sys::contains(names, name)) names.push_back(name);
+  };
+  for (const auto& entry : site.caller.environment.matching(pattern)) add(entry.first);
+  for (const auto& set : policy.process.set) add(set.value.first);
+  for (const auto* file : files_) {
+    const auto* table = (file->is_dotenv ? file->document : settings::setting_at(file->document, {"env"})).if_object();
+    if (table == nullptr) continue;
+    for (const auto& entry : *table) add(entry.key());
+  }
+  return names;
+}
+
+bool AgentSetup::passes(const std::string& name) const {
+  return std::ranges::any_of(policy.process.passed, [&](const auto& one) {
+    return one.origin == origin && sys::matches_glob(one.value, name);
+  });
 }
 
 std::vector<plan::Variable> AgentSetup::dotenv_variables() const {
@@ -150,15 +205,16 @@ std::vector<plan::Variable> AgentSetup::dotenv_variables() const {
     if (!file->is_dotenv || !file->is_untouched) continue;
     for (const auto& entry : file->document.as_object()) {
       const std::string name(entry.key());
-      const auto passes_it = [&](const auto& one) {
-        return one.origin == origin && sys::matches_glob(one.value, name);
-      };
-      if (std::ranges::any_of(policy.process.passed, passes_it) && !site.caller.environment.get(name) &&
+      if (passes(name) && !site.caller.environment.get(name) &&
           std::ranges::count(variables, name, &plan::Variable::name) == 0)
         variables.push_back({name, settings::as_text(entry.value()), true, origin});
     }
   }
   return variables;
+}
+
+bool is_variable_name(std::string_view name) {
+  return std::ranges::none_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
 }
 
 std::optional<std::string> place_of(const std::string& file, const Origin& origin, const Site& site) {

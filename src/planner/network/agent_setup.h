@@ -59,6 +59,18 @@ class AgentSetup {
   // have written it, so it must only ever lead to less.
   [[nodiscard]] std::optional<std::string> holding(const Strings& conditions) const;
 
+  // For conditions that hold and lead to more. Throws unless the user's own environment or files say so too.
+  void check_own_choice(const Strings& conditions) const;
+  // The first of these variables or settings that is set. Throws unless its value is the user's own.
+  [[nodiscard]] std::optional<Given> first_believed(const Strings& names) const;
+
+  // The values of a variable, or of a setting. That of `--env NAME=VALUE` is among them.
+  [[nodiscard]] std::vector<Given> values_of(const std::string& name) const;
+  // Those that match, of the variables in the environment and in the files.
+  [[nodiscard]] Strings variable_names(const std::string& pattern) const;
+  // True if the profile passes that variable.
+  [[nodiscard]] bool passes(const std::string& name) const;
+
   // What the user's dotenv files hold of the variables that the profile passes.
   [[nodiscard]] std::vector<plan::Variable> dotenv_variables() const;
 
@@ -69,11 +81,14 @@ class AgentSetup {
 
  private:
   const SettingsFile* load(const std::string& spelled, SettingsFile::Owner owner) const;
-  [[nodiscard]] std::optional<Given> in_effect(const std::string& name) const;
+  [[nodiscard]] std::vector<Given> values_on_host(const std::string& name) const;
 
   mutable std::list<SettingsFile> loaded_;
   std::vector<const SettingsFile*> files_;
 };
+
+// As against a setting's.
+bool is_variable_name(std::string_view name);
 
 // A path that a profile names.
 std::optional<std::string> place_of(const std::string& file, const Origin& origin, const Site& site);

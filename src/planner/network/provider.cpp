@@ -10,17 +10,6 @@
 namespace hutch::planner {
 namespace {
 
-// No edit reaches it, so inside it beats what the relay sets.
-bool is_in_projects_table(const Given& given) {
-  return given.file != nullptr && given.file->owner == SettingsFile::Owner::project && !given.file->is_dotenv;
-}
-
-void note_edits(const std::vector<Given>& values, std::vector<SettingEdit>& edits) {
-  for (const auto& given : values) {
-    if (given.file != nullptr) edits.push_back({given.file->spelled, given.keys, std::nullopt});
-  }
-}
-
 // `*` stands for every file of the set-up.
 std::vector<Given> values_at(const std::map<std::string, std::string>& places, const AgentSetup& setup) {
   std::vector<Given> values;
@@ -72,14 +61,7 @@ ChosenKey key_among(const std::vector<Given>& values, const config::KeySpec& way
         first.name, way.variable.empty() ? way.key_env : way.variable));
   }
   const Given given = setup.believed(values, way.variable).value_or(first);
-  ChosenKey key{secret_at(given), given.name, way};
-  if (way.helper.empty()) return key;
-  key.secret.command = {"/bin/sh", "-c"};
-  key.secret.script = given.value;
-  key.secret.search_path = sys::join(setup.site.trusted_search_path(), ":");
-  for (const auto& words : settings::commands_in(given.value, setup.site.caller.home))
-    trust_command(words, given.name, setup, provider);
-  return key;
+  return {way.helper.empty() ? secret_at(given) : helper_secret(given, setup, provider), given.name, way};
 }
 
 void choose_keys(const config::RelaySpec& relay, const AgentSetup& setup, Provider& provider) {
@@ -124,6 +106,26 @@ Provider choose_provider(const config::RelaySpec& relay, const AgentSetup& setup
   provider.url = url_among(urls, relay, setup);
   note_edits(urls, provider.url_edits);
   return provider;
+}
+
+bool is_in_projects_table(const Given& given) {
+  return given.file != nullptr && given.file->owner == SettingsFile::Owner::project && !given.file->is_dotenv;
+}
+
+void note_edits(const std::vector<Given>& values, std::vector<SettingEdit>& edits) {
+  for (const auto& given : values) {
+    if (given.file != nullptr) edits.push_back({given.file->spelled, given.keys, std::nullopt});
+  }
+}
+
+plan::Secret helper_secret(const Given& given, const AgentSetup& setup, Provider& provider) {
+  plan::Secret secret = secret_at(given);
+  secret.command = {"/bin/sh", "-c"};
+  secret.script = given.value;
+  secret.search_path = sys::join(setup.site.trusted_search_path(), ":");
+  for (const auto& words : settings::commands_in(given.value, setup.site.caller.home))
+    trust_command(words, given.name, setup, provider);
+  return secret;
 }
 
 plan::Secret secret_at(const Given& given) {

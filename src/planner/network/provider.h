@@ -27,12 +27,20 @@ struct Provider {
   std::vector<SettingEdit> edits;      // Inside, these settings would lead the agent past its relay.
   std::vector<SettingEdit> url_edits;  // These take the relay's URL.
   std::vector<Trusted> trusted;
+  plan::Relay::Cloud cloud;
 };
 
 // Nothing if it is the relay's own upstream.
 std::optional<ChosenUrl> chosen_url(const config::RelaySpec& relay, const AgentSetup& setup);
 Provider choose_provider(const config::RelaySpec& relay, const AgentSetup& setup);
 
+// Inside, none of these settings is there.
+void note_edits(const std::vector<Given>& values, std::vector<SettingEdit>& edits);
+// No edit reaches it, so inside it beats what a relay sets.
+bool is_in_projects_table(const Given& given);
+
+// The line for the shell that a setting holds, to be run outside. Throws if a command could have written its files.
+plan::Secret helper_secret(const Given& given, const AgentSetup& setup, Provider& provider);
 // Where the broker finds that value.
 plan::Secret secret_at(const Given& given);
 // A header that the relay adds.

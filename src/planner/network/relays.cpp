@@ -6,6 +6,7 @@
 #include "plan/names.h"
 #include "planner/credentials/remotes.h"
 #include "planner/files/imports.h"
+#include "planner/network/clouds.h"
 #include "planner/network/codex_providers.h"
 #include "planner/network/setup_checks.h"
 #include "settings/guarded_io.h"
@@ -95,16 +96,23 @@ class RelayPlanner {
                 .intercepts = intercepts(),
                 .is_github = spec_.is_github,
                 .is_requested = spec_.is_requested,
-                .leads_to_model = spec_.keeps_own_credentials};
+                .leads_to_model = spec_.keeps_own_credentials || !spec_.cloud.when.empty(),
+                .parameter = spec_.parameter,
+                .cloud = provider_.cloud};
     read_upstream(relay);
     if (relay.is_github) find_repositories(relay, checkout, notes);
     if (login_ != nullptr && !spec_.login_command.empty())
       relay.tokens = login_->is_being_made ? Relay::Tokens::issues : Relay::Tokens::renews;
     read_routes(relay);
-    std::tie(relay.header, relay.header_value) = read_header(key() != nullptr ? key()->way.header : spec_.header);
+    const std::string& header = key() != nullptr ? key()->way.header : spec_.header;
+    if (!header.empty() || relay.parameter.empty()) std::tie(relay.header, relay.header_value) = read_header(header);
+    if (!relay.parameter.empty() && !is_header_name(relay.parameter))
+      refuse(R"(parameter must be a name such as "key")");
     read_extras(relay);
     trusted.insert(trusted.end(), provider_.trusted.begin(), provider_.trusted.end());
     if (has_secret()) relay.secret = read_secret(trusted);
+    if (relay.cloud.kind == Relay::Cloud::Kind::aws && key() == nullptr)
+      relay.secret.form = plan::Secret::Form::aws_json;
     if (!spec_.ca_file.empty()) relay.ca_file = trusted.emplace_back(trusted_file("ca_file", spec_.ca_file)).path;
     if (spec_.keeps_own_credentials) {
       // With its own credential a command could send data to its own account, so the host must be open to it anyway.
@@ -295,8 +303,13 @@ class RelaySet {
   void add_all() {
     // Of relays that share a URL variable, the last by name gets it. One without a secret yields to all.
     std::vector<RelayPlanner> without_secret;
+    CloudPlanner clouds(network_, layout_, notes_);
     for (const auto& [spec, origin] : policy_.network.relays) {
       const AgentSetup& setup = setup_of(origin);
+      if (spec.cloud != config::CloudSpec{}) {
+        clouds.add(spec, setup);
+        continue;
+      }
       RelayPlanner planner(spec, choose_provider(spec, setup), setup, logins_);
       if (spec.has_codex_providers && !add_codex_providers(planner, setup)) continue;
       withhold_variables(spec);
@@ -307,6 +320,7 @@ class RelaySet {
       }
     }
     for (const auto& planner : without_secret) consider(planner);
+    add_clouds(std::move(clouds).finish());
     for (const auto& asked : policy_.network.setups) finish(setup_of(asked.origin));
     note_missing_credential();
   }
@@ -410,6 +424,17 @@ class RelaySet {
       std::ranges::move(keep_codex_choices(setup_of(planner.origin())), std::back_inserter(result.edits));
   }
 
+  void add_clouds(Clouds clouds) {
+    has_own_way_ |= clouds.has_own_way;
+    for (const auto& [spec, provider, origin] : clouds.relays) {
+      withhold_variables(spec);
+      add(RelayPlanner(spec, provider, setup_of(origin), logins_));
+    }
+    std::ranges::move(clouds.variables, std::back_inserter(result.variables));
+    std::ranges::move(clouds.withheld, std::back_inserter(result.secret_variables));
+    std::ranges::move(clouds.steps, std::back_inserter(result.steps));
+  }
+
   // False if one of them has the key that `usual` would send to the vendor.
   bool add_codex_providers(const RelayPlanner& usual, const AgentSetup& setup) {
     std::optional<std::string> taker;
@@ -475,6 +500,7 @@ class RelaySet {
     std::string login;
     Strings variables;
     for (const auto& [spec, origin] : policy_.network.relays) {
+      if (!spec.cloud.when.empty()) continue;
       const auto url = git::parse_url(spec.upstream + "/");
       if (url && !network_.rules.check_host(url->host, 443)) return;
       if (!spec.login_command.empty() && !setup_of(origin).holding(spec.off_when)) login = spec.secret_login;

@@ -13,7 +13,7 @@ struct Relays {
   Strings secret_variables;               // Of the caller's, which must stay outside.
   std::vector<Trusted> trusted;
   std::vector<SettingEdit> edits;  // For the imports.
-  Steps steps;                     // The system's settings, with theirs.
+  Steps steps;                     // The system's settings with theirs, and files of stand-ins.
   std::string missing_login;
 };
 

@@ -2,6 +2,7 @@
 
 #include "settings/guarded_io.h"
 #include "settings/provider_settings.h"
+#include "supervisor/credentials/cloud_source.h"
 #include "sys/error.h"
 
 namespace hutch::supervisor {
@@ -24,6 +25,7 @@ Strings outside_environment(const std::string& search_path) {
 
 std::string fetch_secret(const plan::Secret& secret, const ipc::AnswerChannel& asker) {
   if (secret.is_given) throw sys::Error("its secret has not been set; the runner takes it at /v1/agents/ID/secrets");
+  if (secret.form != plan::Secret::Form::line) return fetch_cloud_credentials(secret, asker);
   std::string text;
   if (!secret.variable.empty()) text = sys::get_env(secret.variable).value_or("");
   if (!secret.setting.empty() && secret.command.empty()) {
