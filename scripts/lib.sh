@@ -159,6 +159,10 @@ install_test_programs() {
   if [[ ! -x build/clients/git/bin/git ]] && command -v micromamba >/dev/null; then
     micromamba create --yes --quiet --prefix "$PWD/build/clients/git" --channel conda-forge git
   fi
+  # Debian 12's cargo has no sparse registries. This one only fetches, so it needs no linker or standard library.
+  if [[ ! -x build/clients/rust/bin/cargo ]] && command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$PWD/build/clients/rust" --channel conda-forge --no-deps rust
+  fi
   # A small Debian for the tests of images, from this machine's own mirror.
   if [[ ! -f build/clients/debian.tar ]]; then
     local sources

@@ -13,6 +13,7 @@
 #include "ipc/plea.h"
 #include "plan/json.h"
 #include "planner/live/explain.h"
+#include "supervisor/launch/registries.h"
 #include "supervisor/terminal/prompt.h"
 #include "sys/files.h"
 #include "sys/format.h"
@@ -189,7 +190,8 @@ int why_command(const Arguments& arguments) {
   if (name.empty()) {
     const sys::HostFiles files;
     const auto facts = planner::Facts::of_host(files, caller);
-    const ProjectPolicy asked(arguments, facts);
+    ProjectPolicy asked(arguments, facts);
+    if (!subject.starts_with('/')) supervisor::foresee_registries(asked.policy, facts, {});
     answer = planner::explain(subject, asked.policy, asked.make_plan(facts), facts);
   } else {
     answer = answer_from<plan::Explanation>(name, ipc::Why{subject});

@@ -43,6 +43,16 @@ std::vector<Strings> network_rows(const plan::NetworkPlan& network) {
     if (!relay.ca_file.empty()) rows.push_back({"", "  trusting " + relay.ca_file.text()});
     for (const auto& route : relay.routes) rows.push_back({"", "  " + route.text()});
   }
+  const plan::Packages& packages = network.packages;
+  for (const auto& registry : packages.registries) {
+    const bool is_closed = packages.before && !plan::has_dates(registry.ecosystem);
+    rows.push_back({sys::format("{} registry", name_of(registry.ecosystem)),
+                    registry.url() + (is_closed            ? ", closed for want of dates"
+                                      : registry.has_login ? ", with your login"
+                                                           : ""),
+                    registry.source});
+  }
+  if (packages.before) rows.push_back({"packages before", plan::time_text(*packages.before), packages.origin.text});
   if (rows.empty()) rows.push_back({"none"});
   return rows;
 }

@@ -7,6 +7,7 @@
 #include "planner/make_plan.h"
 #include "planner/programs/toolchains.h"
 #include "supervisor/grants/saved.h"
+#include "supervisor/launch/registries.h"
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -26,7 +27,10 @@ ProjectPolicy::ProjectPolicy(const Arguments& arguments, const planner::Facts& f
       policy(config::make_policy(settings, facts.caller)),
       project(planner::find_project(policy, facts).top.path) {
   if (!arguments.has("no-saved")) add_saved(facts);
-  add_toolchains(facts);
+  supervisor::provide_registries(policy, facts);
+  auto found = std::move(policy.packages.found);
+  add_toolchains(facts, found);
+  policy.packages.found = std::move(found);
   policy.remarks = std::move(remarks_);
 }
 
@@ -48,17 +52,20 @@ void ProjectPolicy::add_saved(const planner::Facts& facts) {
 }
 
 // A command can make the files that choose these, so a profile of the user's, which may grant anything, is never one.
-void ProjectPolicy::add_toolchains(const planner::Facts& facts) {
+void ProjectPolicy::add_toolchains(const planner::Facts& facts, const std::vector<config::Policy::Registries>& found) {
   const auto is_agent = [&](const config::Setting& setting) {
     return setting.key == config::Key::profile && !config::command_of(setting.value, facts.caller).empty();
   };
   // An image has toolchains of its own.
-  if (policy.image || policy.files.project_mode.value == plan::ProjectMode::none ||
-      std::ranges::none_of(settings, is_agent))
-    return;
+  if (policy.image || (!policy.packages.asker() && std::ranges::none_of(settings, is_agent))) return;
+  Strings names = policy.files.project_mode.value == plan::ProjectMode::none
+                      ? Strings{}
+                      : planner::notice_toolchains(facts.files, project, planner::find_project(policy, facts).start);
+  for (const auto& registries : found) {
+    if (registries.has_settings && !sys::contains(names, registries.profile)) names.push_back(registries.profile);
+  }
   std::vector<config::Setting> widened;
-  for (const auto& name :
-       planner::notice_toolchains(facts.files, project, planner::find_project(policy, facts).start)) {
+  for (const auto& name : names) {
     const sys::Path own = facts.caller.profile_directory / (name + ".toml");
     if (!sys::try_lstat(own)) {
       widened.push_back(config::Setting::flag(config::Key::profile, name));

@@ -7,7 +7,8 @@
 namespace hutch::cli {
 
 // The policy of a command line, with the project's own profile unless --no-saved was given. An agent gets the add-ons
-// for the project's toolchains too.
+// for the project's toolchains too, and so does a run with --packages, along with those that have settings of the
+// user's.
 struct ProjectPolicy {
   ProjectPolicy(const Arguments& arguments, const planner::Facts& facts);
 
@@ -21,7 +22,7 @@ struct ProjectPolicy {
 
  private:
   void add_saved(const planner::Facts& facts);
-  void add_toolchains(const planner::Facts& facts);
+  void add_toolchains(const planner::Facts& facts, const std::vector<config::Policy::Registries>& found);
 
   Strings remarks_;
 };

@@ -12,6 +12,7 @@
 #include "planner/make_plan.h"
 #include "planner/programs/advice.h"
 #include "supervisor/image_import.h"
+#include "supervisor/launch/registries.h"
 #include "supervisor/registry/identity.h"
 #include "supervisor/run.h"
 #include "sys/error.h"
@@ -180,6 +181,7 @@ int embed_command(const Arguments& arguments) {
   const auto facts = planner::Facts::of_host(files, caller);
   supervisor::start_clean_if_another(caller, planner::find_project(request.policy, facts).top.path);
   supervisor::provide_image(request.policy, caller);
+  supervisor::provide_registries(request.policy, facts);
   plan::Plan plan = planner::make_plan(request.policy, facts);
   return supervisor::run(plan, request).exit_code;
 }

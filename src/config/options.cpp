@@ -53,6 +53,8 @@ std::span<const Option> policy_options() {
     {Key::allow_address, "allow-address", "network.allow_addresses", list, "CIDR", "let allowed names resolve to a non-public range"},
     {Key::host_port, "host-port", "network.host_ports", list, "PORT", "reach the host's localhost:PORT"},
     {Key::publish, "publish", "network.publish", list, "[HOST_PORT:]PORT", "offer an inside port on the host's 127.0.0.1"},
+    {Key::packages, "packages", "network.packages", boolean, "", "install from your tools' registries, read-only, with your logins"},
+    {Key::packages_before, "packages-before", "network.packages_before", scalar, "TIME|DATE", "the same, but only versions older than 7d or 2025-06-01"},
     {Key::callback_port, "", "network.callback_ports", list},
     {Key::quiet_host, "", "network.quiet", list},
     {Key::stub_range, "", "network.stub_range", scalar},

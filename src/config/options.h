@@ -53,6 +53,8 @@ enum class Key : uint8_t {
   allow_address,
   host_port,
   publish,
+  packages,
+  packages_before,
   callback_port,
   quiet_host,
   stub_range,

@@ -187,6 +187,8 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
     case Key::allow_address: network.addresses.push_back({range_in(setting), origin}); break;
     case Key::host_port: network.host_ports.push_back({parse_port(setting, setting.value), origin}); break;
     case Key::publish: network.publish.push_back({publish_in(setting), origin}); break;
+    case Key::packages: policy.packages.wanted = asker_of(setting); break;
+    case Key::packages_before: policy.packages.before = {parse_cutoff(setting), origin}; break;
     case Key::callback_port: network.callback_ports.push_back({parse_port(setting, setting.value), origin}); break;
     case Key::quiet_host: network.quiet.push_back(quiet_host_in(setting)); break;
     case Key::stub_range: network.stub_range = stub_range_in(setting); break;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "config/profile.h"
+#include "config/quantities.h"
 #include "plan/plan.h"
 
 namespace hutch::config {
@@ -93,6 +94,28 @@ struct Policy {
     [[nodiscard]] std::optional<Origin> git_asker() const { return push.empty() ? fetch : push[0].origin; }
   };
 
+  // What one of the user's toolchains says about its registries.
+  struct Registries {
+    std::string profile;  // The toolchain's add-on.
+    std::vector<plan::Registry> list;
+    Strings variables;           // Those that its settings refer to.
+    Strings authority_files;     // Those that its settings name.
+    std::string maven_settings;  // Without the logins.
+    Strings remarks;
+    bool has_settings = false;
+
+    void fields(auto& each) { each(list, variables, authority_files, maven_settings, remarks, has_settings); }
+  };
+
+  struct Packages {
+    std::optional<Origin> wanted;
+    std::optional<Asked<Cutoff>> before;
+    // No setting: finding them takes a sandbox, so the supervisor does that before the planner starts.
+    std::vector<Registries> found;
+
+    [[nodiscard]] std::optional<Origin> asker() const { return before ? before->origin : wanted; }
+  };
+
   struct Process {
     std::vector<Asked<std::string>> passed;  // Names, or patterns of names.
     std::vector<Asked<std::pair<std::string, std::string>>> set;
@@ -123,6 +146,7 @@ struct Policy {
   Files files;
   Network network;
   Lending lending;
+  Packages packages;
   std::optional<Asked<std::string>> image;
   Process process;
   plan::Limits limits;

@@ -35,6 +35,16 @@ void refuse_value(const Setting& setting, const std::string& expected) {
   throw sys::Error(sys::format("cannot use '{}' for {}: expected {}", setting.value.substr(0, 200), place, expected));
 }
 
+// An age needs its unit, since 2025 would be a number of seconds.
+Cutoff parse_cutoff(const Setting& setting) {
+  if (const auto moment = plan::parse_time(sys::trim(setting.value))) return {*moment, false};
+  const Units units{{"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
+  const std::string expected = "an age such as 7d or 12h, of at most 10000d, or a date such as 2025-06-01";
+  const double seconds = parse_scaled(setting, units, 1, expected);
+  if (seconds > 864e6) refuse_value(setting, expected);
+  return {std::llround(seconds), true};
+}
+
 Milliseconds parse_duration(const Setting& setting) {
   const Units units{{"ms", 1}, {"", 1e3}, {"s", 1e3}, {"m", 6e4}, {"min", 6e4}, {"h", 36e5}, {"d", 864e5}};
   const std::string expected = "a time such as 90s, 10m or 2h, of at most 10000d";

@@ -8,6 +8,16 @@ namespace hutch::config {
 
 [[noreturn]] void refuse_value(const Setting& setting, const std::string& expected);
 
+// A moment, or an age that becomes one at each launch.
+struct Cutoff {
+  int64_t seconds = 0;
+  bool is_age = false;
+
+  // Both in seconds since 1970.
+  [[nodiscard]] int64_t as_of(int64_t now) const { return is_age ? now - seconds : seconds; }
+};
+
+Cutoff parse_cutoff(const Setting& setting);
 Milliseconds parse_duration(const Setting& setting);
 uint64_t parse_size(const Setting& setting);
 uint64_t parse_count(const Setting& setting);

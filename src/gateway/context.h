@@ -16,6 +16,8 @@ using http::into;
 using http::Socket;
 using http::Task;
 
+class Registries;
+
 // What all of the gateway's services share. They run on one thread, so none of this is locked.
 struct Context {
   // A task's failure ends that task alone. Unless a peer merely went away, the user hears of it.
@@ -36,6 +38,7 @@ struct Context {
   std::optional<asio::ssl::context> proxy_trust;  // For an outer proxy that speaks TLS.
   // Serves a client that dialled a place which the plan intercepts. The bytes were already read from it.
   std::function<Task<>(Socket, rules::HostPort, std::string early_bytes)> intercept;
+  Registries* registries = nullptr;
   std::vector<sys::Pipe> spare_pipes;
   sys::Fd spare_descriptor{::eventfd(0, EFD_CLOEXEC)};
 };

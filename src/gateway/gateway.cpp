@@ -22,10 +22,15 @@ namespace {
 using plan::Listener;
 
 Task<> serve_connection(Context& context, Stub& stub, Lender& lender, Listener listener, Socket client) {
+  if (listener.role == Listener::Role::host_port || listener.role == Listener::Role::registry) {
+    if (const auto server = lender.registries.server_at(listener.address.text(), listener.port))
+      return context.intercept(std::move(client), {server->host, server->port}, "");
+  }
   switch (listener.role) {
     case Listener::Role::proxy:
       return serve_proxy(context, std::move(client), listener.port == plan::git_proxy_port);
     case Listener::Role::direct:
+    case Listener::Role::registry:
       return serve_direct(context, std::move(client), listener.address.text(), listener.port);
     case Listener::Role::host_port:
       return serve_host_port(context, std::move(client), listener.port);
@@ -86,12 +91,22 @@ class Services {
   Services(Context& context, plan::NetworkPlan& plan, ipc::BrokerChannel secrets)
       : context_(context), plan_(plan), stub_(context), lender_(context, std::move(secrets)) {
     context_.intercept = [this](Socket client, rules::HostPort place, std::string early_bytes) {
-      asio::ssl::context& identity = identity_for(place);
-      return serve_intercepted(lender_, identity, std::move(client), std::move(place), std::move(early_bytes));
+      const auto registry = lender_.registries.server_at(place.host, place.port);
+      asio::ssl::context* identity = !registry || registry->tls ? &identity_for(place, registry.has_value()) : nullptr;
+      const auto is_there = [&](const plan::GitRemote& remote) {
+        return !remote.uses_ssh && remote.host == place.host && remote.port == place.port;
+      };
+      const bool is_shared =
+          plan_.intercepts(place.host, place.port) || std::ranges::any_of(plan_.lending.remotes, is_there);
+      if (registry && (identity == nullptr || !is_shared))
+        return lender_.registries.serve_connection(identity, std::move(client), std::move(place),
+                                                   std::move(early_bytes));
+      return serve_intercepted(lender_, *identity, std::move(client), std::move(place), std::move(early_bytes));
     };
+    context_.registries = &lender_.registries;
   }
 
-  void intercept_as(asio::ssl::context& identity) { first_identity_ = &identity; }
+  void intercept_as(Authority authority) { authorities_.push_back(std::move(authority)); }
 
   void serve_agent(sys::Fd listener) {
     context_.listen(std::move(listener), AF_UNIX,
@@ -136,7 +151,7 @@ class Services {
     }
     if (const auto* secret = order.as<ipc::SetSecret>()) take_secret(secret->relay, order.descriptors.at(0));
     if (auto* authority = order.as<ipc::Authority>()) {
-      later_identities_.emplace_front(authority->names, make_authority(*authority));
+      authorities_.emplace_front(*authority);
       supervisor.send(*authority);
     }
     if (const auto* broker = order.as<ipc::NewBroker>()) {
@@ -147,10 +162,13 @@ class Services {
     supervisor.send(ipc::Ready{});
   }
 
-  asio::ssl::context& identity_for(const rules::HostPort& place) {
-    if (first_identity_ != nullptr && plan_.intercepts(place.host, place.port)) return *first_identity_;
-    for (auto& [names, identity] : later_identities_) {
-      if (sys::contains(names, place.host)) return identity;
+  // Every program trusts the launch's authority, and only git one that was made for its remotes.
+  asio::ssl::context& identity_for(const rules::HostPort& place, bool is_registry) {
+    const bool is_launchs = !authorities_.empty() && plan_.intercepts(place.host, place.port);
+    if (auto* identity = is_launchs ? authorities_.back().named_identity(place.host) : nullptr) return *identity;
+    for (auto& authority : authorities_) {
+      if (auto* identity = is_registry ? authority.new_identity(place.host) : authority.named_identity(place.host))
+        return *identity;
     }
     throw sys::Error("there is no certificate for " + place.host);
   }
@@ -172,7 +190,8 @@ class Services {
     }
     // Tasks refer to the relays, so those stay where they are.
     for (size_t i = 0; i < plan_.relays.size(); ++i) plan_.relays[i].own_credential = next.relays.at(i).own_credential;
-    if (std::exchange(lends_anew_, false)) {
+    if (!plan_.packages.is_on) plan_.packages = next.packages;
+    if (std::exchange(lends_anew_, false) && !next.lending.remotes.empty()) {
       // Likewise to the remotes, whose memory a move keeps.
       earlier_remotes_.push_back(std::move(plan_.lending.remotes));
       plan_.lending = next.lending;
@@ -180,6 +199,7 @@ class Services {
     }
     plan_.rules = next.rules;
     plan_.listeners = next.listeners;
+    lender_.registries.hear_new_rules();
     stub_.hear_new_rules();
     context_.questions.hear_new_rules();
   }
@@ -189,8 +209,7 @@ class Services {
   Stub stub_;
   Lender lender_;
   std::vector<std::pair<Listener, std::shared_ptr<http::Acceptor>>> acceptors_;
-  asio::ssl::context* first_identity_ = nullptr;
-  std::list<std::pair<Strings, asio::ssl::context>> later_identities_;  // The newest first.
+  std::list<Authority> authorities_;  // The newest first.
   std::list<std::vector<plan::GitRemote>> earlier_remotes_;
   bool lends_anew_ = false;
 };
@@ -201,16 +220,16 @@ void run_gateway(const ipc::GatewayChannel& supervisor) {
   auto order = supervisor.receive();
   sys::Fd tripwire;
   sys::Fd agent_socket;
-  std::optional<asio::ssl::context> identity;
+  std::optional<Authority> first_authority;
   for (; order && order->as<plan::NetworkPlan>() == nullptr; order = supervisor.receive()) {
     if (order->as<ipc::Tripwire>() != nullptr) tripwire = std::move(order->descriptors.at(0));
     if (order->as<ipc::AgentSocket>() != nullptr) agent_socket = std::move(order->descriptors.at(0));
     if (auto* authority = order->as<ipc::Authority>()) {
-      identity = make_authority(*authority);
+      first_authority.emplace(*authority);
       supervisor.send(*authority);
     }
   }
-  if (!order && identity) ::_exit(0);  // The command never used the network.
+  if (!order && first_authority) ::_exit(0);  // The command never used the network.
   auto* plan = order ? order->as<plan::NetworkPlan>() : nullptr;
   if (plan == nullptr) throw sys::Error("the gateway got no plan");
   auto& descriptors = order->descriptors;
@@ -233,7 +252,7 @@ void run_gateway(const ipc::GatewayChannel& supervisor) {
   asio::posix::stream_descriptor lifeline(io, sys::duplicate(supervisor.fd()).release());
   confine_gateway();
 
-  if (identity) services.intercept_as(*identity);
+  if (first_authority) services.intercept_as(std::move(*first_authority));
   if (agent_socket) services.serve_agent(std::move(agent_socket));
   if (tripwire) services.set_tripwire(std::move(tripwire));
   for (size_t i = 0; i < plan->listeners.size(); ++i)

@@ -94,6 +94,10 @@ class Peer {
   size_t block_bytes = 65536;  // The most of a body that one read takes.
 
   std::string take_buffered();
+  // Bytes that another Peer had read from the socket.
+  void put_back(std::string_view bytes) {
+    input_.commit(asio::buffer_copy(input_.prepare(bytes.size()), asio::buffer(bytes)));
+  }
   [[nodiscard]] bool uses_tls() const { return tls_ != nullptr; }
 
   // False if the peer has closed, or sent something unasked.

@@ -73,6 +73,8 @@ struct Errand {
     // `text` is "OLD NEW REF". Done has the commit that the push must keep, and comes with the evidence that it does.
     trace_push,
     note_push,
+    // `index` is that of a registry. Done has a plan::RegistryLogin, in the encoding of messages.
+    registry_login,
     // These have no index.
     sign,
     known_host,
@@ -98,8 +100,9 @@ struct Done {
 struct Authority {
   Strings names;
   std::vector<plan::TrustStore> stores;
+  bool is_for_registries = false;  // They may point to any host for a download, so it must be valid for all.
 
-  void fields(auto& each) { each(names, stores); }
+  void fields(auto& each) { each(names, stores, is_for_registries); }
 };
 
 // Supervisor to gateway, before a plan that lends more. With: the channel of a broker that knows that plan.

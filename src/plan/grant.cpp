@@ -21,6 +21,7 @@ std::optional<Grant> Grant::against(const rules::Refusal& refusal) {
   using enum rules::Refusal::Missing;
   if (refusal.missing == nothing) return std::nullopt;
   if (refusal.missing == remote) return Grant{Kind::git_fetch, "true"};
+  if (refusal.missing == registry) return Grant{Kind::packages, "true"};
   return Grant{refusal.missing == host      ? Kind::allow
                : refusal.missing == address ? Kind::allow_address
                                             : Kind::host_port,
@@ -31,7 +32,8 @@ std::string text_of(const Grants& grants) {
   Strings options;
   for (const auto& grant : grants) {
     options.push_back(sys::format("--{}", grant.flag()));
-    if (grant.kind != Grant::Kind::git_fetch) options.push_back(sys::shell_word(grant.value));
+    if (grant.kind != Grant::Kind::git_fetch && grant.kind != Grant::Kind::packages)
+      options.push_back(sys::shell_word(grant.value));
   }
   return sys::join(options, " ");
 }

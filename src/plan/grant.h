@@ -13,9 +13,9 @@
 namespace hutch::plan {
 
 struct Grant {
-  enum class Kind : uint8_t { allow, allow_address, host_port, publish, ro, rw, unhide, git_fetch, git_push };
+  enum class Kind : uint8_t { allow, allow_address, host_port, publish, ro, rw, unhide, git_fetch, git_push, packages };
   static constexpr auto flags = std::to_array<std::string_view>(
-      {"allow", "allow-address", "host-port", "publish", "ro", "rw", "unhide", "git-fetch", "git-push"});
+      {"allow", "allow-address", "host-port", "publish", "ro", "rw", "unhide", "git-fetch", "git-push", "packages"});
 
   // Nothing unless `flag`, without its dashes, is one of those.
   static std::optional<Grant> of_any(std::string_view flag, std::string value);
@@ -25,7 +25,8 @@ struct Grant {
   static std::optional<Grant> against(const rules::Refusal& refusal);
 
   [[nodiscard]] bool is_path() const { return kind == Kind::ro || kind == Kind::rw || kind == Kind::unhide; }
-  [[nodiscard]] bool lends() const { return kind == Kind::git_fetch || kind == Kind::git_push; }
+  [[nodiscard]] bool is_for_git() const { return kind == Kind::git_fetch || kind == Kind::git_push; }
+  [[nodiscard]] bool lends() const { return is_for_git() || kind == Kind::packages; }
   [[nodiscard]] std::string_view flag() const { return flags.at(static_cast<size_t>(kind)); }
 
   auto operator<=>(const Grant&) const = default;

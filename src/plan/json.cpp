@@ -91,6 +91,18 @@ json::object git_json(const Lending& lending) {
           {"sign", text_or_null(lending.signer ? lending.signer->key : "")}};
 }
 
+json::value packages_json(const Packages& packages) {
+  const auto registry_json = [](const Registry& registry) {
+    return json::object{{"ecosystem", name_of(registry.ecosystem)},
+                        {"url", json_text(registry.url())},
+                        {"login", registry.has_login},
+                        {"source", json_text(registry.source)}};
+  };
+  if (!packages.is_on) return {};
+  return json::object{{"registries", each(packages.registries, registry_json)},
+                      {"before", text_or_null(packages.before ? time_text(*packages.before) : "")}};
+}
+
 json::object network_json(const NetworkPlan& network) {
   const auto rule_text = [](const auto& rule) { return rule.text(); };
   json::array host_ports;
@@ -108,6 +120,7 @@ json::object network_json(const NetworkPlan& network) {
           {"callback_ports", each(network.callback_ports, std::identity())},
           {"quiet", each(network.quiet, rule_text)},
           {"relays", each(network.relays, relay_json)},
+          {"packages", packages_json(network.packages)},
           {"log", text_or_null(network.log)}};
 }
 
@@ -147,16 +160,7 @@ Strings strings_of(const json::value& array) {
   return strings;
 }
 
-std::string timestamp() {
-  // Not gmtime, which first loads the time zone.
-  using namespace std::chrono;
-  const auto now = floor<seconds>(system_clock::now());
-  const year_month_day date(floor<days>(now));
-  const hh_mm_ss time(now - floor<days>(now));
-  return sys::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}Z", static_cast<int>(date.year()),
-                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()), time.hours().count(),
-                     time.minutes().count(), time.seconds().count());
-}
+std::string timestamp() { return time_text(std::chrono::system_clock::to_time_t(std::chrono::system_clock::now())); }
 
 std::string json_line(const json::value& value) {
   std::string text;

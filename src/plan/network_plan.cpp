@@ -29,6 +29,14 @@ bool NetworkPlan::intercepts(const std::string& host, uint16_t port) const {
   });
 }
 
+bool NetworkPlan::opens(const Endpoint& server) const {
+  const auto is_its_port = [&](const Listener& listener) {
+    return listener.role == Listener::Role::host_port && listener.port == server.port;
+  };
+  return !rules.check_host(server.host, server.port) ||
+         (server.is_localhost() && std::ranges::any_of(listeners, is_its_port));
+}
+
 bool NetworkPlan::has_proxy() const {
   return std::ranges::count(listeners, Listener::Role::proxy, &Listener::role) > 0;
 }

@@ -4,6 +4,7 @@
 
 #include "plan/lending.h"
 #include "plan/origin.h"
+#include "plan/packages.h"
 #include "plan/relay.h"
 #include "rules/host_rules.h"
 #include "sys/path.h"
@@ -25,7 +26,7 @@ constexpr uint16_t first_relay_port = 61081;
 
 // A socket that the gateway serves.
 struct Listener {
-  enum class Role : uint8_t { dns_udp, dns_tcp, proxy, direct, host_port, relay, publish, helper, lfs };
+  enum class Role : uint8_t { dns_udp, dns_tcp, proxy, direct, host_port, relay, publish, helper, lfs, registry };
   Role role = Role::proxy;
   sys::Address address;
   uint16_t port = 0;
@@ -67,6 +68,7 @@ struct NetworkPlan {
   rules::HostRules rules;
   std::vector<Relay> relays;
   Lending lending;
+  Packages packages;
   std::vector<Listener> listeners;       // Those inside come first.
   std::vector<uint16_t> callback_ports;  // Published only while something inside listens on them.
   std::vector<QuietHost> quiet;
@@ -77,17 +79,22 @@ struct NetworkPlan {
 
   [[nodiscard]] bool asks() const { return hold.count() != 0; }
 
-  // Where the gateway answers in the server's place.
+  // Where the gateway answers in the server's place, for a relay or for git.
   [[nodiscard]] std::vector<rules::HostPort> intercepted() const;
   // Port 0 asks about any port.
   [[nodiscard]] bool intercepts(const std::string& host, uint16_t port) const;
+  // True if it answers in any server's place, a registry's too.
+  [[nodiscard]] bool needs_authority() const { return !intercepted().empty() || !packages.registries.empty(); }
+  // True if a rule or a host port lets anything through to it.
+  [[nodiscard]] bool opens(const Endpoint& server) const;
   [[nodiscard]] bool has_proxy() const;
 
   // False if the gateway would only ever refuse lookups.
   [[nodiscard]] bool leads_out() const { return !isolated || listeners.size() > 1 || !callback_ports.empty(); }
 
   void fields(auto& each) {
-    each(isolated, rules, relays, lending, listeners, callback_ports, quiet, first_name_address, host_name, log, hold);
+    each(isolated, rules, relays, lending, packages, listeners, callback_ports, quiet, first_name_address, host_name,
+         log, hold);
   }
 };
 

@@ -29,6 +29,7 @@
 #include "planner/network/certificates.h"
 #include "planner/network/network.h"
 #include "planner/network/relays.h"
+#include "planner/packages/registries.h"
 #include "planner/process/confinement.h"
 #include "planner/process/containers.h"
 #include "planner/process/environment.h"
@@ -101,7 +102,8 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
   network.relays = std::move(relays.relays);
   network.lending = lent.lending;
   network.listeners = joined(network.listeners, relays.listeners, lent.listeners);
-  const bool intercepts = !network.intercepted().empty();
+  plan_packages(policy, site, network, notes);
+  const bool intercepts = network.needs_authority();
   if (intercepts) open_to_names(network);
   std::ranges::stable_partition(network.listeners, [](const auto& listener) { return !listener.on_host(); });
 
@@ -112,11 +114,14 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
   layout.add(joined(helpers.steps, containers.steps, certificates.steps, gpus.steps));
   if (image) layout.add(plan_image_files(*image, policy, site, base.home));
 
-  Trust trust = intercepts ? plan_trust(site, layout, certificates.variables) : Trust{};
+  Trust trust = intercepts       ? plan_trust(site, layout, certificates.variables)
+                : network.asks() ? plan_later_trust(policy, site, layout, certificates.variables)
+                                 : Trust{};
   const plan::Undo undo = plan_undo(policy, notes);
   const Variables provided =
       joined(image ? image->variables : Variables{}, certificates.variables, trust.variables, proxy_variables(network),
-             relays.variables, logins.variables, lent.variables, containers.variables, checkpoint_variables(undo));
+             package_variables(policy, site, network), relays.variables, logins.variables, lent.variables,
+             containers.variables, checkpoint_variables(undo));
   Variables environment =
       with_gpu_paths(plan_environment(policy, site, base.home, provided, relays.secret_variables, notes), gpus);
   Imports imports = plan_imports(policy, site, layout, environment, relays.edits, notes);
@@ -124,7 +129,8 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
   Programs programs = plan_programs(policy, site, layout, imports, notes);
   layout.add(programs.steps);
   if (intercepts) add_java_trust(trust, site, layout);
-  layout.add(joined(std::move(trust.steps), lent.steps, relays.steps));
+  layout.add(
+      joined(std::move(trust.steps), lent.steps, relays.steps, plan_maven_settings(policy, site, layout, base.home)));
   note_server_needs(imports, environment, network, site, notes);
 
   std::vector<Trusted> trusted =

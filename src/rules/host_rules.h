@@ -59,7 +59,7 @@ enum class AddressScope : uint8_t {
 AddressScope scope_of(const sys::Address& address);
 
 struct Refusal {
-  enum class Missing : uint8_t { nothing, host, address, host_port, remote };
+  enum class Missing : uint8_t { nothing, host, address, host_port, remote, registry };
   std::string reason;  // Empty if it is only that no rule allows it.
   std::string fix;     // Flags that are safe to paste, or nothing if no flag helps.
 

@@ -79,7 +79,8 @@ std::vector<sys::Fd> listen_on_all(const std::vector<Listener>& listeners, int n
   for (const auto& listener : listeners) {
     if (listener.on_host()) continue;
     if (listener.role == Listener::Role::proxy) open_low_ports();
-    if (listener.role == Listener::Role::direct && rules::scope_of(listener.address) != rules::AddressScope::loopback) {
+    const bool is_at_any_address = listener.role == Listener::Role::direct || listener.role == Listener::Role::registry;
+    if (is_at_any_address && rules::scope_of(listener.address) != rules::AddressScope::loopback) {
       add_local_address(netlink, listener.address, listener.address.is_v4() ? 32 : 128);
     }
     sockets.push_back(sys::open_socket(listener.address.family(),

@@ -16,6 +16,8 @@ std::string describe(const plan::Denial& denial) {
   if (!reason.empty()) line += ": " + reason;
   if (missing == rules::Refusal::Missing::remote)
     return sys::format("{}; for git: {}; for anything else: --allow {}", line, fix, sys::shell_word(value));
+  if (missing == rules::Refusal::Missing::registry)
+    return sys::format("{}; to install: {}; for anything else: --allow {}", line, fix, sys::shell_word(value));
   if (!fix.empty()) line += sys::format("; to permit {}: {}", denial.count == 1 ? "it" : "them", fix);
   return line;
 }

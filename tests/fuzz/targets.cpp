@@ -9,6 +9,8 @@
 #include "gateway/credentials/github_rules.h"
 #include "gateway/credentials/scrubbing.h"
 #include "gateway/dns/packets.h"
+#include "gateway/packages/installs.h"
+#include "gateway/packages/listings.h"
 #include "gateway/proxy/client_hello.h"
 #include "gateway/ssh/messages.h"
 #include "git/config_merge.h"
@@ -279,6 +281,49 @@ void github_query(const std::string& input) {
   }
 }
 
+void package_listings(const std::string& input) {
+  using namespace gateway;
+  const plan::Registry registry{.server = {.host = "r.example"}, .path = "/top/"};
+  const Link page = Link::below(registry, "lib/");
+  const Cutoff cutoff = plan::parse_time("2025-01-01");
+  const std::array<std::function<Listing(std::string_view)>, 4> readers{
+      [&](auto text) { return read_packument(text, page, registry, "lib", cutoff); },
+      [&](auto text) { return read_simple_page(text, page, true, cutoff); },
+      [&](auto text) { return read_simple_page(text, page, false, cutoff); },
+      [&](auto text) { return read_crate_index(text, page, "https://d.example/{prefix}/{crate}", cutoff); }};
+  for (const auto& read : readers) {
+    try {
+      for (const auto& release : read(read(input).text).releases)
+        require(release.exists_before(cutoff), "a listing that was written anew has only what is old enough");
+    } catch (const sys::Error&) {
+      continue;
+    }
+  }
+  may_point_elsewhere(input, registry.url());
+  try {
+    require(inflated(input, 4096).size() <= 4096, "inflating keeps to its limit");
+  } catch (const sys::Error& error) {
+    require(*error.what() != '\0', "a refusal says why");
+  }
+}
+
+void package_requests(const std::string& input) {
+  using enum plan::Ecosystem;
+  const plan::Registry registry{.server = {.host = "r.example"}, .path = "/top/"};
+  const gateway::Link link = gateway::Link::at(registry.server, input);
+  gateway::npm_package_of(input);
+  gateway::python_file_of(input);
+  gateway::crates_of(input, input.substr(input.size() / 2));
+  if (const auto next = gateway::Link::below(registry, "lib").follow(input))
+    require(next->text().find_first_of(" \r\n") == std::string::npos, "a link stays on its request's line");
+  const auto path = link.within(registry);
+  for (const auto ecosystem : {npm, python, cargo, go, go_checksums, ruby, maven}) {
+    if (!path || !gateway::install_at(ecosystem, *path, link.query)) continue;
+    const std::string sent = gateway::Link::below(registry, *path).path;
+    require(sys::normal_path(sent + "/x").starts_with(registry.path), "an install stays below its registry");
+  }
+}
+
 void scrubbing(const std::string& input) {
   const std::string secret = "secret/0123";
   gateway::Scrubber stream({secret});
@@ -391,6 +436,8 @@ std::map<std::string, void (*)(const std::string&)> targets() {
           {"terminal_output", terminal_output},
           {"ssh_agent", ssh_agent},
           {"github_query", github_query},
+          {"package_listings", package_listings},
+          {"package_requests", package_requests},
           {"scrubbing", scrubbing},
           {"e2b_framing", e2b_framing},
           {"settings_files", settings_files}};

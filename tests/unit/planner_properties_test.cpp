@@ -55,6 +55,8 @@ class Planner : public testing::Test {
                               Setting::flag(Key::nested, "true"),
                               Setting::flag(Key::undo, "true"),
                               Setting::flag(Key::git_push, pick({"agent/*", "fix"})),
+                              Setting::flag(Key::packages, "true"),
+                              Setting::flag(Key::packages_before, "1970-01-02"),
                               Setting::flag(Key::timeout, "90s"),
                               Setting::flag(Key::pids, "50")};
       flags.push_back(pick(3) == 0
@@ -198,6 +200,8 @@ bool Planner::is_in_plan(const Setting& flag, const plan::Plan& plan) {
     case Key::pids: return plan.limits.pids == 50;
     case Key::undo: return plan.undo.is_on;
     case Key::git_push: return sys::contains(plan.network.lending.push_patterns, "refs/heads/" + flag.value);
+    case Key::packages: return plan.network.packages.is_on;
+    case Key::packages_before: return plan.network.packages.before == 86400;
     case Key::name: return plan.name == flag.value;
     default: return sys::contains(plan.profiles, flag.value);
   }

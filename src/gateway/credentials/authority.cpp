@@ -110,20 +110,41 @@ int choose_protocol(SSL* /*session*/, const unsigned char** chosen, unsigned cha
 
 }  // namespace
 
-http::asio::ssl::context make_authority(ipc::Authority& order) {
-  Strings names;
+Authority::Authority(ipc::Authority& order) : names_(order.names), key_(make_key()) {
   std::string constraints = "critical,excluded;IP:0.0.0.0/0.0.0.0,excluded;IP:::/::";
-  for (const auto& name : std::set(order.names.begin(), order.names.end())) {
-    names.push_back("DNS:" + name);
-    constraints += ",permitted;DNS:" + name;
+  for (const auto& name : std::set(names_.begin(), names_.end())) constraints += ",permitted;DNS:" + name;
+  Extensions extensions{{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+                        {NID_key_usage, "critical,keyCertSign"},
+                        {NID_subject_key_identifier, "hash"}};
+  if (!order.is_for_registries) extensions.emplace_back(NID_name_constraints, constraints);
+  root_ = certify(key_.get(), "run", extensions, nullptr, key_.get());
+  if (!names_.empty()) named_ = make_identity(names_);
+  if (!order.is_for_registries) key_.reset();
+
+  for (auto& [target, is_for_java, content] : order.stores) {
+    content = is_for_java ? with_java_entry(content, root_.get())
+                          : content + (content.empty() || content.ends_with('\n') ? "" : "\n") +
+                                written(root_.get(), ::PEM_write_bio_X509);
   }
-  const PrivateKey root_key = make_key();
-  const Certificate root = certify(root_key.get(), "run",
-                                   {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
-                                    {NID_key_usage, "critical,keyCertSign"},
-                                    {NID_subject_key_identifier, "hash"},
-                                    {NID_name_constraints, constraints}},
-                                   nullptr, root_key.get());
+}
+
+http::asio::ssl::context* Authority::named_identity(const std::string& host) {
+  return sys::contains(names_, host) ? &*named_ : nullptr;
+}
+
+http::asio::ssl::context* Authority::new_identity(const std::string& host) {
+  if (!key_) return nullptr;
+  if (others_.contains(host)) return &others_.at(host);
+  // A client of the host's loopback may have dialled any of its names.
+  const bool is_local = plan::Endpoint{.host = host}.is_localhost();
+  return &others_.emplace(host, make_identity(is_local ? Strings{"localhost", "127.0.0.1", "::1"} : Strings{host}))
+              .first->second;
+}
+
+http::asio::ssl::context Authority::make_identity(const Strings& hosts) const {
+  Strings names;
+  for (const auto& host : std::set(hosts.begin(), hosts.end()))
+    names.push_back((sys::Address::parse(host) ? "IP:" : "DNS:") + host);
   const PrivateKey key = make_key();
   const Certificate leaf = certify(key.get(), "gateway",
                                    {{NID_basic_constraints, "critical,CA:FALSE"},
@@ -131,14 +152,7 @@ http::asio::ssl::context make_authority(ipc::Authority& order) {
                                     {NID_ext_key_usage, "serverAuth"},
                                     {NID_authority_key_identifier, "keyid"},
                                     {NID_subject_alt_name, sys::join(names, ",")}},
-                                   root.get(), root_key.get());
-
-  for (auto& [target, is_for_java, content] : order.stores) {
-    content = is_for_java ? with_java_entry(content, root.get())
-                          : content + (content.empty() || content.ends_with('\n') ? "" : "\n") +
-                                written(root.get(), ::PEM_write_bio_X509);
-  }
-
+                                   root_.get(), key_.get());
   http::asio::ssl::context identity(http::asio::ssl::context::tls_server);
   SSL_CTX* const handle = identity.native_handle();
   SSL_CTX_set_min_proto_version(handle, TLS1_2_VERSION);

@@ -7,8 +7,26 @@
 
 namespace hutch::gateway {
 
-// Makes a certificate authority that is valid only for the order's names, and adds it to the order's
-// stores. It signs one certificate, which the result serves, and its key is then gone.
-http::asio::ssl::context make_authority(ipc::Authority& order);
+// A certificate authority that only this sandbox trusts.
+class Authority {
+ public:
+  // Adds itself to the order's stores. Unless it is for registries, it is valid only for the order's names, and its key
+  // is gone once it has signed one certificate for them.
+  explicit Authority(ipc::Authority& order);
+
+  // Null unless the order named the host.
+  http::asio::ssl::context* named_identity(const std::string& host);
+  // Null unless it is for registries.
+  http::asio::ssl::context* new_identity(const std::string& host);
+
+ private:
+  [[nodiscard]] http::asio::ssl::context make_identity(const Strings& hosts) const;
+
+  Strings names_;
+  std::shared_ptr<EVP_PKEY> key_;
+  std::shared_ptr<X509> root_;
+  std::optional<http::asio::ssl::context> named_;
+  std::map<std::string, http::asio::ssl::context> others_;
+};
 
 }  // namespace hutch::gateway

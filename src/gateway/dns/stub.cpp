@@ -5,6 +5,7 @@
 #include <boost/asio/write.hpp>
 
 #include "gateway/dns/packets.h"
+#include "gateway/packages/registries.h"
 #include "gateway/proxy/tunnel.h"
 #include "sys/error.h"
 
@@ -32,7 +33,11 @@ void Stub::listen(const std::string& name, uint16_t port) {
 }
 
 std::optional<sys::Address> Stub::address_for(const std::string& name) {
-  if (const auto known = names_.find(name); known != names_.end()) return known->second.address;
+  if (const auto known = names_.find(name); known != names_.end()) {
+    // A registry may have pointed to it since.
+    for (const uint16_t port : context_.registries->ports_of(name)) listen(name, port);
+    return known->second.address;
+  }
   if (names_.size() == max_names) return std::nullopt;
   // The first of a range can be its clients' own address, whose resets are not dropped.
   const auto address = context_.plan.first_name_address.plus(names_.size() + (has_tripwire_ ? 1 : 0));
@@ -42,6 +47,7 @@ std::optional<sys::Address> Stub::address_for(const std::string& name) {
   for (const auto& place : context_.plan.intercepted()) {
     if (place.host == name) ports.push_back(place.port);
   }
+  std::ranges::copy(context_.registries->ports_of(name), std::back_inserter(ports));
   for (const uint16_t port : ports) listen(name, port);
   if (ports.empty()) context_.start(report_unless_dialled(name));
   return address;
@@ -50,6 +56,7 @@ std::optional<sys::Address> Stub::address_for(const std::string& name) {
 void Stub::hear_new_rules() {
   for (const auto& [name, known] : names_) {
     for (const uint16_t port : context_.plan.rules.ports_of(name)) listen(name, port);
+    for (const uint16_t port : context_.registries->ports_of(name)) listen(name, port);
   }
 }
 
@@ -84,7 +91,7 @@ Task<> Stub::listen_for_a_while(std::string name, uint16_t port) {
   asio::steady_timer timer(context_.io, std::chrono::seconds(5));
   co_await timer.async_wait(asio::use_awaitable);
   --brief_listeners_;
-  if (!context_.plan.rules.check_host(name, port)) co_return;
+  if (!context_.plan.rules.check_host(name, port) || context_.registries->server_at(name, port)) co_return;
   const auto listener = names_.at(name).ports.extract(port);
   if (listener && listener.mapped()) listener.mapped()->close();
 }
@@ -102,7 +109,7 @@ std::optional<std::string> Stub::answer(std::string_view packet) {
   if (!query) return std::nullopt;
   const auto name = sys::Address::parse(query->name) ? std::nullopt : rules::canonical_host(query->name);
   auto refusal = name ? context_.plan.rules.check_host(*name, 0) : rules::Refusal{.reason = "not a host name"};
-  if (name && context_.plan.intercepts(*name, 0)) refusal.reset();
+  if (name && (context_.plan.intercepts(*name, 0) || !context_.registries->ports_of(*name).empty())) refusal.reset();
   // A resolver can't wait for the user, so the connection will. Half of the names are kept for allowed ones.
   if (refusal && name && has_tripwire_ && (names_.size() < max_names / 2 || names_.contains(*name)) &&
       context_.questions.would_ask({.host = *name, .refusal = *refusal}))

@@ -17,6 +17,9 @@ void keep_permitted(const Context& context, const Destination& destination, Addr
   std::optional<rules::Refusal> refusal;
   std::erase_if(addresses, [&](const Address& address) {
     if (destination.from_profile && rules::scope_of(address) != rules::AddressScope::unreachable) return false;
+    if (destination.is_registry && rules::scope_of(address) != rules::AddressScope::unreachable &&
+        context.plan.rules.denying_rule(address.text(), destination.port) == nullptr)
+      return false;
     const auto found = context.plan.rules.check_address(address, destination.port);
     if (!refusal) refusal = found;
     return found.has_value();
@@ -58,7 +61,7 @@ bool is_unspecified(const std::string& host) { return host == "0.0.0.0" || host 
 
 // Where a host is if it is the sandbox itself, and no rule has made it mean the outside's.
 Addresses own_addresses(const Context& context, const Destination& destination) {
-  const auto& [host, port, from_profile, may_be_inside, is_intercepted] = destination;
+  const auto& [host, port, from_profile, may_be_inside, is_intercepted, is_registry] = destination;
   const rules::HostRules& rules = context.plan.rules;
   if (!may_be_inside || port == plan::proxy_port) return {};
   if (is_unspecified(host)) return loopback_addresses();
@@ -140,8 +143,24 @@ Task<Dialed> dial(Context& context, const LoggedConnection& logged, Destination 
     }
     // Nothing is on its way out, so the gateway's end need not wait for it.
     const bool was_sending = std::exchange(logged->may_send_more, false);
+    const bool had_packages = context.plan.packages.is_on;
     co_await context.questions.hold(denial, deadline);
     logged->may_send_more = was_sending;
+    const plan::Registry* lent = had_packages ? nullptr : context.plan.packages.registry_at(denial.host, denial.port);
+    if (lent == nullptr) continue;
+    // Node.js reads its authorities only as it starts.
+    if (lent->server.tls && lent->ecosystem == plan::Ecosystem::npm)
+      throw Refused({.reason = NowRegistry().what()}, true);
+    throw NowRegistry();
+  }
+}
+
+Task<std::optional<Dialed>> dial_unless_lent(Context& context, const LoggedConnection& logged,
+                                             Destination destination) {
+  try {
+    co_return co_await dial(context, logged, destination);
+  } catch (const NowRegistry&) {
+    co_return std::nullopt;
   }
 }
 

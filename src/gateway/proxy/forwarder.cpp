@@ -195,17 +195,39 @@ Task<bool> Forwarder::exchange(Request& request, std::string target, beast::fiel
   co_return co_await pass_response(request, *response);
 }
 
-Task<bool> Forwarder::reply(Request& request, UpstreamAnswer answer) {
+Task<bool> Forwarder::pass_response_from(std::unique_ptr<UpstreamClient>& server, Request& request,
+                                         Response& response) {
+  server_.swap(server);
+  const bool goes_on = co_await pass_response(request, response);
+  server_.swap(server);
+  co_return goes_on;
+}
+
+Task<bool> Forwarder::pass_on(Request& request, Destination destination, asio::ssl::context* trust) {
+  co_await connect(destination, trust);
+  const std::string host = host_field(destination.host, destination.port, trust != nullptr ? 443 : 80);
+  std::string target = request.get().target();
+  beast::fields fields;
+  fields.set(beast::field::host, host);
+  if (const auto& outer = server_->dialed.speaks_to) {
+    target = sys::format("http://{}{}", host, target);
+    if (!outer->authorization().empty()) fields.set(beast::field::proxy_authorization, outer->authorization());
+  }
+  co_return co_await exchange(request, target, std::move(fields));
+}
+
+Task<bool> Forwarder::reply(Request& request, UpstreamAnswer answer, beast::fields more_fields) {
   // A client that is still sending would not read the answer.
   while (!request.is_done()) {
     request.get().body().clear();
     co_await read_more(request);
   }
-  beast::response_header<> head;
+  beast::response_header<> head(std::move(more_fields));
   head.result(answer.status);
   head.set(beast::field::content_type, answer.content_type);
   set_framing(head, false, answer.body.size());
-  std::string text = http::head_text(head) + answer.body;
+  std::string text = http::head_text(head);
+  if (request.get().method() != beast::verb::head) text += std::exchange(answer.body, {});
   if (scrubber_) text = scrubber_->scrubbed(std::move(text));
   answering_ = true;
   co_await client_.send(text);

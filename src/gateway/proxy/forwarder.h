@@ -28,11 +28,18 @@ class Forwarder {
   // header of the response. A request that was read whole stays whole, and can be sent again.
   Task<std::unique_ptr<Response>> ask(Request& request, std::string target, beast::fields extra_fields);
 
-  // These three answer the client, and return whether the connection can take another request.
+  // These answer the client, and return whether the connection can take another request.
   // After `withhold`, `overhear` gets each piece of the body before the client does.
   Task<bool> pass_response(Request& request, Response& response, std::function<void(std::string_view)> overhear = {});
   Task<bool> exchange(Request& request, std::string target, beast::fields extra_fields);
-  Task<bool> reply(Request& request, UpstreamAnswer answer);
+  Task<bool> reply(Request& request, UpstreamAnswer answer) {
+    return reply(request, std::move(answer), beast::fields());
+  }
+  Task<bool> reply(Request& request, UpstreamAnswer answer, beast::fields more_fields);
+  // For a response on a connection of the caller's, which is gone afterwards unless it can take another request.
+  Task<bool> pass_response_from(std::unique_ptr<UpstreamClient>& server, Request& request, Response& response);
+  // Connects, and exchanges a request whose target is a path as it is. Without `trust`, in plain HTTP.
+  Task<bool> pass_on(Request& request, Destination destination, asio::ssl::context* trust);
 
   // These add to the request's body, and return all that it has.
   Task<std::string_view> read_more(Request& request);

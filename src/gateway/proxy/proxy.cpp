@@ -4,6 +4,7 @@
 #include <boost/url/parse.hpp>
 
 #include "gateway/git/offer.h"
+#include "gateway/packages/registries.h"
 #include "gateway/proxy/forwarder.h"
 #include "gateway/proxy/tunnel.h"
 
@@ -40,7 +41,11 @@ class ProxyConnection : public Forwarder {
     // Any client can pose as git, and gets what git would.
     const bool is_git = is_for_git_ || std::string_view(request.get()[beast::field::user_agent]).starts_with("git/");
     if (is_git) co_await await_remote(context_, logged_, true);
-    if (context_.plan.intercepts(destination.host, destination.port) || (is_git && is_lent(destination))) {
+    bool is_opened = context_.plan.intercepts(destination.host, destination.port) || (is_git && is_lent(destination));
+    if (!is_opened) is_opened = co_await context_.registries->takes(destination.host, destination.port);
+    std::optional<Dialed> dialed;
+    if (!is_opened) dialed = co_await dial_unless_lent(context_, logged_, destination);
+    if (!dialed) {
       answering_ = true;
       co_await client_.send("HTTP/1.1 200 Connection established\r\n\r\n");
       logged_->host.clear();  // It is logged from here on as what it has become.
@@ -48,7 +53,7 @@ class ProxyConnection : public Forwarder {
           context_.intercept(std::move(socket_), {destination.host, destination.port}, client_.take_buffered()));
       co_return false;
     }
-    Dialed server = co_await dial(context_, logged_, destination);
+    Dialed& server = *dialed;
     answering_ = true;
     const std::string answer = "HTTP/1.1 200 Connection established\r\n\r\n" + server.early_bytes;
     co_await client_.send(answer);
@@ -65,17 +70,17 @@ class ProxyConnection : public Forwarder {
     if (!origin || origin->scheme_id() != boost::urls::scheme::http)
       throw http::BadMessage(400, "this is a proxy: use CONNECT, or an absolute http:// URL");
     const Destination destination = aim_at(std::string(origin->encoded_host_and_port()), 80);
-    co_await connect(destination, nullptr);
-
-    const std::string host = host_field(destination.host, destination.port, 80);
-    std::string target = (whole.substr(path_start).starts_with('/') ? "" : "/") + whole.substr(path_start);
-    beast::fields fields;
-    fields.set(beast::field::host, host);
-    if (const auto& outer = server_->dialed.speaks_to) {
-      target = sys::format("http://{}{}", host, target);
-      if (!outer->authorization().empty()) fields.set(beast::field::proxy_authorization, outer->authorization());
+    request.get().target((whole.substr(path_start).starts_with('/') ? "" : "/") + whole.substr(path_start));
+    const bool is_registry = co_await context_.registries->takes(destination.host, destination.port);
+    try {
+      if (!is_registry) co_return co_await pass_on(request, destination, nullptr);
+    } catch (const NowRegistry&) {
+      disconnect();
     }
-    co_return co_await exchange(request, target, std::move(fields));
+    const rules::HostPort place{destination.host, destination.port};
+    const auto goes_on = co_await context_.registries->serve(*this, request, place);
+    if (!goes_on) throw http::BadMessage(400, "that server speaks TLS; use CONNECT");
+    co_return *goes_on;
   }
 
   bool is_for_git_;

@@ -4,6 +4,7 @@
 #include <boost/asio/write.hpp>
 
 #include "gateway/git/offer.h"
+#include "gateway/packages/registries.h"
 #include "gateway/proxy/client_hello.h"
 #include "gateway/proxy/splice.h"
 #include "sys/error.h"
@@ -61,7 +62,7 @@ Task<> attend(Context& context, const LoggedConnection& logged, Socket& client, 
     co_await std::move(connect_and_tunnel);
     co_return;
   } catch (const Refused& refused) {
-    logged.deny(refused.refusal);
+    logged.deny(refused.refusal, refused.is_expected);
   } catch (const std::exception& error) {
     logged->outcome = ConnectionOutcome::failed;
     context.connections.note_failure(error);
@@ -76,7 +77,16 @@ Task<> tunnel_direct(Context& context, const LoggedConnection& logged, Socket& c
     logged->may_send_more = false;
     co_return co_await tell_ssh_to_retry(client);
   }
-  Dialed server = co_await dial(context, logged, destination);
+  const bool is_registry = co_await context.registries->takes(destination.host, destination.port);
+  std::optional<Dialed> dialed;
+  if (!is_registry) dialed = co_await dial_unless_lent(context, logged, destination);
+  if (!dialed) {
+    logged->may_send_more = false;
+    logged->host.clear();  // It is logged from here on as what it has become.
+    context.start(context.intercept(std::move(client), {destination.host, destination.port}, ""));
+    co_return;
+  }
+  Dialed& server = *dialed;
   if (!server.early_bytes.empty())
     logged->received += co_await asio::async_write(client, asio::buffer(server.early_bytes), asio::use_awaitable);
   const std::string tls_name = sys::Address::parse(destination.host) ? "" : destination.host;

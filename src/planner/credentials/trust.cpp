@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "planner/image/image.h"
+#include "planner/packages/package_tools.h"
 #include "sys/error.h"
 
 namespace hutch::planner {
@@ -21,7 +22,7 @@ void add_store(Trust& trust, const Path& target, std::string content, bool is_fo
 }  // namespace
 
 Trust plan_trust(const Site& site, const Layout& layout, const std::vector<plan::Variable>& passed) {
-  const Path folder("/run/hutch/trust");
+  const Path folder = Path(trust_bundle).parent();
   if (layout.cover(folder).kind != MountStep::Kind::tmpfs) {
     throw sys::Error(
         sys::format("cannot intercept TLS, since {} covers {}; grant less", layout.cover(folder).origin.text, folder));
@@ -29,10 +30,7 @@ Trust plan_trust(const Site& site, const Layout& layout, const std::vector<plan:
 
   Trust trust;
   std::string system;
-  for (const char* bundle :
-       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
-        "/etc/ssl/cert.pem", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
-        "/etc/ca-certificates/extracted/tls-ca-bundle.pem"}) {
+  for (const char* bundle : system_bundles) {
     const auto file = find_system_file(bundle, site, layout);
     // Many images have none, and then get the host's.
     if (!file && system.empty() && site.is_untouched(site.files.resolve(bundle)))
@@ -43,14 +41,13 @@ Trust plan_trust(const Site& site, const Layout& layout, const std::vector<plan:
     if (file->can_be_covered) add_store(trust, file->path, system);
     break;
   }
-  add_store(trust, folder / "bundle.pem", system);
-  for (const std::string name : {"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
-                                 "GIT_SSL_CAINFO", "NIX_SSL_CERT_FILE"}) {
+  add_store(trust, Path(trust_bundle), system);
+  for (const std::string name : trust_variables) {
     const auto own = std::ranges::find(passed, name, &plan::Variable::name);
     const Resolved file = own == passed.end() ? Resolved{.error = ENOENT} : site.files.resolve(own->value);
     // Node adds these to its own, and takes its time over each.
     const bool is_apart = file.is_file() || name == "NODE_EXTRA_CA_CERTS";
-    const Path target = folder / (is_apart ? sys::lowercase(name) + ".pem" : "bundle.pem");
+    const Path target = is_apart ? folder / (sys::lowercase(name) + ".pem") : Path(trust_bundle);
     const bool may_copy = file.is_file() && site.planted_link(file) == nullptr;
     add_store(trust, target, may_copy ? site.files.read(file.path, max_store_bytes).value_or("") : "");
     trust.variables.push_back({name, target, false, trust_origin()});
@@ -58,7 +55,29 @@ Trust plan_trust(const Site& site, const Layout& layout, const std::vector<plan:
   return trust;
 }
 
-void add_java_trust(Trust& trust, const Site& site, const Layout& layout) {
+Trust plan_later_trust(const Policy& policy, const Site& site, const Layout& layout,
+                       const std::vector<plan::Variable>& passed) {
+  Trust trust;
+  const Origin origin = Origin::hutch("--ask");
+  const auto is_unset = [&](const std::string& name) {
+    return std::ranges::count(passed, name, &plan::Variable::name) == 0 &&
+           std::ranges::count(policy.process.passed, name, &config::Asked<std::string>::value) == 0;
+  };
+  const Path for_node = Path(trust_bundle).parent() / "node_extra_ca_certs.pem";
+  if (has_add_on(policy, "node") && is_unset("NODE_EXTRA_CA_CERTS") &&
+      layout.cover(for_node).kind == MountStep::Kind::tmpfs) {
+    trust.steps.push_back(generated_step(for_node, "", origin));
+    trust.variables.push_back({"NODE_EXTRA_CA_CERTS", for_node, false, origin});
+  }
+  const auto* bundle = std::ranges::find_if(system_bundles, [&](const char* one) { return site.files.exists(one); });
+  if (!has_add_on(policy, "python") || bundle == system_bundles.end() || site.image != nullptr) return trust;
+  for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}) {
+    if (is_unset(name)) trust.variables.push_back({name, *bundle, false, origin});
+  }
+  return trust;
+}
+
+Strings java_stores(const Site& site) {
   Strings stores{"/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"};
   if (const auto home = site.caller.environment.path("JAVA_HOME")) stores.push_back(*home / "lib/security/cacerts");
   if (const auto java = find_on_path(site.files, site.trusted_search_path(), "java"))
@@ -66,12 +85,14 @@ void add_java_trust(Trust& trust, const Site& site, const Layout& layout) {
   if (const auto java = site.image != nullptr ? find_on_path(*site.image, {"/opt/java/openjdk/bin", "/usr/bin"}, "java")
                                               : std::nullopt)
     stores.push_back(site.image->resolve(*java).path / "../../lib/security/cacerts");
-  for (const auto& store : stores) {
+  return stores;
+}
+
+void add_java_trust(Trust& trust, const Site& site, const Layout& layout) {
+  for (const auto& store : java_stores(site)) {
     const auto file = find_system_file(store, site, layout);
     if (!file || !file->can_be_covered) continue;
-    // Only JKS can be added to. Java reads it under any name, so another format gives way to the system's list.
-    add_store(trust, file->path,
-              file->content.starts_with("\xFE\xED\xFE\xED") ? file->content : trust.steps.at(0).content, true);
+    add_store(trust, file->path, is_java_key_store(file->content) ? file->content : trust.steps.at(0).content, true);
   }
 }
 

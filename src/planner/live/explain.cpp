@@ -6,6 +6,7 @@
 #include "planner/files/layout.h"
 #include "planner/live/live_lending.h"
 #include "planner/make_plan.h"
+#include "planner/packages/registries.h"
 #include "settings/refresh.h"
 #include "sys/error.h"
 #include "sys/format.h"
@@ -209,9 +210,24 @@ std::optional<Explanation> explain_lent(const std::string& host, uint16_t port, 
   return std::nullopt;
 }
 
+// Unless the host is open anyway, and nothing limits it.
+std::optional<Explanation> explain_registry(const std::string& host, uint16_t port, const plan::NetworkPlan& network) {
+  const plan::Packages& packages = network.packages;
+  const plan::Registry* registry = packages.registry_at(host, port);
+  if (registry == nullptr || (!packages.before && network.opens(registry->server))) return std::nullopt;
+  Explanation result{.reachable = !packages.before || plan::has_dates(registry->ecosystem),
+                     .verdict = "reachable only for installs",
+                     .rule = "registry " + registry->url(),
+                     .source = packages.origin.text};
+  if (packages.before) result.verdict += " of versions from before " + plan::time_text(*packages.before);
+  if (!result.reachable) result.verdict = "closed to installs, since that registry does not date its versions";
+  return result;
+}
+
 Explanation explain_host(const std::string& host, uint16_t port, const plan::NetworkPlan& network, bool is_served) {
   const rules::HostRules& rules = network.rules;
   const auto address = sys::Address::parse(host);
+  if (auto registry = explain_registry(host, port, network)) return std::move(*registry);
   if (host == "localhost" ||
       (address && rules::scope_of(*address) == rules::AddressScope::loopback && rules.check_host(host, port)))
     return explain_local_port(port, network, is_served);
@@ -270,6 +286,11 @@ Explanation explain(const std::string& subject, const Policy& policy, const plan
       continue;
     result.verdict += sys::format("; the project's remote is there, and for anything else it takes {}", result.fix);
     result.fix = "--git-fetch";
+  }
+  if (result.is_grantable && result.fix != "--git-fetch" && is_unlent_registry(policy, *host, place->port)) {
+    result.verdict +=
+        sys::format("; a registry of yours is there, and for anything but installs it takes {}", result.fix);
+    result.fix = "--packages";
   }
   if (const Origin* forbidder = policy.forbidder_of(config::Feature::network);
       forbidder != nullptr && result.is_grantable)

@@ -156,7 +156,8 @@ std::string learn_profile(const MissedPaths& missed, const plan::Plan& plan, con
     // The command chooses what it is refused, so that never lends it credentials.
     if (grant->lends()) {
       learner.add_grant({plan::Grant::Kind::allow, denial.refusal.value},
-                        "the project's remote; for git, use --git-fetch");
+                        grant->is_for_git() ? "the project's remote; for git, use --git-fetch"
+                                            : "a registry; for installs, use --packages");
     } else {
       learner.add_grant(*grant, denial.port == 0 ? "looked up, so the port is a guess" : denial.refusal.reason);
     }

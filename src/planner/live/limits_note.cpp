@@ -91,6 +91,12 @@ void describe_network(std::string& text, const plan::NetworkPlan& network) {
   // Without its path, which may hold a key.
   for (const auto& relay : network.relays)
     items.push_back(rules::host_port_text(relay.host, relay.port) + ", through a relay");
+  for (const auto& registry : network.packages.registries) {
+    const auto& before = network.packages.before;
+    if (before && !plan::has_dates(registry.ecosystem)) continue;
+    items.push_back(sys::format("{}, only to install{}", registry.url(),
+                                before ? " versions from before " + plan::time_text(*before) : ""));
+  }
   for (const auto& listener : network.listeners) {
     if (listener.role == plan::Listener::Role::host_port && listener.address.is_v4())
       items.push_back(sys::format("the host's localhost:{}", listener.port));

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "planner/credentials/lending.h"
+#include "planner/credentials/trust.h"
 #include "planner/files/project.h"
 #include "planner/image/image.h"
+#include "planner/live/live_stores.h"
 #include "sys/error.h"
 
 namespace hutch::planner {
@@ -58,17 +60,8 @@ class LiveLendingPlanner {
       wait_for_new_run("the command can write " + site_.caller.shown(file));
   }
 
-  [[nodiscard]] const MountStep* generated(const Path& path) const {
-    const auto found = std::ranges::find_if(live_.view.steps, [&](const MountStep& step) {
-      return step.target == path && step.purpose == Purpose::generated;
-    });
-    return found == live_.view.steps.end() ? nullptr : &*found;
-  }
-
-  [[nodiscard]] std::string variable(std::string_view name) const {
-    const auto found = std::ranges::find(live_.process.environment, name, &plan::Variable::name);
-    return found == live_.process.environment.end() ? "" : found->value;
-  }
+  [[nodiscard]] const MountStep* generated(const Path& path) const { return generated_in(live_, path); }
+  [[nodiscard]] std::string variable(std::string_view name) const { return variable_in(live_, name); }
 
   void add_remote(std::vector<plan::GitRemote>& remotes, plan::GitRemote remote) {
     if (const auto known = std::ranges::find(remotes, remote.url, &plan::GitRemote::url); known != remotes.end()) {
@@ -115,7 +108,8 @@ class LiveLendingPlanner {
                              {{.key = "core.sshcommand", .value = command}, {.key = "ssh.variant", .value = "ssh"}});
     const Path program = Path(plan::Asking::programs) / "hutch";
     if (std::ranges::count(live_.view.steps, program, &MountStep::target) > 0) return;
-    attach({.target = program,
+    attach(result_.view, layout_,
+           {.target = program,
             .source = site_.facts.executable,
             .read_only = true,
             .purpose = Purpose::helper,
@@ -141,9 +135,7 @@ class LiveLendingPlanner {
       return;
     }
     for (const std::string& spelled :
-         named.empty() ? Strings{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                                 "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
-                       : Strings{named}) {
+         named.empty() ? Strings(system_bundles.begin(), system_bundles.end()) : Strings{named}) {
       if (live_.image || !spelled.starts_with('/')) break;
       if (const Path path = site_.files.resolve(spelled).path; generated(path) != nullptr) {
         add_store(path, "");
@@ -158,18 +150,7 @@ class LiveLendingPlanner {
   }
 
   void add_store(const Path& path, std::string content) {
-    if (const MountStep* known = generated(path)) content = known->content;
-    MountStep step = generated_step(path, std::move(content), origin_);
-    step.kind = MountStep::Kind::data;
-    step.read_only = true;
-    attach(std::move(step));
-  }
-
-  void attach(MountStep step) {
-    const MountStep& holder = layout_.cover(step.target);
-    result_.view.trees.push_back(
-        {.top = {{.target = step.target}, holder.kind == MountStep::Kind::tmpfs ? holder.target : Path()}});
-    result_.view.steps.push_back(std::move(step));
+    attach(result_.view, layout_, store_step(live_, path, std::move(content), origin_));
   }
 
   const plan::Plan& live_;
@@ -177,7 +158,7 @@ class LiveLendingPlanner {
   const Layout layout_;
   const Checkout checkout_;
   const Origin origin_ = Origin::hutch("git's credentials");
-  const Path own_store_{"/run/hutch/lent.pem"};
+  const Path own_store_{lent_store};
   LiveLending result_;
 };
 

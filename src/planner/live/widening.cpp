@@ -39,6 +39,13 @@ plan::NetworkPlan replan_network(const Policy& policy, const plan::NetworkPlan& 
            std::ranges::count(planned.listeners, listener) == 0;
   });
   for (const auto& listener : planned.listeners) {
+    const Listener for_registry{.role = Listener::Role::registry, .address = listener.address, .port = listener.port};
+    if (!listener.on_host() && std::ranges::count(network.listeners, for_registry) > 0) {
+      throw sys::Error(
+          sys::format("--packages has port {} for a registry; to open all of it, start again with that rule",
+                      listener.port),
+          plan::needs_new_run);
+    }
     if (std::ranges::count(network.listeners, listener) == 0) network.listeners.push_back(listener);
   }
   std::ranges::stable_partition(network.listeners, [](const auto& listener) { return !listener.on_host(); });
@@ -168,6 +175,7 @@ bool has_grant(const plan::Plan& plan, const Grant& grant) {
   if (grant.is_path()) return has_path(Layout(plan.view.steps), Path(grant.value), grant.kind == Grant::Kind::rw);
   const plan::NetworkPlan& network = plan.network;
   if (grant.kind == Grant::Kind::git_fetch) return !network.lending.remotes.empty();
+  if (grant.kind == Grant::Kind::packages) return network.packages.is_on;
   if (grant.kind == Grant::Kind::git_push) {
     const bool forces = grant.value.starts_with('+');
     const std::string pattern = grant.value.substr(forces ? 1 : 0);
@@ -219,7 +227,9 @@ Widening plan_grant(const Policy& policy, const plan::Plan& live, const plan::Gr
     refuse_overruled(after.skipped, before.skipped, result.changed);
   }
   if (!paths.empty()) widen_view(result, policy, paths, facts);
-  if (std::ranges::any_of(result.changed, &Grant::lends))
+  if (std::ranges::count(result.changed, Grant::Kind::packages, &Grant::kind) > 0)
+    result.packages = plan_live_packages(result.policy, result.plan, facts, result.notes);
+  if (std::ranges::any_of(result.changed, &Grant::is_for_git))
     result.lending = plan_live_lending(result.policy, result.plan, facts, result.notes);
   return result;
 }

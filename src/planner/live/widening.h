@@ -2,6 +2,7 @@
 
 #include "config/policy.h"
 #include "planner/live/live_lending.h"
+#include "planner/live/live_packages.h"
 
 // Plans a change to a live sandbox, with the steps and checks of a launch. Like them, it changes nothing.
 namespace hutch::planner {
@@ -13,6 +14,7 @@ struct Widening {
   plan::ViewChange view;
   std::vector<plan::Guard> guards;  // The new ones.
   std::optional<LiveLending> lending;
+  std::optional<LivePackages> packages;
   Strings notes;
 };
 

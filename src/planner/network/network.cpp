@@ -55,7 +55,7 @@ rules::HostRules plan_rules(const Policy& policy, Notes& notes) {
   for (const auto& [range, origin] : policy.network.addresses) {
     rules.addresses.push_back(range);
     const bool may_intercept =
-        policy.lending.git_asker() ||
+        policy.lending.git_asker() || policy.packages.asker() ||
         std::ranges::any_of(policy.network.relays, [](const auto& relay) { return relay.value.intercepts; });
     if (rules.allow.empty() && policy.asks != true && !may_intercept)
       notes.no_effect(origin, range.text(), "no host is allowed; add --allow HOST");
@@ -160,6 +160,8 @@ void check_host_network(const Policy& policy, const Origin& asker, Notes& notes)
   if (!asked.deny.empty()) throw conflict(asked.deny[0].origin, "network.deny");
   if (asked.log) throw conflict(asked.log->origin, "network.log");
   if (!asked.publish.empty()) throw conflict(asked.publish[0].origin, "network.publish");
+  if (policy.packages.before) throw conflict(policy.packages.before->origin, "network.packages_before");
+  if (policy.packages.wanted) throw conflict(*policy.packages.wanted, "network.packages");
   const std::string reason = asker.text + " opens everything; drop one of them";
   for (const auto& [rule, origin] : asked.allow) notes.no_effect(origin, rule.text(), reason);
   for (const auto& [range, origin] : asked.addresses) notes.no_effect(origin, range.text(), reason);

@@ -87,6 +87,15 @@ bool is_within_value(const Setting& wanted, const Setting& bound) {
   return part && whole && whole->bits <= part->bits && whole->contains(part->network);
 }
 
+// A cut-off lends the registries too, and an earlier one is narrower.
+bool covers_packages(const Setting& wanted, const std::vector<Setting>& lent, const std::vector<Setting>& cutoffs) {
+  if (cutoffs.empty()) return std::ranges::count(lent, "true", &Setting::value) > 0;
+  const int64_t now = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
+  return wanted.key == Key::packages || std::ranges::all_of(cutoffs, [&](const Setting& bound) {
+           return config::parse_cutoff(wanted).as_of(now) <= config::parse_cutoff(bound).as_of(now);
+         });
+}
+
 // The first of its keys that names something of the host's, or lets the relay do more than pass requests on.
 const char* operators_key_in(const config::RelaySpec& relay) {
   if (!(relay.secret_variable + relay.secret_file + relay.secret_login).empty() || !relay.secret_command.empty())
@@ -169,6 +178,8 @@ bool Bounds::covers(Setting& setting) const {
     if (!rule) config::refuse_value(setting, "HOST[:PORT]");
     return allows(*rule);
   }
+  if (setting.key == Key::packages || setting.key == Key::packages_before)
+    return covers_packages(setting, all(Key::packages), all(Key::packages_before));
   const std::vector<Setting> bounds = all(setting.key);
   if (const auto amount = amount_of(setting)) {
     // Only the operator can lift a default.
@@ -220,13 +231,16 @@ config::RelaySpec Bounds::admit(config::RelaySpec relay) const {
 }
 
 std::vector<Setting> Bounds::imposed(const std::vector<Setting>& asked) const {
+  const auto lends_packages = [](const Setting& one) { return one.key == Key::packages && one.value == "true"; };
+  const bool installs =
+      std::ranges::any_of(asked, lends_packages) || std::ranges::any_of(profiles_.settings, lends_packages);
   std::vector<Setting> settings;
   std::ranges::copy_if(ceiling_.settings, std::back_inserter(settings), [&](const Setting& one) {
     const bool is_decided = std::ranges::count(asked, one.key, &Setting::key) +
                                 std::ranges::count(profiles_.settings, one.key, &Setting::key) >
                             0;
     return (only_narrows(one) && one.key != Key::protect_git) || one.key == Key::hold ||
-           (amount_of(one) && !is_decided);
+           ((amount_of(one) || (one.key == Key::packages_before && installs)) && !is_decided);
   });
   return settings;
 }

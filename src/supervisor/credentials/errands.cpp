@@ -9,6 +9,8 @@
 #include "git/push.h"
 #include "git/remotes.h"
 #include "ipc/capture.h"
+#include "ipc/wire.h"
+#include "planner/packages/package_tools.h"
 #include "settings/guarded_io.h"
 #include "supervisor/credentials/push_record.h"
 #include "supervisor/credentials/secret_source.h"
@@ -153,6 +155,18 @@ ipc::Done run_login_errand(const ErrandRunner& runner, sys::Fd& lock) {
   return {};
 }
 
+ipc::Done find_registry_login(const plan::Registry& registry) {
+  const config::Caller caller = config::Caller::current();
+  const auto read = [](const sys::Path& file) { return settings::read_exactly(file); };
+  const planner::RegistrySettings found =
+      planner::read_registry_settings(planner::tool_of(registry.ecosystem), registry.settings, read, caller);
+  const plan::RegistryLogin* login = found.login_for(registry);
+  if (login == nullptr) throw sys::Error("it is no longer in your settings");
+  ipc::WireWriter writer;
+  writer(*login);
+  return {.text = writer.take()};
+}
+
 }  // namespace
 
 bool ErrandRunner::is_in_plan() const {
@@ -176,6 +190,8 @@ bool ErrandRunner::is_in_plan() const {
     case ErrandKind::trace_push:
     case ErrandKind::note_push:
       return remote != nullptr && remote->takes_pushes;
+    case ErrandKind::registry_login:
+      return errand.index < network.packages.registries.size() && network.packages.registries[errand.index].has_login;
     case ErrandKind::sign:
       return errand.index == 0 && stream < 0;
     case ErrandKind::known_host:
@@ -189,7 +205,7 @@ bool ErrandRunner::may_be_slow() const {
   if (errand.kind == ErrandKind::secret)
     return !network.relays.at(errand.index).secret_of(errand.text)->command.empty();
   return errand.kind != ErrandKind::read_login && errand.kind != ErrandKind::store_login &&
-         errand.kind != ErrandKind::note_push;
+         errand.kind != ErrandKind::note_push && errand.kind != ErrandKind::registry_login;
 }
 
 ipc::Done ErrandRunner::run(sys::Fd& result) const {
@@ -200,6 +216,8 @@ ipc::Done ErrandRunner::run(sys::Fd& result) const {
     case ErrandKind::lock_login:
     case ErrandKind::store_login:
       return run_login_errand(*this, result);
+    case ErrandKind::registry_login:
+      return find_registry_login(network.packages.registries.at(errand.index));
     case ErrandKind::sign:
       return sign_object(*this);
     case ErrandKind::known_host:

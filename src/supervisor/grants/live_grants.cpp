@@ -10,9 +10,12 @@
 #include "planner/files/layout.h"
 #include "planner/live/explain.h"
 #include "planner/live/limits_note.h"
+#include "planner/live/live_stores.h"
+#include "planner/packages/registries.h"
 #include "sandbox/live_view.h"
 #include "settings/secret_files.h"
 #include "supervisor/grants/saved.h"
+#include "supervisor/launch/registries.h"
 #include "supervisor/registry/footprints.h"
 #include "sys/format.h"
 #include "sys/process_table.h"
@@ -51,6 +54,7 @@ LiveGrants::LiveGrants(sys::EventLoop& loop, Parts run) : loop_(loop), run_(run)
     const sys::HostFiles files;
     return planner::find_unlent_remotes(run_.policy, plan(), planner::Facts::of_host(files, run_.caller));
   };
+  run_.gateway.improve_fix = [this](plan::Denial& denial) { offer_packages(denial); };
 }
 
 void LiveGrants::review_requests() {
@@ -86,6 +90,7 @@ std::optional<ipc::ControlMessage> LiveGrants::serve(const ipc::ControlMessage& 
   if (run_.gateway.has_died && !why->subject.starts_with('/'))
     throw sys::Error("the network gateway has ended, so this sandbox reaches no host; start the run again");
   const sys::HostFiles files;
+  if (!why->subject.starts_with('/')) find_registries();
   config::Policy policy = run_.policy;
   policy.name = plan().name;
   std::vector<uint16_t> served = local_ports_of(run_.sandbox.init_pid());
@@ -101,6 +106,9 @@ Strings LiveGrants::change(const ipc::ChangeGrants& wanted) {
     grants.push_back(grant.lends() ? grant : config::spelled_out(grant, plan().project, run_.caller));
   const sys::HostFiles files;
   const auto facts = planner::Facts::of_host(files, run_.caller);
+  if (!wanted.revokes && !plan().network.packages.is_on &&
+      std::ranges::count(grants, plan::Grant::Kind::packages, &plan::Grant::kind) > 0)
+    run_.policy.packages.found = ask_for_registries(run_.policy, facts);
   planner::Widening next =
       (wanted.revokes ? planner::plan_revoke : planner::plan_grant)(run_.policy, plan(), grants, facts);
   const auto saved = wanted.saves ? std::optional(Saved(run_.caller, files, plan().project)) : std::nullopt;
@@ -111,7 +119,10 @@ Strings LiveGrants::change(const ipc::ChangeGrants& wanted) {
     update_limits(next.notes);
     on_change();
   }
+  // A rule for the host has ended the connections that waited for --packages too.
+  const bool installs_wait = std::ranges::any_of(held_for_packages_, [&](const auto& grant) { return !has(grant); });
   requests_.settle([&](const plan::Grant& grant) {
+    if (grant.kind == plan::Grant::Kind::packages && !installs_wait) return true;
     return has(grant) || (!wanted.revokes && std::ranges::count(grants, grant) > 0);
   });
   try {
@@ -140,6 +151,8 @@ void LiveGrants::apply(planner::Widening& next, bool changes_network) {
       changes_network ? run_.gateway.prepare(next.plan.network) : std::vector<sys::Fd>{};
   const bool changes_view = std::ranges::any_of(next.changed, &plan::Grant::is_path);
   if (changes_view) note_covered(next);
+  if (next.packages)
+    add_stores(next.plan, next.packages->view, {.stores = next.packages->stores, .is_for_registries = true});
   if (next.lending) teach_git(next.plan, *next.lending);
   auto widened = std::make_unique<const plan::Plan>(std::move(next.plan));
   if (changes_view) {
@@ -153,21 +166,56 @@ void LiveGrants::apply(planner::Widening& next, bool changes_network) {
   (changes_view ? with_latest_view_ : with_latest_network_) = std::move(widened);
   run_.report.unenforced = plan().unenforced;
   run_.policy = std::move(next.policy);
-  if (next.lending) run_.gateway.lend_anew(plan().network, next.lending->authorities);
+  if (next.lending || next.packages)
+    run_.gateway.lend_anew(plan().network, next.lending ? next.lending->authorities : "");
   if (changes_network) run_.gateway.change_to(plan().network, sockets);
 }
 
 // None of this gives the command anything until the gateway has the new plan.
 void LiveGrants::teach_git(plan::Plan& next, planner::LiveLending& lending) const {
-  const std::string authority = lending.new_hosts.empty() ? "" : run_.gateway.certify(lending.new_hosts);
-  for (auto& step : lending.view.steps) {
-    if (step.kind == plan::MountStep::Kind::data) step.content += "\n" + authority;
+  ipc::Authority order{.names = lending.new_hosts};
+  for (const auto& step : lending.view.steps) {
+    if (step.kind == plan::MountStep::Kind::data) order.stores.push_back({.target = step.target});
+  }
+  add_stores(next, lending.view, std::move(order));
+  if (lending.git_config.empty()) return;
+  sandbox::rewrite_file(run_.sandbox.mount_namespace.get(), sys::Path(plan::live_git_config), lending.git_config);
+}
+
+// Makes the change, once each of the order's stores has a new authority too.
+void LiveGrants::add_stores(plan::Plan& next, plan::ViewChange& change, ipc::Authority order) const {
+  const auto step_of = [&](const plan::TrustStore& store) -> plan::MountStep& {
+    const auto found = std::ranges::find(change.steps, store.target, &plan::MountStep::target);
+    return change.steps.at(found - change.steps.begin());
+  };
+  for (auto& store : order.stores) {
+    // The same grant may have added another authority already.
+    const plan::MountStep* latest = store.is_for_java ? nullptr : planner::generated_in(next, store.target);
+    store.content = latest != nullptr ? latest->content : step_of(store).content;
+  }
+  for (auto& store : order.stores.empty() ? order.stores : run_.gateway.certify(order))
+    step_of(store).content = std::move(store.content);
+  for (const auto& step : change.steps) {
     std::erase_if(next.view.steps, [&](const auto& old) { return old.target == step.target; });
     planner::insert_step(next.view.steps, step);
   }
-  const int view = run_.sandbox.mount_namespace.get();
-  if (!lending.view.trees.empty()) sandbox::change_view(view, lending.view);
-  if (!lending.git_config.empty()) sandbox::rewrite_file(view, sys::Path(plan::live_git_config), lending.git_config);
+  if (!change.trees.empty()) sandbox::change_view(run_.sandbox.mount_namespace.get(), change);
+}
+
+void LiveGrants::find_registries() {
+  if (std::exchange(knows_registries_, true)) return;
+  const sys::HostFiles files;
+  foresee_registries(run_.policy, planner::Facts::of_host(files, run_.caller), run_.gateway.command);
+}
+
+// A rule for its host would let the command publish, and lacks the user's login.
+void LiveGrants::offer_packages(plan::Denial& denial) {
+  if (denial.expected || denial.refusal.missing != rules::Refusal::Missing::host) return;
+  find_registries();
+  if (!planner::is_unlent_registry(run_.policy, denial.host, denial.port)) return;
+  denial.refusal.reason = denial.refusal.reason.empty() ? "a registry of yours is there" : denial.refusal.reason;
+  denial.refusal.fix = "--packages";
+  denial.refusal.missing = rules::Refusal::Missing::registry;
 }
 
 void LiveGrants::note_covered(planner::Widening& next) const {
@@ -204,17 +252,29 @@ bool LiveGrants::has(const plan::Grant& grant) const {
 
 void LiveGrants::refuse(uint32_t id) {
   const plan::Grants grants = requests_.refuse(id);
-  if (grants.size() == 1) run_.gateway.decline({grants[0], true});
+  if (grants.size() != 1) return;
+  const bool is_for_packages = grants[0].kind == plan::Grant::Kind::packages;
+  for (const auto& grant : is_for_packages ? std::exchange(held_for_packages_, {}) : grants)
+    run_.gateway.decline({grant, true});
 }
 
 void LiveGrants::hear_question(const plan::Denial& denial) {
   const auto grant = plan::Grant::against(denial.refusal);
   if (!grant || has(*grant)) return;  // The gateway has yet to hear of that.
-  plan::Request request{.grants = {*grant},
+  plan::Denial offered = denial;
+  if (run_.gateway.has_user()) offer_packages(offered);
+  const bool installs = offered.refusal.missing == rules::Refusal::Missing::registry;
+  if (installs && std::ranges::count(held_for_packages_, *grant) == 0) held_for_packages_.push_back(*grant);
+  plan::Request request{.grants = {plan::Grant::against(offered.refusal).value()},
                         .is_connection = true,
                         .reason = "a connection to " + rules::host_port_text(denial.host, denial.port)};
   if (!denial.refusal.reason.empty()) request.cautions.push_back(denial.refusal.reason);
-  if (grant->lends()) {
+  if (installs) {
+    request.cautions.push_back(
+        sys::format("this lends your registries and their logins, for installs only; for anything else there: "
+                    "hutch grant --allow {}",
+                    sys::shell_word(denial.refusal.value)));
+  } else if (grant->lends()) {
     request.cautions.push_back(
         sys::format("this lends your credentials for fetching the project's remotes; for another repository there: "
                     "hutch grant --allow {}",

@@ -52,6 +52,9 @@ class LiveGrants {
   [[nodiscard]] bool has(const plan::Grant& grant) const;
   void hear_question(const plan::Denial& denial);
   std::optional<std::string> judge(const ipc::Plea& plea, bool is_new);
+  void add_stores(plan::Plan& next, plan::ViewChange& change, ipc::Authority order) const;
+  void find_registries();
+  void offer_packages(plan::Denial& denial);
   [[nodiscard]] Strings cautions_for(const plan::Grants& grants) const;
 
   sys::EventLoop& loop_;
@@ -61,6 +64,8 @@ class LiveGrants {
   const plan::Plan* current_ = &run_.launched;
   Requests requests_;
   std::optional<RequestSocket> socket_;
+  plan::Grants held_for_packages_;  // The gateway knows those connections by the rule that they lack.
+  bool knows_registries_ = false;
 };
 
 }  // namespace hutch::supervisor

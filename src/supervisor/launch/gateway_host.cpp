@@ -57,7 +57,10 @@ std::string next_free_port(plan::Listener listener) {
 }  // namespace
 
 GatewayHost::GatewayHost(sys::EventLoop& loop, const plan::Plan& plan, RunRequest& request, const std::string& name)
-    : loop_(loop), network_(plan.network), has_user_(request.mode != RunRequest::Mode::embedded) {
+    : command(request.command),
+      loop_(loop),
+      network_(plan.network),
+      has_user_(request.mode != RunRequest::Mode::embedded) {
   if (network_.isolated && network_.leads_out()) check_gateway_exists();
   publish(plan, request, name);
   if (!plan.trust_stores.empty()) launched_plan = with_authority(launched_plan.value_or(plan));
@@ -108,7 +111,7 @@ plan::Plan GatewayHost::with_authority(plan::Plan plan) {
       return step.target == store.target && step.purpose == plan::Purpose::generated;
     });
   };
-  ipc::Authority order;
+  ipc::Authority order{.is_for_registries = !network_.packages.registries.empty()};
   for (const auto& place : network_.intercepted()) order.names.push_back(place.host);
   for (const auto& store : plan.trust_stores) {
     if (const auto step = step_of(store); step != plan.view.steps.end())
@@ -183,9 +186,9 @@ void GatewayHost::change_to(const plan::NetworkPlan& next, const std::vector<sys
   network_ = next;
 }
 
-std::string GatewayHost::certify(const Strings& names) {
-  order_and_wait(ipc::Authority{names, {plan::TrustStore{}}}, {});
-  return std::exchange(authority_, "");
+std::vector<plan::TrustStore> GatewayHost::certify(const ipc::Authority& order) {
+  order_and_wait(order, {});
+  return std::exchange(certified_, {});
 }
 
 void GatewayHost::lend_anew(const plan::NetworkPlan& next, const std::string& authorities) {
@@ -195,7 +198,8 @@ void GatewayHost::lend_anew(const plan::NetworkPlan& next, const std::string& au
 // Returns the gateway's end of its channel.
 sys::Fd GatewayHost::start_broker(const plan::NetworkPlan& network) {
   const auto secrets = ipc::BrokerChannel::pair();
-  if (!network.relays.empty() || !network.lending.remotes.empty() || network.lending.has_helpers())
+  if (!network.relays.empty() || !network.lending.remotes.empty() || network.lending.has_helpers() ||
+      std::ranges::any_of(network.packages.registries, &plan::Registry::has_login))
     brokers_.push_back(sys::fork_child([&] { return serve_errands(network, secrets.first, *spawner_); }));
   return sys::duplicate(secrets.second.fd());
 }
@@ -272,8 +276,7 @@ bool GatewayHost::hear_gateway() {
     traffic = *total;
     if (on_traffic) on_traffic();
   }
-  if (const auto* made = news->as<ipc::Authority>(); made != nullptr && made->stores.size() == 1)
-    authority_ = made->stores[0].content;
+  if (auto* made = news->as<ipc::Authority>()) certified_ = std::move(made->stores);
   if (news->as<ipc::Ready>() != nullptr) is_changing_ = false;
   return true;
 }
@@ -330,6 +333,7 @@ bool GatewayHost::stop(plan::Report& report) {
     helper->abandon();
     all_gone = false;
   }
+  if (has_user_ && improve_fix) std::ranges::for_each(denied_, improve_fix);
   report.denied = std::move(denied_);
   report.pushed = std::move(pushed_);
   for (const auto& [name, count] : uses_) report.credentials.push_back({name, count});

@@ -16,6 +16,7 @@ class GatewayHost {
   // request's policy. If the plan intercepts, it starts the gateway at once.
   GatewayHost(sys::EventLoop& loop, const plan::Plan& plan, RunRequest& request, const std::string& name);
 
+  const Strings& command;  // The run's.
   // If it differs from that plan: without such ports, and with the run's authority in its stores of certificates.
   std::optional<plan::Plan> launched_plan;
 
@@ -30,8 +31,8 @@ class GatewayHost {
   // returns once the gateway goes by `next`.
   [[nodiscard]] std::vector<sys::Fd> prepare(const plan::NetworkPlan& next);
   void change_to(const plan::NetworkPlan& next, const std::vector<sys::Fd>& sockets);
-  // Between those, for git's remotes. The first returns a new authority, which is valid for those names.
-  [[nodiscard]] std::string certify(const Strings& names);
+  // Between those, for git's remotes or for registries. The first returns the stores with a new authority in each.
+  [[nodiscard]] std::vector<plan::TrustStore> certify(const ipc::Authority& order);
   void lend_anew(const plan::NetworkPlan& next, const std::string& authorities);
   // Returns once the relay uses the secret in `file`, which this process never reads.
   void give_secret(const ipc::SetSecret& order, const sys::Fd& file);
@@ -39,12 +40,15 @@ class GatewayHost {
   void check_is_commands(uint16_t port) const;
   void decline(const ipc::Declined& answer) const { channel_.try_send(answer); }
 
+  [[nodiscard]] bool has_user() const { return has_user_; }
+
   // Lets the gateway finish its log, and adds what it reported. False if a process of it remains.
   bool stop(plan::Report& report);
 
   std::function<void(const plan::Denial&)> on_denial;
   std::function<void(const plan::Denial&)> on_question;
   std::function<std::vector<plan::UnlentRemote>()> find_unlent;
+  std::function<void(plan::Denial&)> improve_fix;  // For the report, once the run is over.
   std::function<void()> on_traffic;
   plan::Traffic traffic;
   bool has_died = false;
@@ -70,7 +74,7 @@ class GatewayHost {
   ipc::GatewayChannel channel_;
   sys::Child gateway_;
   std::list<sys::Child> brokers_;  // An earlier one finishes the errands that it has.
-  std::string authority_;
+  std::vector<plan::TrustStore> certified_;
   sys::Fd agent_socket_;
   std::map<std::string, uint64_t> uses_;
   bool is_renewing_ = false;
