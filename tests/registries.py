@@ -113,7 +113,9 @@ def go_files():
         files[f"{top}/@v/{version}.info"] = json.dumps({"Version": version, "Time": time})
         files[f"{top}/@v/{version}.mod"] = f"module {MODULE}\n"
         files[f"{top}/@v/{version}.zip"] = zipped({f"{MODULE}@{version}/go.mod": f"module {MODULE}\n"})
-    return {**files, f"{top}/@latest": files[f"{top}/@v/v1.2.0.info"], f"{top}/@v/main.info": files[f"{top}/@v/{BRANCH}.info"]}
+    files[f"{top}/@latest"] = files[f"{top}/@v/v1.2.0.info"]
+    files[f"{top}/@v/main.info"] = files[f"{top}/@v/{BRANCH}.info"]
+    return files
 
 
 def maven_files():

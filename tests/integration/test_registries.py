@@ -30,6 +30,7 @@ def have(host, *tools):
     host.env["PATH"] = f"{host.home}/.local/bin:{host.env['PATH']}"
     for name in {"npm", "python3", "cargo", "go", "ruby", "mvn"} - set(tools):
         host.script(f"~/.local/bin/{name}", "exit 1")
+    host.path("~/.local/bin").mkdir(parents=True, exist_ok=True)
     for name in set(tools) & set(PROGRAMS):
         if not PROGRAMS[name].exists():
             pytest.skip(f"{name} comes from conda-forge, and micromamba is not installed")
@@ -39,7 +40,8 @@ def have(host, *tools):
 def npm_registry(host, *tools, **options):
     have(host, *tools)
     registry = start_registry(host, **options)
-    host.write("~/.npmrc", f"\ufeffregistry={registry.url}/npm/\r\n//{registry.place}/npm/:_authToken=${{NPM_TOKEN}}\r\n")
+    login = f"//{registry.place}/npm/:_authToken=${{NPM_TOKEN}}"
+    host.write("~/.npmrc", f"\ufeffregistry={registry.url}/npm/\r\n{login}\r\n")
     host.env["NPM_TOKEN"] = TOKEN
     host.write("package.json", '{"name": "shop", "version": "1.0.0"}')
     return registry
@@ -150,10 +152,12 @@ def test_gem_and_bundler_install_but_not_under_a_cutoff(host):
     have(host, "ruby")
     registry = start_registry(host)
     host.write("~/gem/lib/lib.rb", "puts '1.0.0'")
-    host.write("~/gem/lib.gemspec", "Gem::Specification.new('lib', '1.0.0') { |s| s.summary = s.author = 'x'; s.files = ['lib/lib.rb'] }")
-    host.sh("cd ~/gem; mkdir -p repo/gems; gem build -q lib.gemspec -o repo/gems/lib-1.0.0.gem; gem generate_index -qd repo")
+    fields = "s.summary = s.author = 'x'; s.files = ['lib/lib.rb']"
+    host.write("~/gem/lib.gemspec", f"Gem::Specification.new('lib', '1.0.0') {{ |s| {fields} }}")
+    host.sh("cd ~/gem; mkdir -p repo/gems; gem build -q lib.gemspec -o repo/gems/lib-1.0.0.gem")
+    host.sh("gem generate_index -qd ~/gem/repo")
     top = host.path("~/gem/repo")
-    registry.files.update({f"/ruby/{file.relative_to(top)}": file.read_bytes() for file in top.rglob("*") if file.is_file()})
+    registry.files.update({f"/ruby/{file.relative_to(top)}": file.read_bytes() for file in top.rglob("*.*[zm]")})
     host.write("~/.gemrc", f":sources:\n- {registry.url}/ruby/\n")
     host.write("~/.bundle/config", f'---\nBUNDLE_REGISTRY__TEST: "user:{TOKEN}"\n')
     host.write("Gemfile", f"source '{registry.url}/ruby/'\ngem 'lib'\n")
@@ -175,7 +179,8 @@ def test_maven_gets_its_mirror_without_the_password(host):
         <profiles><profile><id>p</id><properties><key>{TOKEN}</key></properties></profile></profiles></settings>""",
     )
     parent = "<groupId>test.example</groupId><artifactId>lib</artifactId><version>1.0.0</version><relativePath/>"
-    host.write("pom.xml", f"<project><modelVersion>4.0.0</modelVersion><parent>{parent}</parent><artifactId>shop</artifactId></project>")
+    own = "<modelVersion>4.0.0</modelVersion><artifactId>shop</artifactId>"
+    host.write("pom.xml", f"<project>{own}<parent>{parent}</parent></project>")
     assert "Downloaded from co" in install(host, "mvn -B -Duser.home=$HOME validate", "--packages").stdout
     assert list(lent(host)) == [f"{registry.url}/maven/"]
 
@@ -208,7 +213,8 @@ def test_verdaccio_on_localhost_is_read_only_and_dated(host):
 
     show = "cd /tmp; npm install @co/lib >&2; node -p 'require(`@co/lib/package.json`).version'"
     assert sealed(host, show, "--packages-before", "7d", secrets=[token]).stdout.strip() == "1.0.0"
-    script = f"({show}); npm publish ./3.0.0 || npm token list || npm whoami || echo refused"
+    npm = f"npm --//localhost:{port}/:_authToken=own"
+    script = f"({show}); {npm} publish ./3.0.0 >&2 || {npm} token list || {npm} whoami || echo refused"
     assert sealed(host, script, "--packages", secrets=[token]).stdout.split() == ["2.0.0", "refused"]
     assert "PUT /@co%2flib is none" in reasons(host)
     assert list(json.loads(stored.read_text())["versions"]) == ["1.0.0", "2.0.0"]
@@ -255,7 +261,8 @@ def test_a_host_of_downloads_is_open_only_for_what_an_index_lists(host):
     host.env["PIP_INDEX_URL"] = f"{registry.with_login}/simple"
     wheel = f"{registry.storage.url}/wheels/lib-1.0.0-py3-none-any.whl"
     # As from a lock file: no listing comes first.
-    requests = [f"'{wheel}?out=1'", wheel.replace("/wheels/", "/other/"), f"-XPUT -d x {wheel}", f"{registry.storage.url}/npm/lib"]
+    requests = [f"'{wheel}?out=1'", wheel.replace("/wheels/", "/other/"), f"-XPUT -d x {wheel}"]
+    requests.append(f"{registry.storage.url}/npm/lib")
     assert statuses(host, requests, "--packages") == [200, 403, 403, 403]
     assert [path for _, path, _, _ in registry.storage.requests] == ["/wheels/lib-1.0.0-py3-none-any.whl"]
     assert statuses(host, requests[3:], "--packages", "--allow", registry.storage.place) == [200]
@@ -266,7 +273,7 @@ def test_a_cutoff_holds_whatever_is_asked_and_allowed(host):
     registry = npm_registry(host)
     host.env["PIP_INDEX_URL"] = f"{registry.with_login}/simple"
     host.env["GOPROXY"] = f"{registry.with_login}/go"
-    host.env["CARGO_REGISTRIES_CO_INDEX"], host.env["CARGO_REGISTRIES_CO_TOKEN"] = f"sparse+{registry.url}/cargo/", TOKEN
+    host.env.update(CARGO_REGISTRIES_CO_INDEX=f"sparse+{registry.url}/cargo/", CARGO_REGISTRIES_CO_TOKEN=TOKEN)
     flags = (*BEFORE, "--allow", registry.place, "--allow", registry.storage.place, "--allow-address", "192.0.2.10")
     top, far, module = registry.url, registry.storage.url, f"{registry.url}/go/{MODULE}"
     files = [
@@ -280,7 +287,8 @@ def test_a_cutoff_holds_whatever_is_asked_and_allowed(host):
     assert statuses(host, requests, *flags) == [200, 403, 403] * len(files)
     assert "lib@1.2.0 is from 2025-06-01T00:00:00Z" in reasons(host) and "no date for lib@0.9.0" in reasons(host)
 
-    others = [f"{module}/@v/main.info", f"{module}/@v/{BRANCH}.zip", f"{top}/npm/-/v1/search", f"{far}/npm/lib", f"{top}/npm/lib/1.2.0", f"{top}/npm/lib/next"]
+    others = [f"{module}/@v/main.info", f"{module}/@v/{BRANCH}.zip", f"{top}/npm/-/v1/search", f"{far}/npm/lib"]
+    others += [f"{top}/npm/lib/1.2.0", f"{top}/npm/lib/next"]
     assert statuses(host, others, *flags) == [403] * 4 + [404] * 2
 
     listings = [
@@ -305,7 +313,8 @@ def test_a_cutoff_closes_the_other_usual_port(host):
     plain = serve(host, Registry, "127.0.0.3", port=80)
     plain.is_private, plain.files = False, registry.files
     host.write("~/.npmrc", "registry=https://other.test/npm/\n")
-    request, allowed = ["http://other.test/npm/lib/-/lib-1.2.0.tgz"], ("--allow", "other.test", "--allow-address", "127.0.0.3")
+    request = ["http://other.test/npm/lib/-/lib-1.2.0.tgz"]
+    allowed = ("--allow", "other.test", "--allow-address", "127.0.0.3")
     assert statuses(host, request, "--packages", *allowed) == [200]
     assert statuses(host, request, *BEFORE, *allowed) == [403]
 
@@ -313,7 +322,8 @@ def test_a_cutoff_closes_the_other_usual_port(host):
 def test_a_host_can_be_a_git_remote_too(repo):
     registry = npm_registry(repo)
     repo.sh(f"git remote add origin {registry.with_login}/acme/shop.git")
-    requests = [f"{registry.url}/npm/lib", f"'{registry.url}/acme/shop.git/info/refs?service=git-upload-pack'", f"-XPUT -d x {registry.url}/npm/lib"]
+    requests = [f"{registry.url}/npm/lib", f"'{registry.url}/acme/shop.git/info/refs?service=git-upload-pack'"]
+    requests.append(f"-XPUT -d x {registry.url}/npm/lib")
     assert statuses(repo, requests, "--packages", "--git-fetch", "--allow-address", "192.0.2.10") == [200, 404, 403]
 
 
@@ -335,7 +345,8 @@ def test_only_the_users_own_settings_and_programs_choose_registries(host):
     assert {url: one["login"] for url, one in lent(host).items()} == {f"{registry.url}/npm/": True}
     assert "could have written it" in host.hutch("plan", "--packages").stdout
 
-    host.write("~/.npmrc", f"registry=https://user:{TOKEN}@one.test/\n@co:registry=http://two.test/co\n//three.test/x/:_auth={BASIC}\n")
+    named = f"registry=https://user:{TOKEN}@one.test/\n@co:registry=http://two.test/co\n"
+    host.write("~/.npmrc", f"{named}//three.test/x/:_auth={BASIC}\n")
     logins = {"https://one.test/": True, "http://two.test/co/": False, "https://three.test/x/": True}
     assert {url: one["login"] for url, one in lent(host).items()} == logins
     assert list(lent(host, "--deny", "*.test")) == []
@@ -401,7 +412,8 @@ def test_a_sandbox_without_a_network_can_be_granted_packages(host):
     fetch = f"curl -sSf {registry.url}/npm/lib/-/lib-1.0.0.tgz -o /tmp/lib.tgz"
     assert not live.can(fetch)
     assert "NODE_EXTRA_CA_CERTS=/run/hutch/lent.pem" in live.grant("--packages")
-    assert live.out(f"{fetch} && sha256sum < /tmp/lib.tgz").split()[0] == sha256(registry.files["/npm/lib/-/lib-1.0.0.tgz"])
+    digest = sha256(registry.files["/npm/lib/-/lib-1.0.0.tgz"])
+    assert live.out(f"{fetch} && sha256sum < /tmp/lib.tgz").startswith(digest)
 
 
 def test_a_ceilings_cutoff_binds_every_agent_that_installs(host):
@@ -411,7 +423,8 @@ def test_a_ceilings_cutoff_binds_every_agent_that_installs(host):
     script = f"for v in 0 1 2; do curl -so /dev/null -w '%{{http_code}} ' {registry.url}/npm/lib/-/lib-1.$v.0.tgz; done"
     for name, network in policies.items():
         runner.provision(name, policy={"network": network})
-    assert [runner.exec(name, script)["stdout"] for name in policies] == ["000 000 000 ", "200 200 403 ", "200 403 403 "]
+    seen = [runner.exec(name, script)["stdout"] for name in policies]
+    assert seen == ["000 000 000 ", "200 200 403 ", "200 403 403 "]
     for other, network in (runner, {"packages_before": "1d"}), (Runner(host, name="bare"), {"packages": True}):
         error = other.error("POST", "/v1/agents", {"id": "more", "policy": {"network": network}}, 403)
         assert error["code"] == "beyond_ceiling"

@@ -19,6 +19,15 @@ void add_store(Trust& trust, const Path& target, std::string content, bool is_fo
   trust.stores.push_back({.target = target, .is_for_java = is_for_java});
 }
 
+// Nothing unless the variable names a file.
+std::optional<std::string> passed_authorities(const std::string& name, const Site& site,
+                                              const std::vector<plan::Variable>& passed) {
+  const auto own = std::ranges::find(passed, name, &plan::Variable::name);
+  const Resolved file = own == passed.end() ? Resolved{.error = ENOENT} : site.files.resolve(own->value);
+  if (!file.is_file()) return std::nullopt;
+  return site.planted_link(file) == nullptr ? site.files.read(file.path, max_store_bytes).value_or("") : "";
+}
+
 }  // namespace
 
 Trust plan_trust(const Site& site, const Layout& layout, const std::vector<plan::Variable>& passed) {
@@ -41,15 +50,15 @@ Trust plan_trust(const Site& site, const Layout& layout, const std::vector<plan:
     if (file->can_be_covered) add_store(trust, file->path, system);
     break;
   }
-  add_store(trust, Path(trust_bundle), system);
+  // The variables that the caller lacks name this one, and their clients would have fallen back on SSL_CERT_FILE.
+  const auto usual = passed_authorities("SSL_CERT_FILE", site, passed);
+  add_store(trust, Path(trust_bundle), usual && *usual != system ? system + '\n' + *usual : system);
   for (const std::string name : trust_variables) {
-    const auto own = std::ranges::find(passed, name, &plan::Variable::name);
-    const Resolved file = own == passed.end() ? Resolved{.error = ENOENT} : site.files.resolve(own->value);
+    const auto own = passed_authorities(name, site, passed);
     // Node adds these to its own, and takes its time over each.
-    const bool is_apart = file.is_file() || name == "NODE_EXTRA_CA_CERTS";
+    const bool is_apart = own || name == "NODE_EXTRA_CA_CERTS";
     const Path target = is_apart ? folder / (sys::lowercase(name) + ".pem") : Path(trust_bundle);
-    const bool may_copy = file.is_file() && site.planted_link(file) == nullptr;
-    add_store(trust, target, may_copy ? site.files.read(file.path, max_store_bytes).value_or("") : "");
+    add_store(trust, target, own.value_or(""));
     trust.variables.push_back({name, target, false, trust_origin()});
   }
   return trust;

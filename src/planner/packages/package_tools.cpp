@@ -42,15 +42,16 @@ const std::vector<PackageTool>& package_tools() {
       {"${XDG_CONFIG_HOME}/uv/uv.toml", read_uv_toml}, {"~/.config/uv/uv.toml", read_uv_toml},
       {"/etc/uv/uv.toml", read_uv_toml}, {"${NETRC}", read_netrc, true}, {"~/.netrc", read_netrc, true}},
      {"PIP_*INDEX_URL", "PIP_CERT", "PIP_CONFIG_FILE", "UV_*INDEX*"}, take_python_variable,
-     {{"python3", "-m pip install --help", "Package Index (default"}, {"python3", "-m pip config list", "index-url="},
-      {"uv", "pip install --help", "default package index", true}}},
+     {{"python3", "-m pip install --help", "Package Index (default", false, "COLUMNS=1000"},
+      {"python3", "-m pip config list", "index-url="},
+      {"uv", "pip install --help", "default package index", true, "COLUMNS=1000"}}},
     {cargo, "rust", {"cargo"},
      {{"${CARGO_HOME}/config.toml", read_cargo_toml}, {"${CARGO_HOME}/credentials.toml", read_cargo_toml, true},
       {"~/.cargo/config.toml", read_cargo_toml}, {"~/.cargo/credentials.toml", read_cargo_toml, true},
       {"~/.cargo/credentials", read_cargo_toml, true}},
      {"CARGO_REGISTRIES_*"}, take_cargo_variable,
-     // It has no way to print its default, but says what it fails to reach.
-     {{"cargo", "search hutch --config net.retry=0", "/config.json", true}}},
+     // It has no way to print its default, but logs what it tries to reach.
+     {{"cargo", "search hutch --config net.retry=0", "/config.json", true, "CARGO_HOME=/tmp/cargo CARGO_LOG=debug"}}},
     {go, "go", {"go"},
      {{"${XDG_CONFIG_HOME}/go/env", read_go_env}, {"~/.config/go/env", read_go_env},
       {"${NETRC}", read_netrc, true}, {"~/.netrc", read_netrc, true}},
@@ -64,7 +65,7 @@ const std::vector<PackageTool>& package_tools() {
     {maven, "java", {"mvn", "mvnw", "gradle", "gradlew"},
      {{"~/.m2/settings.xml", read_maven_settings}},
      {}, nullptr,
-     {{"mvn", "--offline --batch-mode --quiet hutch:hutch:1:hutch", "Cannot access"}}},
+     {{"mvn", "--offline --batch-mode --quiet -Duser.home=\"$HOME\" hutch:hutch:1:hutch", "Cannot access"}}},
   };
   // clang-format on
   return tools;

@@ -21,6 +21,7 @@ struct PackageTool {
     std::string_view arguments;  // For a shell.
     std::string_view mark;
     bool tells_default = false;  // Whatever the settings say.
+    std::string_view variables;  // For a shell.
   };
 
   plan::Ecosystem ecosystem;

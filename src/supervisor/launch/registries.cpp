@@ -120,8 +120,7 @@ class RegistryInquiry {
         planner::insert_step(steps, {.target = target, .source = file, .read_only = true});
     }
     auto& environment = plan.process.environment;
-    std::vector<plan::Variable> own{
-        {"PATH", sys::join(site_.trusted_search_path(), ":")}, {"COLUMNS", "1000"}, {"CARGO_HOME", "/tmp/cargo"}};
+    std::vector<plan::Variable> own{{"PATH", sys::join(site_.trusted_search_path(), ":")}};
     for (const auto& [name, value] : variables(referred_to)) own.push_back({name, std::string(value)});
     if (const auto folder = site_.caller.environment.path("XDG_CONFIG_HOME"))
       own.push_back({"XDG_CONFIG_HOME", *folder});
@@ -139,7 +138,7 @@ class RegistryInquiry {
       const PackageTool::Question& question = tool_.questions[i];
       if (programs_[i].empty() || (question.tells_default && found.replaces_default)) continue;
       if (!sandbox) sandbox.emplace(plan_sandbox(found.variables));
-      const std::string script = sys::format("exec 2>&1; \"$0\" {}", question.arguments);
+      const std::string script = sys::format("exec 2>&1; {} \"$0\" {}", question.variables, question.arguments);
       const ipc::Captured said = sandbox->run({"/bin/sh", "-c", script, programs_[i]}, std::chrono::seconds(60));
       if (said.timed_out) throw sys::Error(sys::format("{} gave no answer within 60 s", question.program));
       // A failure may print any URL, such as that of a page of help.
