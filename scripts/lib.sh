@@ -163,6 +163,10 @@ install_test_programs() {
   if [[ ! -x build/clients/node/bin/node ]] && command -v micromamba >/dev/null; then
     micromamba create --yes --quiet --prefix "$PWD/build/clients/node" --channel conda-forge 'nodejs>=22'
   fi
+  # Debian 12's cargo has no sparse registries. This one only fetches, so it needs no linker or standard library.
+  if [[ ! -x build/clients/rust/bin/cargo ]] && command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$PWD/build/clients/rust" --channel conda-forge --no-deps rust
+  fi
   # A small Debian for the tests of images, from this machine's own mirror.
   if [[ ! -f build/clients/debian.tar ]]; then
     local sources

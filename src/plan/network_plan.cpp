@@ -35,6 +35,14 @@ void NetworkPlan::listen_inside(Listener::Role role, uint16_t port) {
     listeners.insert(std::ranges::find_if(listeners, &Listener::on_host), listener);
 }
 
+bool NetworkPlan::opens(const Endpoint& server) const {
+  const auto is_its_port = [&](const Listener& listener) {
+    return listener.role == Listener::Role::host_port && listener.port == server.port;
+  };
+  return !rules.check_host(server.host, server.port) ||
+         (server.is_localhost() && std::ranges::any_of(listeners, is_its_port));
+}
+
 bool NetworkPlan::has_proxy() const {
   return std::ranges::count(listeners, Listener::Role::proxy, &Listener::role) > 0;
 }

@@ -6,6 +6,7 @@
 #include "plan/lending.h"
 #include "plan/mcp.h"
 #include "plan/origin.h"
+#include "plan/packages.h"
 #include "plan/relay.h"
 #include "rules/host_rules.h"
 #include "sys/path.h"
@@ -27,7 +28,7 @@ constexpr uint16_t first_relay_port = 61081;
 
 // A socket that the gateway serves.
 struct Listener {
-  enum class Role : uint8_t { dns_udp, dns_tcp, proxy, direct, host_port, relay, publish, helper, lfs, mcp, ide };
+  enum class Role : uint8_t { dns_udp, dns_tcp, proxy, direct, host_port, relay, publish, helper, lfs, mcp, ide, registry };
   Role role = Role::proxy;
   sys::Address address;
   uint16_t port = 0;
@@ -71,6 +72,7 @@ struct NetworkPlan {
   std::vector<RemoteServer> servers;
   std::optional<Ide> ide;
   Lending lending;
+  Packages packages;
   std::vector<Listener> listeners;       // Those inside come first.
   std::vector<uint16_t> callback_ports;  // Published only while something inside listens on them.
   std::vector<QuietHost> quiet;
@@ -81,10 +83,14 @@ struct NetworkPlan {
 
   [[nodiscard]] bool asks() const { return hold.count() != 0; }
 
-  // Where the gateway answers in the server's place.
+  // Where the gateway answers in the server's place, for a relay or for git.
   [[nodiscard]] std::vector<rules::HostPort> intercepted() const;
   // Port 0 asks about any port.
   [[nodiscard]] bool intercepts(const std::string& host, uint16_t port) const;
+  // True if it answers in any server's place, a registry's too.
+  [[nodiscard]] bool needs_authority() const { return !intercepted().empty() || !packages.registries.empty(); }
+  // True if a rule or a host port lets anything through to it.
+  [[nodiscard]] bool opens(const Endpoint& server) const;
   [[nodiscard]] bool has_proxy() const;
   // On the loopback address.
   void listen_inside(Listener::Role role, uint16_t port);
@@ -94,7 +100,7 @@ struct NetworkPlan {
 
   void fields(auto& each) {
     each(isolated, rules, relays, lending, listeners, callback_ports, quiet, first_name_address, host_name, log, hold,
-         servers, ide);
+         servers, ide, packages);
   }
 };
 
