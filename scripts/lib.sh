@@ -20,6 +20,7 @@ test_packages=(
   podman crun uidmap netavark aardvark-dns iptables nftables catatonit busybox-static docker-compose
   ruby rbenv pipx python3-pip default-jdk-headless gh gnupg python3-requests python3-websocket
   skopeo umoci mmdebstrap awscli maven ruby-bundler
+  xvfb xclip sway wl-clipboard python3-websockets
 )
 
 # shellcheck disable=SC2034

@@ -1,4 +1,4 @@
-"""A mock of the model APIs. Told `run: COMMAND`, it calls the agent's shell tool; told `fetch: URL`, its web tool."""
+"""A mock of the model APIs. Told `run: COMMAND`, `fetch: URL` or `write: PATH`, it calls the agent's tool for that."""
 
 import json
 import re
@@ -14,7 +14,7 @@ def next_step(turns):
         text = json.dumps(turn)
         if re.search(r'"(tool_result|\w+_call_output|functionResponse|tool_call_id)"', text):
             return None
-        if orders := re.findall(r"\b(run|fetch): ([\w ./:-]+)", text):
+        if orders := re.findall(r"\b(run|fetch|write): ([\w ./:-]+)", text):
             return orders[-1]
     return None
 
@@ -27,6 +27,8 @@ def claude_events(request):
         given = {"command": step[1], "description": "Run it"}
         if step[0] == "fetch":
             block["name"], given = "WebFetch", {"url": step[1], "prompt": "Read it"}
+        if step[0] == "write":
+            block["name"], given = "Write", {"file_path": step[1], "content": "written\n"}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(given)}
     else:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}

@@ -19,6 +19,12 @@ void print_section(std::string_view title, const std::vector<Strings>& rows) {
   print_table(rows, "  ");
 }
 
+std::string describe_carrier(const plan::Relay& relay) {
+  if (relay.cloud.kind == plan::Relay::Cloud::Kind::aws)
+    return sys::format("a signature for {} in {}", relay.cloud.service, relay.cloud.region);
+  return relay.parameter.empty() ? relay.header : "the parameter " + relay.parameter;
+}
+
 std::vector<Strings> network_rows(const plan::NetworkPlan& network) {
   if (!network.isolated) return {{"the host's, without isolation"}};
   std::vector<Strings> rows;
@@ -37,11 +43,13 @@ std::vector<Strings> network_rows(const plan::NetworkPlan& network) {
   if (!network.log.empty()) rows.push_back({"log", network.log});
   for (const auto& relay : network.relays) {
     rows.push_back({relay.intercepts ? "intercept" : "relay", plan::upstream_url(relay), relay.origin.text});
-    rows.push_back({"", sys::format("  {} from {}", relay.header, plan::describe_source(relay.secret))});
+    if (relay.secret.exists())
+      rows.push_back({"", sys::format("  {} from {}", describe_carrier(relay), plan::describe_source(relay.secret))});
     if (relay.own_credential == plan::Relay::OwnCredential::passed_on)
       rows.push_back({"", "  or the command's own credential"});
     if (!relay.ca_file.empty()) rows.push_back({"", "  trusting " + relay.ca_file.text()});
     for (const auto& route : relay.routes) rows.push_back({"", "  " + route.text()});
+    for (const auto& action : relay.cloud.actions) rows.push_back({"", "  the action " + action});
   }
   const plan::Packages& packages = network.packages;
   for (const auto& registry : packages.registries) {

@@ -69,12 +69,20 @@ void append_json(std::string& text, const json::value& value) {
   }
 }
 
+json::value aws_json(const Relay::Cloud& cloud) {
+  if (cloud.kind != Relay::Cloud::Kind::aws) return nullptr;
+  return json::object{
+      {"service", json_text(cloud.service)}, {"region", json_text(cloud.region)}, {"actions", json_texts(cloud.actions)}};
+}
+
 json::object relay_json(const Relay& relay) {
   return {{"name", json_text(relay.name)},
           {"upstream", upstream_url(relay)},
           {"routes", each(relay.routes, [](const rules::Route& route) { return route.text(); })},
           {"intercept", relay.intercepts},
           {"header", json_text(relay.header)},
+          {"parameter", text_or_null(relay.parameter)},
+          {"aws", aws_json(relay.cloud)},
           {"secret", secret_json(relay.secret)},
           {"own_credentials", relay.own_credential == Relay::OwnCredential::passed_on},
           {"ca_file", text_or_null(relay.ca_file)},

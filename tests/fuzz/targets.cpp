@@ -41,6 +41,11 @@
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/terminal_filter.h"
+#include "gateway/editor/acp_messages.h"
+#include "gateway/editor/ide_messages.h"
+#include "gateway/credentials/aws_signature.h"
+#include "gateway/credentials/aws_rules.h"
+#include "planner/network/aws_profiles.h"
 
 namespace hutch::fuzz {
 namespace {
@@ -437,6 +442,58 @@ void mcp_messages(const std::string& input) {
           "a stream is the same wherever it is cut, and has no secret");
 }
 
+// What an agent says to its editor, in both protocols. Each line is a message, and is heard from both sides.
+void editor_messages(const std::string& input) {
+  const plan::EditorScope scope{.project = sys::Path("/project"), .concealed = {sys::Path("/project/.env")}};
+  gateway::AcpFilter acp(scope, [](const std::string&) { return "{}"; });
+  gateway::IdeFilter ide([&](const std::string& path, bool) { return scope.shows(path) ? path : ""; });
+  const auto text_at = [](const std::string& message, const Strings& keys) {
+    return settings::as_text(
+        settings::value_at(settings::parse_document(message, settings::Format::json).value_or(nullptr), keys));
+  };
+  for (const auto& line : sys::split(input, '\n')) {
+    acp.from_editor(line);
+    const std::string spoken = acp.from_agent(line).onward;
+    const std::string method = text_at(spoken, {"method"});
+    require(spoken.find_first_of("\r\n") == std::string::npos, "a message that passes is one line");
+    require(!method.starts_with("fs/") && !method.starts_with("terminal/") && !method.starts_with('_'),
+            "no service of the editor's is called");
+    const std::string call = ide.from_agent(line).onward;
+    const std::string changed = text_at(call, {"params", "arguments", "new_file_path"});
+    require(text_at(call, {"method"}) != "tools/call" ||
+                (text_at(call, {"params", "name"}) != "executeCode" && (changed.empty() || scope.shows(changed))),
+            "the editor runs no code, and changes only the project");
+    const std::string news = ide.from_editor(line).onward;
+    const std::string selected = text_at(news, {"params", "filePath"});
+    require(text_at(news, {"method"}) != "selection_changed" || selected.empty() || scope.shows(selected),
+            "a selection is in the project");
+  }
+}
+
+void links(const std::string& input) try {
+  const plan::Link link = plan::Link::parse(input);
+  require(sys::lowercase(input).starts_with("http") && sys::printable(input) == input, "a link is plain http");
+  require(!link.is_local() || plan::Link::parse(link.on_port(1)).port == 1, "a link inside can move to another port");
+} catch (const sys::Error&) {
+  return;
+}
+
+void aws_requests(const std::string& input) {
+  if (const auto form = gateway::parse_form(input)) {
+    const std::string signed_query = gateway::canonical_query(*form);
+    require(gateway::canonical_query(gateway::parse_form(signed_query).value()) == signed_query,
+            "a query reads as it was signed");
+    plan::Relay relay;
+    relay.cloud = {.kind = plan::Relay::Cloud::Kind::aws, .service = "sts", .actions = {"Get*"}};
+    gateway::judge_for_aws({.method = "POST", .path = "/", .query = *form, .headers = *form}, input, relay);
+  }
+  if (gateway::without_escapes(input)) {
+    const std::string path = gateway::canonical_s3_path(input);
+    require(gateway::canonical_s3_path(path) == path, "a path reads as it was signed");
+  }
+  planner::read_aws_profile(input, "default");
+}
+
 void mcp_definitions(const std::string& input) try {
   const auto server = settings::parse_document(input, settings::Format::json);
   if (!server || !server->is_object()) return;
@@ -483,6 +540,9 @@ std::map<std::string, void (*)(const std::string&)> targets() {
           {"package_listings", package_listings},
           {"package_requests", package_requests},
           {"scrubbing", scrubbing},
+          {"editor_messages", editor_messages},
+          {"links", links},
+          {"aws_requests", aws_requests},
           {"mcp_messages", mcp_messages},
           {"mcp_definitions", mcp_definitions},
           {"e2b_framing", e2b_framing},

@@ -53,6 +53,7 @@ LiveGrants::LiveGrants(sys::EventLoop& loop, Parts run) : loop_(loop), run_(run)
   run_.gateway.on_question = [this](const plan::Denial& denial) { hear_question(denial); };
   run_.servers.on_request = [this](plan::Request request) { requests_.add(std::move(request)); };
   run_.gateway.find_unlent = [this] {
+    if (run_.policy.role) return decltype(plan::Lending::unlent){};  // An MCP server can't be lent them.
     const sys::HostFiles files;
     return planner::find_unlent_remotes(run_.policy, plan(), planner::Facts::of_host(files, run_.caller));
   };

@@ -77,7 +77,7 @@ GatewayHost::GatewayHost(sys::EventLoop& loop, const plan::Plan& plan, RunReques
     : command(request.command),
       loop_(loop),
       network_(plan.network),
-      has_user_(request.mode != RunRequest::Mode::embedded) {
+      has_user_(request.mode != RunRequest::Mode::embedded || plan.role) {
   if (network_.isolated && network_.leads_out()) check_gateway_exists();
   publish(plan, request, name);
   if (!plan.trust_stores.empty()) launched_plan = with_authority(launched_plan.value_or(plan));
