@@ -77,5 +77,5 @@ with workspace() as project:
     sandbox = [HUTCH, "run", "--packages", "--"]
     print(f"the first launch, which asks every tool: {milliseconds(lambda: finish(start([*sandbox, 'true']))):.0f} ms")
     with serving(["nginx", "-e", "stderr", "-c", f"{home}/nginx.conf"], ("127.0.0.2", 443)):
-        ours, direct = medians([[cold_install(one, project) for one in (sandbox, [])] for _ in range(ROUNDS)])
+        ours, direct = medians([[cold_install(one, project) for one in (sandbox, list[str]())] for _ in range(ROUNDS)])
     compare(f"a cold npm ci of {COUNT} packages", ours, "direct", direct)

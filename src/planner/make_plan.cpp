@@ -117,6 +117,7 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
   Trust trust = intercepts       ? plan_trust(site, layout, certificates.variables)
                 : network.asks() ? plan_later_trust(policy, site, layout, certificates.variables)
                                  : Trust{};
+  if (intercepts) add_package_trust(trust, policy, site);
   const plan::Undo undo = plan_undo(policy, notes);
   const Variables provided =
       joined(image ? image->variables : Variables{}, certificates.variables, trust.variables, proxy_variables(network),

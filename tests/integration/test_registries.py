@@ -249,6 +249,14 @@ def test_only_installs_reach_a_registry(host, options):
     assert statuses(host, [f"{top}/lib", others[0], others[3], publish], *allowed) == [200, 401, 401, 200]
 
 
+def test_an_authority_in_the_users_settings_is_trusted_outside_and_joined_inside(host):
+    registry = npm_registry(host, "npm")
+    authority = host.env.pop("SSL_CERT_FILE")
+    assert statuses(host, [f"{registry.url}/npm/lib"], "--packages") == [502]
+    host.write("~/.npmrc", host.path("~/.npmrc").read_text() + f"cafile={authority}\n")
+    assert install(host, "npm view @co/lib version", "--packages").stdout.strip() == "1.2.0"
+
+
 def test_a_login_that_is_echoed_is_replaced(host):
     registry = npm_registry(host)
     said = install(host, f"curl -sSf {registry.url}/npm/echo {registry.url}/npm/lib/echo", "--packages").stdout

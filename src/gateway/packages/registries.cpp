@@ -276,6 +276,11 @@ Task<bool> Registries::stream(Visit& visit) {
   order.fields.set(accept_encoding, !has_login && field_holds(header, accept_encoding, "gzip") ? "gzip" : "identity");
   Fetcher::Opened opened = co_await fetcher_.open(visit.connection.logged(), std::move(order));
   auto& response = opened.response->get();
+  // Most files are small, and a client spends less on one that comes in one piece.
+  constexpr uint64_t most_whole_bytes = 256 << 10;
+  const bool is_small = opened.response->content_length().value_or(UINT64_MAX) <= most_whole_bytes &&
+                        response.count(content_encoding) == 0;
+  while (is_small && !opened.response->is_done()) co_await opened.server->peer.read_more(*opened.response);
   for (const auto name : {set_cookie, www_authenticate, alt_svc}) response.erase(name);
   if (has_login) {
     response.erase(accept_ranges);

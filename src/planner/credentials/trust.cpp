@@ -11,6 +11,8 @@ namespace {
 
 constexpr size_t max_store_bytes = 2 * sys::mebibyte;
 
+constexpr std::string_view trust_bundle = "/run/hutch/trust/bundle.pem";
+
 Origin trust_origin() { return Origin::hutch("the run's certificate authority"); }
 
 void add_store(Trust& trust, const Path& target, std::string content, bool is_for_java = false) {
@@ -62,6 +64,12 @@ Trust plan_trust(const Site& site, const Layout& layout, const std::vector<plan:
     trust.variables.push_back({name, target, false, trust_origin()});
   }
   return trust;
+}
+
+void add_own_trust(Trust& trust, const std::string& name, std::string authorities) {
+  const Path target = Path(trust_bundle).parent() / (sys::lowercase(name) + ".pem");
+  add_store(trust, target, std::move(authorities));
+  trust.variables.push_back({name, target, false, trust_origin()});
 }
 
 Trust plan_later_trust(const Policy& policy, const Site& site, const Layout& layout,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "planner/credentials/trust.h"
 #include "settings/values.h"
 #include "sys/error.h"
 #include "sys/glob.h"
@@ -47,12 +46,8 @@ void listen_for_registry(const plan::Endpoint& server, const Site& site, plan::N
   }
 }
 
-std::string authorities_of_registries(const Policy& policy, const Site& site) {
+std::string read_authorities(const Strings& files, const Site& site) {
   constexpr size_t most_bytes = 2 * sys::mebibyte;
-  Strings files;
-  for (const char* name : trust_variables) files.emplace_back(site.caller.environment.path(name).value_or(Path()));
-  for (const auto& found : policy.packages.found)
-    files.insert(files.end(), found.authority_files.begin(), found.authority_files.end());
   sys::Paths read;
   std::string text;
   for (const auto& spelled : files) {
@@ -62,6 +57,14 @@ std::string authorities_of_registries(const Policy& policy, const Site& site) {
     if (more.find("PRIVATE KEY") == std::string::npos && text.size() < most_bytes) text += more + '\n';
   }
   return text;
+}
+
+std::string authorities_of_registries(const Policy& policy, const Site& site) {
+  Strings files;
+  for (const char* name : trust_variables) files.emplace_back(site.caller.environment.path(name).value_or(Path()));
+  for (const auto& found : policy.packages.found)
+    files.insert(files.end(), found.authority_files.begin(), found.authority_files.end());
+  return read_authorities(files, site);
 }
 
 void note_gaps_in_cutoff(const Origin& asker, const plan::NetworkPlan& network, Notes& notes) {
@@ -127,11 +130,17 @@ std::vector<plan::Variable> package_variables(const Policy& policy, const Site& 
         variables.push_back({name, settings::harmless_variable(name, settings::without_url_logins(std::string(*value))),
                              false, origin});
     }
-    if (found.authority_files.empty()) continue;
-    if (found.profile == "node") variables.push_back({"npm_config_cafile", std::string(trust_bundle), false, origin});
-    if (found.profile == "python") variables.push_back({"PIP_CERT", std::string(trust_bundle), false, origin});
   }
   return variables;
+}
+
+void add_package_trust(Trust& trust, const Policy& policy, const Site& site) {
+  if (!policy.packages.asker() || policy.is_guest) return;
+  for (const auto& found : policy.packages.found) {
+    const char* name = found.profile == "node" ? "npm_config_cafile" : found.profile == "python" ? "PIP_CERT" : nullptr;
+    if (name != nullptr && !found.authority_files.empty())
+      add_own_trust(trust, name, read_authorities(found.authority_files, site));
+  }
 }
 
 Steps plan_maven_settings(const Policy& policy, const Site& site, const Layout& layout, const Path& home) {

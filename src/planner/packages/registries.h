@@ -1,6 +1,6 @@
 #pragma once
 
-#include "planner/files/layout.h"
+#include "planner/credentials/trust.h"
 
 // --packages and --packages-before.
 namespace hutch::planner {
@@ -8,9 +8,11 @@ namespace hutch::planner {
 // Gives `network` the registries that the policy has found, and sockets for those that have an address and no name.
 void plan_packages(const Policy& policy, const Site& site, plan::NetworkPlan& network, Notes& notes);
 
-// What the user's settings need in order to work inside: the variables that they refer to, less the secrets, and the
-// run's authority in place of their own.
+// The variables that the user's settings refer to, less the secrets.
 std::vector<plan::Variable> package_variables(const Policy& policy, const Site& site, const plan::NetworkPlan& network);
+
+// For npm and pip, if the user's settings name authorities of their own.
+void add_package_trust(Trust& trust, const Policy& policy, const Site& site);
 
 // Maven's settings can't be imported, since no filter knows their passwords.
 Steps plan_maven_settings(const Policy& policy, const Site& site, const Layout& layout, const Path& home);
