@@ -424,6 +424,28 @@ def test_a_sandbox_without_a_network_can_be_granted_packages(host):
     assert live.out(f"{fetch} && sha256sum < /tmp/lib.tgz").startswith(digest)
 
 
+@pytest.mark.parametrize("order", ["--packages, --git-fetch", "--git-fetch, --packages", "--packages --git-fetch"])
+def test_live_grants_of_packages_git_and_paths_keep_each_other(repo, order):
+    registry = npm_registry(repo)
+    repo.env["GIT_SSL_CAINFO"] = repo.env["SSL_CERT_FILE"]
+    repo.sh(f"git remote add origin {registry.with_login}/shop.git; git clone -q --bare . ~/shop.git")
+    registry.files["/shop.git/info/refs"] = repo.sh("cd ~/shop.git; git update-server-info; cat info/refs")
+    data = repo.write("~/data/file", "data")
+    live = Live(repo, "--allow-address", "192.0.2.10", "--ask")
+    for flags in order.split(","):
+        live.grant("--save", *flags.split())
+    live.grant("--ro", data.parent)
+    assert live.out(f"curl -sSfo /dev/null {registry.url}/npm/lib && cat {data}") == "data"
+    assert "refs/heads/main" in live.out("git ls-remote origin")
+    assert repo.plan()["network"]["packages"] is not None
+
+
+@pytest.mark.parametrize("flags", [("-p", "governed"), ("-p", "strict"), ("--draft",)], ids=" ".join)
+def test_other_views_install_too(host, flags):
+    npm_registry(host, "npm")
+    assert host.out("npm view lib version --cache /tmp/cache", "--packages", *flags) == "1.2.0"
+
+
 def test_a_ceilings_cutoff_binds_every_agent_that_installs(host):
     registry = npm_registry(host)
     runner = Runner(host, "--ceiling", host.write("~/ceiling.toml", f'[network]\npackages_before = "{CUTOFF}"'))

@@ -106,7 +106,8 @@ Task<std::unique_ptr<UpstreamClient>> Fetcher::connect(const LoggedConnection& l
     (*detour)->outcome = ConnectionOutcome::failed;
   }
   const Destination destination = destination_of(server);
-  auto opened = co_await UpstreamClient::open(context_, detour ? *detour : logged, destination, trust_for(server));
+  const LoggedConnection& entry = detour ? *detour : logged;
+  auto opened = co_await UpstreamClient::open(context_, entry, destination, trust_for(server));
   if (detour) (*detour)->outcome = ConnectionOutcome::ok;
   opened->peer.patience = registry_patience;
   co_return opened;
