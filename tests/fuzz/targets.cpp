@@ -6,9 +6,13 @@
 
 #include "../unit/made_up_host.h"
 #include "bwrap/translate.h"
+#include "gateway/credentials/aws_rules.h"
+#include "gateway/credentials/aws_signature.h"
 #include "gateway/credentials/github_rules.h"
 #include "gateway/credentials/scrubbing.h"
 #include "gateway/dns/packets.h"
+#include "gateway/editor/acp_messages.h"
+#include "gateway/editor/ide_messages.h"
 #include "gateway/mcp/messages.h"
 #include "gateway/packages/installs.h"
 #include "gateway/packages/listings.h"
@@ -25,6 +29,7 @@
 #include "inspect/mount_table.h"
 #include "ipc/messages.h"
 #include "ipc/watch_messages.h"
+#include "planner/network/aws_profiles.h"
 #include "reader/conversations.h"
 #include "reader/edits.h"
 #include "reader/screen.h"
@@ -41,11 +46,6 @@
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/terminal_filter.h"
-#include "gateway/editor/acp_messages.h"
-#include "gateway/editor/ide_messages.h"
-#include "gateway/credentials/aws_signature.h"
-#include "gateway/credentials/aws_rules.h"
-#include "planner/network/aws_profiles.h"
 
 namespace hutch::fuzz {
 namespace {
@@ -447,7 +447,7 @@ void editor_messages(const std::string& input) {
   const plan::EditorScope scope{.project = sys::Path("/project"), .concealed = {sys::Path("/project/.env")}};
   gateway::AcpFilter acp(scope, [](const std::string&) { return "{}"; });
   gateway::IdeFilter ide([&](const std::string& path, bool) { return scope.shows(path) ? path : ""; });
-  const auto text_at = [](const std::string& message, const Strings& keys) {
+  const auto text_at = [](const std::string& message, std::initializer_list<std::string_view> keys) {
     return settings::as_text(
         settings::value_at(settings::parse_document(message, settings::Format::json).value_or(nullptr), keys));
   };

@@ -158,7 +158,7 @@ def test_it_cannot_be_detached(host):
     [
         ("gemini", "gemini --acp"),
         ("opencode", "opencode acp"),
-        ("qwen", "qwen --acp"),
+        ("qwen", "qwen --acp --auth-type openai"),
         ("claude", "run -p claude --undo claude-agent-acp"),
         ("codex", "run -p codex --undo codex-acp"),
     ],

@@ -89,7 +89,7 @@ def test_a_session_on_the_agents_own_screen(repo, name, agent):
     agent.save_setting(screen)
     leave()
     unexpected = "hutch: (?!secrets in|2 files changed|where the agent's own sandbox)"
-    assert not re.search(unexpected, screen.screen()), screen.screen()
+    assert not re.search(unexpected + "|Warning: ", screen.screen()), screen.screen()
     assert_a_turn_took_a_checkpoint(repo)
 
     assert repo.sh("git log -1 --format='%s, %an'; git diff") == "by the agent, Test User\n"

@@ -12,7 +12,6 @@ import pytest
 
 from agents import everything_sent, move_in
 from harness import wait_until
-from models import ANSWER
 from terminal import Terminal
 
 
@@ -119,13 +118,12 @@ def test_the_real_agents_send_the_image_to_their_model(repo, agent, display):
     }[agent]
     model = move_in(repo, agent)
     start_display(repo, display)(image := png())
-    screen = Terminal(repo, patience=60, size=(200, 50))
+    screen = Terminal(repo, patience=20, size=(200, 50))
     screen.enter(f"hutch {agent}")
     screen.choose(trust, *keys, "Enter")
     screen.choose(ready, "C-v")
     screen.expect(attached)
     time.sleep(0.5)
     screen.say("what is this")
-    screen.expect(ANSWER)
-    sent = re.findall(r"iVBORw0KGgo[\w+/=]+", everything_sent(model))
+    sent = screen.await_(lambda: re.findall(r"iVBORw0KGgo[\w+/=]+", everything_sent(model)), "an image")
     assert image[:24] in [base64.b64decode(text)[:24] for text in sent]

@@ -32,7 +32,7 @@ await acp
     const { authMethods } = await link.request("initialize", { protocolVersion: 1, clientCapabilities });
     const begin = () => link.request("session/new", { cwd: process.cwd(), mcpServers: JSON.parse(servers) });
     const { sessionId } = await begin().catch(async () => {
-      await link.request("authenticate", { methodId: authMethods.find(({ id }) => id.endsWith("api-key")).id });
+      await link.request("authenticate", { methodId: authMethods.find(({ id }) => /api-key$|^openai$/.test(id)).id });
       return begin();
     });
     const result = await link.request("session/prompt", { sessionId, prompt: [{ type: "text", text }] });

@@ -25,7 +25,7 @@ void withhold_services(json::object& capabilities) {
 bool only_shows(const RpcMessage& message) {
   if (!message.id) {
     return sys::is_one_of(message.method, {"session/update", "$/cancel_request", "elicitation/complete",
-                                           "auth/status_update", "quota/status_update"});
+                                           "auth/status_update", "_auth/status_update", "quota/status_update"});
   }
   const bool is_form = message.method == "elicitation/create" && message.body.is_object() &&
                        text_at(message.body.get_object(), "mode") == "form";

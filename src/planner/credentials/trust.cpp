@@ -80,14 +80,19 @@ Trust plan_later_trust(const Policy& policy, const Site& site, const Layout& lay
     return std::ranges::count(passed, name, &plan::Variable::name) == 0 &&
            std::ranges::count(policy.process.passed, name, &config::Asked<std::string>::value) == 0;
   };
+  const auto* bundle = std::ranges::find_if(system_bundles, [&](const char* one) { return site.files.exists(one); });
+  if (bundle == system_bundles.end()) return trust;
   const Path for_node = Path(trust_bundle).parent() / "node_extra_ca_certs.pem";
   if (has_add_on(policy, "node") && is_unset("NODE_EXTRA_CA_CERTS") &&
       layout.cover(for_node).kind == MountStep::Kind::tmpfs) {
-    trust.steps.push_back(generated_step(for_node, "", origin));
+    // Claude Code complains of an empty file, and a whole list slows each start of Node.js.
+    constexpr std::string_view last_line = "-----END CERTIFICATE-----\n";
+    std::string first = site.files.read(site.files.resolve(*bundle).path, 16 * sys::mebibyte).value_or("");
+    first.resize(first.find(last_line) == std::string::npos ? 0 : first.find(last_line) + last_line.size());
+    trust.steps.push_back(generated_step(for_node, first, origin));
     trust.variables.push_back({"NODE_EXTRA_CA_CERTS", for_node, false, origin});
   }
-  const auto* bundle = std::ranges::find_if(system_bundles, [&](const char* one) { return site.files.exists(one); });
-  if (!has_add_on(policy, "python") || bundle == system_bundles.end() || site.image != nullptr) return trust;
+  if (!has_add_on(policy, "python") || site.image != nullptr) return trust;
   for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}) {
     if (is_unset(name)) trust.variables.push_back({name, *bundle, false, origin});
   }
