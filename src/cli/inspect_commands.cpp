@@ -64,13 +64,13 @@ void add_rows(const inspect::ProfileAudit& audit, std::vector<Strings>& rows) {
 
 json::object finding_json(const inspect::Finding& finding) {
   Strings words;
-  for (const auto& [flag, value, server] : finding.lack.fix) {
-    if (!server.empty() && words.empty()) words = {"--mcp", server};
-    words.insert(words.end(), {"--" + flag, value});
-  }
+  for (const auto& option : finding.lack.fix) words.insert(words.end(), {"--" + option.flag, option.value});
+  const std::string server = words.empty() ? "" : finding.lack.fix[0].server;
+  const json::value fix = words.empty() ? json::value() : json_texts(words);
   return {{"kind", name_of(finding.kind)},
           {"problem", json_text(finding.lack.problem)},
-          {"fix", words.empty() ? json::value() : json_texts(words)},
+          {"fix", server.empty() ? fix : json::value()},
+          {"mcp", server.empty() ? json::value() : json::object{{"name", server}, {"fix", fix}}},
           {"doubted", finding.lack.is_doubted && !words.empty()}};
 }
 

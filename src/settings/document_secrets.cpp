@@ -90,7 +90,7 @@ class DocumentFilter {
       const bool has_arguments = member.key() == "args" ? !is_hook : member.key() == "command" && is_in_server;
       if (has_variables && (value.is_string() || value.is_int64())) {
         if (!filter_variable(member.key(), value, inner)) gone.emplace_back(member.key());
-      } else if (table != "env_http_headers" && is_secret(member.key(), value)) {
+      } else if (table != "env_http_headers" && !is_version(table, value) && is_secret(member.key(), value)) {
         gone.emplace_back(member.key());
       } else if (has_arguments && value.is_array()) {
         filter_arguments(value.get_array(), inner);
@@ -113,6 +113,13 @@ class DocumentFilter {
     if (shown.ends_with(mask) && !holds(shown, "://") && shown != text) return false;
     replace(value, shown, place);
     return true;
+  }
+
+  // A package may have a secret's name, as next-auth has.
+  static bool is_version(std::string_view table, const Document& value) {
+    const std::string text = as_text(value);
+    const size_t dot = text.find_first_not_of("^~<>= 0123456789");
+    return sys::lowercase(table).ends_with("dependencies") && dot != 0 && dot < text.size() && text[dot] == '.';
   }
 
   static bool is_secret(std::string_view key, const Document& value) {

@@ -63,8 +63,9 @@ def test_plan_starts_no_process(host):
 
 
 def set_up_an_agent(host):
-    """Its servers need a folder, a variable and a host. The project's needs a program."""
-    host.profile("mine", 'include = ["claude"]\ncommand = ["sh", "-c", "cat ~/data/file; echo ended=$SHOP_TOKEN."]')
+    """Its servers stay with it, and need a folder, a variable and a host. The project's needs a program."""
+    command = 'command = ["sh", "-c", "cat ~/data/file; echo ended=$SHOP_TOKEN."]'
+    host.profile("mine", f'include = ["claude"]\n{command}\nmcp.files.inside = true\nmcp.shop.inside = true')
     host.env.update(SHOP_TOKEN="fake", ANTHROPIC_API_KEY="fake")
     files = {"command": "cat", "args": [str(host.write("~/data/file", "the data\n").parent)]}
     shop = {"type": "http", "url": "https://allowed.test/mcp", "headers": {"Authorization": "Bearer ${SHOP_TOKEN}"}}
@@ -86,6 +87,16 @@ def test_doctor_lists_what_an_agent_would_lack_and_its_fixes_work(host):
     for command in re.findall("hutch grant .*", host.hutch("doctor", "mine", check=1).stdout):
         host.sh(command)
     assert "knows of nothing" in host.hutch("doctor", "mine").stdout
+
+
+def test_doctor_gives_the_fix_for_a_server_that_runs_apart(host):
+    set_up_an_agent(host)
+    host.path(".mcp.json").unlink()
+    host.profile("mine", 'include = ["claude"]\ncommand = ["true"]')
+    (finding,) = doctor(host, "mine", check=1)["findings"]
+    assert finding["fix"] is None and finding["mcp"] == {"name": "files", "fix": ["--ro", str(host.path("~/data"))]}
+    host.hutch("grant", "--save", "--mcp", "files", *finding["mcp"]["fix"])
+    assert doctor(host, "mine")["findings"] == [] and not host.can("cat ~/data/file", "-p", "mine")
 
 
 def test_doctor_lists_every_guard_that_stops_the_launch_and_any_other_refusal(host):

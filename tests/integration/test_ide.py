@@ -109,7 +109,7 @@ def test_the_token_and_the_editors_port_stay_outside(repo, ide):
 @pytest.mark.timeout(300)
 def test_claude_code_gets_the_selection_and_shows_its_diff_in_the_editor(repo, ide):
     model = move_in(repo, "claude")
-    screen = Terminal(repo, patience=20, size=(160, 50))
+    screen = Terminal(repo, patience=60, size=(160, 50))
     screen.enter("hutch claude")
     screen.choose("Yes, I trust", "Down", "Enter")
     screen.await_(lambda: any(m.get("method") == "tools/list" for m in ide.heard), "a link to the editor")

@@ -43,6 +43,7 @@ def test_a_single_file_can_be_saved_by_rename_and_merges_key_by_key(host, name, 
 
 
 def test_secrets_stay_out_the_plan_says_which_and_the_user_is_told_once(host):
+    host.profile("claude", 'include = ["claude"]\nmcp.s.inside = true')
     server = {"command": "true", "env": {"API_TOKEN": "fake-one", "MODE": "fast", "FROM": "${MINE}"}}
     host.write("~/.claude.json", json.dumps({"mcpServers": {"s": server}, "oauthAccount": {"email": "fake-two"}}))
     host.write("~/.claude/.credentials.json", "fake-three")
@@ -154,5 +155,6 @@ def test_a_server_that_the_command_defines_earns_no_grant(host):
     definition = json.dumps({"mcpServers": {"s": {"command": str(host.home / "private/tool")}}})
     host.run("cat > ~/.claude/.claude.json", *CLAUDE, input=definition)
     assert not host.can("cat ~/private/tool", *CLAUDE)
+    assert host.plan(*CLAUDE)["mcp"] == []
     host.write("~/.claude.json", definition)
-    assert host.out("~/private/tool", *CLAUDE) == "ran"
+    assert host.out("hutch __mcp s", *CLAUDE) == "ran"

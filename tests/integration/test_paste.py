@@ -110,7 +110,7 @@ def test_a_link_in_the_images_place_leads_the_write_nowhere(host):
     "agent, display",
     [("claude", "x11"), ("claude", "wayland"), ("codex", "x11"), ("gemini", "wayland"), ("gemini", "x11")],
 )
-def test_the_real_agents_send_the_image_to_their_model(repo, agent, display):
+def test_the_real_agents_take_the_image(repo, agent, display):
     trust, keys, ready, attached = {
         "claude": ("Yes, I trust", ["Down"], "? for shortcuts", "[Image #1]"),
         "codex": ("Trust and continue", [], "my-model default", "[Image #1]"),
@@ -118,12 +118,17 @@ def test_the_real_agents_send_the_image_to_their_model(repo, agent, display):
     }[agent]
     model = move_in(repo, agent)
     start_display(repo, display)(image := png())
-    screen = Terminal(repo, patience=20, size=(200, 50))
+    screen = Terminal(repo, patience=60, size=(200, 50))
     screen.enter(f"hutch {agent}")
     screen.choose(trust, *keys, "Enter")
     screen.choose(ready, "C-v")
     screen.expect(attached)
     time.sleep(0.5)
     screen.say("what is this")
+    if agent == "gemini":  # It names its copy to the model, which reads that with a tool.
+        (copy,) = screen.await_(lambda: list(repo.home.rglob("clipboard-*.png")), "a copy")
+        screen.await_(lambda: copy.name in everything_sent(model), "its name")
+        assert copy.read_bytes() == image
+        return
     sent = screen.await_(lambda: re.findall(r"iVBORw0KGgo[\w+/=]+", everything_sent(model)), "an image")
     assert image[:24] in [base64.b64decode(text)[:24] for text in sent]

@@ -150,7 +150,11 @@ def test_the_machines_guard_has_its_program(host):
 def test_claudes_own_file_is_read_as_node_reads_it(host, history):
     host.write("~/.claude.json", f'{{"history": {history}, "mcpServers": {{"mine": {{"command": "cat"}}}}}}')
     result = host.run("cat ~/.claude/.claude.json", *CLAUDE)
-    assert json.loads(result.stdout) == {"mcpServers": {"mine": {"command": "cat"}}} and result.stderr == ""
+    assert (
+        list(json.loads(result.stdout)["mcpServers"]) == ["mine"]
+        and "history" not in result.stdout
+        and result.stderr == ""
+    )
 
 
 def test_a_line_is_said_once_but_a_danger_each_time(host):
@@ -173,8 +177,9 @@ def test_a_line_is_said_once_but_a_danger_each_time(host):
 
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini"])
-def test_the_advice_for_a_servers_secret_works(repo, name):
+def test_the_advice_for_the_secret_of_a_server_that_stays_inside_works(repo, name):
     model = move_in(repo, name)
+    repo.profile(name, f'include = ["{name}"]\nmcp.almanac.inside = true')
     code = (SOURCE / "tests/tools/mcp_server.py").read_text()
     repo.write("~/tools/almanac/server.py", code.replace('"tide_table"', '__import__("os").getenv("ALMANAC_PASSWORD")'))
     advice = re.search("ALMANAC_PASSWORD; to pass it, (.*)", repo.hutch("doctor", name).stdout)[1]
@@ -195,6 +200,7 @@ def test_the_advice_for_a_servers_secret_works(repo, name):
 @pytest.mark.timeout(300)
 def test_the_advice_for_a_server_on_the_host_and_its_header_works_in_codex(repo):
     move_in(repo, "codex")
+    repo.profile("codex", 'include = ["codex"]\nmcp.shop.inside = true')
     server = serve(repo, Web, "127.0.0.1")
     text = f'[mcp_servers.shop]\nurl = "http://127.0.0.1:{server.port}/mcp"\nhttp_headers.X-Api-Key = "fake-one"\n'
     repo.write("~/.codex/config.toml", text)

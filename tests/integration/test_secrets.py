@@ -51,7 +51,7 @@ def test_ordinary_scripts_and_settings_arrive_byte_for_byte(repo):
     sources += [*library.glob("[hux][tmr]*/*.py"), *(CLIENTS / "e2b").rglob("*"), *CLIENTS.glob("*/package.json")]
     # Those that are left out assign literals to `secret`, `password` or a token, and such examples are masked too.
     sources += [path for path in (CLIENTS / "@types/node").rglob("*") if path.name != "crypto.d.ts"]
-    sources += [path for path in CLIENTS.glob("*/README.md") if path.parent.name not in ("node-forge", "yarn")]
+    sources += [path for path in CLIENTS.glob("*/README.md") if path.parent.name not in ("jwa", "jws", "jsonwebtoken", "node-forge", "yarn")]
     for source in sources:
         if source.is_file() and not source.is_symlink() and source.stat().st_size < 200_000:
             copy = skills / source.parent.name / source.name.replace("secrets", "s")
@@ -60,7 +60,8 @@ def test_ordinary_scripts_and_settings_arrive_byte_for_byte(repo):
     repo.write("~/.claude/hooks/guard.sh", 'KEY=$1\nif [ "$pass" = 1 ]; then\n  TOKEN=$(cat "$KEY")\nfi\n')
     sums = "cd ~/.claude; find skills hooks -type f -exec sha256sum {} +"
     ours = set(repo.sh(sums).splitlines())
-    assert len(ours) > 300 and ours ^ set(repo.out(sums, "-p", "claude").splitlines()) == set()
+    changed = {line.split()[1] for line in ours ^ set(repo.out(sums, "-p", "claude").splitlines())}
+    assert len(ours) > 300 and not changed, " ".join(changed)
 
 
 def test_a_script_with_a_secret_keeps_its_lines_and_still_runs(repo):
@@ -79,6 +80,7 @@ def test_why_tells_the_truth_about_what_is_withheld(repo):
 
 
 def test_the_folder_of_an_mcp_server_arrives_without_its_secrets(repo):
+    repo.profile("claude", 'include = ["claude"]\nmcp.a.inside = true')
     server = repo.script("~/tools/server/dist/main", "echo serves")
     for name, text in (("package.json", "{}"), ("dist/.env", DOTENV), ("service-account.json", f'"{SECRET}"')):
         repo.write(f"~/tools/server/{name}", text)
