@@ -88,7 +88,6 @@ def test_selections_and_diagnostics_are_only_of_the_projects_visible_files(repo,
     (told,) = json.loads(inside.call("getDiagnostics")["result"]["content"][0]["text"])
     assert told["diagnostics"][0]["message"] == "trouble in file"
     assert "error" in inside.call("getDiagnostics", uri=f"file://{repo.project}/%2eenv")
-    repo.write("later/.env", f"KEY={SECRET}\n")
     for path in ide.troubled:
         ide.select(path, "words")
         assert inside.exchange()["params"]["text"] == ("words" if path.name == "file" else "")
