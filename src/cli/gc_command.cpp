@@ -66,6 +66,24 @@ sys::Paths caches_in(const sys::Path& directory, const sys::Paths& places) {
   return found;
 }
 
+// An MCP server keeps its whole home, so its caches are folders in that.
+sys::Paths caches_of_servers(const sys::Path& directory, const sys::Paths& places) {
+  sys::Paths found;
+  for (const auto& base : sys::try_list_directory(directory)) {
+    const sys::Path servers = directory / base.name / "@mcp";
+    for (const auto& server : plan::encoded_names_in(servers)) {
+      const sys::Path own = servers / plan::encode_as_path(server) / "state";
+      std::ranges::move(caches_in(own, places), std::back_inserter(found));
+      for (const auto& own_base : sys::try_list_directory(own)) {
+        const sys::Path home = own / own_base.name / plan::encode_as_path(places.at(0).parent().text());
+        found.insert(found.end(), {home / ".cache", home / ".npm"});
+      }
+    }
+  }
+  std::erase_if(found, [](const sys::Path& path) { return !sys::try_lstat(path); });
+  return found;
+}
+
 void collect_state(const ProjectState& state, const sys::Paths& places, const Arguments& arguments, bool in_use) {
   const sys::Path directory(state.directory + "/state");
   if (!sys::try_lstat(directory)) return;
@@ -77,7 +95,8 @@ void collect_state(const ProjectState& state, const sys::Paths& places, const Ar
                : in_use ? sys::format("kept {}: a sandbox is using them", what)
                         : "removed " + what);
   };
-  const sys::Paths caches = caches_in(directory, places);
+  sys::Paths caches = caches_in(directory, places);
+  std::ranges::move(caches_of_servers(directory, places), std::back_inserter(caches));
   const uint64_t whole = sys::disk_usage(directory);
   uint64_t cached = 0;
   for (const auto& path : caches) cached += sys::disk_usage(path);

@@ -61,7 +61,10 @@ std::vector<std::pair<std::string, plan::Request>> find_requests(const std::stri
   Strings names{named};
   if (named.empty()) {
     names.clear();
-    for (const auto& run : open_registry().live()) names.push_back(run.name);
+    for (const auto& run : open_registry().live()) {
+      // An MCP server's requests are among its agent's.
+      if (run.project.find("/@mcp/") == std::string::npos) names.push_back(run.name);
+    }
   }
   std::vector<std::pair<std::string, plan::Request>> found;
   for (const auto& name : names) {

@@ -64,7 +64,10 @@ void add_rows(const inspect::ProfileAudit& audit, std::vector<Strings>& rows) {
 
 json::object finding_json(const inspect::Finding& finding) {
   Strings words;
-  for (const auto& option : finding.lack.fix) words.insert(words.end(), {"--" + option.flag, option.value});
+  for (const auto& option : finding.lack.fix) {
+    words.push_back("--" + option.flag);
+    if (!option.value.empty()) words.push_back(option.value);
+  }
   const std::string server = words.empty() ? "" : finding.lack.fix[0].server;
   const json::value fix = words.empty() ? json::value() : json_texts(words);
   return {{"kind", name_of(finding.kind)},

@@ -23,8 +23,9 @@ sys::Path file_of_said_lines(const Arguments& arguments, const plan::Plan& plan)
 }
 
 config::Setting setting_of(const plan::Lack::Option& option) {
-  auto setting = config::Setting::flag(
-      std::ranges::find(config::policy_options(), option.flag, &config::Option::flag)->key, option.value);
+  auto setting =
+      config::Setting::flag(std::ranges::find(config::policy_options(), option.flag, &config::Option::flag)->key,
+                            option.value.empty() ? "true" : option.value);
   setting.server = option.server;
   return setting;
 }

@@ -289,7 +289,8 @@ void take_for_server(Policy::Server& server, const Setting& setting, const Calle
 bool is_inheritable(const Setting& setting) {
   using enum Key;
   if (setting.key == env_pass || setting.key == env_set) return setting.origin.is_option();
-  return std::ranges::count(std::array{hide, deny, forbid, memory, pids, cpus, tmp_size}, setting.key) > 0;
+  return std::ranges::count(std::array{hide, deny, forbid, packages, packages_before, memory, pids, cpus, tmp_size},
+                            setting.key) > 0;
 }
 
 // Two spellings of one value sort apart as text, so the values are sorted again.

@@ -71,8 +71,9 @@ void append_json(std::string& text, const json::value& value) {
 
 json::value aws_json(const Relay::Cloud& cloud) {
   if (cloud.kind != Relay::Cloud::Kind::aws) return nullptr;
-  return json::object{
-      {"service", json_text(cloud.service)}, {"region", json_text(cloud.region)}, {"actions", json_texts(cloud.actions)}};
+  return json::object{{"service", json_text(cloud.service)},
+                      {"region", json_text(cloud.region)},
+                      {"actions", json_texts(cloud.actions)}};
 }
 
 json::object relay_json(const Relay& relay) {
@@ -257,7 +258,8 @@ std::string text_of(const std::vector<Lack::Option>& options, const sys::Path& h
   if (!options.empty() && !options[0].server.empty()) words = {"--mcp", options[0].server};
   for (const auto& [flag, value, server] : options) {
     words.push_back("--" + flag);
-    words.push_back(value.starts_with('/') ? sys::shell_path(sys::Path(value), home) : sys::shell_word(value));
+    if (!value.empty())
+      words.push_back(value.starts_with('/') ? sys::shell_path(sys::Path(value), home) : sys::shell_word(value));
   }
   return sys::join(words, " ");
 }

@@ -116,6 +116,7 @@ def test_a_servers_blocked_host_is_asked_under_its_name_and_saved_for_it_alone(r
     live.begin(sending(request(fetch)) + " 2>/dev/null")
     (asked,) = live.requests(1)
     assert asked["mcp"] == "probe" and asked["fix"] == f"--mcp probe --allow {place}"
+    assert len(json.loads(repo.hutch("requests", "--json").stdout)) == 1
     live.grant("--save", *asked["fix"].split())
     assert text_in(live.result()[1]) == "hello" and live.requests() == []
     live.begin(sending(request(fetch), "other") + " 2>/dev/null")
@@ -348,3 +349,29 @@ def test_a_real_agent_calls_a_server_whose_secret_it_never_gets(repo, name, monk
     repo.hutch(name, *words[name], "run: it")
     sent = everything_sent(model)
     assert "FAKE-MCP-PASSWORD" in sent and "fake-mcp-password" not in sent
+
+
+def test_a_server_keeps_its_secret_after_it_has_written_its_own_folder(repo):
+    vault = repo.write("~/vault/note").parent
+    define(repo, probe=probe(repo, args=[str(vault)], **KEYED))
+    repo.hutch("grant", "--save", "--mcp", "probe", "--rw", vault)
+    assert [in_server(repo, f"touch {vault}/new; {LENGTH}") for _ in range(2)] == [str(len(SECRET))] * 2
+    repo.write("~/vault/package.json", "{}")
+    assert in_server(repo, LENGTH) != str(len(SECRET))
+
+
+def test_a_server_is_bound_by_the_agents_cutoff_and_one_that_npx_installs_is_offered_packages(repo):
+    repo.write("~/.npmrc", "registry=http://allowed.test/\n")
+    repo.profile("mine", 'include = ["claude"]\ncommand = ["true"]')
+    repo.env["ANTHROPIC_API_KEY"] = "fake"
+    define(repo, probe=probe(repo), fresh={"command": "npx", "args": ["-y", "fresh"]})
+    assert "2025-06-01" in in_server(repo, "cat /run/hutch/limits.md", "--ask", "--packages-before", "2025-06-01")
+    (command,) = re.findall("hutch grant .*", repo.hutch("doctor", "mine", check=1).stdout)
+    assert command == "hutch grant --save --mcp fresh --packages" and repo.sh(command + "; hutch doctor mine")
+
+
+def test_gc_empties_a_servers_caches_and_keeps_its_data(repo):
+    define(repo, probe=probe(repo))
+    in_server(repo, "cd; mkdir -p .cache .npm/_npx; touch .cache/a .npm/_npx/b data")
+    repo.hutch("gc", "--caches")
+    assert in_server(repo, "cd; ls .cache/a .npm/_npx/b data 2>/dev/null") == "data"

@@ -35,6 +35,8 @@ class LocalServerPlanner {
     if (!values_.directory.empty()) server_.directory = site_.project / from_home(values_.directory);
     for (const auto& path : paths) add_path(path);
     for (const auto& word : words) note_local_port(word);
+    std::erase_if(paths, [this](const std::string& path) { return is_its_data(path); });
+    note_install(program);
     if (!server_.directory.empty()) add_path(paths.emplace_back(server_.directory));
     paths.push_back(program);
     add_code(program);
@@ -79,13 +81,22 @@ class LocalServerPlanner {
     }
   }
 
-  [[nodiscard]] bool is_its_own(const Path& path) const {
+  [[nodiscard]] bool is_granted(const Path& path, std::initializer_list<Key> keys) const {
     return std::ranges::any_of(own_.settings, [&](const config::Setting& setting) {
-      if (setting.key != Key::ro && setting.key != Key::rw && setting.key != Key::state && setting.key != Key::socket)
-        return false;
+      if (std::ranges::count(keys, setting.key) == 0) return false;
       const auto granted = site_.locate(PathSpec::parse(setting, setting.value));
       return granted && path.is_within(site_.files.resolve(*granted).path);
     });
+  }
+
+  // The user lets it write there, so that it has done so is no reason to withhold its secrets.
+  [[nodiscard]] bool is_its_data(const std::string& spelled) const {
+    const Resolved file = site_.files.resolve(spelled);
+    const auto has = [&](const char* name) { return site_.files.exists(file.path / name); };
+    const bool may_be_code =
+        settings::is_script_name(spelled) || (file.is_file() && (file.mode & S_IXUSR) != 0) ||
+        std::ranges::any_of(std::array{"package.json", "pyproject.toml", "__main__.py", "index.js"}, has);
+    return is_granted(file.path, {Key::rw}) && !site_.is_writable_now(file.path) && !may_be_code;
   }
 
   void add_path(const std::string& spelled) {
@@ -96,17 +107,32 @@ class LocalServerPlanner {
     }
     const MountStep& holder = agent_.layout.cover(file.path);
     const auto holds_it = [&](const Path& folder) { return file.path.is_within(folder); };
-    if (!file.exists() || file.path.is_within(site_.project) || site_.home.is_within(file.path) ||
-        is_its_own(file.path) || std::ranges::any_of(server_.code, holds_it))
+    if (file.path.is_within(site_.project) || site_.home.is_within(file.path) ||
+        is_granted(file.path, {Key::ro, Key::rw, Key::state, Key::socket}) ||
+        std::ranges::any_of(server_.code, holds_it))
       return;
-    if (holder.purpose == Purpose::path && !site_.home.is_within(holder.target)) {
+    const std::string named = "names " + site_.caller.pasted(Path(spelled));
+    if (!file.exists()) {
+      const Resolved folder = site_.files.resolve(sys::parent_path(spelled));
+      if (folder.is_directory() && folder.path.is_within(site_.home) && folder.path != site_.home)
+        note_lack(named + ", which it can't make without that folder", "rw", folder.path, true);
+    } else if (holder.purpose == Purpose::path && !site_.home.is_within(holder.target)) {
       if (std::ranges::count(server_.borrowed, holder.target) == 0) server_.borrowed.push_back(holder.target);
     } else if (!file.path.is_within(site_.home) ? !agent_.layout.shows_host(file.path) && holder.target != file.path
                                                 : holder.purpose != Purpose::program) {
-      note_lack(sys::format("names {}, which it doesn't have", site_.caller.pasted(Path(spelled))),
-                S_ISSOCK(file.mode) ? "socket" : "ro", file.path,
+      const char* to_write = file.is_directory() ? " (to let it write, use --rw instead)"
+                             : file.is_file()    ? " (to let it write, use --rw on its folder instead)"
+                                                 : "";
+      note_lack(named + ", which it doesn't have" + to_write, S_ISSOCK(file.mode) ? "socket" : "ro", file.path,
                 site_.planted_link(file) != nullptr || S_ISSOCK(file.mode));
     }
+  }
+
+  void note_install(const std::string& program) {
+    if (sys::is_one_of(sys::base_name(program), {"npx", "pnpx", "bunx", "uvx"}) && !agent_.policy.packages.asker() &&
+        !has_setting(own_, {Key::packages, Key::packages_before, Key::host_network, Key::profile}))
+      note_lack(sys::format("is installed by {}, which can't reach your registry", sys::base_name(program)), "packages",
+                "", false);
   }
 
   void note_local_port(const std::string& word) {

@@ -52,7 +52,10 @@ std::vector<Setting> inherited_settings(const plan::LocalServer& server, const P
       return other.key == setting.key && other.entry == setting.entry &&
              config::option_for(other.key).type != config::Option::Type::list;
     };
-    if ((is_variable && server.is_private && may_lead_to_code) || std::ranges::any_of(own, overrules)) continue;
+    const bool has_all_hosts = (setting.key == Key::packages || setting.key == Key::packages_before) &&
+                               std::ranges::count(own, Key::host_network, &Setting::key) > 0;
+    if ((is_variable && server.is_private && may_lead_to_code) || has_all_hosts || std::ranges::any_of(own, overrules))
+      continue;
     // A path that the server's view lacks is no error there.
     setting.origin.kind = Origin::Kind::profile;
     inherited.push_back(std::move(setting));
