@@ -13,9 +13,22 @@
 namespace hutch::plan {
 
 struct Grant {
-  enum class Kind : uint8_t { allow, allow_address, host_port, publish, ro, rw, unhide, git_fetch, git_push, packages, open };
-  static constexpr auto flags = std::to_array<std::string_view>(
-      {"allow", "allow-address", "host-port", "publish", "ro", "rw", "unhide", "git-fetch", "git-push", "packages", "open"});
+  enum class Kind : uint8_t {
+    allow,
+    allow_address,
+    host_port,
+    publish,
+    ro,
+    rw,
+    unhide,
+    git_fetch,
+    git_push,
+    packages,
+    open
+  };
+  static constexpr auto flags =
+      std::to_array<std::string_view>({"allow", "allow-address", "host-port", "publish", "ro", "rw", "unhide",
+                                       "git-fetch", "git-push", "packages", "open"});
 
   // Nothing unless `flag`, without its dashes, is one of those.
   static std::optional<Grant> of_any(std::string_view flag, std::string value);

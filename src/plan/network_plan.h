@@ -28,7 +28,20 @@ constexpr uint16_t first_relay_port = 61081;
 
 // A socket that the gateway serves.
 struct Listener {
-  enum class Role : uint8_t { dns_udp, dns_tcp, proxy, direct, host_port, relay, publish, helper, lfs, mcp, ide, registry };
+  enum class Role : uint8_t {
+    dns_udp,
+    dns_tcp,
+    proxy,
+    direct,
+    host_port,
+    relay,
+    publish,
+    helper,
+    lfs,
+    mcp,
+    ide,
+    registry
+  };
   Role role = Role::proxy;
   sys::Address address;
   uint16_t port = 0;

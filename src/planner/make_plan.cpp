@@ -128,9 +128,10 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
   layout.add(editor.steps);
   network.ide = std::move(editor.ide);
   if (network.ide) network.listen_inside(plan::Listener::Role::ide, plan::ide_port);
-  const Variables provided = joined(image ? image->variables : Variables{}, certificates.variables, trust.variables,
-                                    proxy_variables(network), package_variables(policy, site, network), relays.variables, logins.variables, lent.variables,
-                                    containers.variables, checkpoint_variables(undo), editor.variables);
+  const Variables provided =
+      joined(image ? image->variables : Variables{}, certificates.variables, trust.variables, proxy_variables(network),
+             package_variables(policy, site, network), relays.variables, logins.variables, lent.variables,
+             containers.variables, checkpoint_variables(undo), editor.variables);
   Variables environment =
       with_gpu_paths(plan_environment(policy, site, base.home, provided, relays.secret_variables, notes), gpus);
   Imports imports = plan_imports(policy, site, layout, environment, relays.edits, notes);

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "settings/document.h"
 #include "settings/shapes.h"
 #include "settings/values.h"
-#include "settings/document.h"
 
 namespace hutch::settings {
 namespace {

@@ -95,7 +95,7 @@ def test_the_filter_is_on_whenever_the_agent_is_told_to_speak_it(host, flags, wo
 def test_no_disguise_passes(host):
     editor = Editor(host, "--acp")
     read = '"id":1,"method":"fs/read_text_file"'
-    for line in (f"[{{{read}}}]", f'{{"result":{{}},"method":"","id":1}}', '{"id":5,"result":{}}', f"x{{{read}}}"):
+    for line in (f"[{{{read}}}]", '{"result":{},"method":"","id":1}', '{"id":5,"result":{}}', f"x{{{read}}}"):
         editor.send(method="say", params=line)
     editor.send(method="say", params=f'{{{read},"method":"session/request_permission"}}')
     assert "fs/" not in editor.process.stdout.readline()

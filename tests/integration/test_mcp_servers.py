@@ -110,7 +110,7 @@ def test_a_servers_blocked_host_is_asked_under_its_name_and_saved_for_it_alone(r
     fetch = f"{CURL} http://{place}/"
     report, result = repo.report(sending(request(fetch)), *CLAUDE, "--allow", place, "--allow-address", "127.0.0.0/8")
     assert report["denied"][0]["mcp"] == "probe" and not server.requests
-    assert f"from the MCP server probe; for later runs: hutch grant --save --mcp probe --allow allowed" in result.stderr
+    assert "from the MCP server probe; for later runs: hutch grant --save --mcp probe --allow allowed" in result.stderr
 
     live = Live(repo, *CLAUDE, "--ask")
     live.begin(sending(request(fetch)) + " 2>/dev/null")

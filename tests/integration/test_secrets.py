@@ -51,7 +51,8 @@ def test_ordinary_scripts_and_settings_arrive_byte_for_byte(repo):
     sources += [*library.glob("[hux][tmr]*/*.py"), *(CLIENTS / "e2b").rglob("*"), *CLIENTS.glob("*/package.json")]
     # Those that are left out assign literals to `secret`, `password` or a token, and such examples are masked too.
     sources += [path for path in (CLIENTS / "@types/node").rglob("*") if path.name != "crypto.d.ts"]
-    sources += [path for path in CLIENTS.glob("*/README.md") if path.parent.name not in ("jwa", "jws", "jsonwebtoken", "node-forge", "yarn")]
+    with_examples = ("jwa", "jws", "jsonwebtoken", "node-forge", "yarn")
+    sources += [path for path in CLIENTS.glob("*/README.md") if path.parent.name not in with_examples]
     for source in sources:
         if source.is_file() and not source.is_symlink() and source.stat().st_size < 200_000:
             copy = skills / source.parent.name / source.name.replace("secrets", "s")
