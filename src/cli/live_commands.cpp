@@ -8,6 +8,7 @@
 #include "ipc/streams.h"
 #include "plan/json.h"
 #include "plan/names.h"
+#include "planner/editor/editor.h"
 #include "supervisor/registry/registry.h"
 #include "supervisor/summary.h"
 #include "supervisor/terminal/foreground.h"
@@ -60,6 +61,11 @@ int exec_command(const Arguments& arguments) {
   Strings command(arguments.operands.begin() + 1, arguments.operands.end());
   if (command.front() == "--") command.erase(command.begin());
   if (command.empty()) throw sys::Error("usage: hutch exec NAME [--] COMMAND...");
+  config::Policy any_agent;
+  if (command.size() > 1 && command[1] == "acp") any_agent.process.acp_arguments = {"acp"};
+  if (::isatty(STDOUT_FILENO) == 0 && planner::speaks_acp(any_agent, command))
+    throw sys::Error(
+        "`exec` can't keep an editor's files and terminals from an agent that speaks ACP; use `hutch run`");
   ipc::check_streams({0, 1, 2});
   check_not_suspended(arguments.operands[0]);
   const std::vector<int> inherited = ipc::pipes_named_in(command);

@@ -473,10 +473,11 @@ struct Plan {
   std::optional<Image> image;
   std::optional<DirectCommand> direct;
   std::vector<LocalServer> servers;
-  bool judges_servers = false;  // The agent does, by their definitions, which it must therefore see.
   std::optional<ServerRole> role;
-  bool speaks_acp = false;
   std::optional<Paste> paste;
+  bool judges_servers = false;  // The agent does, by their definitions, which it must therefore see.
+  bool speaks_acp = false;
+  bool may_set_clipboard = false;
 
   std::vector<Guard> guards;
   Strings unguarded;            // Patterns that were lifted from the guards.
@@ -519,7 +520,6 @@ struct Plan {
   sys::Path report_file;
   sys::Path learn_file;
   Asking asking;
-  bool may_set_clipboard = false;
 
   std::vector<Skipped> skipped;
   std::vector<Unenforced> unenforced;

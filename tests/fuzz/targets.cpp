@@ -461,7 +461,8 @@ void editor_messages(const std::string& input) {
     const std::string call = ide.from_agent(line).onward;
     const std::string changed = text_at(call, {"params", "arguments", "new_file_path"});
     require(text_at(call, {"method"}) != "tools/call" ||
-                (text_at(call, {"params", "name"}) != "executeCode" && (changed.empty() || scope.shows(changed))),
+                (text_at(call, {"params", "name"}) != "executeCode" &&
+                 (sys::is_one_of(changed, {"", "/dev/null"}) || scope.shows(changed))),
             "the editor runs no code, and changes only the project");
     const std::string news = ide.from_editor(line).onward;
     const std::string selected = text_at(news, {"params", "filePath"});

@@ -120,6 +120,22 @@ def test_the_editor_is_given_no_command_for_a_login_and_no_file_outside_the_proj
     assert editor.hear()["params"]["update"] == {"locations": places[:1], "content": diffs[:1]}
 
 
+def test_an_attachment_that_the_agent_could_not_read_arrives_as_a_link(repo):
+    repo.write(".env", f"KEY={SECRET}\n")
+    editor = Editor(repo, "--acp")
+    uris = [f"file://{repo.path(name)}" for name in ("file#L1:2", ".env", "%2Eenv#L1", "~/private")]
+    prompt = [{"type": "resource", "resource": {"uri": uri, "text": "its text"}} for uri in uris]
+    first, *others = editor.agent_hears(id=1, method="session/prompt", params={"prompt": prompt})["params"]["prompt"]
+    assert first == prompt[0] and [link["uri"] for link in others] == uris[1:] and "its text" not in str(others)
+
+
+def test_exec_refuses_an_agent_that_it_could_not_filter(host):
+    host.start("sleep 600", "--name", "live")
+    for words in (["true", "--acp"], ["true", "acp"]):
+        assert "use `hutch run`" in host.hutch("exec", "live", "--", *words, check=125).stderr
+    assert host.hutch("exec", "live", "--", "echo", "about", "acp").stdout == "about acp\n"
+
+
 def test_the_editors_mcp_servers_are_treated_as_the_users(repo):
     remote = serve(repo, Web, "127.0.0.1")
     passed = [
@@ -159,16 +175,16 @@ def test_it_cannot_be_detached(host):
         ("gemini", "gemini --acp"),
         ("opencode", "opencode acp"),
         ("qwen", "qwen --acp --auth-type openai"),
-        ("claude", "run -p claude --undo claude-agent-acp"),
-        ("codex", "run -p codex --undo codex-acp"),
+        ("claude", "run -p claude --repo --undo claude-agent-acp"),
+        ("codex", "run -p codex --repo --undo codex-acp"),
     ],
 )
 def test_the_real_agents_work_with_their_own_tools(repo, agent, words):
-    if not NODE.exists():
-        pytest.skip("needs micromamba, for a current Node.js")
     model = move_in(repo, agent)
-    repo.env["PATH"] = f"{NODE}:{repo.env['PATH']}"
     if words.startswith("run"):
+        if not NODE.exists():
+            pytest.skip("needs micromamba, for a current Node.js")
+        repo.env["PATH"] = f"{NODE}:{repo.env['PATH']}"
         install(repo, words.split()[-1])
     key = repo.write("~/.ssh/key", SECRET)
     repo.write("job.sh", f"cat {key}; echo the tool said $((6 * 7)); touch made")

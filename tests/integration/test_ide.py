@@ -47,6 +47,10 @@ class Inside:
         return self.call("openDiff", old_file_path=str(path), new_file_path=str(path), new_file_contents="new\n")
 
 
+def paths_of_last_diff(ide):
+    return {value for key, value in ide.calls("openDiff")[-1].items() if key.endswith("_path")}
+
+
 @pytest.fixture
 def ide(repo):
     repo.write(".env", f"KEY={SECRET}\n")
@@ -70,16 +74,18 @@ def test_a_diff_is_only_of_a_file_that_the_sandbox_could_change(repo, ide):
     inside = Inside(repo)
     closed = ["~/private", "../private", "link", ".env", ".git/config", ".git/hooks/pre-commit", ".envrc"]
     for name in [*closed, ".vscode/tasks.json"]:
-        assert "error" in inside.diff(repo.path(name)), name
+        inside.diff(repo.path(name))
+        assert paths_of_last_diff(ide) == {"/dev/null"}, name
+        assert "error" in inside.call("openFile", filePath=str(repo.path(name)))
     for name in ("file", "new/file"):
         assert inside.diff(repo.path(name))["result"]["content"][0]["text"] == "FILE_SAVED"
-    assert len(ide.calls("openDiff")) == 2
+        assert paths_of_last_diff(ide) == {str(repo.path(name))}
 
 
 @pytest.mark.parametrize("flags", [["--draft"], ["--project-mode", "ro"]])
 def test_the_editor_saves_nothing_past_a_draft_or_a_read_only_project(repo, ide, flags):
     inside = Inside(repo, *flags)
-    assert "error" in inside.diff(repo.path("file")) and "result" in inside.call("getDiagnostics")
+    assert "result" in inside.diff(repo.path("file")) and paths_of_last_diff(ide) == {"/dev/null"}
 
 
 def test_selections_and_diagnostics_are_only_of_the_projects_visible_files(repo, ide):

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <boost/json/serialize.hpp>
+#include <boost/url/pct_string_view.hpp>
 
 namespace hutch::gateway {
 namespace {
@@ -48,6 +49,21 @@ json::object plain_login(const json::object& method) {
   return plain;
 }
 
+// An editor attaches files unasked, such as the open one. For any but the project's visible ones the agent gets a link,
+// which it can follow as far as its plan allows.
+void link_attachments(json::value& prompt, const plan::EditorScope& scope) {
+  if (!prompt.is_array()) return;
+  for (auto& block : prompt.get_array()) {
+    const std::string uri = block.is_object() ? text_at(object_at(block.get_object(), "resource"), "uri") : "";
+    if (!uri.starts_with("file:")) continue;
+    const std::string whole = uri.substr(uri.starts_with("file://") ? 7 : 5);
+    const std::string path = whole.substr(0, whole.find_first_of("?#"));
+    const auto escaped = boost::urls::make_pct_string_view(path);
+    if (!scope.shows(whole) || !scope.shows(path) || (escaped && !scope.shows(escaped->decode())))
+      block = json::object{{"type", "resource_link"}, {"uri", uri}, {"name", sys::base_name(path)}};
+  }
+}
+
 }  // namespace
 
 Passage AcpFilter::from_editor(std::string line) {
@@ -58,8 +74,10 @@ Passage AcpFilter::from_editor(std::string line) {
     awaited_.insert(message->id_text());
   }
   json::object* parameters = message->is_response() ? nullptr : message->body.if_object();
-  if (parameters == nullptr || (message->method != "initialize" && !parameters->contains("mcpServers")))
+  if (parameters == nullptr ||
+      (message->method != "initialize" && !parameters->contains("mcpServers") && !parameters->contains("prompt")))
     return {.onward = std::move(line)};
+  if (json::value* prompt = parameters->if_contains("prompt")) link_attachments(*prompt, scope_);
   if (json::value* servers = parameters->if_contains("mcpServers")) pass_servers(*servers);
   for (const char* key : {"clientCapabilities", "capabilities"}) {
     if (json::value* offered = parameters->if_contains(key); offered != nullptr && offered->is_object())

@@ -64,11 +64,16 @@ std::string IdeFilter::judge_call(json::object& parameters) {
     arguments[key] = text_at(given, key);
     if (!may_show(arguments)) return "the editor speaks only of the project's files that are not hidden";
   }
+  bool may_change = true;
   for (const auto& key : tool->changed) {
     const std::string path = judge_path_(text_at(given, key), true);
-    if (path.empty()) return "the editor opens only files of the project that the sandbox could change on the host";
+    may_change &= !path.empty();
     arguments[key] = path;
   }
+  if (!may_change && name != "openDiff")
+    return "the editor opens only files of the project that the sandbox could change on the host";
+  // Claude Code shows no diff of its own even if this one fails, so the new text is shown apart from any file.
+  for (const auto& key : may_change ? Strings{} : tool->changed) arguments[key] = "/dev/null";
   const std::string tab = text_at(arguments, "tab_name");
   if (name == "close_tab" && !own_tabs_.contains(tab)) return "only the tab of a diff of the agent's own can be closed";
   if (name == "openDiff" && own_tabs_.size() == most_open_calls) own_tabs_.clear();
