@@ -103,9 +103,10 @@ class Services {
       };
       const bool is_shared =
           plan_.intercepts(place.host, place.port) || std::ranges::any_of(plan_.lending.remotes, is_there);
-      if (registry && (identity == nullptr || !is_shared))
+      if (registry && (identity == nullptr || !is_shared)) {
         return lender_.registries.serve_connection(identity, std::move(client), std::move(place),
                                                    std::move(early_bytes));
+      }
       return serve_intercepted(lender_, *identity, std::move(client), std::move(place), std::move(early_bytes));
     };
     context_.registries = &lender_.registries;

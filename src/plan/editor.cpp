@@ -28,9 +28,10 @@ Link Link::parse(std::string_view url) {
   const auto host = place ? rules::canonical_host(place->host) : std::nullopt;
   // Browsers read a backslash as a slash, and people take a login for the host.
   if (!host || authority.find_first_of("@%") != std::string_view::npos ||
-      std::ranges::any_of(url, [](unsigned char c) { return c <= ' ' || c > '~' || c == '\\'; }))
+      std::ranges::any_of(url, [](unsigned char c) { return c <= ' ' || c > '~' || c == '\\'; })) {
     throw sys::Error(
         "a link must be plain ASCII, with a host and no login, space or backslash; escape the rest with %");
+  }
   link.host = *host;
   link.port = place->port != 0 ? place->port : link.scheme == "https" ? 443 : 80;
   link.rest = after.substr(authority.size());

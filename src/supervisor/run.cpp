@@ -125,9 +125,10 @@ class Run {
     sandbox_.provide_network([this](int) { registration_->write(record_ = make_record()); });
     protections_.prepare();
     sandbox_.await_view();
-    if (plan_.role)
+    if (plan_.role) {
       sandbox::share_trees(std::exchange(request_.agents_view, {}).get(), sandbox_.mount_namespace.get(),
                            plan_.role->trees);
+    }
     protections_.on_notice = [this](const std::string& text) { say(text); };
     protections_.fill();
     connect_grants();

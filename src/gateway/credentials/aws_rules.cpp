@@ -72,9 +72,10 @@ std::optional<std::string> judge_for_s3(const AwsRequest& request, const plan::R
     if (auto refusal = is_usual ? std::nullopt : judge_aws_action(name, relay)) return refusal;
   }
   for (const auto& [name, value] : request.headers) {
-    if (name == "x-amz-copy-source" && !may_read_from_s3(value, relay))
+    if (name == "x-amz-copy-source" && !may_read_from_s3(value, relay)) {
       return sys::format("the source of the copy, {}, is not among the GET routes of relay {}", value.substr(0, 200),
                          relay.name);
+    }
     const bool is_usual =
         !name.starts_with("x-amz-") ||
         matches_any_of(

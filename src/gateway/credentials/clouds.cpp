@@ -11,7 +11,7 @@
 namespace hutch::gateway {
 namespace {
 
-constexpr size_t max_signed_bytes = size_t{32} << 20;
+constexpr size_t max_aws_body_bytes = size_t{32} << 20;
 constexpr size_t max_waiting_bytes = size_t{256} << 20;
 
 // Not all headers, since proxies on the way change some.
@@ -82,15 +82,16 @@ class CloudLoan {
   [[nodiscard]] bool is_s3() const { return relay_.cloud.service == "s3"; }
 
   Task<std::string_view> read_body() {
-    const uint64_t size = request_.is_done() ? 0 : request_.content_length().value_or(max_signed_bytes);
-    if (size > max_signed_bytes)
-      throw http::BadMessage(413, "the body is over the limit of " + sys::size_text(max_signed_bytes));
-    if (keyring_.held_bytes + size > max_waiting_bytes)
+    const uint64_t size = request_.is_done() ? 0 : request_.content_length().value_or(max_aws_body_bytes);
+    if (size > max_aws_body_bytes)
+      throw http::BadMessage(413, "the body is over the limit of " + sys::size_text(max_aws_body_bytes));
+    if (keyring_.held_bytes + size > max_waiting_bytes) {
       throw http::BadMessage(
           503, sys::format("over {} of requests are being signed; try again", sys::size_text(max_waiting_bytes)));
+    }
     held_bytes_ = size;
     keyring_.held_bytes += size;
-    co_return co_await connection_.read_whole(request_, max_signed_bytes);
+    co_return co_await connection_.read_whole(request_, max_aws_body_bytes);
   }
 
   // S3 checks the body against this itself, so that a body of any size can stream.

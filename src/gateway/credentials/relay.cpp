@@ -126,9 +126,10 @@ std::optional<Target> Target::parse(std::string_view text) {
 
 Target Target::of(std::string_view text) {
   auto target = parse(text);
-  if (!target)
+  if (!target) {
     throw http::BadMessage(400,
                            "the request's path is ambiguous; remove ..%2F, double escapes, semicolons and the like");
+  }
   return std::move(*target);
 }
 

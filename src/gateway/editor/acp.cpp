@@ -24,16 +24,7 @@ class AcpPump {
 
   void run() {
     while (agent_.input || errors_.input || !editor_.outbox.bytes.empty()) {
-      const auto has_room = [](const Side& side) { return side.outbox.bytes.size() < max_mcp_message_bytes; };
-      const auto wanted = [](const Side& side) { return side.outbox.bytes.empty() ? -1 : side.output.get(); };
-      const bool reads_editor = agent_.outbox.bytes.empty() && has_room(editor_);
-      const bool reads_agent = editor_.outbox.bytes.empty() && has_room(agent_);
-      std::array<pollfd, 5> waited{{{reads_editor ? editor_.input.get() : -1, POLLIN, 0},
-                                    {reads_agent ? agent_.input.get() : -1, POLLIN, 0},
-                                    {wanted(editor_), POLLOUT, 0},
-                                    {wanted(agent_), POLLOUT, 0},
-                                    {errors_.input.get(), POLLIN, 0}}};
-      sys::must("wait for a message", ::poll, waited.data(), waited.size(), -1);
+      const std::array<pollfd, 5> waited = wait();
       for (auto& line : waited[0].revents != 0 ? read_lines(editor_) : Strings{})
         deliver(filter_.from_editor(std::move(line)), agent_, editor_);
       for (const auto& line : waited[1].revents != 0 ? read_lines(agent_) : Strings{})
@@ -52,6 +43,21 @@ class AcpPump {
     LineSplitter lines;
     Outbox outbox;
   };
+
+  // For the editor's and the agent's input, for room to write to each, and for the agent's errors.
+  [[nodiscard]] std::array<pollfd, 5> wait() const {
+    const auto has_room = [](const Side& side) { return side.outbox.bytes.size() < max_mcp_message_bytes; };
+    const auto wanted = [](const Side& side) { return side.outbox.bytes.empty() ? -1 : side.output.get(); };
+    const bool reads_editor = agent_.outbox.bytes.empty() && has_room(editor_);
+    const bool reads_agent = editor_.outbox.bytes.empty() && has_room(agent_);
+    std::array<pollfd, 5> waited{{{reads_editor ? editor_.input.get() : -1, POLLIN, 0},
+                                  {reads_agent ? agent_.input.get() : -1, POLLIN, 0},
+                                  {wanted(editor_), POLLOUT, 0},
+                                  {wanted(agent_), POLLOUT, 0},
+                                  {errors_.input.get(), POLLIN, 0}}};
+    sys::must("wait for a message", ::poll, waited.data(), waited.size(), -1);
+    return waited;
+  }
 
   Strings read_lines(Side& side) {
     const ssize_t size = sys::attempt(::read, side.input.get(), block_.data(), block_.size());

@@ -150,9 +150,10 @@ Passage IdeFilter::from_editor(std::string_view text) {
   if (message->is_response()) {
     const auto request = awaited_.extract(unquoted_id(*message));
     if (!request) return {};
-    if (request.mapped() != Asked::other && !message->is_error)
+    if (request.mapped() != Asked::other && !message->is_error) {
       filter_result(request.mapped(),
                     message->body.is_object() ? message->body.get_object() : message->body.emplace_object());
+    }
     return {.onward = message->text()};
   }
   const bool names_file = sys::is_one_of(message->method, {"selection_changed", "at_mentioned"});

@@ -138,7 +138,8 @@ class McpConnection : public Forwarder {
   http::Filter filter_for(const std::string& type, const WebUrl& url, const McpFilter& filter) {
     if (!type.starts_with("text/event-stream")) {
       return [&filter, whole = std::string()](std::string_view bytes, bool is_last) mutable {
-        if ((whole += bytes).size() > max_mcp_message_bytes) throw sys::Error("an answer is over the limit of 64 MiB");
+        whole += bytes;
+        if (whole.size() > max_mcp_message_bytes) throw sys::Error("an answer is over the limit of 64 MiB");
         return is_last ? filter.shown(std::move(whole)) : "";
       };
     }

@@ -164,7 +164,7 @@ Task<Fetcher::Page> Fetcher::read(const LoggedConnection& logged, Order order, b
   order.fields.set(beast::field::accept_encoding, "gzip");
   Opened opened = co_await open(logged, std::move(order));
   Page page;
-  page.share.reset(new size_t(0), [this](const size_t* bytes) {
+  page.share = std::shared_ptr<size_t>(new size_t(0), [this](const size_t* bytes) {
     held_bytes_ -= *bytes;
     delete bytes;
   });

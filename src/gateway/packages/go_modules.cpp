@@ -48,9 +48,10 @@ Task<Fetcher::Page> GoModules::date_all(const LoggedConnection& logged, Dating& 
   Fetcher::Page page = co_await fetcher_.read(logged, std::move(order));
   page.fields.clear();
   if (page.status != 200) co_return page;
-  if (std::ranges::count(page.body, '\n') > static_cast<ptrdiff_t>(max_versions))
+  if (std::ranges::count(page.body, '\n') > static_cast<ptrdiff_t>(max_versions)) {
     throw sys::Error(
         sys::format("{} has over {} versions to date; name the one to install", dating.module, max_versions));
+  }
   for (const auto& line : sys::split(std::exchange(page.body, ""), '\n')) {
     if (const Strings words = sys::split(sys::trim(line), ' '); !words.empty()) dating.versions.push_back(words[0]);
   }
@@ -66,7 +67,8 @@ Task<Fetcher::Page> GoModules::date_all(const LoggedConnection& logged, Dating& 
       if (--running == 0) done.cancel();
     });
   }
-  for (ErrorCode ignored; running > 0;) co_await done.async_wait(into(ignored));
+  ErrorCode ignored;
+  while (running > 0) co_await done.async_wait(into(ignored));
   if (failure) std::rethrow_exception(failure);
 
   catalogue_.name_undated(dating.releases, dating.registry);

@@ -135,7 +135,7 @@ std::string listing_path(plan::Ecosystem ecosystem, const std::string& package) 
 std::optional<std::string> npm_package_of(std::string_view path) {
   const Strings parts = sys::split(path, '/');
   const auto scope = std::ranges::find_if(parts, [](const std::string& part) { return part.starts_with('@'); });
-  const auto dash = std::find(parts.rbegin(), parts.rend(), "-");
+  const auto dash = std::ranges::find(parts.rbegin(), parts.rend(), "-");
   if (scope == parts.end() && (dash == parts.rend() || dash + 1 == parts.rend() || !path.ends_with(".tgz")))
     return std::nullopt;
   const size_t at = scope != parts.end() ? scope - parts.begin() : parts.rend() - dash - 2;

@@ -143,9 +143,10 @@ void Registries::refuse(const Forwarder::Request& request, const Link& link) con
       sys::format("{} {}", std::string_view(request.get().method_string()).substr(0, 20), link.path.substr(0, 200));
   // npm asks at each install, and goes on without an answer.
   const bool is_audit = link.path.find("/-/npm/v1/security/") != std::string::npos;
-  if (is_under_cutoff(link.server))
+  if (is_under_cutoff(link.server)) {
     throw Refused({.reason = sys::format("--packages-before permits only installs there, and {} is none", what)},
                   is_audit);
+  }
   rules::Refusal refusal =
       context_.plan.rules.check_host(link.server.is_localhost() ? "localhost" : link.server.host, link.server.port)
           .value_or(rules::Refusal{});

@@ -67,9 +67,10 @@ void note_what_stays(const Policy& policy, const plan::Plan& live, Strings& note
                     sys::join(unset, " ")));
   }
   for (const auto& found : policy.packages.found) {
-    if (found.has_settings && (!has_add_on(policy, found.profile) || !found.maven_settings.empty()))
+    if (found.has_settings && (!has_add_on(policy, found.profile) || !found.maven_settings.empty())) {
       notes.push_back(
           sys::format("your settings for {} arrive only in a run that starts with --packages", found.profile));
+    }
   }
 }
 

@@ -130,9 +130,10 @@ class LocalServerPlanner {
 
   void note_install(const std::string& program) {
     if (sys::is_one_of(sys::base_name(program), {"npx", "pnpx", "bunx", "uvx"}) && !agent_.policy.packages.asker() &&
-        !has_setting(own_, {Key::packages, Key::packages_before, Key::host_network, Key::profile}))
+        !has_setting(own_, {Key::packages, Key::packages_before, Key::host_network, Key::profile})) {
       note_lack(sys::format("is installed by {}, which can't reach your registry", sys::base_name(program)), "packages",
                 "", false);
+    }
   }
 
   void note_local_port(const std::string& word) {

@@ -189,9 +189,10 @@ class ServerPlanner {
     server.host = *host;
     server.port = place->port != 0 ? place->port : server.tls ? 443 : 80;
     check_reachable(server);
-    if (const auto file = first_writable(paths_named_in({server.definition.headers_helper}, site_), site_))
+    if (const auto file = first_writable(paths_named_in({server.definition.headers_helper}, site_), site_)) {
       throw sys::Error(
           sys::format("a sandboxed command could write {}, which makes its headers", site_.caller.shown(*file)));
+    }
     server.search_path = sys::join(site_.trusted_search_path(), ":");
     server.login = plan::login_directory(site_.state_directory, "@mcp") /
                    plan::encode_as_path(rules::host_port_text(server.host, server.port) + shown.substr(end));

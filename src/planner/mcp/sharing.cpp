@@ -100,9 +100,10 @@ void fit_to_agent(plan::Plan& plan, const plan::ServerRole& role, const Site& si
     throw sys::Error("an MCP server can have no containers or image, and --nested only if the agent has it");
   for (const auto& tree : role.trees) {
     std::erase_if(plan.view.steps, [&](const MountStep& step) {
-      if (step.purpose == Purpose::path && step.target.is_within(tree.path))
+      if (step.purpose == Purpose::path && step.target.is_within(tree.path)) {
         notes.no_effect(step.origin, site.caller.shown(step.target),
                         "it sees that as the agent does; grant it to the agent");
+      }
       return step.target.is_within(tree.path);
     });
     insert_step(plan.view.steps, {.kind = tree.is_directory ? MountStep::Kind::tmpfs : MountStep::Kind::data,

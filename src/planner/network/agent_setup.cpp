@@ -170,9 +170,10 @@ std::optional<Given> AgentSetup::first_believed(const Strings& names) const {
     auto given = believed(values_on_host(name), name);
     const auto inside = values_of(name);
     // A runner's client can set variables too.
-    if (!inside.empty() && (!given || given->value != inside[0].value))
+    if (!inside.empty() && (!given || given->value != inside[0].value)) {
       throw sys::Error(
           sys::format("cannot use {0}, since it is set only inside; if it is yours, export {0} with that value", name));
+    }
     if (given) return given;
   }
   return std::nullopt;

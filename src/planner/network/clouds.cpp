@@ -84,7 +84,7 @@ AwsScope aws_scope_of(const std::string& host) {
 // One such relay, as the user's set-up completes it.
 class CloudPlanner::Way {
  public:
-  Way(const config::RelaySpec& asked, const AgentSetup& agent) : spec(asked), setup(agent) {
+  Way(config::RelaySpec asked, const AgentSetup& agent) : spec(std::move(asked)), setup(agent) {
     if (!spec.secret_login.empty() || spec.is_github || !spec.parameter.empty() || (has_own_source() && !is_aws()))
       refuse("secret.login, github and parameter have no meaning with sign, nor has secret with Google; remove them");
     if (!is_aws() && !(cloud().service.empty() && cloud().profile.empty() && cloud().actions.empty()))

@@ -108,9 +108,10 @@ void plan_packages(const Policy& policy, const Site& site, plan::NetworkPlan& ne
       listen_for_registry(registry.server, site, network);
     }
   }
-  if (packages.registries.empty())
+  if (packages.registries.empty()) {
     notes.add_danger(
         sys::format("{} found no registry to lend; install a package manager, or use --allow HOST", asker->text));
+  }
   if (!policy.packages.before) return;
   packages.before = policy.packages.before->value.as_of(site.facts.now / 1'000'000'000);
   note_gaps_in_cutoff(*asker, network, notes);
@@ -126,9 +127,10 @@ std::vector<plan::Variable> package_variables(const Policy& policy, const Site& 
       const auto value = site.caller.environment.get(name);
       const auto passes_it = [&](const auto& pattern) { return sys::matches_glob(pattern.value, name); };
       if (value && !sys::is_one_of(name, {"HOME", "PATH", "USER"}) &&
-          std::ranges::none_of(policy.process.passed, passes_it))
+          std::ranges::none_of(policy.process.passed, passes_it)) {
         variables.push_back({name, settings::harmless_variable(name, settings::without_url_logins(std::string(*value))),
                              false, origin});
+      }
     }
   }
   return variables;

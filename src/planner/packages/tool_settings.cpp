@@ -136,9 +136,10 @@ void read_cargo_toml(std::string_view text, RegistrySettings& found) {
     if (const std::string token = as_text(value_at(entry.value(), {"token"})); !token.empty())
       found.logins_by_name.try_emplace(index_name(entry.key()), plan::RegistryLogin{.authorization = token});
   }
-  for (const auto& entry : as_table(value_at(document, {"source"})))
+  for (const auto& entry : as_table(value_at(document, {"source"}))) {
     take_cargo_index(sys::format("source.{}", std::string_view(entry.key())),
                      as_text(value_at(entry.value(), {"registry"})), found);
+  }
   found.replaces_default |= value_at(document, {"source", "crates-io", "replace-with"}).is_string();
   if (const std::string file = as_text(value_at(document, {"http", "cainfo"})); !file.empty())
     found.authority_files.push_back(file);
