@@ -408,10 +408,10 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .host_directories = protections.own_directories,
                   .deep_matches = protections.deep_matches,
                   .report_file = report.path,
-                  .learn_file = learned.path,
-                  .may_set_clipboard = policy.process.may_set_clipboard};
+                  .learn_file = learned.path};
   // Not above: g++ 12 frees a nested initializer twice if a later one throws.
   plan.view.steps = facts.caller.uid == 0 ? steps_for_root(site, layout, notes) : layout.steps();
+  plan.may_set_clipboard = policy.process.may_set_clipboard;
 
   plan.limits = plan_limits(policy, facts, plan.view.steps, notes);
   plan.view.worktree_lists = git.worktree_lists;
