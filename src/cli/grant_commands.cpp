@@ -106,34 +106,32 @@ std::string sandbox_to_explain(const Arguments& arguments) {
 
 }  // namespace
 
-int grant_command(const Arguments& given) {
-  const Arguments arguments = aimed_at_server(given);
-  if (const auto link = arguments.get("open")) {
-    if (arguments.has("save") || !arguments.settings.empty())
-      throw sys::Error("a link is opened by itself, and not saved");
-    const std::string server = arguments.has("mcp") ? plan::server_name(arguments.get("mcp")->value) : "";
-    change_sandbox(choose_sandbox(first_operand(arguments)),
-                   {.grants = {{plan::Grant::Kind::open, link->value, server}}});
+int grant_command(const Arguments& arguments) {
+  const Arguments aimed = aimed_at_server(arguments);
+  if (const auto link = aimed.get("open")) {
+    if (aimed.has("save") || !aimed.settings.empty()) throw sys::Error("a link is opened by itself, and not saved");
+    const std::string server = aimed.has("mcp") ? plan::server_name(aimed.get("mcp")->value) : "";
+    change_sandbox(choose_sandbox(first_operand(aimed)), {.grants = {{plan::Grant::Kind::open, link->value, server}}});
     return 0;
   }
-  if (arguments.has("save")) {
-    check_server_takes_grants(arguments);
-    grant_and_save(arguments);
+  if (aimed.has("save")) {
+    check_server_takes_grants(aimed);
+    grant_and_save(aimed);
     return 0;
   }
-  const plan::Grants grants = grants_in(arguments, "grant");
-  change_sandbox(choose_sandbox(first_operand(arguments)), {.grants = grants});
+  const plan::Grants grants = grants_in(aimed, "grant");
+  change_sandbox(choose_sandbox(first_operand(aimed)), {.grants = grants});
   return 0;
 }
 
-int revoke_command(const Arguments& given) {
-  const Arguments arguments = aimed_at_server(given);
-  if (arguments.has("save")) {
-    revoke_saved(arguments);
+int revoke_command(const Arguments& arguments) {
+  const Arguments aimed = aimed_at_server(arguments);
+  if (aimed.has("save")) {
+    revoke_saved(aimed);
     return 0;
   }
-  const plan::Grants grants = grants_in(arguments, "revoke");
-  change_sandbox(choose_sandbox(first_operand(arguments)), {.grants = grants, .revokes = true});
+  const plan::Grants grants = grants_in(aimed, "revoke");
+  change_sandbox(choose_sandbox(first_operand(aimed)), {.grants = grants, .revokes = true});
   return 0;
 }
 

@@ -46,7 +46,7 @@ struct KnownServers {
 
   [[noreturn]] void refuse(const std::string& name, std::string_view kind, Strings names) const {
     std::ranges::sort(names);
-    names.erase(std::unique(names.begin(), names.end()), names.end());
+    names.erase(std::ranges::unique(names).begin(), names.end());
     throw sys::Error(sys::format("your settings have no MCP server {} that {}; {}{}", name, kind,
                                  names.empty() ? "they have none" : "they have " + sys::listed(names, 20),
                                  sys::join(faults, "")));

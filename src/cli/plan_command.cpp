@@ -25,6 +25,18 @@ std::string describe_carrier(const plan::Relay& relay) {
   return relay.parameter.empty() ? relay.header : "the parameter " + relay.parameter;
 }
 
+void add_package_rows(const plan::Packages& packages, std::vector<Strings>& rows) {
+  for (const auto& registry : packages.registries) {
+    const bool is_closed = packages.before && !plan::has_dates(registry.ecosystem);
+    rows.push_back({sys::format("{} registry", name_of(registry.ecosystem)),
+                    registry.url() + (is_closed            ? ", closed for want of dates"
+                                      : registry.has_login ? ", with your login"
+                                                           : ""),
+                    registry.source});
+  }
+  if (packages.before) rows.push_back({"packages before", plan::time_text(*packages.before), packages.origin.text});
+}
+
 std::vector<Strings> network_rows(const plan::NetworkPlan& network) {
   if (!network.isolated) return {{"the host's, without isolation"}};
   std::vector<Strings> rows;
@@ -51,16 +63,7 @@ std::vector<Strings> network_rows(const plan::NetworkPlan& network) {
     for (const auto& route : relay.routes) rows.push_back({"", "  " + route.text()});
     for (const auto& action : relay.cloud.actions) rows.push_back({"", "  the action " + action});
   }
-  const plan::Packages& packages = network.packages;
-  for (const auto& registry : packages.registries) {
-    const bool is_closed = packages.before && !plan::has_dates(registry.ecosystem);
-    rows.push_back({sys::format("{} registry", name_of(registry.ecosystem)),
-                    registry.url() + (is_closed            ? ", closed for want of dates"
-                                      : registry.has_login ? ", with your login"
-                                                           : ""),
-                    registry.source});
-  }
-  if (packages.before) rows.push_back({"packages before", plan::time_text(*packages.before), packages.origin.text});
+  add_package_rows(network.packages, rows);
   if (rows.empty()) rows.push_back({"none"});
   return rows;
 }

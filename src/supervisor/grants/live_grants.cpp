@@ -292,7 +292,10 @@ bool LiveGrants::has(const plan::Grant& grant) const {
 
 void LiveGrants::refuse(uint32_t id) {
   const plan::Grants grants = requests_.refuse(id);
-  if (!grants.at(0).server.empty()) return run_.servers.refuse(grants);
+  if (!grants.at(0).server.empty()) {
+    run_.servers.refuse(grants);
+    return;
+  }
   if (grants.size() != 1 || grants[0].is_link()) return;
   const bool is_for_packages = grants[0].kind == plan::Grant::Kind::packages;
   for (const auto& grant : is_for_packages ? std::exchange(held_for_packages_, {}) : grants)
