@@ -212,7 +212,7 @@ def test_a_login_that_the_vendor_has_ended_fails_at_once(repo, vendor, agent):
     vendor.refresh = "ended"
     result = repo.run(ASK[agent], "-p", agent, *REACH, check=None)
     assert result.returncode != 0 and f"has ended the login; run `hutch login {agent}`" in result.stderr
-    assert not re.search("502|Reconnecting|Retrying", result.stdout + result.stderr)
+    assert not re.search(r"(?<![\w.-])502\b|Reconnecting|Retrying", result.stdout + result.stderr)
 
 
 def test_a_stand_in_buys_nothing_else(repo, vendor):

@@ -82,9 +82,13 @@ def settle_codex(host):
     config.write_text(top + config.read_text())
     hooks = {**hook("PreToolUse", "~/bin/guard"), **hook("SessionStart", "weather")}
     host.write("~/.codex/hooks.json", json.dumps({"hooks": hooks}))
-    host.call(["codex", "plugin", "marketplace", "add", write_marketplace(host)])
+    market = write_marketplace(host)
+    # Codex doesn't fill in a plugin's root in a server's arguments.
+    servers = market / "kit/.mcp.json"
+    servers.write_text(servers.read_text().replace("${CLAUDE_PLUGIN_ROOT}", str(market / "kit")))
+    host.call(["codex", "plugin", "marketplace", "add", market])
     host.call(["codex", "plugin", "add", "kit@mine"])
-    return ["exec", "--dangerously-bypass-hook-trust", TURN], ["careful sailor", "the tides report"]
+    return ["exec", "--dangerously-bypass-hook-trust", TURN], ["careful sailor", "the tides report", "star_table"]
 
 
 def settle_gemini(host):

@@ -60,8 +60,10 @@ void note_what_stays(const Policy& policy, const plan::Plan& live, Strings& note
   for (const char* name : {"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}) {
     if (variable_in(live, name).empty()) unset.push_back(sys::format("{}={}", name, lent_store));
   }
-  const auto has_tls = [](const plan::Registry& registry) { return registry.server.tls; };
-  if (!unset.empty() && !policy.role && std::ranges::any_of(live.network.packages.registries, has_tls)) {
+  const auto has_tls = [](const Policy::Registries& found) {
+    return std::ranges::any_of(found.list, [](const plan::Registry& registry) { return registry.server.tls; });
+  };
+  if (!unset.empty() && !policy.role && std::ranges::any_of(policy.packages.found, has_tls)) {
     notes.push_back(
         sys::format("a client with authorities of its own, such as Node.js or uv, needs this inside: export {}",
                     sys::join(unset, " ")));
