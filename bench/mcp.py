@@ -40,7 +40,9 @@ WEB_SERVER = """
 import socket
 for client, _ in iter(socket.create_server(("127.0.0.1", 8123)).accept, None):
     body = b'{"jsonrpc":"2.0","id":1,"result":{}}'
-    while client.recv(65536):
+    while piece := client.recv(65536):
+        if not piece.endswith(b"}"):
+            continue
         client.sendall(b"HTTP/1.1 200 OK\\r\\nContent-Length: %d\\r\\n\\r\\n%s" % (len(body), body))
 """
 

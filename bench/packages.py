@@ -13,7 +13,7 @@ from pathlib import Path
 from common import HUTCH, compare, finish, medians, milliseconds, serving, start, workspace
 
 COUNT = 500
-ROUNDS = int(os.environ.get("ROUNDS", "7"))
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
 TOKEN = "fake-registry-token"
 URL = "https://allowed.test"
 
