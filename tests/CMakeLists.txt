@@ -24,9 +24,12 @@ if(HUTCH_SANITIZE MATCHES fuzzer)
     ../src/gateway/dns/packets.cpp ../src/gateway/proxy/client_hello.cpp ../src/inspect/mount_table.cpp
     ../src/gateway/ssh/messages.cpp ../src/gateway/credentials/graphql.cpp ../src/gateway/credentials/github_rules.cpp
     ../src/gateway/credentials/scrubbing.cpp ../src/runner/e2b/framing.cpp
-    ../src/gateway/packages/installs.cpp ../src/gateway/packages/links.cpp ../src/gateway/packages/listings.cpp)
+    ../src/gateway/packages/installs.cpp ../src/gateway/packages/links.cpp ../src/gateway/packages/listings.cpp
+    ../src/gateway/editor/acp_messages.cpp ../src/gateway/editor/ide_messages.cpp ../src/gateway/editor/json_rpc.cpp
+    ../src/gateway/credentials/aws_rules.cpp ../src/gateway/credentials/aws_signature.cpp
+    ../src/gateway/credentials/github_search.cpp ../src/gateway/mcp/messages.cpp)
   target_include_directories(fuzzer PRIVATE ../src)
-  target_link_libraries(fuzzer PRIVATE fuzz_entry hutch_bwrap hutch_reader boost_url ${SYSTEM_LDFLAGS} -fsanitize=fuzzer)
+  target_link_libraries(fuzzer PRIVATE fuzz_entry hutch_bwrap hutch_reader boost_url crypto ${SYSTEM_LDFLAGS} -fsanitize=fuzzer)
 endif()
 
 add_executable(library-example ../examples/library/main.cpp)

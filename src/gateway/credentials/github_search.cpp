@@ -1,6 +1,7 @@
 #include "gateway/credentials/github_search.h"
 
 #include <algorithm>
+#include <array>
 
 #include "sys/error.h"
 
