@@ -80,6 +80,15 @@ def test_the_clipboard_is_read_once_at_the_key_and_only_for_an_image(host, displ
     assert fetched(screen, program=ways) == b"none\n"
 
 
+def test_the_clipboards_program_runs_nothing_that_the_command_wrote(host):
+    start_display(host, "wayland")(image := png())
+    host.env["PATH"] = f"{host.project}/bin:{host.env['PATH']}"
+    host.script("planted", f'touch {host.home}/ran; exec /bin/cat "$@"')
+    screen = shell_inside(host)
+    assert fetched(screen, program="mkdir bin; cp planted bin/cat; echo planted") == b"planted\n"
+    assert fetched(screen, "C-v", program="/bin/cat /run/hutch/paste/*") == image and not host.path("~/ran").exists()
+
+
 def test_a_key_in_pasted_text_reads_nothing(host):
     start_display(host, "x11")(image := png())
     screen = shell_inside(host)

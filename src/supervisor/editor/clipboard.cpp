@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "supervisor/credentials/secret_source.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/process.h"
@@ -14,12 +15,14 @@ Clipboard::Clipboard(plan::Paste paste, int root)
 
 // Empty if there is none. Some owners answer with their text whatever is asked for, so the kinds come first.
 std::string Clipboard::read_image() {
+  // wl-paste starts cat by its name, and the caller's PATH may lead into the project.
+  const Strings environment = outside_environment("/usr/bin:/bin:" + sys::parent_path(paste_.program));
   const auto ask = [&](const char* kind) {
     Strings words{paste_.program, "-selection", "clipboard", "-t", kind == nullptr ? "TARGETS" : kind, "-o"};
     if (paste_.uses_wayland)
       words = kind == nullptr ? Strings{paste_.program, "--list-types"} : Strings{paste_.program, "--type", kind};
-    return sys::run_program({.arguments = words, .environment = sys::whole_environment(), .directory = "/"},
-                            std::chrono::seconds(3), -1, plan::max_pasted_bytes + 1);
+    return sys::run_program({.arguments = words, .environment = environment, .directory = "/"}, std::chrono::seconds(3),
+                            -1, plan::max_pasted_bytes + 1);
   };
   const Strings kinds = sys::split(ask(nullptr).text, '\n');
   if (!sys::contains(kinds, "image/png")) {
