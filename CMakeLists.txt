@@ -49,6 +49,7 @@ find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 find_library(SODIUM_LIBRARY libsodium.a REQUIRED)
 find_library(YAML_LIBRARY libyaml.a REQUIRED)
+find_library(VTERM_LIBRARY libvterm.a REQUIRED)
 
 find_program(SCDOC scdoc REQUIRED)
 

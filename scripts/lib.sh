@@ -10,7 +10,7 @@ boost_packages=(libboost-dev libboost-url-dev)
 ! grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release || boost_packages=(libboost1.81-dev)
 build_packages=(
   g++ cmake ninja-build pkg-config scdoc "${boost_packages[@]}" libfmt-dev libtomlplusplus-dev libseccomp-dev libssl-dev
-  libsqlite3-dev zlib1g-dev libzstd-dev libsodium-dev libyaml-dev
+  libsqlite3-dev zlib1g-dev libzstd-dev libsodium-dev libyaml-dev libvterm-dev
 )
 
 test_packages=(
@@ -49,9 +49,10 @@ install_packages() {
     cat >&2 <<END
 This is not Debian or Ubuntu, so nothing is installed. Building needs:
   Fedora: gcc-c++ glibc-static libstdc++-static cmake ninja-build pkgconf scdoc boost-devel fmt-devel tomlplusplus-devel
-    libseccomp-devel openssl-devel sqlite-devel zlib-devel libsodium-static, and libyaml built as a static library
-  Arch: gcc cmake ninja pkgconf scdoc boost fmt tomlplusplus libseccomp openssl sqlite zlib, and libsodium and libyaml
+    libseccomp-devel openssl-devel sqlite-devel zlib-devel libsodium-static, and libyaml and libvterm
     built as static libraries
+  Arch: gcc cmake ninja pkgconf scdoc boost fmt tomlplusplus libseccomp openssl sqlite zlib, and libsodium, libyaml and
+    libvterm built as static libraries
 On Debian, this step installs: $*
 END
     return

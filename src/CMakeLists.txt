@@ -65,6 +65,7 @@ hutch_component(settings USES config git ipc)
 target_link_libraries(hutch_settings PUBLIC ${YAML_LIBRARY})
 hutch_component(planner USES settings)
 hutch_component(reader USES settings)
+target_link_libraries(hutch_reader PUBLIC ${VTERM_LIBRARY})
 
 hutch_component(sandbox USES ipc)
 hutch_component(images USES ipc)

@@ -63,7 +63,7 @@ std::vector<Command> all_commands() {
   const auto json = flag("json", "print JSON");
   const auto interactive = flag("interactive", "choose by file and by hunk", 'i');
   const auto dry_run = flag("dry-run", "show what would change, and change nothing");
-  const auto detach = flag("detach", "run in the background, and print the name");
+  const auto detach = flag("detach", "run in the background, and print the name; an agent gets a terminal of its own");
   const auto quiet = flag("quiet", "print only errors and warnings about safety", 'q');
   return {
       {.name = "run",
@@ -85,6 +85,11 @@ std::vector<Command> all_commands() {
        .operands = "[NAME]",
        .help = "list the profiles, or print one",
        .run = profiles_command,
+       .most_operands = 1},
+      {.name = "attach",
+       .operands = "[NAME]",
+       .help = "show a live sandbox on this terminal; Ctrl-] d leaves it running",
+       .run = attach_command,
        .most_operands = 1},
       {.name = "ps", .help = "list the live sandboxes", .run = ps_command, .options = {json}},
       {.name = "exec",

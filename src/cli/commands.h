@@ -16,6 +16,11 @@ int embed_command(const Arguments& arguments);
 int plan_command(const Arguments& arguments);
 int profiles_command(const Arguments& arguments);
 int ps_command(const Arguments& arguments);
+int status_command(const Arguments& arguments);
+int attach_command(const Arguments& arguments);
+// Shows a sandbox on this terminal, until the user leaves or it ends.
+int attach_to(const std::string& name);
+int resume_command(const Arguments& arguments);
 int exec_command(const Arguments& arguments);
 int logs_command(const Arguments& arguments);
 int stop_command(const Arguments& arguments);

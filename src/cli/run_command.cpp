@@ -16,6 +16,7 @@
 #include "supervisor/launch/registries.h"
 #include "supervisor/registry/identity.h"
 #include "supervisor/run.h"
+#include "supervisor/terminal/front.h"
 #include "sys/error.h"
 #include "sys/files.h"
 
@@ -59,6 +60,8 @@ int detach(const plan::Plan& plan, RunRequest& request) {
     child.abandon();
     for (const auto& warning : request.quiet ? Strings{} : started->warnings) sys::tell(warning);
     print_line(started->name);
+    if (request.own_terminal && !request.quiet && ::isatty(STDERR_FILENO) != 0)
+      sys::tell(sys::format("to see it: hutch attach {}", sys::shell_word(started->name)));
     return 0;
   }
   child.wait();
@@ -102,6 +105,7 @@ int start_run(const Arguments& arguments, const std::string& agent, NextOffer ne
   const auto began = Clock::now();
   std::vector<int> inherited = ipc::pipes_named_in(arguments.operands);
   ipc::check_streams({0, 1, 2});
+  const pid_t front = arguments.has("detach") ? 0 : supervisor::split_off_front();
   // A background run's supervisor is another process, and init must be its child.
   auto head_start = arguments.has("detach") ? supervisor::HeadStart() : supervisor::HeadStart::begin();
   const auto caller = config::Caller::current();
@@ -117,9 +121,9 @@ int start_run(const Arguments& arguments, const std::string& agent, NextOffer ne
   if (has_editor && arguments.has("detach"))
     throw sys::Error("--acp speaks to an editor on hutch's own input and output; drop --detach");
   asked.policy.process.speaks_acp = has_editor;
-  const bool has_terminal = !has_editor && is_short_form && !arguments.has("detach") && ::isatty(STDIN_FILENO) != 0 &&
-                            ::isatty(STDOUT_FILENO) != 0;
-  if (!asked.policy.asks && has_terminal) asked.policy.asks = true;
+  const bool has_terminal = !has_editor && is_short_form && ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0;
+  const bool has_own_terminal = is_short_form && arguments.has("detach");
+  if (!asked.policy.asks && (has_terminal || has_own_terminal)) asked.policy.asks = true;
   if (!asked.policy.files.undo && is_short_form) asked.policy.files.undo = {true, plan::Origin::hutch()};
   supervisor::provide_image(asked.policy, caller);
   plan::Plan plan = asked.make_plan(facts);
@@ -142,6 +146,8 @@ int start_run(const Arguments& arguments, const std::string& agent, NextOffer ne
                      .said = notes.said(),
                      .began = began,
                      .head_start = std::move(head_start)};
+  request.front = front;
+  if (has_own_terminal) request.own_terminal = supervisor::size_of_callers_terminal();
   if (request.command.empty()) {
     if (arguments.has("detach"))
       throw sys::Error("--detach needs a command; for an idle sandbox, use `sleep infinity`");

@@ -86,6 +86,7 @@ using SocketChannel = ChannelOf<SocketMessage>;
 using BrokerChannel = ChannelOf<BrokerMessage>;
 using GatewayChannel = ChannelOf<GatewayMessage>;
 using ControlChannel = ChannelOf<ControlMessage>;
+using ViewerChannel = ChannelOf<ViewerMessage>;
 using KeeperChannel = ChannelOf<KeeperMessage>;
 
 using InitReceived = ReceivedOf<InitMessage>;

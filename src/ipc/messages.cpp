@@ -56,6 +56,8 @@ template std::string encode(const GatewayMessage&);
 template GatewayMessage decode(std::string_view);
 template std::string encode(const ControlMessage&);
 template ControlMessage decode(std::string_view);
+template std::string encode(const ViewerMessage&);
+template ViewerMessage decode(std::string_view);
 template std::string encode(const KeeperMessage&);
 template KeeperMessage decode(std::string_view);
 template std::string encode(const EngineMessage&);

@@ -318,6 +318,23 @@ struct Resume {
   int64_t nonce = 0;
 };
 
+// To the supervisor, which answers with Changed or Failure. With: a stream that stands for the user's terminal, and a
+// viewer's channel. On that channel it comes alone, for each new size.
+struct ShowTerminal {
+  winsize size{};
+  bool takes_777 = false;  // Which of the two sequences for a notification the terminal knows.
+  void fields(auto& each) { each(size, takes_777); }
+};
+
+// To a viewer, whose stream is then at its end. Warnings follow, until the channel closes.
+struct Released {
+  enum class Why : uint8_t { detached, taken, suspended, stalled, ended };
+  Why why = Why::detached;
+  std::string unwritten;
+  bool awaits_reply = false;
+  void fields(auto& each) { each(why, unwritten, awaits_reply); }
+};
+
 // To the spawn channel. With: a channel for the answer, which is Done once every process has stopped or goes on.
 struct Freeze {
   bool is_on = false;
@@ -360,7 +377,10 @@ using GatewayMessage =
 using ControlMessage =
     std::variant<Failure, Attach, Attached, NotStarted, Stop, Finished, ChangeGrants, Refuse, Changed, NewRequest,
                  WaitingRequests, Why, plan::Explanation, TakeCheckpoint, SetSecret, OpenPort, Resume, plan::Egress,
-                 plan::Denial, plan::Traffic, WhichProject>;
+                 plan::Denial, plan::Traffic, WhichProject, ShowTerminal>;
+
+// Between the supervisor and `hutch attach`.
+using ViewerMessage = std::variant<ShowTerminal, Released, Warning>;
 
 using KeeperMessage = std::variant<Deposit, Done, Stop>;
 

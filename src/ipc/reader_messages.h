@@ -211,12 +211,9 @@ struct DisarmConversation {
 struct Shown {
   std::string text;  // For the user's terminal.
   bool awaits_reply = false;
-  bool is_between_tokens = true;
-  bool needs_redraw = false;
-  std::string title;
   Strings notes;
 
-  void fields(auto& each) { each(text, awaits_reply, is_between_tokens, needs_redraw, title, notes); }
+  void fields(auto& each) { each(text, awaits_reply, notes); }
 };
 
 struct FilterOutput {
@@ -224,23 +221,42 @@ struct FilterOutput {
   std::string bytes;
   bool may_ask = true;
   bool may_set_clipboard = false;
-  bool follows_screen = false;
+  bool stands_alone = false;  // It is no part of the command's stream.
 
-  void fields(auto& each) { each(bytes, may_ask, may_set_clipboard, follows_screen); }
+  void fields(auto& each) { each(bytes, may_ask, may_set_clipboard, stands_alone); }
 };
 
-struct ChangeScreen {
+struct EndOutput {
   using Answer = Shown;
-  enum class Step : uint8_t { cover, uncover, resize, end };
-  Step step = Step::end;
+};
 
-  void fields(auto& each) { each(step); }
+struct ScreenNews {
+  std::string text;  // For the user's terminal, once it is filtered.
+  std::string replies;
+  std::string plain;
+  std::optional<std::string> title;  // If the command has set one since.
+  bool is_alternate = false;
+  bool is_between_tokens = true;
+
+  void fields(auto& each) { each(text, replies, plain, title, is_alternate, is_between_tokens); }
+};
+
+// These are the methods of `reader::Screen`.
+struct ScreenStep {
+  using Answer = ScreenNews;
+  enum class Kind : uint8_t { follow, resize, enter, leave, uncover, show_notice, hide_notice };
+  Kind kind = Kind::follow;
+  std::string text;
+  uint16_t rows = 0;
+  uint16_t columns = 0;
+
+  void fields(auto& each) { each(kind, text, rows, columns); }
 };
 
 using ReaderMessage =
     std::variant<Failure, Branch, HandOver, IsSo, Rewritten, Values, ConfigEntries, Tracked, Shown, ParseGitConfig,
                  IsIgnored, FindTracked, MaskFile, MergeSettings, CarryEdits, DifferInPower, HasOwnLogin, AddStandIns,
-                 FindDotenvSecrets, MaskConversation, DisarmConversation, FilterOutput, ChangeScreen, ProgramNeeds,
-                 ScriptCommands, FindNeeds, FindCommands, FindIncludes, ParseDotenv>;
+                 FindDotenvSecrets, MaskConversation, DisarmConversation, FilterOutput, EndOutput, ScreenNews,
+                 ScreenStep, ProgramNeeds, ScriptCommands, FindNeeds, FindCommands, FindIncludes, ParseDotenv>;
 
 }  // namespace hutch::ipc

@@ -82,8 +82,9 @@ Reader Reader::branch() const {
   return Reader(std::move(ours));
 }
 
-ReaderMessage Reader::exchange(const ReaderMessage& question) const {
+ReaderMessage Reader::exchange(const ReaderMessage& question, std::optional<Milliseconds> limit) const {
   channel_.send(question);
+  if (limit && !sys::wait_readable(channel_.fd(), *limit)) throw sys::Error("a reader did not answer", ETIMEDOUT);
   auto news = channel_.receive();
   if (!news) throw sys::Error("cannot read what a command could have written: its reader was killed", ECHILD);
   if (const auto* failure = news->as<Failure>()) throw failure->error();

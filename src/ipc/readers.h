@@ -23,8 +23,8 @@ class Reader {
   [[nodiscard]] Reader branch() const;
 
   void hand_over(const HandOver& what, int file) const { channel_.send(what, {file}); }
-  // Throws a Failure, and if the reader has died.
-  [[nodiscard]] ReaderMessage exchange(const ReaderMessage& question) const;
+  // Throws a Failure, and if the reader has died or takes longer than `limit`.
+  [[nodiscard]] ReaderMessage exchange(const ReaderMessage& question, std::optional<Milliseconds> limit = {}) const;
 
  private:
   explicit Reader(ReaderChannel channel) : channel_(std::move(channel)) {}

@@ -5,11 +5,15 @@
 namespace hutch::ipc {
 
 std::string TerminalReader::filter(std::string_view bytes, bool may_ask) {
-  return bytes.empty() ? "" : ask(FilterOutput{std::string(bytes), may_ask, may_set_clipboard_, follows_screen});
+  return bytes.empty() ? "" : ask(FilterOutput{std::string(bytes), may_ask, may_set_clipboard_});
+}
+
+std::string TerminalReader::filter_alone(std::string_view bytes) {
+  return bytes.empty() ? "" : ask(FilterOutput{std::string(bytes), false, may_set_clipboard_, true});
 }
 
 void TerminalReader::drain(int terminal) {
-  if (std::exchange(awaits_reply_, false)) sys::drain_replies(terminal);
+  if (take_awaits_reply()) sys::drain_replies(terminal);
 }
 
 std::string TerminalReader::ask(const ReaderMessage& question) try {

@@ -4,8 +4,7 @@
 
 namespace hutch::ipc {
 
-// Has a reader filter a command's output for the user's terminal, and follow its screen. Once that has failed,
-// nothing more is shown.
+// Has a reader filter a command's output for the user's terminal. Once that has failed, nothing more is shown.
 class TerminalReader {
  public:
   // So that a block and its answer each fit in one packet.
@@ -17,17 +16,16 @@ class TerminalReader {
   // Without `may_ask`, replies would go to another program, so no question passes.
   std::string filter(std::string_view bytes, bool may_ask = true);
 
-  // An empty screen in known modes for hutch, and the command's own back.
-  std::string cover() { return ask(ChangeScreen{ChangeScreen::Step::cover}); }
-  std::string uncover() { return ask(ChangeScreen{ChangeScreen::Step::uncover}); }
-  void note_resize() { ask(ChangeScreen{ChangeScreen::Step::resize}); }
+  // For a drawing of the whole screen or a part, which may come in the middle of a sequence of the command's.
+  std::string filter_alone(std::string_view bytes);
+
   // Turns off the reports of the mouse, focus and keys that the command has left on.
-  std::string end() { return ask(ChangeScreen{ChangeScreen::Step::end}); }
+  std::string end() { return ask(EndOutput{}); }
 
   // Reads what the terminal still has to reply.
   void drain(int terminal);
+  bool take_awaits_reply() { return std::exchange(awaits_reply_, false); }
 
-  bool follows_screen = false;
   Shown latest;  // Without its text.
   std::string failure;
 

@@ -74,8 +74,9 @@ struct Request {
   Grants grants;
   bool is_connection = false;  // Or else the command ran `hutch request`, and `reason` is its own words.
   std::string reason;
-  Strings cautions;  // hutch's own.
-  void fields(auto& each) { each(id, grants, is_connection, reason, cautions); }
+  Strings cautions;       // hutch's own.
+  bool is_offer = false;  // hutch's own idea, which `reason` explains. Nothing waits for it.
+  void fields(auto& each) { each(id, grants, is_connection, reason, cautions, is_offer); }
 };
 
 // The answer of `hutch why`.

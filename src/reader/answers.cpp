@@ -69,6 +69,28 @@ ipc::Rewritten answer_alone(const ipc::MaskConversation& question) {
 
 ipc::Rewritten answer_alone(const ipc::DisarmConversation& question) { return {disarm_conversation(question.lines)}; }
 
+std::string take_step(Screen& screen, const ipc::ScreenStep& step) {
+  using enum ipc::ScreenStep::Kind;
+  switch (step.kind) {
+    case follow:
+      screen.follow(step.text);
+      return "";
+    case resize:
+      screen.resize(step.rows, step.columns);
+      return "";
+    case enter:
+      return screen.enter();
+    case leave:
+      return screen.leave();
+    case uncover:
+      return screen.uncover();
+    case show_notice:
+      return screen.show_notice(step.text);
+    default:
+      return screen.hide_notice();
+  }
+}
+
 }  // namespace
 
 ipc::ReaderMessage Answers::to(const ipc::ReaderMessage& question) {
@@ -106,25 +128,25 @@ ipc::ProgramNeeds Answers::answer(const ipc::FindNeeds& question) {
 
 ipc::Shown Answers::answer(const ipc::FilterOutput& question) {
   if (!filter_) filter_.emplace(question.may_set_clipboard);
-  std::string text = filter_->output(question.bytes, question.may_ask);
-  if (question.follows_screen) screen_.follow(text);
-  return with_state(std::move(text));
+  sys::TerminalFilter fresh;
+  sys::TerminalFilter& filter = question.stands_alone ? fresh : *filter_;
+  std::string text = filter.output(question.bytes, question.may_ask);
+  return {.text = std::move(text), .awaits_reply = filter.take_was_asked()};
 }
 
-ipc::Shown Answers::answer(const ipc::ChangeScreen& question) {
-  using enum ipc::ChangeScreen::Step;
-  if (question.step == resize) screen_.note_resize();
-  if (question.step != end)
-    return with_state(question.step == cover ? screen_.cover() : question.step == uncover ? screen_.uncover() : "");
+ipc::Shown Answers::answer(const ipc::EndOutput& /*question*/) {
   return filter_ ? ipc::Shown{.text = filter_->end_reports(), .notes = filter_->notes()} : ipc::Shown{};
 }
 
-ipc::Shown Answers::with_state(std::string text) {
+ipc::ScreenNews Answers::answer(const ipc::ScreenStep& question) {
+  if (!screen_) screen_ = std::make_unique<Screen>();
+  std::string text = take_step(*screen_, question);
   return {.text = std::move(text),
-          .awaits_reply = filter_ && filter_->take_was_asked(),
-          .is_between_tokens = screen_.is_between_tokens(),
-          .needs_redraw = screen_.needs_redraw(),
-          .title = screen_.take_title()};
+          .replies = screen_->take_replies(),
+          .plain = screen_->take_plain(),
+          .title = screen_->take_title(),
+          .is_alternate = screen_->is_alternate(),
+          .is_between_tokens = screen_->is_between_tokens()};
 }
 
 }  // namespace hutch::reader

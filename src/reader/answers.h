@@ -19,14 +19,14 @@ class Answers {
   ipc::Tracked answer(const ipc::FindTracked& question);
   ipc::ProgramNeeds answer(const ipc::FindNeeds& question);
   ipc::Shown answer(const ipc::FilterOutput& question);
-  ipc::Shown answer(const ipc::ChangeScreen& question);
-  ipc::Shown with_state(std::string text);
+  ipc::Shown answer(const ipc::EndOutput& question);
+  ipc::ScreenNews answer(const ipc::ScreenStep& question);
 
   const sys::FileTree& files_;
   std::map<std::pair<sys::Path, sys::Path>, git::IgnoredDirectories> rules_;
   std::map<sys::Path, Strings> indexes_;
   std::optional<sys::TerminalFilter> filter_;
-  Screen screen_;
+  std::unique_ptr<Screen> screen_;
 };
 
 }  // namespace hutch::reader

@@ -1,46 +1,63 @@
 #pragma once
 
-#include <map>
+#include <optional>
 #include <utility>
 
+#include "reader/cells.h"
+#include "reader/terminal_modes.h"
 #include "sys/escapes.h"
 
 namespace hutch::reader {
 
-// Follows the command's output far enough to put its screen back after hutch has drawn over it.
-//
-// A terminal keeps its main screen while the alternate one is shown. If the command has the
-// alternate one itself, what it has drawn since it last cleared that is played again.
+// Follows a command's output as a terminal does, so that its screen can be drawn again, on any terminal.
 class Screen {
  public:
   void follow(std::string_view output);
-  void note_resize() { is_stale_ = true; }
+  void resize(int rows, int columns);
 
-  // Gives hutch an empty screen in known modes, whatever the command has left half done.
-  [[nodiscard]] std::string cover() const;
-  [[nodiscard]] std::string uncover() const;
-  // True if `uncover` is not enough, and the command must be made to draw again.
-  [[nodiscard]] bool needs_redraw() const { return is_alternate_ && is_stale_; }
+  // Each of these is what to write. `enter` draws all on a terminal that is at a shell's prompt, and `leave` makes that
+  // fit for the shell again.
+  std::string enter();
+  std::string leave();
+  // After hutch has drawn on the alternate screen.
+  std::string uncover();
+  // A notice lies over the end of the last row. It must be hidden before any other output.
+  std::string show_notice(std::string_view text);
+  std::string hide_notice();
 
+  [[nodiscard]] bool is_alternate() const { return is_alternate_; }
   [[nodiscard]] bool is_between_tokens() const { return parser_.is_between_tokens(); }
-  // The sequence with which the command last set the title, if it has since this was last called.
-  std::string take_title() { return std::exchange(title_, ""); }
+  std::optional<std::string> take_title() { return std::exchange(title_, std::nullopt); }
+  // What a terminal would have typed, and what a pipe would have got, since the last call.
+  std::string take_replies() { return std::exchange(replies_, ""); }
+  std::string take_plain() { return std::exchange(plain_, ""); }
 
  private:
-  void follow_csi(const std::string& sequence);
-  void follow_modes(const std::string& sequence);
-  void restart_journal();
-  void journal(const std::string& token);
+  void follow_control(const std::string& text);
+  void follow_escape(const std::string& sequence);
+  void follow_csi(std::string_view parameters, char command);
+  void follow_drawing(const std::vector<int>& numbers, char command);
+  void follow_private(int mode, bool is_set);
+  void set_margins(const std::vector<int>& numbers);
+  void answer(char command, int number);
+  void add_plain(std::string_view text);
+  std::string draw_alternate();
+  std::string place_cursor();
+  std::string write_at(Cells::Position where, std::string_view text);
+  [[nodiscard]] std::string margins() const;
+  [[nodiscard]] std::string unfinished() const { return is_between_tokens() ? "" : parser_.text(); }
 
   sys::EscapeParser parser_;
+  Cells cells_;
+  TerminalModes modes_;
+  std::optional<std::pair<int, int>> margins_;  // The first and the last row that scroll, from 1.
+  std::optional<Cells::Position> notice_;
+  std::string main_screen_;  // As it was when the alternate one began.
+  std::string last_character_;
+  std::optional<std::string> title_;
+  std::string replies_;
+  std::string plain_;
   bool is_alternate_ = false;
-  bool is_stale_ = false;
-  std::string journal_;
-  std::string margins_;  // These three as the sequences that set them.
-  std::string style_;
-  std::string position_;
-  std::map<int, bool> modes_{{6, false}, {7, true}, {25, true}};  // Origin, wrapping, and the cursor.
-  std::string title_;
 };
 
 }  // namespace hutch::reader

@@ -97,7 +97,7 @@ class Run {
                  [this](Milliseconds grace) { stop(grace); }),
         servers_(loop_, plan_, request.policy, request.caller, sandbox_.mount_namespace),
         grants_(loop_, {request.caller, request.policy, plan_, report_, sandbox_, gateway_, protections_, servers_}),
-        foreground_(loop_) {}
+        foreground_(loop_, request.front) {}
 
   plan::Report execute() {
     prepare();
@@ -192,6 +192,10 @@ class Run {
       answer.descriptors.push_back(sandbox::open_socket_inside(sandbox_.network_namespace.get(), wanted->family));
       return answer;
     }
+    if (const auto* wanted = std::get_if<ipc::ShowTerminal>(&message)) {
+      foreground_.show_to(*wanted, request.descriptors);
+      return ipc::ControlReceived{ipc::Changed{}};
+    }
     if (std::holds_alternative<ipc::Resume>(message)) {
       control_.tell_owner(gateway_.traffic);
       return ipc::ControlReceived{message};
@@ -237,6 +241,8 @@ class Run {
     if (protections_.is_watched())
       record.watch = plan::watch_directory(plan_.state_directory, plan_.project, report_.name);
     add_guards(record);
+    if (request_.front != 0 && !plan_.speaks_acp) record.terminal = Presence::attached;
+    if (request_.own_terminal) record.terminal = Presence::detached;
     return record;
   }
 
@@ -244,12 +250,14 @@ class Run {
     gateway_.on_warning = [this](const std::string& text) { warn(text); };
     report_.setup_ms = std::chrono::duration<double, std::milli>(Clock::now() - request_.began).count();
     const ipc::Spawn main{.arguments = request_.command, .is_main = true, .inherited = request_.inherited};
-    if (request_.mode == Mode::embedded) {
-      serve_owner();
-    } else if (log_) {
+    if (request_.mode == Mode::detached) {
       foreground_.on_start = [this] {
         std::exchange(request_.parent, {}).send(ipc::Attached{.name = report_.name, .warnings = new_warnings()});
       };
+    }
+    if (request_.mode == Mode::embedded) {
+      serve_owner();
+    } else if (log_ && !request_.own_terminal) {
       foreground_.start(sandbox_.spawner, main, std::array{STDIN_FILENO, log_->inlet(), log_->inlet()});
     } else if (plan_.speaks_acp) {
       editor_.emplace(loop_, planner::scope_for_editor(plan_),
@@ -263,6 +271,7 @@ class Run {
         foreground_.on_paste = [this] { return clipboard_->paste(); };
       }
       foreground_.may_set_clipboard = plan_.may_set_clipboard;
+      permit_detaching();
       foreground_.start(sandbox_.spawner, main);  // It waits in the channel: init reads that only once it is confined.
       await_ready();
     }
@@ -275,6 +284,19 @@ class Run {
       for (const auto& text : std::exchange(sandbox_.warnings, {})) warn(text);
     });
     if (plan_.limits.timeout.count() != 0) kill_init_after(plan_.limits.timeout + plan::timeout_grace, true);
+  }
+
+  void permit_detaching() {
+    Detaching& ways = foreground_.detaching.emplace();
+    ways = {.name = report_.name, .key = plan_.asking.key, .own_terminal = request_.own_terminal};
+    ways.on_text = [this](std::string_view text) {
+      if (log_) log_->append(text);
+    };
+    ways.on_change = [this](bool is_attached) {
+      if (!is_attached && !log_) log_.emplace(loop_, registry_.log_path(report_.name));
+      record_.terminal = is_attached ? Presence::attached : Presence::detached;
+      registration_->write(record_);
+    };
   }
 
   std::string pass_server(const std::string& written) {
@@ -420,14 +442,12 @@ class Run {
   }
 
   void say(const std::string& text) {
-    if (log_) {
-      log_->append(sys::format("hutch: {}\n", sys::printable(text)));
-    } else {
-      sys::tell(text);
-      // While the command has the terminal, a line feed stays in its column.
-      if (termios modes{}; ::tcgetattr(STDERR_FILENO, &modes) == 0 && (modes.c_oflag & OPOST) == 0)
-        sys::attempt(::write, STDERR_FILENO, "\r", 1);
-    }
+    if (log_) log_->append(sys::format("hutch: {}\n", sys::printable(text)));
+    if (foreground_.say(text) || log_) return;
+    sys::tell(text);
+    // While the command has the terminal, a line feed stays in its column.
+    if (termios modes{}; ::tcgetattr(STDERR_FILENO, &modes) == 0 && (modes.c_oflag & OPOST) == 0)
+      sys::attempt(::write, STDERR_FILENO, "\r", 1);
   }
 
   Record record_;

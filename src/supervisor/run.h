@@ -24,8 +24,10 @@ struct RunRequest {
   Strings command;
   std::vector<int> inherited;  // Pipes that the command's arguments name. The run closes them.
   ipc::ControlChannel parent;
-  bool outlives_parent = false;  // An embedded sandbox lasts while anyone holds that channel.
-  sys::Fd agents_view;           // For an MCP server: the mount namespace that has the trees of its role.
+  bool outlives_parent = false;         // An embedded sandbox lasts while anyone holds that channel.
+  sys::Fd agents_view;                  // For an MCP server: the mount namespace that has the trees of its role.
+  pid_t front = 0;                      // The process that the caller waits for, if this one can be detached from it.
+  std::optional<winsize> own_terminal;  // For a detached command that can be attached to.
   bool quiet = false;
   SaidBefore said;
   Clock::time_point began = Clock::now();

@@ -10,14 +10,13 @@ AskingPlan plan_asking(const Policy& policy, const Site& site, const Layout& lay
                        const std::optional<Origin>& other_asker, Notes& notes) {
   if (policy.asks != true) {
     const std::string reason = "nothing is asked; add --ask";
-    if (policy.ask_key) notes.no_effect(policy.ask_key->origin, sys::format("ctrl-{}", policy.ask_key->value), reason);
     if (policy.ask_timeout)
       notes.no_effect(policy.ask_timeout->origin, sys::format("{}ms", policy.ask_timeout->value.count()), reason);
-    if (!other_asker) return {};
   }
   AskingPlan result{.asking = {.is_on = policy.asks == true}};
   if (policy.ask_key) result.asking.key = policy.ask_key->value;
   if (policy.ask_timeout) result.asking.wait = policy.ask_timeout->value;
+  if (!result.asking.is_on && !other_asker) return result;
   const Path folder(plan::Asking::folder);
   if (layout.cover(folder).kind != MountStep::Kind::tmpfs) {
     notes.warnings.push_back(sys::format("`hutch request` and `hutch checkpoint` won't work inside, since {} covers {}",

@@ -35,7 +35,8 @@ std::string serialize(const Record& record) {
                           {"placeholders", json_texts(record.placeholders)},
                           {"held_draft", json_text(record.held_draft)},
                           {"watch", json_text(record.watch)},
-                          {"granted", plan::granted_json(record.granted)}});
+                          {"granted", plan::granted_json(record.granted)},
+                          {"terminal", static_cast<int>(record.terminal)}});
 }
 
 std::optional<Record> parse_record(std::string_view text) try {
@@ -64,6 +65,8 @@ std::optional<Record> parse_record(std::string_view text) try {
     }
   }
   if (json.as_object().contains("watch")) record.watch = string("watch");
+  if (json.as_object().contains("terminal"))
+    record.terminal = static_cast<Presence>(json.at("terminal").to_number<uint8_t>());
   for (const auto& process : json.at("processes").as_array()) {
     record.processes.push_back({.pid = process.at("pid").to_number<pid_t>(),
                                 .start_time = process.at("start_time").to_number<uint64_t>(),

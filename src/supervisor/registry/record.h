@@ -14,6 +14,9 @@ struct ProcessIdentity {
   std::string pid_namespace;  // As /proc spells it: "pid:[4026531836]".
 };
 
+// `none` is for a run that has no terminal to attach to.
+enum class Presence : uint8_t { none, attached, detached };
+
 // What a run leaves in the runtime directory, for `ps` and for recovery after a crash.
 struct Record {
   std::string name;
@@ -31,6 +34,7 @@ struct Record {
   std::string held_draft;  // The directory that it has if the run has changed a held file.
   std::string watch;       // Where its engines leave their notes if it crashes.
   std::vector<plan::Granted> granted;
+  Presence terminal = Presence::none;
 };
 
 std::string serialize(const Record& record);

@@ -3,44 +3,34 @@
 #include "sys/error.h"
 
 namespace hutch::supervisor {
-namespace {
 
-sys::Fd catch_forwarded_signals() {
-  std::vector numbers{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP, SIGCONT, SIGWINCH, SIGPIPE};
-  std::erase_if(numbers, [](int number) {
-    struct sigaction action{};
-    return ::sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;  // As under nohup.
+Foreground::Foreground(sys::EventLoop& loop, pid_t front) : loop_(loop), front_(front), signals_(front) {
+  signal_watch_ = loop_.on(signals_.fd(), [this] {
+    if (has_left_caller()) signals_.forget_front();
+    if (const auto number = signals_.next()) forward(*number);
   });
-  return sys::catch_signals(numbers);
 }
 
-// SIGTSTP, not SIGSTOP: the kernel ignores it if no shell is there to resume us.
-void stop_until_resumed(bool whole_job) {
-  ::kill(whole_job ? 0 : ::getpid(), SIGTSTP);
-  sigset_t stop;
-  sigemptyset(&stop);
-  sigaddset(&stop, SIGTSTP);
-  ::sigprocmask(SIG_UNBLOCK, &stop, nullptr);
-  ::sigprocmask(SIG_BLOCK, &stop, nullptr);
-}
-
-}  // namespace
-
-Foreground::Foreground(sys::EventLoop& loop) : loop_(loop), signals_(catch_forwarded_signals()) {
-  signal_watch_ = loop_.on(signals_.get(), [this] {
-    if (const auto number = sys::next_signal(signals_.get())) forward(*number);
-  });
+void Foreground::set_up_terminal(ipc::Spawn& request) {
+  const bool has_own = detaching && detaching->own_terminal;
+  terminal_ = has_own ? std::make_unique<Terminal>(loop_, *detaching->own_terminal, may_set_clipboard)
+                      : Terminal::find(loop_, may_set_clipboard);
+  if (!terminal_) return;
+  if (prompt_offer_) terminal_->offer_prompt(prompt_offer_->first, prompt_offer_->second);
+  if (on_paste) terminal_->offer_paste(on_paste);
+  if (has_own || (detaching && front_ != 0)) attachments_.emplace(loop_, *terminal_, *detaching, front_);
+  // A script may have started it.
+  if (has_own && sys::get_env("TERM").value_or("dumb") == "dumb")
+    request.environment.emplace_back("TERM=xterm-256color");
+  request.terminal = terminal_->request();
 }
 
 void Foreground::start(const ipc::SpawnChannel& spawner, ipc::Spawn request,
                        std::optional<std::array<int, 3>> streams) {
-  if (!streams) terminal_ = Terminal::find(loop_, may_set_clipboard);
+  if (!streams) set_up_terminal(request);
   std::array<int, 3> passed = streams.value_or(std::array{0, 1, 2});
   sys::Fd stand_in;  // The outer terminal never enters the sandbox.
   if (terminal_) {
-    if (prompt_offer_) terminal_->offer_prompt(prompt_offer_->first, prompt_offer_->second);
-    if (on_paste) terminal_->offer_paste(on_paste);
-    request.terminal = terminal_->request();
     stand_in = sys::make_pipe().read;
     for (int& fd : passed) fd = ((terminal_->request().streams >> fd) & 1) != 0 ? stand_in.get() : fd;
   }
@@ -57,11 +47,26 @@ void Foreground::hear_init() {
   if (session_->finished()) session_watch_.reset();
 }
 
+void Foreground::show_to(const ipc::ShowTerminal& wanted, const std::vector<sys::Fd>& descriptors) {
+  if (!attachments_) throw sys::Error("it has no terminal to attach to");
+  if (descriptors.size() != 2 || !has_started() || has_finished()) throw sys::Error("it is starting or ending");
+  attachments_->show_to(wanted, sys::duplicate(descriptors[0].get()),
+                        ipc::ViewerChannel(sys::duplicate(descriptors[1].get())));
+}
+
+bool Foreground::say(const std::string& text) {
+  if (!has_left_caller())
+    return terminal_ && (terminal_->request().streams & (1 << STDERR_FILENO)) != 0 && terminal_->say(text);
+  attachments_->say(text);
+  return true;
+}
+
 const ipc::Session& Foreground::finish() {
   while (!session_->finished()) hear_init();
   if (terminal_) {
     terminal_->release(true);
     notes = terminal_->notes();
+    if (attachments_) attachments_->let_go(Attachments::Why::ended);
   }
   terminal_.reset();
   return *session_;
@@ -84,6 +89,12 @@ void Foreground::forward(int number) {
 }
 
 void Foreground::suspend() {
+  if (has_left_caller()) {
+    // No shell would resume it. The viewer stops instead, if that is what its user typed.
+    if (terminal_->take_suspend_key()) attachments_->let_go(Attachments::Why::suspended);
+    session_->signal(SIGCONT);
+    return;
+  }
   if (terminal_) terminal_->release();
   // Only the user's own Ctrl-Z stops the rest of the outer job; a command that stops itself can't.
   stop_until_resumed(terminal_ && terminal_->take_suspend_key());

@@ -4,7 +4,7 @@
 
 namespace hutch::supervisor {
 
-// A detached sandbox's output: the newest part in PATH, and the part before it in PATH.1.
+// A sandbox's output since it was first detached: the newest part in PATH, and the part before it in PATH.1.
 class OutputLog {
  public:
   static constexpr size_t part_bytes = size_t{4} << 20;

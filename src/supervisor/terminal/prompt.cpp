@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "plan/editor.h"
 #include "sys/error.h"
 #include "sys/format.h"
 #include "sys/process.h"
@@ -20,30 +19,26 @@ bool is_reply(PromptToken token, const std::string& text) {
          (std::string_view("Rcnty").find(text.back()) != std::string_view::npos || text.starts_with("\x1b[?"));
 }
 
-// Terminals know one or the other, and ignore what they don't.
-std::string notification(const std::string& text) {
-  const std::string name = sys::get_env("TERM").value_or("");
-  const bool takes_777 = sys::get_env("VTE_VERSION") || name.starts_with("foot") || name.starts_with("rxvt");
-  return sys::format("\a\x1b]{}{}\x1b\\", takes_777 ? "777;notify;hutch;" : "9;hutch: ", text);
-}
-
 }  // namespace
+
+bool terminal_takes_777() {
+  const std::string name = sys::get_env("TERM").value_or("");
+  return sys::get_env("VTE_VERSION") || name.starts_with("foot") || name.starts_with("rxvt");
+}
 
 Strings describe_request(const plan::Request& request) {
   if (const plan::Grant& first = request.grants.at(0); first.is_link()) {
     const std::string asker = first.server.empty() ? "The command" : "The MCP server " + first.server;
     // The host comes last too, where a long link can't push it off the screen.
-    const plan::Link link = plan::Link::parse(first.value);
-    return {asker + " asks to open this in your browser:", "    " + first.value,
-            link.is_local()
-                ? sys::format("It is the sandbox's own port {}, which will be published.", link.port)
-                : sys::format("It is at {}, which gets all of the link, and your cookies there.", link.host)};
+    return {asker + " asks to open this in your browser:", "    " + first.value, sys::printable(request.reason)};
   }
-  Strings lines{request.is_connection ? sys::format("Held: {}. To permit it:", request.reason)
-                                      : "The command asks for:"};
+  const bool has_own_reason = request.is_connection || request.is_offer;
+  Strings lines{request.is_offer        ? request.reason
+                : request.is_connection ? sys::format("Held: {}. To permit it:", request.reason)
+                                        : "The command asks for:"};
   for (const auto& grant : request.grants) lines.push_back("    " + plan::text_of({grant}));
   for (const auto& caution : request.cautions) lines.push_back("Note: " + caution);
-  if (!request.is_connection && !request.reason.empty()) {
+  if (!has_own_reason && !request.reason.empty()) {
     // Runs of spaces could lay out what looks like a line of ours.
     lines.push_back(
         sys::format("Its reason, in its own words: \"{}\"", sys::join(sys::split(request.reason, ' '), " ")));
@@ -62,30 +57,45 @@ void Prompt::show(const std::vector<plan::Request>& waiting) {
   if (!is_open_) announce();
 }
 
-void Prompt::follow_output() {
-  if (std::string title = std::exchange(screen_.latest.title, ""); !title.empty()) {
-    commands_title_ = std::move(title);
-    is_title_current_ = !has_title_ && is_title_current_;
-  }
+void Prompt::follow_output(bool has_new_title) {
+  if (has_new_title && has_title_) is_title_current_ = false;
   if (!is_title_current_) announce();
 }
 
-// Nothing here moves the cursor. It waits for a gap, since it would break a sequence of the command's.
+void Prompt::arrive(bool takes_777) {
+  takes_777_ = takes_777;
+  announced_ = 0;
+  has_title_ = is_title_current_ = false;
+  announce();
+}
+
+void Prompt::withdraw_notices() {
+  terminal_.set_notice("");
+  if (std::exchange(has_title_, false)) terminal_.write("\x1b[23;2t" + screen_.restore_title());
+}
+
+// It waits for a gap, since it would break a sequence of the command's.
 void Prompt::announce() {
   if (!screen_.latest.is_between_tokens) return;
   is_title_current_ = true;
-  if (waiting_.empty()) {
-    if (std::exchange(has_title_, false)) terminal_.write("\x1b[23;2t" + commands_title_);
+  const auto is_urgent = [](const plan::Request& request) { return !request.is_offer; };
+  const auto newest = std::find_if(waiting_.rbegin(), waiting_.rend(), is_urgent);
+  if (newest == waiting_.rend()) {
+    withdraw_notices();
+    if (!waiting_.empty()) terminal_.set_notice(sys::format(" hutch: {} to publish a port ", key_name()));
     return;
   }
+  const std::string count = sys::counted(std::ranges::count_if(waiting_, is_urgent), "request");
+  const std::string line = sys::format("hutch: {}, press {}", count, key_name());
+  terminal_.set_notice(" " + line + " ");
   std::string text = std::exchange(has_title_, true) ? "" : "\x1b[22;2t";
-  text += sys::format("\x1b]2;hutch: {}, press {}\x1b\\", sys::counted(waiting_.size(), "request"), key_name());
-  const plan::Request& newest = waiting_.back();
-  if (std::exchange(announced_, std::max(announced_, newest.id)) < newest.id &&
+  text += sys::format("\x1b]2;{}\x1b\\", line);
+  if (std::exchange(announced_, std::max(announced_, newest->id)) < newest->id &&
       Clock::now() - last_bell_ > std::chrono::seconds(2)) {
     last_bell_ = Clock::now();
-    const std::string what = newest.grants[0].is_link() ? "a link" : plan::text_of(newest.grants);
-    text += notification(sys::format("press {} to answer {}", key_name(), what));
+    text +=
+        sys::format("\a\x1b]{}press {} to answer {}\x1b\\", takes_777_ ? "777;notify;hutch;" : "9;hutch: ", key_name(),
+                    newest->grants[0].is_link() ? "a link" : plan::text_of(newest->grants));
   }
   terminal_.write(text);
 }
@@ -153,6 +163,7 @@ void Prompt::take_key(const TypedKey& key) {
 void Prompt::open() {
   is_open_ = true;
   terminal_.pause_output(true);
+  terminal_.set_notice("");
   terminal_.write(screen_.cover());
   next();
 }
@@ -163,7 +174,8 @@ void Prompt::next() {
     close();
     return;
   }
-  shown_ = waiting_.front();
+  const auto urgent = std::ranges::find(waiting_, false, &plan::Request::is_offer);
+  shown_ = urgent == waiting_.end() ? waiting_.front() : *urgent;
   announced_ = std::max(announced_, waiting_.back().id);
   is_settled_ = false;
   draw();
@@ -200,19 +212,17 @@ void Prompt::close() {
   settling_.reset();
   is_settled_ = false;
   terminal_.write(screen_.uncover());
-  if (screen_.latest.needs_redraw) terminal_.force_redraw();
   terminal_.pause_output(false);
   announce();
 }
 
 void Prompt::note_resize() {
-  screen_.note_resize();
   if (is_open_) draw();
 }
 
 void Prompt::leave() {
   close();
-  if (std::exchange(has_title_, false)) terminal_.write("\x1b[23;2t" + commands_title_);
+  withdraw_notices();
   is_title_current_ = waiting_.empty();
 }
 

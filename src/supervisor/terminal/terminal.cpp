@@ -4,6 +4,7 @@
 
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/format.h"
 
 namespace hutch::supervisor {
 namespace {
@@ -36,6 +37,7 @@ Terminal::Terminal(sys::EventLoop& loop, sys::Fd outer, uint8_t streams, bool ma
       outer_(std::move(outer)),
       request_{.streams = streams},
       reader_(sys::Path(sys::own_executable()), may_set_clipboard),
+      is_callers_(true),
       shared_((streams & input_and_output) != input_and_output),
       wants_raw_(!shared_) {
   sys::must("read the terminal's modes", ::tcgetattr, outer_.get(), &request_.modes.emplace());
@@ -50,6 +52,12 @@ Terminal::Terminal(sys::EventLoop& loop, sys::Fd outer, uint8_t streams, bool ma
   if (shared_) request_.modes->c_lflag |= EXTPROC;
 }
 
+Terminal::Terminal(sys::EventLoop& loop, winsize size, bool may_set_clipboard)
+    : loop_(loop),
+      request_{.streams = 0b111, .size = size},
+      reader_(sys::Path(sys::own_executable()), may_set_clipboard),
+      size_(size) {}
+
 void Terminal::attach(sys::Fd master) {
   master_ = std::move(master);
   sys::set_nonblocking(master_.get());
@@ -60,20 +68,84 @@ void Terminal::attach(sys::Fd master) {
   engage();
 }
 
+// The command waits for an outer end that is slow, but the supervisor never does.
 void Terminal::watch_output() {
-  output_ = loop_.on(master_.get(), [this] {
-    if (!copy_output() && errno != EAGAIN) output_.reset();
-    if (!reader_.failure.empty()) throw sys::Error(reader_.failure);
-  });
+  constexpr Milliseconds longest_stall{10000};
+  stall_.reset();
+  output_.reset();
+  if (!unwritten_.empty()) {
+    output_ = loop_.on(outer_.get(), [this] { write_output(""); }, POLLOUT);
+    if (!is_callers_) stall_ = loop_.after(longest_stall, [this] { leave_(ipc::Released::Why::stalled); });
+  } else if (master_ && !is_output_paused_) {
+    output_ = loop_.on(master_.get(), [this] {
+      if (!copy_output() && errno != EAGAIN) output_.reset();
+      if (!reader_.failure.empty()) throw sys::Error(reader_.failure);
+    });
+  }
 }
 
 void Terminal::offer_prompt(char key, Prompt::Answer answer) {
   if (shared_) return;
   Prompt::Terminal ways{.write = [this](std::string_view text) { write_output(text); },
-                        .pause_output = [this](bool pauses) { pauses ? output_.reset() : watch_output(); },
-                        .force_redraw = [this] { force_redraw(); }};
-  reader_.follows_screen = true;
-  prompt_ = std::make_unique<Prompt>(loop_, reader_, key, std::move(answer), std::move(ways));
+                        .set_notice = [this](std::string text) { set_notice(std::move(text)); },
+                        .pause_output =
+                            [this](bool pauses) {
+                              is_output_paused_ = pauses;
+                              watch_output();
+                            }};
+  if (!screen_) screen_.emplace(reader_, size_);
+  prompt_ = std::make_unique<Prompt>(loop_, *screen_, key, std::move(answer), std::move(ways));
+}
+
+void Terminal::permit_leaving(char key, std::function<void(ipc::Released::Why)> leave) {
+  if (!screen_) screen_.emplace(reader_, size_);
+  detach_key_.emplace(key);
+  leave_ = std::move(leave);
+}
+
+void Terminal::leave_caller(std::string_view farewell) {
+  constexpr int patience_ms = 1000;  // It may be on a connection that has died.
+  if (prompt_) prompt_->leave();
+  write_output(screen_->leave());
+  finish_output(patience_ms);
+  if (in_foreground() && unwritten_.empty()) reader_.drain(outer_.get());
+  restore();
+  write_output(farewell);
+  close_outer();
+}
+
+void Terminal::show_to(sys::Fd stream, const ipc::ShowTerminal& viewer) {
+  resize(viewer.size);
+  outer_ = std::move(stream);
+  sys::set_nonblocking(outer_.get());
+  reader_.take_awaits_reply();  // Those were answered here.
+  write_output(screen_->enter());
+  if (prompt_) prompt_->arrive(viewer.takes_777);
+  write_input();
+}
+
+ipc::Released Terminal::withdraw() {
+  if (prompt_) prompt_->leave();
+  write_output(screen_->leave());
+  ipc::Released released{.unwritten = std::move(unwritten_), .awaits_reply = reader_.take_awaits_reply()};
+  close_outer();
+  return released;
+}
+
+void Terminal::close_outer() {
+  outer_.reset();
+  is_callers_ = wants_raw_ = false;
+  unwritten_.clear();
+  held_key_.reset();
+  detach_key_->give_up();
+  watch_output();
+  write_input();
+}
+
+bool Terminal::say(const std::string& text) {
+  if (!screen_ || !master_ || !outer_ || is_output_paused_) return false;
+  show(sys::format("hutch: {}\r\n", sys::printable(text)));
+  return true;
 }
 
 void Terminal::offer_paste(PasteKey::Handler handler) {
@@ -81,11 +153,17 @@ void Terminal::offer_paste(PasteKey::Handler handler) {
 }
 
 void Terminal::copy_size() {
-  winsize size{};
-  if (::ioctl(outer_.get(), TIOCGWINSZ, &size) != 0) return;
+  if (winsize size{}; is_callers_ && ::ioctl(outer_.get(), TIOCGWINSZ, &size) == 0) resize(size);
+}
+
+void Terminal::resize(winsize size) {
   ::ioctl(master_.get(), TIOCSWINSZ, &size);
   const winsize old = std::exchange(size_, size);
-  if (prompt_ && (old.ws_col != size.ws_col || old.ws_row != size.ws_row)) prompt_->note_resize();
+  if (!screen_ || (old.ws_col == size.ws_col && old.ws_row == size.ws_row)) return;
+  write_output(screen_->hide_notice());
+  screen_->resize(size);
+  set_notice(notice_);
+  if (prompt_) prompt_->note_resize();
 }
 
 // Every full-screen program draws anew when its terminal's size changes.
@@ -93,10 +171,11 @@ void Terminal::force_redraw() {
   winsize narrower = size_;
   --narrower.ws_col;
   ::ioctl(master_.get(), TIOCSWINSZ, &narrower);
-  redraw_ = loop_.after(Milliseconds(150), [this] { copy_size(); });
+  redraw_ = loop_.after(Milliseconds(150), [this] { resize(size_); });
 }
 
 bool Terminal::in_foreground() const {
+  if (!is_callers_) return true;
   const pid_t group = ::tcgetpgrp(outer_.get());
   return group == -1 || group == ::getpgrp();
 }
@@ -132,7 +211,10 @@ void Terminal::release(bool for_good) {
   if (prompt_) prompt_->leave();
   for (int blocks = 0; master_ && blocks < 512 && copy_output();) ++blocks;
   if (prompt_) prompt_->leave();  // That output may have brought the title back.
-  if (for_good) write_output(reader_.end());
+  const std::string reports_off = for_good ? reader_.end() : "";
+  if (!is_callers_) return;  // See `withdraw`.
+  write_output(reports_off);
+  finish_output(-1);
   if (in_foreground()) reader_.drain(outer_.get());
   restore();
 }
@@ -152,26 +234,59 @@ void Terminal::follow_inner_modes() {
   engage();
 }
 
-void Terminal::read_input() {
+std::optional<std::string> Terminal::read_from_caller() {
   termios modes{};
   if (::tcgetattr(outer_.get(), &modes) == -1) {
     input_.reset();  // Hung up.
-    return;
+    return std::nullopt;
   }
   const bool taken_by_another = !wants_raw_ && (modes.c_lflag & ICANON) == 0;
   if (taken_by_another || !in_foreground()) {
     pause_input();
-    return;
+    return std::nullopt;
   }
   std::array<char, 1024> block;
   const ssize_t size = sys::attempt(::read, outer_.get(), block.data(), block.size());
   if (size == -1 && errno != EAGAIN) input_.reset();
-  if (size == -1) return;
-  unsent_ = size == 0 ? std::string(1, static_cast<char>(modes.c_cc[VEOF])) : std::string(block.data(), size);
-  unsent_ = typed_.filter(unsent_);
-  if (prompt_) unsent_ = prompt_->filter_input(unsent_);
-  if (paste_key_) unsent_ = paste_key_->filter_input(unsent_);
-  suspend_typed_ = modes.c_cc[VSUSP] != 0 && unsent_.find(static_cast<char>(modes.c_cc[VSUSP])) != std::string::npos;
+  if (size == -1) return std::nullopt;
+  suspend_key_ = static_cast<char>(modes.c_cc[VSUSP]);
+  return size == 0 ? std::string(1, static_cast<char>(modes.c_cc[VEOF])) : std::string(block.data(), size);
+}
+
+std::optional<std::string> Terminal::read_from_viewer() {
+  std::array<char, 1024> block;
+  const ssize_t size = sys::attempt(::read, outer_.get(), block.data(), block.size());
+  if (size > 0) return std::string(block.data(), size);
+  if (size == 0 || errno != EAGAIN) leave_(ipc::Released::Why::detached);
+  return std::nullopt;
+}
+
+void Terminal::read_input() {
+  const auto read = is_callers_ ? read_from_caller() : read_from_viewer();
+  if (!read) return;
+  std::string input = typed_.filter(*read);
+  if (detach_key_) input = detach_key_->filter_input(input, prompt_ && prompt_->takes_key());
+  pass_input(std::move(input));
+  if (!detach_key_) return;
+  held_key_.reset();
+  if (detach_key_->is_holding())
+    held_key_ = loop_.after(DetachKey::patience, [this] { pass_input(detach_key_->give_up()); });
+  if (detach_key_->take_was_typed()) leave_(ipc::Released::Why::detached);
+}
+
+void Terminal::pass_input(std::string input) {
+  if (prompt_) input = prompt_->filter_input(input);
+  if (paste_key_) input = paste_key_->filter_input(input);
+  suspend_typed_ = suspend_key_ != 0 && input.find(suspend_key_) != std::string::npos;
+  keys_.begin_input();
+  for (const char byte : input) {
+    const auto key = keys_.feed(byte).key;
+    if (!key || !key->is_press) continue;
+    last_input = Clock::now();
+    suspend_typed_ |= key->has_ctrl && key->code == 'z' && suspend_key_ == '\x1a';
+  }
+  if (input == "\x1b") last_input = Clock::now();
+  unsent_ += input;
   write_input();
 }
 
@@ -180,29 +295,68 @@ void Terminal::write_input() {
     const ssize_t size = sys::attempt(::write, master_.get(), unsent_.data(), unsent_.size());
     unsent_.erase(0, size == -1 && errno == EAGAIN ? 0 : static_cast<size_t>(size));
   }
-  input_ = unsent_.empty() ? loop_.on(outer_.get(), [this] { read_input(); })
-                           : loop_.on(master_.get(), [this] { write_input(); }, POLLOUT);
+  input_.reset();
+  if (!unsent_.empty()) {
+    input_ = loop_.on(master_.get(), [this] { write_input(); }, POLLOUT);
+  } else if (outer_) {
+    input_ = loop_.on(outer_.get(), [this] { read_input(); });
+  }
 }
 
 bool Terminal::copy_output() {
+  constexpr size_t most_unsent = 4096;
   std::array<char, ipc::TerminalReader::best_block + 1> packet;  // A status byte, then data if that is zero.
   const ssize_t size = sys::attempt(::read, master_.get(), packet.data(), packet.size());
   if (size <= 0) return false;
   if ((packet[0] & TIOCPKT_IOCTL) != 0) follow_inner_modes();
   const std::string text = reader_.filter({packet.data() + 1, static_cast<size_t>(size) - 1}, in_foreground());
-  write_output(text);
-  if (prompt_) prompt_->follow_output();
+  if (text.empty()) return true;
+  last_output = Clock::now();
+  if (!screen_) {
+    write_output(text);
+    return true;
+  }
+  const ipc::ScreenNews news = show(text);
+  if (on_text) on_text(news.plain);
+  if (!outer_ && !news.replies.empty() && unsent_.size() < most_unsent) {
+    unsent_ += news.replies;
+    write_input();
+  }
+  if (screen_->take_was_lost()) force_redraw();
+  if (prompt_) prompt_->follow_output(news.title.has_value());
   return true;
 }
 
-void Terminal::write_output(std::string_view text) const {
-  while (!text.empty()) {
-    const ssize_t written = sys::attempt(::write, outer_.get(), text.data(), text.size());
-    if (written == -1 && errno != EAGAIN) break;
-    text.remove_prefix(std::max<ssize_t>(written, 0));
-    pollfd room{.fd = outer_.get(), .events = POLLOUT, .revents = 0};
-    if (!text.empty()) sys::attempt(::poll, &room, 1, -1);
-  }
+// The notice goes and comes back in the same write, so it neither flickers nor scrolls away.
+ipc::ScreenNews Terminal::show(const std::string& text) {
+  const bool has_notice = outer_ && !notice_.empty();
+  const std::string first = screen_->hide_notice() + text;
+  if (!has_notice) write_output(first);
+  screen_->follow(text);
+  ipc::ScreenNews news = screen_->latest;
+  if (has_notice) write_output(first + screen_->show_notice(notice_));
+  return news;
+}
+
+void Terminal::set_notice(std::string text) {
+  std::string drawn = text == notice_ ? "" : screen_->hide_notice();
+  notice_ = std::move(text);
+  if (outer_) write_output(drawn += screen_->show_notice(notice_));
+}
+
+void Terminal::write_output(std::string_view text) {
+  if (!outer_) return;
+  const size_t waiting = unwritten_.size();
+  unwritten_ += text;
+  if (unwritten_.empty()) return;
+  const ssize_t written = sys::attempt(::write, outer_.get(), unwritten_.data(), unwritten_.size());
+  unwritten_.erase(0, written == -1 && errno == EAGAIN ? 0 : static_cast<size_t>(written));
+  if (waiting == 0 ? !unwritten_.empty() : written > 0 || unwritten_.empty()) watch_output();
+}
+
+void Terminal::finish_output(int patience_ms) {
+  pollfd room{.fd = outer_.get(), .events = POLLOUT, .revents = 0};
+  while (!unwritten_.empty() && sys::attempt(::poll, &room, 1, patience_ms) == 1) write_output("");
 }
 
 }  // namespace hutch::supervisor
