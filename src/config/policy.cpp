@@ -90,7 +90,8 @@ std::pair<PathSpec, sys::Path> moved_socket_in(const Setting& setting) {
 Policy::Publish publish_in(const Setting& setting) {
   const std::string_view text = setting.value;
   const size_t colon = text.find(':');
-  return {.host_port = parse_port(setting, text.substr(0, colon)), .port = parse_port(setting, text.substr(colon + 1))};
+  return {.host_port = text.starts_with("0:") ? uint16_t{0} : parse_port(setting, text.substr(0, colon)),
+          .port = parse_port(setting, text.substr(colon + 1))};
 }
 
 void add_program(Policy::Files& files, const Setting& setting) {
