@@ -50,9 +50,22 @@ class Terminal:
             self.press(key)
             time.sleep(0.2)
 
-    def say(self, text):
-        """For an agent, an Enter right behind the text would count as part of a paste."""
+    def say(self, text, until=None):
+        """For an agent, an Enter right behind the text would count as part of a paste. While its last turn's hooks
+        run, it may ignore the key, so that is pressed again until the text or condition `until` shows."""
         self.press("-l", text)
         self.expect(text)
         time.sleep(0.7)
         self.press("Enter")
+        pressed = time.monotonic()
+
+        def is_taken():
+            nonlocal pressed
+            if until() if callable(until) else until in self.screen():
+                return True
+            if time.monotonic() > pressed + 8:
+                self.press("Enter")
+                pressed = time.monotonic()
+
+        if until:
+            self.await_(is_taken, until)

@@ -216,12 +216,16 @@ void terminal_input(const std::string& input) {
     if (const auto token = parser.feed(byte); token != sys::EscapeParser::Token::none)
       sys::key_of(token, parser.text());
   }
-  reader::Screen whole;
-  reader::Screen pieces;
-  whole.follow(input);
-  for (size_t at = 0; at < input.size(); at += 3) pieces.follow(input.substr(at, 3));
-  require(whole.cover() + whole.uncover() == pieces.cover() + pieces.uncover(),
-          "where the output is cut makes no difference");
+  reader::Screen screen;
+  for (size_t at = 0; at < input.size(); at += 16) {
+    screen.follow(input.substr(at, 16));
+    const auto size = static_cast<unsigned char>(input[at]);
+    if (size >= 0xC0) screen.resize(1 + (size & 7), 1 + (3 * ((size >> 3) & 7)));
+  }
+  sys::TerminalFilter filter;
+  const std::string drawn = screen.enter() + screen.show_notice("!") + screen.leave() + screen.uncover();
+  static_cast<void>(filter.output(drawn.substr(0, drawn.rfind("\x1b[?25"))));
+  require(!screen.is_between_tokens() || filter.notes().empty(), "a drawing only draws");
 }
 
 void git_config(const std::string& input) {

@@ -30,7 +30,7 @@ class Claude:
         screen.choose("Yes, I trust", "Down", "Enter")
 
     def save_setting(screen):
-        screen.say("/theme")
+        screen.say("/theme", "Light mode")
         screen.choose("Light mode", "Down", "Enter")
 
 
@@ -53,7 +53,7 @@ class Gemini:
         screen.choose("Trust parent folder", "Down", "Enter")
 
     def save_setting(screen):
-        screen.say("/theme")
+        screen.say("/theme", "Select Theme")
         screen.choose("Select Theme", "Down", "Enter")
 
 
@@ -77,8 +77,7 @@ def test_a_session_on_the_agents_own_screen(repo, name, agent):
 
     def leave():
         screen.choose(agent.ready)
-        screen.say(agent.quit)
-        screen.expect("ended=0")
+        screen.say(agent.quit, "ended=0")
 
     screen.enter(f"cd sub; hutch {name}; echo ended=$?")
     agent.first_start(screen)
@@ -106,8 +105,7 @@ def test_a_session_on_the_agents_own_screen(repo, name, agent):
     screen.await_(lambda: "ended=0" not in screen.screen(), "a clear screen")
     screen.choose(ANSWER)
     screen.choose(agent.ready)
-    screen.say("and once more")
-    screen.await_(lambda: "and once more" in everything_sent(model), "the second prompt")
+    screen.say("and once more", lambda: "and once more" in everything_sent(model))
     assert "sh commit.sh" in everything_sent(model)
     screen.await_(lambda: screen.screen().count(ANSWER) >= 2, "the second answer")
     leave()

@@ -156,6 +156,12 @@ def test_what_is_held_below_the_top_works_as_any_file(repo, work, check, is_new)
     assert "two" not in left and not (is_new and left)
 
 
+def test_a_held_folder_that_is_slow_to_remove_is_not_taken_for_a_new_one(repo):
+    repo.sh("for d in a b c d; do mkdir -p $d/.vscode; (cd $d/.vscode; seq 900 | xargs touch); done")
+    said = repo.run(f"{SETTLE}; rm -r a b c d; ls").stderr
+    assert repo.sh("ls") == "file\n" and "appeared" not in said
+
+
 def test_writes_through_what_was_open_before_are_held_too(repo):
     script = f"exec 3> .envrc; echo a >&3; mkdir .zed; cd .zed; {SETTLE}; echo b >&3; echo c > tasks.json; {SETTLE}"
     said = repo.out(f"{script}; cd {repo.project}; cat .envrc .zed/tasks.json", "--name", "n")

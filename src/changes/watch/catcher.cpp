@@ -1,5 +1,7 @@
 #include "changes/watch/catcher.h"
 
+#include <sys/file.h>
+
 #include <algorithm>
 
 #include "changes/watch/mount_points.h"
@@ -19,6 +21,13 @@ bool is_file_text(const Contents::value_type& entry) {
 
 std::string with_was(const std::string& what, bool leaves_rest) {
   return what + (leaves_rest ? "; the rest stays, and the whole file was" : " and was");
+}
+
+// The file helper has this lock while it removes the host's file. The command could draw that out.
+void await_removal(int copies) {
+  const sys::Fd lock = sys::try_open(copies, ".", O_RDONLY | O_DIRECTORY);
+  const auto deadline = Clock::now() + std::chrono::seconds(1);
+  while (lock && ::flock(lock.get(), LOCK_SH | LOCK_NB) != 0 && Clock::now() < deadline) ::usleep(500);
 }
 
 }  // namespace
@@ -311,7 +320,10 @@ void Catcher::sweep(Followed& one) {
 
 bool Catcher::follow(Followed& one) {
   HeldFiles::Top& top = one.top;
-  if (parts_.held.is_removed(top)) return false;
+  if (parts_.held.is_removed(top)) {
+    await_removal(parts_.held.copies());
+    return false;
+  }
   const auto is_in_place = [&] {
     return one.point && sys::try_lstat(top.path).value_or(sys::Stat{}).st_ino == sys::stat_of(one.point.get()).st_ino;
   };

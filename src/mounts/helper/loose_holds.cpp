@@ -1,6 +1,7 @@
 #include "mounts/helper/loose_holds.h"
 
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/mount.h>
 
 #include <algorithm>
@@ -62,6 +63,9 @@ void LooseHolds::remove(const sys::Path& path) const {
   const sys::Fd parent = sys::open_exact(path.parent(), O_PATH | O_DIRECTORY);
   const std::string copy = copy_at(path);
   if (copy.empty()) sys::fail("remove a file", EBUSY);
+  // Until the host's file is gone too, the engine would take it for a new one.
+  const sys::Fd under_way = sys::open_file(".", O_RDONLY | O_DIRECTORY, 0, copies_);
+  sys::must("remove a file", ::flock, under_way.get(), LOCK_EX);
   // First, so that nothing that the command makes there next is taken for the host's.
   sys::open_file(plan::removal_mark_of(copy), O_WRONLY | O_CREAT, 0600, copies_);
   sys::must("enter a folder", ::fchdir, parent.get());
