@@ -194,8 +194,14 @@ class Host:
 
     def refusal(self, *flags, **options):
         """The one line with which a run is refused, having checked that it created nothing."""
-        before = set(self.root.rglob("*"))
+        # A live sandbox may be starting its watch just now.
+        in_use = [self.path("~/.local"), self.project / ".git"] if any(self.runtime.glob("*.sock")) else []
+
+        def files():
+            return {path for path in self.root.rglob("*") if not any(map(path.is_relative_to, in_use))}
+
+        before = files()
         result = self.hutch("run", *flags, "--", "echo", "ran", check=125, **options)
         assert result.stdout == "" and result.stderr.startswith("hutch: ") and result.stderr.count("\n") == 1
-        assert set(self.root.rglob("*")) == before
+        assert files() == before
         return result.stderr

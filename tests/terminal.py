@@ -1,5 +1,6 @@
 """A terminal that a test types into."""
 
+import re
 import time
 
 import pytest
@@ -29,6 +30,19 @@ class Terminal:
 
     def screen(self):
         return self.tmux("capture-pane", "-p", "-J")
+
+    def picture(self):
+        """The cursor and the modes, the text, and each character with its style."""
+        modes = "cursor_x cursor_y cursor_flag alternate_on mouse_any_flag keypad_cursor_flag scroll_region_lower"
+        state = self.tmux("display", "-p", " ".join(f"#{{{mode}}}" for mode in modes.split()))
+        style, cells = {}, []
+        for codes, character in re.findall(r"\x1b\[([\d;:]*)m|\x1b\].*?\x1b\\|(\S)", self.tmux("capture-pane", "-pe")):
+            for code in re.findall(r"[345]8;5;\d+|[345]8;2;\d+;\d+;\d+|[\d:]+", codes):
+                kind = code[0] + "x" if re.match(r"[34]\d", code) else "3x" if re.match(r"9\d", code) else code[0]
+                style = {} if code == "0" else {**style, kind: code.partition(":")[0]}
+            if character and character not in "\x0e\x0f":
+                cells.append((character, sorted(set(style.values()) - {"39", "49"})))
+        return state, self.tmux("capture-pane", "-p"), cells
 
     def await_(self, condition, what):
         try:

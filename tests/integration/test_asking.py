@@ -12,6 +12,7 @@ from servers import Web, serve
 from terminal import Terminal
 
 both_ways = pytest.mark.parametrize("curl", [CURL, DIRECT], ids=["proxy", "transparent"])
+NOTICE = "hutch: 1 request, press Ctrl-]"
 CHOICES = "always, for this project"
 
 
@@ -137,22 +138,19 @@ def test_the_short_form_asks_only_on_a_terminal(host):
 class Asked(Terminal):
     """A terminal whose command is held on its way to a server."""
 
-    def __init__(self, host, script, *flags):
+    def __init__(self, host, script, *flags, waits=True):
         super().__init__(host)
         self.server, self.place = site(host)
         host.script("job", script.replace("FETCH", f"{CURL} {self.place}"))
         self.enter(f"clear; hutch run --ask {' '.join([*LOCAL, *flags])} ./job; echo ended=$?")
-        self.await_request()
+        if waits:
+            self.await_request()
 
     def state(self, *names):
         return self.tmux("display", "-p", " ".join(f"#{{{name}}}" for name in names)).strip()
 
     def await_request(self):
         self.await_(lambda: "hutch: 1 request" in self.state("pane_title"), "the title")
-
-    def picture(self):
-        modes = ("cursor_x", "cursor_y", "cursor_flag", "alternate_on", "scroll_region_upper", "scroll_region_lower")
-        return self.tmux("capture-pane", "-p", "-e"), self.state(*modes)
 
     def open(self, *keys):
         self.press(*(keys or ["C-]"]))
@@ -172,22 +170,26 @@ def test_the_prompt_takes_each_answer(host, key, runs, saves):
 
 
 @pytest.mark.parametrize(
-    "draw",
+    "draw, last",
     [
-        r"seq 100; printf '\033[31mred\033[3;9r\033[?25l\033[5;7Hhere'",
-        r"echo below; printf '\033[?1049h\033[44m\033[H\033[2J\033[1;33m'; seq 7; printf '\033[2;9r\033[4;4Hé'",
-        "seq 500 > long; exec less -N long",
+        (r"seq 100; printf '\033[31mred\033[3;9r\033[?25l\033[5;7Hhere'", "66    here"),
+        (r"echo a; printf '\033[?1049h\033[44m\033[H\033[2J\033[1;33m'; seq 7; printf '\033[2;9r\033[4;4Hé'", "4  é"),
+        ("seq 500 > long; exec less -N long", "39 39\nlong"),
     ],
     ids=["main", "alternate", "less"],
 )
-def test_the_screen_comes_back_whole(host, draw):
-    terminal = Asked(host, f"FETCH >/dev/null 2>&1 &\n{draw}; read x")
-    time.sleep(0.5)
+def test_the_screen_comes_back_whole(host, draw, last):
+    later = "{ until [ -e go ]; do sleep .05; done; FETCH; } >/dev/null 2>&1 &"
+    terminal = Asked(host, f"{later}\n{draw}; read x", waits=False)
+    terminal.expect(last)
     before = terminal.picture()
-    for key in ("Escape", "y"):
+    host.write("go")
+    terminal.expect(NOTICE)
+    noticed = terminal.picture()
+    for key, wanted in (("Escape", noticed), ("y", before)):
         terminal.open()
         terminal.press(key)
-        terminal.await_(lambda: terminal.picture() == before, before)
+        terminal.await_(lambda: terminal.picture() == wanted, wanted)
     wait_until(lambda: terminal.server.requests)
 
 
@@ -213,7 +215,7 @@ def test_nothing_that_the_command_prints_opens_or_answers_the_prompt(host):
     wait_until(host.path("done").exists)
     terminal.press("-l", "\033]l\035\033\\")
     time.sleep(0.6)
-    assert "hutch" not in terminal.screen()
+    assert CHOICES not in terminal.screen() and "Held:" not in terminal.screen()
     terminal.open()
     terminal.press("-l", "\033Py\033\\")
     time.sleep(0.6)

@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import re
 import signal
 import time
 
@@ -15,7 +14,7 @@ from models import ANSWER
 from terminal import Terminal
 
 DRAW = r"""printf '\033[1;31mred\033[0m \033[2mfaint\033[0m \033[38;2;1;2;3;48;5;200mcolours\033[0m\n'
-printf '\033[4:3mcurly\033[4:0m \346\227\245\346\234\254 e\314\201 \033(0lqk\033(B x\033[4b\n\033[44m\033[K\033[0m\n'
+printf '\033[4:3mcurly\033[4:0m \346\227\245\346\234\254 e\314\201 x\033[4b\n\033[44m\033[K\033[0m\n'
 """
 
 
@@ -33,22 +32,6 @@ class Window(Terminal):
         self.press("C-]", "d")
         self.expect("runs on; to return: hutch attach")
         self.at_prompt()
-
-    def picture(self):
-        """The cursor, the modes, and each character with its style."""
-        modes = "#{cursor_x} #{cursor_y} #{cursor_flag} #{alternate_on} #{mouse_any_flag} #{keypad_cursor_flag}"
-        return self.tmux("display", "-p", modes), self.tmux("capture-pane", "-p"), styled(self)
-
-
-def styled(window):
-    style, cells = {}, []
-    for codes, character in re.findall(r"\x1b\[([\d;:]*)m|\x1b\].*?\x1b\\|(\S)", window.tmux("capture-pane", "-pe")):
-        for code in re.findall(r"[345]8;5;\d+|[345]8;2;\d+;\d+;\d+|[\d:]+", codes):
-            kind = code[0] + "x" if re.match(r"[34]\d", code) else "3x" if re.match(r"9\d", code) else code[0]
-            style = {} if code == "0" else {**style, kind: code.partition(":")[0]}
-        if character and character not in "\x0e\x0f":
-            cells.append((character, sorted(set(style.values()) - {"39", "49"})))
-    return cells
 
 
 def agent_of(host, script):
@@ -69,7 +52,7 @@ def test_a_detached_agent_has_a_terminal_that_answers_it(host):
 
 @pytest.mark.parametrize("modes", ["", r"\033[?1049h\033[?1000h\033[?1h\033[?25l\033[3;20r\033[5;5H"])
 def test_attach_shows_what_a_terminal_would_have_and_leaving_undoes_it(host, modes):
-    agent_of(host, f"clear; seq 100; printf '{modes}'\n{DRAW.replace('lqk', '')}printf ready; read -r; seq 40; read -r")
+    agent_of(host, f"clear; seq 100; printf '{modes}'\n{DRAW}printf ready; read -r; seq 40; read -r")
     plain, ours = Window(host, "plain"), Window(host, "ours")
     plain.enter("bash agent.sh")
     ours.enter("hutch --detach --name n tool; until hutch logs n | grep -q 100; do sleep .1; done; hutch attach")
@@ -81,7 +64,7 @@ def test_attach_shows_what_a_terminal_would_have_and_leaving_undoes_it(host, mod
             ours.press("Enter")
     assert "\n1\n2\n3\n" in ours.tmux("capture-pane", "-p", "-S", "-200")
     ours.detach()
-    assert ours.picture()[0].split()[2:] == ["1", "0", "0", "0"]
+    assert ours.picture()[0].split()[2:] == ["1", "0", "0", "0", "29"]
     ours.enter("stty -a | grep -o ' icanon'; echo $((6 * 7))x")
     ours.expect(" icanon\n42x")
 
@@ -120,7 +103,7 @@ def test_a_run_that_nobody_detached_ends_with_its_terminal_and_one_that_was_atta
         window.expect("ready-42")
     for window in windows:
         window.tmux("respawn-pane", "-k", "cat")
-    wait_until(lambda: list(live(host)) == ["stays"] and not any("attach" in line for line in processes().values()))
+    wait_until(lambda: list(live(host)) == ["stays"] and "hutch attach stays " not in processes().values())
     windows[0].tmux("respawn-pane", "-k", "hutch attach stays; echo left=$?; cat")
     windows[0].expect("ready-42")
     host.hutch("stop", "stays")

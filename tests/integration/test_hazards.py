@@ -157,9 +157,11 @@ def test_what_is_held_below_the_top_works_as_any_file(repo, work, check, is_new)
 
 
 def test_a_held_folder_that_is_slow_to_remove_is_not_taken_for_a_new_one(repo):
-    repo.sh("for d in a b c d; do mkdir -p $d/.vscode; (cd $d/.vscode; seq 900 | xargs touch); done")
-    said = repo.run(f"{SETTLE}; rm -r a b c d; ls").stderr
-    assert repo.sh("ls") == "file\n" and "appeared" not in said
+    repo.write("a/.vscode/tasks.json", "one")
+    # The file helper is held up between taking the cover away and removing the host's folder.
+    repo.prefix = "strace -f --seccomp-bpf -o /dev/null -e trace=umount2 -e inject=umount2:delay_exit=100000".split()
+    said = repo.run(f"{SETTLE}; rm -r a").stderr
+    assert not repo.path("a").exists() and said == ""
 
 
 def test_writes_through_what_was_open_before_are_held_too(repo):
