@@ -6,6 +6,7 @@
 
 #include "config/options.h"
 #include "config/project_profile.h"
+#include "config/session.h"
 #include "sys/error.h"
 #include "sys/path.h"
 
@@ -16,6 +17,7 @@ constexpr size_t max_include_depth = 32;
 
 struct Loaded {
   Profile profile;
+  ProfileText source;
   std::set<const Loaded*> included;  // Directly or not.
   size_t rank = 0;                   // A saved profile beats all others, and a later one an earlier.
 };
@@ -33,7 +35,7 @@ class ProfileSet {
                       sys::join(open_, " -> "), identity));
     }
     if (const auto known = by_identity_.find(identity); known != by_identity_.end()) return *known->second;
-    Loaded loaded{.profile = parse_profile(source)};
+    Loaded loaded{.profile = parse_profile(source), .source = source};
     open_.push_back(identity);
     for (const auto& include : loaded.profile.includes) {
       const Loaded& inner = load(include, source.file);
@@ -177,6 +179,15 @@ Strings command_of(const std::string& profile, const Caller& caller) {
     if (!loaded.profile.command.empty()) command = loaded.profile.command;
   }
   return command;
+}
+
+std::optional<SessionSpec> session_of(const std::string& profile, const Caller& caller) {
+  ProfileSet set(caller);
+  set.load(profile);
+  for (auto loaded = set.all.rbegin(); loaded != set.all.rend(); ++loaded) {
+    if (auto session = session_in(loaded->source)) return session;
+  }
+  return std::nullopt;
 }
 
 }  // namespace hutch::config

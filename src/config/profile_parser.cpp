@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "config/profile.h"
+#include "config/session.h"
 #include "config/toml.h"
 #include "plan/mcp.h"
 #include "sys/error.h"
@@ -33,6 +34,8 @@ class ProfileParser {
     }
   }
 
+  std::optional<SessionSpec> session;
+
  private:
   [[noreturn]] void refuse(const toml::node& node, const std::string& problem) const {
     throw sys::Error(where_.empty() ? problem : sys::format("{}:{}: {}", where_, node.source().begin.line, problem));
@@ -47,8 +50,8 @@ class ProfileParser {
   }
 
   static Strings known_keys() {
-    Strings keys{"base", "description", "command", "include", "relay",  "files",   "git",
-                 "ssh",  "image",       "env",     "network", "limits", "process", "mcp"};
+    Strings keys{"base",  "description", "command", "include", "relay",   "files", "git",    "ssh",
+                 "image", "env",         "network", "limits",  "process", "mcp",   "session"};
     for (const auto& option : policy_options()) {
       if (!option.profile_key.empty()) keys.emplace_back(option.profile_key);
     }
@@ -92,7 +95,8 @@ class ProfileParser {
     const auto in_section = [prefix = key + "."](const Option& option) {
       return option.profile_key.starts_with(prefix);
     };
-    if (!server_.empty() && sys::is_one_of(key, {"base", "command", "description", "relay", "setup", "mcp"})) {
+    if (!server_.empty() &&
+        sys::is_one_of(key, {"base", "command", "description", "relay", "setup", "session", "mcp"})) {
       refuse(node,
              sys::format("an MCP server's table can't have '{}'; put it in a profile that the table includes", key));
     } else if (key == "mcp" && !where_.empty()) {
@@ -114,6 +118,8 @@ class ProfileParser {
       for (const auto& [name, relay] : table_of(node, key)) read_relay(std::string(name), relay);
     } else if (key == "setup" && !where_.empty()) {
       read_members(members_of(profile_.setup.emplace()), table_of(node, key));
+    } else if (key == "session" && !where_.empty()) {
+      read_session(node);
     } else if (std::ranges::any_of(policy_options(), in_section)) {
       for (const auto& [name, value] : table_of(node, key)) read_setting(sys::format("{}.{}", key, name.str()), value);
     } else {
@@ -243,6 +249,22 @@ class ProfileParser {
             {"hosts", &check.hosts}, {"nested", &check.needs_nesting}, {"fix", &check.fix}};
   }
 
+  void read_session(const toml::node& node) {
+    SessionSpec& spec = session.emplace(SessionSpec{.agent = profile_.name});
+    const Members members{{"resume", &spec.resume},        {"resume_piped", &spec.resume_piped},
+                          {"choose", &spec.choose},        {"folder", &spec.folder},
+                          {"files", &spec.files},          {"switches", &spec.switches},
+                          {"options", &spec.options},      {"repeated", &spec.repeated},
+                          {"lists", &spec.lists},          {"continues", &spec.continues},
+                          {"drop", &spec.dropped},         {"commands", &spec.commands},
+                          {"background", &spec.background}};
+    read_members(members, table_of(node, "session"));
+    if (!spec.folder.empty() && (!spec.folder.starts_with("~/") || spec.folder.starts_with("~//")))
+      refuse(node, "'session.folder' takes a state directory below ~/");
+    if (spec.folder.empty() && !spec.files.empty())
+      refuse(node, "'session.files' is relative to 'session.folder'; set that too");
+  }
+
   void read_members(const Members& members, const toml::table& table) const {
     for (const auto& [key, value] : table) read_member(members, std::string(key), value);
   }
@@ -304,6 +326,12 @@ Profile parse_json_profile(const boost::json::object& document) {
   Profile profile;
   as_toml(document, [&](toml::node&& table) { profile = ProfileParser().read(*std::move(table).as_table()); });
   return profile;
+}
+
+std::optional<SessionSpec> session_in(const ProfileText& source) {
+  ProfileParser parser(source);
+  parser.parse(source.text);
+  return std::move(parser.session);
 }
 
 Profile parse_profile(const ProfileText& source) { return ProfileParser(source).parse(source.text); }
