@@ -132,4 +132,8 @@ bool Commands::reap() {
 
 bool Commands::is_leader(pid_t pid) const { return std::ranges::count(leaders_, pid) > 0; }
 
+bool Commands::has_started(pid_t pid) const {
+  return is_leader(pid) || std::ranges::count(commands_, pid, &Command::pid) > 0;
+}
+
 }  // namespace hutch::sandbox

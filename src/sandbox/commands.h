@@ -25,6 +25,8 @@ class Commands {
   [[nodiscard]] bool main_has_ended() const { return main_ended_; }
   [[nodiscard]] bool killers_are_done() const { return canceller_.idle(); }
   [[nodiscard]] bool is_leader(pid_t pid) const;
+  // True for a command that still runs, and for a leader.
+  [[nodiscard]] bool has_started(pid_t pid) const;
 
  private:
   struct Command {

@@ -4,6 +4,7 @@
 
 #include "sandbox/commands.h"
 #include "sandbox/freezer.h"
+#include "sandbox/leftovers.h"
 #include "sandbox/limit_watch.h"
 #include "sys/error.h"
 #include "sys/process_table.h"
@@ -20,6 +21,7 @@ class Init {
         engine_(engine),
         commands_(loop_, plan.process, supervisor),
         limits_(loop_, plan.limits, supervisor),
+        leftovers_(plan.process),
         children_(sys::catch_signals({SIGCHLD})) {
     supervisor_watch_ = loop_.on(supervisor_.fd(), [this] { hear_supervisor(); });
     spawner_watch_ = loop_.on(spawner_.fd(), [this] { hear_spawner(); });
@@ -44,6 +46,8 @@ class Init {
   ipc::Ended run() {
     while (!is_over()) loop_.run_once();
     limits_.look();
+    if (const std::string left = stopping_ ? "" : leftovers_.describe(commands_); !left.empty())
+      supervisor_.try_send(ipc::Warning{left});
     if (engine_.try_send(ipc::Stop{})) {
       const auto deadline = Clock::now() + Milliseconds(1500);
       while (sys::wait_readable(engine_.fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) &&
@@ -123,6 +127,7 @@ class Init {
   const ipc::InitChannel& engine_;
   Commands commands_;
   LimitWatch limits_;
+  Leftovers leftovers_;
   Freezer freezer_;
   sys::Fd children_;
   ipc::SocketChannel gateway_;
