@@ -4,7 +4,9 @@
 #include "cli/launch_notes.h"
 #include "cli/output.h"
 #include "cli/project_policy.h"
+#include "cli/resume_recorder.h"
 #include "config/embedding.h"
+#include "config/merge.h"
 #include "ipc/streams.h"
 #include "ipc/wire.h"
 #include "planner/editor/editor.h"
@@ -73,8 +75,6 @@ int detach(const plan::Plan& plan, RunRequest& request) {
   throw sys::Error(failure != nullptr ? failure->message : "the sandbox ended before its command started");
 }
 
-bool only_asks(const std::string& word) { return sys::is_one_of(word, {"--version", "-v", "-V", "--help", "-h"}); }
-
 // What a launch may still put to the user, in this order.
 enum class NextOffer : uint8_t { login, fixes, none };
 
@@ -99,8 +99,9 @@ bool offer_login(const Arguments& arguments, const std::string& agent) {
   return true;
 }
 
-// `agent` is empty unless this is the short form.
-int start_run(const Arguments& arguments, const std::string& agent, NextOffer next = NextOffer::login) {
+// `agent` is empty unless this is the short form. `earlier` is the launch that this one resumes.
+int start_run(const Arguments& arguments, const std::string& agent, const Launch* earlier,
+              NextOffer next = NextOffer::login) {
   const bool is_short_form = !agent.empty();
   const auto began = Clock::now();
   std::vector<int> inherited = ipc::pipes_named_in(arguments.operands);
@@ -125,18 +126,19 @@ int start_run(const Arguments& arguments, const std::string& agent, NextOffer ne
   const bool has_own_terminal = is_short_form && arguments.has("detach");
   if (!asked.policy.asks && (has_terminal || has_own_terminal)) asked.policy.asks = true;
   if (!asked.policy.files.undo && is_short_form) asked.policy.files.undo = {true, plan::Origin::hutch()};
+  LaunchRecorder recorder(arguments, agent, earlier, asked.policy, caller);
   supervisor::provide_image(asked.policy, caller);
   plan::Plan plan = asked.make_plan(facts);
   if (!has_terminal || std::ranges::any_of(arguments.operands, only_asks)) next = NextOffer::none;
   if (next == NextOffer::login && !plan.missing_login.empty()) {
     head_start = {};
-    if (offer_login(arguments, agent)) return start_run(arguments, agent, NextOffer::fixes);
+    if (offer_login(arguments, agent)) return start_run(arguments, agent, earlier, NextOffer::fixes);
   }
   const LaunchNotes notes(arguments, plan, caller);
   if (next != NextOffer::none && notes.has_offer()) {
     head_start = {};
     notes.offer(plan);
-    return start_run(arguments, agent, NextOffer::none);
+    return start_run(arguments, agent, earlier, NextOffer::none);
   }
   RunRequest request{.caller = caller,
                      .policy = std::move(asked.policy),
@@ -157,21 +159,35 @@ int start_run(const Arguments& arguments, const std::string& agent, NextOffer ne
     const auto explanation = planner::explain_missing_command(request.command[0], asked.settings, plan, facts);
     return explanation ? "; " + *explanation : "";
   };
+  recorder.follow(plan, request);
   // Whoever waits for the run need not wait for its plan to be freed.
   ::_exit(arguments.has("detach") ? detach(plan, request) : supervisor::run(plan, request).exit_code);
 }
 
+// The operands are the agent's arguments.
+int start_agent(Arguments arguments, const std::string& agent, const Strings& command, const Launch* earlier) {
+  arguments.settings.push_back(config::Setting::flag(config::Key::profile, agent));
+  arguments.settings.push_back(config::Setting::flag(config::Key::repo, "true"));
+  arguments.operands.insert(arguments.operands.begin(), command.begin(), command.end());
+  return start_run(arguments, agent, earlier);
+}
+
 }  // namespace
 
-int run_command(const Arguments& arguments) { return start_run(arguments, ""); }
+int run_command(const Arguments& arguments) { return start_run(arguments, "", nullptr); }
 
 int short_command(Arguments arguments, const Strings& command) {
   const std::string agent = arguments.operands.front();
-  arguments.settings.push_back(config::Setting::flag(config::Key::profile, agent));
-  arguments.settings.push_back(config::Setting::flag(config::Key::repo, "true"));
   arguments.operands.erase(arguments.operands.begin());
-  arguments.operands.insert(arguments.operands.begin(), command.begin(), command.end());
-  return start_run(arguments, agent);
+  return start_agent(std::move(arguments), agent, command, nullptr);
+}
+
+int start_again(const Arguments& arguments, const Launch& earlier) {
+  const std::string& agent = earlier.short_form;
+  if (agent.empty()) return start_run(arguments, "", &earlier);
+  const Strings command = config::command_of(agent, config::Caller::current());
+  if (command.empty()) throw sys::Error(sys::format("the profile {} no longer has a command; put that back", agent));
+  return start_agent(arguments, agent, command, &earlier);
 }
 
 int embed_command(const Arguments& arguments) {
