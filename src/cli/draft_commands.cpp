@@ -4,6 +4,7 @@
 #include "cli/engine_output.h"
 #include "cli/output.h"
 #include "cli/pager.h"
+#include "cli/resume_launch.h"
 #include "plan/json.h"
 #include "plan/report.h"
 #include "sys/format.h"
@@ -124,7 +125,12 @@ int fork_command(const Arguments& arguments) {
 }
 
 int discard_command(const Arguments& arguments) {
-  for (const auto& note : ipc::Engine().ask(ipc::Discard{arguments.operands[0]}).notes) sys::tell(note);
+  const bool had_launch = forget_bare_launch(arguments.operands[0]);
+  try {
+    for (const auto& note : ipc::Engine().ask(ipc::Discard{arguments.operands[0]}).notes) sys::tell(note);
+  } catch (const sys::Error& error) {
+    if (!had_launch || error.fault() != sys::Fault::not_found) throw;
+  }
   return 0;
 }
 

@@ -105,6 +105,7 @@ void collect_state(const ProjectState& state, const sys::Paths& places, const Ar
 }
 
 void collect_checkpoints(const ProjectState& state, bool remove) {
+  if (remove) sys::remove_tree(state.directory + "/launches");
   if (!sys::try_lstat(state.directory + "/checkpoints")) return;
   for (const auto& note : ipc::Engine().ask(ipc::CollectCheckpoints{state.project, remove}).notes) print_line(note);
 }

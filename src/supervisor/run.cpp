@@ -140,6 +140,7 @@ class Run {
     // Whoever is told of a background sandbox must find it confined. In the foreground, see `go_ahead`.
     if (request_.mode != Mode::foreground || protections_.needs_helper_first()) await_ready();
     say_warnings();
+    if (request_.on_change) request_.on_change(report_);
     for (const auto& notice : history_.start()) advise(notice);
     for (const auto& warning : new_warnings()) advise(warning);
     for (const auto& notice : notices_) advise(notice);
@@ -160,6 +161,7 @@ class Run {
     history_.on_answer = [this] { grants_.review_requests(); };
     grants_.on_change = [this] {
       add_guards(record_);
+      if (request_.on_change) request_.on_change(report_);
       record_.granted = report_.granted;
       registration_->write(record_);
     };
@@ -400,6 +402,7 @@ class Run {
     if (!lost.empty()) advise(lost);
     review_state();
     for (const auto& line : summarize(report_, request_.quiet)) say(line);
+    for (const auto& line : request_.on_end ? request_.on_end(report_) : Strings{}) say(line);
     for (const auto& line : history_.finish()) advise(line);
     if (learning_) advise(learning_->finish(grants_.plan(), report_, request_.command, request_.caller));
     store_lock_.reset();

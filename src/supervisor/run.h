@@ -35,6 +35,10 @@ struct RunRequest {
 
   // Adds to the message for a command that was not found.
   std::function<std::string()> explain_missing;
+  // Once the run has its name and its directory, and after each live grant.
+  std::function<void(const plan::Report&)> on_change;
+  // After the teardown, while the run still has its name. Returns what the user must hear.
+  std::function<Strings(const plan::Report&)> on_end;
 };
 
 // Supervises one sandbox from launch to verified teardown. Throws if it can't be launched. Once the

@@ -160,7 +160,7 @@ ipc::Outcome keep_draft(const ipc::EngineChannel& supervisor, const sys::Path& s
   draft.load();  // An apply may have changed it.
   const ChangeSet changes = Overlay(store, draft).pending();
   if (changes.empty() && is_new && draft.bases.empty() && !sys::try_lstat(draft.directory + "/left") &&
-      !Timeline(draft.directory).exists())
+      !sys::try_lstat(draft.directory + "/kept/conversation") && !Timeline(draft.directory).exists())
     draft.discard();
   if (changes.empty()) return {};
   const std::string summary = summarize_changes(store, draft, changes, false);

@@ -127,6 +127,10 @@ void fork_run(ContentStore& store, const Timeline& run, const std::string& label
   make_draft(store, name, [&](Draft& draft) {
     draft.follow(run.scope);
     freeze_project(store, draft);
+    if (const auto launch = sys::try_read_file(run.directory + "/launch", SIZE_MAX)) {
+      sys::make_directories(draft.directory + "/kept");
+      sys::replace_file(draft.directory + "/kept/launch", *launch, false);
+    }
     if (from == nullptr) return;
     const ChangeSet changes = store.trees.changes(draft.tree, from->tree);
     const HiddenFiles hidden(store, run);
