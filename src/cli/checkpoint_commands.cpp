@@ -35,11 +35,12 @@ std::string prompt_from_hook() {
 }
 
 int ask_for_checkpoint(const std::string& label, const std::string& turn) {
+  if (turn == "waits") return plead({.opens_dialog = true}) == ipc::plea_granted ? 0 : 1;
   ipc::Plea plea{.checkpoint = label,
                  .turn = turn == "begins" ? ipc::Turn::begins
                          : turn == "ends" ? ipc::Turn::ends
                                           : ipc::Turn::unknown};
-  if (plea.turn == ipc::Turn::unknown && !turn.empty()) throw sys::Error("--turn takes begins or ends");
+  if (plea.turn == ipc::Turn::unknown && !turn.empty()) throw sys::Error("--turn takes begins, waits or ends");
   if (plea.turn == ipc::Turn::begins) plea.prompt = prompt_from_hook();
   const auto answer = plead(plea);
   if (answer && answer->starts_with(ipc::plea_granted)) {

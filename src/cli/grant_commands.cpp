@@ -11,6 +11,7 @@
 #include "cli/output.h"
 #include "cli/project_policy.h"
 #include "cli/save_commands.h"
+#include "cli/status_entries.h"
 #include "ipc/plea.h"
 #include "plan/json.h"
 #include "planner/live/explain.h"
@@ -139,16 +140,7 @@ int requests_command(const Arguments& arguments) {
   const auto found = find_requests(first_operand(arguments));
   if (arguments.has("json")) {
     boost::json::array list;
-    for (const auto& [name, request] : found) {
-      list.push_back({{"id", request.id},
-                      {"sandbox", name},
-                      {"fix", plan::json_text(plan::text_of(request.grants))},
-                      {"reason", plan::json_text(request.reason)},
-                      {"mcp", request.grants.at(0).server.empty() ? boost::json::value()
-                                                                  : plan::json_text(request.grants[0].server)},
-                      {"from", request.is_connection ? "connection" : "command"},
-                      {"cautions", plan::json_texts(request.cautions)}});
-    }
+    for (const auto& [name, request] : found) list.push_back(request_json(name, request));
     print(plan::json_line(list));
     return 0;
   }

@@ -4,6 +4,8 @@
 
 #include "cli/output.h"
 #include "cli/save_commands.h"
+#include "cli/status_overview.h"
+#include "config/merge.h"
 #include "plan/json.h"
 #include "plan/state_paths.h"
 #include "sys/error.h"
@@ -30,6 +32,13 @@ config::Setting setting_of(const plan::Lack::Option& option) {
   return setting;
 }
 
+bool starts_agent(const Arguments& arguments, const config::Caller& caller) {
+  return std::ranges::any_of(arguments.settings, [&](const config::Setting& setting) {
+    const Strings command = setting.key == config::Key::profile ? config::command_of(setting.value, caller) : Strings{};
+    return !command.empty() && !arguments.operands.empty() && arguments.operands[0] == command[0];
+  });
+}
+
 // One command takes the options of one sandbox.
 std::map<std::string, std::vector<plan::Lack::Option>> by_server(const std::vector<plan::Lack::Option>& options) {
   std::map<std::string, std::vector<plan::Lack::Option>> groups;
@@ -41,6 +50,8 @@ std::map<std::string, std::vector<plan::Lack::Option>> by_server(const std::vect
 
 LaunchNotes::LaunchNotes(const Arguments& arguments, const plan::Plan& plan, const config::Caller& caller)
     : arguments_(arguments), caller_(caller) {
+  if (!arguments.has("quiet") && (::isatty(STDERR_FILENO) != 0 || starts_agent(arguments, caller)))
+    said_.waiting_work = mention_waiting_work(caller, plan);
   // An agent's run also looks when it has nothing to say, so that a fault that comes back is named again.
   if (arguments.has("quiet") || plan.project_mode == plan::ProjectMode::none ||
       (plan.warnings.size() == plan.dangers.size() && plan.imports.empty()))

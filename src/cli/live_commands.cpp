@@ -4,11 +4,13 @@
 #include "cli/commands.h"
 #include "cli/live_sandbox.h"
 #include "cli/output.h"
+#include "cli/status_states.h"
 #include "config/quantities.h"
 #include "ipc/streams.h"
 #include "plan/json.h"
 #include "plan/names.h"
 #include "planner/editor/editor.h"
+#include "supervisor/registry/endings.h"
 #include "supervisor/registry/registry.h"
 #include "supervisor/summary.h"
 #include "supervisor/terminal/foreground.h"
@@ -40,13 +42,23 @@ void copy_log(int file) {
 int ps_command(const Arguments& arguments) {
   boost::json::array list;
   std::vector<Strings> rows{{"NAME", "PID", "STARTED", "PROFILES", "PROJECT", "COMMAND"}};
-  for (const auto& run : open_registry().live()) {
+  const supervisor::Registry registry = open_registry();
+  std::vector<LiveState> states;
+  if (arguments.has("json")) {
+    states = StateSurvey(std::chrono::seconds(1)).survey(registry, registry.live());
+  } else {
+    for (auto& run : registry.live()) states.push_back({std::move(run)});
+  }
+  for (const auto& live : states) {
+    const supervisor::Record& run = live.record;
     list.push_back({{"name", run.name},
                     {"pid", run.pid},
                     {"project", run.project},
                     {"profiles", plan::json_texts(run.profiles)},
                     {"command", plan::json_texts(run.command)},
                     {"started", run.started},
+                    {"state", live.state_name()},
+                    {"ports", supervisor::ports_json(run.ports)},
                     {"granted", plan::granted_json(run.granted)}});
     rows.push_back({run.name, std::to_string(run.pid), run.started, sys::join(run.profiles, ","), run.project,
                     sys::shell_words(run.command).substr(0, 200)});
@@ -95,14 +107,15 @@ int logs_command(const Arguments& arguments) {
     throw sys::Error(sys::format("there is no log for {}; only a sandbox started with --detach has one", name));
   if (older) copy_log(older.get());
   for (;;) {
-    const bool more_may_come = arguments.has("follow") && registry.is_live(name);
+    const bool is_live = registry.is_live(name);
     sys::Fd newest = sys::try_open(AT_FDCWD, path, O_RDONLY);
     copy_log(current.get());
     if (newest && sys::stat_of(newest.get()).st_ino != sys::stat_of(current.get()).st_ino) {
       current = std::move(newest);
-    } else if (more_may_come) {
+    } else if (is_live && arguments.has("follow")) {
       std::this_thread::sleep_for(Milliseconds(50));
     } else {
+      if (!is_live) supervisor::forget_ending(registry, name);
       return 0;
     }
   }

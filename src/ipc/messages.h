@@ -270,6 +270,15 @@ struct WaitingRequests {
   void fields(auto& each) { each(waiting); }
 };
 
+// Likewise, for `hutch status`.
+struct Standing {
+  enum class Work : uint8_t { unknown, working, idle, in_dialog };
+  Work work = Work::unknown;
+  uint32_t turn_marks = 0;  // How often an agent's turn has begun or ended.
+  std::vector<plan::Request> requests;
+  void fields(auto& each) { each(work, turn_marks, requests); }
+};
+
 // To the supervisor, which answers with plan::Explanation or Failure.
 struct Why {
   std::string subject;  // An absolute path, or HOST[:PORT].
@@ -377,7 +386,7 @@ using GatewayMessage =
 using ControlMessage =
     std::variant<Failure, Attach, Attached, NotStarted, Stop, Finished, ChangeGrants, Refuse, Changed, NewRequest,
                  WaitingRequests, Why, plan::Explanation, TakeCheckpoint, SetSecret, OpenPort, Resume, plan::Egress,
-                 plan::Denial, plan::Traffic, WhichProject, ShowTerminal>;
+                 plan::Denial, plan::Traffic, WhichProject, ShowTerminal, Standing>;
 
 // Between the supervisor and `hutch attach`.
 using ViewerMessage = std::variant<ShowTerminal, Released, Warning>;

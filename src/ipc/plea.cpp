@@ -13,6 +13,7 @@ std::string Plea::packet() const {
     const char* mark = turn == Turn::begins ? "begins=" : turn == Turn::ends ? "ends=" : "";
     return "checkpoint=" + *checkpoint + '\0' + mark + prompt.substr(0, max_prompt_bytes) + '\0';
   }
+  if (opens_dialog) return std::string("dialog=") + '\0';
   if (!link.empty()) return "link=" + link + '\0';
   std::string text = "reason=" + reason + '\0';
   for (const auto& grant : grants) text += sys::format("{}={}", grant.flag(), grant.value) + '\0';
@@ -20,6 +21,7 @@ std::string Plea::packet() const {
 }
 
 Plea Plea::parse(std::string_view packet) {
+  if (packet.starts_with("dialog=")) return {.opens_dialog = true};
   Plea plea;
   if (constexpr std::string_view field = "checkpoint="; packet.starts_with(field)) {
     plea.checkpoint = packet.substr(field.size(), packet.find('\0') - field.size());

@@ -23,7 +23,8 @@ struct Plea {
   std::string link;                       // Instead of grants: a page to open.
   std::optional<std::string> checkpoint;  // Instead of grants: its label, or empty for any.
   Turn turn = Turn::unknown;
-  std::string prompt;  // The start of that turn's.
+  std::string prompt;         // The start of that turn's.
+  bool opens_dialog = false;  // Instead of grants: the agent asks its user something itself.
 };
 
 // The answer is this, for a checkpoint with a space and its label; or else the reason why not.

@@ -28,6 +28,12 @@ std::optional<Grant> Grant::against(const rules::Refusal& refusal) {
                refusal.value};
 }
 
+Grant Published::grant() const {
+  return {Grant::Kind::publish, host == inside ? std::to_string(inside) : sys::format("{}:{}", host, inside)};
+}
+
+std::string Published::text() const { return sys::format("port {} is at http://localhost:{}", inside, host); }
+
 std::string text_of(const Grants& grants) {
   Strings options;
   if (!grants.empty() && !grants[0].server.empty()) options.push_back("--mcp " + grants[0].server);

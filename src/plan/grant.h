@@ -54,6 +54,16 @@ struct Grant {
 
 using Grants = std::vector<Grant>;
 
+// A port of the sandbox's on the host's loopback address.
+struct Published {
+  uint16_t inside = 0;
+  uint16_t host = 0;
+
+  [[nodiscard]] Grant grant() const;
+  [[nodiscard]] std::string text() const;  // For people.
+  auto operator<=>(const Published&) const = default;
+};
+
 // The code of a refusal that only a running sandbox gets.
 constexpr int needs_new_run = ERESTART;
 

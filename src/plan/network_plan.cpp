@@ -43,6 +43,14 @@ bool NetworkPlan::opens(const Endpoint& server) const {
          (server.is_localhost() && std::ranges::any_of(listeners, is_its_port));
 }
 
+std::vector<Published> NetworkPlan::published() const {
+  std::vector<Published> ports;
+  for (const auto& listener : listeners) {
+    if (listener.on_host()) ports.push_back({listener.target, listener.port});
+  }
+  return ports;
+}
+
 bool NetworkPlan::has_proxy() const {
   return std::ranges::count(listeners, Listener::Role::proxy, &Listener::role) > 0;
 }

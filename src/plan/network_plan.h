@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "plan/editor.h"
+#include "plan/grant.h"
 #include "plan/lending.h"
 #include "plan/mcp.h"
 #include "plan/origin.h"
@@ -44,7 +45,7 @@ struct Listener {
   };
   Role role = Role::proxy;
   sys::Address address;
-  uint16_t port = 0;
+  uint16_t port = 0;    // For `publish`, 0 until the supervisor has chosen one.
   uint16_t target = 0;  // The port inside for `publish`; the index of the relay for `relay`.
 
   [[nodiscard]] bool on_host() const { return role == Role::publish; }
@@ -105,6 +106,7 @@ struct NetworkPlan {
   // True if a rule or a host port lets anything through to it.
   [[nodiscard]] bool opens(const Endpoint& server) const;
   [[nodiscard]] bool has_proxy() const;
+  [[nodiscard]] std::vector<Published> published() const;
   // On the loopback address.
   void listen_inside(Listener::Role role, uint16_t port);
 

@@ -16,6 +16,7 @@
 #include "settings/conversations.h"
 #include "settings/kept_state.h"
 #include "settings/stand_ins.h"
+#include "supervisor/activity.h"
 #include "supervisor/changed_settings.h"
 #include "supervisor/editor/acp_link.h"
 #include "supervisor/editor/clipboard.h"
@@ -25,6 +26,7 @@
 #include "supervisor/launch/gateway_host.h"
 #include "supervisor/launch/probe.h"
 #include "supervisor/registry/control.h"
+#include "supervisor/registry/endings.h"
 #include "supervisor/registry/footprints.h"
 #include "supervisor/registry/registry.h"
 #include "supervisor/run_history.h"
@@ -71,7 +73,7 @@ class Run {
       : request_(request),
         report_{.name = planned.name.empty() ? plan::generate_name(planned.project) : planned.name,
                 .unenforced = planned.unenforced},
-        gateway_(loop_, planned, request, report_.name),
+        gateway_(loop_, planned, request),
         plan_(gateway_.launched_plan ? *gateway_.launched_plan : planned),
         registry_(plan_.runtime_directory, true),
         registration_(std::in_place, registry_, report_.name, report_.warnings),
@@ -94,7 +96,10 @@ class Run {
                       sandbox_.init_handle()},
                      read_only_runner(plan_), report_),
         control_(loop_, registration_->listen(), report_.name, sandbox_.spawner,
-                 [this](Milliseconds grace) { stop(grace); }),
+                 [this](Milliseconds grace) {
+                   was_stopped_ = true;
+                   stop(grace);
+                 }),
         servers_(loop_, plan_, request.policy, request.caller, sandbox_.mount_namespace),
         grants_(loop_, {request.caller, request.policy, plan_, report_, sandbox_, gateway_, protections_, servers_}),
         foreground_(loop_, request.front) {}
@@ -117,6 +122,7 @@ class Run {
  private:
   void prepare() {
     if (request_.mode == Mode::detached) log_.emplace(loop_, registry_.log_path(report_.name));
+    if (!plan_.name.empty()) forget_ending(registry_, report_.name);
     constexpr size_t records_to_check = 8;
     for (auto& warning : registry_.sweep(records_to_check).warnings) report_.warnings.push_back(std::move(warning));
     std::ranges::move(record_footprints(plan_, request_.said.memo), std::back_inserter(report_.warnings));
@@ -151,6 +157,7 @@ class Run {
   [[nodiscard]] Strings new_warnings() const {
     Strings lines = plan_.warnings;
     std::erase_if(lines, [&](const std::string& line) { return sys::contains(request_.said.repeats, line); });
+    if (!request_.said.waiting_work.empty()) lines.push_back(request_.said.waiting_work);
     return lines;
   }
 
@@ -161,6 +168,7 @@ class Run {
     grants_.on_change = [this] {
       add_guards(record_);
       record_.granted = report_.granted;
+      record_.ports = grants_.plan().network.published();
       registration_->write(record_);
     };
     grants_.on_waiting = [this](const std::vector<plan::Request>& waiting) {
@@ -168,20 +176,53 @@ class Run {
     };
     grants_.on_request = [this](const plan::Request& request) {
       control_.tell_owner(ipc::NewRequest{});
-      if (foreground_.prompt() == nullptr && request_.mode != Mode::embedded) {
-        say(sys::format("the command waits for {}; to answer: hutch requests {}", plan::text_of(request.grants),
-                        sys::shell_word(report_.name)));
-      }
+      if (foreground_.prompt() == nullptr && request_.mode != Mode::embedded) mention(request);
     };
-    grants_.take_requests([this](const ipc::Plea& plea, bool is_new) { return history_.judge(plea, is_new); });
+    grants_.take_requests([this](const ipc::Plea& plea, bool is_new) {
+      if (is_new) activity_.hear(plea);
+      return plea.opens_dialog ? std::optional(std::string(ipc::plea_granted)) : history_.judge(plea, is_new);
+    });
+    if (request_.mode != Mode::embedded) grants_.watch_servers();
+    gateway_.on_traffic = [this] {
+      activity_.note_traffic();
+      control_.tell_owner(gateway_.traffic);
+    };
     if (plan_.asking.is_on)
       foreground_.offer_prompt(plan_.asking.key, [this](uint32_t id, Choice choice) { return answer(id, choice); });
+  }
+
+  // Where there is no prompt. A server that starts again and again is named once.
+  void mention(const plan::Request& request) {
+    const std::string name = sys::shell_word(report_.name);
+    const std::string grants = plan::text_of(request.grants);
+    if (!request.is_offer) {
+      say(sys::format("the command waits for {}; to answer: hutch requests {}", grants, name));
+    } else if (constexpr size_t most = 16; offered_.size() < most && offered_.insert(grants).second) {
+      advise(sys::format("a server listens on port {}; to reach it: hutch grant {} {}", request.grants[0].value, name,
+                         grants));
+    }
+  }
+
+  [[nodiscard]] ipc::Standing standing() const {
+    const Activity::Signs signs{.has_terminal = record_.terminal != Presence::none,
+                                .title = foreground_.title(),
+                                .output = signs_of_output(),
+                                .input = foreground_.last_input()};
+    return {activity_.judge(signs), activity_.turn_marks, grants_.waiting()};
+  }
+
+  [[nodiscard]] Clock::time_point signs_of_output() const {
+    const bool has_only_log = log_ && record_.terminal == Presence::none;
+    const auto log = has_only_log ? sys::try_lstat(registry_.log_path(report_.name)) : std::nullopt;
+    if (!log || log->st_size == 0) return foreground_.last_output();
+    return Clock::now() - std::chrono::nanoseconds(sys::now_nanoseconds() - sys::nanoseconds(log->st_mtim));
   }
 
   std::optional<ipc::ControlReceived> serve(const ipc::ControlReceived& request) {
     const ipc::ControlMessage& message = request.message;
     if (const auto* wanted = std::get_if<ipc::TakeCheckpoint>(&message))
       return ipc::ControlReceived{ipc::TakeCheckpoint{history_.take(wanted->label)}};
+    if (std::holds_alternative<ipc::Standing>(message)) return ipc::ControlReceived{standing()};
     if (const auto* secret = std::get_if<ipc::SetSecret>(&message)) {
       gateway_.give_secret(*secret, request.descriptors.at(0));
       return ipc::ControlReceived{ipc::Changed{}};
@@ -243,6 +284,10 @@ class Run {
     add_guards(record);
     if (request_.front != 0 && !plan_.speaks_acp) record.terminal = Presence::attached;
     if (request_.own_terminal) record.terminal = Presence::detached;
+    if (history_.is_kept())
+      record.history =
+          plan_.project_mode == plan::ProjectMode::draft ? Record::History::draft : Record::History::checkpoints;
+    record.ports = plan_.network.published();
     return record;
   }
 
@@ -252,6 +297,7 @@ class Run {
     const ipc::Spawn main{.arguments = request_.command, .is_main = true, .inherited = request_.inherited};
     if (request_.mode == Mode::detached) {
       foreground_.on_start = [this] {
+        note_ending(registry_, record_);
         std::exchange(request_.parent, {}).send(ipc::Attached{.name = report_.name, .warnings = new_warnings()});
       };
     }
@@ -296,6 +342,7 @@ class Run {
       if (!is_attached && !log_) log_.emplace(loop_, registry_.log_path(report_.name));
       record_.terminal = is_attached ? Presence::attached : Presence::detached;
       registration_->write(record_);
+      is_attached ? forget_ending(registry_, report_.name) : note_ending(registry_, record_);
     };
   }
 
@@ -318,7 +365,6 @@ class Run {
 
   void serve_owner() {
     if (!request_.outlives_parent) watch_owner();
-    gateway_.on_traffic = [this] { control_.tell_owner(gateway_.traffic); };
     foreground_.on_idle_signal = [this](int number) {
       if (number == SIGTERM || number == SIGINT || number == SIGHUP) stop(plan::timeout_grace);
     };
@@ -412,6 +458,11 @@ class Run {
     } catch (const sys::Error& error) {
       say(sys::format("the report is incomplete: {}", error.what()));
     }
+    if (log_ && record_.terminal != Presence::attached && !was_stopped_ && !never_started_) {
+      note_ending(registry_, record_, report_.exit_code);
+    } else if (log_) {
+      forget_ending(registry_, report_.name);
+    }
     registration_.reset();
     control_.announce(report_);
   }
@@ -475,6 +526,8 @@ class Run {
   McpServers servers_;
   LiveGrants grants_;
   Foreground foreground_;
+  Activity activity_;
+  std::set<std::string> offered_;
   std::optional<OutputLog> log_;
   std::optional<AcpLink> editor_;
   std::optional<Clipboard> clipboard_;
@@ -487,6 +540,7 @@ class Run {
   size_t warnings_said_ = 0;
   bool is_ready_ = false;
   bool init_ended_ = false;
+  bool was_stopped_ = false;
   bool failed_ = false;
   bool never_started_ = false;
 };

@@ -9,6 +9,7 @@ namespace hutch::supervisor {
 struct SaidBefore {
   Strings repeats;
   std::optional<plan::Memo> memo;  // For the next launch, if it has changed.
+  std::string waiting_work;        // A line on what waits in the project.
 };
 
 struct RunRequest {

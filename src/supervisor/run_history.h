@@ -21,6 +21,8 @@ class RunHistory {
   // Just before the command may start. Returns what is worth saying.
   Strings start();
 
+  [[nodiscard]] bool is_kept() const { return engine_.has_value(); }
+
   // For the user. Returns the label.
   std::string take(const std::string& label);
 

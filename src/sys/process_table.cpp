@@ -19,6 +19,7 @@ std::optional<ProcessEntry> read_process(pid_t pid) {
                       .parent = parse_number<pid_t>(fields[1]).value_or(0),
                       .is_zombie = fields[0] == "Z",
                       .is_suspended = fields[0] == "T",
+                      .is_running = fields[0] == "R",
                       .start_time = parse_number<uint64_t>(fields[19]).value_or(0),
                       .cpu_ticks = ticks,
                       .name = text.substr(open + 1, close - open - 1)};

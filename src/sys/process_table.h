@@ -15,6 +15,7 @@ struct ProcessEntry {
   pid_t parent = 0;
   bool is_zombie = false;
   bool is_suspended = false;
+  bool is_running = false;  // Or waiting for a processor.
   uint64_t start_time = 0;  // In ticks since boot; with the pid, it tells processes apart.
   uint64_t cpu_ticks = 0;   // With those of the children that it has waited for.
   std::string name;

@@ -78,6 +78,32 @@ def test_a_link_to_a_server_inside_publishes_its_port_first(host, opened, is_tak
     assert (f":{port}/" in url) != is_taken and urllib.request.urlopen(url).read() == b"from inside"
 
 
+@pytest.mark.parametrize(
+    "flags, words",
+    [
+        ([], "the sandbox's own port 3000, which will be published"),
+        (["--publish", "3100:3000"], "which is published on port 3100"),
+        (["--host-port", "3000"], "port 3000 of your own machine"),
+        (["--host-network"], "port 3000 of your own machine"),
+    ],
+)
+def test_a_link_to_localhost_says_whose_port_it_is(host, flags, words):
+    live = Live(host, "--ask", *flags)
+    live.out("xdg-open http://localhost:3000/")
+    assert words in host.hutch("requests").stdout
+    if not flags:
+        live.grant("--host-port", "3000")
+        assert "port 3000 of your own machine" in host.hutch("requests").stdout
+
+
+def test_a_link_cannot_publish_a_relay(host):
+    host.env["TOKEN"] = "fake-token"
+    relay = 'upstream = "https://site.test"\nsecret = { env = "TOKEN" }\nurl_env = "API"\nroutes = ["GET /"]\n'
+    host.profile("api", '[relay.api]\nheader = "X-Key: {secret}"\n' + relay)
+    live = Live(host, "--ask", "-p", "api")
+    assert "no server of its own" in live.run('xdg-open "$API"')[1] and live.requests() == []
+
+
 def test_no_program_that_a_sandbox_wrote_opens_it(host, opened):
     host.env["PATH"] = f"{host.project}/bin:{host.env['PATH']}"
     host.env["BROWSER"] = str(host.script("bin/xdg-open", "touch ~/planted"))

@@ -15,7 +15,7 @@ def test_detach_ps_exec_logs_and_stop(host):
     script = "trap 'echo stopping; exit' TERM; echo shared > /tmp/note; echo begun; sleep 1000 & wait"
     assert host.run(script, "--detach", "--name", "job").stdout == "job\n"
     (entry,) = live(host)
-    assert set(entry) == {"name", "pid", "project", "profiles", "command", "started", "granted"}
+    assert set(entry) == {"name", "pid", "project", "profiles", "command", "started", "granted", "state", "ports"}
     assert (entry["name"], entry["project"], entry["profiles"]) == ("job", str(host.project), ["workspace"])
     follower = host.spawn([HUTCH, "logs", "--follow", "job"])
     assert follower.stdout.readline() == "begun\n"

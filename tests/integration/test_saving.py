@@ -212,9 +212,8 @@ def test_a_saved_port_that_is_taken_does_not_stop_the_launch(host, is_detached):
         else:
             said = host.start(server, "--name", "live").stderr.readline()
         assert f"port {port} is taken" in said
-        wait_until(lambda: "a server inside" in host.hutch("why", "localhost:8000", check=1).stdout)
-        host.sh(said.partition("for another: ")[2])
-    other = said.split()[-1].split(":")[0]
+        wait_until(lambda: host.hutch("exec", "live", "curl", "-s", "localhost:8000", check=None).returncode == 0)
+    other = int(said.rpartition(":")[2])
     assert urllib.request.urlopen(f"http://127.0.0.1:{other}/page").read() == b"inside"
     host.hutch("grant", "--publish", f"{port}:8000")
     assert urllib.request.urlopen(f"http://127.0.0.1:{port}/page").read() == b"inside"

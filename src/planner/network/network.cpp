@@ -66,7 +66,7 @@ rules::HostRules plan_rules(const Policy& policy, Notes& notes) {
 void add_listener(std::vector<Listener>& listeners, const Listener& listener) {
   const auto taken = std::ranges::find_if(listeners, [&](const Listener& other) {
     return other.on_host() == listener.on_host() && other.address == listener.address && other.port == listener.port &&
-           other.role != Role::dns_udp;
+           other.role != Role::dns_udp && (listener.port != 0 || other.target == listener.target);
   });
   if (taken != listeners.end() && listener.on_host() && taken->target != listener.target) {
     throw sys::Error(

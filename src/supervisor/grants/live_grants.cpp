@@ -1,6 +1,5 @@
 #include "supervisor/grants/live_grants.h"
 
-#include <arpa/inet.h>
 #include <fcntl.h>
 
 #include <algorithm>
@@ -19,30 +18,8 @@
 #include "supervisor/launch/registries.h"
 #include "supervisor/registry/footprints.h"
 #include "sys/format.h"
-#include "sys/process_table.h"
 
 namespace hutch::supervisor {
-namespace {
-
-// The ports on which something listens for `localhost`, in the network of that process.
-std::vector<uint16_t> local_ports_of(pid_t process) {
-  const std::string loopback = sys::format("{:08X}", htonl(plan::loopback_address));
-  const std::string loopback6 = sys::format("{:032X}", htonl(1));
-  std::vector<uint16_t> ports;
-  for (const char* table : {"net/tcp", "net/tcp6"}) {
-    const auto text = sys::try_read_file(sys::process_file(process, table), 16 * sys::mebibyte);
-    for (const auto& line : sys::split(text.value_or(""), '\n')) {
-      const Strings columns = sys::split(line, ' ');
-      const Strings place = columns.size() > 3 && columns[3] == "0A" ? sys::split(columns[1], ':') : Strings{};
-      if (place.size() == 2 &&
-          (place[0] == loopback || place[0] == loopback6 || place[0].find_first_not_of('0') == std::string::npos))
-        ports.push_back(sys::parse_number<uint16_t>(place[1], 16).value_or(0));
-    }
-  }
-  return ports;
-}
-
-}  // namespace
 
 LiveGrants::LiveGrants(sys::EventLoop& loop, Parts run) : loop_(loop), run_(run), requests_(run.launched.asking.wait) {
   requests_.on_new = [this](const plan::Request& request) { on_request(request); };
@@ -64,12 +41,12 @@ void LiveGrants::review_requests() {
   if (socket_) socket_->review();
 }
 
-void LiveGrants::take_requests(const RequestSocket::Judge& checkpoints) {
+void LiveGrants::take_requests(const RequestSocket::Judge& hooks) {
   if (std::ranges::count(plan().process.sockets, sys::Path(plan::Asking::folder)) == 0) return;
   if (!plan().asking.is_on && !plan().undo.is_on) return;  // The folder is there for the ssh-agent.
   socket_.emplace(loop_, run_.sandbox.root.get(), plan().asking.wait,
-                  [this, checkpoints](const ipc::Plea& plea, bool is_new) {
-                    return plea.checkpoint ? checkpoints(plea, is_new) : judge(plea, is_new);
+                  [this, hooks](const ipc::Plea& plea, bool is_new) {
+                    return plea.checkpoint || plea.opens_dialog ? hooks(plea, is_new) : judge(plea, is_new);
                   });
 }
 
@@ -96,7 +73,8 @@ std::optional<ipc::ControlMessage> LiveGrants::serve(const ipc::ControlMessage& 
   if (!why->subject.starts_with('/')) find_registries();
   config::Policy policy = run_.policy;
   policy.name = plan().name;
-  std::vector<uint16_t> served = local_ports_of(run_.sandbox.init_pid());
+  std::vector<uint16_t> served;
+  for (const auto& [port, socket] : local_ports_of(run_.sandbox.init_pid())) served.push_back(port);
   for (const auto& listener : plan().network.listeners) {
     if (!listener.on_host()) std::erase(served, listener.port);
   }
@@ -118,10 +96,15 @@ Strings LiveGrants::change(const ipc::ChangeGrants& wanted) {
     run_.report.granted.push_back({grant, plan::timestamp(), wanted.revokes});
   // A rule for the host has ended the connections that waited for --packages too.
   const bool installs_wait = std::ranges::any_of(held_for_packages_, [&](const auto& grant) { return !has(grant); });
+  requests_.reword([this](plan::Request& request) {
+    const plan::Grant& first = request.grants.at(0);
+    if (first.is_link() && first.server.empty()) request.reason = describe_link(first.value);
+  });
   requests_.settle([&](const plan::Grant& grant) {
     if (grant.kind == plan::Grant::Kind::packages && grant.server.empty() && !installs_wait) return true;
     return has(grant) || (!wanted.revokes && std::ranges::count(grants, grant) > 0);
   });
+  update_offers();
   try {
     if (saved) std::ranges::move(saved->add(as_settings(grants)), std::back_inserter(notes));
   } catch (const sys::Error& error) {
@@ -130,7 +113,9 @@ Strings LiveGrants::change(const ipc::ChangeGrants& wanted) {
   return notes;
 }
 
-Strings LiveGrants::change_own(const plan::Grants& grants, bool revokes) {
+Strings LiveGrants::change_own(plan::Grants grants, bool revokes) {
+  Strings notes;
+  for (auto& grant : grants) grant = revokes ? take_back_port(grant) : choose_port(grant, notes);
   const sys::HostFiles files;
   const auto facts = planner::Facts::of_host(files, run_.caller);
   if (!revokes && !plan().network.packages.is_on &&
@@ -143,7 +128,8 @@ Strings LiveGrants::change_own(const plan::Grants& grants, bool revokes) {
     update_limits(next.notes);
     on_change();
   }
-  return std::move(next.notes);
+  std::ranges::move(next.notes, std::back_inserter(notes));
+  return notes;
 }
 
 std::string LiveGrants::pass_server(const std::string& written, Strings& warnings) try {
@@ -286,7 +272,7 @@ void LiveGrants::update_limits(Strings& notes) const try {
 // A path through a link is in the plan under another name.
 bool LiveGrants::has(const plan::Grant& grant) const {
   if (!grant.server.empty() || grant.is_link()) return false;
-  return planner::has_grant(plan(), grant) ||
+  return planner::has_grant(plan(), as_published(grant)) ||
          (grant.is_path() && std::ranges::count(run_.report.granted, grant, &plan::Granted::grant) > 0);
 }
 
@@ -296,7 +282,8 @@ void LiveGrants::refuse(uint32_t id) {
     run_.servers.refuse(grants);
     return;
   }
-  if (grants.size() != 1 || grants[0].is_link()) return;
+  update_offers();  // Another may have room now.
+  if (grants.size() != 1 || grants[0].is_link() || grants[0].kind == plan::Grant::Kind::publish) return;
   const bool is_for_packages = grants[0].kind == plan::Grant::Kind::packages;
   for (const auto& grant : is_for_packages ? std::exchange(held_for_packages_, {}) : grants)
     run_.gateway.decline({grant, true});

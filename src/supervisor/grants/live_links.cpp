@@ -6,10 +6,29 @@
 
 namespace hutch::supervisor {
 
+std::string LiveGrants::describe_link(const std::string& url) const {
+  const plan::Link link = plan::Link::parse(url);
+  if (!link.is_local())
+    return sys::format("It is at {}, which gets all of the link, and your cookies there.", link.host);
+  if (!plan().network.isolated)
+    return sys::format("It is port {} of your own machine, whose network the sandbox shares.", link.port);
+  for (const auto& listener : plan().network.listeners) {
+    if (listener.role == plan::Listener::Role::host_port && listener.port == link.port)
+      return sys::format("It is port {} of your own machine, which --host-port opens to the sandbox.", link.port);
+    if (listener.on_host() && listener.target == link.port)
+      return sys::format("It is the sandbox's own port {}, which is published on port {}.", link.port, listener.port);
+  }
+  return sys::format("It is the sandbox's own port {}, which will be published.", link.port);
+}
+
 // Programs don't wait for a browser, so this answers at once.
 std::string LiveGrants::judge_link(const std::string& url) {
   if (!plan().asking.is_on) return "this sandbox has no --ask";
-  const auto outcome = requests_.add({.grants = {{plan::Grant::Kind::open, url}}});
+  const plan::Link link = plan::Link::parse(url);
+  const plan::Grant host_port{plan::Grant::Kind::host_port, std::to_string(link.port)};
+  // A relay's port is not the sandbox's own, and would lend its key to every local user.
+  if (link.is_local() && !has(host_port)) run_.gateway.check_is_commands(link.port);
+  const auto outcome = requests_.add({.grants = {{plan::Grant::Kind::open, url}}, .reason = describe_link(url)});
   return outcome == Requests::Outcome::waiting   ? std::string(ipc::plea_granted)
          : outcome == Requests::Outcome::refused ? "the user said no"
                                                  : "too many requests wait for the user; ask again later";
@@ -23,8 +42,8 @@ uint16_t LiveGrants::publish_for_link(uint16_t port, Strings& notes) {
     if (listener.role == plan::Listener::Role::host_port && listener.port == port) return port;
   }
   const uint16_t outside = free_host_port(port);
-  const std::string ports = outside == port ? std::to_string(port) : sys::format("{}:{}", outside, port);
-  notes = change_own({{plan::Grant::Kind::publish, ports}}, false);
+  notes = change_own({plan::Published{port, outside}.grant()}, false);
+  update_offers();
   return outside;
 }
 

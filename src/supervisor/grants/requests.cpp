@@ -11,15 +11,20 @@ Requests::Outcome Requests::add(plan::Request request) {
   if (was_refused(request.grants)) return Outcome::refused;
   const auto same =
       std::ranges::find_if(entries_, [&](const Entry& entry) { return entry.request.grants == request.grants; });
-  if (same != entries_.end()) {
-    same->last_asked = Clock::now();
+  if (same != entries_.end() && (request.is_offer || !same->request.is_offer)) {
+    if (!request.is_offer) same->last_asked = Clock::now();
     return Outcome::waiting;
   }
-  if (entries_.size() == most_waiting) {
-    const auto oldest = std::ranges::min_element(entries_, {}, &Entry::last_asked);
+  const auto offers =
+      static_cast<size_t>(std::ranges::count_if(entries_, [](const Entry& entry) { return entry.request.is_offer; }));
+  if (request.is_offer && offers == most_offers) return Outcome::too_many;
+  if (!request.is_offer && entries_.size() - offers == most_waiting) {
+    const auto oldest = std::ranges::min_element(
+        entries_, {}, [](const Entry& entry) { return std::pair(entry.request.is_offer, entry.last_asked); });
     if (Clock::now() - oldest->last_asked < patience_) return Outcome::too_many;
     entries_.erase(oldest);
   }
+  if (same != entries_.end()) entries_.erase(same);
   request.id = ++last_id_;
   on_new(entries_.emplace_back(Entry{std::move(request)}).request);
   on_change();
@@ -30,6 +35,20 @@ void Requests::settle(const std::function<bool(const plan::Grant&)>& is_granted)
   for (auto& entry : entries_) std::erase_if(entry.request.grants, is_granted);
   entries_.remove_if([](const Entry& entry) { return entry.request.grants.empty(); });
   on_change();
+}
+
+void Requests::withdraw_offers(const std::function<bool(const plan::Grant&)>& is_void) {
+  if (entries_.remove_if([&](const Entry& one) { return one.request.is_offer && is_void(one.request.grants[0]); }) > 0)
+    on_change();
+}
+
+void Requests::reword(const std::function<void(plan::Request&)>& change) {
+  for (auto& entry : entries_) change(entry.request);
+}
+
+bool Requests::asks_for(const plan::Grant& grant) const {
+  return std::ranges::any_of(entries_,
+                             [&](const Entry& entry) { return std::ranges::count(entry.request.grants, grant) > 0; });
 }
 
 plan::Grants Requests::grants_of(uint32_t id) const {
@@ -58,6 +77,7 @@ bool Requests::was_refused(const plan::Grants& grants) const {
 std::vector<plan::Request> Requests::waiting() const {
   std::vector<plan::Request> all;
   for (const auto& entry : entries_) all.push_back(entry.request);
+  std::ranges::stable_partition(all, [](const plan::Request& request) { return !request.is_offer; });
   return all;
 }
 

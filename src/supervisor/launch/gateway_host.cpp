@@ -27,21 +27,9 @@ sys::Fd bind_on_host(const plan::Listener& listener) try {
   sys::serve_on(socket.get(), listener.address, listener.port);
   return socket;
 } catch (const sys::Error& error) {
-  throw sys::Error(sys::format("{}; choose another with --publish HOST_PORT:{}", error.what(), listener.target),
+  throw sys::Error(sys::format("{0}; choose another with --publish HOST_PORT:{1}, or any with --publish 0:{1}",
+                               error.what(), listener.target),
                    error.code());
-}
-
-std::string next_free_port(plan::Listener listener) {
-  constexpr int most_tries = 100;
-  for (int tries = 0; tries < most_tries && ++listener.port != 0; ++tries) {
-    try {
-      bind_on_host(listener);
-      return std::to_string(listener.port);
-    } catch (const sys::Error&) {
-      continue;
-    }
-  }
-  return "HOST_PORT";
 }
 
 }  // namespace
@@ -53,15 +41,24 @@ uint16_t free_host_port(uint16_t wanted) {
     sys::serve_on(socket.get(), place, port);
     return socket;
   };
+  const auto any = [&] { return sys::local_port(bind_to("127.0.0.1", 0).get()); };
+  if (wanted == 0) return any();
   // A browser may try either for `localhost`.
   for (const char* address : {"127.0.0.1", "::1"}) {
     try {
       bind_to(address, wanted);
     } catch (const sys::Error& error) {
-      if (error.code() == EADDRINUSE || error.code() == EACCES) return sys::local_port(bind_to("127.0.0.1", 0).get());
+      if (error.code() == EADDRINUSE || error.code() == EACCES) return any();
     }
   }
   return wanted;
+}
+
+std::string describe_choice(const plan::Published& asked, uint16_t chosen) {
+  const std::string place = plan::Published{asked.inside, chosen}.text();
+  return asked.host == 0 || asked.host == chosen
+             ? place
+             : sys::format("the host's port {} is taken, so the sandbox's {}", asked.host, place);
 }
 
 Strings gateway_environment() {
@@ -73,43 +70,58 @@ Strings gateway_environment() {
   return environment;
 }
 
-GatewayHost::GatewayHost(sys::EventLoop& loop, const plan::Plan& plan, RunRequest& request, const std::string& name)
+GatewayHost::GatewayHost(sys::EventLoop& loop, const plan::Plan& plan, RunRequest& request)
     : command(request.command),
       loop_(loop),
       network_(plan.network),
       has_user_(request.mode != RunRequest::Mode::embedded || plan.role) {
   if (network_.isolated && network_.leads_out()) check_gateway_exists();
-  publish(plan, request, name);
+  publish(plan, request);
   if (!plan.trust_stores.empty()) launched_plan = with_authority(launched_plan.value_or(plan));
 }
 
 // A saved port is taken whenever the project has another run, or a worktree has one.
-void GatewayHost::publish(const plan::Plan& plan, RunRequest& request, const std::string& name) {
+void GatewayHost::publish(const plan::Plan& plan, RunRequest& request) {
   auto& asked = request.policy.network.publish;
-  std::vector<plan::Listener> taken;
+  std::vector<plan::Listener> to_choose;
   for (const auto& listener : plan.network.listeners) {
+    if (!listener.on_host()) continue;
+    const auto is_it = [&](const auto& one) {
+      return one.value.host_port == listener.port && one.value.port == listener.target;
+    };
     try {
-      if (listener.on_host()) listeners_.push_back(bind_on_host(listener));
+      if (listener.port != 0) {
+        listeners_.push_back(bind_on_host(listener));
+        continue;
+      }
     } catch (const sys::Error& error) {
-      const auto is_it = [&](const auto& one) { return one.value.host_port == listener.port; };
       const auto is_its_flag = [&](const auto& one) { return is_it(one) && one.origin.is_flag(); };
       if (error.code() != EADDRINUSE || !has_user_ || std::ranges::any_of(asked, is_its_flag)) throw;
-      std::erase_if(asked, is_it);
-      std::erase(network_.listeners, taken.emplace_back(listener));
+    }
+    std::erase(network_.listeners, to_choose.emplace_back(listener));
+  }
+  if (to_choose.empty()) return;
+  plan::Plan& launched = launched_plan.emplace(plan);
+  for (const auto& listener : to_choose) {
+    const plan::Published wanted{listener.target, listener.port};
+    const auto others = network_.published();
+    const auto other = std::ranges::find(others, wanted.inside, &plan::Published::inside);
+    const uint16_t chosen = moved_ports[wanted] = other != others.end() ? other->host : publish_anywhere(listener);
+    if (other == others.end()) launched.warnings.push_back(describe_choice(wanted, chosen));
+    for (auto& one : asked) {
+      if (one.value.host_port == wanted.host && one.value.port == wanted.inside) one.value.host_port = chosen;
     }
   }
-  if (taken.empty()) return;
-  plan::Plan& launched = launched_plan.emplace(plan);
   launched.network = network_;
   for (auto& step : launched.view.steps) {
     if (step.target.text() == plan::limits_file) step.content = planner::describe_limits(launched);
   }
-  for (const auto& listener : taken) {
-    if (std::ranges::any_of(asked, [&](const auto& other) { return other.value.port == listener.target; })) continue;
-    launched.warnings.push_back(sys::format(
-        "the host's port {} is taken, so this run does not publish it; for another: hutch grant {} --publish {}:{}",
-        listener.port, sys::shell_word(name), next_free_port(listener), listener.target));
-  }
+}
+
+uint16_t GatewayHost::publish_anywhere(plan::Listener listener) {
+  listener.port = 0;
+  listener.port = sys::local_port(listeners_.emplace_back(bind_on_host(listener)).get());
+  return network_.listeners.emplace_back(listener).port;
 }
 
 void GatewayHost::spawn() {

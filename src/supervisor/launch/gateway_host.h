@@ -12,19 +12,23 @@ struct RunRequest;
 // No LD_ variable, whose directories the command might write, and none of the caller's secrets.
 Strings gateway_environment();
 
-// `wanted` if the host has nothing on it, and else another.
+// `wanted` if the host has nothing on it, and else or for 0 another.
 uint16_t free_host_port(uint16_t wanted);
+// Tells the user where a port is published, if that was hutch's to choose.
+std::string describe_choice(const plan::Published& asked, uint16_t chosen);
 
 // Starts the gateway at the first packet, collects its denials, and ends it with the sandbox.
 class GatewayHost {
  public:
-  // Binds the published ports. One that is taken stops the launch if a flag names it, and otherwise leaves the
-  // request's policy. If the plan intercepts, it starts the gateway at once.
-  GatewayHost(sys::EventLoop& loop, const plan::Plan& plan, RunRequest& request, const std::string& name);
+  // Binds the published ports. One that is taken stops the launch if a flag names it, and otherwise gives way to
+  // a free one, in the request's policy too. If the plan intercepts, it starts the gateway at once.
+  GatewayHost(sys::EventLoop& loop, const plan::Plan& plan, RunRequest& request);
 
   const Strings& command;  // The run's.
-  // If it differs from that plan: without such ports, and with the run's authority in its stores of certificates.
+  // If it differs from that plan: with the ports that were chosen, and with the run's authority in its stores of
+  // certificates.
   std::optional<plan::Plan> launched_plan;
+  std::map<plan::Published, uint16_t> moved_ports;  // What was asked for, and the host's port that it got.
 
   // Makes the socket of the ssh-agent inside, if a key is lent.
   void offer_agent(int root);
@@ -61,7 +65,8 @@ class GatewayHost {
   std::function<void(const std::string&)> on_warning;
 
  private:
-  void publish(const plan::Plan& plan, RunRequest& request, const std::string& name);
+  void publish(const plan::Plan& plan, RunRequest& request);
+  uint16_t publish_anywhere(plan::Listener listener);
   void spawn();
   sys::Fd start_broker(const plan::NetworkPlan& network);
   plan::Plan with_authority(plan::Plan plan);

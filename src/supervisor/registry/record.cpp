@@ -12,6 +12,12 @@ constexpr int record_version = 1;
 
 }  // namespace
 
+boost::json::array ports_json(const std::vector<plan::Published>& ports) {
+  boost::json::array list;
+  for (const auto& [inside, host] : ports) list.push_back({{"inside", inside}, {"host", host}});
+  return list;
+}
+
 std::string serialize(const Record& record) {
   using plan::json_text;
   using plan::json_texts;
@@ -36,7 +42,9 @@ std::string serialize(const Record& record) {
                           {"held_draft", json_text(record.held_draft)},
                           {"watch", json_text(record.watch)},
                           {"granted", plan::granted_json(record.granted)},
-                          {"terminal", static_cast<int>(record.terminal)}});
+                          {"terminal", static_cast<int>(record.terminal)},
+                          {"history", static_cast<int>(record.history)},
+                          {"ports", ports_json(record.ports)}});
 }
 
 std::optional<Record> parse_record(std::string_view text) try {
@@ -67,6 +75,11 @@ std::optional<Record> parse_record(std::string_view text) try {
   if (json.as_object().contains("watch")) record.watch = string("watch");
   if (json.as_object().contains("terminal"))
     record.terminal = static_cast<Presence>(json.at("terminal").to_number<uint8_t>());
+  if (json.as_object().contains("ports")) {
+    record.history = static_cast<Record::History>(json.at("history").to_number<uint8_t>());
+    for (const auto& ports : json.at("ports").as_array())
+      record.ports.push_back({ports.at("inside").to_number<uint16_t>(), ports.at("host").to_number<uint16_t>()});
+  }
   for (const auto& process : json.at("processes").as_array()) {
     record.processes.push_back({.pid = process.at("pid").to_number<pid_t>(),
                                 .start_time = process.at("start_time").to_number<uint64_t>(),

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <boost/json/fwd.hpp>
 #include <optional>
 
 #include "plan/grant.h"
@@ -19,6 +20,9 @@ enum class Presence : uint8_t { none, attached, detached };
 
 // What a run leaves in the runtime directory, for `ps` and for recovery after a crash.
 struct Record {
+  // What keeps track of its changes.
+  enum class History : uint8_t { none, checkpoints, draft };
+
   std::string name;
   pid_t pid = 0;  // The supervisor's.
   std::string project;
@@ -35,8 +39,11 @@ struct Record {
   std::string watch;       // Where its engines leave their notes if it crashes.
   std::vector<plan::Granted> granted;
   Presence terminal = Presence::none;
+  History history = History::none;
+  std::vector<plan::Published> ports;
 };
 
+boost::json::array ports_json(const std::vector<plan::Published>& ports);
 std::string serialize(const Record& record);
 std::optional<Record> parse_record(std::string_view text);
 std::string current_pid_space();

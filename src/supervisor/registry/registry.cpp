@@ -59,6 +59,10 @@ ipc::ControlChannel Registry::connect(const std::string& name) const {
   return ipc::ControlChannel(std::move(socket));
 }
 
+ipc::ControlChannel Registry::try_connect(const std::string& name) const {
+  return ipc::ControlChannel(sys::connect_unix(directory_.get(), name + ".sock", SOCK_SEQPACKET | SOCK_NONBLOCK));
+}
+
 void Registry::remove_files(const std::string& name) const {
   // The record goes last, so that a later sweep finds whatever is left.
   for (const std::string& file : {name + ".sock", name + ".json"}) {
@@ -130,10 +134,12 @@ Registration::~Registration() {
   if (!leaves_record) registry_.remove_files(name_);
 }
 
-// Over the last one, which is never longer.
+// Over the last one, with spaces where that was longer.
 void Registration::write(const Record& record) const {
+  std::string text = serialize(record);
+  text.resize(std::max<size_t>(text.size(), sys::must("rewrite the record", ::lseek, file_.get(), 0, SEEK_CUR)), ' ');
   sys::must("rewrite the record", ::lseek, file_.get(), 0, SEEK_SET);
-  sys::write_all(file_.get(), serialize(record));
+  sys::write_all(file_.get(), text);
 }
 
 sys::Fd Registration::listen() const {

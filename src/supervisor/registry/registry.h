@@ -15,6 +15,8 @@ class Registry {
   [[nodiscard]] std::vector<Record> live() const;
   [[nodiscard]] bool is_live(const std::string& name) const;
   [[nodiscard]] ipc::ControlChannel connect(const std::string& name) const;
+  // One that never blocks. It is closed if there is no such sandbox, or too many wait for its supervisor.
+  [[nodiscard]] ipc::ControlChannel try_connect(const std::string& name) const;
   [[nodiscard]] std::string log_path(const std::string& name) const {
     return sys::format("{}/logs/{}.log", path_, name);
   }
