@@ -159,6 +159,13 @@ struct PassServer {
   void fields(auto& each) { each(json); }
 };
 
+// From that filter, and back with where the path leads on the host.
+struct FollowLinks {
+  std::string path;
+
+  void fields(auto& each) { each(path); }
+};
+
 struct OpenPage {
   std::string url;
 
@@ -379,7 +386,7 @@ using BrokerMessage = std::variant<Errand>;
 using GatewayMessage =
     std::variant<Failure, Warning, Ready, plan::NetworkPlan, Authority, AgentSocket, Tripwire, SetSecret, Declined,
                  plan::Denial, Question, Renewing, plan::CredentialUse, plan::Pushed, plan::Traffic, NewBroker,
-                 FilterServer, SignIn, OpenPage, Done, plan::EditorScope, PassServer>;
+                 FilterServer, SignIn, OpenPage, Done, plan::EditorScope, PassServer, FollowLinks>;
 
 // Between the supervisor and the user's commands, or a program that embeds the sandbox. Egress is answered with
 // Changed.

@@ -449,7 +449,7 @@ void mcp_messages(const std::string& input) {
 // What an agent says to its editor, in both protocols. Each line is a message, and is heard from both sides.
 void editor_messages(const std::string& input) {
   const plan::EditorScope scope{.project = sys::Path("/project"), .concealed = {sys::Path("/project/.env")}};
-  gateway::AcpFilter acp(scope, [](const std::string&) { return "{}"; });
+  gateway::AcpFilter acp(scope, [](const std::string&) { return "{}"; }, std::identity());
   gateway::IdeFilter ide([&](const std::string& path, bool) { return scope.shows(path) ? path : ""; });
   const auto text_at = [](const std::string& message, std::initializer_list<std::string_view> keys) {
     return settings::as_text(

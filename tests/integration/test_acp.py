@@ -114,7 +114,9 @@ def test_the_editor_is_given_no_command_for_a_login_and_no_file_outside_the_proj
     ]
     editor.agent_says(id=1, result={"authMethods": logins})
     assert editor.hear()["result"] == {"authMethods": [{"id": "key", "name": "Key"}]}
-    places = [{"path": str(repo.path(name))} for name in ("file", ".env", "~/.bashrc", "../.bashrc")]
+    repo.sh("ln -s .env linked; ln -s ~ home")
+    names = ("file", ".env", "~/.bashrc", "../.bashrc", "linked", "home/new")
+    places = [{"path": str(repo.path(name))} for name in names]
     diffs = [{"type": "diff", **place} for place in places]
     editor.agent_says(method="session/update", params={"update": {"locations": places, "content": diffs}})
     assert editor.hear()["params"]["update"] == {"locations": places[:1], "content": diffs[:1]}
@@ -123,7 +125,8 @@ def test_the_editor_is_given_no_command_for_a_login_and_no_file_outside_the_proj
 def test_an_attachment_that_the_agent_could_not_read_arrives_as_a_link(repo):
     repo.write(".env", f"KEY={SECRET}\n")
     editor = Editor(repo, "--acp")
-    uris = [f"file://{repo.path(name)}" for name in ("file#L1:2", ".env", "%2Eenv#L1", "~/private")]
+    repo.sh("ln -s .env linked")
+    uris = [f"file://{repo.path(name)}" for name in ("file#L1:2", ".env", "%2Eenv#L1", "~/private", "linked")]
     prompt = [{"type": "resource", "resource": {"uri": uri, "text": "its text"}} for uri in uris]
     first, *others = editor.agent_hears(id=1, method="session/prompt", params={"prompt": prompt})["params"]["prompt"]
     assert first == prompt[0] and [link["uri"] for link in others] == uris[1:] and "its text" not in str(others)

@@ -104,7 +104,12 @@ int filter_acp(const ipc::GatewayChannel& supervisor) try {
     const auto* instead = answer ? answer->as<ipc::PassServer>() : nullptr;
     return instead != nullptr ? instead->json : "";
   };
-  AcpPump pump(AcpFilter(*scope, pass_server), std::move(news->descriptors));
+  const auto follow_links = [&](const std::string& path) {
+    auto answer = supervisor.send(ipc::FollowLinks{path}) ? supervisor.receive() : std::nullopt;
+    const auto* real = answer ? answer->as<ipc::FollowLinks>() : nullptr;
+    return real != nullptr ? real->path : "";
+  };
+  AcpPump pump(AcpFilter(*scope, pass_server, follow_links), std::move(news->descriptors));
   sys::confine_self(sys::reader_filter());
   pump.run();
   return 0;

@@ -49,9 +49,11 @@ json::object plain_login(const json::object& method) {
   return plain;
 }
 
+}  // namespace
+
 // An editor attaches files unasked, such as the open one. For any but the project's visible ones the agent gets a link,
 // which it can follow as far as its plan allows.
-void link_attachments(json::value& prompt, const plan::EditorScope& scope) {
+void AcpFilter::link_attachments(json::value& prompt) const {
   if (!prompt.is_array()) return;
   for (auto& block : prompt.get_array()) {
     const std::string uri = block.is_object() ? text_at(object_at(block.get_object(), "resource"), "uri") : "";
@@ -59,12 +61,10 @@ void link_attachments(json::value& prompt, const plan::EditorScope& scope) {
     const std::string whole = uri.substr(uri.starts_with("file://") ? 7 : 5);
     const std::string path = whole.substr(0, whole.find_first_of("?#"));
     const auto escaped = boost::urls::make_pct_string_view(path);
-    if (!scope.shows(whole) || !scope.shows(path) || (escaped && !scope.shows(escaped->decode())))
+    if (!shows(whole) || !shows(path) || (escaped && !shows(escaped->decode())))
       block = json::object{{"type", "resource_link"}, {"uri", uri}, {"name", sys::base_name(path)}};
   }
 }
-
-}  // namespace
 
 Passage AcpFilter::from_editor(std::string line) {
   auto message = RpcMessage::parse(line);
@@ -77,7 +77,7 @@ Passage AcpFilter::from_editor(std::string line) {
   if (parameters == nullptr ||
       (message->method != "initialize" && !parameters->contains("mcpServers") && !parameters->contains("prompt")))
     return {.onward = std::move(line)};
-  if (json::value* prompt = parameters->if_contains("prompt")) link_attachments(*prompt, scope_);
+  if (json::value* prompt = parameters->if_contains("prompt")) link_attachments(*prompt);
   if (json::value* servers = parameters->if_contains("mcpServers")) pass_servers(*servers);
   for (const char* key : {"clientCapabilities", "capabilities"}) {
     if (json::value* offered = parameters->if_contains(key); offered != nullptr && offered->is_object())
@@ -116,7 +116,7 @@ Passage AcpFilter::from_agent(std::string_view line) {
 bool AcpFilter::points_outside(const json::value& item) const {
   if (!item.is_object()) return false;
   const auto is_outside = [&](const char* key) {
-    return item.get_object().contains(key) && !scope_.shows(text_at(item.get_object(), key));
+    return item.get_object().contains(key) && !shows(text_at(item.get_object(), key));
   };
   return is_outside("path") || is_outside("oldPath");
 }

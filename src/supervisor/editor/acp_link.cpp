@@ -1,6 +1,7 @@
 #include "supervisor/editor/acp_link.h"
 
 #include "plan/installation.h"
+#include "sys/file_tree.h"
 #include "sys/files.h"
 
 namespace hutch::supervisor {
@@ -33,6 +34,10 @@ void AcpLink::hear_filter() {
   if (!news) watch_.reset();
   if (const auto* server = news ? news->as<ipc::PassServer>() : nullptr)
     channel_.send(ipc::PassServer{on_server_(server->json)});
+  if (const auto* asked = news ? news->as<ipc::FollowLinks>() : nullptr) {
+    const sys::Resolved file = sys::HostFiles().resolve(asked->path);
+    channel_.send(ipc::FollowLinks{file.exists() || file.error == ENOENT ? file.path.text() : ""});
+  }
 }
 
 void AcpLink::finish() {
