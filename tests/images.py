@@ -1,12 +1,15 @@
 """Container images made from the machine's busybox, and a registry that serves one."""
 
+import glob
 import gzip
 import hashlib
 import io
 import json
 import platform
+import re
 import subprocess
 import tarfile
+from pathlib import Path
 
 from servers import Web
 
@@ -29,6 +32,29 @@ def busybox_layer(*more):
                 setattr(entry, name, value)
             archive.addfile(entry, io.BytesIO(content))
     return data.getvalue()
+
+
+def postgres_layer():
+    """The machine's PostgreSQL. `/start` makes a cluster in /data if there is none, and serves it as the user db."""
+    home = Path(sorted(glob.glob("/usr/lib/postgresql/*"))[-1])
+    files = [*(home / "bin" / name for name in ("postgres", "initdb", "psql", "pg_isready"))]
+    files += [home / "lib" / name for name in ("plpgsql.so", "dict_snowball.so")]
+    files += map(Path, set(re.findall(r"\s(/\S+) \(", subprocess.check_output(["ldd", *files], text=True))))
+    files += filter(Path.is_file, Path("/usr/share/postgresql", home.name).rglob("*"))
+    start = f"""#!/bin/sh -e
+        chown db /data; chmod 700 /data
+        exec su db -c 'export PATH=/bin:{home}/bin
+        [ -e /data/PG_VERSION ] || initdb -D /data -A trust --no-sync --locale C
+        echo host all all all trust > /data/pg_hba.conf
+        exec postgres -D /data -h 0.0.0.0 -k "" -c shared_buffers=4MB'"""
+    links = [f"{home}/bin/{name}" for name in ("psql", "pg_isready")]
+    return busybox_layer(
+        *(({"name": str(file)[1:], "mode": 0o755}, file.read_bytes()) for file in files),
+        *(({"name": f"bin/{Path(to).name}", "type": tarfile.SYMTYPE, "linkname": to}, b"") for to in links),
+        ({"name": "usr/share/zoneinfo", "type": tarfile.DIRTYPE, "mode": 0o755}, b""),
+        ({"name": "etc/passwd"}, b"root:x:0:0::/:/bin/sh\ndb:x:70:70::/:/bin/sh\n"),
+        ({"name": "start", "mode": 0o755}, start.encode()),
+    )
 
 
 def digest(data):

@@ -118,7 +118,8 @@ int rebase_command(const Arguments& arguments) {
 
 int fork_command(const Arguments& arguments) {
   const std::string& name = arguments.operands[1];
-  ipc::Engine().ask(ipc::ForkDraft{arguments.operands[0], name, value_of(arguments, "from")});
+  const auto outcome = ipc::Engine().ask(ipc::ForkDraft{arguments.operands[0], name, value_of(arguments, "from")});
+  for (const auto& note : outcome.notes) sys::tell(note);
   print_line(sys::format("made the draft {}; to work in it: hutch run --draft --name {}", name, sys::shell_word(name)));
   return 0;
 }

@@ -7,9 +7,10 @@
 #include "config/profile.h"
 #include "images/id_maps.h"
 #include "images/store.h"
+#include "images/store_copies.h"
 #include "ipc/engine.h"
-#include "plan/state_paths.h"
-#include "planner/process/containers.h"
+#include "plan/stack_paths.h"
+#include "supervisor/image_import.h"
 #include "supervisor/registry/footprints.h"
 #include "supervisor/registry/registry.h"
 #include "sys/error.h"
@@ -110,19 +111,40 @@ void collect_checkpoints(const ProjectState& state, bool remove) {
 }
 
 void collect_images(const ProjectState& state, bool remove, const config::Caller& caller) try {
-  const std::string store = state.directory + "/images/store";
+  const sys::Path directory = plan::containers_directory(sys::Path(state.directory));
+  const sys::Path store = plan::store_in(directory);
   if (!sys::try_lstat(store)) return;
-  const sys::Fd lock = remove ? images::lock_store(sys::parent_path(store)) : sys::Fd();
-  const int status = images::run_fully_mapped(planner::find_subordinate_ids(sys::HostFiles(), caller), [&] {
-    const std::string what =
-        sys::format("the image store of {} ({})", state.project, sys::size_text(sys::disk_usage(store)));
+  const images::SharedLayers shared(directory);
+  const sys::Fd lock = remove ? images::lock_store(shared) : sys::Fd();
+  images::with_all_ids(supervisor::usable_subordinate_ids(caller), "finish the work", [&] {
+    uint64_t size = sys::disk_usage(store);
+    for (const auto& name : images::shared_layers_of(store)) size += sys::disk_usage(shared.layers / name);
+    const std::string what = sys::format("the image store of {} ({})", state.project, sys::size_text(size));
     if (remove) sys::remove_tree(store);
     print_line(remove ? "removed " + what : sys::format("kept {}; --images removes it", what));
-    return 0;
   });
-  if (status != 0) throw sys::Error("the work on it failed");
 } catch (const sys::Error& error) {
   sys::tell(sys::format("kept the image store of {}: {}", state.project, error.what()));
+}
+
+// A draft's volumes are work, so only its discard removes them.
+void collect_stacks(const ProjectState& state, const config::Caller& caller) try {
+  const sys::Path directory = plan::containers_directory(sys::Path(state.directory));
+  if (!sys::try_lstat(directory)) return;
+  const images::SharedLayers shared(directory);
+  images::with_all_ids(supervisor::usable_subordinate_ids(caller), "finish the work", [&] {
+    shared.collect(caller.state_directory);
+    for (const auto& draft : shared.drafts()) {
+      const uint64_t size = sys::disk_usage(plan::stack_directory(caller.state_directory, draft));
+      print_line(sys::format("kept the root and the containers of the draft {} ({}); `hutch discard {}` removes them",
+                             draft, sys::size_text(size), sys::shell_word(draft)));
+    }
+    if (shared.drafts().empty() && sys::list_directory(shared.roots).empty()) return;
+    print_line(sys::format("kept the layers that {} and its drafts share ({})", state.project,
+                           sys::size_text(sys::disk_usage(shared.layers) + sys::disk_usage(shared.roots))));
+  });
+} catch (const sys::Error& error) {
+  sys::tell(sys::format("kept the shared layers of {}: {}", state.project, error.what()));
 }
 
 }  // namespace
@@ -150,11 +172,12 @@ int gc_command(const Arguments& arguments) {
   const auto only = arguments.get("project");
   const auto live = registry.live();
   const sys::Paths places = cache_places(caller);
+  std::erase_if(projects, [&](const ProjectState& state) {
+    return only &&
+           state.project !=
+               sys::real_path(only->value).value_or(sys::normal_path(sys::join_path(caller.directory, only->value)));
+  });
   for (const auto& state : projects) {
-    if (only &&
-        state.project !=
-            sys::real_path(only->value).value_or(sys::normal_path(sys::join_path(caller.directory, only->value))))
-      continue;
     collect_images(state, arguments.has("images"), caller);
     collect_checkpoints(state, arguments.has("checkpoints"));
     collect_state(state, places, arguments, std::ranges::count(live, state.project, &supervisor::Record::project) > 0);
@@ -162,6 +185,7 @@ int gc_command(const Arguments& arguments) {
   const auto project =
       only ? std::optional(sys::HostFiles().resolve(sys::join_path(caller.directory, only->value)).path) : std::nullopt;
   collect_stored_images(arguments.has("images"), project, caller);
+  for (const auto& state : projects) collect_stacks(state, caller);
   return 0;
 }
 

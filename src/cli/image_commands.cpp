@@ -3,9 +3,11 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "images/id_maps.h"
+#include "images/shared_layers.h"
 #include "ipc/streams.h"
 #include "plan/json.h"
-#include "plan/state_paths.h"
+#include "plan/stack_paths.h"
 #include "planner/files/layout.h"
 #include "planner/files/project.h"
 #include "planner/make_plan.h"
@@ -50,6 +52,16 @@ sys::Path changes_of(const sys::Path& state_directory, const sys::Path& project,
          plan::encode_as_path(key);
 }
 
+// Those that have a root of their own on that image.
+Strings drafts_on_image(const sys::Path& state_directory, const std::string& key) {
+  Strings names;
+  for (const auto& draft : sys::list_directory(plan::drafts_directory(state_directory))) {
+    const sys::Path roots = plan::root_changes_directory(plan::stack_directory(state_directory, draft.name));
+    if (sys::try_lstat(roots / plan::encode_as_path(key))) names.push_back(draft.name);
+  }
+  return names;
+}
+
 int list_images(const Arguments& arguments, const planner::Site& site) {
   auto images = stored_images(site.state_directory);
   const Strings changed = changed_images(site.state_directory, site.project);
@@ -89,6 +101,11 @@ int build_image(const Arguments& arguments, const planner::Site& site, const Ima
   flags.push_back(config::Setting::flag(config::Key::containers, "true"));
   flags.push_back(config::Setting::flag(config::Key::project_mode, "ro"));
   supervisor::RunRequest request{.caller = site.caller, .policy = config::make_policy(flags, site.caller)};
+  if (request.policy.image) {
+    throw sys::Error(
+        sys::format("a build has the host's system, and its base is in its FROM line; drop the image from {}",
+                    request.policy.image->origin.text));
+  }
   plan::Plan plan = planner::make_plan(request.policy, site.facts);
   const images::Staging staging(plan::images_directory(site.state_directory),
                                 supervisor::usable_subordinate_ids(site.caller));
@@ -137,6 +154,18 @@ int reset_images(const std::string& only, const planner::Site& site) {
     remove_held_by_none(changes_of(site.state_directory, site.project, key), "this project's changes to " + key,
                         site.caller);
   }
+  const sys::Path containers = plan::containers_directory(site.kept);
+  if (keys.empty() || !sys::try_lstat(containers)) return 0;
+  const images::SharedLayers shared(containers);
+  images::with_all_ids(supervisor::usable_subordinate_ids(site.caller), "remove the copies of those changes",
+                       [&] { shared.collect(site.state_directory); });
+  Strings drafts = shared.drafts();
+  std::erase_if(drafts, [&](const std::string& draft) {
+    return std::ranges::none_of(
+        keys, [&](const auto& key) { return sys::contains(drafts_on_image(site.state_directory, key), draft); });
+  });
+  if (!drafts.empty())
+    sys::tell(sys::format("each draft keeps its own root until you discard it: {}", sys::listed(drafts)));
   return 0;
 }
 
@@ -163,6 +192,8 @@ int images_command(const Arguments& arguments) {
     const std::string key = key_of_image(name, site);
     if (key.starts_with('/')) throw sys::Error("a directory is used where it is, so hutch has no copy to remove");
     remove_held_by_none(plan::images_directory(site.state_directory) / key, "the image " + name, caller);
+    if (const Strings drafts = drafts_on_image(site.state_directory, key); !drafts.empty())
+      sys::tell(sys::format("the drafts that have changed it need that very image again: {}", sys::listed(drafts)));
     return 0;
   }
   const ImageSource source = planner::find_image_source({name, plan::Origin::flag("hutch images")}, site);
@@ -195,8 +226,12 @@ void collect_stored_images(bool remove, const std::optional<sys::Path>& only, co
   if (only) return;
   images::sweep_leftovers(plan::images_directory(caller.state_directory), ids);
   for (const auto& [digest, names] : stored_images(caller.state_directory)) {
-    collect(plan::images_directory(caller.state_directory) / digest,
-            "the image " + (names.empty() ? digest.substr(0, 19) : names[0]));
+    const std::string name = "the image " + (names.empty() ? digest.substr(0, 19) : names[0]);
+    if (const Strings drafts = drafts_on_image(caller.state_directory, digest); !drafts.empty()) {
+      print_line(sys::format("kept {}: drafts have their roots on it: {}", name, sys::listed(drafts)));
+    } else {
+      collect(plan::images_directory(caller.state_directory) / digest, name);
+    }
   }
 }
 

@@ -40,4 +40,13 @@ int run_fully_mapped(const plan::SubordinateIds& ids, const std::function<int()>
   return sys::shell_status(child.wait());
 }
 
+void with_all_ids(const std::optional<plan::SubordinateIds>& ids, const std::string& action,
+                  const std::function<void()>& work) {
+  const auto body = [&] {
+    work();
+    return 0;
+  };
+  if ((ids ? run_fully_mapped(*ids, body) : body()) != 0) throw sys::Error("cannot " + action);
+}
+
 }  // namespace hutch::images

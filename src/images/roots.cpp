@@ -19,11 +19,7 @@ sys::Fd try_lock(const sys::Path& directory, int how) {
 }
 
 void remove_with_all_ids(const sys::Path& directory, const std::optional<plan::SubordinateIds>& ids) {
-  const auto remove = [&] {
-    sys::remove_tree(directory);
-    return 0;
-  };
-  if ((ids ? run_fully_mapped(*ids, remove) : remove()) != 0) throw sys::Error("cannot remove " + directory.text());
+  with_all_ids(ids, "remove " + directory.text(), [&] { sys::remove_tree(directory); });
 }
 
 // As root of a fully mapped namespace. A container's older files keep their owners.
@@ -49,14 +45,18 @@ bool take_back(int parent, const std::string& name, int64_t since, const plan::S
 RootHold::RootHold(const plan::Plan& plan) : began_(sys::now_nanoseconds(CLOCK_REALTIME_COARSE)) {
   if (!plan.image) return;
   const plan::Image& image = *plan.image;
-  if (plan.process.is_root) {
+  // A draft has none of the project's changes, and its own lock keeps a second root out of its own.
+  if (plan.process.is_root && !image.changes.empty()) {
     sys::make_directories(image.changes / "work");
     sys::make_directories(image.changes / "upper", 0755);
+    const sys::Fd turn = sys::lock_directory(image.changes.parent());  // A draft that starts tries the lock too.
     if (!locks_.emplace_back(try_lock(image.changes / "work", LOCK_EX))) {
       throw sys::Error(
-          "another run is root in this project's image; use `hutch exec` to join it, leave out --root, or wait");
+          "another run is root in this project's image; use `hutch exec` to join it, add --draft for a root of your "
+          "own, leave out --root, or wait");
     }
-    ::chmod((image.changes / "upper").c_str(), 0755);  // It is / for every user, whatever the umask.
+    // It is / for every user, whatever the umask. Its change time also tells drafts that their copy is out of date.
+    ::chmod((image.changes / "upper").c_str(), 0755);
   }
   for (const auto& directory : {image.stored, image.changes}) {
     if (!directory.empty() && !locks_.emplace_back(try_lock(directory, LOCK_SH)))
@@ -71,7 +71,8 @@ bool RootHold::give_back(const plan::Plan& plan, const sys::Fd& held_copies) con
            bool is_whole = !held_copies || take_back(held_copies.get(), ".", began_, ids);
            for (const auto& step : plan.view.steps) {
              const bool is_hosts =
-                 step.kind == plan::MountStep::Kind::bind || step.kind == plan::MountStep::Kind::overlay;
+                 (step.kind == plan::MountStep::Kind::bind || step.kind == plan::MountStep::Kind::overlay) &&
+                 step.purpose != plan::Purpose::images;
              const sys::Fd parent =
                  is_hosts && !step.read_only ? sys::try_open_exact(step.source.parent(), O_PATH) : sys::Fd();
              if (parent) is_whole &= take_back(parent.get(), step.source.name(), began_, ids);

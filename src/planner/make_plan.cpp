@@ -4,7 +4,7 @@
 
 #include "plan/json.h"
 #include "plan/names.h"
-#include "plan/state_paths.h"
+#include "plan/stack_paths.h"
 #include "planner/credentials/lending.h"
 #include "planner/credentials/logins.h"
 #include "planner/credentials/trust.h"
@@ -71,6 +71,7 @@ struct GrantedView {
   ExecHelpers helpers;
   plan::NetworkPlan network;
   std::optional<plan::ContainersPlan> containers;
+  std::optional<plan::DraftedState> own_store;
   std::vector<plan::Import> imports;
   std::vector<std::pair<Path, Path>> import_patterns;
   Variables environment;
@@ -85,6 +86,12 @@ struct GrantedView {
   std::string missing_login;
   Servers servers;
 };
+
+// Empty unless it is a draft. A sandbox with state of its own shares no root or store to begin with.
+Path own_stack(const Policy& policy, const Site& site, const std::string& name) {
+  const bool has_one = policy.files.project_mode.value == ProjectMode::draft && policy.own_state.empty();
+  return has_one ? plan::stack_directory(site.state_directory, name) : Path();
+}
 
 // A step that looks at the layout comes after those whose mounts it must know of.
 GrantedView plan_granted(const Policy& policy, const Site& site, const Project& project, const Checkout& checkout,
@@ -113,7 +120,7 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
   std::ranges::stable_partition(network.listeners, [](const auto& listener) { return !listener.on_host(); });
 
   ExecHelpers helpers = plan_exec_helpers(policy, site);
-  const Containers containers = plan_containers(policy, site, layout, notes);
+  const Containers containers = plan_containers(policy, site, layout, own_stack(policy, site, name), notes);
   const Certificates certificates = plan_certificates(site, layout, network.leads_out(), notes);
   const Gpus gpus = plan_gpus(policy, site, notes);
   layout.add(joined(helpers.steps, containers.steps, certificates.steps, gpus.steps));
@@ -154,6 +161,7 @@ GrantedView plan_granted(const Policy& policy, const Site& site, const Project& 
           .helpers = std::move(helpers),
           .network = std::move(network),
           .containers = containers.engine,
+          .own_store = containers.own_store,
           .imports = std::move(imports.imports),
           .import_patterns = std::move(imports.patterns),
           .environment = std::move(environment),
@@ -199,7 +207,8 @@ void add_host_preparations(plan::Plan& plan, const Site& site) {
   for (const auto& step : plan.view.steps) {
     if (step.purpose == Purpose::state)
       (S_ISREG(step.mode) ? plan.host_files : plan.host_directories).push_back(step.source);
-    if (step.purpose == Purpose::images) plan.host_directories.push_back(step.source);
+    if (step.purpose == Purpose::images && step.source.is_within(site.kept))
+      plan.host_directories.push_back(step.source);
     // What a draft holds can land later.
     const bool is_writable = !step.read_only && (step.purpose == Purpose::project || step.purpose == Purpose::path);
     const auto holds_it = [&](const Path& known) { return step.target.is_within(known); };
@@ -274,6 +283,7 @@ void add_inner_bwrap(plan::Plan& plan, InnerBwrap inner) {
 
 void put_on_image(plan::Plan& plan, const ImageRoot& root, const Policy& policy, const Site& site) {
   plan.image = root.image;
+  if (root.own_changes) plan.drafted_state.push_back(*root.own_changes);
   fit_to_image(plan.view, site, plan.home);
   if (!policy.process.root) return;
   // To git, one that it tracks must stay a file.
@@ -328,7 +338,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
       policy.name.empty() && mode == ProjectMode::draft ? plan::generate_name(site.project) : policy.name;
   const Checkout checkout = find_checkout(policy, site, name, notes);
   for (const auto& step : checkout.steps) site.writable.push_back(step.target);
-  const std::optional<ImageRoot> image = plan_image(policy, site, notes);
+  const std::optional<ImageRoot> image = plan_image(policy, site, own_stack(policy, site, name), notes);
   if (image) site.image = image->files.get();
   GrantedView granted = plan_granted(policy, site, project, checkout, image, name, notes);
 
@@ -442,6 +452,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.process.wrapper = granted.helpers.wrapper;
   plan.process.killer = granted.helpers.killer;
   if (plan.containers) plan.process.sockets.push_back(plan.containers->socket);
+  if (granted.own_store) plan.drafted_state.push_back(*granted.own_store);
   add_host_preparations(plan, site);
   plan.servers = std::move(granted.servers.local);
   plan.judges_servers = granted.servers.are_judged;

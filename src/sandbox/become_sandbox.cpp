@@ -84,9 +84,13 @@ sys::Fd set_up_namespaces(const plan::Plan& plan, Inheritance& inherited, sys::F
 
 // The engine stays behind as root; init and its commands become the caller again, one level down.
 ipc::InitChannel leave_podman_behind(const plan::Plan& plan, const plan::ContainersPlan& engine, int self) {
-  ipc::InitChannel engine_init = start_podman(engine);
-  sys::must({"create namespaces", sys::Fault::namespaces}, ::unshare, CLONE_NEWUSER);
-  sys::map_identity(self, plan.process.uid, plan.process.gid, 0, 0);
+  ipc::InitChannel engine_init = start_podman(engine, plan.image.has_value());
+  if (plan.process.other_ids) {
+    nest_all_ids(*plan.process.other_ids, self);
+  } else {
+    sys::must({"create namespaces", sys::Fault::namespaces}, ::unshare, CLONE_NEWUSER);
+    sys::map_identity(self, plan.process.uid, plan.process.gid, 0, 0);
+  }
   return engine_init;
 }
 

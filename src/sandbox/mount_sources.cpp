@@ -18,14 +18,17 @@ sys::Fd make_overlay(const MountStep& step, int base, const std::string& upper, 
                      const std::string& top_layer = "") {
   // By descriptor, so that no path needs escaping and none can be swapped.
   std::vector<sys::Fd> open;
-  // A draft's directory has links to the layers that it shares, which are chosen after the plan is made.
-  const auto open_layer = step.kind == Kind::overlay && step.unsynced ? sys::open_file : sys::open_exact;
-  const auto name_of = [&](const std::string& path) {
+  const auto name_of = [&](const std::string& path, bool may_be_link = false) {
+    const auto open_layer = may_be_link ? sys::open_file : sys::open_exact;
     return std::to_string(open.emplace_back(open_layer(path, O_PATH | O_DIRECTORY, 0, base)).get());
   };
   Strings lower;
   if (!top_layer.empty()) lower.push_back(name_of(top_layer));
-  for (const auto& layer : step.layers) lower.push_back(name_of(layer));
+  for (const auto& layer : step.layers) {
+    // A draft's directory has links to the layers that it shares, which are chosen after the plan is made.
+    const bool is_image = step.kind == Kind::tmpfs && &layer == &step.layers.back();
+    lower.push_back(name_of(layer, step.unsynced && !is_image));
+  }
   sys::MountOptions options{{"userxattr", ""}, {"lowerdir", sys::join(lower, ":")}};
   if (!upper.empty()) {
     options.emplace_back("upperdir", name_of(upper));

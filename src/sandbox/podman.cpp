@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <thread>
 
+#include "plan/stack_paths.h"
+#include "sandbox/engine_root.h"
+#include "sandbox/health_checks.h"
 #include "sys/error.h"
 #include "sys/event_loop.h"
 #include "sys/files.h"
@@ -20,6 +23,7 @@ namespace {
 constexpr Milliseconds container_grace{1000};
 constexpr int most_starts = 3;
 constexpr const char* engine_log = "/run/hutch/engine/log";
+constexpr const char* run_root = "/run/containers/storage";
 
 // The first processes of containers that have a handler for TERM. The others would ignore it.
 std::vector<pid_t> containers_that_listen() {
@@ -41,8 +45,12 @@ std::vector<pid_t> containers_that_listen() {
 // Pid 1 of the engine's namespace.
 class PodmanInit {
  public:
-  PodmanInit(const plan::ContainersPlan& engine, sys::Fd listener, const ipc::InitChannel& init)
-      : engine_(engine), listener_(std::move(listener)), init_(init), children_(sys::catch_signals({SIGCHLD})) {}
+  PodmanInit(const plan::ContainersPlan& engine, bool is_in_image, sys::Fd listener, const ipc::InitChannel& init)
+      : engine_(engine),
+        is_in_image_(is_in_image),
+        listener_(std::move(listener)),
+        init_(init),
+        children_(sys::catch_signals({SIGCHLD})) {}
 
   int run() {
     await_client();
@@ -77,6 +85,7 @@ class PodmanInit {
       sys::attach_mount(sys::new_mount(type, {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC).get(),
                         sys::open_file(path, O_PATH).get(), path);
     };
+    if (is_in_image_) enter_engine_root();
     mount_on("proc", "/proc");
     mount_on("tmpfs", "/sys/fs/cgroup");
 
@@ -98,18 +107,34 @@ class PodmanInit {
     return sys::format("{}/podman-{}", engine_.store, *major);
   }
 
+  [[nodiscard]] sys::Program podman_on_store() const {
+    return {.arguments = {engine_.podman, "--root", store_ + "/storage", "--runroot", run_root, "--tmpdir",
+                          "/run/libpod", "--network-config-dir", store_ + "/networks", "--storage-driver", "overlay"},
+            .environment = engine_.environment,
+            .directory = "/"};
+  }
+
+  void start_health_checks() const {
+    const auto keep = [this]() -> int {
+      sys::close_others({});
+      keep_checking_health(podman_on_store(), sys::Path(run_root));
+    };
+    sys::fork_child(keep).abandon();
+  }
+
   void start_podman() {
-    if (starts_++ == 0) store_ = prepare();
+    if (starts_++ == 0) {
+      store_ = prepare();
+      start_health_checks();
+    }
     const sys::Fd log = sys::open_file(engine_log, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    sys::Program service = podman_on_store();
     // Socket activation wants the program's own pid in its environment, which a shell can supply.
-    sys::Child podman =
-        sys::spawn({.arguments = {"/bin/sh", "-c", R"(LISTEN_FDS=1 LISTEN_PID=$$ exec "$@")", "sh", engine_.podman,
-                                  "--root", store_ + "/storage", "--runroot", "/run/containers/storage", "--tmpdir",
-                                  "/run/libpod", "--network-config-dir", store_ + "/networks", "--storage-driver",
-                                  "overlay", "system", "service", "--time=0"},
-                    .environment = engine_.environment,
-                    .descriptors = {-1, log.get(), log.get(), listener_.get()},
-                    .directory = "/"});
+    const std::string shell = sys::join_path(is_in_image_ ? plan::engine_programs : "/bin", "sh");
+    service.arguments.insert(service.arguments.begin(), {shell, "-c", R"(LISTEN_FDS=1 LISTEN_PID=$$ exec "$@")", "sh"});
+    service.arguments.insert(service.arguments.end(), {"system", "service", "--time=0"});
+    service.descriptors = {-1, log.get(), log.get(), listener_.get()};
+    sys::Child podman = sys::spawn(service);
     podman_ = podman.pid();
     podman.abandon();
   }
@@ -135,6 +160,7 @@ class PodmanInit {
 
   sys::EventLoop loop_;
   const plan::ContainersPlan& engine_;
+  bool is_in_image_;
   sys::Fd listener_;
   const ipc::InitChannel& init_;
   sys::Fd children_;
@@ -146,7 +172,9 @@ class PodmanInit {
 
 }  // namespace
 
-void lock_view(const plan::SubordinateIds& ids, int self) {
+void lock_view(const plan::SubordinateIds& ids, int self) { nest_all_ids(ids, self, CLONE_NEWNS); }
+
+void nest_all_ids(const plan::SubordinateIds& ids, int self, int other_namespaces) {
   // A map of many ids has to be written from the parent namespace.
   sys::Pipe moved = sys::make_pipe();
   sys::Child mapper = sys::fork_child([&] {
@@ -156,19 +184,19 @@ void lock_view(const plan::SubordinateIds& ids, int self) {
     sys::write_to("gid_map", sys::format("0 0 1\n1 1 {}", ids.groups.count), self);
     return 0;
   });
-  sys::must({"create namespaces", sys::Fault::namespaces}, ::unshare, CLONE_NEWUSER | CLONE_NEWNS);
+  sys::must({"create namespaces", sys::Fault::namespaces}, ::unshare, CLONE_NEWUSER | other_namespaces);
   moved.write.reset();
   if (mapper.wait() != 0) throw sys::Error("cannot map the container engine's ids");
 }
 
-ipc::InitChannel start_podman(const plan::ContainersPlan& engine) {
+ipc::InitChannel start_podman(const plan::ContainersPlan& engine, bool is_in_image) {
   sys::Fd listener = sys::listen_unix(sys::open_exact(sys::parent_path(engine.socket), O_PATH).get(),
                                       sys::base_name(engine.socket), SOCK_STREAM);
   auto ends = ipc::InitChannel::pair();
   const auto keep = [&] {
     sys::close_others({listener.get(), ends.second.fd()});
     sys::must("hide the engine init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
-    return PodmanInit(engine, std::move(listener), ends.second).run();
+    return PodmanInit(engine, is_in_image, std::move(listener), ends.second).run();
   };
   sys::fork_child(keep, CLONE_NEWPID | CLONE_NEWNS).abandon();
   return std::move(ends.first);

@@ -323,4 +323,3 @@ def test_what_cannot_work_is_refused(host, debian):
     assert "no such file" in host.refusal("--image", "oci-archive:none.tar")
     assert "expected a reference" in host.refusal("--image", "a b")
     assert "in the image's place" in host.refusal("--image", debian, "--ro", "/")
-    assert "can't be in an image" in host.refusal("--image", debian, "--containers")

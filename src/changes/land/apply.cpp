@@ -110,6 +110,10 @@ class Applier {
           sys::format("the draft's commits have not landed; to land them with the rest: hutch apply {}",
                       sys::shell_word(draft.name)));
     }
+    if (const std::string own_work = draft.stack().own_work(); !own_work.empty()) {
+      report.notes.push_back(sys::format("the draft's {} don't land; it keeps them until: hutch discard {}", own_work,
+                                         sys::shell_word(draft.name)));
+    }
     carried.is_whole &= is_all && !draft.is_live;
     if (report.refusals.empty() && request_.asking == ipc::Say::only_showing)
       summarize_steps(bench_, asker_, carried.landing.files);
@@ -258,6 +262,9 @@ ipc::DraftLanded rebase_draft(const Workbench& bench, const ipc::RebaseDraft& re
       }
     });
     report.notes.insert(report.notes.end(), lacking.begin(), lacking.end());
+    if (draft.stack().exists())
+      report.notes.emplace_back(
+          "its root and its container store are as they were; a new draft starts from the project's");
     report.notes.push_back(
         sys::format("to take that back: hutch undo {} --to {}", sys::shell_word(draft.name), saved_as));
   }

@@ -137,7 +137,14 @@ Strings begin_draft(Draft& draft, const ipc::KeepRun& request, const std::functi
   if (has_start) follow_host(store, draft, secret, request.mounted);
   provide_layers(store, draft);
   make_own_layers(draft);
-  provide_own_state(request.drafted_state);
+  const images::Stack stack = draft.stack();
+  for (const auto& part : request.drafted_state) {
+    if (stack.includes(part)) {
+      std::ranges::move(stack.provide(part), std::back_inserter(notes));
+    } else {
+      provide_own_state(part);
+    }
+  }
   keep_spare_room(store.directory, spare_bytes_of_a_draft * 2);
   draft.agent = request.agent;
   draft.save(is_continued);
@@ -159,10 +166,15 @@ ipc::Outcome keep_draft(const ipc::EngineChannel& supervisor, const sys::Path& s
   const sys::Fd lock = lock_records(draft.directory);
   draft.load();  // An apply may have changed it.
   const ChangeSet changes = Overlay(store, draft).pending();
-  if (changes.empty() && is_new && draft.bases.empty() && !sys::try_lstat(draft.directory + "/left") &&
-      !Timeline(draft.directory).exists())
+  const std::string own_work = draft.stack().own_work();
+  if (changes.empty() && own_work.empty() && is_new && draft.bases.empty() &&
+      !sys::try_lstat(draft.directory + "/left") && !Timeline(draft.directory).exists())
     draft.discard();
-  if (changes.empty()) return {};
+  if (changes.empty() && own_work.empty()) return {};
+  if (changes.empty()) {
+    return {.notes = {sys::format("draft {}: 0 files changed; it keeps its {} until: hutch discard {}", draft.name,
+                                  own_work, sys::shell_word(draft.name))}};
+  }
   const std::string summary = summarize_changes(store, draft, changes, false);
   return {.notes = {sys::format("draft {}: {}", draft.name, summary.empty() ? "0 files changed" : summary),
                     sys::format("next: hutch diff {0}, then hutch apply {0} or hutch discard {0}",

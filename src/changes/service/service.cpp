@@ -125,6 +125,10 @@ class EngineService {
       throw sys::Error(sys::format("a draft is named {}; discard it, or choose another name", request.new_name));
     Reach reach = reach_of(subject);
     const std::string place = add_draft(reach, request.new_name);
+    const images::Stack stack(state_, subject.scope().project, subject.name);
+    const bool has_stack = !subject.run && stack.exists();
+    // A fork that was killed may have left one.
+    if (has_stack || images::Stack(state_, subject.scope().project, request.new_name).exists()) add_stack(reach, stack);
     answer(reach, [&](const Workbench& bench) {
       try {
         subject.run ? fork_run(bench.store, *subject.run, request.label, request.new_name)
@@ -133,7 +137,9 @@ class EngineService {
         ::rmdir(place.c_str());
         throw;
       }
-      return ipc::Outcome{};
+      if (!has_stack || request.label.empty()) return ipc::Outcome{};
+      return ipc::Outcome{
+          .notes = {"no checkpoint has a root or a container store, so those were copied as they are now"}};
     });
   }
 
@@ -152,12 +158,17 @@ class EngineService {
     }
     Reach reach = unwanted.project.empty() ? Reach{state_} : reach_of(unwanted);
     reach.writable.push_back(unwanted.directory);
+    const images::Stack stack = unwanted.stack();
+    const bool has_stack = stack.exists();
+    if (has_stack && unwanted.project.empty()) reach.has_other_users = has_subordinate_ids();
+    if (has_stack && !unwanted.project.empty()) add_stack(reach, stack);
     confined(reach, [&](const std::string&) {
       if (!unwanted.project.empty()) {
         ContentStore store(state_, unwanted.project);
         if (sys::try_lstat(store.journal())) abandon_landing(store, unwanted.directory);
       }
       unwanted.discard();
+      if (has_stack && !unwanted.project.empty()) stack.release();
       return ipc::Outcome{};
     });
   }
@@ -221,6 +232,10 @@ class EngineService {
     Reach reach = reach_of(request.coverage);
     if (request.is_draft) add_draft(reach, request.name);
     reach.readable.push_back(request.kept_state);
+    const images::Stack stack(state_, request.coverage.project, request.name);
+    const auto is_in_stack = [&](const plan::DraftedState& part) { return stack.includes(part); };
+    if (request.is_draft && (stack.exists() || std::ranges::any_of(request.drafted_state, is_in_stack)))
+      add_stack(reach, stack);
     confined(reach, [&](const std::string&) { return keep_run(channel_, state_, request); });
   }
 
@@ -241,6 +256,13 @@ class EngineService {
     const std::string& place = reach.writable.emplace_back(plan::drafts_directory(state_) / name);
     sys::make_directories(place);
     return place;
+  }
+
+  static void add_stack(Reach& reach, const images::Stack& stack) {
+    for (const auto& place : {stack.project_containers, stack.project_roots}) sys::make_directories(place);
+    reach.writable.push_back(stack.project_containers);
+    reach.readable.push_back(stack.project_roots);
+    reach.has_other_users = reach.has_other_users || has_subordinate_ids();
   }
 
   Reach reach_of_store(const std::string& project) {
@@ -334,7 +356,8 @@ class EngineService {
       if (asker_.offer("go back?", "yn") != 'y') return {.done = {"nothing was restored"}};
     }
     const std::string saved_as = rewind_draft(bench.store, draft, target.label);
-    return {.done = {sys::format("the draft {} is as at {}", name, target.label),
+    return {.done = {sys::format("the draft {} is as at {}{}", name, target.label,
+                                 draft.stack().exists() ? ", but for its root and its container store" : ""),
                      sys::format("to take that back: hutch undo {} --to {}", sys::shell_word(name), saved_as)}};
   }
 

@@ -64,15 +64,14 @@ ChangeSet steps_to_undo_settings(ContentStore& store, const Timeline& run, Strin
   return steps;
 }
 
-void provide_own_state(const std::vector<plan::DraftedState>& state) {
-  for (const auto& [shared, own, is_directory] : state) {
-    sys::make_directories(own.parent());
-    if (is_directory) {
-      sys::remove_tree(own.parent() / "work");
-      for (const auto& folder : {own, own.parent() / "work"}) sys::make_directories(folder);
-    } else if (!sys::try_lstat(own) && Entry::at(shared).is_regular()) {
-      sys::copy_tree(AT_FDCWD, shared, AT_FDCWD, own);
-    }
+void provide_own_state(const plan::DraftedState& state) {
+  const auto& [shared, own, is_directory] = state;
+  sys::make_directories(own.parent());
+  if (is_directory) {
+    sys::remove_tree(own.parent() / "work");
+    for (const auto& folder : {own, own.parent() / "work"}) sys::make_directories(folder);
+  } else if (!sys::try_lstat(own) && Entry::at(shared).is_regular()) {
+    sys::copy_tree(AT_FDCWD, shared, AT_FDCWD, own);
   }
 }
 

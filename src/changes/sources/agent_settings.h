@@ -13,7 +13,7 @@ ObjectId snapshot_settings(ContentStore& store, const Timeline& run);
 // The steps that take the run's changes back, by absolute path. Adds to `left` those that have changed again.
 ChangeSet steps_to_undo_settings(ContentStore& store, const Timeline& run, Strings& left);
 
-// Makes the draft's own layer of each state directory, and its own copy of each such file.
-void provide_own_state(const std::vector<plan::DraftedState>& state);
+// Makes the draft's own layer of a state directory, or its own copy of such a file.
+void provide_own_state(const plan::DraftedState& state);
 
 }  // namespace hutch::changes

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "changes/sources/timeline.h"
+#include "images/stack.h"
 
 namespace hutch::changes {
 
@@ -33,6 +34,7 @@ class Draft : public Scope {
   // Where the draft keeps its version of a path, if its files are in `folder`.
   [[nodiscard]] std::string place_in(const std::string& folder, const std::string& path) const;
   [[nodiscard]] std::string upper_of(const std::string& path) const { return place_in(directory, path); }
+  [[nodiscard]] images::Stack stack() const { return {state_directory, project, name}; }
   // The tops of its own files.
   [[nodiscard]] std::vector<SnapshotOptions::Root> own_roots() const;
 

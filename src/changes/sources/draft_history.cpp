@@ -105,6 +105,7 @@ void fork_draft(ContentStore& store, Draft& from, const std::string& label, cons
   const ObjectId checkpoint = label.empty() ? "" : timeline_of(from).at(label).tree;
   make_draft(store, name, [&](Draft& draft) {
     draft.load_text(from.record_text());
+    from.stack().copy_to(name, Timeline(from.directory).is_live());
     const sys::CopyOptions whole{.keeps_owners = true};
     if (sys::try_lstat(from.directory + "/state"))
       sys::copy_tree(AT_FDCWD, from.directory + "/state", AT_FDCWD, draft.directory + "/state", whole);

@@ -84,6 +84,7 @@ mode_t type_of_mount(const MountStep& step, const Site& site) {
   using enum MountStep::Kind;
   if (step.kind == symlink) return S_IFLNK;
   if (step.kind == data) return S_IFREG;
+  if (step.purpose == Purpose::images) return S_IFDIR;
   if (step.kind == hide || step.purpose == Purpose::state) return S_ISDIR(step.mode) ? S_IFDIR : S_IFREG;
   return step.kind != bind || S_ISDIR(site.files.inspect(step.source).mode) ? S_IFDIR : S_IFREG;
 }
@@ -113,14 +114,45 @@ unset hutch_path hutch_rest
   return {generated_step(folder.path / "00-hutch.sh", script, root.step.origin)};
 }
 
+// Puts what root has changed on top of the image: the project's changes, or a draft's own on a copy of those.
+void add_root_changes(ImageRoot& root, const Site& site, const Path& stack) {
+  MountStep& step = root.step;
+  const std::string key = plan::encode_as_path(root.image.digest.empty() ? root.image.name : root.image.digest);
+  const Path projects = plan::root_changes_directory(site.kept) / key;
+  const Path own = stack.empty() ? projects : plan::root_changes_directory(stack) / key;
+  const Resolved base = stack.empty() ? Resolved{.error = ENOENT} : site.files.resolve(own / "base");
+  sys::Paths present;
+  if (base.exists()) {
+    present = {own / "upper", base.path};
+  } else if (site.files.inspect(projects / "upper").error == 0) {
+    present = {projects / "upper"};
+  }
+  const bool has_changes = !present.empty();
+  present.push_back(step.layers.at(0));
+  root.files = std::make_unique<ImageFiles>(site.facts, present);
+  if (step.read_only && !has_changes) return;
+
+  if (stack.empty()) {
+    root.image.changes = projects;
+  } else {
+    root.own_changes = {.shared = projects, .own = own, .is_directory = true};
+    step.layers.insert(step.layers.begin(), own / "base");
+    step.unsynced = true;
+  }
+  if (step.read_only) {
+    step.layers.insert(step.layers.begin(), own / "upper");
+  } else {
+    step.source = own / "upper";
+    step.work = own / "work";
+  }
+}
+
 }  // namespace
 
-std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, Notes& notes) {
+std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, const Path& stack, Notes& notes) {
   const bool is_root = policy.process.root.has_value();
   if (policy.process.root) check_root_can_work(policy, site, *policy.process.root);
   if (!policy.image) return std::nullopt;
-  if (policy.process.containers)
-    throw sys::Error("--containers runs the host's podman, so it can't be in an image; drop one of them");
   const ImageSource source = find_image_source(*policy.image, site);
   ImageRoot root{.image = {.name = source.name}};
   Path files = source.path;
@@ -138,20 +170,13 @@ std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, Note
         sys::format("--root can't change {}, which is not yours; import it as an archive, or chown it", files));
   }
 
-  const Path changes = plan::root_changes_directory(site.kept) /
-                       plan::encode_as_path(root.image.digest.empty() ? source.name : root.image.digest);
-  const bool has_changes = site.files.inspect(changes / "upper").error == 0;
-  if (is_root || has_changes) root.image.changes = changes;
   root.step = {.kind = MountStep::Kind::tmpfs,
                .target = Path("/"),
-               .source = is_root ? changes / "upper" : Path(),
                .read_only = !is_root,
-               .layers = has_changes && !is_root ? sys::Paths{changes / "upper", files} : sys::Paths{files},
-               .work = is_root ? changes / "work" : Path(),
+               .layers = {files},
                .purpose = is_root ? Purpose::temporary : Purpose::empty,
                .origin = source.origin};
-  root.files =
-      std::make_unique<ImageFiles>(site.facts, has_changes ? sys::Paths{changes / "upper", files} : sys::Paths{files});
+  add_root_changes(root, site, stack);
   root.variables = image_variables(root, source, policy, site, notes);
   root.image.host_system = plan_host_system(policy, site.facts);
   root.image.host_path = "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin";

@@ -12,10 +12,11 @@ struct ImageRoot {
   std::unique_ptr<sys::FileTree> files;
   std::vector<plan::Variable> variables;
   std::optional<plan::SubordinateIds> other_ids;
+  std::optional<plan::DraftedState> own_changes;  // A draft's.
 };
 
-// Nothing without --image. Throws if it is not stored.
-std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, Notes& notes);
+// Nothing without --image. Throws if it is not stored. `stack` is where a draft has its own root, or empty.
+std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, const Path& stack, Notes& notes);
 
 // The files by which the image's programs know the user, keep PATH, and can act as root.
 Steps plan_image_files(const ImageRoot& root, const Policy& policy, const Site& site, const Path& home);

@@ -1,7 +1,8 @@
 #include "planner/process/containers.h"
 
-#include "plan/state_paths.h"
+#include "plan/stack_paths.h"
 #include "planner/files/base_view.h"
+#include "planner/process/engine_root.h"
 #include "sys/error.h"
 
 namespace hutch::planner {
@@ -66,22 +67,41 @@ void check_engine_can_run(const Policy& policy, const Site& site, const Origin& 
     throw sys::Error("containers need a network of their own; drop --host-network, and use --allow or --host-port");
 }
 
-void add_engine_view(const Policy& policy, const Site& site, const Layout& layout, const Origin& origin,
-                     Containers& result) {
-  const plan::ContainersPlan& engine = result.engine.value();
-  Steps& steps = result.steps;
-  for (const auto& path : {Path("/run"), Path("/var"), Path("/sys")}) {
+void add_private_places(const Policy& policy, const Site& site, const Layout& layout, const Origin& origin,
+                        Steps& steps) {
+  // An image's /var has its packages, so there the engine has one in its own root.
+  const Path other = site.image != nullptr ? Path(plan::engine_root) : Path("/var");
+  for (const auto& path : {Path("/run"), other, Path("/sys")}) {
     const MountStep& holder = layout.cover(path);
-    if (holder.target == path && holder.purpose != Purpose::empty)
+    if (holder.target == path && holder.purpose != Purpose::empty && holder.purpose != Purpose::temporary)
       throw sys::Error(sys::format("containers need a private {}; grant only paths below it", path));
     steps.push_back(temporary_step(policy, site.facts, path, 0755, origin));
   }
   steps.back().kind = MountStep::Kind::sysfs;
-  steps.push_back(
-      {.target = engine.store, .source = engine.images / "store", .purpose = Purpose::images, .origin = origin});
   add_links(steps, {{Path("/var/run"), "../run"}}, origin);
+}
+
+void add_store(const Site& site, const Path& stack, const Origin& origin, Containers& result) {
+  plan::ContainersPlan& engine = result.engine.value();
+  const Path projects = plan::containers_directory(site.kept);
+  const Path store = plan::store_in(stack.empty() ? projects : stack);
+  if (stack.empty()) {
+    engine.images = projects;
+  } else {
+    result.own_store = {.shared = plan::store_in(projects), .own = store, .is_directory = true};
+  }
+  result.steps.push_back({.target = engine.store, .source = store, .purpose = Purpose::images, .origin = origin});
+  result.steps.push_back({.target = Path(plan::shared_layers_inside),
+                          .source = plan::shared_layers_in(projects),
+                          .read_only = true,
+                          .purpose = Purpose::images,
+                          .origin = origin});
+}
+
+void add_engine_settings(const Site& site, const EnginePlaces& places, const Origin& origin, Containers& result) {
+  Steps& steps = result.steps;
   const Path config = Path(engine_home) / ".config/containers";
-  steps.push_back(generated_step(config / "containers.conf", engine_settings(EnginePlaces(engine.podman)), origin));
+  steps.push_back(generated_step(config / "containers.conf", engine_settings(places), origin));
   // The user's own take the place of those in /etc/containers, as they do on the host.
   for (const char* name : {"policy.json", "registries.conf"}) {
     const Path path = site.caller.config_home / "containers" / name;
@@ -114,27 +134,34 @@ Path find_podman(const sys::FileTree& files, const config::Caller& caller) {
   return files.resolve(*found).path;
 }
 
-Containers plan_containers(const Policy& policy, const Site& site, const Layout& layout, Notes& notes) {
+Containers plan_containers(const Policy& policy, const Site& site, const Layout& layout, const Path& stack,
+                           Notes& notes) {
   if (!policy.process.containers) return {};
   const Origin& asker = *policy.process.containers;
   check_engine_can_run(policy, site, asker);
   plan::ContainersPlan engine{.ids = find_subordinate_ids(site.files, site.caller),
                               .podman = find_podman(site.files, site.caller),
                               .socket = Path("/run/hutch/docker.sock"),
-                              .store = Path("/var/lib/containers"),
-                              .images = site.kept / "images"};
-  if (!layout.shows_host(engine.podman)) {
+                              .store = Path("/var/lib/containers")};
+  const bool is_brought_in = site.image != nullptr && engine.podman.is_within(Path("/usr"));
+  if (!layout.shows_host(engine.podman) && !is_brought_in) {
     throw sys::Error(sys::format("podman is at {}, outside the view; grant its install with --ro {}", engine.podman,
                                  sys::shell_word(engine.podman.parent().parent())));
   }
-  engine.environment = {"PATH=" + sys::join(EnginePlaces(engine.podman).search_path, ":"),
-                        sys::format("HOME={}", engine_home),
+  const EngineRoot root = site.image != nullptr ? plan_engine_root(engine.podman, site, layout, asker)
+                                                : EngineRoot{engine.podman, EnginePlaces(engine.podman)};
+  engine.podman = root.podman;
+  engine.environment = {"PATH=" + sys::join(root.places.search_path, ":"), sys::format("HOME={}", engine_home),
                         sys::format("CONTAINERS_CONF={}/.config/containers/containers.conf", engine_home),
                         sys::format("XDG_RUNTIME_DIR={}", engine_home)};
+  engine.environment.insert(engine.environment.end(), root.environment.begin(), root.environment.end());
   Containers result{.engine = engine,
+                    .steps = root.steps,
                     .variables = {{"DOCKER_HOST", "unix://" + engine.socket.text(), false, asker},
                                   {"DOCKER_BUILDKIT", "0", false, asker}}};
-  add_engine_view(policy, site, layout, asker, result);
+  add_private_places(policy, site, layout, asker, result.steps);
+  add_store(site, stack, asker, result);
+  add_engine_settings(site, root.places, asker, result);
   notes.unenforced.push_back(
       {"engine",
        "the container engine is the command's own, and neither the seccomp filter nor Landlock binds it: through it "

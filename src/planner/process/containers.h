@@ -9,6 +9,7 @@ struct Containers {
   Steps steps;
   std::vector<plan::Variable> variables;
   std::vector<Trusted> trusted;
+  std::optional<plan::DraftedState> own_store;  // A draft's.
 };
 
 // The directories in which an engine looks for the programs that its podman runs.
@@ -21,7 +22,9 @@ struct EnginePlaces {
   Strings search_path;
 };
 
-Containers plan_containers(const Policy& policy, const Site& site, const Layout& layout, Notes& notes);
+// `stack` is where a draft has its own store, or empty.
+Containers plan_containers(const Policy& policy, const Site& site, const Layout& layout, const Path& stack,
+                           Notes& notes);
 
 // What an engine needs from the host. Each throws, with the remedy, if it is missing.
 plan::SubordinateIds find_subordinate_ids(const sys::FileTree& files, const config::Caller& caller);

@@ -28,6 +28,11 @@ plan::Plan unattended(plan::Plan plan) {
     if (sys::try_lstat(root.source)) root.layers.insert(root.layers.begin(), root.source);
     root.source = {};
   }
+  // A draft has no root or store of its own before its first run.
+  const auto is_missing = [](const sys::Path& path) { return !sys::try_lstat(path); };
+  if (plan.image) std::erase_if(plan.view.steps[0].layers, is_missing);
+  std::erase_if(plan.view.steps,
+                [&](const auto& step) { return step.purpose == plan::Purpose::images && is_missing(step.source); });
   if (plan.containers) std::erase(plan.process.sockets, plan.containers->socket);
   plan.containers.reset();
 

@@ -45,8 +45,7 @@ void Sandbox::provide_network(const std::function<void(int)>& before_proceeding)
     images::map_subordinate_ids(plan_.containers->ids, init_.pid());
     channel.send(ipc::Proceed{});
     expect_from_init();
-  }
-  if (plan_.process.other_ids) {
+  } else if (plan_.process.other_ids) {
     side_by_side_->end();
     images::map_subordinate_ids(*plan_.process.other_ids, init_.pid());
     channel.send(ipc::Proceed{});
