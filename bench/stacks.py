@@ -1,6 +1,8 @@
 """The start of a further draft whose project has a 1 GB image, beside a launch with the same options and no draft."""
 
+import os
 import subprocess
+from pathlib import Path
 
 from common import HUTCH, compare, milliseconds, race, workspace
 
@@ -10,8 +12,6 @@ for folder in $(seq 200); do
   mkdir -p $1/$folder; head -c 5000000 /dev/urandom | (cd $1/$folder; split -b 50000)
 done
 """
-BUSYBOX = "mkdir -p ~/root/bin; cp /bin/busybox ~/root/bin; cd ~/root/bin; for name in $(./busybox --list); do "
-BUSYBOX += "[ -e $name ] || ln -s busybox $name; done"
 
 
 def run(*words: str) -> None:
@@ -32,7 +32,8 @@ def measure(title: str, flags: list[str]) -> None:
 
 
 with workspace():
-    run("sh", "-ec", BUSYBOX)
+    debian = Path(os.environ["HUTCH_CLIENTS"]).parent / "debian.tar"
+    run("sh", "-ec", 'mkdir ~/root; tar -C ~/root --exclude="./dev/*" -xpf "$0"', str(debian))
     try:
         root = ["--image", "~/root", "--root"]
         run(HUTCH, "run", *root, "sh", "-ec", FILL, "sh", "/installed")

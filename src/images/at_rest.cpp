@@ -26,7 +26,8 @@ void clean_pages(const sys::Found& found, int64_t now) {
 std::optional<std::string> find_change(const LiveTree& tree, int64_t since, bool cleans = false) {
   std::optional<std::string> changed;
   const auto visit = [&](const sys::Found& found) {
-    if (changed || (tree.ignores && tree.ignores(found.path))) return false;
+    const Heed heed = changed ? Heed::none : tree.heed ? tree.heed(found.path) : Heed::all;
+    if (heed != Heed::all) return heed == Heed::only_below;
     if (sys::nanoseconds(found.status.st_ctim) >= since) changed = found.path;
     if (cleans && !changed) clean_pages(found, since);
     return !changed;

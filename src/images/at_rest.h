@@ -7,10 +7,12 @@
 
 namespace hutch::images {
 
+enum class Heed : uint8_t { all, only_below, none };
+
 struct LiveTree {
   sys::Path top;
   int tries = 5;
-  std::function<bool(const std::string&)> ignores = {};  // Takes paths below the top.
+  std::function<Heed(const std::string&)> heed = {};  // Which changes count, at a path below the top.
 };
 
 // Calls `copy` until nothing in a tree that a sandbox can write has changed meanwhile. Such a copy is the tree at one

@@ -63,16 +63,17 @@ Strings Stack::start_store(const sys::Path& from) const {
   if (sys::try_lstat(from)) {
     const StoreUse use = use_of_store(shared);
     has_shared_more = use != StoreUse::by_earlier_release && share_layers(from, "", shared);
-    if (const auto busy = copy_store(from, unfinished, use == StoreUse::none ? StoreCopy::idle : StoreCopy::live)) {
-      if (copy_store(from, unfinished, StoreCopy::live_without_data)) {
-        throw sys::Error("another run keeps changing the project's container store; start the draft when it is done",
-                         EAGAIN);
-      }
-      notes.push_back(sys::format(
-          "the draft starts with empty volumes and containers, since another run keeps writing to {}; for a draft with "
-          "the project's, stop that run's containers first",
-          *busy));
+    const StoreGaps gaps = copy_store(from, unfinished, use != StoreUse::none);
+    if (gaps.volume) {
+      notes.push_back(
+          sys::format("the draft starts with empty volumes, since another run keeps writing to the volume {}; "
+                      "for a draft with the project's, stop that run's containers first",
+                      *gaps.volume));
     }
+    if (gaps.container_files)
+      notes.emplace_back(
+          "the draft's containers start as their images are, since one of the project's keeps writing to its own "
+          "files");
   }
   for (const auto& name : shared_layers_of(unfinished)) shared.hold(draft_, name);
   sys::replace_file(directory / store_start_mark, "", false);
@@ -110,19 +111,14 @@ void Stack::hold_layers(const std::string& draft, const SharedLayers& shared) co
 void Stack::copy_to(const std::string& other_draft, bool is_live) const {
   if (!exists()) return;
   const sys::Path other = plan::stack_directory(state_directory_, other_draft);
-  const auto refuse = [&](const std::string& busy) {
-    throw sys::Error(sys::format("the draft {} keeps writing to {}, so a copy could be damaged; stop what does that, "
-                                 "such as a database, or run `hutch stop {}`",
-                                 draft_, busy, sys::shell_word(draft_)),
-                     EAGAIN);
-  };
   sys::make_directories(other);
   SharedLayers(project_containers).admit(other_draft);
   if (const sys::Path store = plan::store_in(directory); sys::try_lstat(store)) {
     // A live draft could write to a layer that it has open, wherever that is moved.
     if (!is_live) share_layers(store, draft_, SharedLayers(project_containers));
-    if (const auto busy = copy_store(store, plan::store_in(other), is_live ? StoreCopy::live : StoreCopy::idle))
-      refuse(*busy);
+    const StoreGaps gaps = copy_store(store, plan::store_in(other), is_live);
+    if (gaps.volume) refuse_copy("the volume " + *gaps.volume);
+    if (gaps.container_files) refuse_copy("a container's own files");
   }
   for (const auto& root : roots_in_stack(directory)) {
     const sys::Path place = root.moved(directory, other);
@@ -137,10 +133,17 @@ void Stack::copy_to(const std::string& other_draft, bool is_live) const {
     if (!is_live) {
       copy();
     } else if (const auto busy = copy_at_rest({.top = root / "upper"}, copy)) {
-      refuse(sys::Path("/") / *busy);
+      refuse_copy(sys::Path("/") / *busy);
     }
   }
   hold_layers(other_draft, SharedLayers(project_containers));
+}
+
+void Stack::refuse_copy(const std::string& busy) const {
+  throw sys::Error(sys::format("the draft {} keeps writing to {}, so a copy could be damaged; stop what does that, "
+                               "such as a database, or run `hutch stop {}`",
+                               draft_, busy, sys::shell_word(draft_)),
+                   EAGAIN);
 }
 
 void Stack::release() const {

@@ -19,6 +19,7 @@ class Stack {
   [[nodiscard]] Strings provide(const plan::DraftedState& part) const;
   // Throws if the draft is live, and keeps writing to them.
   void copy_to(const std::string& other_draft, bool is_live) const;
+  [[noreturn]] void refuse_copy(const std::string& busy) const;
   // After the draft has gone: removes the shared layers that only it needed.
   void release() const;
 

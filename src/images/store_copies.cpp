@@ -26,10 +26,8 @@ class StorePath {
   [[nodiscard]] bool is_in_volume() const { return is_in("volumes", "_data"); }
   // Logs, and what is of use only while a container runs.
   [[nodiscard]] bool is_passing() const { return is_in("overlay-containers", "userdata"); }
-  [[nodiscard]] bool is_layer() const { return is_in_layer() && parts_.size() == data_depth; }
-  [[nodiscard]] bool leads_to_layers() const {
-    return parts_.size() < data_depth && (parts_.size() < 3 || parts_[2] == "overlay");
-  }
+  [[nodiscard]] bool is_above_data() const { return parts_.size() < data_depth; }
+  [[nodiscard]] bool is_top_of_data() const { return parts_.size() == data_depth; }
   [[nodiscard]] const std::string& owner() const { return parts_.at(3); }
 
   // podman writes that file once it has unpacked the layer. A container's own has none.
@@ -37,9 +35,7 @@ class StorePath {
     return is_in_layer() &&
            sys::try_open_exact(store / parts_[0] / "storage/overlay-layers" / (owner() + ".tar-split.gz"), O_PATH);
   }
-  [[nodiscard]] bool is_data(const sys::Path& store) const {
-    return parts_.size() > data_depth && (is_in_volume() || (is_in_layer() && !is_in_image(store)));
-  }
+  [[nodiscard]] bool is_in_container(const sys::Path& store) const { return is_in_layer() && !is_in_image(store); }
 
  private:
   [[nodiscard]] bool is_in(std::string_view kind, std::string_view folder) const {
@@ -49,13 +45,61 @@ class StorePath {
   Strings parts_;
 };
 
-void for_each_layer(const sys::Path& store, const std::function<void(const sys::Found&)>& take) {
+using StorePart = std::function<bool(const StorePath&)>;
+
+// Visits the folders that hold the files of layers or volumes, or what is in their places.
+void for_each_top(const sys::Path& store, const StorePart& is_wanted,
+                  const std::function<void(const sys::Found&)>& take) {
   const auto visit = [&](const sys::Found& found) {
     const StorePath path(found.path);
-    if (path.is_layer()) take(found);
-    return path.leads_to_layers();
+    if (path.is_top_of_data() && is_wanted(path)) take(found);
+    return path.is_above_data();
   };
   sys::Walker{.visit = visit}.walk(AT_FDCWD, store, ".");
+}
+
+// All but the files of volumes and containers. It is little, so it fits between two health checks.
+void copy_live_records(const sys::Path& from, const sys::Path& to) {
+  const auto is_data = [&](const StorePath& path) { return path.is_in_volume() || path.is_in_container(from); };
+  const auto is_left_out = [&](const std::string& text) {
+    const StorePath path(text);
+    return !path.is_top_of_data() && is_data(path);
+  };
+  const auto heed = [&](const std::string& text) {
+    const StorePath path(text);
+    return path.is_passing() || is_data(path) ? Heed::none : Heed::all;
+  };
+  const auto copy = [&] {
+    sys::remove_tree(to);
+    sys::copy_tree(AT_FDCWD, from, AT_FDCWD, to, {.keeps_owners = true, .skips = is_left_out});
+  };
+  if (copy_at_rest({.top = from, .tries = 200, .heed = heed}, copy)) {
+    throw sys::Error(
+        "cannot copy the container store while podman keeps changing it; try again when its pull or build is done",
+        EAGAIN);
+  }
+}
+
+// Fills those folders of the copy, or leaves them all empty and returns a path that kept changing.
+std::optional<std::string> copy_live_data(const sys::Path& from, const sys::Path& to, const StorePart& is_wanted) {
+  const auto copy_top = [&](const sys::Found& top) {
+    const sys::Fd folder = sys::try_open_exact((to / top.path).parent(), O_PATH | O_DIRECTORY);
+    if (!folder) return;  // It is newer than the records.
+    sys::remove_tree(top.name, folder.get());
+    sys::copy_tree(top.parent, top.name, folder.get(), top.name, {.keeps_owners = true});
+  };
+  const auto heed = [&](const std::string& text) {
+    const StorePath path(text);
+    return path.is_above_data() ? Heed::only_below : !path.is_top_of_data() || is_wanted(path) ? Heed::all : Heed::none;
+  };
+  const auto changed = copy_at_rest({.top = from, .heed = heed}, [&] { for_each_top(from, is_wanted, copy_top); });
+  const auto empty = [](const sys::Found& top) {
+    const sys::Fd folder = sys::try_open_exact(top.name, O_PATH | O_DIRECTORY, top.parent);
+    if (!folder) return;
+    for (const auto& entry : sys::list_directory(".", folder.get())) sys::remove_tree(entry.name, folder.get());
+  };
+  if (changed) for_each_top(to, is_wanted, empty);
+  return changed;
 }
 
 // Through a hard link that stays behind, the store's owner could still write to it.
@@ -76,7 +120,7 @@ bool is_self_contained(const sys::Found& layer) {
 
 std::set<std::string> shared_layers_of(const sys::Path& store) {
   std::set<std::string> names;
-  for_each_layer(store, [&](const sys::Found& layer) {
+  for_each_top(store, &StorePath::is_in_layer, [&](const sys::Found& layer) {
     const sys::Path target(sys::join_path("/", sys::read_link(layer.name, layer.parent).value_or("none")));
     if (target.parent().text() == plan::shared_layers_inside && target.name().size() <= NAME_MAX)
       names.insert(target.name());
@@ -86,7 +130,7 @@ std::set<std::string> shared_layers_of(const sys::Path& store) {
 
 bool share_layers(const sys::Path& store, const std::string& draft, const SharedLayers& shared) {
   bool has_moved = false;
-  for_each_layer(store, [&](const sys::Found& layer) {
+  for_each_top(store, &StorePath::is_in_layer, [&](const sys::Found& layer) {
     const StorePath path(layer.path);
     if (!layer.is_directory() || !path.is_in_image(store) || !is_self_contained(layer)) return;
     // Not by podman's id alone: two stores need not agree on what that stands for.
@@ -105,28 +149,18 @@ bool share_layers(const sys::Path& store, const std::string& draft, const Shared
   return has_moved;
 }
 
-std::optional<std::string> copy_store(const sys::Path& from, const sys::Path& to, StoreCopy how) {
-  const bool has_data = how != StoreCopy::live_without_data;
-  const auto is_left_out = [&](const std::string& path) { return !has_data && StorePath(path).is_data(from); };
-  const auto copy = [&] {
+StoreGaps copy_store(const sys::Path& from, const sys::Path& to, bool is_live) {
+  if (!is_live) {
     sys::remove_tree(to);
-    sys::copy_tree(AT_FDCWD, from, AT_FDCWD, to, {.keeps_owners = true, .skips = is_left_out});
-  };
-  if (how == StoreCopy::idle) {
-    copy();
-    return std::nullopt;
+    sys::copy_tree(AT_FDCWD, from, AT_FDCWD, to, {.keeps_owners = true});
+    return {};
   }
-  const auto ignores = [&](const std::string& text) {
-    const StorePath path(text);
-    return path.is_passing() || (!has_data && (path.is_in_volume() || (path.is_layer() && !path.is_in_image(from))));
-  };
-  // Without data a try is short, and nothing else is left to try.
-  const auto changed = copy_at_rest({.top = from, .tries = has_data ? 5 : 200, .ignores = ignores}, copy);
-  if (!changed) return std::nullopt;
-  const StorePath path(*changed);
-  return path.is_in_volume()  ? "the volume " + path.owner()
-         : path.is_in_layer() ? "a container's files"
-                              : "the container store";
+  copy_live_records(from, to);
+  StoreGaps gaps;
+  if (const auto busy = copy_live_data(from, to, &StorePath::is_in_volume)) gaps.volume = StorePath(*busy).owner();
+  gaps.container_files =
+      copy_live_data(from, to, [&](const StorePath& path) { return path.is_in_container(to); }).has_value();
+  return gaps;
 }
 
 bool has_store_changed(const sys::Path& store, int64_t since) {

@@ -14,11 +14,14 @@ std::set<std::string> shared_layers_of(const sys::Path& store);
 // Moves the layers of a store's images. `draft` is its owner, or empty for the project. True if there were any.
 bool share_layers(const sys::Path& store, const std::string& draft, const SharedLayers& shared);
 
-enum class StoreCopy : uint8_t { idle, live, live_without_data };
+// What a sandbox kept writing to, so that the copy lacks it.
+struct StoreGaps {
+  std::optional<std::string> volume;  // Then all are empty, since a database may span several.
+  bool container_files = false;       // Then all containers are as their images.
+};
 
-// Makes `to` anew. Without data, each volume and each container's own layer is empty.
-// Returns what a live store kept changing, in words; then the copy is of no use.
-std::optional<std::string> copy_store(const sys::Path& from, const sys::Path& to, StoreCopy how);
+// Makes `to` anew. Throws if a live podman never pauses.
+StoreGaps copy_store(const sys::Path& from, const sys::Path& to, bool is_live);
 
 // True if an image, a volume or a container's files have changed since then, or may have.
 bool has_store_changed(const sys::Path& store, int64_t since);

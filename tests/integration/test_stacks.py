@@ -172,8 +172,17 @@ def test_a_layer_that_its_store_could_still_write_is_copied(machine):
         f"{IMPORT}; cd /var/lib/containers; ln podman-*/storage/overlay/*/diff/bin/busybox link", *draft("d"), *ENGINE
     )
     machine.hutch("fork", "d", "e")
+    assert shared(machine, "layers") == []
     machine.run("echo > /var/lib/containers/link", *draft("d"), *ENGINE)
     assert machine.out("docker run localhost/box echo whole", *draft("e"), *ENGINE) == "whole"
+
+
+def test_a_live_run_of_an_earlier_release_keeps_its_layers(machine):
+    live(machine, "plain", *ENGINE)(IMPORT)
+    (mark,) = machine.path(STATE).glob("projects/*/images/sees-layers")
+    mark.unlink()
+    assert machine.out("docker run localhost/box echo ran", *draft("d"), *ENGINE) == "ran"
+    assert shared(machine, "layers") == []
 
 
 def test_a_draft_that_only_ran_a_container_is_not_kept(machine):
@@ -184,24 +193,28 @@ def test_a_draft_that_only_ran_a_container_is_not_kept(machine):
     assert "keeps its containers, images and volumes until: hutch discard d" in said and drafts(machine) == ["d"]
 
 
-def test_a_volume_that_is_being_written_is_copied_at_one_moment_or_not_at_all(machine):
+@pytest.mark.parametrize("source", ["data", "$PWD/data"], ids=["volume", "folder"])
+def test_what_is_being_written_is_copied_at_one_moment_or_not_at_all(machine, source):
     """The writer keeps `a` ahead of `z`. A copy that takes time has it the other way round."""
-    count = "i=0; while :; do i=$((i+1)); echo $i >> a; echo $i >> z; done"
-    write = f"""docker run -d --name writer -v data:/data -w /data localhost/box sh -c \\
-        'head -c 5000000 /dev/zero > m; {count}'; until {IN_VOLUME} test -s /data/z; do :; done"""
-    read = f"{IN_VOLUME} sh -c 'cd /data; touch a z; wc -l < a; wc -l < z'"
+    count = "head -c 5000000 /dev/zero > m; i=0; while :; do i=$((i+1)); echo $i >> a; echo $i >> z; done"
+    there = f"-v {source}:/data -w /data localhost/box"
+    write = f"""mkdir -p data; docker run {there} rm -f a z; docker run -d --name writer {there} sh -c '{count}'
+        until docker run {there} test -s z; do :; done"""
+    read = f"docker run {there} sh -c 'touch a z; wc -l < a; wc -l < z'"
     plain = live(machine, "plain", *ENGINE)
-    plain(f"{IMPORT}; {write}")
-    result = machine.run(read, "--draft", *ENGINE)
-    ahead, behind = map(int, result.stdout.split())
-    assert ahead - behind in (0, 1) and (ahead == 0) == ("keeps writing to the volume data" in result.stderr)
-    plain("docker rm -f writer")
+    plain(IMPORT)
+    if source == "data":
+        plain(write)
+        result = machine.run(read, "--draft", *ENGINE)
+        ahead, behind = map(int, result.stdout.split())
+        assert ahead - behind in (0, 1) and (ahead == 0) == ("keeps writing to the volume data" in result.stderr)
+        plain("docker kill writer; docker rm -f writer")
 
     inside = live(machine, "d", "--draft", *ENGINE)
-    inside(f"{IN_VOLUME} rm /data/a /data/z; {write}")
+    inside(write)
     forked = machine.hutch("fork", "d", "e", check=None)
     if forked.returncode != 0:
-        assert "keeps writing to the volume data" in forked.stderr and not machine.path(f"{STATE}/drafts/e").exists()
+        assert "the draft d keeps writing to" in forked.stderr and not machine.path(f"{STATE}/drafts/e").exists()
         inside("docker kill writer")
         machine.hutch("fork", "d", "e")
     ahead, behind = map(int, machine.out(read, *draft("e"), *ENGINE).split())
@@ -302,3 +315,11 @@ def test_containers_work_in_an_image(machine, more):
     if more:
         assert machine.out("mkdir /var/own; chown db /var/own; su db -c 'id -u'", *flags, *named) == "70"
         assert machine.out("stat -c %U /var/own", *flags, *named) == "db"
+
+
+def test_the_engine_leaves_an_images_own_system_alone(machine, debian):
+    flags = ["--image", debian, "--root", *ENGINE, "--program", "docker", "--hide", "secret"]
+    machine.write("secret", "made-up")
+    script = f"""echo image > /etc/own; {IMPORT}; dpkg -s dpkg | grep -c ^Status; ! command -v podman
+        docker run -v /etc/own:/own -v $PWD:/p localhost/box sh -c 'cat /own; ! grep made-up /p/secret'"""
+    assert machine.out(script, *flags) == "1\nimage"

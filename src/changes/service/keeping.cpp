@@ -166,10 +166,14 @@ ipc::Outcome keep_draft(const ipc::EngineChannel& supervisor, const sys::Path& s
   const sys::Fd lock = lock_records(draft.directory);
   draft.load();  // An apply may have changed it.
   const ChangeSet changes = Overlay(store, draft).pending();
-  const std::string own_work = draft.stack().own_work();
+  const images::Stack stack = draft.stack();
+  const std::string own_work = stack.own_work();
   if (changes.empty() && own_work.empty() && is_new && draft.bases.empty() &&
-      !sys::try_lstat(draft.directory + "/left") && !Timeline(draft.directory).exists())
+      !sys::try_lstat(draft.directory + "/left") && !Timeline(draft.directory).exists()) {
+    const bool has_stack = stack.exists();
     draft.discard();
+    if (has_stack) stack.release();
+  }
   if (changes.empty() && own_work.empty()) return {};
   if (changes.empty()) {
     return {.notes = {sys::format("draft {}: 0 files changed; it keeps its {} until: hutch discard {}", draft.name,

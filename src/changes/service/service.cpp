@@ -194,7 +194,8 @@ class EngineService {
     for (const auto& tree : request.trees) {
       (request.work == measure ? reach.readable : reach.writable)
           .push_back(request.work == measure ? tree : sys::parent_path(tree));
-      reach.has_other_users |= sys::try_lstat(tree + "/roots") || sys::try_lstat(tree + "/images");
+      reach.has_other_users |=
+          sys::try_lstat(tree + "/roots") || sys::try_lstat(tree + "/images") || sys::try_lstat(tree + "/stack");
     }
     reach.has_other_users = reach.has_other_users && has_subordinate_ids();
     // An overlay's scratch space is of no use to another.

@@ -5,6 +5,7 @@
 #include "changes/sources/layers.h"
 #include "changes/sources/migration.h"
 #include "changes/sources/run.h"
+#include "images/at_rest.h"
 #include "plan/json.h"
 #include "sys/copy.h"
 #include "sys/format.h"
@@ -105,7 +106,8 @@ void fork_draft(ContentStore& store, Draft& from, const std::string& label, cons
   const ObjectId checkpoint = label.empty() ? "" : timeline_of(from).at(label).tree;
   make_draft(store, name, [&](Draft& draft) {
     draft.load_text(from.record_text());
-    from.stack().copy_to(name, Timeline(from.directory).is_live());
+    const bool is_live = Timeline(from.directory).is_live();
+    from.stack().copy_to(name, is_live);
     const sys::CopyOptions whole{.keeps_owners = true};
     if (sys::try_lstat(from.directory + "/state"))
       sys::copy_tree(AT_FDCWD, from.directory + "/state", AT_FDCWD, draft.directory + "/state", whole);
@@ -117,8 +119,17 @@ void fork_draft(ContentStore& store, Draft& from, const std::string& label, cons
     }
     if (!label.empty()) restore_draft(store, draft, checkpoint);
     for (const auto& root : label.empty() ? from.own_roots() : std::vector<SnapshotOptions::Root>{}) {
-      if (sys::try_lstat(root.location))
-        sys::copy_tree(AT_FDCWD, root.location, AT_FDCWD, draft.upper_of(root.name), whole);
+      const auto copy = [&] {
+        sys::remove_tree(draft.upper_of(root.name));
+        if (sys::try_lstat(root.location))
+          sys::copy_tree(AT_FDCWD, root.location, AT_FDCWD, draft.upper_of(root.name), whole);
+      };
+      // A container's database may be in a folder of the project.
+      if (!is_live || !from.has_containers) {
+        copy();
+      } else if (const auto busy = images::copy_at_rest({.top = sys::Path(root.location)}, copy)) {
+        from.stack().refuse_copy(sys::Path(from.host_of(root.name)) / *busy);
+      }
     }
   });
 }
