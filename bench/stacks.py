@@ -2,9 +2,10 @@
 
 import os
 import subprocess
+import time
 from pathlib import Path
 
-from common import HUTCH, compare, milliseconds, race, workspace
+from common import HUTCH, compare, medians, workspace
 
 # 20,000 files of 50 kB, in 200 folders.
 FILL = """
@@ -18,26 +19,34 @@ def run(*words: str) -> None:
     subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
 
 
+def until_started(*flags: str) -> float:
+    began = time.perf_counter()
+    with subprocess.Popen([HUTCH, "run", *flags, "echo"], stdout=subprocess.PIPE) as process:
+        assert process.stdout and process.stdout.readline() == b"\n"
+        started = time.perf_counter()
+    time.sleep(0.02)
+    return (started - began) * 1000
+
+
 def measure(title: str, flags: list[str]) -> None:
-    first = milliseconds(lambda: run(HUTCH, "run", "--draft", *flags, "true"))
-    print(f"the first draft {title}: {first:.0f} ms")
-    commands = {
-        "draft": [HUTCH, "run", "--draft", *flags, "true"],
-        "no draft": [HUTCH, "run", *flags, "true"],
-        "bare draft": [HUTCH, "run", "--draft", "true"],
-    }
-    times = race(commands, 50)
-    compare(f"a further draft {title}", times["draft"], "a plain launch with those options", times["no draft"])
-    compare(f"a further draft {title}", times["draft"], "a draft without them", times["bare draft"])
+    print(f"the first draft {title}: {until_started('--draft', *flags):.0f} ms")
+    # In another project: after a run that is root, the next draft looks at each file that root has changed.
+    plain = ["-C", "../other", *flags]
+    rounds = [(until_started("--draft", *flags), until_started(*plain), until_started("--draft")) for _ in range(30)]
+    draft, no_draft, bare_draft = medians(rounds)
+    compare(f"a further draft {title}", draft, "a plain launch with those options", no_draft)
+    compare(f"a further draft {title}", draft, "a draft without them", bare_draft)
 
 
 with workspace():
     debian = Path(os.environ["HUTCH_CLIENTS"]).parent / "debian.tar"
-    run("sh", "-ec", 'mkdir ~/root; tar -C ~/root --exclude="./dev/*" -xpf "$0"', str(debian))
+    run("sh", "-ec", 'git init -q ../other; mkdir ~/root; tar -C ~/root --exclude="./dev/*" -xpf "$0"', str(debian))
     try:
         root = ["--image", "~/root", "--root"]
         run(HUTCH, "run", *root, "sh", "-ec", FILL, "sh", "/installed")
         measure("with 1 GB of root's changes", root)
+        run(HUTCH, "run", *root, "true")
+        print(f"the next draft after a run that was root: {until_started('--draft', *root):.0f} ms")
 
         run("sh", "-ec", FILL + "tar -C $1 -cf $1.tar .; rm -r $1", "sh", "../image")
         run(HUTCH, "run", "--containers", "--ro", "~/image.tar", "sh", "-ec", "docker import ~/image.tar large")

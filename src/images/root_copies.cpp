@@ -2,12 +2,14 @@
 
 #include <sys/file.h>
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "images/at_rest.h"
 #include "plan/names.h"
 #include "sys/copy.h"
 #include "sys/error.h"
+#include "sys/walk.h"
 
 namespace hutch::images {
 namespace {
@@ -15,12 +17,30 @@ namespace {
 struct RootSource {
   std::string changes;
   std::string version;  // Empty if a run was root at the time.
+  int64_t began = 0;    // The copy has all that is older.
 };
 
 RootSource source_of(const sys::Path& copy) {
   Strings parts = sys::split(sys::try_read_file(copy / "source").value_or(""), '\0');
-  parts.resize(2);
-  return {parts[0], parts[1]};
+  parts.resize(3);
+  return {.changes = parts[0], .version = parts[2], .began = sys::parse_number<int64_t>(parts[1]).value_or(0)};
+}
+
+void set_source(const sys::Path& copy, const RootSource& source) {
+  sys::replace_file(copy / "source", source.changes + '\0' + std::to_string(source.began) + '\0' + source.version,
+                    false);
+}
+
+// Most runs that are root install nothing. The top's own change time says only that there was one.
+bool is_still_as_copied(const sys::Path& upper, const sys::Path& copy, int64_t began) {
+  bool is_same = std::ranges::equal(sys::list_directory(upper), sys::list_directory(copy / "upper"), {},
+                                    &sys::DirectoryEntry::name, &sys::DirectoryEntry::name);
+  const auto visit = [&](const sys::Found& found) {
+    is_same &= !found.is_too_deep && (found.path == "." || sys::nanoseconds(found.status.st_ctim) < began);
+    return is_same;
+  };
+  sys::Walker{.visit = visit}.walk(AT_FDCWD, upper, ".");
+  return is_same;
 }
 
 std::string stamp_of(const sys::Stat& status) {
@@ -71,8 +91,15 @@ RootCopy copy_root(const sys::Path& changes, const SharedLayers& shared) {
     if (source_of(shared.roots / entry.name).changes == changes.text()) latest = shared.roots / entry.name;
   }
   std::string version = version_of_root(changes);
-  if (!latest.empty() && !version.empty() && source_of(latest).version == version) return {.directory = latest};
+  const RootSource known = latest.empty() ? RootSource{} : source_of(latest);
+  if (!version.empty() && known.version == version) return {.directory = latest};
+  // A live run can write through a mapping and move no time.
+  if (!version.empty() && !known.version.empty() && is_still_as_copied(upper, latest, known.began)) {
+    set_source(latest, {changes, version, known.began});
+    return {.directory = latest};
+  }
 
+  const int64_t began = sys::now_nanoseconds(CLOCK_REALTIME_COARSE);
   RootCopy copy{.directory = shared.roots / plan::generate_name("root"), .is_new = true};
   const auto write = [&] { write_root_copy(upper, copy.directory, latest); };
   if (!version.empty()) write();
@@ -84,7 +111,7 @@ RootCopy copy_root(const sys::Path& changes, const SharedLayers& shared) {
   // Or a power failure would leave every later draft with files that are cut short.
   sys::must("keep " + copy.directory.text(), ::syncfs, sys::open_file(copy.directory, O_RDONLY).get());
   if (!latest.empty()) sys::remove_tree(latest / "source");
-  sys::replace_file(copy.directory / "source", changes.text() + '\0' + version, false);
+  set_source(copy.directory, {changes, version, began});
   return copy;
 }
 

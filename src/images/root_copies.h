@@ -12,7 +12,7 @@ struct RootCopy {
   std::optional<std::string> unsettled;  // A path that a live run kept changing meanwhile.
 };
 
-// The latest, if no run has been root since. A new one has links to the files of that which are still the same.
+// The latest, if root has changed nothing since. A new one has links to the files of that which are still the same.
 RootCopy copy_root(const sys::Path& changes, const SharedLayers& shared);
 
 void remove_unless_latest(const sys::Path& copy);

@@ -103,10 +103,16 @@ def test_a_draft_has_its_own_root_without_subordinate_ids_too(host):
 def test_a_later_copy_of_the_root_shares_the_files_that_are_the_same(host):
     host.run("mkdir /a /b; echo a > /a/f; echo b > /b/f; touch -r /a/f /b/f; echo same > /same", *ROOT)
     host.run("touch /own", *draft("one"), *ROOT)
+    host.run("cat /same", *ROOT)
+    host.run("true", "--draft", *ROOT)
+    assert len(shared(host, "roots")) == 1
     host.run("mv /a /c; mv /b /a", *ROOT)
     assert host.out("cat /a/f /c/f; echo more >> /same", *draft("two"), *ROOT) == "b\na"
     assert len({(copy / "upper/same").stat().st_ino for copy in shared(host, "roots")}) == 1
     assert len(shared(host, "roots")) == 2 and host.out("cat /a/f /same", *draft("one"), *ROOT) == "a\nsame"
+    for change, after in ("echo new >> /a/f", "b\nnew\nsame"), ("rm /same", "b\nnew"):
+        host.run(change, *ROOT)
+        assert host.out("cat /a/f /same || true", "--draft", *ROOT) == after
 
 
 def test_a_draft_starts_from_what_a_live_root_has_done_so_far(host):
