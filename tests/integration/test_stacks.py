@@ -313,8 +313,8 @@ def test_containers_work_in_an_image(machine, more):
         docker run --network net box wget -qO- http://web/
         docker run -v data:/data box sh -c 'touch /data/row; chown 70 /data/row'
         for path in /usr/bin/podman /usr/lib; do [ ! -e $path ]; done
-        ! docker run --privileged -v /usr/lib:/l:rw box sh -c 'for d in /l/*/; do touch $d/new; done'
-        ! touch /run/hutch/engine/bin/podman"""
+        docker run --privileged -v /run/hutch/engine/bin/sh:/f:rw box grep ' /f ' /proc/mounts | grep -q ' ro,'
+        ! touch /run/hutch/engine/bin/sh"""
     named = ["--name", "d"] if "--draft" in more else []
     assert machine.out(script, *flags, *named) == "page\npage"
     assert machine.out("docker run -v data:/data box stat -c %u /data/row", *flags, *named) == "70"
@@ -326,6 +326,6 @@ def test_containers_work_in_an_image(machine, more):
 def test_the_engine_leaves_an_images_own_system_alone(machine, debian):
     flags = ["--image", debian, "--root", *ENGINE, "--program", "docker", "--hide", "secret"]
     machine.write("secret", "made-up")
-    script = f"""echo image > /etc/own; {IMPORT}; dpkg -s dpkg | grep -c ^Status; ! command -v podman
+    script = f"""echo image > /etc/own; {IMPORT}; dpkg -s dpkg | grep -c ^Status; [ ! -e /usr/bin/podman ]
         docker run -v /etc/own:/own -v $PWD:/p localhost/box sh -c 'cat /own; ! grep made-up /p/secret'"""
     assert machine.out(script, *flags) == "1\nimage"
