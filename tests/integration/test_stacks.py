@@ -103,10 +103,16 @@ def test_a_draft_has_its_own_root_without_subordinate_ids_too(host):
 def test_a_later_copy_of_the_root_shares_the_files_that_are_the_same(host):
     host.run("mkdir /a /b; echo a > /a/f; echo b > /b/f; touch -r /a/f /b/f; echo same > /same", *ROOT)
     host.run("touch /own", *draft("one"), *ROOT)
+    host.run("cat /same", *ROOT)
+    host.run("true", "--draft", *ROOT)
+    assert len(shared(host, "roots")) == 1
     host.run("mv /a /c; mv /b /a", *ROOT)
     assert host.out("cat /a/f /c/f; echo more >> /same", *draft("two"), *ROOT) == "b\na"
     assert len({(copy / "upper/same").stat().st_ino for copy in shared(host, "roots")}) == 1
     assert len(shared(host, "roots")) == 2 and host.out("cat /a/f /same", *draft("one"), *ROOT) == "a\nsame"
+    for change, after in ("echo new >> /a/f", "b\nnew\nsame"), ("rm /same", "b\nnew"):
+        host.run(change, *ROOT)
+        assert host.out("cat /a/f /same || true", "--draft", *ROOT) == after
 
 
 def test_a_draft_starts_from_what_a_live_root_has_done_so_far(host):
@@ -307,8 +313,8 @@ def test_containers_work_in_an_image(machine, more):
         docker run --network net box wget -qO- http://web/
         docker run -v data:/data box sh -c 'touch /data/row; chown 70 /data/row'
         for path in /usr/bin/podman /usr/lib; do [ ! -e $path ]; done
-        ! docker run --privileged -v /usr/lib:/l:rw box sh -c 'for d in /l/*/; do touch $d/new; done'
-        ! touch /run/hutch/engine/bin/podman"""
+        docker run --privileged -v /run/hutch/engine/bin/sh:/f:rw box grep ' /f ' /proc/mounts | grep -q ' ro,'
+        ! touch /run/hutch/engine/bin/sh"""
     named = ["--name", "d"] if "--draft" in more else []
     assert machine.out(script, *flags, *named) == "page\npage"
     assert machine.out("docker run -v data:/data box stat -c %u /data/row", *flags, *named) == "70"
@@ -320,6 +326,6 @@ def test_containers_work_in_an_image(machine, more):
 def test_the_engine_leaves_an_images_own_system_alone(machine, debian):
     flags = ["--image", debian, "--root", *ENGINE, "--program", "docker", "--hide", "secret"]
     machine.write("secret", "made-up")
-    script = f"""echo image > /etc/own; {IMPORT}; dpkg -s dpkg | grep -c ^Status; ! command -v podman
+    script = f"""echo image > /etc/own; {IMPORT}; dpkg -s dpkg | grep -c ^Status; [ ! -e /usr/bin/podman ]
         docker run -v /etc/own:/own -v $PWD:/p localhost/box sh -c 'cat /own; ! grep made-up /p/secret'"""
     assert machine.out(script, *flags) == "1\nimage"
