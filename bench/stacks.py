@@ -32,10 +32,11 @@ def measure(title: str, flags: list[str]) -> None:
     print(f"the first draft {title}: {until_started('--draft', *flags):.0f} ms")
     # In another project: after a run that is root, the next draft looks at each file that root has changed.
     plain = ["-C", "../other", *flags]
-    rounds = [(until_started("--draft", *flags), until_started(*plain), until_started("--draft")) for _ in range(30)]
-    draft, no_draft, bare_draft = medians(rounds)
+    cases = [["--draft", *flags], plain, ["--draft"], ["-C", "../other"]]
+    draft, no_draft, bare_draft, bare = medians([[until_started(*case) for case in cases] for _ in range(30)])
     compare(f"a further draft {title}", draft, "a plain launch with those options", no_draft)
     compare(f"a further draft {title}", draft, "a draft without them", bare_draft)
+    compare(f"a further draft {title}", draft, "a launch with no option", bare)
 
 
 with workspace():
