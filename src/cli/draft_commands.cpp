@@ -7,6 +7,7 @@
 #include "cli/resume_launch.h"
 #include "plan/json.h"
 #include "plan/report.h"
+#include "sys/files.h"
 #include "sys/format.h"
 
 namespace hutch::cli {
@@ -121,7 +122,9 @@ int fork_command(const Arguments& arguments) {
   const std::string& name = arguments.operands[1];
   const auto outcome = ipc::Engine().ask(ipc::ForkDraft{arguments.operands[0], name, value_of(arguments, "from")});
   for (const auto& note : outcome.notes) sys::tell(note);
-  print_line(sys::format("made the draft {}; to work in it: hutch run --draft --name {}", name, sys::shell_word(name)));
+  const bool can_resume = sys::try_lstat(launch_of_draft(config::Caller::current().state_directory, name)).has_value();
+  print_line(sys::format("made the draft {}; to work in it: hutch {} {}", name,
+                         can_resume ? "resume" : "run --draft --name", sys::shell_word(name)));
   return 0;
 }
 

@@ -11,6 +11,7 @@
 #include "ipc/engine.h"
 #include "plan/stack_paths.h"
 #include "supervisor/image_import.h"
+#include "supervisor/registry/endings.h"
 #include "supervisor/registry/footprints.h"
 #include "supervisor/registry/registry.h"
 #include "sys/error.h"
@@ -165,7 +166,12 @@ int gc_command(const Arguments& arguments) {
   for (const auto& warning : swept.warnings) sys::tell(warning);
   for (const auto& path : swept.unreadable)
     sys::tell(sys::format("cannot read the record {}, so it was left; remove it if no newer hutch wrote it", path));
-  for (const auto& name : registry.remove_old_logs()) print_line("removed the log of " + name);
+  Strings unread;
+  for (const auto& ending : supervisor::list_endings(registry)) {
+    print_line(sys::format("kept the log of {0} until you have read it: hutch logs {0}", sys::shell_word(ending.name)));
+    unread.push_back(ending.name);
+  }
+  for (const auto& name : registry.remove_old_logs(unread)) print_line("removed the log of " + name);
 
   std::vector<ProjectState> projects;
   for (const auto& project : plan::encoded_names_in(caller.state_directory / "v1/projects"))

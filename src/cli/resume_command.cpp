@@ -63,9 +63,10 @@ class Resumer {
     note_revocations();
     if (launch_.lies_in_draft()) note_if_applied();
     const bool is_here = launch_.directory == caller_.directory;
-    if (!arguments_.has("quiet"))
+    if (!arguments_.has("quiet")) {
       sys::tell(sys::format("resuming {}{}: {}", name(), is_here ? "" : " in " + caller_.shown(launch_.directory),
                             command_line()));
+    }
     for (const auto& note : notes_) sys::tell(note);
     sys::must("enter " + launch_.directory.text(), ::chdir, launch_.directory.c_str());
     return start_again(next_, launch_);
@@ -121,9 +122,10 @@ class Resumer {
       projects.push_back(project);
     }
     if (files.size() == 1) return Launch::read(files[0], name);
-    if (!files.empty())
+    if (!files.empty()) {
       throw sys::Error(
           sys::format("a run is named {} in each of {}; go to the one you mean", word, sys::listed(projects)));
+    }
     if (const auto draft = find_draft(name); draft && !draft->is_held) {
       throw sys::Error(sys::format(
           "hutch has no record of how the draft {0} was started; to work in it: hutch --draft --name {0} AGENT", word));
@@ -334,9 +336,10 @@ class Resumer {
   }
 
   void note_if_applied() {
-    if (const auto draft = find_draft(launch_.name); draft && draft->is_applied)
+    if (const auto draft = find_draft(launch_.name); draft && draft->is_applied) {
       notes_.push_back(
           sys::format("the draft {} has been applied, so it starts from the project as it is now", name()));
+    }
   }
 
   [[nodiscard]] std::string command_line() const {

@@ -37,6 +37,18 @@ bool has_session_on_record(const sys::Path& file) try {
   return false;
 }
 
+bool has_more_on_record(const Launch& launch) try {
+  if (!sys::try_lstat(launch.file)) return false;
+  const Launch earlier = Launch::read(launch.file, "");
+  const auto has = [](const Launch& one, config::Key key) {
+    return std::ranges::count(one.options, key, &config::Setting::key) > 0;
+  };
+  const auto is_lost = [&](config::Key key) { return has(earlier, key) && !has(launch, key); };
+  return earlier.is_session() || is_lost(config::Key::image) || is_lost(config::Key::containers);
+} catch (const sys::Error&) {
+  return false;
+}
+
 // A grant and its revocation cancel each other.
 void take_in_changes(const std::vector<plan::Granted>& changes, Launch& launch) {
   for (const auto& [grant, time, is_revoked] : changes) {
@@ -216,9 +228,10 @@ void LaunchRecorder::tell_of_crossing() {
   const std::string name = sys::shell_word(launch_.name);
   if (is_resumed) {
     has_told_ = !earlier_->was_draft;
-    if (has_told_)
+    if (has_told_) {
       sys::tell(sys::format(
           "this conversation began on the real tree, and from here on it goes on only in the draft {}", name));
+    }
     return;
   }
   if (!words_->continues) return;
@@ -261,8 +274,8 @@ void LaunchRecorder::choose_file(const plan::Plan& plan) {
     make_room_for_launch(bare_launches(state_, plan.project));
     launch_.file = bare_launches(state_, plan.project) / launch_.name / "launch";
   }
-  // To run the tests in an agent's draft is not to give up its conversation.
-  if (launch_.was_draft && !launch_.is_session() && has_session_on_record(launch_.file)) is_worth_resuming_ = false;
+  // To run the tests in a draft is not to give up its conversation, its root or its containers.
+  if (launch_.was_draft && !launch_.is_session() && has_more_on_record(launch_)) is_worth_resuming_ = false;
   sys::make_directories(launch_.file.parent());
 }
 

@@ -155,8 +155,10 @@ std::vector<StatusEntry> entries_of(const Overview& overview, const config::Call
                        .about = (draft.row.is_held ? "protected files, not applied" : "not applied") +
                                 place_of(draft.row.project, overview),
                        .details = {describe_changes(draft.changes), next_line(next_for(draft, caller))}});
-    if (!draft.row.is_held && is_unchanged(draft.changes))
-      entries.back().details.back() += ", or to drop it: " + command_for("discard", draft.row.name);
+    if (draft.row.is_held || !is_unchanged(draft.changes)) continue;
+    entries.back().about = "nothing to apply" + place_of(draft.row.project, overview);
+    entries.back().details.back() += ", or to delete it with any conversation, packages and volumes that it has: " +
+                                     command_for("discard", draft.row.name);
   }
   for (const auto& ending : overview.endings) {
     entries.push_back(

@@ -70,10 +70,11 @@ Strings Stack::start_store(const sys::Path& from) const {
                       "for a draft with the project's, stop that run's containers first",
                       *gaps.volume));
     }
-    if (gaps.container_files)
+    if (gaps.container_files) {
       notes.emplace_back(
           "the draft's containers start as their images are, since one of the project's keeps writing to its own "
           "files");
+    }
   }
   for (const auto& name : shared_layers_of(unfinished)) shared.hold(draft_, name);
   sys::replace_file(directory / store_start_mark, "", false);

@@ -244,7 +244,7 @@ struct ScreenNews {
 // These are the methods of `reader::Screen`.
 struct ScreenStep {
   using Answer = ScreenNews;
-  enum class Kind : uint8_t { follow, resize, enter, leave, uncover, show_notice, hide_notice };
+  enum class Kind : uint8_t { follow, resize, enter, leave, uncover, show_notice, hide_notice, text, rest_of_plain };
   Kind kind = Kind::follow;
   std::string text;
   uint16_t rows = 0;

@@ -64,6 +64,7 @@ ipc::WatchRun orders_for(const plan::Plan& plan, const std::string& name, const 
                     .writable = plan.writable,
                     .outputs = {plan.report_file, plan.learn_file, plan.network.log},
                     .repositories = plan.git_repositories};
+  std::erase_if(run.repositories, [&](const sys::Path& place) { return is_drafted(run, place); });
   for (const auto& step : plan.view.steps) {
     if (step.kind == plan::MountStep::Kind::file || step.kind == plan::MountStep::Kind::symlink) continue;
     plan::MountStep& copy = run.steps.emplace_back(step);

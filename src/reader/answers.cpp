@@ -86,8 +86,12 @@ std::string take_step(Screen& screen, const ipc::ScreenStep& step) {
       return screen.uncover();
     case show_notice:
       return screen.show_notice(step.text);
-    default:
+    case hide_notice:
       return screen.hide_notice();
+    case text:
+      return screen.text();
+    default:
+      return screen.rest_of_plain();
   }
 }
 

@@ -133,6 +133,7 @@ Cells::Cells() : terminal_(::vterm_new(24, 80), ::vterm_free) {
 void Cells::remember(std::string line) {
   constexpr size_t most_lines = 2000;
   constexpr size_t most_bytes = size_t{1} << 20;
+  if (notes_departures && departed_.size() < most_bytes) (departed_ += line) += '\n';
   history_bytes_ += history_.emplace_back(std::move(line)).size();
   for (; history_.size() > most_lines || history_bytes_ > most_bytes; history_.pop_front())
     history_bytes_ -= history_.front().size();
@@ -235,6 +236,11 @@ std::string Cells::style() {
   cell.fg = pen(VTERM_ATTR_FOREGROUND).color;
   cell.bg = pen(VTERM_ATTR_BACKGROUND).color;
   return sys::format("\x1b[0{}m", style_of(cell));
+}
+
+std::string Cells::take_departed() {
+  catch_up();
+  return std::exchange(departed_, "");
 }
 
 const std::deque<std::string>& Cells::history() {

@@ -40,6 +40,10 @@ class Cells {
   std::string style();
   // The rows that have left at the top, oldest first.
   const std::deque<std::string>& history();
+  // Those that have left since the last call, each with its line feed.
+  std::string take_departed();
+
+  bool notes_departures = false;
 
  private:
   void catch_up();
@@ -49,6 +53,7 @@ class Cells {
   int rows_ = 24;
   int columns_ = 80;
   std::string unfed_;
+  std::string departed_;
   std::deque<std::string> history_;
   size_t history_bytes_ = 0;
 };

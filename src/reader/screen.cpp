@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sys/files.h"
 #include "sys/format.h"
 
 namespace hutch::reader {
@@ -22,6 +23,18 @@ std::vector<int> numbers_in(std::string_view parameters) {
 
 std::string move_down(int rows) {
   return rows == 0 ? "" : sys::format("\x1b[{}{}", std::abs(rows), rows > 0 ? 'B' : 'A');
+}
+
+std::string without_styles(std::string_view text) {
+  std::string plain;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '\x1b') {
+      at = std::min(text.find('m', at), text.size());
+    } else {
+      plain += text[at];
+    }
+  }
+  return plain;
 }
 
 }  // namespace
@@ -47,7 +60,21 @@ void Screen::follow(std::string_view output) {
 }
 
 void Screen::add_plain(std::string_view text) {
-  if (!is_alternate_) plain_ += text;
+  if (!cells_.notes_departures) plain_ += text;
+}
+
+void Screen::note_redrawing() {
+  if (cells_.notes_departures) return;
+  if (cells_.cursor().column > 0) plain_ += '\n';
+  cells_.notes_departures = true;
+}
+
+std::string Screen::take_plain() { return std::exchange(plain_, "") + without_styles(cells_.take_departed()); }
+
+std::string Screen::text() {
+  std::string rows;
+  for (int row = 0, last = cells_.last_row(); row <= last; ++row) rows += cells_.row(row) + '\n';
+  return without_styles(rows);
 }
 
 void Screen::follow_control(const std::string& text) {
@@ -87,6 +114,8 @@ void Screen::follow_csi(std::string_view parameters, char command) {
 
 void Screen::follow_drawing(const std::vector<int>& numbers, char command) {
   const int first = numbers[0];
+  if (command == 'A' || command == 'F' || (first > 1 && (command == 'H' || command == 'f' || command == 'd')))
+    note_redrawing();
   if (command == 'c' || command == 'n') {
     answer(command, first);
   } else if (command == 'r') {
@@ -132,6 +161,8 @@ void Screen::follow_private(int mode, bool is_set) {
     for (int row = 0, last = cells_.last_row(); row <= last; ++row)
       main_screen_ += (row > 0 ? "\r\n" : "") + cells_.row(row);
   }
+  if (is_a_screen) note_redrawing();
+  if (is_a_screen && !is_set && plain_.size() < sys::mebibyte) plain_ += text();
   if (is_a_screen) is_alternate_ = is_set;
   if (!is_a_screen && mode != 6 && mode != 7 && mode != 1048) return;
   cells_.feed(sys::format("\x1b[?{}{}", mode == 47 ? 1047 : mode, is_set ? 'h' : 'l'));

@@ -28,9 +28,14 @@ class Screen {
   [[nodiscard]] bool is_alternate() const { return is_alternate_; }
   [[nodiscard]] bool is_between_tokens() const { return parser_.is_between_tokens(); }
   std::optional<std::string> take_title() { return std::exchange(title_, std::nullopt); }
-  // What a terminal would have typed, and what a pipe would have got, since the last call.
+  // What a terminal would have typed since the last call.
   std::string take_replies() { return std::exchange(replies_, ""); }
-  std::string take_plain() { return std::exchange(plain_, ""); }
+  // The same for a log. Once the command has gone back over its lines, a line counts only when it leaves the screen.
+  std::string take_plain();
+  // What is on the screen, without styles.
+  std::string text();
+  // The lines that `take_plain` still holds back.
+  std::string rest_of_plain() { return cells_.notes_departures ? text() : ""; }
 
  private:
   void follow_control(const std::string& text);
@@ -41,6 +46,7 @@ class Screen {
   void set_margins(const std::vector<int>& numbers);
   void answer(char command, int number);
   void add_plain(std::string_view text);
+  void note_redrawing();
   std::string draw_alternate();
   std::string place_cursor();
   std::string write_at(Cells::Position where, std::string_view text);

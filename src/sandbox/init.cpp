@@ -48,7 +48,7 @@ class Init {
     limits_.look();
     if (const std::string left = stopping_ ? "" : leftovers_.describe(commands_); !left.empty())
       supervisor_.try_send(ipc::Warning{left});
-    if (engine_.try_send(ipc::Stop{})) {
+    if (engine_.try_send(stopping_ ? ipc::InitMessage(ipc::Stop{}) : ipc::Exited{})) {
       const auto deadline = Clock::now() + Milliseconds(1500);
       while (sys::wait_readable(engine_.fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) &&
              hear_engine()) {

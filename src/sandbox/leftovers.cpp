@@ -28,7 +28,7 @@ Strings Leftovers::find(const Commands& commands) const {
 std::string Leftovers::describe(Commands& commands) const {
   if (agent_.empty()) return "";
   // Its helpers take a moment to notice that it has gone, and are no work.
-  const auto deadline = Clock::now() + Milliseconds(500);
+  const auto deadline = Clock::now() + Milliseconds(1500);
   Strings names;
   while (commands.reap() && !(names = find(commands)).empty()) {
     if (Clock::now() < deadline) {

@@ -25,8 +25,8 @@ constexpr int most_starts = 3;
 constexpr const char* engine_log = "/run/hutch/engine/log";
 constexpr const char* run_root = "/run/containers/storage";
 
-// The first processes of containers that have a handler for TERM. The others would ignore it.
-std::vector<pid_t> containers_that_listen() {
+// The first processes of containers. One that has no handler for TERM would ignore it.
+std::vector<pid_t> running_containers(bool only_with_handler) {
   std::vector<pid_t> found;
   for (const auto& process : sys::list_processes()) {
     bool is_first = false;
@@ -37,7 +37,7 @@ std::vector<pid_t> containers_that_listen() {
       if (line.starts_with("SigCgt:"))
         has_handler = ((sys::parse_number<uint64_t>(line.substr(8), 16).value_or(0) >> (SIGTERM - 1)) & 1) != 0;
     }
-    if (is_first && has_handler && !process.is_zombie) found.push_back(process.pid);
+    if (is_first && (has_handler || !only_with_handler) && !process.is_zombie) found.push_back(process.pid);
   }
   return found;
 }
@@ -58,7 +58,8 @@ class PodmanInit {
     const sys::Watch stop = loop_.on(init_.fd(), [&] { stopping = true; });
     const sys::Watch reaper = loop_.on(children_.get(), [this] { reap(); });
     while (!stopping) loop_.run_once();
-    if (starts_ > 0) stop_containers();
+    auto order = init_.receive();
+    if (starts_ > 0) stop_containers(!order || order->as<ipc::Exited>() == nullptr);
     return 0;
   }
 
@@ -152,10 +153,15 @@ class PodmanInit {
     }
   }
 
-  static void stop_containers() {
-    for (const pid_t pid : containers_that_listen()) ::kill(pid, SIGTERM);
+  void stop_containers(bool was_asked) const {
+    if (const size_t count = running_containers(false).size(); count > 0 && !was_asked) {
+      init_.try_send(ipc::Warning{
+          sys::format("the sandbox's end has cut off {}; let the command wait for its containers, or stop them first",
+                      sys::counted(count, "running container"))});
+    }
+    for (const pid_t pid : running_containers(true)) ::kill(pid, SIGTERM);
     const auto deadline = Clock::now() + container_grace;
-    while (Clock::now() < deadline && !containers_that_listen().empty()) std::this_thread::sleep_for(Milliseconds(5));
+    while (Clock::now() < deadline && !running_containers(true).empty()) std::this_thread::sleep_for(Milliseconds(5));
   }
 
   sys::EventLoop loop_;

@@ -1,6 +1,7 @@
 #include "supervisor/activity.h"
 
 #include <algorithm>
+#include <array>
 
 namespace hutch::supervisor {
 namespace {
@@ -15,6 +16,12 @@ constexpr Milliseconds longest_echo{500};
 bool announces_dialog(std::string_view title) {
   return title.starts_with("[ ! ] Action Required") || title.starts_with("[ . ] Action Required") ||
          title.starts_with("\u270B  Action Required");
+}
+
+// Claude Code, Codex and Gemini CLI ask this before any hook runs.
+bool asks_for_trust(std::string_view screen) {
+  return std::ranges::any_of(std::array{"Yes, I trust this folder", "Trust and continue", "Trust parent folder"},
+                             [&](const char* choice) { return screen.find(choice) != std::string_view::npos; });
 }
 
 }  // namespace
@@ -33,6 +40,7 @@ void Activity::hear(const ipc::Plea& plea, Clock::time_point now) {
 ipc::Standing::Work Activity::judge(const Signs& signs, Clock::time_point now) const {
   using enum ipc::Standing::Work;
   if (announces_dialog(signs.title) || (signs.has_terminal && dialog_ && signs.input < *dialog_)) return in_dialog;
+  if (asks_for_trust(signs.first_screen)) return in_dialog;
   const bool is_untouched = signs.input <= turned_;
   if (turn_ == ipc::Turn::ends && is_untouched && traffic_ < turned_ + longest_pause) return idle;
   if (turn_ == ipc::Turn::begins && is_untouched && signs.output < turned_ &&

@@ -13,6 +13,7 @@ class Activity {
   struct Signs {
     bool has_terminal = false;
     std::string title;
+    std::string first_screen;  // Until the first turn.
     Clock::time_point output;
     Clock::time_point input;
   };

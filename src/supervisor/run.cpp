@@ -208,6 +208,7 @@ class Run {
   [[nodiscard]] ipc::Standing standing() const {
     const Activity::Signs signs{.has_terminal = record_.terminal != Presence::none,
                                 .title = foreground_.title(),
+                                .first_screen = activity_.turn_marks == 0 ? foreground_.screen_text() : "",
                                 .output = signs_of_output(),
                                 .input = foreground_.last_input()};
     return {activity_.judge(signs), activity_.turn_marks, grants_.waiting()};
@@ -286,9 +287,10 @@ class Run {
     add_guards(record);
     if (request_.front != 0 && !plan_.speaks_acp) record.terminal = Presence::attached;
     if (request_.own_terminal) record.terminal = Presence::detached;
-    if (history_.is_kept())
+    if (history_.is_kept()) {
       record.history =
           plan_.project_mode == plan::ProjectMode::draft ? Record::History::draft : Record::History::checkpoints;
+    }
     record.ports = plan_.network.published();
     return record;
   }

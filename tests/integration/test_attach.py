@@ -50,12 +50,21 @@ def test_a_detached_agent_has_a_terminal_that_answers_it(host):
     assert "n has ended" in host.hutch("attach", "n", check=125).stderr
 
 
+def test_the_log_of_a_program_that_redraws_has_each_line_once_and_outlasts_gc_until_read(host):
+    agent_of(host, r"for i in $(seq 40); do printf 'spinning\n\033[A\033[K\033[1mline\033[m %s\n' $i; done")
+    host.hutch("--detach", "--name", "n", "tool")
+    wait_until(lambda: not live(host))
+    assert "kept the log of n" in host.hutch("gc").stdout
+    assert host.hutch("logs", "n").stdout.split("\n")[1:41] == [f"line {number}" for number in range(1, 41)]
+    assert "removed the log of n" in host.hutch("gc").stdout
+
+
 @pytest.mark.parametrize("modes", ["", r"\033[?1049h\033[?1000h\033[?1h\033[?25l\033[3;20r\033[5;5H"])
 def test_attach_shows_what_a_terminal_would_have_and_leaving_undoes_it(host, modes):
-    agent_of(host, f"clear; seq 100; printf '{modes}'\n{DRAW}printf ready; read -r; seq 40; read -r")
+    agent_of(host, f"clear; seq 100; printf '{modes}'\n{DRAW}printf ready; touch drawn; read -r; seq 40; read -r")
     plain, ours = Window(host, "plain"), Window(host, "ours")
-    plain.enter("bash agent.sh")
-    ours.enter("hutch --detach --name n tool; until hutch logs n | grep -q 100; do sleep .1; done; hutch attach")
+    plain.enter("cd; bash project/agent.sh")
+    ours.enter("hutch --detach --name n tool; until test -e drawn; do sleep .1; done; hutch attach")
     for last in ("ready", "39\n40"):
         plain.expect(last)
         ours.await_(lambda: ours.picture() == plain.picture(), plain.picture())
@@ -247,6 +256,8 @@ def test_a_real_agents_screen_is_drawn_as_tmux_had_it(repo, name, trust, keys, r
     repo.env["TERM"] = "tmux-256color"
     first, second = Window(repo, "1", (120, 40)), Window(repo, "2", (120, 40))
     first.enter(f"hutch --detach {name} && hutch attach")
+    first.expect(trust)
+    assert [run["state"] for run in live(repo).values()] == ["waiting"]
     first.choose(trust, *keys)
     first.choose(ready)
     first.say("hello there", ANSWER)

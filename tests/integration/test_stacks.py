@@ -329,3 +329,19 @@ def test_the_engine_leaves_an_images_own_system_alone(machine, debian):
     script = f"""echo image > /etc/own; {IMPORT}; dpkg -s dpkg | grep -c ^Status; [ ! -e /usr/bin/podman ]
         docker run -v /etc/own:/own -v $PWD:/p localhost/box sh -c 'cat /own; ! grep made-up /p/secret'"""
     assert machine.out(script, *flags) == "1\nimage"
+
+
+def test_a_fork_of_a_live_root_can_be_read_and_resumed_in_its_image(repo):
+    live(repo, "a", *ROOT, *draft("a"))("mkdir -m 700 out; echo row > out/f; chown -R db out; echo kept > /installed")
+    assert "hutch resume b" in repo.hutch("fork", "a", "b").stdout
+    assert "+row" in repo.hutch("diff", "b").stdout
+    repo.run("true", *draft("b"))
+    assert repo.hutch("resume", "b", "--", "cat", "/installed").stdout == "kept\n"
+    repo.hutch("apply", "b")
+    assert repo.path("out/f").read_text() == "row\n"
+
+
+def test_a_container_that_is_cut_off_is_named_and_nothing_else_is(machine, repo):
+    assert repo.run("true", *ENGINE, "--draft").stderr == ""
+    assert "cut off" not in repo.run(f"{IMPORT}; docker run localhost/box true", *ENGINE).stderr
+    assert "cut off 1 running container" in repo.run("docker run -d localhost/box sleep 100", *ENGINE).stderr

@@ -101,7 +101,8 @@ def test_a_run_that_ended_while_detached_is_shown_until_its_log_is_read(host):
     assert "with status 3" in host.hutch("status").stdout
     assert host.sh(ended["failed"]["next"][0]) == "last words\n"
     assert [one["name"] for one in status(host)["ended"]] == ["killed"]
-    host.hutch("gc")
+    assert "kept the log of killed" in host.hutch("gc").stdout
+    host.hutch("logs", "killed")
     assert status(host)["ended"] == []
 
 

@@ -262,9 +262,10 @@ ipc::DraftLanded rebase_draft(const Workbench& bench, const ipc::RebaseDraft& re
       }
     });
     report.notes.insert(report.notes.end(), lacking.begin(), lacking.end());
-    if (draft.stack().exists())
+    if (draft.stack().exists()) {
       report.notes.emplace_back(
           "its root and its container store are as they were; a new draft starts from the project's");
+    }
     report.notes.push_back(
         sys::format("to take that back: hutch undo {} --to {}", sys::shell_word(draft.name), saved_as));
   }

@@ -288,6 +288,9 @@ class EngineService {
     Reach reach = reach_of(scope);
     reach.uses_git = uses_git;
     if (subject.draft) reach.writable.push_back(subject.draft->directory);
+    // Root gives its files back only when its run ends, which a fork's copy never sees.
+    if (subject.draft && !reach.has_other_users && subject.draft->stack().exists())
+      reach.has_other_users = has_subordinate_ids();
     if (subject.draft && subject.draft->is_held)
       std::ranges::copy(subject.draft->other_places, std::back_inserter(reach.writable));
     // The stores that the repository borrows objects from.

@@ -100,11 +100,11 @@ Registry::Sweep Registry::sweep(size_t most) const {
   return result;
 }
 
-Strings Registry::remove_old_logs() const {
+Strings Registry::remove_old_logs(const Strings& unread) const {
   Strings removed;
   for (const auto& entry : sys::list_directory(path_ + "/logs")) {
     const std::string name = entry.name.substr(0, entry.name.rfind(".log"));
-    if (is_live(name)) continue;
+    if (is_live(name) || sys::contains(unread, name)) continue;
     sys::remove_tree(sys::format("{}/logs/{}", path_, entry.name));
     if (!sys::contains(removed, name)) removed.push_back(name);
   }

@@ -30,8 +30,8 @@ class Registry {
   // Cleans up after crashed runs, looking at no more than `most` records.
   [[nodiscard]] Sweep sweep(size_t most) const;
 
-  // Removes the logs of sandboxes that have ended, and returns their names.
-  [[nodiscard]] Strings remove_old_logs() const;
+  // Removes the logs of sandboxes that have ended, but for those, and returns their names.
+  [[nodiscard]] Strings remove_old_logs(const Strings& unread) const;
 
  private:
   friend class Registration;

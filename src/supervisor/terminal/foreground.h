@@ -28,6 +28,7 @@ class Foreground {
   }
   [[nodiscard]] Clock::time_point last_input() const { return terminal_ ? terminal_->last_input : Clock::time_point(); }
   [[nodiscard]] std::string title() const { return terminal_ ? terminal_->title() : ""; }
+  [[nodiscard]] std::string screen_text() const { return terminal_ ? terminal_->screen_text() : ""; }
   // Waits for the command's last news, and gives the terminal back.
   const ipc::Session& finish();
 

@@ -27,6 +27,11 @@ std::string KeptScreen::draw(Kind kind, std::string text) {
   return filter_.filter_alone(std::exchange(latest.text, ""));
 }
 
+std::string KeptScreen::read(Kind kind) {
+  if (reader_) ask({.kind = kind});
+  return std::exchange(latest.text, "");
+}
+
 void KeptScreen::follow(std::string_view shown) { ask({.kind = Kind::follow, .text = std::string(shown)}); }
 
 void KeptScreen::resize(winsize size) {

@@ -22,6 +22,10 @@ class KeptScreen {
   std::string hide_notice() { return std::exchange(has_notice_, false) ? draw(Kind::hide_notice) : ""; }
   std::string restore_title();
 
+  // These two are the command's own words, and not for a terminal.
+  std::string text() { return read(Kind::text); }
+  std::string rest_of_plain() { return read(Kind::rest_of_plain); }
+
   // True once for each time that the picture was lost, and the command must be made to draw again.
   bool take_was_lost() { return std::exchange(was_lost_, false); }
 
@@ -32,6 +36,7 @@ class KeptScreen {
   using Kind = ipc::ScreenStep::Kind;
 
   std::string draw(Kind kind, std::string text = "");
+  std::string read(Kind kind);
   void ask(const ipc::ScreenStep& step);
 
   ipc::TerminalReader& filter_;

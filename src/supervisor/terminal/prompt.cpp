@@ -79,7 +79,7 @@ void Prompt::announce() {
   if (!screen_.latest.is_between_tokens) return;
   is_title_current_ = true;
   const auto is_urgent = [](const plan::Request& request) { return !request.is_offer; };
-  const auto newest = std::find_if(waiting_.rbegin(), waiting_.rend(), is_urgent);
+  const auto newest = std::ranges::find_if(waiting_.rbegin(), waiting_.rend(), is_urgent);
   if (newest == waiting_.rend()) {
     withdraw_notices();
     if (!waiting_.empty()) terminal_.set_notice(sys::format(" hutch: {} to publish a port ", key_name()));

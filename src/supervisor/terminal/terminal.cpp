@@ -162,6 +162,7 @@ void Terminal::resize(winsize size) {
   if (!screen_ || (old.ws_col == size.ws_col && old.ws_row == size.ws_row)) return;
   write_output(screen_->hide_notice());
   screen_->resize(size);
+  if (on_text) on_text(std::exchange(screen_->latest.plain, ""));
   set_notice(notice_);
   if (prompt_) prompt_->note_resize();
 }
@@ -211,6 +212,7 @@ void Terminal::release(bool for_good) {
   if (prompt_) prompt_->leave();
   for (int blocks = 0; master_ && blocks < 512 && copy_output();) ++blocks;
   if (prompt_) prompt_->leave();  // That output may have brought the title back.
+  if (for_good && on_text) on_text(screen_->rest_of_plain());
   const std::string reports_off = for_good ? reader_.end() : "";
   if (!is_callers_) return;  // See `withdraw`.
   write_output(reports_off);

@@ -56,6 +56,7 @@ class Terminal {
   // Shows the output that is waiting, and gives the outer terminal back as it was.
   void release(bool for_good = false);
   [[nodiscard]] std::string title() const { return screen_ ? screen_->title : ""; }
+  std::string screen_text() { return screen_ ? screen_->text() : ""; }
   [[nodiscard]] Strings notes() const { return reader_.latest.notes; }
 
   // True once for each time that the user typed the suspend key.
