@@ -103,9 +103,10 @@ int logs_command(const Arguments& arguments) {
   const std::string path = registry.log_path(name);
   const sys::Fd older = sys::try_open(AT_FDCWD, path + ".1", O_RDONLY);
   sys::Fd current = sys::try_open(AT_FDCWD, path, O_RDONLY);
-  if (!current)
+  if (!current) {
     throw sys::Error(
         sys::format("there is no log for {}; only a sandbox that was detached has one, until `hutch gc`", name));
+  }
   if (older) copy_log(older.get());
   for (;;) {
     const bool is_live = registry.is_live(name);

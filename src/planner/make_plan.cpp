@@ -87,10 +87,14 @@ struct GrantedView {
   Servers servers;
 };
 
+// An MCP server only shares its agent's.
+bool has_own_draft(const Policy& policy) {
+  return policy.files.project_mode.value == ProjectMode::draft && policy.own_state.empty();
+}
+
 // Empty unless it is a draft. A sandbox with state of its own shares no root or store to begin with.
 Path own_stack(const Policy& policy, const Site& site, const std::string& name) {
-  const bool has_one = policy.files.project_mode.value == ProjectMode::draft && policy.own_state.empty();
-  return has_one ? plan::stack_directory(site.state_directory, name) : Path();
+  return has_own_draft(policy) ? plan::stack_directory(site.state_directory, name) : Path();
 }
 
 // A step that looks at the layout comes after those whose mounts it must know of.
@@ -464,7 +468,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   add_inner_bwrap(plan, plan_inner_bwrap(policy, site, layout, plan.process.filter, notes));
 
   if (image) put_on_image(plan, *image, policy, site);
-  if (mode == ProjectMode::draft && policy.own_state.empty()) draft_state(plan);
+  if (has_own_draft(policy)) draft_state(plan);
   if (auto memo = site.readings->memo()) plan.memos.push_back(*std::move(memo));
   notes.warnings = joined(std::move(notes.warnings), policy.remarks);
   add_notes(plan, std::move(notes), facts.caller);

@@ -125,9 +125,10 @@ class ConversationFolders {
     const auto disarm = [&](std::string part) { return readers_.ask(ipc::DisarmConversation{std::move(part)}); };
     const std::string added = with_provider(by_parts(lines, disarm), "hutch", "openai");
     sys::make_directories(original.parent());
-    sys::write_all(
-        sys::open_exact(original, O_WRONLY | O_APPEND | (present ? 0 : O_CREAT | O_EXCL), present ? 0 : 0600).get(),
-        added);
+    const sys::Fd file =
+        sys::open_exact(original, O_WRONLY | O_APPEND | (present ? 0 : O_CREAT | O_EXCL), present ? 0 : 0600);
+    sys::write_all(file.get(), added);
+    mark_as_newest(file.get());
     record_of(one.path) = {was.original + added.size(), was.copy + lines.size()};
     save();
     result.files.push_back(original);
@@ -136,6 +137,14 @@ class ConversationFolders {
   }
 
  private:
+  // An agent continues the newest, and the kernel's clock for files is too coarse to keep their order.
+  void mark_as_newest(int file) {
+    constexpr int64_t second = 1'000'000'000;
+    last_given_ = std::max(sys::now_nanoseconds(), last_given_ + (second / 1000));
+    const timespec time{.tv_sec = last_given_ / second, .tv_nsec = last_given_ % second};
+    ::futimens(file, std::array{time, time}.data());
+  }
+
   static std::string whole_lines(std::string bytes) {
     bytes.resize(bytes.rfind('\n') + 1);
     return bytes;
@@ -256,6 +265,7 @@ class ConversationFolders {
   const plan::Conversations& places_;
   sys::Path record_;
   std::map<std::string, InStep> steps_;
+  int64_t last_given_ = 0;
   bool has_changed_ = false;
   bool has_told_ = false;
   Clock::time_point began_ = Clock::now();

@@ -186,12 +186,11 @@ def test_a_terminal_that_takes_no_output_keeps_nobody_else_out(host):
     window.expect("done-42")
 
 
-def test_the_screen_is_kept_in_confinement_and_its_loss_ends_nothing(host):
+def test_the_loss_of_the_screens_reader_ends_nothing(host):
     agent_of(host, "trap 'echo drawn-again' WINCH; while :; do echo tick; sleep .1; done")
     host.hutch("--detach", "--name", "n", "tool")
     wait_until(lambda: host.hutch("logs", "n").stdout.count("tick") > 1)
     readers = [pid for pid in children(live(host)["n"]["pid"]) if "--read" in processes().get(pid, "")]
-    assert "Seccomp:\t2" in open(f"/proc/{readers[-1]}/status").read()
     os.kill(readers[-1], signal.SIGKILL)
     wait_until(lambda: "drawn-again" in host.hutch("logs", "n").stdout)
 

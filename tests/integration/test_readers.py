@@ -14,18 +14,20 @@ def readers():
     return [pid for pid, line in processes().items() if line.endswith("hutch-engine --read ")]
 
 
-def test_the_terminals_reader_has_nothing_and_the_run_ends_with_it(repo):
+def test_the_terminals_readers_have_nothing_and_the_run_ends_with_the_filter(repo):
     repo.env["MY_KEY"] = SECRET
     screen = Terminal(repo)
     screen.enter("hutch run -- sh -c 'echo one$((1+1)); read x; echo two$((1+1)); read x'; echo ended=$?")
     screen.expect("one2")
-    (reader,) = readers()
-    status = Path(f"/proc/{reader}/status").read_text()
-    assert "Seccomp:\t2" in status and "NoNewPrivs:\t1" in status
-    assert Path(f"/proc/{reader}/environ").read_bytes() == b""
-    kinds = sorted(os.readlink(entry)[:7] for entry in Path(f"/proc/{reader}/fd").iterdir())
-    assert kinds == ["/dev/nu"] * 3 + ["socket:"]
-    os.kill(reader, signal.SIGKILL)
+    wait_until(lambda: len(readers()) == 2)
+    the_filter, the_screen = sorted(readers())
+    for reader in (the_filter, the_screen):
+        wait_until(lambda: "Seccomp:\t2" in Path(f"/proc/{reader}/status").read_text())
+        assert "NoNewPrivs:\t1" in Path(f"/proc/{reader}/status").read_text()
+        assert Path(f"/proc/{reader}/environ").read_bytes() == b""
+        kinds = sorted(os.readlink(entry)[:7] for entry in Path(f"/proc/{reader}/fd").iterdir())
+        assert kinds == ["/dev/nu"] * 3 + ["socket:"]
+    os.kill(the_filter, signal.SIGKILL)
     screen.enter("")
     screen.expect("ended=125")
     assert "cannot show the command's output" in screen.screen() and "two2" not in screen.screen()

@@ -22,7 +22,7 @@ class EngineRootPlanner {
     if (!found) return std::nullopt;
     const Resolved file = site_.files.resolve(*found);
     if (site_.planted_link(file) != nullptr) return std::nullopt;
-    const Path inside = Path(engine_programs) / name;
+    Path inside = Path(engine_programs) / name;
     if (layout_.shows_host(file.path)) {
       add_links(steps, {{inside, file.path}}, origin_);
       return file.path;
