@@ -87,14 +87,13 @@ struct GrantedView {
   Servers servers;
 };
 
-// An MCP server only shares its agent's.
-bool has_own_draft(const Policy& policy) {
+bool drafts_projects_state(const Policy& policy) {
   return policy.files.project_mode.value == ProjectMode::draft && policy.own_state.empty();
 }
 
 // Empty unless it is a draft. A sandbox with state of its own shares no root or store to begin with.
 Path own_stack(const Policy& policy, const Site& site, const std::string& name) {
-  return has_own_draft(policy) ? plan::stack_directory(site.state_directory, name) : Path();
+  return drafts_projects_state(policy) ? plan::stack_directory(site.state_directory, name) : Path();
 }
 
 // A step that looks at the layout comes after those whose mounts it must know of.
@@ -468,7 +467,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   add_inner_bwrap(plan, plan_inner_bwrap(policy, site, layout, plan.process.filter, notes));
 
   if (image) put_on_image(plan, *image, policy, site);
-  if (has_own_draft(policy)) draft_state(plan);
+  if (drafts_projects_state(policy)) draft_state(plan);
   if (auto memo = site.readings->memo()) plan.memos.push_back(*std::move(memo));
   notes.warnings = joined(std::move(notes.warnings), policy.remarks);
   add_notes(plan, std::move(notes), facts.caller);
