@@ -256,7 +256,7 @@ def test_a_real_agents_screen_is_drawn_as_tmux_had_it(repo, name, trust, keys, r
     first, second = Window(repo, "1", (120, 40)), Window(repo, "2", (120, 40))
     first.enter(f"hutch --detach {name} && hutch attach")
     first.expect(trust)
-    assert [run["state"] for run in live(repo).values()] == ["waiting"]
+    wait_until(lambda: [run["state"] for run in live(repo).values()] == ["waiting"])
     first.choose(trust, *keys)
     first.choose(ready)
     first.say("hello there", ANSWER)

@@ -154,7 +154,7 @@ def test_hooks_tell_of_turns_and_dialogs_and_an_interrupted_turn_ends(repo):
     screen.expect("ready")
     screen.enter("$HUTCH_CHECKPOINT --turn begins >/dev/null </dev/null; touch began")
     wait_until(repo.path("began").exists)
-    assert listed(repo)["x"]["state"] == "working"
+    await_state(repo, "x", "working")
     screen.enter("$HUTCH_CHECKPOINT --turn waits")
     await_state(repo, "x", "waiting")
     assert status(repo)["sandboxes"][0]["next"] == ["hutch attach x"]
