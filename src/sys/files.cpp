@@ -165,7 +165,13 @@ void copy_content(int from, int to, const std::string& name) {
 
 void replace_file(const std::string& path, std::string_view data, bool durable) {
   const std::string temporary = path + ".new";
-  const Fd file = open_file(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);
+  // Writers take turns, and the one before may have renamed the file that this one waited for.
+  Fd file;
+  while (!file || stat_of(file.get()).st_ino != try_lstat(temporary).value_or(Stat{}).st_ino) {
+    file = open_file(temporary, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600);
+    if (attempt(::flock, file.get(), LOCK_EX) == -1) break;
+  }
+  if (stat_of(file.get()).st_size != 0) must("save " + path, ::ftruncate, file.get(), 0);
   write_all(file.get(), data);
   if (durable) must("save " + path, ::fsync, file.get());
   must("save " + path, ::rename, temporary.c_str(), path.c_str());

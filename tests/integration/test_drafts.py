@@ -300,3 +300,10 @@ def test_apply_touches_no_file_of_the_projects_and_leaves_none_after_a_kill(host
     host.hutch("apply", "d")
     assert set(host.project.iterdir()) == {mine, host.path("file")}
     assert mine.read_text() == "mine" and host.path("file").read_text() == "new\n"
+
+
+def test_drafts_that_start_at_one_moment_all_start(repo):
+    for turn in range(4):
+        repo.sh(f"mkdir d{turn}; cd d{turn}; git init -q; echo one > file")
+        runs = [repo.spawn([HUTCH, "run", "--draft", "cat", "file"], cwd=repo.path(f"d{turn}")) for _ in range(6)]
+        assert [run.communicate() for run in runs] == [("one\n", "")] * 6

@@ -164,6 +164,15 @@ def test_a_held_folder_that_is_slow_to_remove_is_not_taken_for_a_new_one(repo):
     assert not repo.path("a").exists() and said == ""
 
 
+def test_gits_own_file_stays_on_the_host_though_its_folder_came_first(repo):
+    repo.write("a/.vscode/tasks.json", "one\n")
+    repo.sh("git add -A; git commit -qm a; rm -r a")
+    said = repo.run(f"mkdir -p a/.vscode; {SETTLE}; git restore a; {SETTLE}").stderr
+    assert said == "" and repo.sh("git status --short; cat a/.vscode/tasks.json; rm -r a") == "one\n"
+    repo.run(f"mkdir -p a/.vscode; {SETTLE}; echo two > a/.vscode/tasks.json; {SETTLE}")
+    assert not repo.path("a/.vscode/tasks.json").exists()
+
+
 def test_writes_through_what_was_open_before_are_held_too(repo):
     script = f"exec 3> .envrc; echo a >&3; mkdir .zed; cd .zed; {SETTLE}; echo b >&3; echo c > tasks.json; {SETTLE}"
     said = repo.out(f"{script}; cd {repo.project}; cat .envrc .zed/tasks.json", "--name", "n")

@@ -201,6 +201,8 @@ void Catcher::swap_in(const sys::Path& path, int parent, ContentReader reader, c
   parts_.held.add(added.top);
   has_swapped_ = true;
   bring_late_writes(added, std::move(late));
+  if (is_directory && std::ranges::none_of(contents, is_file_text))
+    added.arrivals.emplace(parts_.view, scratch, added.top.copy);
   if (parts_.run.has_namespaces) added.host.emplace(parts_.view, parent, path.name()).read_changes();
   if (is_own_copy) {
     added.copy = sys::open_exact(added.top.copy, O_RDWR | O_NONBLOCK, 0, opened_.get());
@@ -295,6 +297,20 @@ void Catcher::bring_late_writes(Followed& one, Contents changes) {
   }
 }
 
+// Git makes a folder before its files. Those that it had before the run stay on the host, as if they had come first.
+void Catcher::pass_on_checkout(Followed& one) {
+  if (Clock::now() - one.caught_at > std::chrono::seconds(5)) {
+    one.arrivals.reset();
+    return;
+  }
+  const Contents changes = one.arrivals->read_changes();
+  for (const auto& name : parts_.provenance.vouch_for(one.top.path, changes)) {
+    if (sys::try_lstat(name, one.point.get())) continue;
+    write_text(one.point.get(), name, changes.at(name));
+    ::fchmod(one.point.get(), sys::stat_of(one.copy.get()).st_mode & 0777);
+  }
+}
+
 // In a namespace that the command made earlier, the mount point is bare.
 void Catcher::sweep(Followed& one) {
   const sys::Fd parent = sys::open_exact(one.top.path.parent(), O_PATH | O_DIRECTORY);
@@ -360,6 +376,7 @@ sys::Paths Catcher::follow() {
       if (follow(one)) {
         if (one.original) bring_late_writes(one);
         if (one.host) sweep(one);
+        if (one.arrivals) pass_on_checkout(one);
         return false;
       }
       parts_.covers.place({one.top.slot});

@@ -60,7 +60,10 @@ class Catcher {
     std::optional<ContentReader> original;
     sys::Fd copy;
     std::optional<ContentReader> host;  // If the command can get around the cover.
-    std::string mark;                   // If the original is the copy.
+    // Of the copy, for a while, if it was caught as an empty folder.
+    std::optional<ContentReader> arrivals;
+    Clock::time_point caught_at = Clock::now();
+    std::string mark;  // If the original is the copy.
   };
 
   [[nodiscard]] bool is_taken_apart(const sys::Path& path, const ContentReader& reader) const;
@@ -74,6 +77,7 @@ class Catcher {
             const std::optional<std::string>& rest);
   static void copy_late_writes(const Followed& one, ContentReader& original, Contents& changes);
   void bring_late_writes(Followed& one, Contents changes = {});
+  void pass_on_checkout(Followed& one);
   void sweep(Followed& one);
   // False if it is no longer held.
   bool follow(Followed& one);
