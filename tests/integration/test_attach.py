@@ -44,7 +44,8 @@ def live(host):
 
 
 def test_a_detached_agent_has_a_terminal_that_answers_it(host):
-    agent_of(host, r"""test -t 1 && stty -echo; printf 'ab\033[6n'; read -rsd R at; echo " at ${at#*[} $TERM"; exit 3""")
+    script = r"""test -t 1 && stty -echo; printf 'ab\033[6n'; read -rsd R at; echo " at ${at#*[} $TERM"; exit 3"""
+    agent_of(host, script)
     assert host.hutch("--detach", "--name", "n", "tool").stdout == "n\n"
     assert "ab at 1;3 xterm-256color\n" in host.hutch("logs", "-f", "n").stdout
     assert "n has ended" in host.hutch("attach", "n", check=125).stderr
