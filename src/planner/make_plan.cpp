@@ -26,6 +26,7 @@
 #include "planner/files/root_caller.h"
 #include "planner/files/shared_files.h"
 #include "planner/image/image.h"
+#include "planner/image/image_setup.h"
 #include "planner/live/asking.h"
 #include "planner/live/limits_note.h"
 #include "planner/mcp/servers.h"

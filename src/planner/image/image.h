@@ -18,9 +18,6 @@ struct ImageRoot {
 // Nothing without --image. Throws if it is not stored. `stack` is where a draft has its own root, or empty.
 std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, const Path& stack, Notes& notes);
 
-// The files by which the image's programs know the user, keep PATH, and can act as root.
-Steps plan_image_files(const ImageRoot& root, const Policy& policy, const Site& site, const Path& home);
-
 // Changes a finished view so that nothing of hutch's is written into the image, and no link in it decides where a
 // mount goes.
 void fit_to_image(plan::View& view, const Site& site, const Path& home);
