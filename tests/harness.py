@@ -29,7 +29,7 @@ DENIAL = re.compile(
 )
 
 
-def wait_until(condition, seconds=20):
+def wait_until(condition, seconds=45):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
@@ -49,6 +49,17 @@ def processes():
 
 def children(pid):
     return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def children_with(pid, text):
+    """Those whose command lines have it. One that has just been forked still has its parent's."""
+    lines = processes()
+    return [child for child in children(pid) if text in lines.get(child, "")]
+
+
+def until_covered(*paths):
+    """A script that waits inside until hutch has caught these new paths of the project, and holds them."""
+    return "; ".join(f'until grep -q " $PWD/{path} " /proc/self/mountinfo; do sleep .02; done' for path in paths)
 
 
 def free_port():

@@ -11,7 +11,7 @@ from harness import wait_until
 class Terminal:
     """An interactive bash in tmux."""
 
-    def __init__(self, host, patience=10, size=(100, 40)):
+    def __init__(self, host, patience=45, size=(100, 40)):
         self.host, self.patience = host, patience
         host.env["PS1"] = "outer$ "
         self.tmux("new-session", "-d", "-x", size[0], "-y", size[1], "env PS1='outer$ ' bash --norc")

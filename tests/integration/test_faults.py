@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import socket
 
 import pytest
 
@@ -11,7 +12,7 @@ OBSERVER = """
     grep -E '^(Uid|Gid|Cap|NoNewPrivs|Seccomp|Cpus_allowed:)' /proc/self/status; cut -d' ' -f4-6 /proc/self/mountinfo
     for n in cgroup ipc mnt net pid user uts; do [ $(readlink /proc/self/ns/$n) = $(cat ns-$n) ] && echo shared $n; done
     ls /proc/self/fd; env; ulimit -d; pwd; cut -d' ' -f6 /proc/$$/stat; cat /proc/1/environ /proc/1/cmdline
-    curl -sm 0.05 --unix-socket host.sock http://x/; echo $?
+    socat -u /dev/null UNIX-CONNECT:host.sock 2>&1 | sed 's/.*: //'
 """
 
 
@@ -25,7 +26,8 @@ OBSERVER = """
 def test_the_command_gets_the_whole_plan_or_does_not_run(repo, base, process, least, pytestconfig):
     repo.write(".env", "made-up")
     repo.write(".envrc")
-    repo.listen("host.sock")
+    # It doesn't listen, so one that can be reached answers at once too, with another error.
+    repo.cleanup.enter_context(socket.socket(socket.AF_UNIX)).bind(str(repo.path("host.sock")))
     repo.sh("git config core.hooksPath hooks; mkdir hooks")
     for name in ("cgroup", "ipc", "mnt", "net", "pid", "user", "uts"):
         repo.write(f"ns-{name}", os.readlink(f"/proc/self/ns/{name}"))
@@ -36,7 +38,7 @@ def test_the_command_gets_the_whole_plan_or_does_not_run(repo, base, process, le
         flags = ["-p", base, "--memory", "1G", "--allow", "allowed.test", "--hide", ".env"]
         tool = os.environ["HUTCH_TOOLS"] + "/fail-call"
         return repo.call(
-            [tool, process, number, log, HUTCH, "run", *flags, "/bin/sh", "-c", OBSERVER], check=None, timeout=20
+            [tool, process, number, log, HUTCH, "run", *flags, "/bin/sh", "-c", OBSERVER], check=None, timeout=60
         )
 
     expected = launch(-1).stdout

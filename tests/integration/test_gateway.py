@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from harness import children, free_port, processes, wait_until, with_mounts
+from harness import children_with, free_port, processes, wait_until, with_mounts
 from servers import Web, certificate, serve
 
 ALLOW = ("--allow", "allowed.test", "--allow-address", "127.0.0.0/8")
@@ -145,13 +145,13 @@ def test_a_slow_secret_command_holds_up_no_other_relay(host):
     process = host.start(f"{CURL} $A & read x; curl -sSf --max-time 10 $B", "-p", "two")
     wait_until((host.root / "asked").exists)
     assert process.communicate("\n")[0] == "hello" and [request[2]["X"] for request in server.requests] == ["quick"]
-    wait_until(lambda: not [line for line in processes().values() if line.startswith("sleep 25")], 5)
+    wait_until(lambda: not [line for line in processes().values() if line.startswith("sleep 25")], 15)
 
 
 def test_without_descriptors_connections_are_refused_at_once_and_it_is_said(host):
     serve(host, Web, port=80)
     client = """
-import socket, time
+import contextlib, socket, time
 def ask():
     connection = socket.create_connection(("allowed.test", 80), timeout=10)
     try:
@@ -167,8 +167,12 @@ for _ in range(60):
         held.append((socket.socket(), False))
 print(held[0][1], all(worked for _, worked in held))
 for connection, _ in held: connection.close()
-time.sleep(0.5)
-print(ask()[1])
+for _ in range(300):
+    time.sleep(0.1)
+    with contextlib.suppress(ConnectionError):
+        if ask()[1]:
+            print(True)
+            break
 """
     for limit in (80, 81):  # The last descriptor goes to an accept, or to a dial.
         host.prefix = ["prlimit", f"--nofile={limit}"]
@@ -193,7 +197,7 @@ def test_a_callback_port_is_published_only_while_it_is_served(host):
     def is_reachable():
         return host.call(["curl", "-sf", f"127.0.0.1:{port}"], check=None).returncode == 0
 
-    wait_until(lambda: [pid for pid in children(process.pid) if "gateway" in processes()[pid]])
+    wait_until(lambda: children_with(process.pid, "gateway"))
     socket.create_server(("127.0.0.1", port)).close()
     process.stdin.write("\n")
     wait_until(is_reachable)

@@ -1,5 +1,6 @@
 """What makes the host run code stays off it, on every way there, and what the user makes stays."""
 
+import contextlib
 import os
 import re
 import signal
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import children, processes, use_current_git, wait_until
+from harness import children_with, processes, until_covered, use_current_git, wait_until
 from runners import Runner
 
 TABLE = re.findall(r'^    \{"([^"]+)", "', Path("src/hazards/table.cpp").read_text(), re.M)
@@ -37,11 +38,10 @@ def watch_of(process):
     """The engine that watches a run is the one with inotify."""
 
     def listens(pid):
-        return any("inotify" in os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir())
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It opens and closes others meanwhile.
+            return any("inotify" in os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir())
 
-    return wait_until(
-        lambda: next((pid for pid in children(process.pid) if "engine" in processes().get(pid, "") and listens(pid)), 0)
-    )
+    return wait_until(lambda: next(filter(listens, children_with(process.pid, "engine")), 0))
 
 
 def step(process):
@@ -167,7 +167,11 @@ def test_a_held_folder_that_is_slow_to_remove_is_not_taken_for_a_new_one(repo):
 def test_gits_own_file_stays_on_the_host_though_its_folder_came_first(repo):
     repo.write("a/.vscode/tasks.json", "one\n")
     repo.sh("git add -A; git commit -qm a; rm -r a")
-    said = repo.run(f"mkdir -p a/.vscode; {SETTLE}; git restore a; {SETTLE}").stderr
+    restore = "git restore a; echo; read x"
+    process = repo.start(f"mkdir -p a/.vscode; {until_covered('a/.vscode')}; {restore}")
+    process.stdout.readline()
+    wait_until(repo.path("a/.vscode/tasks.json").exists)
+    said = process.communicate("\n")[1]
     assert said == "" and repo.sh("git status --short; cat a/.vscode/tasks.json; rm -r a") == "one\n"
     repo.run(f"mkdir -p a/.vscode; {SETTLE}; echo two > a/.vscode/tasks.json; {SETTLE}")
     assert not repo.path("a/.vscode/tasks.json").exists()
@@ -221,8 +225,9 @@ def test_what_the_host_has_removed_is_not_open_to_the_command(repo, removal):
 
 def test_a_command_cannot_pass_its_file_off_as_the_hosts(repo):
     repo.sh("git switch -qc b; echo good > .envrc; git add -A; git commit -qm a; git switch -q main; sleep .02")
-    tricks = f"""exec 3> .envrc; echo good >&3; mkdir -m 1700 .zed; exec 4> mise.toml; chmod 1700 mise.toml
-                 echo one > .mcp.json; {SETTLE}; echo {MARK} >&3; echo {MARK} >&4; exec 5< .mcp.json; rm .mcp.json
+    tricks = f"""echo good > new; exec 3>> new; mv new .envrc; mkdir -m 1700 .zed; exec 4> mise.toml
+                 chmod 1700 mise.toml; echo one > .mcp.json; {until_covered(".envrc", ".mcp.json")}; {SETTLE}
+                 echo {MARK} >&3; echo {MARK} >&4; exec 5< .mcp.json; rm .mcp.json
                  chmod 644 /proc/self/fd/5; echo {MARK} > .mcp.json; {SETTLE}"""
     repo.run(tricks)
     assert repo.path(".envrc").read_text() == "good\n" and on_host(repo, ["mise.toml", ".mcp.json"]) == []
@@ -264,24 +269,24 @@ def test_what_the_users_editor_makes_stays(repo, sign, folder):
 
 
 def test_a_file_that_the_user_saves_again_stays(repo):
-    process = repo.start("read x; cat .envrc")
-    repo.write(".envrc", "mine\n")
+    process = repo.start("until grep -s again .envrc; do sleep .02; done")
+    repo.write("next", "mine\n").rename(repo.path(".envrc"))
     assert "if it is yours: hutch apply" in process.stderr.readline()
     repo.write(".envrc", "mine again\n")
-    time.sleep(0.3)
-    assert process.communicate("\n")[0] == "mine again\n" == repo.path(".envrc").read_text()
+    assert process.communicate()[0] == "mine again\n" == repo.path(".envrc").read_text()
     assert not os.access(repo.path(".envrc"), os.X_OK) and repo.sh("git status --short") == "?? .envrc\n"
 
 
-@pytest.mark.parametrize("pause", [0, 0.3])
-def test_what_the_host_pulls_stays_and_is_held_from_then_on(repo, pause):
+@pytest.mark.parametrize("edits", [False, True])
+def test_what_the_host_pulls_stays_and_is_held_from_then_on(repo, edits):
     repo.sh("git clone -q . ../origin; git remote add origin ../origin")
-    process = repo.start(f"read x; sleep {pause}; test {pause} = 0 || echo {MARK} >> .vscode/tasks.json")
+    edit = f"{until_covered('.vscode')}; until test -s .vscode/t*; do sleep .02; done; echo {MARK} | tee -a .vscode/t*"
+    process = repo.start(f"read x; {edit if edits else ':'}")
     settings = "mkdir -p .vscode a/.zed; echo theirs | tee .envrc a/.zed/s > .vscode/tasks.json"
     repo.sh(f"cd ../origin; {settings}; git add -A; git commit -qm settings")
     repo.sh("git pull -q --ff-only origin main")
     said = process.communicate("\n")[1]
-    assert repo.sh("git status --short") == "" and ("waits for review" in said) == bool(pause)
+    assert repo.sh("git status --short") == "" and ("waits for review" in said) == edits
 
 
 def test_what_the_command_fetches_vouches_for_nothing(repo):
@@ -303,7 +308,7 @@ def test_what_the_user_applies_during_a_run_stays(repo):
 
 def test_two_runs_both_see_what_one_has_made(repo):
     other = repo.start("read x", "--name", "other")
-    make = f"{SETTLE}; echo {MARK} > .envrc; {SETTLE}"
+    make = f"{SETTLE}; echo {MARK} > .envrc; {until_covered('.envrc')}; {SETTLE}"
     process = repo.start(f"{make}; echo; read x; {SETTLE}; cat .envrc; echo b >> .envrc")
     process.stdout.readline()
     other.communicate("\n")
@@ -364,8 +369,8 @@ def test_the_file_helper_and_the_watch_are_confined_and_have_none_of_the_callers
     process = repo.start("mkdir a; echo; read x")
     process.stdout.readline()
     watch_of(process)
-    engines = [pid for pid in children(process.pid) if "engine" in processes()[pid]]
-    assert len(engines) == 2 and "fake-secret" in Path(f"/proc/{process.pid}/environ").read_text()
+    engines = wait_until(lambda: len(found := children_with(process.pid, "engine")) == 2 and found)
+    assert "fake-secret" in Path(f"/proc/{process.pid}/environ").read_text()
     for pid in engines:
         assert "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()
         assert re.search(r"data size\s+2147483648", Path(f"/proc/{pid}/limits").read_text())

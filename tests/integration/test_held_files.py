@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from agents import move_in
-from harness import CLIENTS, wait_until
+from harness import CLIENTS, until_covered, wait_until
 from models import ANSWER
 
 SETTINGS = ".claude/settings.json"
@@ -124,12 +124,22 @@ def test_changes_can_be_applied_during_the_run_and_survive_a_crash(repo):
 def test_a_path_that_appears_is_moved_to_the_draft_whoever_made_it(repo, path, by_host):
     make = f"mkdir -p $(dirname {path}); echo new > {path}"
     process = repo.start("read x; " + ("true" if by_host else f"{make}; chmod a-w $(dirname {path})"))
-    repo.sh(make if by_host else "true")
+    # All at once: what the host puts in a folder that is held already is known to be its own, and stays.
+    repo.sh(f"mkdir ~/made; (cd ~/made; {make}); mv ~/made/{path.split('/')[0]} ." if by_host else "true")
     said = process.communicate("\n")[1]
     assert not repo.path(path).exists() and "if you made it" in said
     repo.sh("chmod u+w .")
     follow_advice(repo, said)
     assert repo.path(path).read_text() == "new\n"
+
+
+def test_what_the_host_puts_in_a_new_folder_that_is_held_already_stays(repo):
+    process = repo.start(f"{until_covered('.vscode')}; echo; read x")
+    repo.sh("mkdir .vscode")
+    process.stdout.readline()
+    repo.sh("echo mine > .vscode/tasks.json")
+    process.communicate("\n")
+    assert repo.sh("cat .vscode/tasks.json; stat -c %a .vscode") == "mine\n755\n"
 
 
 def test_a_switch_is_whole_inside_and_the_host_is_warned_until_it_applies(repo):

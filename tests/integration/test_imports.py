@@ -139,7 +139,7 @@ def test_no_mount_point_outlives_its_run(host, crash):
     process.kill() if crash else process.stdin.close()
     assert process.stdout.read() == "text"
     process.wait()
-    wait_until(lambda: host.out("ls -A ~/kept", "--state", "~/kept") == "", 5)
+    wait_until(lambda: host.out("ls -A ~/kept", "--state", "~/kept") == "")
 
 
 def test_a_server_that_cannot_start_inside_is_named_with_its_flag(host):

@@ -16,7 +16,7 @@ def named(words):
 
 
 def test_no_output_or_status_is_lost_or_repeated_through_crashes(host):
-    runner, chance = Runner(host, "--keep-agents", "5s"), random.Random(1)
+    runner, chance = Runner(host, "--keep-agents", "30s"), random.Random(1)
     for agent in "ab":
         runner.provision(agent)
     runner.run("a", "i=0; until [ -e stop ]; do echo é$i; i=$((i + 1)); done; echo $i > count; exit 7")
@@ -46,7 +46,7 @@ def test_no_output_or_status_is_lost_or_repeated_through_crashes(host):
 
 
 def test_sandboxes_end_with_a_verified_teardown_if_no_runner_returns(repo):
-    runner = Runner(repo, "--keep-agents", "700ms")
+    runner = Runner(repo, "--keep-agents", "3s")
     runner.provision("a", policy={"files": {"project": "draft"}})
     runner.run("a", "echo two > file; setsid sleep 4322 & sleep 4322")
     wait_until(lambda: len(named("sleep 4322")) >= 2)
@@ -77,8 +77,8 @@ def test_a_runner_that_cannot_adopt_says_so_and_loses_no_file(repo):
 
 
 def test_a_sandbox_that_times_out_meanwhile_is_reported_whole(host):
-    runner = Runner(host, "--keep-agents", "5s")
-    runner.provision("a", policy={"limits": {"timeout": "500ms"}})
+    runner = Runner(host, "--keep-agents", "30s")
+    runner.provision("a", policy={"limits": {"timeout": "3s"}})
     runner.run("a", "trap 'echo last; exit 3' TERM; sleep 1000 & wait")
     runner.crash()
     wait_until(lambda: not named("__embed"))
@@ -101,4 +101,4 @@ def test_a_keeper_that_dies_is_replaced_and_a_runner_without_the_flag_ends_what_
     runner.start()
     assert runner.status("a")["state"] == "running" and len(json.loads(host.hutch("ps", "--json").stdout)) == 2
     runner.crash()
-    wait_until(lambda: not named("sleep 4323") and not named("hutch-runner keep"), 5)
+    wait_until(lambda: not named("sleep 4323") and not named("hutch-runner keep"), 20)

@@ -27,7 +27,8 @@ def test_a_daemon_that_holds_stdout_ends_with_the_run_and_is_counted(host):
 
 
 def test_orphans_are_reaped(host):
-    assert host.out("(true &); (true &); sleep 0.3; cat /proc/[0-9]*/stat | grep -c ') Z ' || true") == "0"
+    script = "for pid in $(true & echo $!) $(true & echo $!); do while test -e /proc/$pid; do sleep .02; done; done"
+    assert host.out(f"{script}; echo gone", "--timeout", "40s") == "gone"
 
 
 @pytest.mark.parametrize("script", ["sleep 1000", "trap '' TERM; sleep 1000", "kill -STOP $$"])
@@ -48,7 +49,7 @@ def test_a_real_straggler_fails_the_check_and_a_bystander_is_left_alone(host):
         ["nsenter", "--target", command, "--user", "--pid", "--preserve-credentials", f"./{name}", "1000"]
     )
     straggler = wait_until(lambda: children(entered.pid))[0]
-    wait_until(lambda: "nsenter" not in processes()[straggler])
+    wait_until(lambda: "nsenter" not in processes().get(straggler, "nsenter"))
     entered.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, entered.pid, os.WSTOPPED)
     _, errors = process.communicate("\n")
@@ -61,17 +62,15 @@ def test_a_real_straggler_fails_the_check_and_a_bystander_is_left_alone(host):
 def test_500_launches_killed_at_random_moments_leave_nothing(host):
     before = set(processes())
     command = [HUTCH, "run", "--", "sh", "-c", "echo ran; setsid sleep 1000 & exec sleep 1000"]
-    began = time.monotonic()
-    host.run("true")
-    span = 2 * (time.monotonic() - began)
-    chance, outcomes = random.Random(1), set()
+    chance, outcomes, span = random.Random(1), set(), 0.01
     for _ in range(500):
         with subprocess.Popen(
             command, cwd=host.project, env=host.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
         ) as run:
             time.sleep(chance.uniform(0, span))
             run.kill()
-            outcomes.add(run.stdout.read())  # Ends only when every holder of the pipe is gone.
+            outcomes.add(printed := run.stdout.read())  # Ends only when every holder of the pipe is gone.
+        span *= 0.95 if printed else 1.05  # It settles at twice a launch, however busy the machine is.
     assert outcomes == {b"", b"ran\n"}, "the kills did not cover the whole launch"
     wait_until(lambda: set(processes()) <= before)
     host.hutch("gc")

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import HUTCH, use_current_git, with_mounts
+from harness import HUTCH, use_current_git, wait_until, with_mounts
 from terminal import Terminal
 from trees import as_git_sees, lines, patch_copy, random_edits, tree
 
@@ -304,8 +304,7 @@ def test_a_terminal_gets_a_pager_and_questions(host):
 
 def test_large_files_are_reviewed_in_little_memory_and_ctrl_c_leaves_nothing(host):
     host.run("truncate -s 1G huge; for i in $(seq 30); do seq $i 700000 > text$i; done", *DRAFT)
-    state = host.home / ".local/state"
-    before = set(state.rglob("*"))
+    before = host.sh(listing := "find ~/.local/state | sort")
     host.prefix = ["prlimit", f"--data={100 * 2**20}", f"--fsize={2**23}"]
     assert re.search(r"huge +1.0 GiB\n new +text1 +\+700000", host.hutch("diff", "--stat", "d").stdout)
     patch = host.hutch("diff", "d", "text1").stdout
@@ -314,7 +313,8 @@ def test_large_files_are_reviewed_in_little_memory_and_ctrl_c_leaves_nothing(hos
     diff.stdout.read(1000)
     time.sleep(0.1)
     diff.send_signal(signal.SIGINT)
-    assert diff.wait() == -signal.SIGINT and set(state.rglob("*")) == before
+    assert diff.wait() == -signal.SIGINT
+    wait_until(lambda: host.sh(listing) == before)
 
 
 def test_what_is_too_deep_is_named_and_the_rest_lands(host):

@@ -9,7 +9,7 @@ import urllib.request
 
 import pytest
 
-from harness import children, free_port, processes, wait_until, with_mounts
+from harness import children_with, free_port, processes, wait_until, with_mounts
 from servers import Counter, Web, certificate, serve
 
 LOCAL = ("--allow-address", "127.0.0.0/8")
@@ -271,10 +271,10 @@ def test_chaining_through_the_callers_proxy(host, curl):
 def test_the_gateway_starts_late_is_confined_and_its_crash_closes_the_network(host):
     serve(host, Web, port=80)
     process = host.start(f"while read x; do {CURL} allowed.test; echo =$?; done", *ALLOW, bufsize=1)
-    assert not [pid for pid in children(process.pid) if "gateway" in processes()[pid]]
+    assert not children_with(process.pid, "gateway")
     process.stdin.write("\n")
     assert process.stdout.readline() == "hello=0\n"
-    (gateway,) = [pid for pid in children(process.pid) if "gateway" in processes()[pid]]
+    (gateway,) = children_with(process.pid, "gateway")
     assert "Seccomp:\t2" in open(f"/proc/{gateway}/status").read()
     os.kill(gateway, 9)
     assert "network is closed" in process.stderr.readline()
@@ -286,7 +286,7 @@ def test_the_gateway_dies_with_the_supervisor(host):
     before = set(processes())
     process = host.start("getent hosts allowed.test; read x", *ALLOW)
     process.stdout.readline()
-    assert [pid for pid in children(process.pid) if "gateway" in processes()[pid]]
+    assert children_with(process.pid, "gateway")
     process.kill()
     wait_until(lambda: set(processes()) <= before)
 

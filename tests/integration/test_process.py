@@ -181,7 +181,7 @@ def test_memory_limit(host):
 
 
 def test_process_limit(host):
-    script = "for i in $(seq 30); do sleep 0.3 & done; wait"
+    script = "for i in $(seq 30); do sleep 100 & done"
     host.run(script, "--pids", "100")
     assert "fork" in host.run(script, "--pids", "10", check=2).stderr
 

@@ -1,12 +1,11 @@
 """The host replaces hidden and protected files while a sandbox runs."""
 
 import os
-import re
 import signal
 
 import pytest
 
-from harness import children, processes, wait_until
+from harness import children, children_with, until_covered, wait_until
 
 WAYS = {
     "rename": "echo new > {0}.next; mv {0}.next {0}",
@@ -39,7 +38,7 @@ def test_a_replaced_file_is_covered_again(repo, flag, test, way, suspended):
     for _ in range(3):  # From the second time on, ext4 hands out the same inode number again.
         repo.sh(WAYS[way].format(path))
         assert repo.path(path).exists()
-        wait_until(lambda: state() == "covered", 5)
+        wait_until(lambda: state() == "covered")
     process.send_signal(signal.SIGCONT)
     process.communicate()
     report = repo.last_report()
@@ -54,9 +53,10 @@ def test_a_draft_and_a_hidden_directory_of_the_system_have_no_window(repo):
 
 
 def test_the_run_ends_if_the_watch_is_killed(repo):
-    process = repo.start("touch .envrc; read x")
-    wait_until(repo.path(".envrc").exists)
-    (watch,) = [pid for pid in children(process.pid) if "run" in processes()[pid]]
+    process = repo.start(f"touch .envrc; {until_covered('.envrc')}; echo; read x")
+    process.stdout.readline()
+    # A helper that is starting looks the same for a moment.
+    (watch,) = wait_until(lambda: len(found := children_with(process.pid, "hutch run")) == 1 and found)
     os.kill(watch, signal.SIGKILL)
     assert process.wait() == 125 and "cannot keep files hidden" in process.stderr.read()
     assert not repo.path(".envrc").exists()
@@ -71,8 +71,8 @@ def test_the_exit_checks_run_though_the_command_used_up_the_processes(repo):
     assert process.stdout.readline() == "full\n"
     config = repo.path(".git/config")
     repo.write(".git/next", config.read_text()).rename(config)
-    (init,) = [pid for pid in children(process.pid) if not re.search("run|engine", processes()[pid])]
-    wait_until(lambda: str(config) in open(f"/proc/{children(init)[0]}/mounts").read(), 5)
+    init = children(process.pid)[0]
+    wait_until(lambda: str(config) in open(f"/proc/{children(init)[0]}/mounts").read())
     process.communicate("\n")
     assert process.returncode == 0 and not repo.path(".envrc").exists()
     assert str(repo.path(".envrc")) in repo.last_report()["protected_changed"]

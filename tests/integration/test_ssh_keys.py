@@ -40,6 +40,7 @@ def test_a_host_that_the_user_does_not_know_gets_no_signature(host, change):
 def test_a_known_host_that_is_not_allowed_gets_no_signature(host):
     port, allowed = prepare(host), start_sshd(host)
     host.spawn(["socat", "TCP-LISTEN:2200,bind=127.0.0.1,fork,reuseaddr", f"TCP:127.0.0.2:{port}"])
+    wait_until(lambda: ":2200 " in host.sh("ss -ltn"))
     detour = "ssh -o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -p 2200 localhost true"
     flags = ["--ssh-key", "~/.ssh/id.pub", "--host-port", "2200", "--allow", f"allowed.test:{allowed}"]
     result = sealed(host, f"{login(allowed)}; ! {detour}", *flags)

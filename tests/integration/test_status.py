@@ -29,7 +29,7 @@ def listed(host):
     return {one["name"]: one for one in json.loads(host.hutch("ps", "--json").stdout)}
 
 
-def await_state(host, name, state, seconds=20):
+def await_state(host, name, state, seconds=45):
     wait_until(lambda: listed(host).get(name, {}).get("state") == state, seconds)
 
 

@@ -3,6 +3,15 @@
 #include "sys/files.h"
 
 namespace hutch::changes {
+namespace {
+
+std::chrono::nanoseconds processor_time() {
+  timespec used{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  return std::chrono::nanoseconds(sys::nanoseconds(used));
+}
+
+}  // namespace
 
 // The first is late enough for a short run to pay for none.
 Rounds::Rounds(sys::EventLoop& loop, std::function<void()> round)
@@ -33,15 +42,18 @@ void Rounds::run() {
   stop();
   while (sys::wait_readable(signals_.get(), Milliseconds(0))) sys::next_signal(signals_.get());
   const auto began = Clock::now();
+  const auto used_before = processor_time();
   has_all_ = is_running_ = true;
   round_();
   is_running_ = is_due_ = false;
   // However busy the folders are, rounds take a small share of a processor.
-  const auto rest = [cost = Clock::now() - began](int least, int factor) {
-    return std::max(Milliseconds(least), std::chrono::ceil<Milliseconds>(cost * factor));
+  const auto rest = [](int least, auto wanted) {
+    return std::max(Milliseconds(least), std::chrono::ceil<Milliseconds>(wanted));
   };
-  timer_ = loop_.after(rest(has_all_ ? 2000 : 250, 100), [this] { run(); });
-  news_ = loop_.on(signals_.get(), [this, pause = std::min(rest(10, 10), Milliseconds(250))] {
+  timer_ = loop_.after(rest(has_all_ ? 2000 : 250, (Clock::now() - began) * 100), [this] { run(); });
+  // Time spent waiting for a processor is no cost, or a busy machine would also put off the next round.
+  const auto pause = std::min(rest(10, (processor_time() - used_before) * 10), Milliseconds(250));
+  news_ = loop_.on(signals_.get(), [this, pause] {
     news_.reset();
     is_due_ = true;
     timer_ = loop_.after(pause, [this] { run(); });
