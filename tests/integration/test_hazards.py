@@ -50,6 +50,11 @@ def step(process):
     return process.stdout.readline()
 
 
+def held_up(call, milliseconds):
+    """A prefix under which every process pauses after that system call."""
+    return f"strace -f --seccomp-bpf -o /dev/null -e trace={call} -e inject={call}:delay_exit={milliseconds}000".split()
+
+
 def by_exit(repo, script):
     repo.run(script)
 
@@ -159,7 +164,7 @@ def test_what_is_held_below_the_top_works_as_any_file(repo, work, check, is_new)
 def test_a_held_folder_that_is_slow_to_remove_is_not_taken_for_a_new_one(repo):
     repo.write("a/.vscode/tasks.json", "one")
     # The file helper is held up between taking the cover away and removing the host's folder.
-    repo.prefix = "strace -f --seccomp-bpf -o /dev/null -e trace=umount2 -e inject=umount2:delay_exit=100000".split()
+    repo.prefix = held_up("umount2", 100)
     said = repo.run(f"{SETTLE}; rm -r a").stderr
     assert not repo.path("a").exists() and said == ""
 
@@ -175,6 +180,14 @@ def test_gits_own_file_stays_on_the_host_though_its_folder_came_first(repo):
     assert said == "" and repo.sh("git status --short; cat a/.vscode/tasks.json; rm -r a") == "one\n"
     repo.run(f"mkdir -p a/.vscode; {SETTLE}; echo two > a/.vscode/tasks.json; {SETTLE}")
     assert not repo.path("a/.vscode/tasks.json").exists()
+
+
+def test_gits_own_file_stays_on_the_host_though_it_was_written_while_it_was_caught(repo):
+    repo.write(".envrc", "one\n")
+    repo.sh("git add -A; git commit -qm a; rm .envrc")
+    repo.prefix = held_up("renameat2", 300)
+    said = repo.run(f"exec 3> .envrc; {until_covered('.envrc')}; echo one >&3").stderr
+    assert said == "" and repo.sh("git status --short") == ""
 
 
 def test_writes_through_what_was_open_before_are_held_too(repo):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import wait_until
 from lending import private_key_line, sealed, start_agent, start_sshd, uses
 
 

@@ -200,15 +200,12 @@ void Catcher::swap_in(const sys::Path& path, int parent, ContentReader reader, c
   if (is_own_copy) put_away();
   parts_.held.add(added.top);
   has_swapped_ = true;
+  if (is_own_copy) added.copy = sys::open_exact(added.top.copy, O_RDWR | O_NONBLOCK, 0, opened_.get());
   bring_late_writes(added, std::move(late));
   if (is_directory && std::ranges::none_of(contents, is_file_text))
     added.arrivals.emplace(parts_.view, scratch, added.top.copy);
   if (parts_.run.has_namespaces) added.host.emplace(parts_.view, parent, path.name()).read_changes();
-  if (is_own_copy) {
-    added.copy = sys::open_exact(added.top.copy, O_RDWR | O_NONBLOCK, 0, opened_.get());
-  } else {
-    put_away();
-  }
+  if (!is_own_copy) put_away();
 }
 
 void Catcher::set_aside(const sys::Path& path, const std::string& what, const std::optional<std::string>& rest,
