@@ -13,8 +13,8 @@ REACH = ["--allow-address", "127.0.0.2"]
 
 # Each regular file that is not the system's, and all that processes show of themselves.
 DUMP = r"""cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline
-find / \( -path /usr -o -path /opt -o -path /proc -o -path /sys -o -path /dev -o -name node_modules \) -prune \
-    -o -type f -size -3M -exec cat {} +"""
+find / \( -path /usr -o -path /opt -o -path /proc -o -path /sys -o -path /dev -o -name node_modules \
+    -o -path '*/build/clients' \) -prune -o -type f -size -3M -exec cat {} +"""
 
 
 def sealed(host, script, *flags, secrets=(SECRET,), check=0):

@@ -18,10 +18,13 @@ TOOLCHAINS = [word for name in ("python", "ruby", "java", "rust", "go") for word
 
 
 def found_inside(repo, places, *flags):
-    script = f"git remote -v; git config --list; {{ {DUMP}; }} 2>/dev/null || true"
-    dump = repo.run(script, *flags).stdout.replace("\0", "")
-    assert "Your sandbox" in dump and "user@example.org" in dump
-    return sorted({place for secret, place in places.items() if secret in dump})
+    """The search runs inside, since all that is readable may be larger than the memory."""
+    signs = {"Your sandbox", "user@example.org"}
+    dump = f"{{ git remote -v; git config --list; {DUMP}; }} 2>/dev/null"
+    script = f"set +e; exec 3<&0 </dev/null; {dump} | tr -d '\\0' | LC_ALL=C grep -aoFf /dev/fd/3 | sort -u"
+    found = set(repo.run(script, *flags, input="\n".join([*signs, *places])).stdout.splitlines())
+    assert signs <= found
+    return sorted({places[secret] for secret in found - signs})
 
 
 @pytest.mark.parametrize(
