@@ -20,7 +20,8 @@ test_packages=(
   podman crun uidmap netavark aardvark-dns iptables nftables catatonit busybox-static docker-compose
   ruby rbenv pipx python3-pip default-jdk-headless gh gnupg python3-requests python3-websocket
   skopeo umoci mmdebstrap awscli maven ruby-bundler
-  xvfb xclip sway wl-clipboard python3-websockets
+  xvfb xclip sway wl-clipboard python3-websockets zstd
+  python3-ipykernel python3-matplotlib python3-pandas python3-pil
 )
 
 # shellcheck disable=SC2034

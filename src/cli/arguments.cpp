@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cli/help.h"
 #include "sys/error.h"
 
 namespace hutch::cli {
@@ -18,8 +19,8 @@ constexpr int first_long_code = 256;
   for (const auto& option : options) flags.push_back(sys::format("--{}", option.flag));
   const std::string flag = word.substr(0, word.find('='));
   if (sys::contains(flags, flag)) throw sys::Error(flag + " takes no value; remove it");
-  throw sys::Error(sys::format("unknown option {}; did you mean {}? `hutch {} --help` lists them", flag,
-                               sys::nearest(flag, flags), command.name));
+  throw sys::Error(
+      sys::format("unknown option {}{} `hutch {} --help` lists them", flag, suggestion_for(flag, flags), command.name));
 }
 
 // The option that getopt has just found.
@@ -96,18 +97,6 @@ Arguments parse_arguments(const Command& command, std::span<char*> words) {
     throw sys::Error(sys::format("usage: hutch {} [OPTIONS] {}", command.name, command.operands));
   }
   return arguments;
-}
-
-std::string usage_of(const Command& command) {
-  std::string text =
-      sys::format("usage: hutch {} [OPTIONS] {}\n\n{}\n\n", command.name, command.operands, command.help);
-  for (const auto& option : options_of(command)) {
-    std::string line = option.letter != 0 ? sys::format("{}{}, --", "  -", option.letter) : "      --";
-    line += sys::format("{} {}", option.flag, option.value_name);
-    line.resize(std::max<size_t>(line.size() + 1, 35), ' ');
-    text += sys::format("{}{}\n", line, option.help);
-  }
-  return text;
 }
 
 }  // namespace hutch::cli

@@ -33,7 +33,6 @@ struct Command {
 
 // `words` starts with the command's name.
 Arguments parse_arguments(const Command& command, std::span<char*> words);
-std::string usage_of(const Command& command);
 std::vector<config::Option> options_of(const Command& command);
 
 }  // namespace hutch::cli

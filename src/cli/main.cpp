@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/help.h"
 #include "cli/output.h"
 #include "config/merge.h"
 #include "plan/report.h"
@@ -12,16 +13,7 @@ namespace hutch::cli {
 namespace {
 
 int print_help(const std::vector<Command>& commands) {
-  print(
-      "hutch runs a command in a rootless sandbox that has the project, the hosts you allow, and nothing "
-      "else.\n\nusage: hutch [OPTIONS OF run] AGENT [ARGS...]    such as: hutch claude\n       hutch COMMAND "
-      "[OPTIONS]\n\n");
-  std::vector<Strings> rows;
-  for (const auto& command : commands) {
-    if (!command.help.empty()) rows.push_back({std::string(command.name), std::string(command.help)});
-  }
-  print_table(rows, "  ");
-  print("\n`hutch COMMAND --help` lists a command's options.\n");
+  print(overview_of(commands));
   return 0;
 }
 
@@ -46,8 +38,8 @@ int run_short_form(const std::vector<Command>& commands, std::span<char*> words)
                                  sys::shell_word(name)));
   }
   std::ranges::copy(config::built_in_agents(), std::back_inserter(names));
-  throw sys::Error(sys::format("unknown command '{}'; did you mean {}? To sandbox a program: hutch run -- {}", name,
-                               sys::nearest(name, names), sys::shell_word(name)));
+  throw sys::Error(sys::format("unknown command '{}'{} To sandbox a program: hutch run -- {}", name,
+                               suggestion_for(name, names), sys::shell_word(name)));
 }
 
 // `all` starts with hutch's own name.

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "cli/arguments.h"
+
+// What `--help` prints.
+namespace hutch::cli {
+
+std::string overview_of(const std::vector<Command>& commands);
+std::string usage_of(const Command& command);
+
+// "; did you mean X?", or "." where that would steer a slip toward a word that grants more or loses work.
+std::string suggestion_for(const std::string& word, const Strings& known);
+
+}  // namespace hutch::cli
