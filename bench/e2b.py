@@ -1,5 +1,6 @@
 """E2B's protocol at the HTTP API, beside a plain launch and beside cp."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -31,8 +32,8 @@ class Client:
         data = None if body is None else json.dumps(body).encode()
         return json.loads(self.send(method, path, data, {"X-API-Key": TOKEN}).read() or "null")
 
-    def create(self) -> Headers:
-        made = self.call("POST", "/sandboxes", {"templateID": "base"})
+    def create(self, template: str = "base") -> Headers:
+        made = self.call("POST", "/sandboxes", {"templateID": template})
         return {"E2b-Sandbox-Id": made["sandboxID"], "X-Access-Token": made["envdAccessToken"]}
 
     def run(self, sandbox: Headers, *command: str) -> None:
@@ -118,11 +119,15 @@ def many_sandboxes(client: Client) -> None:
     print(f"1,000 live sandboxes: {time.monotonic() - began:.1f} s to make and use; {runner_kb('VmRSS') / 1000:.0f} MB")
 
 
+def runner(*flags: str) -> contextlib.AbstractContextManager[None]:
+    token = Path.home() / "token"
+    token.touch(0o600)
+    token.write_text(TOKEN)
+    listen = ["--listen", "%s:%d" % ADDRESS, "--token-file", str(token)]
+    return serving([HUTCH, "serve", *listen, "--e2b", *flags], ADDRESS)
+
+
 if __name__ == "__main__":
-    with workspace():
-        token = Path.home() / "token"
-        token.touch(0o600)
-        token.write_text(TOKEN)
-        with serving([HUTCH, "serve", "--listen", "%s:%d" % ADDRESS, "--token-file", str(token), "--e2b"], ADDRESS):
-            for case in (latencies, transfers, many_sandboxes):
-                case(Client())
+    with workspace(), runner():
+        for case in (latencies, transfers, many_sandboxes):
+            case(Client())
