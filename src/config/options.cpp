@@ -75,6 +75,7 @@ std::span<const Option> policy_options() {
     {Key::acp_args, "", "acp_args", list},
     {Key::containers, "containers", "process.containers", boolean, "", "provide a private container engine"},
     {Key::image, "image", "image.source", scalar, "SOURCE", "the root: a reference, ./DIR, oci-archive:FILE or docker-archive:FILE"},
+    {Key::images_size, "images-size", "image.store_size", scalar, "SIZE", "the most that stored images take before unused ones go; default: 20G"},
     {Key::root, "root", "process.root", boolean, "", "be root in the image, and keep what is installed"},
     {Key::gpu, "gpu", "process.gpu", boolean, "", "grant the GPUs"},
     {Key::exec_wrapper, "exec-wrapper", "", scalar, "FILE", "start every command through this program"},

@@ -75,6 +75,7 @@ enum class Key : uint8_t {
   acp_args,
   containers,
   image,
+  images_size,
   root,
   gpu,
   exec_wrapper,

@@ -212,6 +212,7 @@ void take(Policy& policy, const Setting& setting, const Caller& caller) {
     case Key::prefer_nested: process.prefers_nested = {setting.value, origin}; break;
     case Key::containers: process.containers = asker_of(setting); break;
     case Key::image: policy.image = {nonempty(setting, "an image, such as debian:12"), origin}; break;
+    case Key::images_size: policy.images_size = parse_size(setting); break;
     case Key::root: process.root = asker_of(setting); break;
     case Key::gpu: process.gpu = asker_of(setting); break;
     case Key::exec_wrapper: process.wrapper = {setting.value, origin}; break;
@@ -251,6 +252,7 @@ bool suits_server(Key key) {
                                     prefer_nested,
                                     containers,
                                     image,
+                                    images_size,
                                     root,
                                     clipboard,
                                     exec_wrapper,

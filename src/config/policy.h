@@ -169,6 +169,7 @@ struct Policy {
   std::optional<plan::ServerRole> role;  // If this run is itself an MCP server's.
   Packages packages;
   std::optional<Asked<std::string>> image;
+  uint64_t images_size = uint64_t{20} << 30;
   Process process;
   plan::Limits limits;
   std::optional<PathSpec> report, learn;

@@ -150,6 +150,14 @@ FilterBuilder faked_ids_filter() {
   return filter;
 }
 
+// A user namespace gives all capabilities to its owner, when that enters it.
+FilterBuilder fixed_namespaces_filter() {
+  FilterBuilder filter(SCMP_ACT_ALLOW);
+  filter.cover_32_bit_programs();
+  filter.add(SCMP_ACT_ERRNO(EPERM), {"setns"});
+  return filter;
+}
+
 // The gateway parses what the command sends, so it gets only the calls that it needs.
 FilterBuilder gateway_filter() {
   FilterBuilder filter(SCMP_ACT_ERRNO(ENOSYS));
@@ -345,6 +353,7 @@ int main(int argc, char** argv) try {
   fixed_affinity_filter().write(out, "fixed_affinity_filter");
   read_only_filter().write(out, "read_only_filter");
   faked_ids_filter().write(out, "faked_ids_filter");
+  fixed_namespaces_filter().write(out, "fixed_namespaces_filter");
   gateway_filter().write(out, "gateway_filter");
   engine_filter().write(out, "engine_filter");
   mounter_filter().write(out, "mounter_filter");

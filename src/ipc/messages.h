@@ -189,12 +189,15 @@ struct Spawn {
   bool contained = false;      // All its descendants end with it.
   std::vector<int> inherited;  // Further descriptors of the sender's, which keep their numbers.
 
-  std::string user;             // Empty for the sandbox's own.
+  std::string user;             // NAME or UID, and perhaps :GROUP. Empty for the sandbox's usual one.
   bool takes_terminal = false;  // Its input is a terminal, which is to be its controlling one.
   void fields(auto& each) {
     each(arguments, environment, directory, terminal, is_main, contained, inherited, user, takes_terminal);
   }
 };
+
+// How the refusal of a Spawn or a FileCall starts, if its user is unknown.
+constexpr std::string_view unknown_user = "the sandbox has no user named ";
 
 // Init to a session. With: the terminal's master, if one was asked for.
 struct Started {
@@ -208,6 +211,9 @@ struct NotStarted {
 struct Suspended {};
 struct Exited {
   int wait_status = 0;
+  bool was_stopping = false;  // The sandbox was being ended before the command did.
+  bool is_timed_out = false;  // Because its time was up.
+  void fields(auto& each) { each(wait_status, was_stopping, is_timed_out); }
 };
 
 // A session to init.
@@ -232,8 +238,12 @@ struct Attached {
   double cpus = 0;
   sys::Paths own_places;  // On the host: where it can write.
   sys::Paths shared_places;
+  sys::Paths root_layers;  // Of an image's root as the command sees it, top first. The last are the image's own.
+  sys::Paths image_layers;
+  sys::Paths mount_points;  // What covers that root.
   void fields(auto& each) {
-    each(name, project, warnings, init, is_draft, has_undo, memory, cpus, own_places, shared_places);
+    each(name, project, warnings, init, is_draft, has_undo, memory, cpus, own_places, shared_places, root_layers,
+         image_layers, mount_points);
   }
 };
 

@@ -16,7 +16,7 @@
 namespace hutch::ipc {
 
 // Processes of different versions refuse each other, so raise this with any change to a message.
-constexpr uint8_t wire_version = 9;
+constexpr uint8_t wire_version = 10;
 
 class WireWriter {
  public:

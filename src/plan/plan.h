@@ -143,6 +143,14 @@ struct View {
 // The user of a sandbox that has nothing of its caller's home.
 constexpr std::string_view guest_name = "user";
 
+enum class Guest : uint8_t {
+  none,
+  plain,
+  machine,  // It has an image and root. Commands are `guest_name`'s unless they say otherwise, and init serves sudo.
+};
+constexpr std::string_view sudo_program = "/run/hutch/root/sudo";
+constexpr std::string_view sudo_socket = "/run/hutch/root/socket";
+
 struct Variable {
   std::string name;
   std::string value;
@@ -189,10 +197,12 @@ struct ProcessPlan {
   sys::Path directory;
   sys::Path wrapper;
   sys::Path killer;
+  Guest guest = Guest::none;
+  int guest_namespace = -1;  // Init's descriptor. Without other ids, root's one id looks like the user's in there.
 
   void fields(auto& each) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = *this;
-    each(a, b, c, d, e, f, g, h, i, j, k, l, m, n);
+    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = *this;
+    each(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p);
   }
 };
 
@@ -311,6 +321,7 @@ struct Image {
   std::string name;
   std::string digest;                  // Empty for a directory.
   sys::Path stored;                    // Its place in the store, likewise.
+  sys::Paths layers;                   // Its own, top first, without root's changes.
   sys::Path changes;                   // Holds this project's `upper` and `work`, if the run uses them.
   std::vector<MountStep> host_system;  // For hutch's own checks, which can't trust the image's programs.
   std::string host_path;

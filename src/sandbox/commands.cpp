@@ -63,12 +63,13 @@ void Commands::on_news(Handle command, const SessionReceived& news) {
 }
 
 void Commands::end(Handle command, ipc::SessionMessage news) {
+  auto* exited = std::get_if<ipc::Exited>(&news);
+  if (exited != nullptr) *exited = {exited->wait_status, ending_.was_stopping, ending_.is_timed_out};
   if (const int error = files_.settle(command->id)) {
     const ipc::Warning warning{"a file that is the command's input or output is cut short: " +
                                sys::describe_errno(error)};
     command->is_main ? supervisor_.try_send(warning) : command->client.try_send(warning);
     // The command could not see that its last write failed.
-    auto* exited = std::get_if<ipc::Exited>(&news);
     if (exited != nullptr && exited->wait_status == 0) exited->wait_status = W_EXITCODE(plan::status_refused, 0);
   }
   command->client.try_send(news);

@@ -17,6 +17,8 @@ class Commands {
   void start(const ipc::Spawn& request, std::vector<sys::Fd> descriptors);
   void start(const ipc::FileCall& call, const ipc::AnswerChannel& asker);
   void signal_all(int number);
+  // From here on, no command is taken to have ended by itself.
+  void note_stop(bool is_time_up) { ending_ = {.was_stopping = true, .is_timed_out = is_time_up}; }
 
   // Reaps every child that has exited, orphans too. Returns false if no child is left.
   bool reap();
@@ -57,6 +59,7 @@ class Commands {
   std::vector<pid_t> leaders_;
   uint64_t last_id_ = 0;
   bool main_ended_ = false;
+  ipc::Exited ending_;
 };
 
 }  // namespace hutch::sandbox

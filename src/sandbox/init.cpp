@@ -115,6 +115,7 @@ class Init {
 
   void stop(Milliseconds grace) {
     if (stopping_ && Clock::now() + grace >= kill_time_) return;
+    commands_.note_stop(ended_.timed_out);
     freezer_.thaw();
     if (!std::exchange(stopping_, true)) commands_.signal_all(SIGTERM);
     kill_time_ = Clock::now() + grace;

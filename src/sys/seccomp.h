@@ -28,6 +28,7 @@ SeccompFilter trap_filter(Traps traps);  // Not for `none`.
 SeccompFilter fixed_affinity_filter();
 SeccompFilter read_only_filter();
 SeccompFilter faked_ids_filter();
+SeccompFilter fixed_namespaces_filter();
 SeccompFilter gateway_filter();
 SeccompFilter engine_filter();
 SeccompFilter mounter_filter();

@@ -125,7 +125,8 @@ sys::Traps traps_for(const Steps& steps, const plan::GitHelp& help, bool is_surv
   // What the watch holds later must be as easy to remove as any file.
   if (is_surveyed) level = std::max(level, removals);
   for (const auto& step : steps) {
-    if (step.kind == MountStep::Kind::overlay) level = std::max(level, renames);
+    if (step.kind == MountStep::Kind::overlay || (!step.layers.empty() && !step.read_only))
+      level = std::max(level, renames);
     // Git neither tracks nor removes its own folder of hooks.
     const bool is_own_hooks = step.target.name() == "hooks" && step.origin.kind == Origin::Kind::hutch &&
                               step.target.text().find(".git/") != std::string::npos;

@@ -25,12 +25,18 @@ std::optional<ipc::AnswerReceived> next_answer(const ipc::AnswerChannel& channel
   return news->as<ipc::FileEntries>() != nullptr ? std::move(news) : std::nullopt;
 }
 
-std::optional<ipc::AnswerReceived> await_answer(const ipc::AnswerChannel& channel, const http::Stream& peer) {
+std::optional<ipc::AnswerReceived> await_answer(const ipc::AnswerChannel& channel,
+                                                const std::function<bool()>& is_given_up) {
   while (!sys::wait_readable(channel.fd(), Milliseconds(250))) {
-    if (!peer.is_open() || peer.stop_token().stop_requested())
-      throw ApiError(503, "shutting_down", "the call was given up");
+    if (is_given_up()) throw ApiError(503, "shutting_down", "the call was given up");
   }
   return next_answer(channel);
+}
+
+bool has_left(const http::Stream& peer) { return !peer.is_open() || peer.stop_token().stop_requested(); }
+
+std::optional<ipc::AnswerReceived> await_answer(const ipc::AnswerChannel& channel, const http::Stream& peer) {
+  return await_answer(channel, [&] { return has_left(peer); });
 }
 
 std::vector<ipc::FileEntry>& entries_in(ipc::AnswerReceived& answer) {
@@ -149,7 +155,11 @@ ApiError file_error(int code, const std::string& message) {
 }
 
 OpenedFile open_inside(const Agent& agent, const ipc::FileCall& wanted, const http::Stream& peer) {
-  ipc::AnswerReceived answer = await_answer(ask_inside(agent, wanted), peer).value();
+  return open_inside(agent, wanted, [&] { return has_left(peer); });
+}
+
+OpenedFile open_inside(const Agent& agent, const ipc::FileCall& wanted, const std::function<bool()>& is_given_up) {
+  ipc::AnswerReceived answer = await_answer(ask_inside(agent, wanted), is_given_up).value();
   return {std::move(entries_in(answer).at(0)), std::move(answer.descriptors.at(0))};
 }
 

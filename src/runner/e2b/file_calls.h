@@ -10,6 +10,7 @@ struct OpenedFile {
 };
 // For a `read` or `write`. The sandbox opens it, with its own view and rights.
 OpenedFile open_inside(const Agent& agent, const ipc::FileCall& wanted, const http::Stream& peer);
+OpenedFile open_inside(const Agent& agent, const ipc::FileCall& wanted, const std::function<bool()>& is_given_up);
 // What E2B's protocol makes of an errno.
 ApiError file_error(int code, const std::string& message);
 

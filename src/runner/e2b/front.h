@@ -12,6 +12,7 @@ class Front {
 
   // The runner's own routes stay as they are.
   http::Server::Options beside(const http::Server::Options& own);
+  Control& control() { return control_; }
 
  private:
   // The sandbox and port that a request is for. The id is empty for a signed URL.
