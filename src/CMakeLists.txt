@@ -69,6 +69,7 @@ target_link_libraries(hutch_reader PUBLIC ${VTERM_LIBRARY})
 
 hutch_component(sandbox USES ipc)
 hutch_component(images USES ipc)
+target_link_libraries(hutch_images PUBLIC ${SODIUM_LIBRARY})
 hutch_component(mounts USES sandbox git)
 hutch_component(changes USES images mounts planner reader)
 target_link_libraries(hutch_changes PUBLIC ${SODIUM_LIBRARY})

@@ -1,5 +1,6 @@
-"""Container images made from the machine's busybox, and a registry that serves one."""
+"""Container images made from the machine's busybox, and registries that serve them."""
 
+import functools
 import glob
 import gzip
 import hashlib
@@ -11,26 +12,38 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from servers import Web
+from servers import Web, serve
 
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 
 
+def add_entries(archive, entries):
+    for attributes, content in entries:
+        entry = tarfile.TarInfo()
+        entry.size = len(content)
+        for name, value in attributes.items():
+            setattr(entry, name, value)
+        archive.addfile(entry, io.BytesIO(content))
+
+
+def layer_of(*entries):
+    """`entries` are pairs of a TarInfo's attributes and its content."""
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w") as archive:
+        add_entries(archive, entries)
+    return data.getvalue()
+
+
 def busybox_layer(*more):
-    """`more` are pairs of a TarInfo's attributes and its content."""
+    """`more` are as for layer_of."""
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode="w") as archive:
         archive.add("/bin/busybox", "bin/busybox")
-        for name in set(subprocess.check_output(["/bin/busybox", "--list"], text=True).split()) - {"busybox"}:
+        for name in sorted(set(subprocess.check_output(["/bin/busybox", "--list"], text=True).split()) - {"busybox"}):
             link = tarfile.TarInfo(f"bin/{name}")
             link.type, link.linkname = tarfile.SYMTYPE, "busybox"
             archive.addfile(link)
-        for attributes, content in more:
-            entry = tarfile.TarInfo()
-            entry.size = len(content)
-            for name, value in attributes.items():
-                setattr(entry, name, value)
-            archive.addfile(entry, io.BytesIO(content))
+        add_entries(archive, more)
     return data.getvalue()
 
 
@@ -61,16 +74,23 @@ def digest(data):
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
-def image_blobs(layer):
-    """The manifest, the config and the packed layer."""
-    packed = gzip.compress(layer, 1, mtime=0)
+@functools.lru_cache(8)
+def pack(layer, compression):
+    if compression == "zstd":
+        return subprocess.check_output(["zstd", "-1"], input=layer)
+    return gzip.compress(layer, 1, mtime=0)
+
+
+def image_blobs(*layers, compression="gzip", claimed=None):
+    """The manifest, the config and the packed layers. The config describes the `claimed` layers, if there are any."""
+    packed = [pack(layer, compression) for layer in layers]
     config = json.dumps(
         {
             "architecture": ARCHITECTURE,
             "os": "linux",
             "config": {"Env": ["PATH=/bin", "FROM_IMAGE=yes", "HOME=/nowhere"]},
             "history": [{"created_by": "the tests"}],
-            "rootfs": {"type": "layers", "diff_ids": [digest(layer)]},
+            "rootfs": {"type": "layers", "diff_ids": [digest(layer) for layer in claimed or layers]},
         }
     ).encode()
     kind = "application/vnd.oci.image."
@@ -79,11 +99,14 @@ def image_blobs(layer):
             "schemaVersion": 2,
             "mediaType": kind + "manifest.v1+json",
             "config": {"mediaType": kind + "config.v1+json", "digest": digest(config), "size": len(config)},
-            "layers": [{"mediaType": kind + "layer.v1.tar+gzip", "digest": digest(packed), "size": len(packed)}],
+            "layers": [
+                {"mediaType": f"{kind}layer.v1.tar+{compression}", "digest": digest(blob), "size": len(blob)}
+                for blob in packed
+            ],
         }
     ).encode()
 
-    return manifest, config, packed
+    return manifest, config, *packed
 
 
 def write_tar(path, files):
@@ -94,8 +117,8 @@ def write_tar(path, files):
             archive.addfile(entry, io.BytesIO(content))
 
 
-def write_oci_archive(path, layer):
-    blobs = image_blobs(layer)
+def write_oci_archive(path, *layers, **options):
+    blobs = image_blobs(*layers, **options)
     entry = {"mediaType": json.loads(blobs[0])["mediaType"], "digest": digest(blobs[0]), "size": len(blobs[0])}
     index = json.dumps({"schemaVersion": 2, "manifests": [entry]}).encode()
     files = {f"blobs/{digest(blob).replace(':', '/')}": blob for blob in blobs}
@@ -124,3 +147,36 @@ def registry_handler(before_layer=lambda: None, damage=lambda layer: layer):
             self.wfile.write(body)
 
     return Registry
+
+
+class Registry:
+    """Serves what is pushed, by tag and by digest."""
+
+    def __init__(self, host):
+        files = self.files = {}
+
+        class Handler(Web):
+            def answer(self):
+                body = b"{}" if self.path == "/v2/" else files.get(self.path.rpartition("/")[2])
+                self.send_response(404 if body is None else 200)
+                if body and "/manifests/" in self.path:
+                    self.send_header("Content-Type", json.loads(body)["mediaType"])
+                self.send_header("Content-Length", len(body or b""))
+                self.end_headers()
+                self.wfile.write(body or b"")
+
+        self.server = serve(host, Handler)
+        self.address = f"127.0.0.2:{self.server.port}"
+        host.write(
+            "~/.config/containers/registries.conf", f'[[registry]]\nlocation = "{self.address}"\ninsecure = true\n'
+        )
+
+    def push(self, tag, *layers, edit=lambda manifest: manifest, **options):
+        """Returns the reference."""
+        manifest, *blobs = image_blobs(*layers, **options)
+        self.files[tag] = edit(manifest)
+        self.files.update({digest(blob): blob for blob in [self.files[tag], *blobs]})
+        return f"{self.address}/box:{tag}"
+
+    def downloads_of(self, layer):
+        return sum(path.endswith(digest(pack(layer, "gzip"))) for _, path, *_ in self.server.requests)

@@ -24,19 +24,8 @@ namespace {
 
 using planner::ImageSource;
 
-// The names of each stored image, by its digest.
-std::map<std::string, Strings> stored_images(const sys::Path& state_directory) {
-  const sys::Path store = plan::images_directory(state_directory);
-  std::map<std::string, Strings> images;
-  for (const auto& entry : sys::list_directory(store)) {
-    if (entry.name.starts_with("sha256:")) images.try_emplace(entry.name);
-  }
-  for (const auto& name : plan::encoded_names_in(store / "names")) {
-    const std::string record = sys::try_read_file(store / "names" / plan::encode_as_path(name)).value_or("");
-    if (const auto image = images.find(record.substr(0, record.find('\n'))); image != images.end())
-      image->second.push_back(name);
-  }
-  return images;
+images::ImageStore store_of(const sys::Path& state_directory, const config::Caller& caller) {
+  return {state_directory, supervisor::usable_subordinate_ids(caller)};
 }
 
 // Digests, and the paths of directories.
@@ -63,24 +52,34 @@ Strings drafts_on_image(const sys::Path& state_directory, const std::string& key
 }
 
 int list_images(const Arguments& arguments, const planner::Site& site) {
-  auto images = stored_images(site.state_directory);
+  const images::ImageStore store = store_of(site.state_directory, site.caller);
+  std::vector<images::StoredImage> images = store.list();
+  std::map<std::string, size_t> users;
+  for (const auto& image : images) {
+    for (const auto& layer : image.layers) ++users[layer];
+  }
   const Strings changed = changed_images(site.state_directory, site.project);
   for (const auto& key : changed) {
-    if (key.starts_with('/')) images[key] = {key};
+    if (key.starts_with('/')) images.push_back({.digest = key, .names = {key}});
   }
+  const auto unless_zero = [](uint64_t bytes) { return bytes == 0 ? "" : sys::size_text(bytes); };
   boost::json::array json;
-  std::vector<Strings> rows{{"IMAGE", "DIGEST", "SIZE", "CHANGED HERE"}};
-  for (const auto& [key, names] : images) {
+  std::vector<Strings> rows{{"IMAGE", "DIGEST", "SIZE", "SHARED", "CHANGED HERE"}};
+  for (const auto& image : images) {
+    const std::string& key = image.digest;
     const bool is_stored = !key.starts_with('/');
-    const uint64_t size = is_stored ? sys::disk_usage(plan::images_directory(site.state_directory) / key) : 0;
+    const uint64_t size = is_stored ? store.size_of(image) : 0;
+    uint64_t shared = 0;
+    for (const auto& layer : image.layers) shared += users[layer] > 1 ? store.size_of_layer(layer) : 0;
     const uint64_t changes =
         sys::contains(changed, key) ? sys::disk_usage(changes_of(site.state_directory, site.project, key)) : 0;
-    json.push_back({{"names", plan::json_texts(names)},
+    json.push_back({{"names", plan::json_texts(image.names)},
                     {"digest", is_stored ? boost::json::value(key) : nullptr},
                     {"size", size},
+                    {"shared", shared},
                     {"changes", changes}});
-    rows.push_back({names.empty() ? "(replaced)" : sys::join(names, ", "), is_stored ? key.substr(7, 12) : "",
-                    is_stored ? sys::size_text(size) : "", changes == 0 ? "" : sys::size_text(changes)});
+    rows.push_back({image.names.empty() ? "(replaced)" : sys::join(image.names, ", "),
+                    is_stored ? key.substr(7, 12) : "", unless_zero(size), unless_zero(shared), unless_zero(changes)});
   }
   print_listing(arguments.has("json"), json, rows);
   return 0;
@@ -122,20 +121,23 @@ int build_image(const Arguments& arguments, const planner::Site& site, const Ima
   ImageSource built = named;
   built.kind = ImageSource::Kind::oci_archive;
   built.path = staging.path / "archive";
-  print_line(supervisor::import_image(built, site));
+  print_line(supervisor::import_image(built, site, request.policy.images_size).digest);
   return 0;
 }
 
-void remove_held_by_none(const sys::Path& directory, const std::string& what, const config::Caller& caller) {
-  if (!images::remove_unless_held(directory, supervisor::usable_subordinate_ids(caller)))
-    throw sys::Error(sys::format("a sandbox is using {}; `hutch ps` lists them, and `hutch stop` ends one", what));
-  print_line("removed " + what);
+[[noreturn]] void refuse_in_use(const std::string& what) {
+  throw sys::Error(sys::format("a sandbox is using {}; `hutch ps` lists them, and `hutch stop` ends one", what));
+}
+
+std::string describe_pins(const Strings& folders) {
+  return "a runner's sandboxes, snapshots or templates rest on it: " + sys::listed(folders, 3);
 }
 
 // Also by the start of a digest, as the list shows it.
 std::string key_of_image(const std::string& text, const planner::Site& site) {
-  for (const auto& [digest, names] : stored_images(site.state_directory)) {
-    if (sys::contains(names, text) || digest == text || (text.size() >= 12 && digest.substr(7).starts_with(text)))
+  for (const auto& image : store_of(site.state_directory, site.caller).list()) {
+    const std::string& digest = image.digest;
+    if (sys::contains(image.names, text) || digest == text || (text.size() >= 12 && digest.substr(7).starts_with(text)))
       return digest;
   }
   const ImageSource source = planner::find_image_source({text, plan::Origin::flag("hutch images")}, site);
@@ -145,14 +147,34 @@ std::string key_of_image(const std::string& text, const planner::Site& site) {
   return *key;
 }
 
+int remove_image(const std::string& name, const planner::Site& site) {
+  const std::string key = key_of_image(name, site);
+  if (key.starts_with('/')) throw sys::Error("a directory is used where it is, so hutch has no copy to remove");
+  const images::ImageStore store = store_of(site.state_directory, site.caller);
+  const images::Claim claim = store.claims()[key];
+  if (!claim.pins.empty()) {
+    throw sys::Error(
+        sys::format("cannot remove the image {}, since {}; delete those first", name, describe_pins(claim.pins)));
+  }
+  if (!store.remove(key)) refuse_in_use("the image " + name);
+  store.collect_layers();
+  print_line("removed the image " + name);
+  if (!claim.drafts.empty())
+    sys::tell(sys::format("the drafts that have changed it need that very image again: {}", sys::listed(claim.drafts)));
+  return 0;
+}
+
 int reset_images(const std::string& only, const planner::Site& site) {
   Strings keys = changed_images(site.state_directory, site.project);
   if (!only.empty())
     std::erase_if(keys, [wanted = key_of_image(only, site)](const std::string& key) { return key != wanted; });
   if (keys.empty()) sys::tell(sys::format("root has changed nothing there for {}", site.project));
   for (const auto& key : keys) {
-    remove_held_by_none(changes_of(site.state_directory, site.project, key), "this project's changes to " + key,
-                        site.caller);
+    const std::string what = "this project's changes to " + key;
+    if (!images::remove_unless_held(changes_of(site.state_directory, site.project, key),
+                                    supervisor::usable_subordinate_ids(site.caller)))
+      refuse_in_use(what);
+    print_line("removed " + what);
   }
   const sys::Path containers = plan::containers_directory(site.kept);
   if (keys.empty() || !sys::try_lstat(containers)) return 0;
@@ -179,7 +201,8 @@ int images_command(const Arguments& arguments) {
   words.resize(2);
   const auto& [verb, name] = std::pair(words[0], words[1]);
   for (const auto& flag : verb == "build" ? std::vector<config::Setting>{} : arguments.settings) {
-    if (flag.key != config::Key::project && flag.key != config::Key::repo)
+    if (flag.key != config::Key::project && flag.key != config::Key::repo &&
+        !(verb == "pull" && flag.key == config::Key::images_size))
       throw sys::Error(sys::format("{} is only for `hutch images build`", flag.origin.text));
   }
   const config::Policy policy = config::make_policy(arguments.settings, caller);
@@ -188,29 +211,22 @@ int images_command(const Arguments& arguments) {
   if (verb == "reset") return reset_images(name, site);
   if (name.empty() || !sys::is_one_of(verb, {"pull", "build", "remove"}))
     throw sys::Error("usage: hutch images [pull SOURCE | build NAME | reset [SOURCE] | remove SOURCE]");
-  if (verb == "remove") {
-    const std::string key = key_of_image(name, site);
-    if (key.starts_with('/')) throw sys::Error("a directory is used where it is, so hutch has no copy to remove");
-    remove_held_by_none(plan::images_directory(site.state_directory) / key, "the image " + name, caller);
-    if (const Strings drafts = drafts_on_image(site.state_directory, key); !drafts.empty())
-      sys::tell(sys::format("the drafts that have changed it need that very image again: {}", sys::listed(drafts)));
-    return 0;
-  }
+  if (verb == "remove") return remove_image(name, site);
   const ImageSource source = planner::find_image_source({name, plan::Origin::flag("hutch images")}, site);
   if (verb == "build") return build_image(arguments, site, source);
   if (source.kind == ImageSource::Kind::directory)
     throw sys::Error("a directory is used where it is, and needs no pull");
-  print_line(supervisor::import_image(source, site));
+  print_line(supervisor::import_image(source, site, policy.images_size).digest);
   return 0;
 }
 
 void collect_stored_images(bool remove, const std::optional<sys::Path>& only, const config::Caller& caller) {
   const auto ids = supervisor::usable_subordinate_ids(caller);
-  const auto collect = [&](const sys::Path& directory, const std::string& name) {
-    const std::string what = sys::format("{} ({})", name, sys::size_text(sys::disk_usage(directory)));
-    print_line(!remove                                      ? sys::format("kept {}; --images removes it", what)
-               : images::remove_unless_held(directory, ids) ? "removed " + what
-                                                            : sys::format("kept {}: a sandbox is using it", what));
+  const auto collect = [&](const std::string& name, uint64_t size, const std::function<bool()>& try_to_remove) {
+    const std::string what = sys::format("{} ({})", name, sys::size_text(size));
+    print_line(!remove           ? sys::format("kept {}; --images removes it", what)
+               : try_to_remove() ? "removed " + what
+                                 : sys::format("kept {}: a sandbox is using it", what));
   };
   for (const auto& text : plan::encoded_names_in(caller.state_directory / "v1/projects")) {
     const sys::Path project(text);
@@ -218,21 +234,26 @@ void collect_stored_images(bool remove, const std::optional<sys::Path>& only, co
     images::sweep_leftovers(
         plan::root_changes_directory(plan::project_state_directory(caller.state_directory, project)), ids);
     for (const auto& key : changed_images(caller.state_directory, project)) {
-      collect(changes_of(caller.state_directory, project, key),
-              sys::format("what root changed in {} for {}", key.substr(0, key.starts_with('/') ? key.size() : 19),
-                          project));
+      const sys::Path changes = changes_of(caller.state_directory, project, key);
+      collect(
+          sys::format("what root changed in {} for {}", key.substr(0, key.starts_with('/') ? key.size() : 19), project),
+          sys::disk_usage(changes), [&] { return images::remove_unless_held(changes, ids); });
     }
   }
   if (only) return;
-  images::sweep_leftovers(plan::images_directory(caller.state_directory), ids);
-  for (const auto& [digest, names] : stored_images(caller.state_directory)) {
-    const std::string name = "the image " + (names.empty() ? digest.substr(0, 19) : names[0]);
-    if (const Strings drafts = drafts_on_image(caller.state_directory, digest); !drafts.empty()) {
-      print_line(sys::format("kept {}: drafts have their roots on it: {}", name, sys::listed(drafts)));
+  const images::ImageStore store(caller.state_directory, ids);
+  auto claims = store.claims();
+  for (const auto& image : store.list()) {
+    const std::string name = "the image " + (image.names.empty() ? image.digest.substr(0, 19) : image.names[0]);
+    if (const images::Claim& claim = claims[image.digest]; !claim.drafts.empty()) {
+      print_line(sys::format("kept {}: drafts have their roots on it: {}", name, sys::listed(claim.drafts)));
+    } else if (!claim.pins.empty()) {
+      print_line(sys::format("kept {}: {}", name, describe_pins(claim.pins)));
     } else {
-      collect(plan::images_directory(caller.state_directory) / digest, name);
+      collect(name, store.size_of(image), [&] { return store.remove(image.digest); });
     }
   }
+  store.collect_layers();
 }
 
 }  // namespace hutch::cli

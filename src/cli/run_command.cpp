@@ -127,7 +127,7 @@ int start_run(const Arguments& arguments, const std::string& agent, const Launch
   if (!asked.policy.asks && (has_terminal || has_own_terminal)) asked.policy.asks = true;
   if (!asked.policy.files.undo && is_short_form) asked.policy.files.undo = {true, plan::Origin::hutch()};
   LaunchRecorder recorder(arguments, agent, earlier, asked.policy, caller);
-  supervisor::provide_image(asked.policy, caller);
+  const sys::Fd image_hold = supervisor::provide_image(asked.policy, caller);
   plan::Plan plan = asked.make_plan(facts);
   if (!has_terminal || std::ranges::any_of(arguments.operands, only_asks)) next = NextOffer::none;
   if (next == NextOffer::login && !plan.missing_login.empty()) {
@@ -210,7 +210,7 @@ int embed_command(const Arguments& arguments) {
   const sys::HostFiles files;
   const auto facts = planner::Facts::of_host(files, caller);
   supervisor::start_clean_if_another(caller, planner::find_project(request.policy, facts).top.path);
-  supervisor::provide_image(request.policy, caller);
+  const sys::Fd image_hold = supervisor::provide_image(request.policy, caller);
   supervisor::provide_registries(request.policy, facts);
   plan::Plan plan = planner::make_plan(request.policy, facts);
   if (plan.role) {

@@ -34,7 +34,13 @@ class Staging {
   sys::Fd lock_;
 };
 
-// Removes an image or a project's changes in one step. False if a run is using it.
+// A lock of flock's kinds on a folder that is still in its place. Empty if it is gone, or held and `how` doesn't wait.
+sys::Fd try_lock(const sys::Path& directory, int how);
+
+// The first step of a removal, for a folder that the caller has locked. The next sweep finishes it, if need be.
+sys::Path move_aside(const sys::Path& directory);
+
+// Removes a project's changes in one step. False if a run is using it.
 bool remove_unless_held(const sys::Path& directory, const std::optional<plan::SubordinateIds>& ids);
 
 // Removes what killed pulls and removals left in a folder.

@@ -45,8 +45,7 @@ std::optional<std::string> find_trusted_program(const sys::Path& state_directory
 // The texts that `encode_as_path` made the entries of `directory` from.
 Strings encoded_names_in(const sys::Path& directory);
 
-// Holds a directory for each image, named after its digest, with `rootfs` and `environment`; and in `names`, a file
-// for each source, under its encoded name.
+// The store of images, as stored_image.h describes it.
 sys::Path images_directory(const sys::Path& state_directory);
 
 // Holds a directory for each image in which the project has had --root.

@@ -5,6 +5,7 @@
 #include <sys/sysinfo.h>
 #include <sys/utsname.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 
@@ -39,6 +40,11 @@ bool is_on_local_file_system(const sys::Path& path) {
   return ::statfs(path.c_str(), &system) == 0 && std::ranges::count(types, static_cast<uint32_t>(system.f_type)) > 0;
 }
 
+bool has_opaque_mark(const sys::Path& folder) {
+  char mark = 0;
+  return ::lgetxattr(folder.c_str(), "user.overlay.opaque", &mark, 1) == 1 && mark == 'y';
+}
+
 }  // namespace
 
 Facts Facts::of_host(const sys::FileTree& files, const config::Caller& caller) {
@@ -63,6 +69,7 @@ Facts Facts::of_host(const sys::FileTree& files, const config::Caller& caller) {
           .dates_folders = is_on_local_file_system,
           .find_cgroup = find_delegated_cgroup,
           .read_exactly = [](const sys::Path& file) { return settings::read_exactly(file); },
+          .is_opaque = has_opaque_mark,
           .start_readers = [] { return ipc::Readers::confined(); },
           .find_unmappable = probe_id_mapping};
 }

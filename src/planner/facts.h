@@ -28,6 +28,8 @@ struct Facts {
   std::function<std::optional<sys::Path>(const Strings& controllers)> find_cgroup;
   // A file's content, unless there is a link anywhere on the way at that very moment.
   std::function<std::optional<std::string>(const sys::Path& file)> read_exactly;
+  // Whether a folder of an overlay's layer hides what the layers below have there.
+  std::function<bool(const sys::Path& folder)> is_opaque = [](const sys::Path&) { return false; };
   // They parse what a command could have written.
   std::function<ipc::Readers()> start_readers;
   // Those of the directories that can't be id-mapped.

@@ -29,7 +29,13 @@ sys::Fd make_overlay(const MountStep& step, int base, const std::string& upper, 
     const bool is_image = step.kind == Kind::tmpfs && &layer == &step.layers.back();
     lower.push_back(name_of(layer, step.unsynced && !is_image));
   }
-  sys::MountOptions options{{"userxattr", ""}, {"lowerdir", sys::join(lower, ":")}};
+  sys::MountOptions options{{"userxattr", ""}};
+  constexpr size_t most_option_bytes = 255;
+  if (std::string all = sys::join(lower, ":"); all.size() <= most_option_bytes) {
+    options.emplace_back("lowerdir", std::move(all));
+  } else {
+    for (const auto& one : lower) options.emplace_back("lowerdir+", one);  // From Linux 6.8.
+  }
   if (!upper.empty()) {
     options.emplace_back("upperdir", name_of(upper));
     options.emplace_back("workdir", name_of(work));

@@ -1,105 +1,240 @@
 #include "supervisor/image_import.h"
 
-#include <sys/mman.h>
-#include <sys/prctl.h>
+#include <sys/file.h>
 
-#include "plan/state_paths.h"
-#include "planner/files/layout.h"
+#include <algorithm>
+
+#include "images/digests.h"
+#include "images/id_maps.h"
+#include "plan/stored_image.h"
 #include "planner/files/project.h"
-#include "planner/make_plan.h"
 #include "planner/process/containers.h"
-#include "settings/document.h"
-#include "settings/guarded_io.h"
-#include "supervisor/launch/probe.h"
+#include "supervisor/image_tools.h"
 #include "sys/error.h"
+#include "sys/walk.h"
 
 namespace hutch::supervisor {
 namespace {
 
 using planner::ImageSource;
 
-std::string find_image_tool(const std::string& name, const planner::Site& site) {
-  const auto found = planner::find_on_path(site.files, site.trusted_search_path(), name);
-  if (!found) throw sys::Error("images need skopeo and umoci on PATH; install them");
-  return *found;
+// Each layer adds to a launch, and before Linux 6.8 an overlay has room for about 60, with those of snapshots.
+constexpr size_t most_stored_layers = 32;
+// A smaller blob is fetched again: it often recurs on other layers, and would then cost a second round.
+constexpr uint64_t least_spared_bytes = 64 << 10;
+
+Strings blobs_of_layer(const sys::Path& layer) {
+  Strings blobs = sys::split(sys::try_read_file(layer / "blobs").value_or(""), '\n');
+  std::erase_if(blobs, std::not_fn(plan::is_image_digest));
+  return blobs;
 }
 
-std::string last_words(std::string_view errors) {
-  const std::string_view text = sys::trim(errors);
-  return sys::join(sys::split(text.substr(text.size() - std::min<size_t>(text.size(), 600)), '\n'), "; ");
-}
-
-// Outside, so that the user's logins, mirrors and proxies apply. It only copies blobs, and checks their digests.
-void download(const std::string& reference, const std::string& skopeo, const sys::Path& staging,
-              const planner::Site& site) {
-  const sys::Fd errors(sys::must("create a memory file", ::memfd_create, "errors", MFD_CLOEXEC));
-  const Strings command{skopeo,         "copy", "--remove-signatures", "--retry-times", "2", "docker://" + reference,
-                        "oci:oci:image"};
-  const std::string search_path = sys::join(site.trusted_search_path(), ":");
-  sys::Child child = sys::fork_child([&] {
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-    sys::point_at_null(STDIN_FILENO);
-    ::dup2(STDERR_FILENO, STDOUT_FILENO);  // Its progress.
-    ::dup2(errors.get(), STDERR_FILENO);
-    sys::close_others({});
-    ::setenv("PATH", search_path.c_str(), 1);
-    if (::chdir(staging.c_str()) == 0) ::execv(skopeo.c_str(), sys::c_strings(command).data());
-    return 1;
-  });
-  if (child.wait() == 0) return;
-  ::lseek(errors.get(), 0, SEEK_SET);
-  throw sys::Error(sys::format("cannot fetch {}: {}", reference,
-                               last_words(sys::read_all(errors.get(), 16 * sys::mebibyte, "skopeo's errors"))));
-}
-
-// A sandbox that has the two tools, the staging folder as /image, and nothing of the user's but the archive.
-class ImageBench {
+// One image on its way into the store.
+class ImageImport {
  public:
-  ImageBench(const ImageSource& source, const planner::Site& site, const sys::Path& staging,
-             const std::optional<plan::SubordinateIds>& ids)
-      : name_(source.name) {
-    using config::Key;
-    using config::Setting;
-    plan_ = planner::make_plan(
-        {Setting::flag(Key::project_mode, "none"), Setting::flag(Key::program, find_image_tool("skopeo", site)),
-         Setting::flag(Key::program, find_image_tool("umoci", site))},
-        site.caller);
-    planner::insert_step(plan_.view.steps, {.target = sys::Path("/image"), .source = staging});
-    if (!source.path.empty()) {
-      planner::insert_step(plan_.view.steps,
-                           {.target = sys::Path("/archive"), .source = source.path, .read_only = true});
-    }
-    if (site.caller.uid == 0) return;
-    plan_.process.is_root = true;
-    plan_.process.other_ids = ids;
-    plan_.process.uid = plan_.process.gid = 0;
-  }
+  ImageImport(const ImageSource& source, const planner::Site& site, const images::ImageStore& store)
+      : source_(source),
+        store_(store),
+        staging_(store.directory, store.ids),
+        tools_(source, site, staging_.path, store.ids) {}
 
-  // Each in a sandbox of its own, which has ended when this returns.
-  void run(const Strings& command) const {
-    const ipc::Captured result = ProbeSandbox(plan_).run(command, Milliseconds(0));
-    if (!result.succeeded())
-      throw sys::Error(sys::format("cannot unpack {}: {}", name_, last_words(result.errors + result.start_error)));
+  HeldImage run() {
+    for (const auto& layer : sys::list_directory(store_.layers))
+      std::ranges::move(blobs_of_layer(store_.layers / layer.name), std::inserter(spared_, spared_.end()));
+    image_ = tools_.fetch(spared_);
+    sys::Fd hold = store_.hold(image_.digest);
+    if (!hold) {
+      try {
+        provide_layers(most_stored_layers);
+      } catch (const sys::Error& error) {
+        if (error.fault() != sys::Fault::mount_overlay) throw;
+        sys::tell("the store's file system can't be an overlay's upper layer, so this image shares nothing");
+        provide_layers(1);
+      }
+      hold = add_image();
+    }
+    store_.name(image_.digest, source_.name, source_.version, tools_.origin());
+    return {image_.digest, std::move(hold)};
   }
 
  private:
-  std::string name_;
-  plan::Plan plan_;
+  // A layer of the store: what one or more of the image's change in all that is below them.
+  struct Part {
+    std::string key;  // Stands for those below too, and for whether the owners were kept.
+    std::vector<ImageDescription::Layer> layers;
+    sys::Path place;
+    sys::Fd hold;  // Empty while the store lacks it.
+  };
+
+  void divide(size_t most_parts) {
+    parts_.clear();
+    for (const auto& layer : image_.layers)
+      (parts_.size() < most_parts ? parts_.emplace_back() : parts_.back()).layers.push_back(layer);
+    std::string below = store_.ids ? sys::format("{}:{}", store_.ids->users.first, store_.ids->groups.first) : "";
+    for (auto& part : parts_) {
+      for (const auto& layer : part.layers) below += " " + layer.content;
+      below = part.key = images::hex_of(images::digest_of(below));
+      part.place = store_.layers / part.key;
+    }
+  }
+
+  // Holds those that are stored.
+  const Part* first_missing() {
+    for (auto& part : parts_) {
+      if (!part.hold) part.hold = images::try_lock(part.place, LOCK_SH);
+    }
+    const auto missing = std::ranges::find_if(parts_, [](const Part& part) { return !part.hold; });
+    return missing == parts_.end() ? nullptr : &*missing;
+  }
+
+  void provide_layers(size_t most_parts) {
+    divide(most_parts);
+    // Pulls of images on one new base take turns, so that the first unpacks it for all.
+    while (const Part* missing = first_missing()) {
+      const sys::Fd turn =
+          store_.take_turn(missing->key, [] { sys::tell("waiting for another pull, which has the same layers"); });
+      if (first_missing() == missing) add_missing_layers();
+    }
+    for (const auto& part : parts_) note_blobs(part);
+  }
+
+  void add_missing_layers() {
+    std::vector<ImageDescription::Layer> wanted;
+    for (const auto& part : parts_) {
+      if (!part.hold) wanted.insert(wanted.end(), part.layers.begin(), part.layers.end());
+    }
+    size_t lacking = 0;
+    for (const auto& layer : wanted) lacking += spared_.erase(layer.blob);
+    // The store has had such a blob, but on top of other layers.
+    if (lacking > 0) fetch_again();
+    sys::tell(sys::format("unpacking {} of {}", wanted.size(), sys::counted(image_.layers.size(), "layer")));
+    tools_.decompress(image_, wanted);
+
+    sys::Paths below;
+    std::map<Part*, sys::Path> made;
+    for (auto& part : parts_) {
+      if (!part.hold) made[&part] = unpack(part, below);
+      below.insert(below.begin(), (part.hold ? part.place : made[&part]) / "files");
+    }
+    images::with_all_ids(store_.ids, "store the image's layers", [&] {
+      for (const auto& [part, folder] : made) finish_layer(folder);
+    });
+    sys::must("store the image", ::syncfs, sys::open_file(staging_.path, O_RDONLY | O_DIRECTORY).get());
+    sys::make_directories(store_.layers);
+    for (const auto& [part, folder] : made) part->hold = publish(folder, part->place);
+  }
+
+  void fetch_again() {
+    const std::string digest = image_.digest;
+    image_ = tools_.fetch(spared_);
+    if (image_.digest != digest) throw sys::Error(sys::format("{} changed while it was read; try again", source_.name));
+  }
+
+  sys::Path unpack(const Part& part, const sys::Paths& below) {
+    sys::Path folder = staging_.path / part.key;
+    sys::make_directories(folder / "files");
+    Strings contents;
+    for (const auto& layer : part.layers) contents.push_back(layer.content);
+    tools_.unpack(contents, below, folder / "files");
+    return folder;
+  }
+
+  // The top is / for every user, and the caller must be able to look into it.
+  static void finish_layer(const sys::Path& folder) {
+    const sys::Path files = folder / "files";
+    sys::must("store a layer", ::chown, files.c_str(), ::geteuid(), ::getegid());
+    sys::must("store a layer", ::chmod, files.c_str(), 0755);
+    sys::replace_file(folder / "size", sys::format("{}\n", sys::disk_usage(folder)), false);
+  }
+
+  // Returns the hold on it, or on the same that another pull has put there first.
+  static sys::Fd publish(const sys::Path& folder, const sys::Path& place) {
+    for (sys::Fd own = images::try_lock(folder, LOCK_SH);;) {
+      if (::rename(folder.c_str(), place.c_str()) == 0) return own;
+      if (errno != ENOTEMPTY && errno != EEXIST) sys::fail("store the image");
+      if (sys::Fd other = images::try_lock(place, LOCK_SH)) return other;
+      if (sys::try_lstat(place) && !sys::try_open(AT_FDCWD, place, O_RDONLY | O_DIRECTORY))
+        sys::fail("open " + place.text());
+    }
+  }
+
+  static void note_blobs(const Part& part) {
+    Strings blobs = blobs_of_layer(part.place);
+    const size_t known = blobs.size();
+    constexpr size_t most_blobs = 200;
+    for (const auto& layer : part.layers) {
+      if (layer.size >= least_spared_bytes && blobs.size() < most_blobs && !sys::contains(blobs, layer.blob))
+        blobs.push_back(layer.blob);
+    }
+    if (blobs.size() != known) sys::replace_file(part.place / "blobs", sys::join(blobs, "\n") + "\n", false);
+  }
+
+  sys::Fd add_image() {
+    const sys::Path folder = staging_.path / "image";
+    sys::make_directories(folder);
+    std::string keys;
+    for (const auto& part : parts_) keys.insert(0, part.key + "\n");
+    sys::replace_file(folder / "layers", keys);
+    sys::replace_file(folder / "environment", image_.environment);
+    // After a power failure, no image may be there without its layers.
+    for (const auto& directory : {store_.layers, folder})
+      sys::must("store the image", ::fsync, sys::open_file(directory, O_RDONLY | O_DIRECTORY).get());
+    return publish(folder, store_.directory / image_.digest);
+  }
+
+  const ImageSource& source_;
+  const images::ImageStore& store_;
+  images::Staging staging_;
+  ImageTools tools_;
+  std::set<std::string> spared_;
+  ImageDescription image_;
+  std::vector<Part> parts_;
 };
 
-settings::Document read_image_json(const sys::Path& file) {
-  const auto document = settings::parse_document(settings::read_exactly(file).value_or("?"), settings::Format::json);
-  if (!document) throw sys::Error("the image's description is not valid JSON of at most 16 MiB");
-  return *document;
+[[noreturn]] void refuse_pinned(const ImageSource& source, const std::string& why) {
+  const plan::ImagePin& pin = *source.pin;
+  throw sys::Error(sys::format("the sandbox's files rest on the image {} as it was ({}), which is not stored here: {}",
+                               pin.name.empty() ? source.name : pin.name, pin.digest, why));
 }
 
-// "sha256:HEX", checked, since it becomes a path.
-std::string digest_in(const settings::Document& descriptor) {
-  std::string digest = settings::as_text(settings::value_at(descriptor, {"digest"}));
-  if (!digest.starts_with("sha256:") || digest.size() != 71 ||
-      digest.find_first_not_of("0123456789abcdef", 7) != std::string::npos)
-    throw sys::Error("the image has a digest that is not SHA-256");
-  return digest;
+HeldImage import_pinned(const ImageSource& source, const planner::Site& site, uint64_t cap) {
+  const plan::ImagePin& pin = *source.pin;
+  const std::string fix = "; load that very image with `hutch images pull`, or make a new sandbox";
+  // The name of a built image means something else in a registry.
+  const bool can_try_name =
+      source.kind != ImageSource::Kind::reference || (pin.name.empty() && plan::is_image_reference(source.name));
+  const auto meant = source.recorded_digest(site);
+  if (pin.origin.empty() && (!can_try_name || (meant && meant != pin.digest)))
+    refuse_pinned(source, "it came from no registry" + fix);
+  HeldImage image;
+  try {
+    image = import_image(pin.origin.empty() ? source : ImageSource{.name = pin.origin}, site, cap);
+  } catch (const sys::Error& error) {
+    refuse_pinned(source, error.what() + fix);
+  }
+  if (image.digest != pin.digest) refuse_pinned(source, "its source now gives " + image.digest + fix);
+  return image;
+}
+
+HeldImage import_unpinned(const ImageSource& source, const planner::Site& site, const images::ImageStore& store,
+                          uint64_t cap) {
+  const auto evicted = source.kind == ImageSource::Kind::reference ? source.recorded_digest(site) : std::nullopt;
+  const std::string origin = evicted ? store.origin_of(*evicted) : "";
+  if (origin.empty()) return import_image(source, site, cap);
+  // An eviction must not move a tag.
+  try {
+    HeldImage image = import_image({.name = origin}, site, cap);
+    store.name(image.digest, source.name, "", "");
+    return image;
+  } catch (const sys::Error& error) {
+    throw sys::Error(sys::format("{}; for what the name means today: hutch images pull {}", error.what(),
+                                 sys::shell_word(source.name)));
+  }
+}
+
+HeldImage hold_if_stored(const ImageSource& source, const planner::Site& site, const images::ImageStore& store) {
+  const auto digest = source.pin ? source.pin->digest : source.recorded_digest(site);
+  return digest ? HeldImage{*digest, store.hold(*digest)} : HeldImage{};
 }
 
 }  // namespace
@@ -110,63 +245,38 @@ std::optional<plan::SubordinateIds> usable_subordinate_ids(const config::Caller&
   return std::nullopt;
 }
 
-std::string import_image(const ImageSource& source, const planner::Site& site) {
-  const std::string skopeo = find_image_tool("skopeo", site);
-  const std::string umoci = find_image_tool("umoci", site);
-  const sys::Path store = plan::images_directory(site.state_directory);
-  const auto ids = usable_subordinate_ids(site.caller);
-  const images::Staging staging(store, ids);
-  const ImageBench bench(source, site, staging.path, ids);
+HeldImage import_image(const ImageSource& source, const planner::Site& site, uint64_t cap) {
+  const images::ImageStore store(site.state_directory, usable_subordinate_ids(site.caller));
   sys::tell(sys::format("fetching the image {}", source.name));
-  if (source.kind == ImageSource::Kind::reference) {
-    download(source.name, skopeo, staging.path, site);
-  } else {
-    const std::string from =
-        source.kind == ImageSource::Kind::oci_archive ? "oci-archive:/archive" : "docker-archive:/archive";
-    bench.run({skopeo, "--insecure-policy", "--tmpdir", "/image", "copy", from, "oci:/image/oci:image"});
+  HeldImage image = ImageImport(source, site, store).run();
+  try {
+    store.evict_down_to(cap);
+  } catch (const sys::Error& error) {
+    sys::tell(sys::format("no more images were evicted: {}", error.what()));
   }
-
-  const auto blob = [&](const std::string& digest) {
-    return read_image_json(staging.path / "oci/blobs/sha256" / digest.substr(7));
-  };
-  const auto manifests =
-      settings::as_list(settings::value_at(read_image_json(staging.path / "oci/index.json"), {"manifests"}));
-  std::string digest =
-      digest_in(settings::value_at(blob(digest_in(manifests.empty() ? nullptr : manifests[0])), {"config"}));
-  if (!sys::try_lstat(store / digest)) {
-    std::string environment;
-    for (const auto& entry : settings::as_list(settings::value_at(blob(digest), {"config", "Env"})))
-      environment += settings::as_text(entry) + '\0';
-    sys::tell("unpacking it");
-    Strings unpack{umoci, "raw", "unpack", "--image", "/image/oci:image", "/image/rootfs"};
-    if (!ids) unpack.insert(unpack.begin() + 3, "--rootless");
-    bench.run(unpack);
-
-    // In a folder that no sandbox has seen.
-    const images::Staging finished(store, ids);
-    const sys::Path made = finished.path / "image";
-    sys::make_directories(made);
-    sys::replace_file(made / "environment", environment, false);
-    const sys::Fd files = sys::open_exact(staging.path / "rootfs", O_RDONLY | O_DIRECTORY);
-    ::fchmod(files.get(), 0755);
-    sys::must("store the image", ::rename, (staging.path / "rootfs").c_str(), (made / "rootfs").c_str());
-    sys::must("store the image", ::syncfs, files.get());
-    if (::rename(made.c_str(), (store / digest).c_str()) == -1 && errno != ENOTEMPTY) sys::fail("store the image");
-  }
-  const sys::Path record = source.record(site);
-  sys::make_directories(record.parent());
-  const sys::Fd turn = sys::lock_directory(store);
-  sys::replace_file(record, sys::format("{}\n{}\n", digest, source.version));
-  return digest;
+  return image;
 }
 
-void provide_image(const config::Policy& policy, const config::Caller& caller) {
-  if (!policy.image) return;
+sys::Fd provide_image(const config::Policy& policy, const config::Caller& caller) {
+  if (!policy.image) return {};
   const sys::HostFiles files;
   const auto facts = planner::Facts::of_host(files, caller);
   const planner::Site site = planner::make_site(policy, facts, planner::find_project(policy, facts).top.path);
-  const ImageSource source = planner::find_image_source(*policy.image, site);
-  if (source.kind != ImageSource::Kind::directory && !source.stored_digest(site)) import_image(source, site);
+  const ImageSource source = planner::find_image_of_run(policy, site);
+  if (source.kind == ImageSource::Kind::directory) return {};
+  const images::ImageStore store(site.state_directory, std::nullopt);
+  HeldImage image = hold_if_stored(source, site, store);
+  if (!image.hold) {
+    const sys::Fd turn = store.take_turn(source.pin ? source.pin->digest : source.name, [&] {
+      sys::tell(sys::format("waiting for another run, which is fetching the image {}", source.name));
+    });
+    image = hold_if_stored(source, site, store);
+    const uint64_t cap = policy.images_size;
+    if (!image.hold) image = source.pin ? import_pinned(source, site, cap) : import_unpinned(source, site, store, cap);
+  }
+  if (planner::pins_its_image(policy))
+    plan::write_image_pin(site.state_directory, site.kept, {image.digest, source.name, store.origin_of(image.digest)});
+  return std::move(image.hold);
 }
 
 }  // namespace hutch::supervisor

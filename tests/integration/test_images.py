@@ -44,7 +44,11 @@ def ids(host, request):
 
 
 def store(host):
-    return sorted(path.name[:7] for path in host.path("~/.local/state/hutch/v1/images").iterdir())
+    """Its images, layers and unfinished work."""
+    top = host.path("~/.local/state/hutch/v1/images")
+    return sorted(path.name[:7] for pattern in ("sha256:*", ".*") for path in top.glob(pattern)) + [
+        "layer" for _ in top.glob("layers/*")
+    ]
 
 
 def registry(host, **options):
@@ -300,7 +304,7 @@ def test_an_image_is_built_from_a_containerfile(host):
     reach = ["--allow", f"registry.test:{server.port}", "--allow-address", "192.0.2.10"]
     host.hutch("images", "build", "shop", *reach)
     assert host.out("cat /copy; echo $STAGE", "--image", "shop") == "builttwo"
-    assert store(host) == ["names", "sha256:"]
+    assert store(host) == ["sha256:", "layer", "layer", "layer"]
 
 
 def test_a_devcontainer_is_read_only_when_named(host):

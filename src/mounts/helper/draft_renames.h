@@ -6,8 +6,8 @@
 
 namespace hutch::mounts {
 
-// An unprivileged overlay renames a directory only if the host has no part in it. So before the kernel
-// sees such a call, this replaces the directory with one that is the draft's alone, and has the same content.
+// An unprivileged overlay renames a directory only if no lower layer has a part in it. So before the kernel
+// sees such a call in a draft or an image, this replaces the directory with one that the upper layer alone has.
 class DraftRenames {
  public:
   // Before this process joins the sandbox, which doesn't have the draft's own directories.

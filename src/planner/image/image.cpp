@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plan/state_paths.h"
+#include "plan/stored_image.h"
 #include "planner/files/base_view.h"
 #include "planner/image/image_setup.h"
 #include "planner/image/root_changes.h"
@@ -57,9 +58,9 @@ std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, cons
   const bool is_root = policy.process.root.has_value();
   if (policy.process.root) check_root_can_work(policy, site, *policy.process.root);
   if (!policy.image) return std::nullopt;
-  const ImageSource source = find_image_source(*policy.image, site);
+  const ImageSource source = find_image_of_run(policy, site);
   ImageRoot root{.image = {.name = source.name}};
-  Path files = source.path;
+  sys::Paths layers{source.path};
   if (source.kind != ImageSource::Kind::directory) {
     const auto digest = source.stored_digest(site);
     if (!digest) {
@@ -68,18 +69,19 @@ std::optional<ImageRoot> plan_image(const Policy& policy, const Site& site, cons
     }
     root.image.digest = *digest;
     root.image.stored = plan::images_directory(site.state_directory) / *digest;
-    files = root.image.stored / "rootfs";
-  } else if (is_root && site.files.inspect(files).owner != site.caller.uid) {
+    layers = plan::image_layers(root.image.stored, site.files);
+  } else if (is_root && site.files.inspect(source.path).owner != site.caller.uid) {
     throw sys::Error(
-        sys::format("--root can't change {}, which is not yours; import it as an archive, or chown it", files));
+        sys::format("--root can't change {}, which is not yours; import it as an archive, or chown it", source.path));
   }
 
   root.step = {.kind = MountStep::Kind::tmpfs,
                .target = Path("/"),
                .read_only = !is_root,
-               .layers = {files},
+               .layers = std::move(layers),
                .purpose = is_root ? Purpose::temporary : Purpose::empty,
                .origin = source.origin};
+  root.image.layers = root.step.layers;
   add_root_changes(root, site, stack);
   root.variables = image_variables(root, source, policy, site, notes);
   root.image.host_system = plan_host_system(policy, site.facts);

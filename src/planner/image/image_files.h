@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "planner/facts.h"
 
 namespace hutch::planner {
@@ -7,8 +9,8 @@ namespace hutch::planner {
 // An image's files as they are inside. Its links are resolved within it, and never lead to the host's.
 class ImageFiles final : public sys::FileTree {
  public:
-  // Top first.
-  ImageFiles(const Facts& facts, sys::Paths layers) : facts_(facts), layers_(std::move(layers)) {}
+  // The layers of an overlay, top first.
+  ImageFiles(const Facts& facts, sys::Paths layers);
 
   [[nodiscard]] const sys::Node& inspect(const sys::Path& path) const override;
   [[nodiscard]] std::optional<std::string> read(const std::string& file, size_t limit) const override;
@@ -19,11 +21,11 @@ class ImageFiles final : public sys::FileTree {
   [[nodiscard]] std::string read_part(const sys::Path& file, uint64_t offset, size_t size) const override;
 
  private:
-  // Empty if no layer has it.
-  [[nodiscard]] sys::Path on_host(const sys::Path& path) const;
+  // Top first: a folder can be merged from several layers. Empty if there is nothing at the path.
+  [[nodiscard]] const sys::Paths& on_host(const sys::Path& path) const;
 
   const Facts& facts_;
-  sys::Paths layers_;
+  mutable std::map<sys::Path, sys::Paths> places_;
   sys::Node absent_{.error = ENOENT};
 };
 

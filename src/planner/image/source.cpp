@@ -1,6 +1,7 @@
 #include "planner/image/source.h"
 
 #include "plan/state_paths.h"
+#include "plan/stored_image.h"
 #include "settings/document.h"
 #include "sys/error.h"
 
@@ -11,11 +12,7 @@ namespace {
   throw sys::Error(sys::format("cannot use the image {} (from {}): {}", asked.value, asked.origin.text, why));
 }
 
-bool is_reference(std::string_view text) {
-  constexpr std::string_view characters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:/@";
-  return !text.empty() && text.size() <= 190 && std::isalnum(static_cast<unsigned char>(text[0])) != 0 &&
-         text.find_first_not_of(characters) == std::string_view::npos;
-}
+bool is_devcontainer(const std::string& text) { return sys::lowercase(text).ends_with(".json"); }
 
 Path image_path(const std::string& text, const Origin& origin, const Site& site) {
   const auto spelled = site.locate(PathSpec::parse({.key = config::Key::image, .value = text, .origin = origin}, text));
@@ -31,7 +28,7 @@ ImageSource read_devcontainer(const config::Asked<std::string>& asked, const Sit
   if (!document || !document->is_object())
     refuse_image(asked, "it is not a readable file of JSON in UTF-8, of at most 1 MiB");
   ImageSource source{.name = settings::as_text(settings::value_at(*document, {"image"})), .origin = asked.origin};
-  if (!is_reference(source.name)) {
+  if (!plan::is_image_reference(source.name)) {
     refuse_image(asked,
                  R"(it has no "image" with a reference; for a Dockerfile, use `hutch images build NAME --file FILE`)");
   }
@@ -55,7 +52,7 @@ ImageSource read_devcontainer(const config::Asked<std::string>& asked, const Sit
 ImageSource find_image_source(const config::Asked<std::string>& asked, const Site& site) {
   using enum ImageSource::Kind;
   const std::string& text = asked.value;
-  if (sys::lowercase(text).ends_with(".json")) return read_devcontainer(asked, site);
+  if (is_devcontainer(text)) return read_devcontainer(asked, site);
   for (const auto& [prefix, kind] :
        {std::pair<std::string, ImageSource::Kind>{"oci-archive:", oci_archive}, {"docker-archive:", docker_archive}}) {
     if (!text.starts_with(prefix)) continue;
@@ -65,13 +62,13 @@ ImageSource find_image_source(const config::Asked<std::string>& asked, const Sit
     return {.kind = kind,
             .name = prefix + path.text(),
             .path = path,
-            .version = sys::format("{} {}", node.size, node.changed),
+            .version = plan::archive_version(node),
             .origin = asked.origin};
   }
   // By its spelling alone: a command could make a folder with any reference's name.
   if (std::string_view("/.~$").find(text[0]) == std::string_view::npos) {
     const std::string name = text.starts_with("docker://") ? text.substr(9) : text;
-    if (!is_reference(name)) {
+    if (!plan::is_image_reference(name)) {
       refuse_image(asked,
                    "expected a reference, ./DIRECTORY, oci-archive:FILE, docker-archive:FILE or a devcontainer.json");
     }
@@ -89,16 +86,32 @@ ImageSource find_image_source(const config::Asked<std::string>& asked, const Sit
   return {.kind = directory, .name = path, .path = path, .origin = asked.origin};
 }
 
-Path ImageSource::record(const Site& site) const {
-  return plan::images_directory(site.state_directory) / "names" / plan::encode_as_path(name);
+ImageSource find_image_of_run(const Policy& policy, const Site& site) {
+  const auto pin = pins_its_image(policy) ? plan::read_image_pin(site.kept, site.files) : std::nullopt;
+  if (!pin) return find_image_source(*policy.image, site);
+  ImageSource source{.name = policy.image->value, .origin = policy.image->origin};
+  try {
+    if (ImageSource named = find_image_source(*policy.image, site); named.kind != ImageSource::Kind::directory)
+      source = std::move(named);
+  } catch (const sys::Error&) {
+    // An archive may be gone, but a devcontainer.json still gives the variables.
+    if (is_devcontainer(source.name)) throw;
+  }
+  source.pin = pin;
+  return source;
+}
+
+std::optional<std::string> ImageSource::recorded_digest(const Site& site) const {
+  const Path record = plan::image_name_record(site.state_directory, name);
+  Strings lines = sys::split(site.files.read(record, 4096).value_or(""), '\n');
+  lines.resize(2);
+  return !lines[0].empty() && lines[1] == version ? std::optional(lines[0]) : std::nullopt;
 }
 
 std::optional<std::string> ImageSource::stored_digest(const Site& site) const {
-  Strings lines = sys::split(site.files.read(record(site), 4096).value_or(""), '\n');
-  lines.resize(2);
-  const bool is_there = !lines[0].empty() && lines[1] == version &&
-                        site.files.inspect(plan::images_directory(site.state_directory) / lines[0]).error == 0;
-  return is_there ? std::optional(lines[0]) : std::nullopt;
+  auto digest = pin ? pin->digest : recorded_digest(site);
+  if (digest && site.files.inspect(plan::images_directory(site.state_directory) / *digest).error != 0) digest.reset();
+  return digest;
 }
 
 }  // namespace hutch::planner
