@@ -1,5 +1,6 @@
 """A launch from a stored image beside a plain one and beside podman, and the disk that sandboxes and images take."""
 
+import functools
 import hashlib
 import io
 import json
@@ -30,24 +31,35 @@ def tar_of(files: dict[str, bytes]) -> bytes:
     return data.getvalue()
 
 
+@functools.lru_cache(4)
 def digest_of(data: bytes) -> str:
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
-def measure_sharing(count: int) -> None:
-    """Debian and enough files for 300 MB, under a layer of 100 kB for each image."""
+def base_layers() -> list[bytes]:
+    """Debian, and enough files for 300 MB."""
     debian = DEBIAN.read_bytes()
-    filling = tar_of({f"opt/{i // 10}/{i}": os.urandom(32_768) for i in range((300_000_000 - len(debian)) // 32_768)})
-    base = {digest_of(layer): layer for layer in (debian, filling)}
+    count = (300_000_000 - len(debian)) // 32_768
+    return [debian, tar_of({f"opt/{i // 10}/{i}": os.urandom(32_768) for i in range(count)})]
+
+
+def write_archive(path: Path, layers: list[bytes]) -> None:
+    """In the format of `docker save`."""
+    digests = [digest_of(layer) for layer in layers]
+    names = [digest[7:] for digest in digests]
+    config = {"os": "linux", "rootfs": {"type": "layers", "diff_ids": digests}}
+    manifest = [{"Config": "config.json", "Layers": names}]
+    files = {"config.json": json.dumps(config).encode(), "manifest.json": json.dumps(manifest).encode()}
+    path.write_bytes(tar_of({**files, **dict(zip(names, layers))}))
+
+
+def measure_sharing(count: int) -> None:
+    """Each image adds 100 kB to the base."""
+    base = base_layers()
     archive, store = Path.home() / "task.tar", Path.home() / ".local/state/hutch/v1/images"
     sizes, seconds = [], []
     for number in range(count):
-        task = tar_of({f"testbed/{number}": os.urandom(100_000)})
-        layers = {**base, digest_of(task): task}
-        config = {"os": "linux", "rootfs": {"type": "layers", "diff_ids": list(layers)}}
-        manifest = [{"Config": "config.json", "Layers": [name[7:] for name in layers]}]
-        files = {"config.json": json.dumps(config).encode(), "manifest.json": json.dumps(manifest).encode()}
-        archive.write_bytes(tar_of({**files, **{name[7:]: layer for name, layer in layers.items()}}))
+        write_archive(archive, [*base, tar_of({f"testbed/{number}": os.urandom(100_000)})])
         began = time.monotonic()
         subprocess.run([HUTCH, "images", "pull", f"docker-archive:{archive}"], check=True, capture_output=True)
         seconds.append(time.monotonic() - began)
@@ -62,7 +74,7 @@ def measure_sharing(count: int) -> None:
     compare("a launch from three layers", times["layers"], "a plain one", times["plain"])
 
 
-with workspace():
+def main() -> None:
     podman = ["podman", "--cgroup-manager=cgroupfs", "--events-backend=file", "--log-level=error", "--runtime=runc"]
     podman.append("--storage-driver=overlay")
     subprocess.run([*podman, "import", "-q", DEBIAN, "debian"], check=True)
@@ -92,3 +104,8 @@ with workspace():
     finally:
         subprocess.run([HUTCH, "gc", "--images"], check=True, stdout=subprocess.DEVNULL)
         subprocess.run([*podman, "rmi", "-af"], check=True, stdout=subprocess.DEVNULL)
+
+
+if __name__ == "__main__":
+    with workspace():
+        main()

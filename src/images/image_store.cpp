@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <array>
 
 #include "images/digests.h"
 #include "images/id_maps.h"
@@ -29,6 +30,22 @@ Strings digests_in(const sys::Path& folder) {
     if (plan::is_image_digest(entry.name)) digests.push_back(entry.name);
   }
   return digests;
+}
+
+// Each pull asks, so it is measured only once.
+uint64_t size_of_whole_image(const sys::Path& stored) {
+  if (const auto known = sys::parse_number<uint64_t>(first_line_in(stored / "size"))) return *known;
+  const sys::Fd lock = try_lock(stored, LOCK_SH);
+  if (!lock) return 0;
+  const sys::Stat before = sys::stat_of(lock.get());
+  const uint64_t size = sys::disk_usage(stored);
+  try {
+    sys::replace_file(stored / "size", sys::format("{}\n", size), false);
+  } catch (const sys::Error&) {
+    return size;  // The disk may be full, and this the way to free it.
+  }
+  ::futimens(lock.get(), std::array{before.st_atim, before.st_mtim}.data());  // It was no use of the image.
+  return size;
 }
 
 }  // namespace
@@ -58,7 +75,7 @@ uint64_t ImageStore::size_of_layer(const std::string& key) const {
 }
 
 uint64_t ImageStore::size_of(const StoredImage& image) const {
-  uint64_t size = image.layers.empty() ? sys::disk_usage(directory / image.digest) : 0;
+  uint64_t size = image.layers.empty() ? size_of_whole_image(directory / image.digest) : 0;
   for (const auto& key : image.layers) size += size_of_layer(key);
   return size;
 }

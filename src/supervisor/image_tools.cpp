@@ -119,6 +119,14 @@ void write_layout(const sys::Path& layout, const std::vector<ImageDescription::L
   sys::replace_file(layout / "oci-layout", R"({"imageLayoutVersion": "1.0.0"})", false);
 }
 
+void move_filled_files(const sys::Path& from, const sys::Path& to) {
+  for (const auto& entry : sys::list_directory(from)) {
+    const sys::Path file = from / entry.name;
+    if (sys::try_lstat(file).value().st_size != 0)
+      sys::must("keep a download", ::rename, file.c_str(), (to / entry.name).c_str());
+  }
+}
+
 plan::MountStep bench_mount(const char* target, const sys::Path& source, bool read_only) {
   return {.target = sys::Path(target), .source = source, .read_only = read_only};
 }
@@ -202,6 +210,8 @@ ImageDescription ImageTools::fetch(const std::set<std::string>& spared) {
     sys::open_file(blobs_in(folder / "oci") / images::hex_of(digest), O_WRONLY | O_CREAT, 0600);
   constexpr const char* as_they_are = "--dest-oci-accept-uncompressed-layers";
   if (source_.kind == ImageSource::Kind::reference) {
+    if (!downloaded_.empty()) move_filled_files(downloaded_, blobs_in(folder / "oci"));
+    downloaded_ = blobs_in(folder / "oci");
     const std::string from = "docker://" + (origin_.empty() ? source_.name : origin_);
     run_outside({"copy", "--remove-signatures", as_they_are, "--retry-times", "2", from, "oci:oci:image"}, folder,
                 STDERR_FILENO);

@@ -31,7 +31,7 @@ class ImageTools {
   // The reference that fetches this very image, if there is one.
   [[nodiscard]] const std::string& origin() const { return origin_; }
 
-  // Copies all of the image but the blobs that are `spared`.
+  // Copies all of the image but the blobs that are `spared`. A second call downloads only what the first did not.
   ImageDescription fetch(const std::set<std::string>& spared);
   // Makes the tars of these layers ready for `unpack`. Throws unless each has the digest that the image gives it.
   void decompress(const ImageDescription& image, const std::vector<ImageDescription::Layer>& layers);
@@ -46,7 +46,8 @@ class ImageTools {
   const planner::ImageSource& source_;
   const planner::Site& site_;
   sys::Path staging_;
-  sys::Path tars_;  // No sandbox can write here.
+  sys::Path tars_;        // No sandbox can write here.
+  sys::Path downloaded_;  // The blobs of the last fetch from a registry.
   std::string skopeo_;
   std::string umoci_;
   std::string origin_;

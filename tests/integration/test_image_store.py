@@ -1,7 +1,9 @@
 """The store of images: shared layers, eviction and pins. Also the renaming of an image's folders."""
 
 import json
+import os
 import random
+import re
 import shutil
 import tarfile
 
@@ -104,8 +106,9 @@ def test_a_base_is_fetched_and_stored_once(host, registry):
     assert all(1 << 20 < image["size"] - image["shared"] < 1.1 * (1 << 20) < image["shared"] for image in listed(host))
 
     # A blob that the store has had, but on top of other layers.
-    three = registry.push("three", BASE, megabyte("one"), megabyte("two"))
-    assert host.out("cat /word", "--image", three) == "two" and registry.downloads_of(megabyte("one")) == 1
+    three = registry.push("three", BASE, megabyte("one"), megabyte("three"), megabyte("two"))
+    assert host.out("cat /word", "--image", three) == "two"
+    assert [registry.downloads_of(megabyte(word)) for word in ("one", "two", "three")] == [1, 2, 1]
     host.hutch("images", "remove", one)
     host.hutch("images", "remove", three)
     assert len(layers(host)) == 2 and host.out("cat /word", "--image", two) == "two"
@@ -141,10 +144,17 @@ def test_a_tag_beside_a_digest_is_a_remark(host, registry):
     assert host.out("cat /word", "--image", exact) == "old"
 
 
-def test_an_image_can_have_more_layers_than_an_overlay(host, registry):
+def test_the_layers_of_a_deep_image_are_joined(host, registry):
     steps = [layer_of(file(f"steps/{i}"), file(f"steps/.wh.{i - 2}")) for i in range(40)]
     assert host.out("echo /steps/*", "--image", registry.push("1", BASE, *steps)) == "/steps/38 /steps/39"
     assert len(layers(host)) == 32
+
+
+@pytest.mark.skipif(tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 8), reason="needs Linux 6.8")
+def test_an_overlay_can_have_more_layers_than_fit_in_one_option(host):
+    sources = [word for i in range(120) for word in ("--overlay-src", host.write(f"{i}/{i}").parent)]
+    command = [f"{HUTCH}-bwrap", "--ro-bind", "/", "/", *sources, "--ro-overlay", host.project, "ls", host.project]
+    assert len(host.call(command).stdout.split()) == 120
 
 
 def test_a_store_that_cannot_hold_an_upper_layer_has_whole_images(host, registry):

@@ -276,9 +276,8 @@ def test_root_lifts_nothing(repo, debian, ids):
 
 def test_what_the_host_replaces_is_covered_again_for_root(repo):
     repo.write("secret", "old")
-    run = repo.start(
-        "read go; sleep 0.2; ! cat secret && ! touch file", *BOX, "--root", "--hide", "secret", "--protect", "file"
-    )
+    script = "read go; while grep -q new secret || touch file; do sleep 0.01; done; ! cat secret && ! touch file"
+    run = repo.start(script, *BOX, "--root", "--hide", "secret", "--protect", "file")
     repo.sh("for name in secret file; do echo new > new; mv new $name; done")
     shown, said = run.communicate("\n")
     assert shown == "" and run.returncode == 0 and "hutch: " in said, said
