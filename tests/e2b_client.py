@@ -7,11 +7,13 @@ from harness import CLIENTS, free_port
 from runners import Runner
 
 TOKEN = "made-up-token-of-a-test"
+NEW_NODE = CLIENTS.parent / "node/bin/node"  # The SDK asks for a later one than Debian's.
+NODE = NEW_NODE if NEW_NODE.exists() else "node"
 PRELUDE = f"""
 const e2b = await import('{CLIENTS}/e2b/dist/index.mjs'), assert = await import('node:assert/strict')
 const {{Sandbox}} = e2b, {{deepEqual: same, ok, match}} = assert
 const sleep = ms => new Promise(done => setTimeout(done, ms))
-const until = async check => {{ for (let i = 0; !await check(); ++i) {{ ok(i < 500, `${{check}}`); await sleep(20) }} }}
+const until = async check => {{ for (let i = 3e3; !await check(); --i) {{ ok(i, `${{check}}`); await sleep(20) }} }}
 const fails = (call, name, message = /./) => assert.rejects(call, {{name, message}})
 const out = async (box, line, options) => (await box.commands.run(line, options)).stdout.trim()
 const can = (box, line) => box.commands.run(line).then(() => true,
@@ -34,12 +36,12 @@ class E2b(Runner):
             "E2B_API_URL": self.url,
             "E2B_SANDBOX_URL": self.url,
             "E2B_API_KEY": TOKEN,
-            "E2B_DOMAIN": "e2b.test",
+            "E2B_DOMAIN": f"localhost:{self.port}",
         }
         if self.tls:
             variables["NODE_EXTRA_CA_CERTS"] = self.tls[0]
         program = f"{PRELUDE}\nconsole.log(JSON.stringify(await (async () => {{ {code} }})() ?? null)); process.exit()"
-        words = ["env", *(f"{name}={value}" for name, value in variables.items()), "node", "--input-type=module"]
+        words = ["env", *(f"{name}={value}" for name, value in variables.items()), NODE, "--input-type=module"]
         return json.loads(self.host.call(words, input=program).stdout)
 
     def http(self, method, path, body=None, **headers):

@@ -4,8 +4,10 @@
 #include "cli/output.h"
 #include "config/merge.h"
 #include "plan/report.h"
+#include "sandbox/sudo.h"
 #include "sys/error.h"
 #include "sys/fd.h"
+#include "sys/path.h"
 #include "sys/process.h"
 
 namespace hutch::cli {
@@ -52,6 +54,7 @@ int run_short_form(const std::vector<Command>& commands, std::span<char*> words)
 
 // `all` starts with hutch's own name.
 int dispatch(std::span<char*> all) {
+  if (!all.empty() && sys::base_name(all[0]) == "sudo") return sandbox::act_as_sudo(all);
   const auto words = all.subspan(all.empty() ? 0 : 1);
   if (words.empty()) throw sys::Error("no command given; try `hutch claude`, `hutch run`, or `hutch --help`");
   const std::string name = words[0];

@@ -16,6 +16,7 @@
 #include "planner/files/git_mounts.h"
 #include "planner/files/git_settings.h"
 #include "planner/files/grants.h"
+#include "planner/files/guest.h"
 #include "planner/files/holding.h"
 #include "planner/files/host_side.h"
 #include "planner/files/masks.h"
@@ -100,11 +101,11 @@ Path own_stack(const Policy& policy, const Site& site, const std::string& name) 
 // A step that looks at the layout comes after those whose mounts it must know of.
 GrantedView plan_granted(const Policy& policy, const Site& site, const Project& project, const Checkout& checkout,
                          const std::optional<ImageRoot>& image, const std::string& name, Notes& notes) {
-  const BaseView base = plan_base_view(policy, site.facts, image ? &image->step : nullptr);
+  const BaseView base =
+      with_guest_folders(plan_base_view(policy, site.facts, image ? &image->step : nullptr), policy, site);
   Layout layout(joined(base.steps, plan_project(policy, site, project, name), checkout.steps));
   layout.add(plan_grants(policy, site, layout, notes));
   layout.add(plan_state(policy, site, layout, notes));
-  if (policy.is_guest) layout.add({state_step(policy, site, base.home, S_IFDIR, Origin::hutch())});
 
   plan::NetworkPlan network = plan_network(policy, site.facts, notes);
   PlannedLogins logins = plan_logins(policy, site, network, layout, notes);
@@ -364,6 +365,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   std::ranges::copy_if(std::array{report, log, learned}, std::back_inserter(also.trusted), is_file);
   PlannedProtections protections = plan_protections(policy, site, granted.layout, granted.imports, also, notes);
   protections.restrictions.hidden = joined(protections.restrictions.hidden, masks.hidden);
+  if (policy.is_guest) drop_idle_covers(protections.restrictions.hidden, site, granted.layout);
   for (const auto& step : masks.steps) {
     if (!sys::contains(sys::split(step.target, '/'), ".git")) protections.hidden.push_back(step.target);
   }
@@ -415,7 +417,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .missing_login = std::move(granted.missing_login),
                   .memos = std::move(masks.memos),
                   .home = granted.home,
-                  .unkept = find_unkept(site, layout, granted.home),
+                  .unkept = policy.is_guest ? std::vector<plan::Unkept>() : find_unkept(site, layout, granted.home),
                   .scratch = scratch_patterns(policy, site, granted.home),
                   .runtime_directory = facts.caller.runtime_directory,
                   .state_directory = site.state_directory,
@@ -425,6 +427,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .learn_file = learned.path};
   // Not above: g++ 12 frees a nested initializer twice if a later one throws.
   plan.view.steps = facts.caller.uid == 0 ? steps_for_root(site, layout, notes) : layout.steps();
+  if (policy.is_guest) finish_guest_view(plan.view.steps, policy, site);
   plan.may_set_clipboard = policy.process.may_set_clipboard;
 
   plan.limits = plan_limits(policy, facts, plan.view.steps, notes);
@@ -452,6 +455,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   plan.process.environment =
       has_own_gitconfig ? joined(environment, as_git_variables(granted.lent.git_settings)) : environment;
   if (mode != ProjectMode::ro) plan.memos = joined(plan.memos, plan_first_remotes(site, checkout));
+  plan.process.guest = guest_kind(policy, site);
   plan.process.directory = granted.directory;
   plan.process.wrapper = granted.helpers.wrapper;
   plan.process.killer = granted.helpers.killer;

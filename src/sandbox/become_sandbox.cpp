@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "sandbox/direct.h"
+#include "sandbox/guest_setup.h"
 #include "sandbox/init.h"
 #include "sandbox/network.h"
 #include "sandbox/podman.h"
@@ -127,7 +128,11 @@ int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
       plan.containers ? leave_podman_behind(plan, *plan.containers, self.get()) : ipc::InitChannel();
   hand_over_view(inherited.supervisor, std::move(self), std::move(copies));
   plan.process.is_root ? keep_only_roots_privileges() : drop_privileges();
-  return confine_and_serve(plan, inherited, engine);
+  const sys::Fd guest_namespace = make_guest_namespace(plan.process);
+  if (!guest_namespace) return confine_and_serve(plan, inherited, engine);
+  plan::Plan with_namespace = plan;
+  with_namespace.process.guest_namespace = guest_namespace.get();
+  return confine_and_serve(with_namespace, inherited, engine);
 }
 
 plan::Plan await_orders(Inheritance& inherited) {

@@ -22,7 +22,9 @@ void Commands::start(const ipc::Spawn& request, std::vector<sys::Fd> descriptors
   try {
     files_.interpose(command->id, descriptors);
     const std::vector<int> streams = sys::numbers_of(descriptors);
-    if (request.terminal || request.contained || request.takes_terminal || !request.user.empty()) {
+    const bool may_change_user =
+        process_.guest == plan::Guest::machine || (!request.user.empty() && request.user != plan::guest_name);
+    if (request.terminal || request.contained || request.takes_terminal || may_change_user) {
       start_leader(command, request, streams);
     } else {
       std::visit([&](auto result) { on_news(command, SessionReceived{std::move(result)}); },

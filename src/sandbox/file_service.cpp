@@ -92,6 +92,17 @@ class FileService {
     return is_moved;
   }
 
+  // This process is a copy of init, so of its own files in /proc it shows only those that are the same for a command.
+  [[nodiscard]] sys::Fd copy_of_kernels(const sys::Fd& file) const {
+    const std::string path = sys::read_link(sys::descriptor_path(file.get())).value_or("");
+    const std::string own = sys::format("/proc/{}", ::getpid());
+    if (sys::is_within(path, own) && !sys::is_within(path, own + "/net") &&
+        !sys::is_one_of(sys::base_name(path),
+                        {"mounts", "mountinfo", "cgroup", "limits", "status", "uid_map", "gid_map"}))
+      throw sys::Error(path_ + " is not an ordinary file; use a command such as cat", EINVAL);
+    return sys::memory_file(sys::read_all(file.get(), 16 * sys::mebibyte, path_));
+  }
+
   // The runner uses the descriptor. /proc judges each read and write by who makes it, and its links lead to hutch.
   [[nodiscard]] sys::Fd open_regular(int flags) const {
     sys::Fd file = sys::try_open(AT_FDCWD, path_, flags | O_NONBLOCK | O_NOCTTY, RESOLVE_NO_MAGICLINKS,
@@ -101,7 +112,9 @@ class FileService {
     if (S_ISDIR(mode)) sys::fail("open " + path_, EISDIR);
     struct statfs system{};
     sys::must("open " + path_, ::fstatfs, file.get(), &system);
-    if (!S_ISREG(mode) || system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC)
+    const bool is_kernels = system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC;
+    if (is_kernels && flags == O_RDONLY) return copy_of_kernels(file);
+    if (!S_ISREG(mode) || is_kernels)
       throw sys::Error(path_ + " is not an ordinary file; use a command such as cat", EINVAL);
     return file;
   }
@@ -129,7 +142,7 @@ class FileService {
 
 int answer_file_call(const plan::ProcessPlan& process, const ipc::FileCall& call, const ipc::AnswerChannel& asker) {
   try {
-    sys::close_others({asker.fd()});
+    sys::close_others({asker.fd(), process.guest_namespace});
     sys::must("enter /", ::chdir, "/");
     FileService(become_user(process, call.user), call, asker).answer();
     asker.send(ipc::Done{});

@@ -4,8 +4,10 @@
 
 #include "sandbox/commands.h"
 #include "sandbox/freezer.h"
+#include "sandbox/guest_setup.h"
 #include "sandbox/leftovers.h"
 #include "sandbox/limit_watch.h"
+#include "sandbox/sudo_service.h"
 #include "sys/error.h"
 #include "sys/process_table.h"
 
@@ -22,6 +24,7 @@ class Init {
         commands_(loop_, plan.process, supervisor),
         limits_(loop_, plan.limits, supervisor),
         leftovers_(plan.process),
+        sudo_(loop_, plan.process),
         children_(sys::catch_signals({SIGCHLD})) {
     supervisor_watch_ = loop_.on(supervisor_.fd(), [this] { hear_supervisor(); });
     spawner_watch_ = loop_.on(spawner_.fd(), [this] { hear_spawner(); });
@@ -129,6 +132,7 @@ class Init {
   Commands commands_;
   LimitWatch limits_;
   Leftovers leftovers_;
+  SudoService sudo_;
   Freezer freezer_;
   sys::Fd children_;
   ipc::SocketChannel gateway_;
@@ -149,6 +153,7 @@ class Init {
 
 ipc::Ended serve(const plan::Plan& plan, const ipc::InitChannel& supervisor, const ipc::SpawnChannel& spawner,
                  const ipc::InitChannel& engine) {
+  for (const auto& fault : set_up_guest(plan)) supervisor.try_send(ipc::Warning{fault});
   return Init(plan, supervisor, spawner, engine).run();
 }
 

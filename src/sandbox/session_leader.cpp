@@ -1,6 +1,8 @@
 #include "sandbox/session_leader.h"
 
+#include <linux/magic.h>
 #include <sys/prctl.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 
 #include "sandbox/accounts.h"
@@ -30,6 +32,17 @@ Pty take_new_terminal(const ipc::TerminalRequest& request) {
   sys::must(action, ::ioctl, pty.slave.get(), TIOCSWINSZ, &request.size);
   sys::must(action, ::ioctl, pty.slave.get(), TIOCSCTTY, 0);
   return pty;
+}
+
+// Or the user could not open /dev/stderr and its kin. A pipe has no other name, so its mode opens it to nobody else.
+void open_streams_to(const std::string& user, const std::vector<int>& streams, int new_terminal) {
+  for (const int stream : streams) {
+    if (struct statfs system{}; ::fstatfs(stream, &system) == 0 && system.f_type == PIPEFS_MAGIC)
+      ::fchmod(stream, 0666);
+  }
+  if (new_terminal < 0) return;
+  if (const auto account = find_account(user.empty() ? std::string(plan::guest_name) : user.substr(0, user.find(':'))))
+    sys::attempt(::fchown, new_terminal, account->uid, account->gid);
 }
 
 StartResult start_as_user(const plan::ProcessPlan& process, const ipc::Spawn& request, const std::vector<int>& streams,
@@ -64,7 +77,7 @@ void end_descendants() {
 int lead_session(const plan::ProcessPlan& process, const ipc::Spawn& request, std::vector<int> streams,
                  const ipc::SessionChannel& init) {
   std::vector<int> kept = streams;
-  kept.push_back(init.fd());
+  kept.insert(kept.end(), {init.fd(), process.guest_namespace});
   sys::close_others(std::move(kept));
   sigset_t all;
   sigfillset(&all);
@@ -83,6 +96,7 @@ int lead_session(const plan::ProcessPlan& process, const ipc::Spawn& request, st
   } else if (request.takes_terminal) {
     init.send(ipc::Warning{"the terminal is another session's, so the command has no job control; pass a new one"});
   }
+  if (process.guest == plan::Guest::machine) open_streams_to(request.user, streams, pty.master ? pty.slave.get() : -1);
   const StartResult result = start_as_user(process, request, streams, pty.slave.get());
   if (const auto* refused = std::get_if<ipc::NotStarted>(&result)) return init.send(*refused) ? 0 : 1;
   const auto started = std::get<ipc::Started>(result);

@@ -14,7 +14,7 @@ using ipc::NotStarted;
 // As a shell does: the first executable match, or else one that exists, to fail on with 126.
 std::optional<std::string> locate(const std::string& name, const Strings& environment, const std::string& directory) {
   if (name.find('/') != std::string::npos)
-    return sys::join_path(directory, name.starts_with("./") ? name.substr(2) : name);
+    return sys::join_path(directory, name.starts_with("./") && !directory.empty() ? name.substr(2) : name);
   const auto variable = std::ranges::find_if(environment, [](const auto& entry) { return entry.starts_with("PATH="); });
   std::optional<std::string> unusable;
   for (const auto& entry : sys::split(variable == environment.end() || name.empty() ? "" : variable->substr(5), ':')) {
@@ -55,9 +55,10 @@ StartResult start_command(const plan::ProcessPlan& process, const ipc::Spawn& re
                           int terminal) {
   if (request.arguments.empty()) return NotStarted{.status = plan::status_refused, .message = "the command is empty"};
   const std::string& name = request.arguments[0];
-  const std::string directory =
-      request.directory.empty() ? process.directory.text() : sys::join_path(process.directory, request.directory);
-  if (::access((directory + "/.").c_str(), X_OK) != 0) {
+  const std::string start =
+      process.directory.empty() && !request.directory.empty() ? sys::current_directory() : process.directory.text();
+  const std::string directory = request.directory.empty() ? start : sys::join_path(start, request.directory);
+  if (!directory.empty() && ::access((directory + "/.").c_str(), X_OK) != 0) {
     return NotStarted{
         .status = plan::status_refused,
         .message = sys::format("cannot enter {} in the sandbox: {}", directory, sys::describe_errno(errno))};
@@ -75,7 +76,7 @@ StartResult start_command(const plan::ProcessPlan& process, const ipc::Spawn& re
         moved.emplace_back(sys::duplicate(streams.at(3 + i), std::ranges::max(request.inherited) + 1)).get(),
         request.inherited[i]);
   }
-  options.change_directory(directory);
+  if (!directory.empty()) options.change_directory(directory);
   pid_t pid = 0;
   const auto start_through = [&](const std::string& runner) {
     Strings arguments = request.arguments;

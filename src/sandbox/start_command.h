@@ -10,7 +10,7 @@ using StartResult = std::variant<ipc::Started, ipc::NotStarted>;
 
 // Starts a command, through the plan's wrapper, in a process group of its own. With a `terminal` it
 // joins the caller's session as the foreground group. `streams` are descriptors 0 to 2, then the request's inherited
-// ones.
+// ones. If neither the plan nor the request has a directory, it stays in this process's.
 StartResult start_command(const plan::ProcessPlan& process, const ipc::Spawn& request, const std::vector<int>& streams,
                           int terminal = -1);
 

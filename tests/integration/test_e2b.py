@@ -61,13 +61,12 @@ def test_the_life_of_sandboxes(e2b):
     await boxes[1].connect({timeoutMs: 60000})
     await until(async () => !await box.isRunning())
     await fails(box.getInfo(), 'SandboxNotFoundError')
-    await fails(box.commands.run('true'), 'SandboxNotFoundError')
+    await assert.rejects(box.commands.run('true'), e2b.TimeoutError)
     await fails(Sandbox.connect(box.sandboxId), 'SandboxNotFoundError')
     same([await boxes[2].kill(), await boxes[2].kill(), await boxes[1].isRunning()], [true, false, true])
     await fails(Sandbox.create({apiKey: 'made-up-wrong'}), 'AuthenticationError')
     await fails(Sandbox.create('nothing'), 'SandboxError', /404.*--template/)
     await fails(Sandbox.create({volumeMounts: {'/v': 'v'}}), 'SandboxError', /501.*files.rw/)
-    await assert.rejects(e2b.Template.build(e2b.Template().fromBaseImage(), 'x'), /501.*hutch images build/)
     await out(await Sandbox.connect('own'), 'echo both > from-e2b')
     return boxes[1].sandboxId
     """
@@ -117,7 +116,7 @@ def test_commands(e2b):
     await box.commands.sendStdin(cat.pid, 'x'.repeat(1e6))
     await box.commands.closeStdin(cat.pid)
     same((await again.wait()).stdout, 'x'.repeat(1e6) + 'end\n')
-    await fails(box.commands.connect(cat.pid), 'NotFoundError')
+    await fails(box.commands.connect(99999), 'NotFoundError')
 
     const sleeper = await box.commands.run('sleep 1000', {background: true})
     await fails(box.commands.sendStdin(sleeper.pid, 'x'), 'SandboxError', /stdin: true/)

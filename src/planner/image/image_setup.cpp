@@ -1,6 +1,7 @@
 #include "planner/image/image_setup.h"
 
 #include "planner/files/base_view.h"
+#include "planner/files/guest.h"
 
 namespace hutch::planner {
 namespace {
@@ -19,6 +20,29 @@ unset hutch_path hutch_rest
   const Resolved folder = root.files->resolve("/etc/profile.d");
   if (!folder.is_directory() || !folder.links.empty()) return {};
   return {generated_step(folder.path / "00-hutch.sh", script, root.step.origin)};
+}
+
+// Where root is the usual user, agents still type it out of habit.
+MountStep sudo_step(const Policy& policy, const Site& site, const Origin& origin) {
+  const Path path(plan::sudo_program);
+  if (guest_kind(policy, site) == plan::Guest::machine)
+    return {.target = path,
+            .source = site.facts.executable,
+            .read_only = true,
+            .purpose = Purpose::helper,
+            .origin = origin};
+  constexpr const char* script = R"(#!/bin/sh
+while :; do
+  case $1 in
+    -E | -H | -n | -S | --preserve-env* | --non-interactive | --) shift ;;
+    -*) echo "sudo: you are root already; for $1, install the real sudo" >&2; exit 1 ;;
+    *) exec env "$@" ;;
+  esac
+done
+)";
+  MountStep step = generated_step(path, script, origin);
+  step.mode = 0755;
+  return step;
 }
 
 }  // namespace
@@ -54,15 +78,19 @@ std::vector<plan::Variable> image_variables(const ImageRoot& root, const ImageSo
   }
 
   // The caller's entries come last, for the programs that were granted.
-  for (const auto& entry : site.caller.environment.search_path()) {
+  const bool has_callers_programs = !policy.is_guest || !policy.files.program_names.empty();
+  for (const auto& entry : has_callers_programs ? site.caller.environment.search_path() : Strings()) {
     if (!sys::contains(sys::split(values["PATH"], ':'), entry)) values["PATH"] += ":" + entry;
   }
-  const std::string shell(site.caller.environment.get("SHELL").value_or("/bin/bash"));
+  const std::string shell(policy.is_guest ? "/bin/bash" : site.caller.environment.get("SHELL").value_or("/bin/bash"));
   values["SHELL"] = root.files->exists(shell) ? shell : root.files->exists("/bin/bash") ? "/bin/bash" : "/bin/sh";
   values.erase("HOME");
   if (policy.process.root) {
     values["USER"] = "root";
-    values["PATH"] += ":/run/hutch/root";
+    // Only root can use the real sudo, so in a machine the stand-in comes first.
+    const std::string folder = sys::parent_path(plan::sudo_program);
+    std::string& path = values["PATH"];
+    path = guest_kind(policy, site) == plan::Guest::machine ? folder + ":" + path : path + ":" + folder;
   }
   std::vector<plan::Variable> variables;
   for (const auto& [name, value] : values) {
@@ -85,17 +113,7 @@ Steps plan_image_files(const ImageRoot& root, const Policy& policy, const Site& 
     with_line("/etc/group", sys::format("{}:x:{}:\n", policy.user_inside(caller), caller.gid));
     return steps;
   }
-  // Agents type it out of habit. It is last on PATH, so a real one wins.
-  constexpr const char* sudo = R"(#!/bin/sh
-while :; do
-  case $1 in
-    -E | -H | -n | -S | --preserve-env* | --non-interactive | --) shift ;;
-    -*) echo "sudo: you are root already; for $1, install the real sudo" >&2; exit 1 ;;
-    *) exec env "$@" ;;
-  esac
-done
-)";
-  steps.emplace_back(generated_step(Path("/run/hutch/root/sudo"), sudo, origin)).mode = 0755;
+  steps.push_back(sudo_step(policy, site, origin));
   // apt checks that it has really become another user.
   if (!root.other_ids && root.files->resolve("/etc/apt/apt.conf.d").is_directory())
     steps.push_back(generated_step(Path("/etc/apt/apt.conf.d/99hutch"), "APT::Sandbox::User \"root\";\n", origin));

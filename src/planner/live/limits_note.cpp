@@ -37,11 +37,13 @@ void describe_files(std::string& text, const plan::Plan& plan) {
     if (list != nullptr) list->push_back(step.target);
   }
   text += "\n## Files\n\n";
-  text += plan.process.is_root ? "You are root in an image, and what you install is kept. "
-                               : "The system's programs are read-only. ";
-  text +=
-      "The user's other files are absent. What you write to the "
-      "home or /tmp is lost when the run ends, except as listed.\n";
+  text += plan.process.guest == plan::Guest::machine ? "You are in an image, where sudo makes you root. "
+          : plan.process.is_root                     ? "You are root in an image, and what you install is kept. "
+                                                     : "The system's programs are read-only. ";
+  text += "The user's other files are absent. ";
+  text += plan.process.guest != plan::Guest::none
+              ? "What you write lasts as long as the sandbox.\n"
+              : "What you write to the home or /tmp is lost when the run ends, except as listed.\n";
   add_list(text, "Writable", writable);
   add_list(text, "Writable, but changes wait for the user's review", drafted);
   add_list(text, "Private, and kept between runs", kept);

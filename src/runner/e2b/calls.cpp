@@ -34,6 +34,14 @@ Reply rest_error(const ApiError& error) {
   return json_reply(error.status, {{"code", error.status}, {"message", plan::json_text(error.what())}});
 }
 
+ApiError sandbox_is_gone() {
+  return {502, "sandbox_ended", "the sandbox was not found; it may have been killed, or have timed out"};
+}
+
+ApiError sandbox_is_paused() {
+  return {502, "agent_paused", "the sandbox was not found running; if it is paused, connect to it first"};
+}
+
 std::string iso_time(int64_t unix_milliseconds) {
   const time_t seconds = std::clamp<int64_t>(unix_milliseconds / 1000, 0, 253'402'300'799);
   tm parts{};
@@ -78,7 +86,7 @@ std::string Call::user() const try {
   constexpr std::string_view scheme = "Basic ";
   const std::string given = request.field("authorization");
   const std::string login = given.starts_with(scheme) ? http::from_base64(given.substr(scheme.size())) : "";
-  return other_user(login.substr(0, login.find(':')));
+  return login.substr(0, login.find(':'));
 } catch (const sys::Error&) {
   throw ApiError(401, "unauthorized", "the user in Authorization is not base64");
 }

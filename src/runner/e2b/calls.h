@@ -7,6 +7,9 @@ namespace hutch::runner::e2b {
 
 // As E2B's REST routes report one.
 Reply rest_error(const ApiError& error);
+// Clients know both by the words "was not found", and report a timeout.
+ApiError sandbox_is_gone();
+ApiError sandbox_is_paused();
 // 2026-01-31T12:00:00.000Z.
 std::string iso_time(int64_t unix_milliseconds);
 
@@ -19,7 +22,7 @@ class Call {
   Fields message();
   // Each of a stream of them.
   void messages(const std::function<void(const Fields&)>& each);
-  // The user that it is for, or empty for the sandbox's own.
+  // The user that it is for, or empty for the template's.
   [[nodiscard]] std::string user() const;
   [[nodiscard]] std::optional<Clock::time_point> deadline() const;
 
@@ -42,8 +45,5 @@ class Call {
   Clock::time_point began_ = Clock::now();
   Clock::time_point last_sent_ = began_;
 };
-
-// E2B's default user is whoever the sandbox runs as.
-inline std::string other_user(const std::string& name) { return name == "user" ? "" : name; }
 
 }  // namespace hutch::runner::e2b

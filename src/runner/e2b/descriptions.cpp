@@ -9,9 +9,6 @@
 namespace hutch::runner::e2b {
 namespace {
 
-// The release of E2B's server inside whose behaviour this follows. Clients choose their features by it.
-constexpr const char* envd_version = "0.6.4";
-
 struct Size {
   int64_t cpus = std::thread::hardware_concurrency();
   uint64_t memory = static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES)) * ::sysconf(_SC_PAGESIZE);

@@ -1,5 +1,6 @@
 #include "runner/e2b/file_calls.h"
 
+#include "runner/e2b/guest_commands.h"
 #include "sys/path.h"
 
 namespace hutch::runner::e2b {
@@ -85,10 +86,11 @@ std::optional<Reply> list_folder(const ipc::AnswerChannel& channel, Call& call) 
 }
 
 Activity::Watcher start_watching(const Inside& sandbox, const Fields& message, const Call& call) {
-  Activity::Watcher watcher{ask_inside(*sandbox.agent, {.kind = Kind::watch,
-                                                        .path = message.text("path"),
-                                                        .depth = message.flag("recursive") ? 0U : 1U,
-                                                        .user = call.user()}),
+  const ipc::FileCall wanted{.kind = Kind::watch,
+                             .path = message.text("path"),
+                             .depth = message.flag("recursive") ? 0U : 1U,
+                             .user = call.user()};
+  Activity::Watcher watcher{ask_inside(*sandbox.agent, with_defaults(sandbox.spec, wanted)),
                             message.flag("includeEntry")};
   await_answer(watcher.channel, call.connection);
   return watcher;
@@ -141,6 +143,7 @@ boost::json::object answer_watcher_call(const Inside& sandbox, const std::string
 }  // namespace
 
 ApiError file_error(int code, const std::string& message) {
+  if (message.starts_with(ipc::unknown_user)) return {401, "unauthorized", message};
   // clang-format off
   switch (code) {
     case ENOENT: return {404, "not_found", message};
@@ -181,7 +184,7 @@ std::optional<Reply> answer_file_call(const Inside& sandbox, const std::string& 
       .depth = static_cast<uint32_t>(std::max<int64_t>(message.number("depth", 1, UINT32_MAX), 1)),
       .user = call.user()};
   if (wanted.kind == Kind::remove && wanted.path.empty()) throw ApiError(400, "bad_request", "name the path to remove");
-  const ipc::AnswerChannel channel = ask_inside(*sandbox.agent, wanted);
+  const ipc::AnswerChannel channel = ask_inside(*sandbox.agent, with_defaults(sandbox.spec, wanted));
   if (wanted.kind == Kind::list) return list_folder(channel, call);
   auto answer = await_answer(channel, call.connection);
   return call.finish(answer ? boost::json::object{{"entry", entry_json(entries_in(*answer).at(0))}}

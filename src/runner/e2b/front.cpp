@@ -1,6 +1,7 @@
 #include "runner/e2b/front.h"
 
 #include "runner/e2b/file_calls.h"
+#include "runner/e2b/guest_commands.h"
 #include "runner/e2b/ports.h"
 #include "runner/e2b/process_calls.h"
 #include "runner/e2b/transfers.h"
@@ -21,8 +22,8 @@ ApiError error_inside() try { throw; } catch (const sys::Error& error) {
   return {error.code() == EBADMSG ? 400U : 500U, "internal", error.what()};
 } catch (const std::exception&) {
   ApiError error = current_error();
-  if (sys::is_one_of(error.code, {"sandbox_ended", "agent_paused"})) error.status = 502;
-  return error;
+  if (error.status == 502 || !sys::is_one_of(error.code, {"sandbox_ended", "agent_paused"})) return error;
+  return std::string_view(error.code) == "agent_paused" ? sandbox_is_paused() : sandbox_is_gone();
 }
 
 }  // namespace
@@ -62,7 +63,7 @@ http::Server::Options Front::beside(const http::Server::Options& own) {
       if (aim) return reach(*aim, request, connection);
       if (auto refusal = is_runners_own(request) ? own.screen(request).refusal : std::nullopt) return refusal;
       if (is_runners_own(request)) return own.handle(request, connection);
-      if (!has_api_key(request)) throw ApiError(502, "not_found", "the sandbox was not found");
+      if (!has_api_key(request)) throw sandbox_is_gone();
       return control_.answer(request);
     } catch (const std::exception&) {
       if (connection.has_begun()) return std::nullopt;
@@ -96,7 +97,7 @@ std::optional<Reply> Front::reach(const Aim& aim, const Request& request, http::
     return std::nullopt;
   }
   if (aim.id.empty()) throw ApiError(401, "unauthorized", "the signature is that of no sandbox");
-  throw ApiError(502, "not_found", "the sandbox was not found; it may have been killed, or have timed out");
+  throw sandbox_is_gone();
 }
 
 std::optional<Reply> Front::answer_as_envd(const AgentRecord& record, const Request& request,
@@ -114,10 +115,10 @@ std::optional<Reply> Front::answer_as_envd(const AgentRecord& record, const Requ
         is_signed ? "the signature has expired" : "this needs the sandbox's access token, or a signature");
     return is_call ? call.fail(refusal) : rest_error(refusal);
   }
-  if (route == "GET /health" && is_paused(record)) throw ApiError(502, "agent_paused", "the sandbox is paused");
+  if (route == "GET /health" && is_paused(record)) throw sandbox_is_paused();
   const Inside sandbox = sandboxes_.enter(record);
   if (route == "GET /health") return Reply{.status = 204};
-  if (route == "GET /envs") return json_reply(200, Fields(record.spec.e2b).object("envs"));
+  if (route == "GET /envs") return json_reply(200, json_of(variables_of(record.spec)));
   if (route == "POST /files") return upload(sandbox, request, connection, sandboxes_.service.options.agent_disk);
   if (route == "GET /files") {
     download(sandbox, request, connection);

@@ -15,7 +15,8 @@ sys::Fd dial_inside(Agent& agent, uint16_t port) try {
     sys::Fd socket = std::move(agent.call(ipc::OpenPort{port, address.family()}).descriptors.at(0));
     if (http::connect_within(socket.get(), place.get(), place.size, std::chrono::seconds(10))) return socket;
   }
-  throw ApiError(502, "unreachable", sys::format("the sandbox is running, but nothing in it listens on port {}", port));
+  throw ApiError(502, "unreachable",
+                 sys::format("the sandbox is running, but the port is not open: nothing listens on {}", port));
 } catch (const Error& error) {
   throw ApiError(error.system_error() == EPERM ? 403 : 502, "unreachable", error.what());
 }

@@ -1,67 +1,40 @@
 #include "runner/e2b/process.h"
 
 #include <sys/ioctl.h>
-#include <sys/wait.h>
 
-#include <cstring>
-
-#include "http/base64.h"
 #include "runner/background.h"
 #include "sys/event_loop.h"
 
 namespace hutch::runner::e2b {
 namespace {
 
-constexpr size_t most_unread_bytes = size_t{256} * 1024;
-
-std::string frame_of(const boost::json::object& event) {
-  return envelope(boost::json::serialize(boost::json::object{{"event", event}}));
-}
-
-// In the words of Go, which E2B's own server is written in.
-boost::json::object end_event(int status) {
-  const bool has_exited = WIFEXITED(status);
-  const char* signal = has_exited ? nullptr : ::sigdescr_np(WTERMSIG(status));
-  const std::string text = has_exited ? sys::format("exit status {}", WEXITSTATUS(status))
-                                      : "signal: " + sys::lowercase(signal != nullptr ? signal : "unknown");
-  boost::json::object end{
-      {"exitCode", has_exited ? WEXITSTATUS(status) : -1}, {"exited", has_exited}, {"status", text}};
-  if (status != 0) end["error"] = text;
-  return {{"end", end}};
+// A session of these leaves its last message in the channel, where there is none if init has died.
+std::optional<ipc::SessionReceived> last_message_of(const ipc::Session& session) {
+  return ipc::SessionChannel(sys::duplicate(session.fd())).peek();
 }
 
 }  // namespace
 
-RunningProcess::Reader::Reader(RunningProcess& process) : process_(process) {
-  const std::scoped_lock lock(process.mutex_);
-  frames_ = frame_of({{"start", boost::json::object{{"pid", process.pid_}}}});
-  process.readers_.push_back(this);
-  process.changed_.notify_all();
+ipc::Session start_session(const Agent& agent, const ipc::Spawn& request, const std::array<int, 3>& streams) {
+  auto [ours, theirs] = ipc::SessionChannel::pair();
+  ipc::Session session(std::move(ours));
+  ipc::Session::start(agent.spawner(), request, streams, theirs.fd());
+  theirs.close();
+  session.await_start();
+  if (session.pid != 0) return session;
+  if (!last_message_of(session)) throw sandbox_is_gone();
+  if (session.start_error.starts_with(ipc::unknown_user)) throw ApiError(401, "unauthorized", session.start_error);
+  throw ApiError(400, "bad_request", session.start_error);
 }
 
-RunningProcess::Reader::~Reader() {
-  const std::scoped_lock lock(process_.mutex_);
-  process_.readers_.remove(this);
-  process_.changed_.notify_all();
-}
-
-void RunningProcess::Reader::pass_to(Call& call) {
-  const boost::json::value keepalive = boost::json::parse(R"({"event": {"keepalive": {}}})");
-  for (bool is_last = false; !is_last;) {
-    std::unique_lock lock(process_.mutex_);
-    process_.changed_.wait_for(lock, Milliseconds(100),
-                               [this] { return !frames_.empty() || !process_.last_frame_.empty(); });
-    is_last = !process_.last_frame_.empty();
-    const std::string frames = std::exchange(frames_, {}) + process_.last_frame_;
-    process_.changed_.notify_all();
-    lock.unlock();
-    call.wait_on(keepalive);
-    if (!frames.empty()) call.send_frames(frames);
-  }
+std::optional<int> own_status_of(const ipc::Session& session) {
+  auto last = last_message_of(session);
+  const auto* exited = last ? last->as<ipc::Exited>() : nullptr;
+  return exited != nullptr && !exited->was_stopping ? std::optional(exited->wait_status) : std::nullopt;
 }
 
 RunningProcess::RunningProcess(Keeper& keeper, const Agent& agent, const ipc::Spawn& request, bool has_input,
-                               boost::json::object details)
+                               boost::json::object details, CommandOutput::KeptBytes all_kept)
     : details_(std::move(details)), is_terminal_(request.terminal.has_value()) {
   std::array<sys::Fd, 3> theirs;
   const auto connect = [&](size_t stream, sys::Fd& ours) {
@@ -74,13 +47,9 @@ RunningProcess::RunningProcess(Keeper& keeper, const Agent& agent, const ipc::Sp
   for (auto& stream : theirs) {
     if (!stream) stream = sys::open_file("/dev/null", O_RDWR);
   }
-  auto [ours, other_end] = ipc::SessionChannel::pair();
-  session_ = ipc::Session(std::move(ours));
-  ipc::Session::start(agent.spawner(), request, {theirs[0].get(), theirs[1].get(), theirs[2].get()}, other_end.fd());
-  other_end.close();
-  session_.await_start();
-  if (session_.pid == 0) throw ApiError(400, "bad_request", session_.start_error);
+  session_ = start_session(agent, request, {theirs[0].get(), theirs[1].get(), theirs[2].get()});
   details_["pid"] = pid_ = session_.pid;
+  output_ = std::make_shared<CommandOutput>(pid_, is_terminal_, std::move(all_kept));
   if (is_terminal_) {
     outputs_[0] = std::move(session_.terminal);
     input_ = sys::duplicate(outputs_[0].get());
@@ -92,12 +61,14 @@ RunningProcess::RunningProcess(Keeper& keeper, const Agent& agent, const ipc::Sp
   deposit();
 }
 
-RunningProcess::RunningProcess(Keeper& keeper, const std::string& key, Keeper::Kept kept)
+RunningProcess::RunningProcess(Keeper& keeper, const std::string& key, Keeper::Kept kept,
+                               CommandOutput::KeptBytes all_kept)
     : details_(boost::json::parse(kept.text).as_object()),
       is_terminal_(::isatty(kept.descriptors.at(1).get()) != 0),
       awaits_reader_(true),
       pid_(details_.at("pid").to_number<int>()),
       session_(ipc::SessionChannel(std::move(kept.descriptors.at(0)))),
+      output_(std::make_shared<CommandOutput>(pid_, is_terminal_, std::move(all_kept))),
       receipt_(std::in_place, keeper, key) {
   session_.pid = pid_;
   kept.descriptors.resize(4);
@@ -110,24 +81,22 @@ RunningProcess::RunningProcess(Keeper& keeper, const std::string& key, Keeper::K
 void RunningProcess::deposit() {
   std::vector descriptors{session_.fd(), outputs_[0].get(), outputs_[1].get(), input_.get()};
   std::erase(descriptors, -1);
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(receipt_mutex_);
   if (receipt_) receipt_->keep(boost::json::serialize(details_), descriptors);
 }
 
 void RunningProcess::follow() {
   thread_ = start_thread([this](const std::stop_token& stop, int stop_fd) {
     log_failure_of([&] { pump(stop, stop_fd); });
-    const std::scoped_lock lock(mutex_);
-    if (last_frame_.empty()) last_frame_ = frame_of(end_event(SIGKILL));
+    output_->end(std::nullopt);
+    const std::scoped_lock lock(receipt_mutex_);
     receipt_.reset();
-    changed_.notify_all();
     is_done_ = true;
   });
 }
 
-bool RunningProcess::has_ended() const {
-  const std::scoped_lock lock(mutex_);
-  return !last_frame_.empty();
+std::optional<int> RunningProcess::wait_status() const {
+  return has_ended() ? std::optional(output_->wait_status().value_or(SIGKILL)) : std::nullopt;
 }
 
 void RunningProcess::check_time() {
@@ -136,32 +105,17 @@ void RunningProcess::check_time() {
     signal(SIGKILL);
 }
 
-void RunningProcess::publish(const boost::json::object& event, const std::stop_token& stop) {
-  const std::string frame = frame_of(event);
-  std::unique_lock lock(mutex_);
-  const auto has_room = [this] {
-    return std::ranges::all_of(readers_,
-                               [](const Reader* reader) { return reader->frames_.size() < most_unread_bytes; });
-  };
-  while (!changed_.wait_for(lock, stop, Milliseconds(250), has_room) && !stop.stop_requested()) check_time();
-  if (!last_frame_.empty()) return;
-  for (Reader* reader : readers_) reader->frames_ += frame;
-  changed_.notify_all();
-}
-
 // Returns how much it read: 0 at the end, and -1 if there is nothing yet.
 ssize_t RunningProcess::pass_on(size_t stream, const std::stop_token& stop) {
   std::array<char, 65536> block;
   const ssize_t size = sys::attempt(::read, outputs_.at(stream).get(), block.data(), block.size());
   if (size <= 0) return size == -1 && errno == EAGAIN ? -1 : 0;
-  const char* name = is_terminal_ ? "pty" : stream == 0 ? "stdout" : "stderr";
-  publish({{"data", boost::json::object{{name, http::to_base64({block.data(), static_cast<size_t>(size)})}}}}, stop);
+  output_->publish(stream, {block.data(), static_cast<size_t>(size)}, stop, [this] { check_time(); });
   return size;
 }
 
 void RunningProcess::pump(const std::stop_token& stop, int stop_fd) {
-  if (std::unique_lock lock(mutex_); awaits_reader_)
-    changed_.wait_for(lock, stop, std::chrono::seconds(30), [this] { return !readers_.empty(); });
+  if (awaits_reader_) output_->await_reader(std::chrono::seconds(30), stop);
   sys::EventLoop loop;
   std::array<sys::Watch, 2> watches;
   size_t open = 0;
@@ -185,11 +139,7 @@ void RunningProcess::pump(const std::stop_token& stop, int stop_fd) {
     // A child that it left may write for ever.
     for (int blocks = 0; blocks < 32 && pass_on(i, stop) > 0;) ++blocks;
   }
-  {
-    const std::scoped_lock lock(mutex_);
-    last_frame_ = frame_of(end_event(session_.wait_status.value_or(SIGKILL)));
-    changed_.notify_all();
-  }
+  output_->end(session_.finished() ? own_status_of(session_) : std::nullopt);
   // Such a child would be killed by a closed pipe.
   while (open > 0 && !stop.stop_requested()) loop.run_once();
 }

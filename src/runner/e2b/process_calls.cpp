@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "http/base64.h"
+#include "runner/e2b/guest_commands.h"
 
 namespace hutch::runner::e2b {
 namespace {
@@ -11,18 +12,41 @@ constexpr size_t most_processes = 1024;
 
 std::vector<std::shared_ptr<RunningProcess>> running_in(const Inside& sandbox) {
   const std::scoped_lock lock(sandbox.activity->mutex);
-  sandbox.activity->processes.remove_if([](const auto& process) { return process->is_done(); });
+  sandbox.activity->tidy();
   return {sandbox.activity->processes.begin(), sandbox.activity->processes.end()};
 }
 
-std::shared_ptr<RunningProcess> selected(const Inside& sandbox, const Fields& message) {
+bool is_selected(const boost::json::object& details, const Fields& message) {
   const Fields selector = message.part("process");
+  const auto* tag = details.if_contains("tag");
+  return selector.has("tag") ? tag != nullptr && tag->as_string() == selector.text("tag")
+                             : details.at("pid").to_number<int64_t>() == selector.number("pid", 0, UINT32_MAX);
+}
+
+std::shared_ptr<RunningProcess> selected(const Inside& sandbox, const Fields& message) {
   for (auto& process : running_in(sandbox)) {
-    const bool is_it = selector.has("tag") ? Fields(process->details()).text("tag") == selector.text("tag")
-                                           : process->pid() == selector.number("pid", 0, UINT32_MAX);
-    if (is_it && !process->has_ended()) return process;
+    if (is_selected(process->details(), message) && !process->has_ended()) return process;
   }
   throw ApiError(404, "not_found", "no such process is running; list them");
+}
+
+// Of the latest such command, even if it has ended.
+std::shared_ptr<CommandOutput> selected_output(const Inside& sandbox, const Fields& message) {
+  const std::scoped_lock lock(sandbox.activity->mutex);
+  std::shared_ptr<CommandOutput> found;
+  const auto consider = [&](const boost::json::object& details, const std::shared_ptr<CommandOutput>& output) {
+    if (is_selected(details, message) && (!found || found->has_ended())) found = output;
+  };
+  for (const auto& ending : sandbox.activity->endings) consider(ending.details, ending.output);
+  for (const auto& process : sandbox.activity->processes) consider(process->details(), process->output());
+  if (!found) throw ApiError(404, "not_found", "no such process is running, or has ended lately; list them");
+  return found;
+}
+
+void follow_and_list(const Inside& sandbox, const std::shared_ptr<RunningProcess>& process) {
+  process->follow();
+  const std::scoped_lock lock(sandbox.activity->mutex);
+  sandbox.activity->processes.push_back(process);
 }
 
 winsize size_in(const Fields& message) {
@@ -34,14 +58,9 @@ winsize size_in(const Fields& message) {
 void start(Keeper& keeper, const Inside& sandbox, Call& call) {
   const Fields message = call.message();
   const Fields config = message.part("process");
-  Command command{.arguments = config.texts("args"), .directory = config.word("cwd")};
+  GuestCommand command{config.texts("args"), call.user(), config.word("cwd"), config.pairs("envs")};
   command.arguments.insert(command.arguments.begin(), config.word("cmd"));
-  if (command.directory == "~" || command.directory.starts_with("~/")) command.directory[0] = '.';
-  ipc::Labels variables = config.pairs("envs");
-  variables.merge(Fields(sandbox.spec.e2b).pairs("envs"));
-  command.environment = entries_of(variables);
-  ipc::Spawn request = client::request_for(command);
-  request.user = call.user();
+  ipc::Spawn request = spawn_for(sandbox.spec, command);
   if (message.has("pty")) request.terminal = {.streams = 7, .size = size_in(message)};
   if (running_in(sandbox).size() >= most_processes) {
     throw ApiError(429, "too_many",
@@ -52,14 +71,10 @@ void start(Keeper& keeper, const Inside& sandbox, Call& call) {
   if (message.has("tag")) details["tag"] = message.text("tag");
   if (const auto deadline = call.deadline())
     details["end_ms"] = unix_milliseconds() + 1 + std::chrono::ceil<Milliseconds>(*deadline - Clock::now()).count();
-  const auto process =
-      std::make_shared<RunningProcess>(keeper, *sandbox.agent, request, message.flag("stdin", true), details);
-  RunningProcess::Reader reader(*process);
-  process->follow();
-  {
-    const std::scoped_lock lock(sandbox.activity->mutex);
-    sandbox.activity->processes.push_back(process);
-  }
+  const auto process = std::make_shared<RunningProcess>(keeper, *sandbox.agent, request, message.flag("stdin", true),
+                                                        details, sandbox.activity->kept_bytes);
+  CommandOutput::Reader reader(*process->output());
+  follow_and_list(sandbox, process);
   reader.pass_to(call);
 }
 
@@ -99,6 +114,17 @@ boost::json::object list(const Inside& sandbox) {
 
 }  // namespace
 
+std::shared_ptr<RunningProcess> start_unattended(Keeper& keeper, const Inside& sandbox, const ipc::Spawn& request,
+                                                 const std::string& tag) {
+  const boost::json::object config{{"cmd", request.arguments.at(0)},
+                                   {"args", json_of(Strings(request.arguments.begin() + 1, request.arguments.end()))}};
+  auto process = std::make_shared<RunningProcess>(keeper, *sandbox.agent, request, false,
+                                                  boost::json::object{{"config", config}, {"tag", tag}},
+                                                  sandbox.activity->kept_bytes);
+  follow_and_list(sandbox, process);
+  return process;
+}
+
 std::optional<Reply> answer_process_call(Keeper& keeper, const Inside& sandbox, const std::string& method, Call& call) {
   if (method == "Start") {
     start(keeper, sandbox, call);
@@ -112,11 +138,12 @@ std::optional<Reply> answer_process_call(Keeper& keeper, const Inside& sandbox, 
     throw ApiError(501, "not_served", "process.Process has no such call");
   const Fields message = call.message();
   if (method == "List") return call.finish(list(sandbox));
-  const auto process = selected(sandbox, message);
   if (method == "Connect") {
-    RunningProcess::Reader(*process).pass_to(call);
+    const auto output = selected_output(sandbox, message);
+    CommandOutput::Reader(*output).pass_to(call);
     return call.finish();
   }
+  const auto process = selected(sandbox, message);
   if (method == "SendInput") send_input(*process, message.part("input"), call);
   if (method == "SendSignal") process->signal(signal_in(message.members()));
   if (method == "CloseStdin") process->close_input();

@@ -3,6 +3,7 @@
 #include "plan/names.h"
 #include "runner/background.h"
 #include "runner/e2b/egress.h"
+#include "runner/e2b/inner_port.h"
 
 namespace hutch::runner::e2b {
 namespace {
@@ -35,14 +36,32 @@ bool is_own_id(std::string_view text) {
          text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") == std::string_view::npos;
 }
 
+void Activity::tidy() {
+  constexpr size_t most_endings = 256;
+  constexpr std::chrono::minutes kept_time(10);
+  const auto now = Clock::now();
+  processes.remove_if([&](const auto& process) {
+    if (!process->is_done()) return false;
+    boost::json::object details{{"pid", process->pid()}};
+    if (const auto* tag = process->details().if_contains("tag")) details["tag"] = *tag;
+    endings.push_back({std::move(details), process->output(), now});
+    return true;
+  });
+  while (!endings.empty() && (endings.size() > most_endings || now - endings.front().time > kept_time))
+    endings.pop_front();
+}
+
 Sandboxes::Sandboxes(Service& runner, Agents& all) : service(runner), agents(all) {
   for (const auto& record : agents.records()) note_deadline(record.spec);
   for (const auto& agent : agents.live()) {
+    const Inside sandbox{agent, activity_of(*agent), agent->record().spec};
     for (auto& [key, kept] : service.keeper.take(agent->key_of("process/"))) {
-      activity_of(*agent)
-          ->processes.emplace_back(std::make_shared<RunningProcess>(service.keeper, key, std::move(kept)))
+      sandbox.activity->processes
+          .emplace_back(
+              std::make_shared<RunningProcess>(service.keeper, key, std::move(kept), sandbox.activity->kept_bytes))
           ->follow();
     }
+    if (sandbox.spec.is_guest) log_failure_of([&] { serve_inner_port(service, sandbox); });
   }
   thread_ = start_thread([this](const std::stop_token& stop, int) { tend(stop); });
 }
@@ -80,7 +99,7 @@ Inside Sandboxes::enter(const AgentRecord& record) {
     resume(record.spec.id, std::chrono::seconds(std::max<int64_t>(settings.number("timeout", 0), 300)), true);
   const auto agent = agents.try_find(record.spec.id);
   if (!agent || agent->facts().name != record.spec.sandbox || agent->state() == AgentState::paused)
-    throw ApiError(502, "agent_paused", "the sandbox is paused, or has ended; connect to it first");
+    throw sandbox_is_paused();
   return {agent, activity_of(*agent), record.spec};
 }
 
@@ -92,12 +111,31 @@ void Sandboxes::note_deadline(const AgentSpec& spec) {
     deadlines_[spec.id] = settings.number("end_ms", 0, INT64_MAX);
 }
 
+AgentSpec Sandboxes::boot(AgentSpec spec, std::chrono::seconds timeout,
+                          const std::function<void(const AgentSpec&)>& seed,
+                          const std::function<void(const std::string& id)>& undo) {
+  const auto agent = agents.provision(std::move(spec), seed);
+  try {
+    const Inside sandbox{agent, activity_of(*agent), agent->record().spec};
+    serve_inner_port(service, sandbox);
+    if (after_boot) after_boot(sandbox);
+    // The time that a start command takes is not the client's.
+    if (sandbox.spec.e2b.contains("start")) agent->amend([&](AgentSpec& stored) { limit_time(stored, timeout); });
+  } catch (const std::exception&) {
+    log_failure_of([&] { undo(agent->id); });
+    throw;
+  }
+  return agent->record().spec;
+}
+
 AgentSpec Sandboxes::create(AgentSpec spec, std::chrono::seconds timeout,
                             const std::function<void(const AgentSpec&)>& seed) {
   spec.is_guest = true;
   spec.created = 0;
+  // Any local user can read the name in /proc, and the id opens the sandbox's ports.
+  spec.sandbox = ("guest-" + new_id()).substr(0, id_length);
   limit_time(spec, timeout);
-  spec = agents.provision(std::move(spec), seed)->record().spec;
+  spec = boot(std::move(spec), timeout, seed, [this](const std::string& id) { agents.remove(id, Milliseconds(0)); });
   note_deadline(spec);
   return spec;
 }
@@ -135,7 +173,10 @@ bool Sandboxes::resume(const std::string& id, std::chrono::seconds timeout, bool
   } else {
     // The ceiling may be another by now.
     record.spec.egress = egress_of(service, record.spec);
-    agents.provision(record.spec);
+    record.spec = boot(record.spec, timeout, {}, [this](const std::string& failed) {
+      agents.suspend(failed, Milliseconds(0));
+      agents.amend(failed, [](AgentSpec& spec) { spec.e2b["is_put_aside"] = true; });
+    });
   }
   note_deadline(record.spec);
   return true;
@@ -148,6 +189,12 @@ void Sandboxes::expire(const std::string& id) {
     return;
   if (settings.flag("auto_pause") && is_there(*record)) {
     pause(id, settings.flag("auto_pause_memory", true));
+    // No client has asked for this pause, so one that waits for a command would wait for ever.
+    if (const auto agent = agents.try_find(id)) {
+      const auto activity = activity_of(*agent);
+      const std::scoped_lock lock(activity->mutex);
+      for (const auto& process : activity->processes) process->output()->cut_off_readers();
+    }
   } else {
     agents.remove(id, Milliseconds(0));
   }
@@ -167,7 +214,7 @@ void Sandboxes::tend(const std::stop_token& stop) {
       const auto agent = agents.try_find(id);
       if (agent && incarnation_of(*agent) == entry.first) {
         const std::scoped_lock tidying(entry.second->mutex);
-        entry.second->processes.remove_if([](const auto& process) { return process->is_done(); });
+        entry.second->tidy();
       } else if (const std::scoped_lock again(mutex_); activities_.contains(id) && activities_.at(id) == entry) {
         activities_.erase(id);
       }

@@ -14,8 +14,21 @@ struct Activity {
     bool includes_entries = false;
   };
 
+  // A command that is over, for a client that comes back.
+  struct Ending {
+    boost::json::object details;  // Its `pid`, and its `tag` if it has one.
+    std::shared_ptr<CommandOutput> output;
+    Clock::time_point time;
+  };
+
+  // Moves the commands that are over to `endings`, and drops the oldest of those. The mutex must be held.
+  void tidy();
+
   std::mutex mutex;
   std::list<std::shared_ptr<RunningProcess>> processes;
+  std::deque<Ending> endings;
+  const CommandOutput::KeptBytes kept_bytes = std::make_shared<std::atomic<size_t>>();
+  std::optional<http::Server> inner_port;
   std::map<std::string, std::shared_ptr<Watcher>> watchers;
   boost::json::array samples;
   std::pair<int64_t, uint64_t> last_cpu_sample;  // When, and how much.
@@ -60,8 +73,12 @@ class Sandboxes {
 
   Service& service;
   Agents& agents;
+  std::function<void(const Inside&)> after_boot;  // For a guest whose processes are new. It may wait, and throw.
 
  private:
+  // Provisions a guest. If that fails after it has started, `undo` is called.
+  AgentSpec boot(AgentSpec spec, std::chrono::seconds timeout, const std::function<void(const AgentSpec&)>& seed,
+                 const std::function<void(const std::string& id)>& undo);
   void note_deadline(const AgentSpec& spec);
   void expire(const std::string& id);
   void tend(const std::stop_token& stop);

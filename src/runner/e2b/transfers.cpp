@@ -2,6 +2,7 @@
 
 #include "http/base64.h"
 #include "runner/e2b/file_calls.h"
+#include "runner/e2b/guest_commands.h"
 #include "sys/path.h"
 
 namespace hutch::runner::e2b {
@@ -38,8 +39,7 @@ class Upload {
  public:
   Upload(const Inside& sandbox, const Request& request, const http::Stream& connection, uint64_t quota)
       : agent_(*sandbox.agent), connection_(connection), quota_(quota) {
-    wanted_.kind = ipc::FileCall::Kind::write;
-    wanted_.user = other_user(request.parameter("username"));
+    wanted_ = with_defaults(sandbox.spec, {.kind = ipc::FileCall::Kind::write, .user = request.parameter("username")});
     constexpr std::string_view prefix = "x-metadata-";
     size_t bytes = 0;
     for (const auto& [name, value] : request.fields) {
@@ -114,11 +114,9 @@ std::optional<AgentRecord> signer_of(const Sandboxes& sandboxes, const SignedUrl
 }
 
 void download(const Inside& sandbox, const Request& request, http::Stream& connection) {
-  const OpenedFile opened = open_inside(*sandbox.agent,
-                                        {.kind = ipc::FileCall::Kind::read,
-                                         .path = request.parameter("path"),
-                                         .user = other_user(request.parameter("username"))},
-                                        connection);
+  const ipc::FileCall wanted{
+      .kind = ipc::FileCall::Kind::read, .path = request.parameter("path"), .user = request.parameter("username")};
+  const OpenedFile opened = open_inside(*sandbox.agent, with_defaults(sandbox.spec, wanted), connection);
   const auto size = static_cast<uint64_t>(sys::stat_of(opened.file.get()).st_size);
   // A browser must not take it for a page of the API's own.
   Reply head{.content_type = "application/octet-stream",

@@ -130,7 +130,6 @@ Permitted permitted_sandbox(const Service& service, AgentSpec& spec) {
   check_id(spec.id);
   check_socket_length(options.runtime_directory, spec.id);
   if (spec.is_guest) {
-    spec.sandbox = spec.id;
     spec.project = own_files_of(service, spec.sandbox);
   } else {
     spec.project = permitted_project(options, spec.project);
@@ -140,7 +139,8 @@ Permitted permitted_sandbox(const Service& service, AgentSpec& spec) {
   Permitted permitted{.policy = {.project = spec.project, .profiles = spec.profiles}};
   permitted.policy.options = guarding_options(service);
   permitted.policy.options.push_back("--name=" + spec.sandbox);
-  permitted.policy.sockets = {{agent_socket_path(options.runtime_directory, spec.id), "/run/hutch/agent.sock"}};
+  permitted.policy.sockets = {
+      {agent_socket_path(options.runtime_directory, spec.is_guest ? spec.sandbox : spec.id), "/run/hutch/agent.sock"}};
   config::Embedding& embedding = permitted.embedding;
   if (!spec.policy.empty() || spec.is_guest || !options.ceiling.empty() || options.agent_disk != 0) {
     const Bounds bounds = bounds_of(service, spec);

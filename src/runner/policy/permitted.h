@@ -17,7 +17,7 @@ struct Permitted {
 };
 
 // The sandbox that a request asks for. Throws a 4xx if the operator doesn't offer it. Creates nothing. It completes the
-// spec's project, profiles and sandbox.
+// spec's project, profiles and sandbox. A guest brings its sandbox's name.
 Permitted permitted_sandbox(const Service& service, AgentSpec& spec);
 
 // For a spec that has been completed.

@@ -53,6 +53,7 @@ void return_to_host_system(plan::Plan& plan, const plan::Image& image) {
   plan.view.mount_points.clear();
   plan.process.environment = {{"PATH", image.host_path}, {"HOME", plan.home}};
   plan.process.is_root = false;
+  plan.process.guest = plan::Guest::none;
   plan.process.other_ids.reset();
   plan.process.uid = ::geteuid();
   plan.process.gid = ::getegid();
