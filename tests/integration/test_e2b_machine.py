@@ -71,6 +71,7 @@ def test_a_machine_has_user_root_and_the_images_accounts(host, debian):
       'user 755\nuser 644\nroot 1777\nroot 1777\nroot 700\no')
     same([await can(box, 'touch /etc/new'), await can(box, 'sudo touch /etc/new')], [false, true])
     same(await out(box, 'grep -hE "CapEff|NoNewPrivs" /proc/self/status'), 'CapEff:\t0000000000000000\nNoNewPrivs:\t1')
+    await out(box, `curl -sf --unix-socket /run/hutch/agent.sock -d '{"type": "up", "data": 1}' http://a/v1/events`)
     await box.files.write('/tmp/a/note', 'x')
     await box.files.write('note', 'x', root)
     same(await out(box, 'sudo stat -c %U /tmp/a /tmp/a/note /root/note'), 'user\nuser\nroot')
@@ -101,7 +102,8 @@ def test_sudo(host, debian, has_ids):
     if not has_ids:
         take_ids_away(host)
     machines(host, debian).sdk(
-        r"""
+        f"const hasIds = {json.dumps(has_ids)}"
+        + r"""
     const box = await Sandbox.create('t')
     for (const [line, wanted] of [
       ['id -u; id -un; sudo id -u; sudo sudo -u user id -un', '1000\nuser\n0\nuser'],
@@ -114,10 +116,12 @@ def test_sudo(host, debian, has_ids):
       [`sudo sh -c 'trap "exit 9" TERM; touch /up; sleep 1000 & wait' > /dev/null 2>&1 &
         until [ -e /up ]; do sleep 0.02; done; kill $!; wait $!; echo $?`, '9'],
       [`python3 -c 'import os; print(os.spawnlp(os.P_WAIT, "sudo", "sudo", "sh", "-c", "kill -USR1 $$"))'`, '-10'],
-      // Neither user gets a namespace in which it could mount.
-      [`for as in env sudo; do $as unshare -U true || echo refused; $as nsenter --preserve-credentials -Ut $$ true ||
-        echo refused; done; grep CapBnd /proc/self/status | grep -c ffff; :`, 'refused\n'.repeat(4) + '0'],
     ]) same(await out(box, line), wanted, line)
+    // Nobody gets a namespace in which it could mount.
+    for (const line of ['unshare -U true', 'sudo unshare -U true'])
+      await assert.rejects(box.commands.run(line), {stderr: /unshare failed: Operation not permitted/})
+    await assert.rejects(box.commands.run('sudo nsenter --preserve-credentials -U -t $$ true; exit $?'),
+      {stderr: hasIds ? /Permission denied/ : /reassociate.*Operation not permitted/})
 
     const killed = await box.commands.run('sudo sh -c "echo \\$\\$ > /pid; mv /pid /sleeper; exec sleep 1000"',
       {background: true})
@@ -142,6 +146,12 @@ def test_sudo(host, debian, has_ids):
     await box.kill()
     """
     )
+
+
+def test_nesting_lets_root_enter_the_users_namespace(host, debian):
+    take_ids_away(host)
+    script = "return out(await Sandbox.create('t'), 'sudo nsenter --preserve-credentials -U -t $$ id -u; exit $?')"
+    assert machines(host, debian, "process.nested = true").sdk(script) == "1000"
 
 
 @needs_ids
@@ -169,7 +179,7 @@ def test_a_paused_sandbox_of_an_earlier_release_keeps_its_home(host, debian):
     e2b = machines(host, debian)
     box = e2b.sdk("const box = await Sandbox.create('t'); await box.pause({keepMemory: false}); return box.sandboxId")
     (own,) = e2b.state.glob("private/*")
-    host.write(own / "state/workspace/+home+user/notes", "from before", 0o600)
+    host.write(own / "state/@workspace/+home+user/notes", "from before", 0o600)
     e2b.sdk(
         f"""
     const box = await Sandbox.connect('{box}')
@@ -211,6 +221,7 @@ def test_a_command_that_ends_while_the_client_is_away(host):
     const away = async line => {
       const command = await box.commands.run(`read go; ${line}`, {background: true, stdin: true, timeoutMs: 0})
       await command.disconnect()
+      await box.commands.list()  // The connection has closed by the time that this is answered.
       await box.commands.sendStdin(command.pid, '\n')
       await until(async () => (await box.commands.list()).length == 0)
       return (await box.commands.connect(command.pid)).wait()

@@ -117,6 +117,9 @@ AgentSpec Sandboxes::boot(AgentSpec spec, std::chrono::seconds timeout,
   const auto agent = agents.provision(std::move(spec), seed);
   try {
     const Inside sandbox{agent, activity_of(*agent), agent->record().spec};
+    // Its commands may have other ids than the runner. On the host, the socket's folder is private.
+    sys::must("open the agent's socket", ::chmod,
+              agent_socket_path(service.options.runtime_directory, sandbox.spec.sandbox).c_str(), 0666);
     serve_inner_port(service, sandbox);
     if (after_boot) after_boot(sandbox);
     // The time that a start command takes is not the client's.
