@@ -25,7 +25,7 @@ test_packages=(
 )
 
 # shellcheck disable=SC2034
-lint_packages=(clang-format-19 clang-tidy-19 flake8 mypy shellcheck)
+lint_packages=(clang-format-19 clang-tidy-19 flake8 mypy shellcheck python3-ipykernel python3-matplotlib python3-pandas)
 pytest=(/usr/bin/python3 -m pytest)
 
 # Two halves at once, each in namespaces of its own.
