@@ -86,11 +86,11 @@ Reply list_snapshots(const Snapshots& snapshots, const Peers& peers, const Reque
   std::vector<boost::json::object> found;
   const auto named = snapshots.find(request.parameter("name"));
   for (auto& snapshot : snapshots.all()) {
-    if ((!request.parameter("name").empty() && named != snapshot) ||
+    if (!Fields(snapshot).flag("is_listed", true) || (!request.parameter("name").empty() && named != snapshot) ||
         !sys::is_one_of(request.parameter("sandboxID"), {"", Fields(snapshot).text("sandboxID")}))
       continue;
-    for (const char* key : {"files", "profiles", "envs"}) snapshot.erase(key);
-    found.push_back(std::move(snapshot));
+    boost::json::object& shown = found.emplace_back();
+    for (const char* key : {"snapshotID", "names", "sandboxID", "startedAt"}) shown[key] = snapshot[key];
   }
   return page_of(std::move(found), "snapshotID", 100, peers, request);
 }

@@ -2,6 +2,7 @@
 
 #include "http/dial.h"
 #include "rules/host_rules.h"
+#include "runner/e2b/calls.h"
 
 namespace hutch::runner::e2b {
 namespace {
@@ -19,6 +20,9 @@ ApiError unreachable(const Member& member, const std::exception& error) {
   return {502, "unreachable", sys::format("cannot reach the runner {}: {}", member.name, error.what())};
 }
 
+// No such template, no room, or shutting down.
+bool is_worth_asking_another(unsigned status) { return status == 404 || status == 429 || status == 503; }
+
 }  // namespace
 
 std::vector<Member> Peers::around(const Request& request) const {
@@ -27,6 +31,30 @@ std::vector<Member> Peers::around(const Request& request) const {
   std::erase_if(members, [](const Member& member) { return member.address.empty(); });
   std::ranges::stable_sort(members, std::greater<>(), &Member::room);
   return members;
+}
+
+Reply Peers::place(const Request& request, uint64_t own_room, const std::function<Reply()>& here) const {
+  std::vector<Member> others = around(request);
+  const auto try_others = [&](uint64_t least_room) -> std::optional<Reply> {
+    for (; !others.empty() && others[0].room >= least_room; others.erase(others.begin())) {
+      try {
+        Reply reply = ask(others[0], request);
+        if (!is_worth_asking_another(reply.status)) return reply;
+      } catch (const ApiError& error) {
+        sys::tell(error.what());
+      }
+    }
+    return std::nullopt;
+  };
+  // This spreads a burst without a hop for each.
+  constexpr uint64_t tolerated_imbalance = 16;
+  if (auto reply = try_others(own_room + tolerated_imbalance)) return *reply;
+  try {
+    return here();
+  } catch (const ApiError& error) {
+    if (!is_worth_asking_another(error.status)) throw;
+    return try_others(0).value_or(rest_error(error));
+  }
 }
 
 Reply Peers::ask(const Member& member, Request request, Milliseconds limit) const try {

@@ -18,6 +18,10 @@ class Peers {
   // The one that has what `question` names: a `sandbox`, a `snapshot`, or the sandbox of a `signed` URL.
   std::optional<Member> owner(const Request& request, const boost::json::object& question);
 
+  // Has a create answered where there is room: by `here`, unless another runner has much more, or `here` throws a
+  // 404, a 429 or a 503.
+  [[nodiscard]] Reply place(const Request& request, uint64_t own_room, const std::function<Reply()>& here) const;
+
   // These throw a 502 if it can't be reached. The first is for a request whose body has been read.
   [[nodiscard]] Reply ask(const Member& member, Request request, Milliseconds limit = std::chrono::minutes(10)) const;
   static void forward(const Member& member, http::Stream& connection);
