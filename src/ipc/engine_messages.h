@@ -254,12 +254,29 @@ struct CollectCheckpoints {
 
 // The runner's work on what its agents keep, to which they may have given any mode or owner.
 struct TendTrees {
-  enum class Work : uint8_t { measure, remove, copy_first };
+  enum class Work : uint8_t { measure, remove };
 
   Work work = Work::measure;
   Strings trees;
 
   void fields(auto& each) { each(work, trees); }
+};
+
+// The same for the layers that such trees lie on. It makes `to`, and is answered with an Outcome.
+struct TendLayer {
+  enum class Work : uint8_t {
+    take,        // A layer of a state that nothing is writing.
+    take_roots,  // A layer of only the roots of a project, or of a draft's stack.
+    start_on,    // A state on a layer.
+    pack,        // A file of a layer.
+    unpack,
+  };
+
+  Work work = Work::take;
+  sys::Path from;
+  sys::Path to;
+
+  void fields(auto& each) { each(work, from, to); }
 };
 
 struct TreeSizes {
@@ -375,10 +392,20 @@ struct OfferFiles {
   void fields(auto& each) { each(name, project, files); }
 };
 
+// Compares a folder of a sandbox's root with its image's. It is answered with any number of PatchText, and an Outcome.
+struct DiffFolder {
+  sys::Path folder;
+  sys::Paths image_layers;  // Both top first.
+  sys::Paths root_layers;
+  bool takes_any_size = false;
+
+  void fields(auto& each) { each(folder, image_layers, root_layers, takes_any_size); }
+};
+
 using EngineMessage =
     std::variant<Failure, Outcome, ListDrafts, DraftList, ListRuns, RunList, ListCheckpoints, CheckpointList,
                  SaveCheckpoint, ShowDiff, PatchText, Remark, FileSummary, Offer, Chosen, ApplyDraft, RebaseDraft,
                  DraftLanded, UndoRun, RunUndone, ForkDraft, Discard, CollectCheckpoints, TendTrees, TreeSizes, KeepRun,
-                 RunStarts, RunEnds, WatchRun, AnswerCalls, SeparateLinks, OfferFiles>;
+                 RunStarts, RunEnds, WatchRun, AnswerCalls, SeparateLinks, OfferFiles, TendLayer, DiffFolder>;
 
 }  // namespace hutch::ipc

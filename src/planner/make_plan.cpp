@@ -27,6 +27,7 @@
 #include "planner/files/shared_files.h"
 #include "planner/image/image.h"
 #include "planner/image/image_setup.h"
+#include "planner/image/root_changes.h"
 #include "planner/live/asking.h"
 #include "planner/live/limits_note.h"
 #include "planner/mcp/servers.h"
@@ -469,6 +470,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
 
   if (image) put_on_image(plan, *image, policy, site);
   if (drafts_projects_state(policy)) draft_state(plan);
+  if (!policy.own_state.empty()) stack_own_state(plan, site);
   if (auto memo = site.readings->memo()) plan.memos.push_back(*std::move(memo));
   notes.warnings = joined(std::move(notes.warnings), policy.remarks);
   add_notes(plan, std::move(notes), facts.caller);

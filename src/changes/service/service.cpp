@@ -16,11 +16,12 @@
 #include "changes/sources/retention.h"
 #include "changes/watch/watch.h"
 #include "config/caller.h"
+#include "images/layer_packs.h"
+#include "images/state_layers.h"
 #include "mounts/helper/serve.h"
 #include "plan/names.h"
-#include "plan/state_paths.h"
+#include "plan/own_layers.h"
 #include "planner/process/containers.h"
-#include "sys/copy.h"
 #include "sys/file_tree.h"
 #include "sys/format.h"
 #include "sys/walk.h"
@@ -43,6 +44,10 @@ bool has_subordinate_ids() try {
   return true;
 } catch (const sys::Error&) {
   return false;  // Then no run had any.
+}
+
+bool may_have_other_users(const std::string& tree) {
+  return sys::try_lstat(tree + "/roots") || sys::try_lstat(tree + "/images") || sys::try_lstat(tree + "/stack");
 }
 
 class EngineService {
@@ -194,23 +199,46 @@ class EngineService {
     for (const auto& tree : request.trees) {
       (request.work == measure ? reach.readable : reach.writable)
           .push_back(request.work == measure ? tree : sys::parent_path(tree));
-      reach.has_other_users |=
-          sys::try_lstat(tree + "/roots") || sys::try_lstat(tree + "/images") || sys::try_lstat(tree + "/stack");
+      reach.has_other_users |= may_have_other_users(tree);
     }
     reach.has_other_users = reach.has_other_users && has_subordinate_ids();
-    // An overlay's scratch space is of no use to another.
-    const auto is_work = [](const std::string& path) {
-      return path.starts_with("roots/") && path.ends_with("/work") && path.find("/upper/") == std::string::npos;
-    };
     confined(reach, [&](const std::string&) {
       ipc::TreeSizes sizes;
       for (const auto& tree : request.trees) {
         if (request.work == measure) sizes.bytes.push_back(sys::disk_usage(tree));
         if (request.work == remove) sys::remove_tree(tree);
-        if (request.work == copy_first && tree != request.trees[0])
-          sys::copy_tree(AT_FDCWD, request.trees[0], AT_FDCWD, tree, {true, is_work});
       }
       return sizes;
+    });
+  }
+
+  void operator()(const ipc::TendLayer& request) {
+    using enum ipc::TendLayer::Work;
+    const auto& [work, from, to] = request;
+    Reach reach{state_, {to.parent()}, {from}};
+    if (work == take_roots) {
+      for (const auto& base : images::bases_of_roots(from)) reach.readable.push_back(base);
+    }
+    reach.has_other_users = (work == unpack || may_have_other_users(from)) && has_subordinate_ids();
+    confined(reach, [&](const std::string&) {
+      switch (request.work) {
+        case take:
+          images::take_layer(request.from, request.to);
+          break;
+        case take_roots:
+          images::take_layer_of_roots(request.from, request.to);
+          break;
+        case start_on:
+          plan::start_on_layer(request.from, request.to);
+          break;
+        case pack:
+          images::pack_layer(request.from, request.to);
+          break;
+        case unpack:
+          images::unpack_layer(request.from, request.to);
+          break;
+      }
+      return ipc::Outcome{};
     });
   }
 

@@ -53,7 +53,7 @@ void discard_draft(const Service& service, const std::string& name) try {
   if (error.code() != ErrorCode::not_found) throw;
 }
 
-Agents::Agents(Service& service) : service_(service) {
+Agents::Agents(Service& service) : layers(service), service_(service) {
   for (auto& record : stored_agents(service.store)) recover(std::move(record));
   sweep();
 }
@@ -87,10 +87,12 @@ void Agents::recover(AgentRecord record) {
 }
 
 // What a crash left of agents that the store doesn't know, or that have no sandbox.
-void Agents::sweep() const {
+void Agents::sweep() {
   const std::string& runtime = service_.options.runtime_directory;
+  std::set<std::string> served;
+  for (const auto& agent : live()) served.insert({agent->id, agent->facts().name});
   for (const auto& entry : sys::list_directory(runtime + "/agents")) {
-    if (live_.contains(entry.name)) continue;
+    if (served.contains(entry.name)) continue;
     const std::string socket = agent_socket_path(runtime, entry.name);
     if (S_ISSOCK(sys::try_lstat(socket).value_or(sys::Stat{}).st_mode)) ::unlink(socket.c_str());
     ::rmdir(sys::parent_path(socket).c_str());
@@ -103,11 +105,12 @@ void Agents::sweep() const {
       if (!sandboxes.contains(entry.name)) log_failure_of([&] { remove_files(service_, folder / entry.name); });
     }
   }
+  layers.collect();
 }
 
-Store::Change Agents::retire(const AgentRecord& record) const {
+Store::Change Agents::retire(const AgentRecord& record) {
   const std::string name = record.spec.sandbox;
-  log_failure_of([&] { remove_files(service_, own_files_of(service_, name)); });
+  log_failure_of([&] { layers.remove_state(name); });
   ::unlink(report_file_of(service_, name).c_str());
   return [name, is_draft = Fields(record.status).flag("draft")](Database& database, int64_t) {
     if (is_draft) database.run("REPLACE INTO drafts VALUES (?, ?)", {name, unix_milliseconds()});
@@ -151,7 +154,7 @@ std::shared_ptr<Agent> Agents::provision(AgentSpec spec, const std::function<voi
     dormant_.erase(spec.id);
     return live_[spec.id] = std::move(agent);
   } catch (const std::exception&) {
-    if (!resumes) log_failure_of([&] { remove_files(service_, own_files_of(service_, spec.sandbox)); });
+    if (!resumes) log_failure_of([&] { layers.remove_state(spec.sandbox); });
     ::unlink(report_file_of(service_, spec.sandbox).c_str());
     if (seed && !spec.is_guest) log_failure_of([&] { discard_draft(service_, spec.sandbox); });
     if (!lock) lock.lock();
@@ -212,6 +215,16 @@ std::vector<AgentRecord> Agents::records() const {
   sorted.reserve(all.size());
   for (auto& entry : all) sorted.push_back(std::move(entry.second));
   return sorted;
+}
+
+Layers::Held Agents::take_layer(const std::string& id) {
+  const auto held = hold(id);
+  const sys::Path state = own_files_of(service_, record(id).spec.sandbox);
+  Layers::Held layer;
+  const auto take = [&] { layer = layers.take(state); };
+  const auto agent = try_find(id);
+  agent && agent->state() != AgentState::ended ? agent->while_frozen(take) : take();
+  return layer;
 }
 
 void Agents::suspend(const std::string& id, Milliseconds grace) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runner/agents/agent.h"
+#include "runner/agents/layers.h"
 
 namespace hutch::runner {
 
@@ -38,12 +39,16 @@ class Agents {
 
   // Keeps the agent from being removed or replaced meanwhile.
   [[nodiscard]] auto hold(const std::string& id) { return std::make_unique<KeyedLocks::Hold>(ids_, id); }
+  // A layer of an agent's own state as it is now. Its processes are stopped meanwhile.
+  [[nodiscard]] Layers::Held take_layer(const std::string& id);
+
+  Layers layers;
 
  private:
   void recover(AgentRecord record);
-  void sweep() const;
+  void sweep();
   // Removes what only its sandbox needed. Returns the store's part of that.
-  [[nodiscard]] Store::Change retire(const AgentRecord& record) const;
+  [[nodiscard]] Store::Change retire(const AgentRecord& record);
 
   Service& service_;
   KeyedLocks ids_;

@@ -15,16 +15,6 @@ std::vector<uint64_t> tend_trees(const Service& service, Work work, const sys::P
 
 }  // namespace
 
-void copy_files(const Service& service, const sys::Path& from, const sys::Paths& copies) try {
-  sys::Paths trees{from};
-  trees.insert(trees.end(), copies.begin(), copies.end());
-  sys::make_directories(copies.at(0).parent());
-  tend_trees(service, Work::copy_first, trees);
-} catch (const sys::Error&) {
-  for (const auto& copy : copies) remove_files(service, copy);
-  throw;
-}
-
 void remove_files(const Service& service, const sys::Path& tree) try {
   sys::remove_tree(tree);
 } catch (const sys::Error&) {

@@ -9,16 +9,14 @@ namespace hutch::runner {
 inline sys::Path own_files_of(const Service& service, const std::string& sandbox) {
   return service.real_state_directory / "private" / sandbox;
 }
-inline sys::Path snapshot_files_of(const Service& service, const std::string& snapshot) {
-  return service.real_state_directory / "snapshots" / snapshot;
+inline sys::Path layer_files_of(const Service& service, const std::string& layer) {
+  return service.real_state_directory / "snapshots" / layer;
 }
 // For a sandbox that may end while no runner is there.
 inline sys::Path report_file_of(const Service& service, const std::string& sandbox) {
   return service.real_state_directory / "reports" / sandbox;
 }
 
-// If it throws, no copy is left.
-void copy_files(const Service& service, const sys::Path& from, const sys::Paths& copies);
 void remove_files(const Service& service, const sys::Path& tree);
 // The bytes of each, in order.
 std::vector<uint64_t> measure_files(const Service& service, const sys::Paths& trees);

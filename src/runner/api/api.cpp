@@ -4,6 +4,7 @@
 #include "runner/api/agent_api.h"
 #include "runner/api/feeds.h"
 #include "runner/api/fields.h"
+#include "runner/api/fork_route.h"
 #include "runner/api/grant_routes.h"
 #include "runner/api/monitoring.h"
 #include "runner/api/result_routes.h"
@@ -105,7 +106,7 @@ class PlatformRoutes {
     AgentSpec spec{.id = fields.text("id"), .project = fields.text("project"), .profiles = fields.texts("profiles")};
     spec.policy = fields.object("policy");
     spec.labels = fields.labels("labels");
-    const auto agent = fields.has("from") ? provision_fork(service_, agents_, spec, fields) : agents_.provision(spec);
+    const auto agent = fields.has("from") ? provision_from(service_, agents_, spec, fields) : agents_.provision(spec);
     return json_reply(201, agent->status());
   }
 

@@ -72,7 +72,7 @@ Reply list_sandboxes(const Sandboxes& sandboxes, const Peers& peers, const Reque
     throw ApiError(400, "bad_request", "state must be running or paused");
   std::vector<boost::json::object> found;
   for (const auto& record : sandboxes.all()) {
-    if (!has_all(record.spec.labels, wanted)) continue;
+    if (!has_all(record.spec.labels, wanted) || record.spec.e2b.contains("build")) continue;
     const Fields summary(summary_of(sandboxes, record));
     if (sys::contains(states, summary.text("state")) &&
         summary.text("startedAt") >= request.parameter("startedAfter") &&

@@ -4,6 +4,8 @@
 
 namespace hutch::runner::e2b {
 
+class FleetSnapshots;
+
 struct SnapshotOptions {
   std::string name;           // One of the same name is replaced, and keeps its id.
   bool is_listed = true;      // By GET /snapshots.
@@ -40,15 +42,30 @@ class Snapshots {
   // and the egress are filled in. Throws a 404 if the snapshot has gone, or this runner can't get it.
   AgentSpec create(const Record& snapshot, AgentSpec spec, std::chrono::seconds timeout);
 
-  Record take(const AgentRecord& source, const std::string& name) { return take(source, SnapshotOptions{name}); }
-  void restore(const std::string& reference, const sys::Path& files) const;
-  void copy(const AgentRecord& source, const sys::Paths& copies) const;
+  // For forks. It is gone after a restart at the latest.
+  Record keep_briefly(const AgentRecord& source, const Layers::Held& layer);
 
  private:
-  class Shelf;
+  Record keep(Record record, Layers::Held layer, const SnapshotOptions& options);
+  [[nodiscard]] Layers::Held layer_of(const Record& snapshot);
+  [[nodiscard]] std::vector<Record> stored(const std::string& id_or_name = "") const;
+  void store(const Record& record);
+  void forget(const Record& record);
+  [[nodiscard]] bool is_outdated(const Record& own) const;
+  [[nodiscard]] bool hear_from_fleet() const;
+  bool publish(Record& record);
+  bool agree_with_fleet(const std::stop_token& stop, bool may_publish);
+  void follow_fleet(const std::stop_token& stop);
 
   Sandboxes& sandboxes_;
-  std::unique_ptr<Shelf> shelf_;
+  Service& service_;
+  Layers& layers_;
+  KeyedLocks places_;
+  std::unique_ptr<FleetSnapshots> fleet_;
+  std::jthread follower_;
 };
+
+// Throws a 400 for an agent with a project.
+void check_is_guest(const AgentRecord& source);
 
 }  // namespace hutch::runner::e2b

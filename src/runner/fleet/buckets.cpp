@@ -83,7 +83,7 @@ void put_object(Broker& broker, const std::string& bucket, const std::string& na
   std::string block(std::min<size_t>(size_t{128} * 1024, broker.max_message_bytes() / 2), '\0');
   int64_t size = 0;
   int64_t chunks = 0;
-  for (ssize_t got = 0; (got = sys::must("read the patch", ::pread, file, block.data(), block.size(), size)) > 0;
+  for (ssize_t got = 0; (got = sys::must("read an object", ::pread, file, block.data(), block.size(), size)) > 0;
        size += got) {
     broker.publish(sys::format("$O.{}.C.{}", bucket, id), std::string_view(block).substr(0, got));
     digest.add(std::string_view(block).substr(0, got));
@@ -114,8 +114,25 @@ bool get_object(Broker& broker, const std::string& bucket, const std::string& na
   for (size_t left = description.number("chunks", 0), count = 1; left > 0 && count > 0; left -= count)
     count = broker.pull(reader, std::min<size_t>(left, 16), std::chrono::seconds(2), keep);
   if (digest.finish() != description.text("digest"))
-    throw sys::Error("the stored patch is damaged, or has partly expired");
+    throw sys::Error("the stored object is damaged, or has partly expired");
   return true;
+}
+
+Strings object_parts(Broker& broker, const std::string& bucket) {
+  const std::string prefix = sys::format("$O.{}.C.", bucket);
+  const auto info = broker.call("STREAM.INFO.OBJ_" + bucket, boost::json::object{{"subjects_filter", prefix + ">"}});
+  Strings found;
+  for (const auto& subject : Fields(info.value_or(boost::json::object())).part("state").object("subjects"))
+    found.emplace_back(subject.key().substr(prefix.size()));
+  return found;
+}
+
+std::string object_of(const std::string& part) { return part.substr(0, part.rfind('-')); }
+
+void remove_object(Broker& broker, const std::string& bucket, const std::string& part) {
+  for (const auto& subject :
+       {sys::format("$O.{}.M.{}", bucket, padded_base64_url(object_of(part))), sys::format("$O.{}.C.{}", bucket, part)})
+    broker.call("STREAM.PURGE.OBJ_" + bucket, boost::json::object{{"filter", subject}});
 }
 
 }  // namespace hutch::runner

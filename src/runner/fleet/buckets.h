@@ -37,4 +37,10 @@ void put_object(Broker& broker, const std::string& bucket, const std::string& na
 // False if there is none. Throws unless all of it has come, with the right digest.
 bool get_object(Broker& broker, const std::string& bucket, const std::string& name, int file);
 
+// The content of each object, also of one whose upload never ended.
+Strings object_parts(Broker& broker, const std::string& bucket);
+// These two are for objects whose names are up to 20 small letters and digits.
+std::string object_of(const std::string& part);
+void remove_object(Broker& broker, const std::string& bucket, const std::string& part);
+
 }  // namespace hutch::runner
