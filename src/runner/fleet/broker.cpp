@@ -10,8 +10,13 @@ namespace {
 
 constexpr int64_t in_nanoseconds(std::chrono::nanoseconds time) { return time.count(); }
 
+struct WantedStream {
+  boost::json::object config;
+  int64_t share;  // Together they are half of the account's.
+};
+
 // The key-value and object stores are streams of these shapes, so NATS's own tools read them.
-std::vector<boost::json::object> wanted_streams() {
+std::vector<WantedStream> wanted_streams() {
   const int64_t week = in_nanoseconds(std::chrono::days(7));
   const auto bucket = [](const std::string& name, int64_t age) {
     return boost::json::object{{"name", "KV_" + name}, {"subjects", json_of(Strings{"$KV." + name + ".>"})},
@@ -19,23 +24,46 @@ std::vector<boost::json::object> wanted_streams() {
                                {"discard", "new"},     {"allow_rollup_hdrs", true},
                                {"allow_direct", true}, {"deny_delete", true}};
   };
-  const std::string objects = std::string("$O.") + patch_bucket;
-  return {{{"name", job_stream}, {"subjects", json_of(Strings{job_subject})}, {"retention", "workqueue"}},
-          {{"name", labelled_job_stream}, {"subjects", json_of(Strings{"hutch.jobs.*"})}, {"retention", "workqueue"}},
-          {{"name", event_stream}, {"subjects", json_of(Strings{"hutch.events.>"})}, {"max_age", week}},
-          bucket(job_bucket, week),
-          bucket(runner_bucket, in_nanoseconds(std::chrono::minutes(2))),
-          {{"name", std::string("OBJ_") + patch_bucket},
-           {"subjects", json_of(Strings{objects + ".C.>", objects + ".M.>"})},
-           {"max_age", week},
-           {"discard", "new"},
-           {"allow_rollup_hdrs", true},
-           {"allow_direct", true}}};
+  const auto objects = [](const std::string& name, int64_t age) {
+    return boost::json::object{{"name", "OBJ_" + name},
+                               {"subjects", json_of(Strings{"$O." + name + ".C.>", "$O." + name + ".M.>"})},
+                               {"max_age", age},
+                               {"discard", "new"},
+                               {"allow_rollup_hdrs", true},
+                               {"allow_direct", true}};
+  };
+  const auto queue = [](const char* name, const char* subject) {
+    return boost::json::object{{"name", name}, {"subjects", json_of(Strings{subject})}, {"retention", "workqueue"}};
+  };
+  const boost::json::object events{
+      {"name", event_stream}, {"subjects", json_of(Strings{"hutch.events.>"})}, {"max_age", week}};
+  return {{queue(job_stream, job_subject), 1},
+          {queue(labelled_job_stream, "hutch.jobs.*"), 1},
+          {bucket(runner_bucket, in_nanoseconds(std::chrono::minutes(2))), 1},
+          {bucket(job_bucket, week), 3},
+          {bucket(snapshot_bucket, 0), 1},
+          {events, 8},
+          {objects(patch_bucket, week), 8},
+          {objects(snapshot_bucket, 0), 9}};
+}
+
+// Of the account's limits, those for a stream with that many replicas.
+Fields limits_for(const Fields& account, uint64_t replicas) {
+  const std::string tier = sys::format("R{}", replicas);
+  return (account.part("tiers").has(tier) ? account.part("tiers").part(tier) : account).part("limits");
+}
+
+// A limit that is not set is negative or 0.
+int64_t limit_or(const Fields& limits, std::string_view name, int64_t fallback) {
+  const auto* value = limits.has(name) ? limits.members().at(name).if_int64() : nullptr;
+  return value != nullptr && *value > 0 ? *value : fallback;
 }
 
 // JetStream's own numbers.
 constexpr int64_t wrong_last_sequence = 10071;
 constexpr int64_t not_enabled_for_account = 10039;
+constexpr int64_t no_storage_to_reserve = 10047;
+constexpr int64_t message_not_stored = 10077;
 
 boost::json::object answer_in(const NatsMessage& message) {
   boost::system::error_code error;
@@ -46,8 +74,13 @@ boost::json::object answer_in(const NatsMessage& message) {
 }
 
 [[noreturn]] void refuse_as_broker(const Fields& error, const std::string& action) {
+  const std::string why = sys::format("the broker refuses {}: {}", action, error.text("description"));
+  if (error.number("err_code", 0) == no_storage_to_reserve)
+    throw sys::Error(why + "; give the account more storage", ENOSPC);
+  if (error.number("err_code", 0) == message_not_stored && error.text("description").starts_with("maximum bytes"))
+    throw sys::Error(why + "; raise that stream's limit with: nats stream edit --max-bytes", ENOSPC);
   const bool may_pass = error.number("code", 0) == 503 && error.number("err_code", 0) != not_enabled_for_account;
-  throw sys::Error(sys::format("the broker refuses {}: {}", action, error.text("description")), may_pass ? EAGAIN : 0);
+  throw sys::Error(why, may_pass ? EAGAIN : 0);
 }
 
 std::optional<Delivery> stored_message(const std::optional<boost::json::object>& answer) {
@@ -70,12 +103,35 @@ std::optional<boost::json::object> Broker::call(const std::string& name, const b
   refuse_as_broker(error, name);
 }
 
+void Broker::create_stream(boost::json::object config, int64_t share, uint64_t replicas) {
+  const std::string creation = "STREAM.CREATE." + Fields(config).text("name");
+  config["num_replicas"] = replicas;
+  const Fields limits = limits_for(Fields(call("INFO").value_or(boost::json::object())), replicas);
+  if (!limits.flag("max_bytes_required")) {
+    call(creation, config);
+    return;
+  }
+  if (config.contains("retention")) config["discard"] = "new";  // A full queue must not drop its oldest job.
+  const int64_t storage = limit_or(limits, "max_storage", int64_t{16} << 30) / static_cast<int64_t>(replicas);
+  // The server reserves all of it, and may have less than the account is promised.
+  for (int64_t bytes = std::min(storage / 64 * share, limit_or(limits, "storage_max_stream_bytes", INT64_MAX));;
+       bytes /= 2) {
+    config["max_bytes"] = bytes;
+    try {
+      call(creation, config);
+      return;
+    } catch (const sys::Error& error) {
+      if (error.code() != ENOSPC || bytes < int64_t{2} << 20) throw;
+    }
+  }
+}
+
 Strings Broker::ensure_streams() {
   if (!Fields(nats_.info()).flag("jetstream") && !nats_.info().contains("cluster"))
     throw sys::Error("the broker has no JetStream; start nats-server with -js, and enable it for this account");
   const uint64_t replicas = replicas_ != 0 ? replicas_ : nats_.info().contains("cluster") ? 3 : 1;
   Strings remarks;
-  for (auto& config : wanted_streams()) {
+  for (const auto& [config, share] : wanted_streams()) {
     const std::string name(config.at("name").as_string());
     if (const auto known = call("STREAM.INFO." + name)) {
       if (static_cast<uint64_t>(Fields(*known).part("config").number("num_replicas", 1)) < replicas) {
@@ -85,11 +141,10 @@ Strings Broker::ensure_streams() {
       }
       continue;
     }
-    config["num_replicas"] = replicas;
     try {
-      call("STREAM.CREATE." + name, config);
+      create_stream(config, share, replicas);
     } catch (const sys::Error& error) {
-      if (replicas == 1) throw;
+      if (replicas == 1 || error.code() == ENOSPC) throw;
       throw sys::Error(sys::format("{}; it needs {} servers, or a lower --nats-replicas", error.what(), replicas),
                        EAGAIN);
     }

@@ -13,6 +13,7 @@ constexpr const char* event_stream = "HUTCH_EVENTS";
 constexpr const char* job_bucket = "hutch-jobs";
 constexpr const char* runner_bucket = "hutch-runners";
 constexpr const char* patch_bucket = "hutch-patches";
+constexpr const char* snapshot_bucket = "hutch-snapshots";
 
 // Either part may be `*`. An event of no job has `_` there.
 inline std::string event_subject(const std::string& runner, const std::string& job) {
@@ -57,6 +58,9 @@ class Broker {
   void answer(const std::string& receipt, const std::string& verdict) { nats_.request(receipt, verdict); }
 
  private:
+  // `share` is in 64ths of the account's storage, and counts only where the account wants a size for each stream.
+  void create_stream(boost::json::object config, int64_t share, uint64_t replicas);
+
   Nats nats_;
   uint64_t replicas_;
 };

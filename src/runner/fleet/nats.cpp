@@ -9,6 +9,7 @@
 #include "http/base64.h"
 #include "http/dial.h"
 #include "plan/names.h"
+#include "plan/packages.h"
 #include "rules/host_rules.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -105,8 +106,8 @@ void Nats::connect(const std::string& url, const ipc::BrokerOptions& options) {
   if (host_start > start) {
     const std::string login = url.substr(start, host_start - start - 1);
     const size_t colon = login.find(':');
-    greeting[colon == std::string::npos ? "auth_token" : "user"] = login.substr(0, colon);
-    if (colon != std::string::npos) greeting["pass"] = login.substr(colon + 1);
+    greeting[colon == std::string::npos ? "auth_token" : "user"] = plan::percent_decoded(login.substr(0, colon));
+    if (colon != std::string::npos) greeting["pass"] = plan::percent_decoded(login.substr(colon + 1));
   }
   if (!options.credentials_file.empty()) {
     add_credentials(options.credentials_file,
