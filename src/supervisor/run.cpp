@@ -63,6 +63,13 @@ ipc::Attached greeting_for(const plan::Plan& plan, const std::string& name, pid_
                            plan.image && plan.process.is_root ? plan.image->changes : sys::Path()}) {
     if (!path.empty()) greeting.shared_places.push_back(path);
   }
+  if (plan.image) {
+    const plan::MountStep& root = plan.view.steps.at(0);
+    greeting.root_layers = root.layers;
+    if (!root.source.empty()) greeting.root_layers.insert(greeting.root_layers.begin(), root.source);
+    greeting.image_layers = plan.image->layers;
+    for (const auto& point : plan.view.mount_points) greeting.mount_points.push_back(point.path);
+  }
   return greeting;
 }
 

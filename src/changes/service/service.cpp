@@ -5,6 +5,7 @@
 #include "changes/land/shared_files.h"
 #include "changes/land/undo.h"
 #include "changes/review/diff.h"
+#include "changes/review/folder_diff.h"
 #include "changes/service/checkpoints.h"
 #include "changes/service/confine.h"
 #include "changes/service/keeping.h"
@@ -89,6 +90,15 @@ class EngineService {
       }
       return outcome;
     });
+  }
+
+  void operator()(const ipc::DiffFolder& request) {
+    const FolderDiff diff(request);
+    confined({.state_directory = state_,
+              .readable = diff.layers(),
+              .has_other_users = has_subordinate_ids(),
+              .uses_git = true},
+             [&](const std::string& git) { return diff.show(asker_, git); });
   }
 
   void operator()(const ipc::ApplyDraft& request) {
