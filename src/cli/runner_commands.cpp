@@ -154,6 +154,22 @@ std::string policy_of(const std::vector<config::Setting>& flags) {
   return flags.empty() ? "" : plan::json_line(policy);
 }
 
+std::map<std::string, std::string> files_to_put(const Arguments& arguments) {
+  std::map<std::string, std::string> files;
+  for (config::Setting setting : arguments.all("put")) {
+    const size_t colon = setting.value.rfind(':');
+    if (colon == 0 || colon == std::string::npos || setting.value.ends_with(':') || setting.value.ends_with('/'))
+      config::refuse_value(setting, "FILE:PATH, such as fix.patch:/testbed/fix.patch");
+    const std::string path = setting.value.substr(colon + 1);
+    if (files.contains(path)) config::refuse_value(setting, "each PATH only once");
+    setting.value.resize(colon);
+    files[path] = existing_path(setting, S_IFREG);
+  }
+  if (files.size() > ipc::SubmitOptions::most_files)
+    throw sys::Error(sys::format("a job takes at most {} files; pack them with tar", ipc::SubmitOptions::most_files));
+  return files;
+}
+
 }  // namespace
 
 int serve_command(const Arguments& arguments) {
@@ -217,19 +233,31 @@ int submit_command(const Arguments& arguments) {
                              .policy = policy_of(arguments.settings),
                              .labels = pairs_of(arguments, "label"),
                              .needs = pairs_of(arguments, "needs"),
-                             .detaches = arguments.has("detach")};
+                             .detaches = arguments.has("detach"),
+                             .files = files_to_put(arguments)};
+  if (const auto folder = arguments.get("diff")) {
+    if (!folder->value.starts_with('/'))
+      config::refuse_value(*folder, "an absolute path in the image, such as /testbed");
+    options.diff_folder = folder->value;
+  }
   for (const auto& setting : arguments.all("profile")) options.profiles.push_back(setting.value);
   become_runner("submit", options);
 }
 
 int jobs_command(const Arguments& arguments) {
   using enum ipc::JobsOptions::Verb;
+  const std::map<std::string, ipc::JobsOptions::Verb> verbs{
+      {"cancel", cancel}, {"diff", diff}, {"logs", logs}, {"wait", wait}};
   const Strings& words = arguments.operands;
-  if (!words.empty() && (words.size() != 2 || !sys::is_one_of(words[0], {"cancel", "diff"}) || arguments.has("json")))
-    throw sys::Error("usage: hutch jobs [--json | cancel ID | diff ID]");
-  const auto verb = words.empty() ? list : words[0] == "cancel" ? cancel : diff;
-  become_runner(
-      "jobs", ipc::JobsOptions{required_broker(arguments), verb, words.empty() ? "" : words[1], arguments.has("json")});
+  if (!words.empty() && (!verbs.contains(words[0]) || words.size() < 2 || (words.size() > 2 && words[0] != "wait") ||
+                         arguments.has("json")))
+    throw sys::Error("usage: hutch jobs [--json | cancel ID | diff ID | logs ID | wait ID...]");
+  ipc::JobsOptions options{.broker = required_broker(arguments), .as_json = arguments.has("json")};
+  if (!words.empty()) {
+    options.verb = verbs.at(words[0]);
+    options.ids.assign(words.begin() + 1, words.end());
+  }
+  become_runner("jobs", options);
 }
 
 }  // namespace hutch::cli

@@ -1,9 +1,9 @@
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
 
 #include "client/state.h"
-#include "ipc/capture.h"
 #include "ipc/streams.h"
 
 namespace hutch {
@@ -33,18 +33,6 @@ Process start_process(const Sandbox::State& sandbox, ipc::Spawn request, const S
   return Process(std::move(process));
 }
 
-Result collect(const ipc::SpawnChannel& spawner, const ipc::Spawn& request, const RunOptions& options) {
-  auto captured = client::at_edge([&] {
-    return ipc::capture(spawner, request,
-                        {.input = options.input, .deadline = options.deadline, .max_bytes = options.max_output});
-  });
-  return {.exit = client::exit_of(captured.wait_status, std::move(captured.start_error), std::move(captured.warnings)),
-          .output = std::move(captured.output),
-          .errors = std::move(captured.errors),
-          .timed_out = captured.timed_out,
-          .truncated = captured.truncated};
-}
-
 Denial public_denial(const plan::Denial& denial) {
   return {.host = denial.host,
           .port = denial.port,
@@ -66,6 +54,20 @@ Report public_report(const ipc::Finished& finished) {
 }
 
 }  // namespace
+
+Result client::collect(const ipc::SpawnChannel& spawner, const ipc::Spawn& request, const RunOptions& options,
+                       const ipc::OutputSink& take) {
+  auto captured = at_edge([&] {
+    return ipc::capture(
+        spawner, request,
+        {.input = options.input, .deadline = options.deadline, .max_bytes = options.max_output, .take = take});
+  });
+  return {.exit = exit_of(captured.wait_status, std::move(captured.start_error), std::move(captured.warnings)),
+          .output = std::move(captured.output),
+          .errors = std::move(captured.errors),
+          .timed_out = captured.timed_out,
+          .truncated = captured.truncated};
+}
 
 ipc::Spawn client::request_for(const Command& command, bool contained) {
   if (command.arguments.empty())
@@ -127,6 +129,7 @@ std::optional<ipc::ControlReceived> Sandbox::State::hear_supervisor() {
   if (const auto* denial = news ? news->as<plan::Denial>() : nullptr) {
     constexpr size_t most_unread_denials = 1000;
     if (denials.size() < most_unread_denials) denials.push_back(public_denial(*denial));
+    if (news_kept) ::eventfd_write(news_kept.get(), 1);
     return std::nullopt;
   }
   const auto* finished = news ? news->as<ipc::Finished>() : nullptr;
@@ -138,6 +141,7 @@ std::optional<ipc::ControlReceived> Sandbox::State::hear_supervisor() {
     if (supervisor) supervisor.wait();
   } else if (news->as<ipc::NewRequest>() != nullptr) {
     was_asked = true;
+    if (news_kept) ::eventfd_write(news_kept.get(), 1);
   } else if (const auto* traffic = news->as<plan::Traffic>()) {
     bytes_sent = traffic->sent;
     bytes_received = traffic->received;
@@ -187,12 +191,12 @@ Process Sandbox::exec_in_terminal(const Command& command, TerminalSize size) con
 }
 
 Result Sandbox::run(const Command& command, const RunOptions& options) const {
-  return collect(state_->spawner, client::request_for(command, false), options);
+  return client::collect(state_->spawner, client::request_for(command, false), options);
 }
 
 Result Sandbox::probe(const Command& command, Milliseconds deadline) const {
-  return collect(state_->spawner, client::request_for(command, true),
-                 {.deadline = std::max(deadline, Milliseconds(1))});
+  return client::collect(state_->spawner, client::request_for(command, true),
+                         {.deadline = std::max(deadline, Milliseconds(1))});
 }
 
 Strings Sandbox::grant(const Strings& options) {

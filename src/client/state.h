@@ -5,7 +5,7 @@
 
 #include "client/terminal_relay.h"
 #include "hutch/hutch.h"
-#include "ipc/session.h"
+#include "ipc/capture.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/process.h"
@@ -43,6 +43,7 @@ struct Sandbox::State {
   std::atomic<uint64_t> bytes_sent = 0;
   std::atomic<uint64_t> bytes_received = 0;
   std::atomic<bool> was_asked = false;  // A request has come since this was last cleared.
+  sys::Fd news_kept;  // If set, an eventfd. Any thread may read news, and the channel then wakes no other.
   std::optional<int64_t> awaited_nonce;
 
   std::mutex mutex;
@@ -65,6 +66,8 @@ auto at_edge(Body body) {
 // `embedding` is a file with the runner's additions, or -1.
 std::unique_ptr<Sandbox::State> launch(const Host& host, const Policy& policy, int embedding = -1);
 ipc::Spawn request_for(const Command& command, bool contained = false);
+Result collect(const ipc::SpawnChannel& spawner, const ipc::Spawn& request, const RunOptions& options,
+               const ipc::OutputSink& take = {});
 plan::Grants grants_of(const Strings& options);
 
 struct Answer {

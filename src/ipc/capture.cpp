@@ -12,13 +12,10 @@ namespace hutch::ipc {
 namespace {
 
 // Reads one block. Returns its size: 0 at the end, and -1 if there is nothing yet.
-ssize_t read_block(int pipe, std::string& into, size_t max_bytes, bool& truncated) {
+ssize_t read_block(int pipe, size_t stream, const OutputSink& take) {
   std::array<char, 16384> block;
   const ssize_t size = sys::attempt(::read, pipe, block.data(), block.size());
-  const size_t wanted = std::max<ssize_t>(size, 0);
-  const size_t kept = std::min(wanted, max_bytes - into.size());
-  into.append(block.data(), kept);
-  truncated |= kept < wanted;
+  if (size > 0) take(stream, std::string_view(block.data(), size));
   return size;
 }
 
@@ -30,9 +27,13 @@ Captured capture(const SpawnChannel& spawner, const Spawn& request, const Captur
   Session session(spawner, request, {input.get(), pipes[0].write.get(), pipes[1].write.get()});
 
   Captured result;
+  const OutputSink keep = [&](size_t stream, std::string_view block) {
+    std::string& kept = stream == 0 ? result.output : result.errors;
+    result.truncated |= block.size() > options.max_bytes - kept.size();
+    kept += block.substr(0, options.max_bytes - kept.size());
+  };
   const auto read_from = [&](size_t i) {
-    return read_block(pipes.at(i).read.get(), i == 0 ? result.output : result.errors, options.max_bytes,
-                      result.truncated);
+    return read_block(pipes.at(i).read.get(), i, options.take ? options.take : keep);
   };
   sys::EventLoop loop;
   std::array<sys::Watch, 2> readers;
@@ -54,6 +55,7 @@ Captured capture(const SpawnChannel& spawner, const Spawn& request, const Captur
     for (int blocks = 0; blocks < 64 && read_from(i) > 0;) ++blocks;
   }
   result.wait_status = session.wait_status.value_or(0);
+  result.timed_out |= session.is_timed_out;
   result.start_error = std::move(session.start_error);
   result.warnings = std::move(session.warnings);
   return result;

@@ -5,10 +5,14 @@
 
 namespace hutch::ipc {
 
+// It gets each block of stream 0, the output, and of stream 1, the errors.
+using OutputSink = std::function<void(size_t stream, std::string_view block)>;
+
 struct CaptureOptions {
   std::string_view input;
   Milliseconds deadline{0};  // Zero means none.
   size_t max_bytes = 0;      // For each stream. The rest is read and dropped.
+  OutputSink take = {};      // If set, it gets all of the output instead.
 };
 
 struct Captured {

@@ -68,6 +68,8 @@ struct ServeOptions {
 };
 
 struct SubmitOptions {
+  static constexpr size_t most_files = 64;
+
   BrokerOptions broker;
   std::string project;
   Strings profiles;
@@ -76,17 +78,21 @@ struct SubmitOptions {
   Labels labels;
   Labels needs;
   bool detaches = false;
-  void fields(auto& each) { each(broker, project, profiles, command, policy, labels, needs, detaches); }
+  std::map<std::string, std::string> files;  // Local ones, by their paths inside.
+  std::string diff_folder;                   // Of the image, or empty.
+  void fields(auto& each) {
+    each(broker, project, profiles, command, policy, labels, needs, detaches, files, diff_folder);
+  }
 };
 
 struct JobsOptions {
-  enum class Verb : uint8_t { list, cancel, diff };
+  enum class Verb : uint8_t { list, cancel, diff, logs, wait };
 
   BrokerOptions broker;
   Verb verb = Verb::list;
-  std::string id;
+  Strings ids;
   bool as_json = false;
-  void fields(auto& each) { each(broker, verb, id, as_json); }
+  void fields(auto& each) { each(broker, verb, ids, as_json); }
 };
 
 }  // namespace hutch::ipc

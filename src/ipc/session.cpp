@@ -39,6 +39,7 @@ bool Session::advance() {
     start_error = refused->message;
   } else if (const auto* exited = news->as<Exited>()) {
     wait_status = exited->wait_status;
+    is_timed_out = exited->is_timed_out;
   } else if (const auto* warning = news->as<Warning>()) {
     warnings.push_back(warning->text);
   }

@@ -31,6 +31,7 @@ class Session {
   int pid = 0;       // Inside the sandbox; also the process group.
   sys::Fd terminal;  // The master of the command's terminal.
   std::optional<int> wait_status;
+  bool is_timed_out = false;  // The sandbox's time was up before the command ended.
   std::string start_error;
   Strings warnings;
 

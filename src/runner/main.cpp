@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <csignal>
 
 #include "http/standalone.h"
@@ -34,11 +36,13 @@ int main(int argc, char** argv) try {
 #endif
   using namespace hutch;
   std::signal(SIGPIPE, SIG_IGN);
+  // Left to itself, glibc learns to keep freed blocks of up to 32 MiB, for each thread that has had one.
+  ::mallopt(M_MMAP_THRESHOLD, 2 * sys::mebibyte);
+  ::mallopt(M_TRIM_THRESHOLD, 4 * sys::mebibyte);
   const std::string_view verb = argc == 2 ? argv[1] : "";
   if (verb == "submit") return runner::submit(runner::read_options<ipc::SubmitOptions>());
-  if (verb == "jobs") {
-    runner::manage_jobs(runner::read_options<ipc::JobsOptions>());
-  } else if (verb == "keep") {
+  if (verb == "jobs") return runner::manage_jobs(runner::read_options<ipc::JobsOptions>());
+  if (verb == "keep") {
     runner::keep_descriptors(sys::Fd(3));
   } else if (verb == "serve") {
     runner::serve(runner::read_options<ipc::ServeOptions>());

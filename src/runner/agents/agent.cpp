@@ -1,5 +1,7 @@
 #include "runner/agents/agent.h"
 
+#include <sys/eventfd.h>
+
 #include <numeric>
 
 #include "ipc/wire.h"
@@ -18,6 +20,9 @@ std::string encoded(const auto&... values) {
   writer(values...);
   return writer.take();
 }
+
+// A guest's id opens its ports, so it is in no path.
+std::string socket_name_of(const AgentSpec& spec) { return spec.is_guest ? spec.sandbox : spec.id; }
 
 std::unique_ptr<Sandbox::State> create_sandbox(const Service& service, const Permitted& permitted) try {
   auto link = client::launch(service.host, permitted.policy, sys::memory_file(encoded(permitted.embedding)).get());
@@ -79,7 +84,7 @@ Agent::Agent(Service& service, const AgentRecord& record, Keeper::Kept sandbox)
       job(record.spec.job),
       service_(service),
       spec_(record.spec),
-      socket_(std::in_place, agent_socket_path(service.options.runtime_directory, id),
+      socket_(std::in_place, agent_socket_path(service.options.runtime_directory, socket_name_of(record.spec)),
               std::move(sandbox.descriptors.at(2))),
       denial_rate_(service.options.agent_rate),
       ended_(state_of(record.status) == AgentState::ended),
@@ -103,6 +108,7 @@ Agent::Agent(Service& service, const AgentRecord& record, Keeper::Kept sandbox)
 }
 
 void Agent::serve() {
+  link_->news_kept = sys::Fd(sys::must("watch a sandbox", ::eventfd, 0, EFD_CLOEXEC | EFD_NONBLOCK));
   const int listener = socket_.value().listener.get();
   server_.emplace(service_.loop, std::move(socket_.value().listener), agent_api(service_, id, job));
   receipt_.emplace(service_.keeper, key_of("sandbox"))
@@ -115,6 +121,7 @@ void Agent::resume_command(const AgentRecord& record) {
   if (status.has("exit_code")) {
     exit_ = Exit{.code = static_cast<int>(status.number("exit_code", 0))};
     if (status.has("signal")) exit_->signal = status.number("signal", 0);
+    timed_out_ = status.flag("timed_out");
     return;
   }
   for (auto& [key, kept] : service_.keeper.take(key_of("main"))) {
@@ -131,17 +138,19 @@ void Agent::resume_command(const AgentRecord& record) {
 boost::json::object Agent::describe() const {
   AgentState state = command_.empty() ? AgentState::idle : exit_ ? AgentState::exited : AgentState::running;
   if (ended_ || paused_) state = ended_ ? AgentState::ended : AgentState::paused;
-  boost::json::object status{{"id", id},
-                             {"state", name_of(state)},
-                             {"project", spec_.is_guest ? "" : plan::json_text(facts().project)},
-                             {"profiles", plan::json_texts(spec_.profiles)},
-                             {"sandbox", facts().name},
-                             {"socket", plan::json_text(agent_socket_path(service_.options.runtime_directory, id))},
-                             {"command", command_.empty() ? boost::json::value() : json_of(command_)},
-                             {"exit_code", exit_ ? exit_->code : boost::json::value()},
-                             {"labels", json_of(spec_.labels)},
-                             {"draft", facts().is_draft}};
+  boost::json::object status{
+      {"id", id},
+      {"state", name_of(state)},
+      {"project", spec_.is_guest ? "" : plan::json_text(facts().project)},
+      {"profiles", plan::json_texts(spec_.profiles)},
+      {"sandbox", facts().name},
+      {"socket", plan::json_text(agent_socket_path(service_.options.runtime_directory, socket_name_of(spec_)))},
+      {"command", command_.empty() ? boost::json::value() : json_of(command_)},
+      {"exit_code", exit_ ? exit_->code : boost::json::value()},
+      {"labels", json_of(spec_.labels)},
+      {"draft", facts().is_draft}};
   if (exit_ && exit_->signal) status["signal"] = *exit_->signal;
+  if (timed_out_) status["timed_out"] = true;
   if (!job.empty()) status["job"] = job;
   return status;
 }
@@ -217,7 +226,7 @@ const ipc::SpawnChannel& Agent::spawner() const {
 
 ipc::ControlReceived Agent::call(const ipc::ControlMessage& message, const std::vector<int>& descriptors) {
   ipc::ControlReceived answer = link_->call(message, descriptors);
-  pass_on_news();  // The call may have read some, which then wake nobody.
+  pass_on_news();  // So that what the call has read is stored before its own event.
   return answer;
 }
 
@@ -251,21 +260,25 @@ void Agent::follow_command(MainCommand& command) {
     static_cast<void>(process_usage());
   });
   const std::scoped_lock lock(mutex_);
+  timed_out_ = command.is_timed_out();
+  if (timed_out_) exit.code = plan::status_timed_out;
   exit_ = exit;
+  boost::json::object ending = exit_json(exit);
+  if (timed_out_) ending["timed_out"] = true;
   log_failure_of([&] {
-    if (service_.store.append_eventually(event("hutch.exited", exit_json(exit)), saving_status())) command.release();
+    if (service_.store.append_eventually(event("hutch.exited", ending), saving_status())) command.release();
   });
   exited_.notify_all();
 }
 
-Result Agent::exec(const Command& command, const RunOptions& options) const {
+Result Agent::exec(const Command& command, const RunOptions& options, const ipc::OutputSink& take) const {
   static_cast<void>(spawner());
   ++service_.running_execs;
   const std::shared_ptr<void> afterwards(nullptr, [this](void*) {
     --service_.running_execs;
     ++activity;
   });
-  return sandbox_.value().run(command, options);
+  return client::collect(link_->spawner, client::request_for(command), options, take);
 }
 
 void Agent::stop(Milliseconds grace) {
@@ -366,6 +379,10 @@ boost::json::value Agent::final_report(const Report& report) const {
 void Agent::watch_sandbox(const std::stop_token& stop, int stop_fd) {
   sys::EventLoop loop;
   const sys::Watch news = loop.on(link_->channel.fd(), [] {});
+  const sys::Watch kept = loop.on(link_->news_kept.get(), [this] {
+    eventfd_t count = 0;
+    ::eventfd_read(link_->news_kept.get(), &count);
+  });
   const sys::Watch stopped = loop.on(stop_fd, [] {});
   for (bool over = false; !over;) {
     if (!link_->was_asked) loop.run_once();

@@ -30,7 +30,8 @@ class Agent {
   [[nodiscard]] ProcessUsage process_usage() const;
 
   void start(const Command& command);
-  [[nodiscard]] Result exec(const Command& command, const RunOptions& options) const;
+  // With `take`, the result holds no output.
+  [[nodiscard]] Result exec(const Command& command, const RunOptions& options, const ipc::OutputSink& take = {}) const;
   // Ends the main command, if it is running.
   void stop(Milliseconds grace);
   // Waits for a main command that was started. Nothing if `stop` came first.
@@ -92,6 +93,7 @@ class Agent {
   Strings command_;
   std::optional<MainCommand> main_;
   std::optional<Exit> exit_;
+  bool timed_out_ = false;
   bool ended_ = false;
   bool paused_ = false;
   mutable std::atomic<uint64_t> cpu_ms_ = 0;

@@ -26,6 +26,8 @@ class MainCommand {
   // Once its end is stored.
   void release();
   void signal(int number) const { session_.signal(number); }
+  // After `follow`: the sandbox's time was up before the command ended.
+  [[nodiscard]] bool is_timed_out() const { return session_.is_timed_out; }
 
   Strings arguments;
 

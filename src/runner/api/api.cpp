@@ -1,9 +1,10 @@
 #include "runner/api/api.h"
 
-#include "runner/agents/output_text.h"
 #include "runner/api/agent_api.h"
+#include "runner/api/exec_route.h"
 #include "runner/api/feeds.h"
 #include "runner/api/fields.h"
+#include "runner/api/file_routes.h"
 #include "runner/api/fork_route.h"
 #include "runner/api/grant_routes.h"
 #include "runner/api/monitoring.h"
@@ -16,7 +17,6 @@ namespace {
 constexpr size_t max_api_connections = 1024;
 constexpr size_t max_network_connections = 4096;
 constexpr size_t max_api_body_bytes = size_t{1} << 20;
-constexpr size_t max_exec_output_bytes = size_t{4} << 20;
 
 class PlatformRoutes {
  public:
@@ -43,9 +43,15 @@ class PlatformRoutes {
       return std::nullopt;
     }
     if (route == "GET /v1/agents/{id}/diff") {
-      send_patch(service_, agents_.record(id), request, connection);
+      send_patch(service_, agents_, id, request, connection);
       return std::nullopt;
     }
+    if (route == "GET /v1/agents/{id}/files") {
+      send_file(*agents_.find(id), request, connection);
+      return std::nullopt;
+    }
+    if (route == "PUT /v1/agents/{id}/files") return receive_file(service_, *agents_.find(id), request, connection);
+    if (route == "POST /v1/agents/{id}/exec") return exec_command(service_, agents_, id, request, connection);
     if (route == "GET /v1/agents/{id}/checkpoints") return list_checkpoints(service_, agents_.record(id));
     if (route == "GET /v1/agents/{id}/requests")
       return json_reply(200, boost::json::object{{"requests", agents_.find(id)->requests()}});
@@ -57,7 +63,6 @@ class PlatformRoutes {
     const std::map<std::string_view, std::function<Reply()>> changes{
         {"POST /v1/agents", [&] { return provision(body); }},
         {"POST /v1/agents/{id}/start", [&] { return start(id, body); }},
-        {"POST /v1/agents/{id}/exec", [&] { return exec(id, body); }},
         {"POST /v1/agents/{id}/stop", [&] { return stop(id, body); }},
         {"DELETE /v1/agents/{id}", [&] { return remove(id, body); }},
         {"POST /v1/agents/{id}/apply", [&] { return apply_changes(service_, agents_.record(id), body); }},
@@ -116,20 +121,6 @@ class PlatformRoutes {
     return json_reply(200, agent->status());
   }
 
-  [[nodiscard]] Reply exec(const std::string& id, const std::string& body) const {
-    const Fields fields(body, {"command", "env", "cwd", "stdin", "timeout_ms"});
-    const Result result =
-        agents_.find(id)->exec(fields.command(), {.input = fields.text("stdin"),
-                                                  .deadline = fields.time("timeout_ms", std::chrono::minutes(10)),
-                                                  .max_output = max_exec_output_bytes});
-    boost::json::object reply = exit_json(result.exit);
-    put_bytes(reply, "stdout", result.output);
-    put_bytes(reply, "stderr", result.errors);
-    reply["timed_out"] = result.timed_out;
-    reply["truncated"] = result.truncated;
-    return json_reply(200, reply);
-  }
-
   [[nodiscard]] Reply stop(const std::string& id, const std::string& body) const {
     const Milliseconds grace = Fields(body, {"grace_ms"}).time("grace_ms", default_grace);
     if (const auto agent = agents_.try_find(id)) agent->stop(grace);
@@ -168,6 +159,9 @@ class PlatformRoutes {
 
 http::Server::Options platform_api(Service& service, Agents& agents) {
   auto options = api_options(max_api_connections, max_api_body_bytes, PlatformRoutes(service, agents));
+  options.screen = [](const Request& request) {
+    return http::Server::Screening{.leaves_body = is_file_upload(request)};
+  };
   options.check_peer = [](int socket) -> std::optional<Reply> {
     if (sys::is_trusted_peer(socket)) return std::nullopt;
     return error_reply({403, "forbidden", "only the runner's own user can call it, and not from a sandbox"});
@@ -183,7 +177,7 @@ http::Server::Options network_api(Service& service, Agents& agents) {
     constexpr std::string_view scheme = "bearer ";
     const std::string given = request.field("authorization");
     if (sys::lowercase(given).starts_with(scheme) && service.token->matches(sys::trim(given.substr(scheme.size()))))
-      return {};
+      return {.leaves_body = is_file_upload(request)};
     return {error_reply({401, "unauthorized", "send the runner's token, as Authorization: Bearer TOKEN"})};
   };
   return options;

@@ -16,14 +16,15 @@ std::string fingerprint(const Request& request) {
 
 }  // namespace
 
-Reply Replays::once(const std::string& agent, const Request& request,
-                    const std::function<Reply(const Remember&)>& work) {
+Reply Replays::once(const std::string& agent, const Request& request, const std::function<Reply(const Remember&)>& work,
+                    const std::function<void()>& before_reading) {
   if (!request.fields.contains("idempotency-key")) return work([](Database&, const Reply&) {});
   const std::string& key = request.fields.at("idempotency-key");
   if (key.empty() || key.size() > max_key_bytes)
     throw ApiError(400, "bad_request", sys::format("an Idempotency-Key must have 1 to {} bytes", max_key_bytes));
   const std::string print = fingerprint(request);
   const KeyedLocks::Hold hold(keys_, sys::format("{}/{}", agent, key));
+  if (before_reading) before_reading();
   std::optional<Reply> first;
   store_.read([&](Database& database) {
     database.run("SELECT request, status, body FROM replies WHERE agent = ? AND key = ?", {agent, key},
@@ -38,7 +39,7 @@ Reply Replays::once(const std::string& agent, const Request& request,
                    return false;
                  });
   });
-  if (first) return *first;
+  if (first) return std::move(*first);
 
   bool remembered = false;
   const Remember remember = [&](Database& database, const Reply& reply) {

@@ -1,6 +1,7 @@
 #include "runner/api/result_routes.h"
 
 #include "plan/json.h"
+#include "runner/agents/image_folder.h"
 #include "runner/agents/own_files.h"
 
 namespace hutch::runner {
@@ -22,6 +23,24 @@ void note_result(Service& service, const AgentRecord& agent, const char* type, c
   service.store.append_eventually({agent.spec.id, agent.spec.job, type, boost::json::serialize(data)});
 }
 
+// An absolute path may also be one of the project's, or of a held file.
+bool means_image(const Agents& agents, const AgentRecord& record, const std::string& path) {
+  if (!path.starts_with('/')) return false;
+  const auto agent = agents.try_find(record.spec.id);
+  if (!agent) return !Fields(record.status).flag("draft") && !sys::is_within(path, record.spec.project);
+  return is_in_image(*agent, path) || !(agent->facts().is_draft || agent->facts().has_undo);
+}
+
+Strings write_asked_patch(const Service& service, const Agents& agents, const AgentRecord& record,
+                          const DiffOptions& asked) {
+  if (std::ranges::none_of(asked.paths, [&](const auto& path) { return means_image(agents, record, path); }))
+    return write_patch(service, record, asked);
+  if (asked.paths.size() > 1 || !asked.from.empty())
+    throw ApiError(400, "bad_request",
+                   "a folder of the image is compared alone, and only with the image; give one path, and no from");
+  return write_folder_patch(service, *agents.find(record.spec.id), asked.paths[0], asked.all, asked.output);
+}
+
 }  // namespace
 
 Strings write_patch(const Service& service, const AgentRecord& agent, DiffOptions options) {
@@ -30,11 +49,13 @@ Strings write_patch(const Service& service, const AgentRecord& agent, DiffOption
   return notes;
 }
 
-void send_patch(const Service& service, const AgentRecord& agent, const Request& request, http::Stream& connection) {
+void send_patch(const Service& service, const Agents& agents, const std::string& id, const Request& request,
+                http::Stream& connection) {
+  const AgentRecord agent = agents.record(id);
   const Parameters parameters(request, {"from", "all", "path"});
   const sys::Fd file = open_scratch_file(service);
-  Strings notes = write_patch(service, agent,
-                              {parameters.all("path"), parameters.text("from"), parameters.flag("all"), file.get()});
+  Strings notes = write_asked_patch(
+      service, agents, agent, {parameters.all("path"), parameters.text("from"), parameters.flag("all"), file.get()});
   // They hold names from inside, and a header takes only ASCII.
   std::string text = sys::join(notes, "; ").substr(0, 4000);
   std::ranges::replace_if(text, [](char c) { return c < ' ' || c > '~'; }, '?');
@@ -75,31 +96,6 @@ Reply take_checkpoint(Service& service, const AgentRecord& agent, const std::str
   const boost::json::object result{{"label", label}};
   note_result(service, agent, "hutch.checkpoint", result);
   return json_reply(201, result);
-}
-
-std::shared_ptr<Agent> provision_fork(const Service& service, Agents& agents, AgentSpec spec, const Fields& request) {
-  const Fields from = request.part("from", {"agent", "checkpoint"});
-  const AgentRecord source = agents.record(from.text("agent"));
-  const std::string label = from.word("checkpoint");
-  if (source.spec.is_guest)
-    throw ApiError(409, "no_history", source.spec.id + " has no project; fork it through E2B's API");
-  if (!request.has("project")) spec.project = source.spec.project;
-  if (!request.has("profiles")) spec.profiles = source.spec.profiles;
-  if (!request.has("policy")) spec.policy = source.spec.policy;
-  boost::json::object files = Fields(spec.policy).object("files");
-  if (request.has("policy") && files.contains("project") && files.at("project") != "draft") {
-    throw ApiError(400, "bad_policy",
-                   "an agent that is made \"from\" another works in a draft; leave out files.project");
-  }
-  files["project"] = "draft";
-  spec.policy["files"] = std::move(files);
-  return agents.provision(std::move(spec), [&](const AgentSpec& made) {
-    const bool has_changes = with_history(source, [&] { service.host.fork(source.spec.sandbox, made.sandbox, label); });
-    if (!has_changes && !label.empty() && label != "start") {
-      throw ApiError(422, "sandbox_refused",
-                     sys::format("{} has no checkpoint {}", source.spec.id, label.substr(0, 80)));
-    }
-  });
 }
 
 }  // namespace hutch::runner

@@ -40,9 +40,17 @@ class Job {
 
  private:
   Outcome run(const std::stop_token& stop);
+  // Runs it, and fills `result` unless it is interrupted. False if this runner refuses it.
+  bool find_result(const std::stop_token& stop);
+  // For an agent whose command never ran. True if its time was up by then, which is the job's result.
+  bool remove_unstarted();
   std::optional<Exit> run_in_agent(const std::stop_token& stop);
   void store_result();
-  void store_patch(const std::stop_token& stop);
+  // `write` fills a file, and returns the notes. `remedy` is what to say if it fails.
+  void store_patch(const std::function<Strings(int file)>& write, const std::string& remedy,
+                   const std::stop_token& stop);
+  void store_folder_patch(Agent& agent, const std::string& folder, const std::stop_token& stop);
+  void store_draft_patch(const std::stop_token& stop);
   [[nodiscard]] std::string agent_id() const { return sys::format("{}.{}", id, attempt); }
 
   Service& service_;

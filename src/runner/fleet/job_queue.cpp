@@ -259,7 +259,7 @@ bool QueueWorker::settle(Broker& broker, Job& job) {
     set_state(entry, job.is_cancelled ? JobState::cancelled : JobState::finished);
     entry["runner"] = service_.name;
     if (job.has_started) entry["has_started"] = true;
-    for (const char* key : {"exit_code", "error", "has_patch", "patch_notes"}) {
+    for (const char* key : {"exit_code", "error", "timed_out", "has_patch", "patch_notes"}) {
       if (job.result.contains(key)) entry[key] = job.result.at(key);
     }
   });

@@ -4,7 +4,9 @@
 
 #include "plan/json.h"
 #include "runner/background.h"
+#include "runner/fleet/job_follower.h"
 #include "runner/fleet/job_records.h"
+#include "sys/error.h"
 #include "sys/files.h"
 
 namespace hutch::runner {
@@ -27,6 +29,7 @@ void list_jobs(Broker& broker, bool as_json) {
     for (const char* key : {"id", "state", "submitted", "project", "command", "labels", "needs", "runner", "attempts",
                             "exit_code", "error", "has_patch"})
       entry[key] = record[key];
+    entry["timed_out"] = record["timed_out"] == true;
   }
   boost::json::array list;
   const auto row = [](const auto&... cells) { return sys::format("{:13} {:10} {:21} {:16} {:5} {}\n", cells...); };
@@ -72,21 +75,44 @@ void print_patch(Broker& broker, const std::string& id) {
     throw sys::Error(sys::format("{} is {}; its patch comes when it has ended", id, shown(record, "state")));
   const sys::Fd patch = sys::memory_file();  // So that nothing is printed of a damaged one.
   if (!Fields(record).flag("has_patch") || !get_object(broker, patch_bucket, id, patch.get()))
-    throw sys::Error(notes.empty() ? id + " has no patch; submit it with --draft" : notes[0]);
+    throw sys::Error(notes.empty() ? id + " has no patch; submit it with --draft, or --diff FOLDER" : notes[0]);
   const std::string text = sys::read_from_start(patch, SIZE_MAX);
   sys::write_all(STDOUT_FILENO, ::isatty(STDOUT_FILENO) != 0 ? sys::printable(text, "\n\t") : text);
   for (const auto& note : notes) sys::tell(note);
 }
 
+// Returns the first status that is not 0.
+int await_jobs(const ipc::BrokerOptions& options, const Strings& ids) {
+  int first_failure = 0;
+  auto next = ids.begin();
+  wait_out_outages(options, [&](Broker& broker) {
+    while (next != ids.end()) {
+      const boost::json::object record = Bucket(broker, job_bucket).get(*next).value;
+      if (record.empty()) throw std::runtime_error(sys::format("the broker no longer knows the job {}", *next));
+      if (!is_over(record)) {
+        rest({}, Milliseconds(100));
+        continue;
+      }
+      const int status = static_cast<int>(Fields(record).number("exit_code", plan::status_refused));
+      if (first_failure == 0) first_failure = status;
+      sys::write_all(STDOUT_FILENO, sys::format("{} {}\n", *next++, status));
+    }
+  });
+  return first_failure;
+}
+
 }  // namespace
 
-void manage_jobs(const ipc::JobsOptions& options) {
+int manage_jobs(const ipc::JobsOptions& options) {
+  using enum ipc::JobsOptions::Verb;
   with_broker(options.broker, [&](Broker& broker) {
-    using enum ipc::JobsOptions::Verb;
+    for (const auto& id : options.ids) known_job(broker, id);
     if (options.verb == list) list_jobs(broker, options.as_json);
-    if (options.verb == cancel) cancel_job(broker, options.id);
-    if (options.verb == diff) print_patch(broker, options.id);
+    if (options.verb == cancel) cancel_job(broker, options.ids.at(0));
+    if (options.verb == diff) print_patch(broker, options.ids.at(0));
   });
+  if (options.verb == logs) follow_job(options.broker, options.ids.at(0));
+  return options.verb == wait ? await_jobs(options.broker, options.ids) : 0;
 }
 
 }  // namespace hutch::runner

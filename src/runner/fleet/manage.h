@@ -4,7 +4,7 @@
 
 namespace hutch::runner {
 
-// `hutch jobs`.
-void manage_jobs(const ipc::JobsOptions& options);
+// `hutch jobs`. Returns its exit status.
+int manage_jobs(const ipc::JobsOptions& options);
 
 }  // namespace hutch::runner
