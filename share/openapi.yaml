@@ -151,7 +151,7 @@ paths:
                   stdout_base64: {type: string, description: "The exact bytes, if they are not UTF-8"}
                   stderr_base64: {type: string, description: "The exact bytes, if they are not UTF-8"}
                   timed_out: {type: boolean}
-                  truncated: {type: boolean, description: A stream was cut at 4 MiB}
+                  truncated: {type: boolean, description: "A stream was cut at 4 MiB, or where the runner's disk was full"}
         default: {$ref: "#/components/responses/Error"}
   /v1/agents/{id}/stop:
     parameters: [{$ref: "#/components/parameters/Id"}]
@@ -178,15 +178,57 @@ paths:
       responses:
         "201": {$ref: "#/components/responses/Stored"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/agents/{id}/files:
+    parameters:
+      - {$ref: "#/components/parameters/Id"}
+      - name: path
+        in: query
+        required: true
+        description: A regular file in the sandbox, absolute or relative to where its commands start
+        schema: {type: string}
+    get:
+      operationId: readFile
+      summary: Read a file of any size, with the sandbox's own view and rights
+      responses:
+        "200":
+          description: Its bytes
+          content:
+            application/octet-stream:
+              schema: {type: string, contentMediaType: application/octet-stream}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: writeFile
+      summary: Write a file of any size in place, with the sandbox's own view and rights, and make its folders
+      requestBody:
+        description: Its bytes. If they are cut short, the file keeps those that came.
+        content:
+          application/octet-stream:
+            schema: {type: string, contentMediaType: application/octet-stream}
+      responses:
+        "200":
+          description: All of it is written
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [path, size]
+                properties: {path: {type: string}, size: {type: integer}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/agents/{id}/diff:
     parameters: [{$ref: "#/components/parameters/Id"}]
     get:
       operationId: getDiff
-      summary: What it has changed, as `hutch diff` prints it; it needs a draft, or `files.undo`
+      summary: What it has changed in its project, or in a folder of its image
+      description: |
+        The project's patch is as `hutch diff` prints it, and needs a draft or `files.undo`. A folder of the image is compared
+        with what the image has there. That patch's paths are relative to the folder; it has ignored files too, and no `.git`.
       parameters:
         - {name: from, in: query, description: Only what changed after this checkpoint, schema: {type: string}}
         - {name: all, in: query, description: Also ignored and very large files, schema: {enum: [0, 1]}}
-        - {name: path, in: query, description: Only these, schema: {type: array, items: {type: string}}}
+        - name: path
+          in: query
+          description: Only these paths of the project. Or one absolute path of a folder of the image, such as `/testbed`, without `from`.
+          schema: {type: array, items: {type: string}}
       responses:
         "200":
           description: A patch for `git apply`
@@ -500,7 +542,8 @@ components:
                            profile_not_offered, not_found, timeout, agent_exists, already_started, agent_lost,
                            sandbox_ended, cursor_expired, too_large, sandbox_refused, key_reused, rate_limited,
                            too_many_connections, header_too_large, internal, store_unavailable, shutting_down,
-                           unauthorized, bad_policy, beyond_ceiling, too_many_agents, no_history, conflict, agent_paused]
+                           unauthorized, bad_policy, beyond_ceiling, too_many_agents, no_history, conflict, agent_paused,
+                           too_many]
                   message: {type: string}
   schemas:
     Command: {type: array, minItems: 1, items: {type: string}}
@@ -524,6 +567,7 @@ components:
         command: {type: [array, "null"], items: {type: string}}
         exit_code: {type: [integer, "null"]}
         signal: {type: integer}
+        timed_out: {const: true, description: "The policy's time limit ended the main command, whose `exit_code` is then 124"}
         job: {type: string}
         usage:
           description: Missing if the agent has no sandbox any more

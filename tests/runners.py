@@ -10,7 +10,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
-from harness import HUTCH, PREFIX, free_port, wait_until
+from harness import CLIENTS, HUTCH, PREFIX, SOURCE, free_port, wait_until
 
 SPEC = yaml.safe_load((PREFIX / "share/hutch/openapi.yaml").read_text())
 
@@ -158,6 +158,15 @@ class Broker:
         places = [{"seq": seq + 1} for seq in range(self.count("HUTCH_EVENTS"))]
         stored = self.ask_each("$JS.API.STREAM.MSG.GET.HUTCH_EVENTS", places)
         return [json.loads(base64.b64decode(entry["message"]["data"])) for entry in stored]
+
+
+def example_clients(host):
+    """The commands that run them. The one in TypeScript is compiled first."""
+    examples = SOURCE / "examples"
+    flags = ["--strict", "--module", "nodenext", "--target", "es2022", "--types", "node", "--skipLibCheck"]
+    places = ["--typeRoots", CLIENTS / "@types", "--outDir", host.root]
+    host.call(["node", CLIENTS / "typescript/bin/tsc", *flags, *places, examples / "runner-client.mts"])
+    return ["python3", examples / "runner_client.py"], ["node", host.root / "runner-client.mjs"]
 
 
 def small_disk(host, name, size):

@@ -152,10 +152,10 @@ def test_jobs_are_listed_cancelled_and_give_their_patch(repo, broker):
     host.hutch(*words, "cancel", first)
     assert waiting.wait() == 125 and "cancelled" in waiting.stderr.read()
     join(host, broker, "r")
-    running = queue(host, broker, "echo two > file; touch ~/up; sleep 1000", "--draft", "--label", "team=a")
+    running = queue(host, broker, "echo two > file; echo written; sleep 1000", "--draft", "--label", "team=a")
     wait_until(lambda: jobs(host, broker)[running]["state"] == "running")
     assert "running" in host.hutch(*words, "diff", running, check=125).stderr
-    host.sh("sleep 0.5")
+    assert host.spawn([HUTCH, *words, "logs", running]).stdout.readline() == "written\n"
     host.hutch(*words, "cancel", running)
     assert "+two" in host.hutch(*words, "diff", running).stdout
     flags = ["--draft", "--env", "WORD=three", "sh", "-c", "echo $WORD > file; seq 200000 > big"]

@@ -3,7 +3,6 @@
 import http.client
 import json
 import ssl
-import time
 
 import pytest
 from harness import HUTCH, free_port, wait_until
@@ -148,11 +147,9 @@ def test_attempts_are_forked_compared_and_applied(repo):
     runner.exec("a", "echo a >> file")
     runner.provision("b", **{"from": {"agent": "a", "checkpoint": "plan"}})
     runner.provision("c", **{"from": {"agent": "a"}})
-    assert runner.exec("b", "echo b >> file; cat file; ls -d ~/.cache; ls ~/.cache")["stdout"].split()[:-1] == [
-        "one",
-        "two",
-        "b",
-    ]
+    script = "echo b >> file; echo b >> ~/.cache/mine; cat file ~/.cache/mine"
+    assert runner.exec("b", script)["stdout"].split() == ["one", "two", "b", "a", "b"]
+    assert [runner.exec(other, "cat ~/.cache/mine")["stdout"] for other in "ac"] == ["a\n"] * 2
     assert runner.exec("c", "cat file")["stdout"].split() == ["one", "two", "a"]
     labels = [one["label"] for one in runner.call("GET", "/v1/agents/a/checkpoints")["checkpoints"]]
     assert labels == ["start", "plan"] and repo.path("file").read_text() == "one\n"
@@ -308,8 +305,7 @@ def test_a_full_disk_leaves_a_marker_and_the_runner_recovers(host):
     fill_up(disk)
     host.write("go")
     wait_until(lambda: call("agents/a")[0]["exit_code"] == 3)
-    time.sleep(0.6)
-    assert call("health")[0]["error"]["code"] == "store_unavailable"
+    assert wait_until(lambda: call("health")[0].get("error"))["code"] == "store_unavailable"
     (disk / "filler").unlink()
     wait_until(lambda: call("health")[0].get("ok"))
     gap, exited = call("events")[-2:]

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from harness import CLIENTS, HUTCH, PREFIX, SOURCE, processes, wait_until
+from harness import HUTCH, PREFIX, processes, wait_until
 from runners import Runner, dial
 
 CURL = "curl -s --unix-socket /run/hutch/agent.sock"
@@ -317,32 +317,6 @@ def test_a_store_from_a_newer_hutch_is_refused_and_left_alone(runner, host):
     before = (runner.state / "runner.db").read_bytes()
     assert "newer hutch" in host.call(runner.command(), check=125).stderr
     assert (runner.state / "runner.db").read_bytes() == before
-
-
-def test_the_example_clients(runner, host):
-    examples = SOURCE / "examples"
-    host.call(
-        [
-            "node",
-            CLIENTS / "typescript/bin/tsc",
-            "--strict",
-            "--module",
-            "nodenext",
-            "--target",
-            "es2022",
-            "--types",
-            "node",
-            "--typeRoots",
-            CLIENTS / "@types",
-            "--skipLibCheck",
-            "--outDir",
-            host.root,
-            examples / "runner-client.mts",
-        ]
-    )
-    for client in (["python3", examples / "runner_client.py"], ["node", host.root / "runner-client.mjs"]):
-        assert host.call([*client, runner.api, "sh", "-c", "echo hello; exit 5"], check=5).stdout == "hello\n"
-    assert runner.call("GET", "/v1/agents") == {"agents": []}
 
 
 def test_the_systemd_units_command_serves_from_the_default_directories(host):
