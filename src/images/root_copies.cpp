@@ -56,44 +56,30 @@ std::string version_of_root(const sys::Path& changes) {
 }
 
 void write_root_copy(const sys::Path& upper, const sys::Path& copy, const sys::Path& earlier) {
-  sys::remove_tree(copy);
-  sys::make_directories(copy);
-  const EarlierCopy known = earlier.empty() ? EarlierCopy{} : EarlierCopy{earlier / "upper", earlier / "files"};
-  sys::replace_file(copy / "files", copy_with_links(upper, copy / "upper", known), false);
-}
-
-bool has_same_bytes(const sys::Path& file, int folder, const std::string& name) {
-  const sys::Fd one = sys::try_open_exact(file, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-  const sys::Fd other = sys::try_open_exact(name, O_RDONLY | O_NONBLOCK | O_NOCTTY, folder);
-  return one && other && sys::same_bytes(one.get(), other.get());
-}
-
-}  // namespace
-
-std::string copy_with_links(const sys::Path& from, const sys::Path& to, const EarlierCopy& earlier,
-                            const std::function<bool(const std::string&)>& skips) {
   const Strings listed =
-      sys::split(earlier.list.empty() ? "" : sys::try_read_file(earlier.list, SIZE_MAX).value_or(""), '\0');
+      sys::split(earlier.empty() ? "" : sys::try_read_file(earlier / "files", SIZE_MAX).value_or(""), '\0');
   const std::unordered_set<std::string_view> known(listed.begin(), listed.end());
   // A file that is written again in the same tick keeps its time.
-  const int64_t settled = earlier.is_compared ? INT64_MAX : sys::now_nanoseconds(CLOCK_REALTIME_COARSE);
+  const int64_t settled = sys::now_nanoseconds(CLOCK_REALTIME_COARSE);
   std::string files;
   const auto take_earlier = [&](const std::string& path) {
-    if (skips && skips(path)) return true;
-    const auto status = sys::try_lstat(from / path);
+    const auto status = sys::try_lstat(upper / path);
     if (!status || !S_ISREG(status->st_mode) || sys::nanoseconds(status->st_ctim) >= settled) return false;
     const std::string line = sys::format("{} {}", stamp_of(*status), path);
     files += line + '\0';
     // A live run can put a link in the way at any moment, so the earlier copy may not be what its list says.
     const sys::Fd folder =
-        known.contains(line) ? sys::try_open_exact((earlier.tree / path).parent(), O_PATH) : sys::Fd();
-    const std::string name = sys::base_name(path);
-    return folder && (!earlier.is_compared || has_same_bytes(from / path, folder.get(), name)) &&
-           ::linkat(folder.get(), name.c_str(), AT_FDCWD, (to / path).c_str(), 0) == 0;
+        known.contains(line) ? sys::try_open_exact((earlier / "upper" / path).parent(), O_PATH) : sys::Fd();
+    return folder &&
+           ::linkat(folder.get(), sys::base_name(path).c_str(), AT_FDCWD, (copy / "upper" / path).c_str(), 0) == 0;
   };
-  sys::copy_tree(AT_FDCWD, from, AT_FDCWD, to, {.keeps_owners = true, .skips = take_earlier});
-  return files;
+  sys::remove_tree(copy);
+  sys::make_directories(copy);
+  sys::copy_tree(AT_FDCWD, upper, AT_FDCWD, copy / "upper", {.keeps_owners = true, .skips = take_earlier});
+  sys::replace_file(copy / "files", files, false);
 }
+
+}  // namespace
 
 RootCopy copy_root(const sys::Path& changes, const SharedLayers& shared) {
   const sys::Path upper = changes / "upper";

@@ -5,7 +5,8 @@
 // Makes the layers of plan/own_layers.h. The caller must be able to read files of any owner.
 namespace hutch::images {
 
-// Of a state that nothing is writing. It lies on the same layer as that, or takes in all below it if they are many.
+// Of a state that nothing is writing. It lies on the last layer that was taken of that state, or else on the
+// state's own. If those below it are many, it takes some in.
 void take_layer(const sys::Path& state, const sys::Path& layer);
 
 // Of only the roots in a project's state or a draft's stack, which a live run may be writing.

@@ -6,8 +6,8 @@
 // folders of one shape, with a link to the layer below. Users' data lives at these names, so they never change.
 namespace hutch::plan {
 
-// More would slow every launch and every look-up, so then a new layer takes in those below it.
-constexpr size_t most_own_layers = 12;
+// More would slow every launch and every look-up, so then a new layer takes in some below it.
+constexpr size_t most_own_layers = 24;
 
 constexpr const char* below_link = "below";
 constexpr const char* latest_link = "latest";  // To the layer that was last taken of a state. That may have gone.

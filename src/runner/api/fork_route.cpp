@@ -42,10 +42,12 @@ void fork_project(const Service& service, const AgentRecord& source, const std::
     throw ApiError(422, "sandbox_refused", sys::format("{} has no checkpoint {}", source.spec.id, label.substr(0, 80)));
 }
 
-// Empty if it has nothing outside its project. No checkpoint has any of this, so it is as it is now.
+// Empty unless it has an image or containers. No checkpoint has those, so they are as they are now.
 Layers::Held take_state(const Service& service, Agents& agents, const AgentRecord& source) {
-  if (sys::try_lstat(own_files_of(service, source.spec.sandbox))) return agents.take_layer(source.spec.id);
-  if (setting_of(service, source.spec, config::Key::image).empty()) return nullptr;
+  const bool has_image = !setting_of(service, source.spec, config::Key::image).empty();
+  const sys::Path own = own_files_of(service, source.spec.sandbox);
+  if (sys::try_lstat(has_image ? own : plan::containers_directory(own))) return agents.take_layer(source.spec.id);
+  if (!has_image) return nullptr;
   const sys::Path state(sys::real_path(service.caller.state_directory).value_or(service.caller.state_directory));
   for (const auto& kept : {plan::stack_directory(state, source.spec.sandbox),
                            plan::project_state_directory(state, sys::Path(source.spec.project))}) {
