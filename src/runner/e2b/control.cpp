@@ -1,8 +1,8 @@
 #include "runner/e2b/control.h"
 
-#include "runner/agents/own_files.h"
 #include "runner/e2b/descriptions.h"
 #include "runner/e2b/egress.h"
+#include "runner/e2b/forks.h"
 #include "runner/e2b/listings.h"
 #include "runner/e2b/transfers.h"
 
@@ -11,18 +11,13 @@ namespace {
 
 Reply no_content() { return {.status = 204}; }
 
-// No such template, no room, or shutting down.
-bool another_runner_may_do(unsigned status) { return status == 404 || status == 429 || status == 503; }
-
 std::chrono::seconds timeout_in(const Fields& body, const char* name = "timeout") {
   return std::chrono::seconds(body.number(name, 300));
 }
 
 [[noreturn]] void refuse_as_unserved(const std::string& what) {
   const std::map<std::string, const char*> advice{
-      {"templates",
-       "template builds are not served; build an image with `hutch images build`, name it in a profile, and add `hutch "
-       "serve --template NAME=PROFILE`"},
+      {"templates", "this route for templates is not served; docs/templates.md lists those that are. Builds need an SDK that has Template.build"},
       {"volumes", "volumes are not served; grant a directory in the template's profile, with files.rw"},
       {"secrets",
        "stored secrets are not served; give the template a relay, and PUT its secret to /v1/agents/ID/secrets"},
@@ -66,9 +61,11 @@ Reply Control::answer(const Request& request) {
   if (route == "GET health") return no_content();
   if (route == "POST hutch/owns") return owns(Fields(request.body, {})) ? no_content() : Reply{.status = 404};
   if (route == "GET sandboxes") return list_sandboxes(sandboxes_, peers_, request);
-  if (route == "POST sandboxes") return create_somewhere(request);
+  if (route == "POST sandboxes") 
+    return peers_.place(request, sandboxes_.agents.room(), [&] { return create(Fields(request.body, {})); });
   if (route == "GET snapshots") return list_snapshots(snapshots_, peers_, request);
-  if (first == "templates") return answer_for_template(request);
+  if (auto reply = first == "templates" ? templates_.answer({path.begin() + 1, path.end()}, request) : std::nullopt)
+    return std::move(*reply);
   if (first != "sandboxes" || path.size() < 2 || path.size() > 3 || route == "GET sandboxes/metrics")
     refuse_as_unserved(first);
   const std::string& id = path[1];
@@ -89,9 +86,10 @@ Reply Control::answer_for(const AgentRecord& record, const std::string& route, c
   if (route == "GET metrics") return metrics(record, request);
   if (route == "POST connect" || route == "POST resume") return connect(id, body, route == "POST resume");
   if (route == "PUT network") return change_network(record, body);
-  if (route == "POST fork") return fork(record, body);
+  if (route == "POST fork") return fork_sandbox(sandboxes_, snapshots_, peers_, record, request);
   if (route == "POST snapshots") {
-    const boost::json::object taken = snapshots_.take(record, body.text("name"));
+    templates_.catalog.check_free_for_snapshot(body.text("name"));
+    const boost::json::object taken = snapshots_.take(record, SnapshotOptions{.name = body.text("name")});
     return json_reply(201, {{"snapshotID", taken.at("snapshotID")}, {"names", taken.at("names")}});
   }
   if (route == "DELETE ") {
@@ -112,72 +110,17 @@ Reply Control::answer_for(const AgentRecord& record, const std::string& route, c
 bool Control::owns(const Fields& question) const {
   if (question.has("sandbox")) return sandboxes_.try_find(question.text("sandbox")).has_value();
   if (question.has("snapshot")) return snapshots_.find(question.text("snapshot")).has_value();
+  if (question.has("build")) return templates_.has_build(question.text("build"));
   const Strings parts = question.texts("signed");
   return parts.size() == 3 && signer_of(sandboxes_, {parts[0], parts[1], parts[2]});
 }
 
-std::optional<Strings> Control::profiles_of(const std::string& name) const {
-  const auto& templates = sandboxes_.service.options.listen.templates;
-  if (templates.contains(name)) return Strings{templates.at(name)};
-  return name == "base" ? std::optional(Strings()) : std::nullopt;
-}
-
-Reply Control::create_somewhere(const Request& request) {
-  const Fields body(request.body, {});
-  const std::string name = body.text("templateID");
-  const bool is_own_snapshot = snapshots_.find(name).has_value();
-  if (!profiles_of(name) && !is_own_snapshot) {
-    if (const auto owner = peers_.owner(request, {{"snapshot", name}})) return peers_.ask(*owner, request);
-  }
-
-  // Here, unless another has much more room, which spreads a burst without a hop for each.
-  std::vector<Member> others = is_own_snapshot ? std::vector<Member>() : peers_.around(request);
-  const auto try_others = [&](uint64_t least_room) -> std::optional<Reply> {
-    for (; !others.empty() && others[0].room >= least_room; others.erase(others.begin())) {
-      try {
-        Reply reply = peers_.ask(others[0], request);
-        if (!another_runner_may_do(reply.status)) return reply;
-      } catch (const ApiError& error) {
-        sys::tell(error.what());
-      }
-    }
-    return std::nullopt;
-  };
-  constexpr uint64_t tolerated_imbalance = 16;
-  if (auto reply = try_others(sandboxes_.agents.room() + tolerated_imbalance)) return *reply;
-  try {
-    return create(body);
-  } catch (const ApiError& error) {
-    if (!another_runner_may_do(error.status)) throw;
-    return try_others(0).value_or(rest_error(error));
-  }
-}
-
 Reply Control::create(const Fields& body) {
-  const std::string name = body.text("templateID");
   AgentSpec spec{.id = new_id(), .project = "/", .is_guest = true};
   spec.labels = body.labels("metadata");
   spec.e2b = settings_in(body);
-  const auto profiles = profiles_of(name);
-  const auto snapshot = profiles ? std::nullopt : snapshots_.find(name);
-  if (!profiles && !snapshot) {
-    throw ApiError(
-        404, "not_found",
-        sys::format("there is no template '{}'; use base or a snapshot, or add `hutch serve --template NAME=PROFILE`",
-                    name.substr(0, 128)));
-  }
-  std::function<void(const AgentSpec&)> seed;
-  if (snapshot) {
-    ipc::Labels variables = body.pairs("envVars");
-    variables.merge(Fields(*snapshot).pairs("envs"));
-    spec.e2b["envs"] = json_of(variables);
-    spec.profiles = Fields(*snapshot).texts("profiles");
-    seed = [&](const AgentSpec& made) { snapshots_.restore(name, own_files_of(sandboxes_.service, made.sandbox)); };
-  } else {
-    spec.profiles = profiles.value_or(Strings());
-  }
-  spec.egress = egress_of(sandboxes_.service, spec);
-  return json_reply(201, credentials_of(sandboxes_, sandboxes_.create(std::move(spec), timeout_in(body), seed)));
+  const AgentSpec made = templates_.catalog.create(body.word("templateID"), spec, timeout_in(body));
+  return json_reply(201, credentials_of(sandboxes_, made));
 }
 
 Reply Control::connect(const std::string& id, const Fields& body, bool must_be_paused) {
@@ -206,30 +149,6 @@ Reply Control::change_network(const AgentRecord& record, const Fields& body) {
   return no_content();
 }
 
-Reply Control::fork(const AgentRecord& source, const Fields& body) {
-  const int64_t count = body.number("count", 1, 100);
-  const std::chrono::seconds timeout = timeout_in(body);
-  if (count == 0) throw ApiError(400, "bad_request", "count must be from 1 to 100");
-  if (sandboxes_.agents.room() == 0)
-    throw ApiError(429, "too_many_agents", "this sandbox's runner has no room; kill a sandbox");
-  sys::Paths copies;
-  for (int64_t i = 0; i < count; ++i) copies.push_back(own_files_of(sandboxes_.service, new_id()));
-  snapshots_.copy(source, copies);
-  boost::json::array results;
-  for (const auto& files : copies) {
-    try {
-      AgentSpec spec = source.spec;
-      spec.id = files.name();
-      results.push_back(
-          boost::json::object{{"sandbox", credentials_of(sandboxes_, sandboxes_.create(std::move(spec), timeout))}});
-    } catch (const std::exception&) {
-      results.push_back(boost::json::object{{"error", boost::json::parse(rest_error(current_error()).body)}});
-      remove_files(sandboxes_.service, files);
-    }
-  }
-  return json_reply(201, results);
-}
-
 Reply Control::metrics(const AgentRecord& record, const Request& request) {
   const Parameters parameters(request, {});
   boost::json::array samples;
@@ -240,18 +159,6 @@ Reply Control::metrics(const AgentRecord& record, const Request& request) {
       samples.push_back(std::move(sample));
   }
   return json_reply(200, samples);
-}
-
-Reply Control::answer_for_template(const Request& request) {
-  const std::string& name = request.path.back();
-  const bool asks_for_alias = request.method == "GET" && request.path.size() == 3 && request.path[1] == "aliases";
-  if (!asks_for_alias && (request.method != "DELETE" || request.path.size() != 2 || profiles_of(name)))
-    refuse_as_unserved("templates");
-  if (asks_for_alias && (profiles_of(name) || snapshots_.find(name)))
-    return json_reply(200, {{"templateID", name}, {"public", false}});
-  if (!asks_for_alias && snapshots_.remove(name)) return no_content();
-  if (const auto owner = peers_.owner(request, {{"snapshot", sys::as_utf8(name)}})) return peers_.ask(*owner, request);
-  throw ApiError(404, "not_found", "there is no such template or snapshot");
 }
 
 }  // namespace hutch::runner::e2b

@@ -2,6 +2,7 @@
 
 #include "runner/e2b/peers.h"
 #include "runner/e2b/snapshots.h"
+#include "runner/templates/routes.h"
 
 namespace hutch::runner::e2b {
 
@@ -11,22 +12,20 @@ class Control {
   Control(Sandboxes& sandboxes, Peers& peers) : sandboxes_(sandboxes), snapshots_(sandboxes), peers_(peers) {}
 
   Reply answer(const Request& request);
+  http::Server::Options with_uploads(const http::Server::Options& others) { return templates_.with_uploads(others); }
 
  private:
-  Reply create_somewhere(const Request& request);
   Reply create(const Fields& body);
   Reply answer_for(const AgentRecord& record, const std::string& route, const Request& request);
   Reply connect(const std::string& id, const Fields& body, bool must_be_paused);
   Reply change_network(const AgentRecord& record, const Fields& body);
-  Reply fork(const AgentRecord& source, const Fields& body);
   Reply metrics(const AgentRecord& record, const Request& request);
-  Reply answer_for_template(const Request& request);
   [[nodiscard]] bool owns(const Fields& question) const;
-  [[nodiscard]] std::optional<Strings> profiles_of(const std::string& name) const;
 
   Sandboxes& sandboxes_;
   Snapshots snapshots_;
   Peers& peers_;
+  templates::Routes templates_{sandboxes_, snapshots_, peers_};
 };
 
 }  // namespace hutch::runner::e2b

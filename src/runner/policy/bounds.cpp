@@ -5,6 +5,8 @@
 #include "config/quantities.h"
 #include "runner/api/api_error.h"
 #include "sys/file_tree.h"
+#include "sys/files.h"
+#include "sys/process.h"
 
 namespace hutch::runner {
 namespace {
@@ -71,10 +73,24 @@ std::optional<double> amount_of(const Setting& setting) {
 // A pattern stands only for references, never for the host's files.
 bool image_matches(std::string_view pattern, const std::string& image) {
   if (!pattern.ends_with('*')) return pattern == image;
-  const bool is_reference = !image.empty() && std::isalnum(static_cast<unsigned char>(image[0])) != 0 &&
-                            image.find("-archive:") == std::string::npos && image.find("..") == std::string::npos &&
-                            !sys::lowercase(image).ends_with(".json");
-  return is_reference && image.starts_with(pattern.substr(0, pattern.size() - 1));
+  return is_image_reference(image) && image.starts_with(pattern.substr(0, pattern.size() - 1));
+}
+
+// Those of the host that can run in any image. Debian's first Compose is a script, and can't.
+std::vector<Setting> container_clients(const config::Caller& caller) {
+  const std::string search_path = sys::join(caller.environment.search_path(), ":");
+  Strings files{sys::find_program("docker", search_path).value_or(""),
+                sys::find_program("docker-compose", search_path).value_or("")};
+  for (const char* folder : {"/usr/local/lib", "/usr/local/libexec", "/usr/lib", "/usr/libexec"})
+    files.push_back(sys::format("{}/docker/cli-plugins/docker-compose", folder));
+  std::vector<Setting> clients;
+  for (const auto& file : files) {
+    std::array<char, 4> magic{};
+    const sys::Fd program = sys::try_open(AT_FDCWD, file, O_RDONLY | O_NONBLOCK);
+    if (program && ::read(program.get(), magic.data(), magic.size()) > 0 && magic == std::array{'\x7f', 'E', 'L', 'F'})
+      clients.push_back({.key = Key::program, .value = file, .origin = config::Origin::hutch("containers")});
+  }
+  return clients;
 }
 
 bool is_within_value(const Setting& wanted, const Setting& bound) {
@@ -111,6 +127,12 @@ const char* operators_key_in(const config::RelaySpec& relay) {
 }
 
 }  // namespace
+
+bool is_image_reference(const std::string& image) {
+  return !image.empty() && std::isalnum(static_cast<unsigned char>(image[0])) != 0 &&
+         image.find("-archive:") == std::string::npos && image.find("..") == std::string::npos &&
+         !sys::lowercase(image).ends_with(".json");
+}
 
 config::MergedSettings load_ceiling(const std::string& reference, const config::Caller& caller) {
   if (reference.empty()) return {};
@@ -242,6 +264,11 @@ std::vector<Setting> Bounds::imposed(const std::vector<Setting>& asked) const {
     return (only_narrows(one) && one.key != Key::protect_git) || one.key == Key::hold ||
            ((amount_of(one) || (one.key == Key::packages_before && installs)) && !is_decided);
   });
+  const auto has = [&](Key key) {
+    const auto is_it = [&](const Setting& one) { return one.key == key && one.value != "false"; };
+    return std::ranges::any_of(asked, is_it) || std::ranges::any_of(profiles_.settings, is_it);
+  };
+  if (has(Key::containers) && has(Key::image)) std::ranges::copy(container_clients(caller_), std::back_inserter(settings));
   return settings;
 }
 

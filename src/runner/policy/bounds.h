@@ -11,11 +11,13 @@ class Bounds {
   Bounds(const config::MergedSettings& ceiling, config::MergedSettings profiles, sys::Path project,
          const config::Caller& caller);
 
+  [[nodiscard]] bool permits(config::Setting setting) const { return covers(setting); }
   // Throws a 403 that names the key, unless the setting narrows or is within the bounds. A path comes back absolute.
   [[nodiscard]] config::Setting admit(config::Setting setting) const;
   // The same for a relay. One with nothing but a name stands for the ceiling's.
   [[nodiscard]] config::RelaySpec admit(config::RelaySpec relay) const;
-  // The ceiling's own restrictions, and its limits where neither `asked` nor a profile has one.
+  // The ceiling's own restrictions, and its limits where neither `asked` nor a profile has one. An image with
+  // containers also gets the host's clients for them.
   [[nodiscard]] std::vector<config::Setting> imposed(const std::vector<config::Setting>& asked) const;
 
   // Of both sources.
@@ -33,6 +35,9 @@ class Bounds {
   sys::Path project_;
   const config::Caller& caller_;
 };
+
+// False for anything that names files of the host.
+bool is_image_reference(const std::string& image);
 
 // Empty for no reference. It has only what the operator's profile says, and nothing of the default base.
 config::MergedSettings load_ceiling(const std::string& reference, const config::Caller& caller);
