@@ -55,6 +55,7 @@ find_program(SCDOC scdoc REQUIRED)
 
 include(cmake/components.cmake)
 add_subdirectory(src)
+include(cmake/interpreter.cmake)
 include(cmake/install.cmake)
 include(cmake/package.cmake)
 if(BUILD_TESTING)
