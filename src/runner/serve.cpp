@@ -102,7 +102,8 @@ void serve(const ipc::ServeOptions& options) {
   servers.emplace_back(service.loop, std::move(socket->listener), platform_api(service, agents));
   if (network_listener) {
     const http::Server::Options own = network_api(service, agents);
-    servers.emplace_back(service.loop, std::move(network_listener), e2b ? e2b->control().with_uploads(e2b->beside(own)) : own);
+    servers.emplace_back(service.loop, std::move(network_listener),
+                         e2b ? e2b->control().with_uploads(e2b->beside(own)) : own);
   }
   std::jthread housekeeper = start_thread([&](const std::stop_token& stop, int) { keep_house(service, agents, stop); });
   std::jthread forwarder;

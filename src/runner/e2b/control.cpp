@@ -17,7 +17,9 @@ std::chrono::seconds timeout_in(const Fields& body, const char* name = "timeout"
 
 [[noreturn]] void refuse_as_unserved(const std::string& what) {
   const std::map<std::string, const char*> advice{
-      {"templates", "this route for templates is not served; docs/templates.md lists those that are. Builds need an SDK that has Template.build"},
+      {"templates",
+       "this route for templates is not served; docs/templates.md lists those that are. Builds need an SDK that has "
+       "Template.build"},
       {"volumes", "volumes are not served; grant a directory in the template's profile, with files.rw"},
       {"secrets",
        "stored secrets are not served; give the template a relay, and PUT its secret to /v1/agents/ID/secrets"},
@@ -61,7 +63,7 @@ Reply Control::answer(const Request& request) {
   if (route == "GET health") return no_content();
   if (route == "POST hutch/owns") return owns(Fields(request.body, {})) ? no_content() : Reply{.status = 404};
   if (route == "GET sandboxes") return list_sandboxes(sandboxes_, peers_, request);
-  if (route == "POST sandboxes") 
+  if (route == "POST sandboxes")
     return peers_.place(request, sandboxes_.agents.room(), [&] { return create(Fields(request.body, {})); });
   if (route == "GET snapshots") return list_snapshots(snapshots_, peers_, request);
   if (auto reply = first == "templates" ? templates_.answer({path.begin() + 1, path.end()}, request) : std::nullopt)

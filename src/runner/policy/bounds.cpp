@@ -268,7 +268,8 @@ std::vector<Setting> Bounds::imposed(const std::vector<Setting>& asked) const {
     const auto is_it = [&](const Setting& one) { return one.key == key && one.value != "false"; };
     return std::ranges::any_of(asked, is_it) || std::ranges::any_of(profiles_.settings, is_it);
   };
-  if (has(Key::containers) && has(Key::image)) std::ranges::copy(container_clients(caller_), std::back_inserter(settings));
+  if (has(Key::containers) && has(Key::image))
+    std::ranges::copy(container_clients(caller_), std::back_inserter(settings));
   return settings;
 }
 

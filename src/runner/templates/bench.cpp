@@ -61,8 +61,8 @@ AgentSpec Bench::create(const Source& source) {
     }
     turn_.reset();
     if (!std::exchange(has_told, true)) {
-      build_.log(Build::Level::info,
-                 place > most_benches ? "waiting for the steps of other builds" : "waiting for room under --max-agents");
+      build_.log(Build::Level::info, place > most_benches ? "waiting for the steps of other builds"
+                                                          : "waiting for room under --max-agents");
     }
   }
 }

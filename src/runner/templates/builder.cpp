@@ -36,7 +36,8 @@ std::string with_live_variables(const std::string& text) {
   for (size_t at = 0; at < text.size(); ++at) {
     const char next = text[at + 1];
     const bool is_variable = next == '{' || next == '_' || std::isalpha(static_cast<unsigned char>(next)) != 0;
-    if (text[at] == '$' ? !is_variable : std::string_view("\\\"`").find(text[at]) != std::string_view::npos) word += '\\';
+    if (text[at] == '$' ? !is_variable : std::string_view("\\\"`").find(text[at]) != std::string_view::npos)
+      word += '\\';
     word += text[at];
   }
   return word + '"';
@@ -78,7 +79,9 @@ class Builder {
     // The parent may be replaced or deleted while this runs.
     const StepCache::Key key{hex_digest(boost::json::serialize(*source_.snapshot)), build_.template_id};
     StepCache::Step copy = workshop_.cache.find(key);
-    if (!copy) copy = workshop_.cache.add(workshop_.snapshots.derive(*source_.snapshot, StepCache::options_for(key, 0, "")), false);
+    if (!copy)
+      copy =
+          workshop_.cache.add(workshop_.snapshots.derive(*source_.snapshot, StepCache::options_for(key, 0, "")), false);
     stand_on(std::move(copy));
   }
 
@@ -120,7 +123,8 @@ class Builder {
     if (status == 0) return;
     // One that was built here is in no registry.
     const Strings lines = sys::split(sys::read_from_start(errors, 16 * sys::mebibyte), '\n');
-    build_.log(Level::warn, "the image was not fetched again, so a stored one is used: " + (lines.empty() ? "" : lines.back()));
+    build_.log(Level::warn,
+               "the image was not fetched again, so a stored one is used: " + (lines.empty() ? "" : lines.back()));
   }
 
   void follow(const Instruction& step) {
@@ -141,7 +145,7 @@ class Builder {
   // The SDKs leave variables to the builder, which alone knows the image's.
   Strings expanded(const Instruction& step) {
     Strings words = step.arguments;
-    std::string line = "printf '%s\\0'";
+    std::string line = "printf '%s\\0' ''";  // The shell may print a warning first.
     std::vector<std::string*> open;
     for (size_t i = step.kind == Instruction::Kind::copy ? 1 : 0; i < words.size(); ++i) {
       if (words[i].find('$') == std::string::npos || (step.kind == Instruction::Kind::env && i % 2 == 0)) continue;
@@ -150,7 +154,7 @@ class Builder {
     }
     if (open.empty()) return words;
     const std::string values = Bench(workshop_, build_, source_).ask(command_for({"/bin/sh", "-c", line}, ""));
-    size_t start = 0;
+    size_t start = values.find('\0') + 1;
     for (std::string* word : open) {
       const size_t end = values.find('\0', start);
       if (end == std::string::npos) throw sys::Error("the image's /bin/sh did not fill in the variables");
@@ -187,7 +191,8 @@ class Builder {
       const auto bytes = sys::parse_number<uint64_t>(sys::trim(size));
       if (!bytes) throw sys::Error("the upload is damaged; send it again with forceUpload: " + size);
       if (*bytes > most_unpacked_bytes)
-        throw sys::Error(sys::format("its files are over {}; copy them in several steps", sys::size_text(most_unpacked_bytes)));
+        throw sys::Error(
+            sys::format("its files are over {}; copy them in several steps", sys::size_text(most_unpacked_bytes)));
       const std::string from = sys::normal_path("/" + words[0]);
       bench.ask(script(scripts::copy, {reader, user(), workdir(), from, words[1], owner, words[3]}), archive.get());
       return "";
@@ -201,8 +206,9 @@ class Builder {
       (is_secret ? variables : secrets_).erase(words[i]);
       (is_secret ? secrets_ : variables)[words[i]] = words[i + 1];
       if (is_secret) {
-        build_.log(Level::warn, words[i] + " looks like a secret, so only the build and the start command get it; for "
-                                           "other commands, give it to Sandbox.create in envs");
+        build_.log(Level::warn, words[i] +
+                                    " looks like a secret, so only the build and the start command get it; for "
+                                    "other commands, give it to Sandbox.create in envs");
       }
     }
     source_.settings["envs"] = json_of(variables);
@@ -279,7 +285,8 @@ class Builder {
   [[nodiscard]] e2b::GuestCommand script(const char* text, const Strings& arguments) const {
     e2b::GuestCommand command{.arguments = {"/bin/sh", "-c", std::string(scripts::prelude) + text, "sh"},
                               .user = has_root_ ? "root" : usual_user,
-                              .directory = "/"};
+                              .directory = "/",
+                              .envs = {{"LC_ALL", "C"}}};
     command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
     return command;
   }
@@ -316,7 +323,8 @@ Source source_for(const Workshop& workshop, const Recipe& recipe, Build& build) 
   if (recipe.image.empty()) return workshop.catalog.get(recipe.parent);
   // It is what the SDKs send if nothing is named, and what E2B makes its `base` from.
   if (sys::is_one_of(recipe.image, {"e2bdev/base", "e2bdev/base:latest"}) && !is_image_offered(service, recipe.image)) {
-    build.log(Level::warn, "this runner does not offer the image e2bdev/base, so the build starts from the template base");
+    build.log(Level::warn,
+              "this runner does not offer the image e2bdev/base, so the build starts from the template base");
     return workshop.catalog.get("base");
   }
   Source source{.policy = policy_for_image(service, recipe.image)};

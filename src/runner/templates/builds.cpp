@@ -36,7 +36,8 @@ void Builds::forget_old() {
   std::multimap<int64_t, std::string> by_age;
   for (const auto& file : files)
     by_age.emplace(sys::nanoseconds(sys::try_lstat(folder_ / file.name).value_or(sys::Stat{}).st_mtim), file.name);
-  for (; by_age.size() >= most_builds; by_age.erase(by_age.begin())) ::unlink((folder_ / by_age.begin()->second).c_str());
+  for (; by_age.size() >= most_builds; by_age.erase(by_age.begin()))
+    ::unlink((folder_ / by_age.begin()->second).c_str());
 }
 
 std::shared_ptr<const Build> Builds::add(Order order) {
@@ -57,7 +58,8 @@ std::shared_ptr<Build> Builds::find(const std::string& id) const {
 
 void Builds::start(const std::string& id, const Fields& recipe) {
   const auto build = find(id);
-  if (!build || !build->begin()) throw ApiError(409, "conflict", "this build has been started before, or has ended; ask for a new one");
+  if (!build || !build->begin())
+    throw ApiError(409, "conflict", "this build has been started before, or has ended; ask for a new one");
   try {
     Recipe checked = Recipe::parse(recipe);
     Source source = source_for(workshop_, checked, *build);

@@ -14,7 +14,9 @@ std::string snapshot_name_of(const std::string& template_id, const std::string& 
   return sys::format("{}{}/{}", tag_prefix, template_id, tag);
 }
 
-std::string detail_of(const Catalog::Record& tagged, const char* name) { return Fields(tagged).part("extra").text(name); }
+std::string detail_of(const Catalog::Record& tagged, const char* name) {
+  return Fields(tagged).part("extra").text(name);
+}
 
 std::string without_default_tag(const std::string& reference) {
   return reference.ends_with(":default") ? reference.substr(0, reference.rfind(':')) : reference;
@@ -68,7 +70,8 @@ Source Catalog::get(const std::string& reference) const {
 ApiError Catalog::missing(const std::string& reference) const {
   Strings others;
   const auto parsed = Reference::try_parse(reference);
-  for (const auto& tagged : parsed ? tags_of(*parsed) : std::vector<Record>()) others.push_back(detail_of(tagged, "tag"));
+  for (const auto& tagged : parsed ? tags_of(*parsed) : std::vector<Record>())
+    others.push_back(detail_of(tagged, "tag"));
   if (!others.empty()) {
     return {404, "no_such_tag",
             sys::format("the template {} has no tag '{}'; write NAME:TAG with one of: {}", parsed->name,

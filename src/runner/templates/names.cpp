@@ -32,10 +32,11 @@ std::optional<Reference> Reference::try_parse(std::string_view text) {
 
 Reference Reference::parse(std::string_view text) {
   if (auto reference = try_parse(text)) return std::move(*reference);
-  throw ApiError(400, "bad_request",
-                 sys::format("'{}' is no template's name; write NAME or NAME:TAG, with up to {} and {} letters, digits, "
-                             "dots, dashes and underscores",
-                             text.substr(0, most_name_bytes), most_name_bytes, most_tag_bytes));
+  throw ApiError(
+      400, "bad_request",
+      sys::format("'{}' is no template's name; write NAME or NAME:TAG, with up to {} and {} letters, digits, "
+                  "dots, dashes and underscores",
+                  text.substr(0, most_name_bytes), most_name_bytes, most_tag_bytes));
 }
 
 bool Reference::is_id() const {
@@ -69,7 +70,8 @@ std::string new_build_id() {
 }
 
 bool is_build_id(std::string_view text) {
-  return text.size() == 36 && std::ranges::count(text, '-') == 4 && is_hex(sys::replace_all(std::string(text), "-", ""));
+  return text.size() == 36 && std::ranges::count(text, '-') == 4 &&
+         is_hex(sys::replace_all(std::string(text), "-", ""));
 }
 
 std::string hex_digest(std::string_view bytes) {

@@ -10,7 +10,8 @@ using config::Key;
 using config::Setting;
 
 bool is_turned_on(const config::MergedSettings& merged, Key key) {
-  return std::ranges::any_of(merged.settings, [&](const Setting& one) { return one.key == key && one.value == "true"; });
+  return std::ranges::any_of(merged.settings,
+                             [&](const Setting& one) { return one.key == key && one.value == "true"; });
 }
 
 boost::json::object& table_in(boost::json::object& policy, const char* name) {
@@ -39,8 +40,9 @@ std::string fix_for_image(const std::string& image) {
 
 boost::json::object policy_for_image(const Service& service, const std::string& image) {
   if (!is_image_offered(service, image)) {
-    throw ApiError(403, "beyond_ceiling",
-                   sys::format("this runner does not offer the image {}; {}", image.substr(0, 200), fix_for_image(image)));
+    throw ApiError(
+        403, "beyond_ceiling",
+        sys::format("this runner does not offer the image {}; {}", image.substr(0, 200), fix_for_image(image)));
   }
   boost::json::object policy;
   table_in(policy, "image")["source"] = image;
@@ -54,7 +56,8 @@ void add_containers(const Service& service, boost::json::object& policy) {
 }
 
 bool has_root(const Service& service, const AgentSpec& spec) {
-  return Fields(spec.policy).part("process").flag("root") || is_turned_on(bounds_of(service, spec).profiles(), Key::root);
+  return Fields(spec.policy).part("process").flag("root") ||
+         is_turned_on(bounds_of(service, spec).profiles(), Key::root);
 }
 
 std::optional<std::string> limit_processors(const Service& service, AgentSpec& spec, int64_t count) {

@@ -11,7 +11,8 @@ struct Instruction {
   [[nodiscard]] std::string summary() const;
 
   Kind kind = Kind::run;
-  Strings arguments;  // With all that are optional: RUN has a command and a user; COPY a source, target, owner and mode.
+  Strings
+      arguments;  // With all that are optional: RUN has a command and a user; COPY a source, target, owner and mode.
   std::string files_hash;
   bool is_forced = false;
 };

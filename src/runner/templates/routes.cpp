@@ -8,7 +8,9 @@ namespace {
 
 using Tags = std::vector<Catalog::Record>;
 
-[[noreturn]] void refuse_unknown_template() { throw ApiError(404, "not_found", "there is no such template or snapshot"); }
+[[noreturn]] void refuse_unknown_template() {
+  throw ApiError(404, "not_found", "there is no such template or snapshot");
+}
 
 boost::json::object build_summary(const Catalog::Record& tagged) {
   const Fields details = Fields(tagged).part("extra");
@@ -84,7 +86,8 @@ std::optional<Reply> Routes::answer(const Strings& path, const Request& request)
   if (is("DELETE", {"*"})) return remove(path[0], request);
   if (is("GET", {"*"}) || is("GET", {"*", "tags"})) return describe(Reference::parse(path[0]), path.size() == 2);
   if (is("GET", {"*", "files", "*"}))
-    return at_home(Reference::parse(path[0]), request, [&] { return json_reply(201, uploads_.link(path[2], request)); });
+    return at_home(Reference::parse(path[0]), request,
+                   [&] { return json_reply(201, uploads_.link(path[2], request)); });
   if (is("POST", {"*", "builds", "*"}) || is("GET", {"*", "builds", "*", "*"})) return answer_for_build(path, request);
   return std::nullopt;
 }
@@ -146,8 +149,9 @@ std::optional<Reply> Routes::answer_for_build(const Strings& path, const Request
 
 Reply Routes::find_alias(const std::string& name, const Request& request) {
   const auto reference = Reference::try_parse(name);
-  const bool is_built = reference && !catalog.is_fixed(name) &&
-                        (catalog.find_tag(*reference) || (reference->tag.empty() && !catalog.tags_of(*reference).empty()));
+  const bool is_built =
+      reference && !catalog.is_fixed(name) &&
+      (catalog.find_tag(*reference) || (reference->tag.empty() && !catalog.tags_of(*reference).empty()));
   if (is_built || catalog.find(name))
     return json_reply(200, {{"templateID", is_built ? reference->id() : name}, {"public", false}});
   if (const auto owner = peers_.owner(request, {{"snapshot", sys::as_utf8(name)}})) return peers_.ask(*owner, request);
@@ -201,7 +205,8 @@ Reply Routes::change_tags(const Request& request) {
 
 // Sandboxes and templates that were made from it are not touched.
 Reply Routes::remove(const std::string& name, const Request& request) {
-  if (catalog.is_fixed(name)) throw ApiError(403, "forbidden", "this template is the runner's own, and can't be deleted");
+  if (catalog.is_fixed(name))
+    throw ApiError(403, "forbidden", "this template is the runner's own, and can't be deleted");
   if (snapshots_.remove(name)) return {.status = 204};
   if (const auto owner = peers_.owner(request, {{"snapshot", sys::as_utf8(name)}})) return peers_.ask(*owner, request);
   const auto reference = Reference::try_parse(name);
@@ -209,7 +214,8 @@ Reply Routes::remove(const std::string& name, const Request& request) {
   return at_home(*reference, request, [&] {
     const bool is_whole = reference->tag.empty();
     const bool has_cancelled = is_whole && builds_.forget(reference->id());
-    if (!catalog.remove_tags(*reference, is_whole ? std::nullopt : std::optional(Strings{reference->tag})) && !has_cancelled)
+    if (!catalog.remove_tags(*reference, is_whole ? std::nullopt : std::optional(Strings{reference->tag})) &&
+        !has_cancelled)
       refuse_unknown_template();
     return Reply{.status = 204};
   });

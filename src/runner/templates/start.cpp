@@ -63,7 +63,8 @@ class Readiness {
   }
 
   void check() const {
-    if (stop_.stop_requested() || service_.is_draining) throw ApiError(503, "shutting_down", "the runner is shutting down");
+    if (stop_.stop_requested() || service_.is_draining)
+      throw ApiError(503, "shutting_down", "the runner is shutting down");
     if (start_status() == 0) return;
     throw ApiError(422, "not_ready",
                    sys::format("the template's start command ended with status {}: {}",

@@ -78,9 +78,9 @@ std::optional<Reply> Uploads::receive(const Request& request, http::Stream& conn
 // Those that were asked for longest ago give way.
 void Uploads::reserve(uint64_t bytes) {
   if (bytes > most_archive_bytes) {
-    throw ApiError(413, "too_large",
-                   sys::format("an archive has at most {}; copy the files in several steps",
-                               sys::size_text(most_archive_bytes)));
+    throw ApiError(
+        413, "too_large",
+        sys::format("an archive has at most {}; copy the files in several steps", sys::size_text(most_archive_bytes)));
   }
   const std::scoped_lock lock(mutex_);
   sys::make_directories(folder_);
