@@ -206,6 +206,11 @@ def test_start_and_ready_commands_run_wherever_the_processes_are_new(host):
     await fails(Template.build(failing('echo no good; exit 3'), 'bad'), 'BuildError', /status 3: no good/)
     await Template.build(failing('[ -z "$FAIL" ] && touch ready'), 'moody')
     await fails(Sandbox.create('moody', {envs: {FAIL: '1'}}), 'SandboxError', /422.*status 1/)
+    const moody = await Sandbox.create('moody')
+    await out(moody, 'rm ready; echo FAIL=1 > .bash_profile')
+    const [broken] = await moody.fork()
+    same(await out(broken, 'ls -A'), '.bash_profile')
+    for (const one of [moody, broken]) await one.kill()
     same([await Template.exists('bad'), (await Sandbox.list().nextItems()).length], [false, 1])
     await Template.build(fresh().fromTemplate('base').setStartCmd('tail -f /dev/null', 'sleep 4000'), 'idle')
     await Template.build(fresh().fromTemplate('base').setStartCmd('touch ran', 'sleep 4000'), 'brief')
@@ -213,6 +218,7 @@ def test_start_and_ready_commands_run_wherever_the_processes_are_new(host):
     return box.sandboxId
     """
     )
+    assert ["status 1" in event["data"]["reason"] for event in e2b.events("hutch.not_ready")] == [True]
     e2b.shut_down(e2b.process)
     e2b.start()
     assert e2b.sdk(f"return out(await Sandbox.connect('{box}'), 'curl -s localhost:8000/starts')") == "b!\nb!"

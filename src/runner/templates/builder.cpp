@@ -173,7 +173,9 @@ class Builder {
         return "";
       });
     } catch (const sys::Error& error) {
-      if (has_root_) throw;
+      const std::string text = sys::lowercase(error.what());
+      const auto tells = [&](const char* words) { return text.find(words) != std::string::npos; };
+      if (has_root_ || !(wants_root || tells("read-only") || tells("permission denied") || tells("sudo"))) throw;
       throw sys::Error(sys::format("{}\n{}", error.what(), way_to_root()));
     }
   }

@@ -110,7 +110,10 @@ AgentSpec Catalog::create(const Source& source, AgentSpec spec, std::chrono::sec
 AgentSpec Catalog::create(const std::string& reference, const AgentSpec& spec, std::chrono::seconds timeout) {
   for (auto source = find(reference); source;) {
     try {
-      return create(*source, spec, timeout);
+      AgentSpec wanted = spec;
+      const bool is_template = !source->snapshot || !detail_of(*source->snapshot, "templateID").empty();
+      if (is_template && source->settings.contains("start")) wanted.e2b[untouched_key] = true;
+      return create(*source, std::move(wanted), timeout);
     } catch (const ApiError& error) {
       // A build may have given the tag to another snapshot meanwhile.
       auto now = error.status == 404 ? find(reference) : std::nullopt;

@@ -52,9 +52,7 @@ Routes::Routes(e2b::Sandboxes& sandboxes, e2b::Snapshots& snapshots, e2b::Peers&
       peers_(peers),
       uploads_(sandboxes.service, peers),
       builds_(sandboxes, snapshots, catalog, uploads_) {
-  sandboxes.after_boot = [&sandboxes](const e2b::Inside& sandbox) {
-    if (!sandbox.spec.e2b.contains(build_key)) start_and_wait(sandboxes, sandbox, Start::of(sandbox.spec.e2b));
-  };
+  sandboxes.after_boot = [&sandboxes](const e2b::Inside& sandbox) { start_guest(sandboxes, sandbox); };
 }
 
 http::Server::Options Routes::with_uploads(const http::Server::Options& others) {

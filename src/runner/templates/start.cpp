@@ -155,4 +155,16 @@ void start_and_wait(e2b::Sandboxes& sandboxes, const e2b::Inside& sandbox, const
   if (!start.is_empty()) Readiness(sandboxes, sandbox, start, stop).wait();
 }
 
+void start_guest(e2b::Sandboxes& sandboxes, const e2b::Inside& sandbox) {
+  if (sandbox.spec.e2b.contains(build_key)) return;
+  const bool is_untouched = sandbox.spec.e2b.contains(untouched_key);
+  try {
+    start_and_wait(sandboxes, sandbox, Start::of(sandbox.spec.e2b));
+  } catch (const ApiError& error) {
+    if (is_untouched || error.status >= 500) throw;
+    sandbox.agent->note("hutch.not_ready", boost::json::object{{"reason", sys::as_utf8(error.what())}});
+  }
+  if (is_untouched) sandbox.agent->amend([](AgentSpec& spec) { spec.e2b.erase(untouched_key); });
+}
+
 }  // namespace hutch::runner::templates
