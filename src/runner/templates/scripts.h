@@ -88,12 +88,12 @@ stage=$(mktemp -d /var/tmp/copy.XXXXXX)
 mkdir -m 755 "$stage/files"
 $1 | tar -x -p -o -f - -C "$stage/files"
 # For a pattern, this is the folder above its matches.
-from=$stage/files${4%/}
-until is_there "$from"; do from=${from%/*}; done
+from=$stage/files${4%/} target=$5 top=0
+until is_there "$from"; do from=${from%/*} target=$5/ top=1; done
 owner=$(owner_of "${6:-$2}")
 chown -hR "$owner" "$from"
-if [ -n "$7" ]; then find "$from" -depth ! -type l -exec chmod "$7" {} +; fi
-locate "$2" "$3" "$5"
+if [ -n "$7" ]; then find "$from" -depth -mindepth $top ! -type l -exec chmod "$7" {} +; fi
+locate "$2" "$3" "$target"
 case $path in */ | */.) make_folder "$owner" "$path" ;; *) make_folder "$owner" "$(dirname "$path")" ;; esac
 if ! is_folder "$from" && [ -d "$path" ]; then path=$path/${from##*/}; fi
 merge "$from" "$path"
