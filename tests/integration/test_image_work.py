@@ -14,7 +14,7 @@ from urllib.parse import quote
 import pytest
 
 from harness import HUTCH, free_port, wait_until
-from images import busybox_layer, write_oci_archive
+from images import busybox_layer, layer_of, write_oci_archive
 from runners import Broker, Runner, dial, example_clients, fill_up, small_disk
 
 TESTBED = {
@@ -50,8 +50,11 @@ def link(name, target):
 def image(host):
     files = [({"name": f"testbed/{name}"}, content) for name, content in TESTBED.items()]
     passwd = ({"name": "etc/passwd"}, b"root:x:0:0::/root:/bin/sh\n")
-    layer = busybox_layer(passwd, *files, link("testbed/link", "pkg"), link("repo", "testbed"))
-    write_oci_archive(host.home / "task.tar", layer)
+    # The upper layer replaces or removes each of these, so no patch may know of them.
+    older = [({"name": f"testbed/{name}"}, b"stale\n") for name in ("README", "pkg/removed", "remade/covered")]
+    marks = [({"name": f"testbed/{name}"}, b"") for name in ("pkg/.wh.removed", "remade/.wh..wh..opq")]
+    lower = busybox_layer(passwd, *older, *files[1:10], link("testbed/link", "pkg"), link("repo", "testbed"))
+    write_oci_archive(host.home / "task.tar", lower, layer_of(*marks, files[0], *files[10:]))
     source = f"oci-archive:{host.home}/task.tar"
     host.profile("offer", f'[image]\nsource = "{source}"\n[process]\nroot = true')
     yield source
@@ -165,7 +168,7 @@ def test_the_patch_of_a_folder_of_the_image_applies(host, image, project):
     }
     others = {"tool": (b"echo\n", True), "becomes-link": "README", "link": "pkg2"}
     assert patched(host, patch) == {**{name: (content, False) for name, content in plain.items()}, **others}
-    assert not re.search(rb"\.git/|same|remade/kept|elsewhere|\033", patch)
+    assert not re.search(rb"\.git/|same|remade/kept|elsewhere|stale|\033", patch)
     whole = runner.open("GET", "/v1/agents/a/diff?path=/")
     assert b"+++ b/elsewhere\n" in whole.read() and "/proc" in whole.headers["Hutch-Notes"]
     assert download(runner, "/v1/agents/a/diff?path=/testbed/pkg/sub").startswith(b"diff --git a/b.py b/b.py\ndeleted")

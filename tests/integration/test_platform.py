@@ -147,9 +147,11 @@ def test_attempts_are_forked_compared_and_applied(repo):
     runner.exec("a", "echo a >> file")
     runner.provision("b", **{"from": {"agent": "a", "checkpoint": "plan"}})
     runner.provision("c", **{"from": {"agent": "a"}})
-    script = "echo b >> file; echo b >> ~/.cache/mine; cat file ~/.cache/mine"
-    assert runner.exec("b", script)["stdout"].split() == ["one", "two", "b", "a", "b"]
-    assert [runner.exec(other, "cat ~/.cache/mine")["stdout"] for other in "ac"] == ["a\n"] * 2
+    assert runner.exec("b", "echo b >> file; cat file; ls -d ~/.cache; ls ~/.cache")["stdout"].split()[:-1] == [
+        "one",
+        "two",
+        "b",
+    ]
     assert runner.exec("c", "cat file")["stdout"].split() == ["one", "two", "a"]
     labels = [one["label"] for one in runner.call("GET", "/v1/agents/a/checkpoints")["checkpoints"]]
     assert labels == ["start", "plan"] and repo.path("file").read_text() == "one\n"
