@@ -3,7 +3,6 @@
 import http.client
 import json
 import ssl
-import time
 
 import pytest
 from harness import HUTCH, free_port, wait_until
@@ -308,8 +307,7 @@ def test_a_full_disk_leaves_a_marker_and_the_runner_recovers(host):
     fill_up(disk)
     host.write("go")
     wait_until(lambda: call("agents/a")[0]["exit_code"] == 3)
-    time.sleep(0.6)
-    assert call("health")[0]["error"]["code"] == "store_unavailable"
+    assert wait_until(lambda: call("health")[0].get("error"))["code"] == "store_unavailable"
     (disk / "filler").unlink()
     wait_until(lambda: call("health")[0].get("ok"))
     gap, exited = call("events")[-2:]
