@@ -27,7 +27,7 @@ def record_box_plots(module: Any) -> None:
     @functools.wraps(usual)
     def bxp(axes: Axes, *arguments: Any, **options: Any) -> Any:
         parts = usual(axes, *arguments, **options)
-        vars(axes).setdefault("_box_plots", []).append(parts)
+        axes._box_plots = [*getattr(axes, "_box_plots", []), parts]
         return parts
 
     module.Axes.bxp = bxp
@@ -42,7 +42,7 @@ def content_of(axes: Axes) -> Optional[Json]:
     """Nothing for a mixture of kinds, which no type of the SDKs can hold."""
     if axes.name != "rectilinear" or axes.images:
         return None
-    plots = [parts for parts in vars(axes).get("_box_plots", []) if any(line.axes for line in parts["medians"])]
+    plots = [parts for parts in getattr(axes, "_box_plots", []) if set(parts["medians"]) & set(axes.lines)]
     if plots:
         return boxes(axes, plots)
     # Those of axhline and its kin are not in the data's coordinates.
@@ -88,7 +88,7 @@ def captions(across: Axis, along: Axis) -> Json:
 
 
 def points(kind: str, axes: Axes, series: list[tuple[str, Any]]) -> Json:
-    chart = {"type": kind, **captions(axes.xaxis, axes.yaxis)}
+    chart: Json = {"type": kind, **captions(axes.xaxis, axes.yaxis)}
     for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
         chart[f"{name}_scale"] = scale_of(axis)
         chart[f"{name}_ticks"] = [coordinate(axis, tick) for tick in axis.get_majorticklocs()]

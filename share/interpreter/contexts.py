@@ -1,4 +1,5 @@
-"""Contexts: each is one language's state, which outlives a crash of its process only by name."""
+"""Contexts: each holds one language's state, in a process that is replaced when it ends."""
+# mypy: allow-untyped-calls
 
 import os
 import sys
@@ -147,8 +148,7 @@ def full_name(language: str) -> str:
 
 def installed_kernel(wanted: str) -> KernelKind:
     """By its name, or else by its language."""
-    manager: KernelSpecManager = KernelSpecManager()
-    found = manager.get_all_specs()
+    found = KernelSpecManager().get_all_specs()
     languages = {name: full_name(entry["spec"]["language"]) for name, entry in sorted(found.items())}
     fitting = [wanted] if wanted in found else []
     for language in (wanted, "typescript") if wanted == "javascript" else (wanted,):

@@ -38,15 +38,14 @@ class Evaluator(ABC):
 
     def spawn(self, arguments: Sequence[str], **options: Any) -> None:
         self._pipes = {}
-        self.outputs = {}
         with contextlib.ExitStack() as written_ends:
             for stream in ("stdout", "stderr"):
-                read_end, self.outputs[stream] = os.pipe()
+                read_end, options[stream] = os.pipe()
                 self.resources.callback(os.close, read_end)
-                written_ends.callback(os.close, self.outputs[stream])
+                written_ends.callback(os.close, options[stream])
                 os.set_blocking(read_end, False)
                 self._pipes[stream] = read_end, codecs.getincrementaldecoder("utf-8")("replace")
-            self.process = subprocess.Popen(arguments, start_new_session=True, **self.outputs, **options)
+            self.process: subprocess.Popen[bytes] = subprocess.Popen(arguments, start_new_session=True, **options)
         self._tending = asyncio.create_task(self._tend())
 
     @abstractmethod

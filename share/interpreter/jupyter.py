@@ -1,4 +1,5 @@
 """A client of one Jupyter kernel."""
+# mypy: allow-untyped-calls
 
 import asyncio
 import json

@@ -51,7 +51,7 @@ class Route(RequestHandler):
         self.set_header("Content-Type", "application/json")
         self.finish(json.dumps(value))
 
-    def log_exception(self, *details: Any) -> None:  # type: ignore[override]
+    def log_exception(self, *details: Any) -> None:
         """The client is told instead."""
 
     def write_error(self, status_code: int, **details: Any) -> None:

@@ -1,0 +1,1 @@
+sed -i 's/sort/sort -n/' /app/largest.sh

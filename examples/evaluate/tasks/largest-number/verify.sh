@@ -1,0 +1,1 @@
+[ "$(printf '%s\n' 9 10 -20 | /app/largest.sh)" = 10 ]
