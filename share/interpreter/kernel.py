@@ -94,7 +94,7 @@ class AfterImport:
 
 
 def wait_for_slow_reader(app: Any) -> None:
-    """Results are otherwise queued without a limit, and then dropped."""
+    """Results that find no room in the socket are otherwise dropped."""
     usual_init = app.init_iopub
 
     def init_iopub(context: Any) -> None:
@@ -103,14 +103,19 @@ def wait_for_slow_reader(app: Any) -> None:
         usual_init(context)
         context.sockopts = before
 
+    app.init_iopub = init_iopub
+
+
+def pace_results(app: Any) -> None:
+    """The thread that sends them has a queue without a limit."""
+
     def await_sending(message: Json) -> Json:
         sent = threading.Event()
         app.iopub_thread.schedule(sent.set)
         sent.wait()
         return message
 
-    app.init_iopub = init_iopub
-    app.await_sending = await_sending
+    app.shell.display_pub.register_hook(await_sending)
 
 
 def main() -> None:
@@ -119,12 +124,16 @@ def main() -> None:
         stream.reconfigure(encoding="utf-8", errors="replace")
     finder: Any = AfterImport({"PIL.Image": show_saved_images, "matplotlib.axes": charts.record_box_plots})
     sys.meta_path.insert(0, finder)
-    app = importlib.import_module("ipykernel.kernelapp").IPKernelApp.instance()
-    # In the pipes, what Python prints keeps its order with what its children print, and none comes after the end.
-    app.outstream_class = None
+    # No client can use the debugger, which would take much of the start.
+    modules: dict[str, Any] = sys.modules
+    modules["debugpy"] = None
+    app = importlib.import_module("ipykernel.kernelapp").IPKernelApp.instance(capture_fd_output=False)
     wait_for_slow_reader(app)
     app.initialize([*sys.argv[1:], "--HistoryManager.hist_file=:memory:", "--InteractiveShell.display_page=True"])
-    app.shell.display_pub.register_hook(app.await_sending)
+    del modules["debugpy"]
+    # In the pipes, what Python prints keeps its order with what its children print, and none comes after the end.
+    sys.stdout, sys.stderr = streams
+    pace_results(app)
     # IPython 9 would keep all that is printed.
     app.shell._tee = lambda channel: contextlib.nullcontext()
     add_formats(app.shell.display_formatter)

@@ -106,7 +106,7 @@ panels[2].barh(['c'], [5], label='lying'); panels[2].set_xlabel('length')
 panels[3].pie([1, 3], labels=['few', 'many'], autopct='%d')
 panels[4].boxplot([[1, 2, 3, 4, 5, 6, 7, 50, 60], [4]]); panels[4].set_xticklabels(['wide', 'one'])
 figure.colorbar(panels[5].imshow([[1]]))
-panels[6].plot(['x', 'y'], [1, float('nan')])`)
+panels[6].plot(['x', 'y'], [1, float('nan')]); plt.show()`)
     ok([...images.results, ...drawn.results].every(result => result.png.startsWith('iVBOR')))
     return [table.results[0].data, images.results.length, drawn.results.map(result => result.chart)]
     """
