@@ -1,6 +1,7 @@
 """A shell that keeps its variables, functions and directory from one call to the next."""
 
 import contextlib
+import fcntl
 import os
 import re
 import shlex
@@ -8,7 +9,10 @@ import subprocess
 import tempfile
 
 from .calls import Call, Refusal
-from .evaluators import Evaluator, Variables
+from .evaluators import Ended, Evaluator, Variables
+
+# Above those that scripts use.
+FIRST_DESCRIPTOR = 300
 
 
 class Bash(Evaluator):
@@ -17,20 +21,25 @@ class Bash(Evaluator):
     def __init__(self, directory: str) -> None:
         super().__init__()
         self._script = self.resources.enter_context(tempfile.TemporaryFile())
-        self._reports, self._reporter = os.pipe()
+        self._reports, reporter = os.pipe()
         self.resources.callback(os.close, self._reports)
         os.set_blocking(self._reports, False)
         self._number = 0
+        self._source, self._reporter = (
+            fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR) for descriptor in (self._script, reporter)
+        )
+        self._errors = FIRST_DESCRIPTOR - 1
         try:
             self.spawn(
                 ["bash", "--noprofile", "--norc", "--noediting", "-i", "+H", "+m"],
                 cwd=directory,
                 stdin=subprocess.PIPE,
                 bufsize=0,
-                pass_fds=(self._script.fileno(), self._reporter),
+                pass_fds=(self._source, self._reporter),
             )
         finally:
-            os.close(self._reporter)
+            for descriptor in (reporter, self._source, self._reporter):
+                os.close(descriptor)
         assert self.process.stdin
         self._input = self.resources.enter_context(self.process.stdin)
 
@@ -41,10 +50,8 @@ class Bash(Evaluator):
                 raise Refusal(400, f"bash can't have a variable named {name!r}; use letters, digits and _")
 
     async def greet(self, call: Call) -> None:
-        # Prompts go to the shell's own stderr, and the code gets the real one. Scripts keep below descriptor 200.
-        script, reporter = self._script.fileno(), self._reporter
-        self._type(f"set +o history; unset HISTFILE; exec 200<&{script} 201>&{reporter} 202>&2 2>/dev/null")
-        self._type(f"exec {script}<&- {reporter}>&-")
+        # Prompts go to the shell's own stderr, and the code gets the real one.
+        self._type(f"set +o history; unset HISTFILE; exec {self._errors}>&2 2>/dev/null")
         await self._await_status(call)
 
     async def run(self, code: str, variables: Variables, call: Call) -> None:
@@ -55,8 +62,15 @@ class Bash(Evaluator):
         self._script.flush()
         await call.count(self._number)
         settings = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
-        self._type(f"builtin echo {self._number} began >&201; {settings} . /dev/fd/200 </dev/null 2>&202 201>&- 202>&-")
-        if status := await self._await_status(call):
+        streams = f"</dev/null 2>&{self._errors} {self._errors}>&- {self._reporter}>&-"
+        self._type(f"{self._report('began')}; {settings} . /dev/fd/{self._source} {streams}")
+        try:
+            status = await self._await_status(call)
+        except Ended:
+            # Scripts often end with `exit`.
+            if (status := self.process.returncode) < 0:
+                raise
+        if status:
             await call.fail("ExitCode", str(status))
 
     def interrupt(self) -> None:
@@ -64,7 +78,10 @@ class Bash(Evaluator):
         self._ask_for_status()  # The shell may drop what it has read ahead.
 
     def _ask_for_status(self) -> None:
-        self._type(f"builtin echo {self._number} $? >&201")
+        self._type(self._report("$?"))
+
+    def _report(self, word: str) -> str:
+        return f"builtin echo {self._number} {word} >&{self._reporter}"
 
     def _type(self, line: str) -> None:
         with contextlib.suppress(BrokenPipeError):

@@ -69,10 +69,11 @@ class Call:
 
     async def show(self, bundle: Json, is_main_result: bool) -> None:
         result = {FORMATS[kind]: value for kind, value in bundle.items() if kind in FORMATS}
-        text = result.get("text")
-        # E2B gives a string without its quotes.
-        if isinstance(text, str) and len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
-            result["text"] = text[1:-1]
+        if "text" in result:
+            text = COLOURS.sub("", str(result["text"]))
+            # E2B gives a string without its quotes.
+            is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+            result["text"] = text[1:-1] if is_quoted else text
         if extra := {kind: value for kind, value in bundle.items() if kind not in FORMATS}:
             result["extra"] = extra
         await self._send({"type": "result", "is_main_result": is_main_result, **result})

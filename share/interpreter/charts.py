@@ -52,9 +52,9 @@ def content_of(axes: Axes) -> Optional[Json]:
         return None if marks or not all(map(is_error_bar, lines)) else bars(axes, groups)
     if wedges := [patch for patch in axes.patches if is_a(patch, "Wedge")]:
         return None if lines or marks else pie(wedges)
-    if axes.patches or len(marks) != len(axes.collections):
+    # seaborn adds empty bands, and empty lines for its legend.
+    if axes.patches or any(other.get_paths() for other in axes.collections if other not in marks):
         return None
-    # seaborn adds empty lines for its legend.
     lines = [line for line in lines if len(line.get_xydata())]
     if not marks:
         series = [(label_of(line, f"Line {n}"), zip(*line.get_data())) for n, line in enumerate(lines)]
@@ -101,7 +101,7 @@ def points(kind: str, axes: Axes, series: list[tuple[str, Any]]) -> Json:
 
 
 def tick_labels(axis: Axis) -> list[str]:
-    return list(axis.get_major_formatter().format_ticks(axis.get_majorticklocs()))
+    return [str(label) for label in axis.get_major_formatter().format_ticks(axis.get_majorticklocs())]
 
 
 def converter_of(axis: Axis) -> str:

@@ -13,7 +13,7 @@ from .calls import Call, Json, Refusal
 from .evaluators import Ended, Evaluator, Variables
 from .jupyter import Kernel, KernelKind
 
-MOST_CONTEXTS = 128
+MOST_CONTEXTS = 64
 SHORT_NAMES = {"": "python", "js": "javascript", "ts": "typescript"}
 STATE_IS_LOST = "the context's variables are gone"
 
@@ -69,7 +69,7 @@ class Context:
             try:
                 await evaluator.run(code, variables, call)
             except Ended as how:
-                evaluator.kill()
+                evaluator.kill(is_told=not call.has_left)
                 await call.fail("ContextRestarting", f"the {self.language} process {how}; {STATE_IS_LOST}")
             return True
 
@@ -79,7 +79,7 @@ class Context:
         last = self._evaluator
         if last.has_ended():
             self._evaluator = self._launch()
-            if not last.was_killed:
+            if not last.is_end_told:
                 await call.write("stderr", f"hutch: the {self.language} process had ended; {STATE_IS_LOST}\n")
         return self._evaluator
 

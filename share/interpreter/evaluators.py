@@ -34,6 +34,7 @@ class Evaluator(ABC):
         self.resources = contextlib.ExitStack()
         self.is_greeted = False
         self.was_killed = False
+        self.is_end_told = False
         self.next_interrupt = 0.0
 
     def spawn(self, arguments: Sequence[str], **options: Any) -> None:
@@ -45,7 +46,11 @@ class Evaluator(ABC):
                 written_ends.callback(os.close, options[stream])
                 os.set_blocking(read_end, False)
                 self._pipes[stream] = read_end, codecs.getincrementaldecoder("utf-8")("replace")
-            self.process: subprocess.Popen[bytes] = subprocess.Popen(arguments, start_new_session=True, **options)
+            try:
+                self.process: subprocess.Popen[bytes] = subprocess.Popen(arguments, start_new_session=True, **options)
+            except OSError:
+                self.resources.close()
+                raise
         self._tending = asyncio.create_task(self._tend())
 
     @abstractmethod
@@ -59,7 +64,8 @@ class Evaluator(ABC):
     def interrupt(self) -> None:
         self._signal(signal.SIGINT)
 
-    def kill(self) -> None:
+    def kill(self, is_told: bool = True) -> None:
+        self.is_end_told = self.is_end_told or is_told
         if not self.was_killed:
             self._signal(signal.SIGKILL)
         self.was_killed = True

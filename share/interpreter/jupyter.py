@@ -101,6 +101,8 @@ class Kernel(Evaluator):
             self._send(self._control, "interrupt_request", {})
         else:
             super().interrupt()
+            # Under `await`, ipykernel 6 acts on the signal only when something else wakes its loop.
+            self._send(self._shell, "kernel_info_request", {})
 
     async def discard(self) -> bool:
         for socket in (self._shell, self._control, self._iopub):

@@ -110,9 +110,11 @@ def pace_results(app: Any) -> None:
     """The thread that sends them has a queue without a limit."""
 
     def await_sending(message: Json) -> Json:
-        sent = threading.Event()
-        app.iopub_thread.schedule(sent.set)
-        sent.wait()
+        # An interrupt could leave the lock inside an Event held, and that thread stuck.
+        unsent = threading.Lock()
+        unsent.acquire()
+        app.iopub_thread.schedule(unsent.release)
+        unsent.acquire()
         return message
 
     app.shell.display_pub.register_hook(await_sending)

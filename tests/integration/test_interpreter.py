@@ -21,9 +21,15 @@ const failure = async (box, code, options) => (await box.runCode(code, {{timeout
 const begin = (box, code, options) => new Promise(begun => {{
   const ended = box.runCode(code, {{timeoutMs: 0, ...options, onStdout: () => begun({{ended}})}})
 }})
-const post = (box, path, body, headers = {{'X-Access-Token': box.envdAccessToken}}, signal) =>
-  fetch(process.env.E2B_SANDBOX_URL + path, {{method: 'POST', body: JSON.stringify(body), signal,
+const post = (box, path, body, headers = {{'X-Access-Token': box.envdAccessToken}}) =>
+  fetch(process.env.E2B_SANDBOX_URL + path, {{method: 'POST', body: JSON.stringify(body),
     headers: {{'E2b-Sandbox-Id': box.sandboxId, 'E2b-Sandbox-Port': '49999', ...headers}}}})
+// Leaves once the code has printed.
+const abandon = async (box, request) => {{
+  let heard = ''
+  for await (const bytes of (await post(box, '/execute', request)).body)
+    if ((heard += Buffer.from(bytes)).includes('stdout')) break
+}}
 """
 
 
@@ -175,15 +181,13 @@ def test_bash(e2b):
     same([{...await failure(box, '(exit 3)', bash)}, (await failure(box, 'echo "', bash)).value],
       [{name: 'ExitCode', value: '3', traceback: ''}, '2'])
     for (const endless of ['sleep 1000', 'g() { while :; do :; done; }; while :; do g; done']) {
-      const leaving = new AbortController()
-      const code = `echo; ${endless}; x=2`
-      const reply = await post(box, '/execute', {code, ...bash, env_vars: {A: 'b'}}, undefined, leaving.signal)
-      for await (const bytes of reply.body) if (Buffer.from(bytes).includes('stdout')) break
-      leaving.abort()
+      await abandon(box, {code: `echo; ${endless}; x=2`, ...bash, env_vars: {A: 'b'}})
       same(await printed(box, 'echo $x$A', bash), '1a\n')
     }
-    match((await failure(box, 'exit 4', bash)).value, /status 4/)
-    same(await printed(box, 'echo "$x"; pwd', bash), '\n/home/user\n')
+    same((await run(box, 'echo done; exit 0', bash)).logs, {stdout: ['done\n'], stderr: []})
+    const fresh = await box.runCode('echo "$x"; pwd; exit 4', bash)
+    same([fresh.logs.stdout.join(''), fresh.error.value], ['\n/home/user\n', '4'])
+    match(fresh.logs.stderr.join(''), /variables are gone/)
     """
     )
 
@@ -194,6 +198,7 @@ def test_code_that_hangs_floods_or_dies(e2b):
     const box = await Interpreter.create()
     await run(box, 'import os, time; x = 1')
     await fails(box.runCode('time.sleep(1000)', {timeoutMs: 300}), 'TimeoutError')
+    await abandon(box, {code: 'print(); import asyncio; await asyncio.sleep(1000)'})
     same(await value(box, 'x'), '1')
 
     const peak = async () => +await value(box,
