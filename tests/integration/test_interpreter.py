@@ -5,10 +5,10 @@ import json
 import pytest
 from e2b_client import E2b
 from harness import CLIENTS
+from test_templates import needs_ids
 
 PRELUDE = f"""
 const {{Sandbox: Interpreter}} = await import('{CLIENTS}/@e2b/code-interpreter/dist/index.mjs')
-#SHIM
 const run = async (box, code, options) => {{
   const done = await box.runCode(code, {{timeoutMs: 0, ...options}})
   same(done.error, undefined)
@@ -246,5 +246,76 @@ def test_code_needs_the_sandboxes_own_token(e2b):
     for (const body of [[], {code: 1}, {code: '\ud800'}, {code: '', env_vars: {'A=': ''}},
       {code: '', language: 'bash', env_vars: {'A;B': ''}}, {code: '', language: 'bash', context_id: 'default'}])
       same((await post(box, '/execute', body)).status, 400)
+    """
+    )
+
+
+def test_it_starts_again_in_copies_and_after_a_restart(e2b):
+    name = e2b.sdk(
+        r"""
+    const box = await Interpreter.create({envs: {A: 'a'}})
+    await run(box, 'x = 1; open("note", "w").write("kept")')
+    const [fork] = await box.fork(), restored = await Interpreter.create((await box.createSnapshot()).snapshotId)
+    for (const copy of [fork, restored]) {
+      same(await printed(copy, 'cat note; echo $A', {language: 'bash'}), 'kepta\n')
+      same((await post(copy, '/execute', {code: ''}, {'X-Access-Token': box.envdAccessToken})).status, 401)
+      await copy.kill()
+    }
+    same(await value(box, 'x'), '1')
+    return box.sandboxId
+    """
+    )
+    e2b.shut_down(e2b.process)
+    e2b.start()
+    code = """[open("note").read(), "x" in dir()]"""
+    assert e2b.sdk(f"return value(await Interpreter.connect('{name}'), '{code}')") == "['kept', False]"
+
+
+def test_the_runners_virtual_environment(host):
+    environment = host.path("~/my venv")
+    host.call(["/usr/bin/python3", "-m", "venv", "--without-pip", "--system-site-packages", environment])
+    (packages,) = environment.glob("lib/python3*/site-packages")
+    (packages / "ipykernel").symlink_to("/usr/lib/python3/dist-packages/ipykernel")
+    (packages / "only_here.py").write_text("n = 7")
+    private = host.write("~/private", "made-up")
+    host.env["PATH"] = f"{environment}/bin:{host.env['PATH']}"
+    Interpreting(host).sdk(
+        f"""
+    const box = await Interpreter.create(), plain = await Sandbox.create()
+    same(await value(box, 'import only_here; only_here.n'), '7')
+    same(await printed(box, 'which python3', {{language: 'bash'}}), '{environment}/bin/python3\\n')
+    const lists = 'ls "{packages}"'
+    same([await can(box, lists), await can(plain, lists), await can(box, 'touch "{packages}/x"'),
+      await can(box, 'cat {private}')], [true, false, false, false])
+    await fails(Interpreter.create({{envs: {{HUTCH_INTERPRETER_PYTHON: '/bin/false'}}}}), 'SandboxError',
+      /install python3-ipykernel/)
+    same((await Sandbox.list().nextItems()).length, 2)
+    """
+    )
+
+
+# The machine's ipykernel, with the packages and libraries that it loads.
+LIST_KERNEL = """
+import re, sys, ipykernel.kernelapp, jupyter_client.kernelspec, tornado.web
+files = [getattr(module, "__file__", None) or "" for module in list(sys.modules.values())]
+print(*set(re.findall("/usr/lib/python3/dist-packages/[^/\\n]+", "\\n".join(files))), sep="\\n")
+for library in set(re.findall(r"(/usr/lib/[^/]+-gnu/\\S+?\\.so)", open("/proc/self/maps").read())):
+    print(*__import__("glob").glob(library + "*"), sep="\\n")
+"""
+
+
+@needs_ids
+def test_a_template_on_an_image(host, debian):
+    files = host.call(["/usr/bin/python3", "-c", LIST_KERNEL]).stdout
+    host.call(["tar", "-cf", "kernel.tar", "--files-from", "-"], input=files)
+    ceiling = host.write("~/ceiling.toml", f'image.source = "{debian}"\nprocess.root = true')
+    Interpreting(host, "--ceiling", ceiling).sdk(
+        f"""
+    await e2b.Template.build(e2b.Template({{fileContextPath: process.cwd()}}).fromImage('{debian}')
+      .copy('kernel.tar', '/opt/').runCmd('tar -xf /opt/kernel.tar -C / --skip-old-files', {{user: 'root'}})
+      .setStartCmd('sh -c "$HUTCH_INTERPRETER"', ': </dev/tcp/127.0.0.1/49999'), 'kernel')
+    const box = await Interpreter.create('kernel')
+    same(await value(box, 'import getpass, os; getpass.getuser(), os.path.exists("/opt/kernel.tar")'), "('user', True)")
+    same(await printed(box, 'sudo whoami', {{language: 'bash'}}), 'root\\n')
     """
     )
