@@ -25,9 +25,8 @@ class Bash(Evaluator):
         self.resources.callback(os.close, self._reports)
         os.set_blocking(self._reports, False)
         self._number = 0
-        self._source, self._reporter = (
-            fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR) for descriptor in (self._script, reporter)
-        )
+        self._source = fcntl.fcntl(self._script, fcntl.F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR)
+        self._reporter = fcntl.fcntl(reporter, fcntl.F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR)
         self._errors = FIRST_DESCRIPTOR - 1
         try:
             self.spawn(
