@@ -26,9 +26,11 @@ StepCache::StepCache(e2b::Snapshots& snapshots) : snapshots_(snapshots) {
 }
 
 e2b::SnapshotOptions StepCache::options_for(const Key& key, uint64_t bytes, const std::string& answer) {
-  return {.is_listed = false,
-          .is_for_fleet = false,
-          .extra = {{"step", key.hash}, {"for", key.template_id}, {"bytes", bytes}, {"answer", answer}}};
+  return {
+      .is_listed = false,
+      .is_for_fleet = false,
+      .extra = {
+          {"step", key.hash}, {"for", key.template_id}, {"bytes", static_cast<int64_t>(bytes)}, {"answer", answer}}};
 }
 
 StepCache::Step StepCache::find(const Key& key) {
