@@ -34,7 +34,8 @@ const RANDOM = 'cat /proc/sys/kernel/random/uuid'
 
 class Builds(E2b):
     def sdk(self, code):
-        return super().sdk(HELPERS + code)
+        # The SDK gives a build's error a stack that lacks its message.
+        return super().sdk(f"{HELPERS} try {{ {code} }} catch (error) {{ console.error(error.message); throw error }}")
 
     def api_json(self, method, path, body=None, status=200):
         response = self.http(method, path, body, X_API_Key=TOKEN)
@@ -168,17 +169,16 @@ def test_tags_parents_and_deletion(host):
 
 
 def test_a_failed_step_is_named_and_has_only_the_ceilings_network(host):
-    allowed, other = serve(host, Web, "192.0.2.10"), serve(host, Web, "192.0.2.11")
+    allowed, other = serve(host, Web, "192.0.2.10"), serve(host, Web, "192.0.2.10")
     limits = host.write("~/ceiling.toml", f'network.allow = ["192.0.2.10:{allowed.port}"]')
     e2b = Builds(host, "--ceiling", limits)
-    fetch = "curl -fsS -o /dev/null http://192.0.2.1{}/"
+    fetch = "curl -fsS -o /dev/null http://192.0.2.10:{}/"
     lines = "seq 250; printf '\\033[31mred\\033[0m\\a'"
-    path, _ = e2b.order(
-        "net", run(f"{lines}; " + fetch.format(f"0:{allowed.port}")), run(fetch.format(f"1:{other.port}") + "|| exit 7")
-    )
+    steps = run(f"{lines}; {fetch.format(allowed.port)}"), run(f"{fetch.format(other.port)} || exit 7")
+    path, _ = e2b.order("net", *steps)
     reason = e2b.outcome(path)["reason"]
     assert reason["step"] == "2" and "[2/2] RUN curl" in reason["message"] and "exit status 7" in reason["message"]
-    assert f"blocked 192.0.2.11:{other.port}" in reason["message"] and allowed.requests and not other.requests
+    assert f"blocked 192.0.2.10:{other.port}" in reason["message"] and allowed.requests and not other.requests
     pages = [e2b.api_json("GET", f"{path}/status?logsOffset={offset}")["logEntries"] for offset in (0, 100, 200, 300)]
     messages = [entry["message"] for page in pages for entry in page]
     assert messages[2:253] == [*map(str, range(1, 251)), "red\\x07"] and len(pages[0]) == 100 and not pages[3]
@@ -270,7 +270,7 @@ def test_only_what_the_ceiling_offers_is_an_image(host):
     host.write("~/.config/containers/registries.conf", f'[[registry]]\nlocation = "{registry}"\ninsecure = true\n')
     write_oci_archive(host.home / "box.tar", busybox_layer())
     image = f"{registry}/tasks/box:1"
-    Builds(host, name="bare").sdk(
+    Builds(host, name="b").sdk(
         f"""
     await fails(Template.build(fresh().fromImage('{image}'), 'x'), 'BuildError', /403.*--ceiling.*image.source/)
     await fails(Sandbox.create('{image}'), 'SandboxError', /404.*image.source/)

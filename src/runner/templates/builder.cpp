@@ -1,5 +1,6 @@
 #include "runner/templates/builder.h"
 
+#include "plan/image_pin.h"
 #include "runner/agents/own_files.h"
 #include "runner/policy/permitted.h"
 #include "runner/templates/offers.h"
@@ -100,8 +101,8 @@ class Builder {
   void begin_with_new_files() {
     if (is_forced_) fetch_image_again();
     Bench bench(workshop_, build_, source_);
-    const auto pin = sys::try_read_file(own_files_of(service_, bench.inside().spec.sandbox) / "image-pin");
-    const StepCache::Key key = key_for({sys::as_utf8(pin.value_or(""))});
+    const auto pin = plan::read_image_pin(own_files_of(service_, bench.inside().spec.sandbox));
+    const StepCache::Key key = key_for({pin ? pin->digest : ""});
     StepCache::Step made = is_forced_ ? nullptr : workshop_.cache.find(key);
     if (!made) {
       if (has_root_) bench.ask(script(scripts::open_local_folders, {}));
