@@ -22,7 +22,9 @@ void Commands::start(const ipc::Spawn& request, std::vector<sys::Fd> descriptors
   try {
     files_.interpose(command->id, descriptors);
     const std::vector<int> streams = sys::numbers_of(descriptors);
-    if (request.terminal || request.contained || request.takes_terminal || !request.user.empty()) {
+    const bool may_change_user =
+        process_.guest == plan::Guest::machine || (!request.user.empty() && request.user != plan::guest_name);
+    if (request.terminal || request.contained || request.takes_terminal || may_change_user) {
       start_leader(command, request, streams);
     } else {
       std::visit([&](auto result) { on_news(command, SessionReceived{std::move(result)}); },
@@ -63,12 +65,13 @@ void Commands::on_news(Handle command, const SessionReceived& news) {
 }
 
 void Commands::end(Handle command, ipc::SessionMessage news) {
+  auto* exited = std::get_if<ipc::Exited>(&news);
+  if (exited != nullptr) *exited = {exited->wait_status, ending_.was_stopping, ending_.is_timed_out};
   if (const int error = files_.settle(command->id)) {
     const ipc::Warning warning{"a file that is the command's input or output is cut short: " +
                                sys::describe_errno(error)};
     command->is_main ? supervisor_.try_send(warning) : command->client.try_send(warning);
     // The command could not see that its last write failed.
-    auto* exited = std::get_if<ipc::Exited>(&news);
     if (exited != nullptr && exited->wait_status == 0) exited->wait_status = W_EXITCODE(plan::status_refused, 0);
   }
   command->client.try_send(news);

@@ -1,5 +1,6 @@
 #include "runner/e2b/file_calls.h"
 
+#include "runner/e2b/guest_commands.h"
 #include "sys/path.h"
 
 namespace hutch::runner::e2b {
@@ -25,12 +26,18 @@ std::optional<ipc::AnswerReceived> next_answer(const ipc::AnswerChannel& channel
   return news->as<ipc::FileEntries>() != nullptr ? std::move(news) : std::nullopt;
 }
 
-std::optional<ipc::AnswerReceived> await_answer(const ipc::AnswerChannel& channel, const http::Stream& peer) {
+std::optional<ipc::AnswerReceived> await_answer(const ipc::AnswerChannel& channel,
+                                                const std::function<bool()>& is_given_up) {
   while (!sys::wait_readable(channel.fd(), Milliseconds(250))) {
-    if (!peer.is_open() || peer.stop_token().stop_requested())
-      throw ApiError(503, "shutting_down", "the call was given up");
+    if (is_given_up()) throw ApiError(503, "shutting_down", "the call was given up");
   }
   return next_answer(channel);
+}
+
+bool has_left(const http::Stream& peer) { return !peer.is_open() || peer.stop_token().stop_requested(); }
+
+std::optional<ipc::AnswerReceived> await_answer(const ipc::AnswerChannel& channel, const http::Stream& peer) {
+  return await_answer(channel, [&] { return has_left(peer); });
 }
 
 std::vector<ipc::FileEntry>& entries_in(ipc::AnswerReceived& answer) {
@@ -79,10 +86,11 @@ std::optional<Reply> list_folder(const ipc::AnswerChannel& channel, Call& call) 
 }
 
 Activity::Watcher start_watching(const Inside& sandbox, const Fields& message, const Call& call) {
-  Activity::Watcher watcher{ask_inside(*sandbox.agent, {.kind = Kind::watch,
-                                                        .path = message.text("path"),
-                                                        .depth = message.flag("recursive") ? 0U : 1U,
-                                                        .user = call.user()}),
+  const ipc::FileCall wanted{.kind = Kind::watch,
+                             .path = message.text("path"),
+                             .depth = message.flag("recursive") ? 0U : 1U,
+                             .user = call.user()};
+  Activity::Watcher watcher{ask_inside(*sandbox.agent, with_defaults(sandbox.spec, wanted)),
                             message.flag("includeEntry")};
   await_answer(watcher.channel, call.connection);
   return watcher;
@@ -135,6 +143,7 @@ boost::json::object answer_watcher_call(const Inside& sandbox, const std::string
 }  // namespace
 
 ApiError file_error(int code, const std::string& message) {
+  if (message.starts_with(ipc::unknown_user)) return {401, "unauthorized", message};
   // clang-format off
   switch (code) {
     case ENOENT: return {404, "not_found", message};
@@ -149,7 +158,11 @@ ApiError file_error(int code, const std::string& message) {
 }
 
 OpenedFile open_inside(const Agent& agent, const ipc::FileCall& wanted, const http::Stream& peer) {
-  ipc::AnswerReceived answer = await_answer(ask_inside(agent, wanted), peer).value();
+  return open_inside(agent, wanted, [&] { return has_left(peer); });
+}
+
+OpenedFile open_inside(const Agent& agent, const ipc::FileCall& wanted, const std::function<bool()>& is_given_up) {
+  ipc::AnswerReceived answer = await_answer(ask_inside(agent, wanted), is_given_up).value();
   return {std::move(entries_in(answer).at(0)), std::move(answer.descriptors.at(0))};
 }
 
@@ -171,7 +184,7 @@ std::optional<Reply> answer_file_call(const Inside& sandbox, const std::string& 
       .depth = static_cast<uint32_t>(std::max<int64_t>(message.number("depth", 1, UINT32_MAX), 1)),
       .user = call.user()};
   if (wanted.kind == Kind::remove && wanted.path.empty()) throw ApiError(400, "bad_request", "name the path to remove");
-  const ipc::AnswerChannel channel = ask_inside(*sandbox.agent, wanted);
+  const ipc::AnswerChannel channel = ask_inside(*sandbox.agent, with_defaults(sandbox.spec, wanted));
   if (wanted.kind == Kind::list) return list_folder(channel, call);
   auto answer = await_answer(channel, call.connection);
   return call.finish(answer ? boost::json::object{{"entry", entry_json(entries_in(*answer).at(0))}}
