@@ -46,19 +46,19 @@ def test_the_solution_scores_1_and_doing_nothing_0(e2b):
 @pytest.mark.parametrize("is_crash", [False, True])
 def test_a_restart_under_the_agent_costs_no_score(e2b, is_crash):
     solution = e2b.host.path(f"{TASK}/solution.sh").read_text()
-    program = evaluate(e2b, f"touch ~/began; until [ -e ~/go ]; do sleep 0.02; done; {solution}")
+    program = evaluate(e2b, f"touch /tmp/began; until [ -e /tmp/go ]; do sleep 0.02; done; {solution}")
     find_agent = """
     let box
     while (!box) for (const one of await Sandbox.list({query: {state: ['running']}}).nextItems()) {
       if (one.metadata.task && one.sandboxId != FIRST) box = await Sandbox.connect(one.sandboxId)
     }
-    while (!await box.files.exists('/home/user/began')) await sleep(20)
+    while (!await box.files.exists('/tmp/began')) await sleep(20)
     """
     first = e2b.sdk(find_agent.replace("FIRST", "''") + "return box.sandboxId")
     e2b.crash() if is_crash else e2b.shut_down(e2b.process)
     e2b.start()
     # The agent may end, and its sandbox go, before the write is answered.
-    e2b.sdk(find_agent.replace("FIRST", repr(first)) + "await box.files.write('/home/user/go', '').catch(() => 0)")
+    e2b.sdk(find_agent.replace("FIRST", repr(first)) + "await box.files.write('/tmp/go', '').catch(() => 0)")
     assert result_of(program) == {"task": "largest-number", "score": 1, "agent": 0, "attempts": 2}
     assert e2b.sdk("return Sandbox.list().nextItems()") == []
 

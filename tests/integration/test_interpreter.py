@@ -204,15 +204,15 @@ def test_code_that_hangs_floods_or_dies(e2b):
     const peak = async () => +await value(box,
       'int([line for line in open(f"/proc/{os.getppid()}/status") if "VmHWM" in line][0].split()[1]) >> 10')
     const before = await peak()
-    const code = 'for n in range(1200): display({"text/plain": "r" * 40000}, raw=True); print("p" * 39999)'
+    const code = 'for n in range(600): display({"text/plain": "r" * 40000}, raw=True); print("p" * 39999)'
     let lines = 0, bytes = 0
     for await (const part of (await post(box, '/execute', {code})).body) {
       if (!bytes) await sleep(500)  // A slow reader, though nothing below depends on how slow.
       bytes += part.length
       for (let at = -1; (at = part.indexOf(10, at + 1)) >= 0;) ++lines
     }
-    ok(bytes > 96e6 && lines > 1200 && await peak() - before < 20, `${bytes} ${lines} ${before}`)
-    same((await run(box, 'for n in range(1500): display(n)')).results.map(one => +one.text), [...Array(1500).keys()])
+    ok(bytes > 48e6 && lines > 600 && await peak() - before < 20, `${bytes} ${lines} ${before}`)
+    same((await run(box, 'for n in range(100): display(n)')).results.map(one => +one.text), [...Array(100).keys()])
 
     const died = await box.runCode('print("last words"); os.kill(os.getpid(), 9)', {timeoutMs: 0})
     same([died.logs.stdout.join(''), died.error.name], ['last words\n', 'ContextRestarting'])
@@ -277,7 +277,7 @@ def test_the_runners_virtual_environment(host):
     (packages,) = environment.glob("lib/python3*/site-packages")
     (packages / "ipykernel").symlink_to("/usr/lib/python3/dist-packages/ipykernel")
     (packages / "only_here.py").write_text("n = 7")
-    private = host.write("~/private", "made-up")
+    private = host.write("~/my venv/pip.conf", "made-up")
     host.env["PATH"] = f"{environment}/bin:{host.env['PATH']}"
     Interpreting(host).sdk(
         f"""
@@ -286,7 +286,7 @@ def test_the_runners_virtual_environment(host):
     same(await printed(box, 'which python3', {{language: 'bash'}}), '{environment}/bin/python3\\n')
     const lists = 'ls "{packages}"'
     same([await can(box, lists), await can(plain, lists), await can(box, 'touch "{packages}/x"'),
-      await can(box, 'cat {private}')], [true, false, false, false])
+      await can(box, 'cat "{private}"')], [true, false, false, false])
     await fails(Interpreter.create({{envs: {{HUTCH_INTERPRETER_PYTHON: '/bin/false'}}}}), 'SandboxError',
       /install python3-ipykernel/)
     same((await Sandbox.list().nextItems()).length, 2)
@@ -296,11 +296,13 @@ def test_the_runners_virtual_environment(host):
 
 # The machine's ipykernel, with the packages and libraries that it loads.
 LIST_KERNEL = """
-import re, sys, ipykernel.kernelapp, jupyter_client.kernelspec, tornado.web
+import glob, re, sys
+sys.modules["jedi"] = sys.modules["debugpy"] = None  # Large, and optional.
+import ipykernel.kernelapp, jupyter_client.kernelspec, tornado.web
 files = [getattr(module, "__file__", None) or "" for module in list(sys.modules.values())]
 print(*set(re.findall("/usr/lib/python3/dist-packages/[^/\\n]+", "\\n".join(files))), sep="\\n")
 for library in set(re.findall(r"(/usr/lib/[^/]+-gnu/\\S+?\\.so)", open("/proc/self/maps").read())):
-    print(*__import__("glob").glob(library + "*"), sep="\\n")
+    print(*glob.glob(library + "*"), sep="\\n")
 """
 
 

@@ -31,9 +31,17 @@ std::optional<sys::Path> python_with_ipykernel(const config::Caller& caller) {
 Strings interpreter_profiles(const Service& service) {
   const auto python = python_with_ipykernel(service.caller);
   if (!python) return {};
-  // TOML reads JSON's strings.
-  const std::string text = sys::format("files.programs = [{0}]\nenv.set.HUTCH_INTERPRETER_PYTHON = {0}\n",
-                                       boost::json::serialize(boost::json::string(python->text())));
+  // A virtual environment's Python is only a link, so `programs` brings just what it leads to. pip.conf stays outside.
+  boost::json::array parts;
+  if (const sys::Path prefix = python->parent().parent(); sys::try_lstat(prefix / "pyvenv.cfg")) {
+    for (const char* part : {"pyvenv.cfg", "bin", "lib", "lib64", "share/jupyter"}) {
+      if (sys::try_lstat(prefix / part)) parts.emplace_back((prefix / part).text());
+    }
+  }
+  // TOML reads JSON's strings and arrays.
+  const std::string text =
+      sys::format("files.programs = [{0}]\nfiles.ro = {1}\nenv.set.HUTCH_INTERPRETER_PYTHON = {0}\n",
+                  boost::json::serialize(boost::json::string(python->text())), boost::json::serialize(parts));
   const sys::Path file = service.real_state_directory / "code-interpreter.toml";
   static std::mutex writing;
   const std::scoped_lock lock(writing);
