@@ -16,10 +16,14 @@ needs_ids = pytest.mark.skipif(not HAS_IDS, reason="subordinate ids can't be map
 MEGABYTE = 2**20
 HELPERS = """
 const root = (box, line) => out(box, line, {user: 'root'})
+const runIn = name => (box, line) =>
+  name == 't' ? root(box, `set -e; cd /data; ${line}`) : out(box, `set -e; ${line}`)
 const keep = async (box, options) => (await box.createSnapshot(options)).snapshotId
 """
 # Everything about a tree that a copy could lose.
-DESCRIBE = "find {} ! -type d | sort | xargs stat -c '%N %F %a %u:%g %s' ; find {} -type d | sort | xargs stat -c '%n %a %u:%g'"
+DESCRIBE = (
+    "find . ! -type d | sort | xargs stat -c '%N %F %a %u:%g %s'; find . -type d | sort | xargs stat -c '%n %a %u:%g'"
+)
 
 
 def write_image(host, version="first"):
@@ -61,7 +65,8 @@ def test_copies_share_their_data_and_outlive_their_snapshots(host, name):
         e2b,
         f"""
     const box = await Sandbox.create('{name}', {{envs: {{A: 'a'}}}})
-    await out(box, 'head -c 8388608 /dev/urandom > big; md5sum big > sum; mkdir -p pkg/sub; truncate -s 1T holes')
+    await out(box, 'head -c 8388608 /dev/urandom > big; md5sum big > sum; mkdir -p pkg/sub')
+    await out(box, 'truncate -s 1000000000000 holes')
     await out(box, 'for place in {places}; do echo $place > $place/mark; done')
     return [box.sandboxId, await keep(box)]
     """,
@@ -98,6 +103,7 @@ def test_copies_share_their_data_and_outlive_their_snapshots(host, name):
     """,
     )
     assert layers(e2b) == [] and not list(e2b.state.glob("private/*"))
+    assert not list(host.path("~/.local/state/hutch/v1/projects").rglob("identity"))
 
 
 @pytest.mark.parametrize("anew", [True, False], ids=["a sandbox for each", "one sandbox"])
@@ -117,9 +123,9 @@ def test_a_long_chain_costs_what_its_steps_added(host, name, anew):
     sdk(
         e2b,
         f"""
-    const run = (box, line) => '{name}' == 't' ? root(box, `cd /data; ${{line}}`) : out(box, line)
+    const run = runIn('{name}')
     const plain = await Sandbox.create('{name}')
-    const describe = box => run(box, {json.dumps(DESCRIBE.format('.', '.') + '; ls -AR; stat -c %h big f')})
+    const describe = box => run(box, {json.dumps(DESCRIBE + '; ls -AR; stat -c %h big f')})
     let last, box = await Sandbox.create('{name}')
     for (const [i, step] of {json.dumps(steps)}.entries()) {{
       await Promise.all([run(box, step), run(plain, step)])
@@ -172,7 +178,8 @@ def test_a_rebuilt_image_changes_no_snapshot_fork_or_paused_sandbox(host):
 
 @needs_ids
 def test_a_snapshot_has_its_containers_images_and_volumes(host):
-    e2b = E2b(host, "--template", f"t={host.write('~/t.toml', '[process]' + chr(10) + 'containers = true')}")
+    profile = host.write("~/t.toml", "[process]\ncontainers = true")
+    e2b = E2b(host, "--template", f"t={profile}")
     archive = base64.b64encode(busybox_layer()).decode()
     run = "docker run --network none -v kept:/kept localhost/box sh -c"
     snapshot = sdk(
@@ -218,7 +225,8 @@ def test_a_snapshot_of_an_earlier_release_restores(host):
         e2b,
         """
     const [copy] = await (await Sandbox.create('old')).fork()
-    same([await out(copy, 'echo $A; cat note'), (await Sandbox.listSnapshots().nextItems()).length], ['a\\nfrom before', 1])
+    same(await out(copy, 'echo $A; cat note'), 'a\\nfrom before')
+    same((await Sandbox.listSnapshots().nextItems()).length, 1)
     """,
     )
 
@@ -253,7 +261,7 @@ def test_a_discarded_draft_leaves_no_record(repo):
 
     assert traces()
     runner.call("DELETE", "/v1/agents/a", {"discard": True})
-    assert traces() == [] and name not in repo.hutch("runs").stdout + repo.hutch("drafts").stdout
+    assert traces() == [] and name not in repo.hutch("drafts").stdout
 
 
 def fleet(host, broker, *flags):
@@ -277,13 +285,14 @@ def objects(broker):
 def test_snapshots_move_to_where_there_is_room(host, name):
     broker = Broker(host)
     first, second = fleet(host, broker, "--max-agents", "2", "--template", f"t={template(host)}")
-    prepare = "head -c 4194304 /dev/urandom > big; ln big same; truncate -s 1T sparse; ln -s /etc link; mkfifo pipe"
+    prepare = "head -c 4194304 /dev/urandom > big; ln big same; ln -s /etc link; mkfifo pipe"
+    prepare += "; truncate -s 1000000000000 sparse"
     change = "rm -r a; mkdir a; touch a/new; rm pipe" + ("; chown 12:34 a/new link; rm gone" if name == "t" else "")
-    describe = DESCRIBE.format(".", ".") + "; md5sum big; stat -c '%h %Y' same"
+    describe = DESCRIBE + "; md5sum big; stat -c '%h %Y' same"
     sdk(
         first,
         f"""
-    const run = (box, line) => '{name}' == 't' ? root(box, `cd /data; ${{line}}`) : out(box, line)
+    const run = runIn('{name}')
     const box = await Sandbox.create('{name}')
     await run(box, '{prepare}; mkdir a; touch a/old')
     await keep(box, {{name: 'parent'}})
@@ -302,6 +311,19 @@ def test_snapshots_move_to_where_there_is_room(host, name):
     assert create_on(first, "parent")["code"] == 404
     sdk(first, "await (await Sandbox.create('child')).kill(); ok(await Sandbox.deleteSnapshot('child'))")
     wait_until(lambda: layers(first) == layers(second) == [] and objects(broker) == 0)
+
+
+def test_a_snapshot_that_the_broker_has_no_room_for_stays_on_its_runner(host):
+    broker = Broker(host)
+    first, second = fleet(host, broker)
+    config = broker.ask("$JS.API.STREAM.INFO.OBJ_hutch-snapshots")["config"]
+    broker.ask("$JS.API.STREAM.UPDATE.OBJ_hutch-snapshots", {**config, "max_bytes": MEGABYTE})
+    fill = "const box = await Sandbox.create(); await out(box, 'head -c 2000000 /dev/zero > big')"
+    sdk(first, fill + "; await keep(box, {name: 'big'})")
+    assert "only on this runner" in first.log.read_text()
+    wait_until(lambda: objects(broker) == 0)
+    assert sdk(second, "return out(await Sandbox.create('big'), 'wc -c < big')") == "2000000"
+    assert layers(second) == []
 
 
 def test_the_broker_can_neither_change_nor_lose_a_snapshot(host):

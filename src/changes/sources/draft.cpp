@@ -111,6 +111,8 @@ void Draft::save_in(const std::string& folder, bool durable) const {
 void Draft::discard() const {
   // The record goes first, so that what an interrupted discard leaves can't be applied.
   sys::remove_tree(directory + "/draft.json");
+  if (!project.empty())
+    ::rmdir((plan::checkpoints_directory(state_directory, sys::Path(project)) / "drafts" / name).c_str());
   for (const auto& entry : sys::list_directory(directory)) sys::remove_tree(entry.name, lock_.get());
   ::rmdir(directory.c_str());
 }

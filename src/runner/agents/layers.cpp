@@ -91,6 +91,8 @@ void Layers::remove_state(const std::string& sandbox) {
   const sys::Path layer = plan::linked_layer(state / plan::below_link);
   ::unlink((state / plan::below_link).c_str());
   remove_files(service_, state);
+  // A guest's state is its project too, of which hutch keeps a record.
+  sys::remove_tree(plan::project_state_directory(service_.caller.state_directory, state));
   if (layer.empty()) return;
   // Most lie on a snapshot that is still there, and then no create need wait for a collection.
   const int64_t snapshots = service_.store.read([&](Database& database) {

@@ -30,6 +30,16 @@ class ObjectDigest {
   std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> state_{::EVP_MD_CTX_new(), ::EVP_MD_CTX_free};
 };
 
+// An object that doesn't fit must not leave the bucket full.
+void publish_or_purge(Broker& broker, const std::string& bucket, const std::string& part, const std::string& subject,
+                      std::string_view data, const Nats::Headers& headers = {}) try {
+  broker.publish(subject, data, headers);
+} catch (const sys::Error& error) {
+  if (error.code() == ENOSPC)
+    broker.call("STREAM.PURGE.OBJ_" + bucket, boost::json::object{{"filter", sys::format("$O.{}.C.{}", bucket, part)}});
+  throw;
+}
+
 }  // namespace
 
 boost::json::object stored_object(const std::string& data) {
@@ -85,7 +95,7 @@ void put_object(Broker& broker, const std::string& bucket, const std::string& na
   int64_t chunks = 0;
   for (ssize_t got = 0; (got = sys::must("read an object", ::pread, file, block.data(), block.size(), size)) > 0;
        size += got) {
-    broker.publish(sys::format("$O.{}.C.{}", bucket, id), std::string_view(block).substr(0, got));
+    publish_or_purge(broker, bucket, id, sys::format("$O.{}.C.{}", bucket, id), std::string_view(block).substr(0, got));
     digest.add(std::string_view(block).substr(0, got));
     ++chunks;
   }
@@ -96,8 +106,8 @@ void put_object(Broker& broker, const std::string& bucket, const std::string& na
                                         {"chunks", chunks},
                                         {"mtime", plan::timestamp()},
                                         {"digest", digest.finish()}};
-  broker.publish(sys::format("$O.{}.M.{}", bucket, padded_base64_url(name)), boost::json::serialize(description),
-                 {{"Nats-Rollup", "sub"}});
+  publish_or_purge(broker, bucket, id, sys::format("$O.{}.M.{}", bucket, padded_base64_url(name)),
+                   boost::json::serialize(description), {{"Nats-Rollup", "sub"}});
 }
 
 bool get_object(Broker& broker, const std::string& bucket, const std::string& name, int file) {
