@@ -305,8 +305,9 @@ def test_snapshots_move_to_where_there_is_room(host, name):
     for (const one of [box, next, ...far]) await one.kill()
     """,
     )
-    assert layers(first) == layers(second) and len(layers(first)) == 2
-    assert disk(host, second) < 5 * MEGABYTE and 4 * MEGABYTE < objects(broker) < 5 * MEGABYTE
+    wait_until(lambda: layers(first) == layers(second) and len(layers(first)) == 2)
+    wait_until(lambda: 4 * MEGABYTE < objects(broker) < 5 * MEGABYTE)
+    assert disk(host, second) < 5 * MEGABYTE
     sdk(second, "ok(await Sandbox.deleteSnapshot('parent'))")
     assert create_on(first, "parent")["code"] == 404
     sdk(first, "await (await Sandbox.create('child')).kill(); ok(await Sandbox.deleteSnapshot('child'))")
