@@ -265,7 +265,12 @@ def test_a_killed_build_leaves_no_template(host, end):
 
 
 def test_only_what_the_ceiling_offers_is_an_image(host):
-    server = serve(host, registry_handler(), "192.0.2.10")
+    class Registry(registry_handler()):
+        def do_GET(self):
+            self.server.requests.append(self.path)
+            super().do_GET()
+
+    server = serve(host, Registry, "192.0.2.10")
     registry = f"registry.test:{server.port}"
     host.write("~/.config/containers/registries.conf", f'[[registry]]\nlocation = "{registry}"\ninsecure = true\n')
     write_oci_archive(host.home / "box.tar", busybox_layer())
@@ -293,7 +298,7 @@ def test_only_what_the_ceiling_offers_is_an_image(host):
     )
     assert not server.requests
     direct = e2b.api_json("POST", "/sandboxes", {"templateID": image}, 201)["sandboxID"]
-    assert e2b.exec(direct, "echo $FROM_IMAGE")["stdout"] == "yes\n"
+    assert e2b.exec(direct, "echo $FROM_IMAGE")["stdout"] == "yes\n" and server.requests
     host.write("folder/file", "copied")
     server.requests.clear()
     e2b.sdk(
@@ -373,6 +378,7 @@ def test_the_interpreter_is_a_parent(host):
     const interpreter = await import('{CLIENTS}/@e2b/code-interpreter/dist/index.mjs')
     await Template.build(fresh().fromTemplate('code-interpreter-v1').runCmd('echo "x = 42" > mine.py'), 'kernel')
     const box = await interpreter.Sandbox.create('kernel')
-    same((await box.runCode('import mine; mine.x')).text, '42')
+    const execution = await box.runCode('import mine; mine.x')
+    same([execution.error, execution.text], [undefined, '42'])
     """
     )
