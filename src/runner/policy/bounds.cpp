@@ -79,16 +79,16 @@ bool image_matches(std::string_view pattern, const std::string& image) {
 // Those of the host that can run in any image. Debian's first Compose is a script, and can't.
 std::vector<Setting> container_clients(const config::Caller& caller) {
   const std::string search_path = sys::join(caller.environment.search_path(), ":");
-  Strings files{sys::find_program("docker", search_path).value_or(""),
-                sys::find_program("docker-compose", search_path).value_or("")};
+  Strings programs{"docker", "docker-compose"};
   for (const char* folder : {"/usr/local/lib", "/usr/local/libexec", "/usr/lib", "/usr/libexec"})
-    files.push_back(sys::format("{}/docker/cli-plugins/docker-compose", folder));
+    programs.push_back(sys::format("{}/docker/cli-plugins/docker-compose", folder));
   std::vector<Setting> clients;
-  for (const auto& file : files) {
+  for (const auto& program : programs) {
+    const std::string path = program.starts_with('/') ? program : sys::find_program(program, search_path).value_or("");
+    const sys::Fd file = sys::try_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK);
     std::array<char, 4> magic{};
-    const sys::Fd program = sys::try_open(AT_FDCWD, file, O_RDONLY | O_NONBLOCK);
-    if (program && ::read(program.get(), magic.data(), magic.size()) > 0 && magic == std::array{'\x7f', 'E', 'L', 'F'})
-      clients.push_back({.key = Key::program, .value = file, .origin = config::Origin::hutch("containers")});
+    if (file && ::read(file.get(), magic.data(), magic.size()) > 0 && magic == std::array{'\x7f', 'E', 'L', 'F'})
+      clients.push_back({.key = Key::program, .value = program, .origin = config::Origin::hutch("containers")});
   }
   return clients;
 }
