@@ -77,9 +77,10 @@ std::optional<Account> find_account(const std::string& name) {
   const auto number = sys::parse_number<uid_t>(name);
   std::optional<Account> found;
   each_entry_of("/etc/passwd", ::fgetpwent, [&](const passwd& entry) {
-    if (!found && (entry.pw_name == name || entry.pw_uid == number))
+    if (!found && (entry.pw_name == name || entry.pw_uid == number)) {
       found = {entry.pw_name, entry.pw_uid, entry.pw_gid, text_or(entry.pw_dir, "/"),
                text_or(entry.pw_shell, "/bin/sh")};
+    }
   });
   if (!found && (name == "root" || number == 0U)) return Account{.name = "root", .home = "/root"};
   if (!found && number) return Account{.name = name, .uid = *number};

@@ -25,12 +25,13 @@ unset hutch_path hutch_rest
 // Where root is the usual user, agents still type it out of habit.
 MountStep sudo_step(const Policy& policy, const Site& site, const Origin& origin) {
   const Path path(plan::sudo_program);
-  if (guest_kind(policy, site) == plan::Guest::machine)
+  if (guest_kind(policy, site) == plan::Guest::machine) {
     return {.target = path,
             .source = site.facts.executable,
             .read_only = true,
             .purpose = Purpose::helper,
             .origin = origin};
+  }
   constexpr const char* script = R"(#!/bin/sh
 while :; do
   case $1 in

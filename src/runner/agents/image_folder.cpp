@@ -12,9 +12,10 @@ std::string why_not_in_image(const ipc::Attached& facts, const std::string& path
   if (facts.image_layers.empty())
     return sys::format("there is no image to compare {} with; give the policy an image, and root", path);
   for (const auto& mount : facts.mount_points) {
-    if (sys::Path(path).is_within(mount))
+    if (sys::Path(path).is_within(mount)) {
       return sys::format("{} is mounted over the image, which so has no version of {}; name another folder", mount,
                          path);
+    }
   }
   return "";
 }

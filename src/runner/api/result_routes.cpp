@@ -35,9 +35,10 @@ Strings write_asked_patch(const Service& service, const Agents& agents, const Ag
                           const DiffOptions& asked) {
   if (std::ranges::none_of(asked.paths, [&](const auto& path) { return means_image(agents, record, path); }))
     return write_patch(service, record, asked);
-  if (asked.paths.size() > 1 || !asked.from.empty())
+  if (asked.paths.size() > 1 || !asked.from.empty()) {
     throw ApiError(400, "bad_request",
                    "a folder of the image is compared alone, and only with the image; give one path, and no from");
+  }
   return write_folder_patch(service, *agents.find(record.spec.id), asked.paths[0], asked.all, asked.output);
 }
 

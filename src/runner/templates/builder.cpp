@@ -79,9 +79,10 @@ class Builder {
     // The parent may be replaced or deleted while this runs.
     const StepCache::Key key{hex_digest(boost::json::serialize(*source_.snapshot)), build_.template_id};
     StepCache::Step copy = workshop_.cache.find(key);
-    if (!copy)
+    if (!copy) {
       copy =
           workshop_.cache.add(workshop_.snapshots.derive(*source_.snapshot, StepCache::options_for(key, 0, "")), false);
+    }
     stand_on(std::move(copy));
   }
 
@@ -192,9 +193,10 @@ class Builder {
           bench.ask(script(scripts::measure_archive, {reader, std::to_string(most_unpacked_bytes + 1)}), archive.get());
       const auto bytes = sys::parse_number<uint64_t>(sys::trim(size));
       if (!bytes) throw sys::Error("the upload is damaged; send it again with forceUpload: " + size);
-      if (*bytes > most_unpacked_bytes)
+      if (*bytes > most_unpacked_bytes) {
         throw sys::Error(
             sys::format("its files are over {}; copy them in several steps", sys::size_text(most_unpacked_bytes)));
+      }
       const std::string from = sys::normal_path("/" + words[0]);
       bench.ask(script(scripts::copy, {reader, user(), workdir(), from, words[1], owner, words[3]}), archive.get());
       return "";

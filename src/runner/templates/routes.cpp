@@ -83,9 +83,10 @@ std::optional<Reply> Routes::answer(const Strings& path, const Request& request)
   if (is("GET", {"aliases", "*"})) return find_alias(path[1], request);
   if (is("DELETE", {"*"})) return remove(path[0], request);
   if (is("GET", {"*"}) || is("GET", {"*", "tags"})) return describe(Reference::parse(path[0]), path.size() == 2);
-  if (is("GET", {"*", "files", "*"}))
+  if (is("GET", {"*", "files", "*"})) {
     return at_home(Reference::parse(path[0]), request,
                    [&] { return json_reply(201, uploads_.link(path[2], request)); });
+  }
   if (is("POST", {"*", "builds", "*"}) || is("GET", {"*", "builds", "*", "*"})) return answer_for_build(path, request);
   return std::nullopt;
 }
