@@ -319,7 +319,7 @@ def test_uploads_need_their_link_and_are_unpacked_only_inside(host):
 
     url = link()["url"].removeprefix(e2b.url)
     e2b.api_json("GET", "/templates/x/files/..%2Frunner.db", status=400)
-    assert e2b.http("PUT", url.replace(digest, "cd" * 32), b"x").status == 401
+    assert e2b.http("PUT", url.replace(digest, "cd" * 32), b"").status == 401
     assert e2b.http("PUT", url, Content_Length=str(5 << 30)).status == 413
     assert not link()["present"]
     step = {"type": "COPY", "args": [".", "here"], "filesHash": digest}
