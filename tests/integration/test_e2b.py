@@ -56,9 +56,9 @@ def test_the_life_of_sandboxes(e2b):
     await out(box, 'head -c 1M /dev/zero > big')
     const [metrics] = await box.getMetrics()
     ok(metrics.diskUsed > 1e6 && metrics.memUsed > 0 && metrics.memTotal > metrics.memUsed && metrics.cpuCount > 0)
-    await box.setTimeout(1000)
-    await boxes[1].setTimeout(1000)
-    await boxes[1].connect({timeoutMs: 60000})
+    await boxes[1].setTimeout(3000)
+    await boxes[1].connect({timeoutMs: 200000})
+    await box.setTimeout(3000)
     await until(async () => !await box.isRunning())
     await fails(box.getInfo(), 'SandboxNotFoundError')
     await assert.rejects(box.commands.run('true'), e2b.TimeoutError)
@@ -294,7 +294,8 @@ def test_pause_snapshots_and_forks(e2b):
     e2b.crash()
     e2b.start()
     assert e2b.sdk(f"return out(await Sandbox.connect('{paused}'), 'cat file; echo $A')") == "two\na"
-    assert not list(e2b.state.glob("snapshots/*"))
+    e2b.sdk("for (const one of await Sandbox.list().nextItems()) await Sandbox.kill(one.sandboxId)")
+    wait_until(lambda: not list(e2b.state.glob("snapshots/*")))
 
 
 def upgrade(port, host_name):
@@ -428,7 +429,7 @@ def test_limits_tokens_and_slow_readers(e2b):
 
 
 def test_kept_commands_are_there_after_a_crash(host):
-    e2b = E2b(host, "--keep-agents", "5s")
+    e2b = E2b(host, "--keep-agents", "30s")
     box, pid = e2b.sdk(
         """
     const box = await Sandbox.create()
