@@ -82,7 +82,7 @@ void hand_over_home(const Account& user, const plan::View& view, bool is_new) {
       is_wanted |= step.target.is_within(path) || (is_state && path.is_within(step.target));
     }
     if (is_wanted && found.status.st_uid == 0)
-      ::fchownat(found.parent, found.name.c_str(), user.uid, user.gid, AT_SYMLINK_NOFOLLOW);
+      sys::attempt(::fchownat, found.parent, found.name.c_str(), user.uid, user.gid, AT_SYMLINK_NOFOLLOW);
     return is_wanted;
   };
   sys::Walker{.visit = visit, .miss = [](const std::string&, bool) {}}.walk(AT_FDCWD, home, home);
@@ -98,7 +98,7 @@ void set_up_accounts(const plan::Plan& plan) {
   if (has_new_home) copy_skeleton(user.home);
   if (!plan.process.other_ids) return;
   hand_over_home(user, plan.view, is_new || has_new_home);
-  if (plan.containers) ::lchown(plan.containers->socket.c_str(), user.uid, user.gid);
+  if (plan.containers) sys::attempt(::lchown, plan.containers->socket.c_str(), user.uid, user.gid);
 }
 
 // For commands that bring a PATH of their own, or name the real one. No setuid program works here.
