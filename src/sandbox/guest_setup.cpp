@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <sched.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 
@@ -26,12 +27,16 @@ Account guest_account() {
           ::access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh"};
 }
 
+void append_lines(const std::string& file, const std::string& present, const std::string& lines) {
+  sys::write_all(sys::open_file(file, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK, 0644).get(),
+                 (present.ends_with('\n') ? "" : "\n") + lines);
+}
+
 // False if the file has an entry of that name.
 bool add_entry(const std::string& file, const std::string& line) {
   const std::string text = "\n" + (sys::try_lstat(file) ? sys::read_file(file) : "");
   if (text.find("\n" + line.substr(0, line.find(':') + 1)) != std::string::npos) return false;
-  sys::write_all(sys::open_file(file, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK, 0644).get(),
-                 (text.ends_with('\n') ? "" : "\n") + line + "\n");
+  append_lines(file, text, line + "\n");
   return true;
 }
 
@@ -101,6 +106,18 @@ void set_up_accounts(const plan::Plan& plan) {
   if (plan.containers) sys::attempt(::lchown, plan.containers->socket.c_str(), user.uid, user.gid);
 }
 
+void name_own_addresses() {
+  utsname system{};
+  sys::must("get the host's name", ::uname, &system);
+  const std::string text = "\n" + sys::try_read_file("/etc/hosts").value_or("");
+  std::string more;
+  for (const auto& line : Strings{"127.0.0.1 localhost\n", "::1 localhost ip6-localhost\n",
+                                  sys::format("127.0.1.1 {}\n", static_cast<const char*>(system.nodename))}) {
+    if (text.find("\n" + line) == std::string::npos) more += line;
+  }
+  if (!more.empty()) append_lines("/etc/hosts", text, more);
+}
+
 // For commands that bring a PATH of their own, or name the real one. No setuid program works here.
 void link_to_sudo() {
   const std::string stand_in(plan::sudo_program);
@@ -145,7 +162,9 @@ Strings set_up_guest(const plan::Plan& plan) {
   }
   if (is_machine) {
     try_to([&] { set_up_accounts(plan); });
+    try_to(name_own_addresses);
     try_to([] { add_folder("/code", 0777); });
+    try_to([] { add_folder("/run/lock", 01777); });
     link_to_sudo();
   }
   ::umask(is_machine ? 022 : mask);  // Its users must be able to read what root installs.

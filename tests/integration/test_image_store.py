@@ -208,6 +208,16 @@ def test_what_is_needed_or_cannot_be_fetched_again_is_not_evicted(repo, registry
     assert live.communicate("\n")[0] == "live"
 
 
+def test_a_pull_that_moves_a_tag_names_the_installs_that_stay_behind(host, registry):
+    name = registry.push("1", BASE, megabyte("old"))
+    host.run("echo kept > /installed", "--image", name, "--root", "--draft", "--name", "d")
+    assert "another image" not in host.hutch("images", "pull", name).stderr
+    registry.push("1", BASE, megabyte("new"))
+    earlier = re.search("for the draft d; .* --image (.*)", host.hutch("images", "pull", name).stderr)[1]
+    assert host.out("cat /word /installed", "--image", earlier, "--root", "--draft", "--name", "d") == "oldkept"
+    host.hutch("discard", "d")
+
+
 def test_a_sandbox_and_its_copies_stay_on_their_image(host, registry):
     name = registry.push("1", BASE, megabyte("old"), layer_of(link("bin/bash", "sh")))
     template = host.write("~/t.toml", f'[image]\nsource = "{name}"\n[process]\nroot = true')

@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 import pytest
 
+from e2b_client import E2b
 from harness import HUTCH, free_port, wait_until
 from images import busybox_layer, layer_of, write_oci_archive
 from runners import Broker, Runner, dial, example_clients, fill_up, small_disk
@@ -204,6 +205,16 @@ def test_a_folder_that_cannot_be_compared_is_refused_and_a_large_file_is_named(h
     host.write("~/outside/secret", "secret")
     assert runner.exec("a", f"rm -r /testbed && ln -s {host.home}/outside /testbed")["exit_code"] == 0
     assert patched(host, download(runner, "/v1/agents/a/diff?path=/testbed")) == {}
+
+
+def test_a_runner_that_offers_no_project_serves_agents_that_need_none(host, image):
+    host.project = host.home
+    runner = E2b(host, "--ceiling", "offer")
+    assert runner.error("POST", "/v1/agents", {"id": "a"}, 403)["code"] == "project_not_offered"
+    runner.provision("a", policy=in_image(image))
+    assert runner.exec("a", f"echo work > /testbed/new; ls {host.home}/task.tar")["exit_code"] == 1
+    runner.provision("fork", **{"from": {"agent": "a"}})
+    assert runner.exec("fork", "cat /testbed/new")["stdout"] == "work\n"
 
 
 def test_the_example_clients(host, image):

@@ -342,6 +342,17 @@ def test_a_draft_that_filled_its_disk_is_reviewed_and_applied(host, full):
     assert host.sh(script) == "+new\nnew\nd\n"
 
 
+@pytest.mark.parametrize("on_host", ["touch other; git add other", "echo host >> src/a"])
+def test_a_drafts_rename_lands_on_the_hosts_later_commit(repo, on_host):
+    repo.write("src/a", lines(9))
+    repo.sh("git add -A; git commit -qm src")
+    repo.run("git mv src lib; git commit -qm moved", *DRAFT)
+    repo.sh(f"{on_host}; git commit -qam host")
+    wanted = repo.path("src/a").read_text()
+    repo.hutch("apply", "d")
+    assert repo.path("lib/a").read_text() == wanted and repo.sh("git status --short") == ""
+
+
 def test_a_directory_is_renamed_in_a_draft(repo):
     for name in ("a/in/x", "b/y", "c/z", "d/w"):
         repo.write(name, name)

@@ -111,6 +111,28 @@ def test_a_dockerfile_as_a_harness_builds_it(host, debian):
     )
 
 
+@needs_ids
+def test_steps_keep_run_and_the_hosts_file_and_are_not_in_an_agents_patch(host, debian):
+    e2b = Builds(host, *ceiling(host, debian))
+    boxes = e2b.sdk(
+        f"""
+    const steps = fresh().fromImage('{debian}').setUser('root').runCmd('mkdir /run/db /testbed; touch /var/lock/db')
+      .runCmd('echo 127.0.0.7 db >> /etc/hosts; chown nobody /var/run/db; echo set-up | tee /testbed/a > /testbed/b')
+      .runCmd(`python3 -c "import socket; socket.socket(socket.AF_UNIX).bind('/run/db/socket')"`)
+    await Template.build(steps, 'task')
+    const box = await Sandbox.create('task')
+    same(await out(box, 'stat -c %U /run/db; getent hosts db | xargs; grep -c $(uname -n) /etc/hosts'),
+      'nobody\\n127.0.0.7 db\\n1')
+    await out(box, 'echo work >> /testbed/b')
+    const copies = [...await box.fork(), await Sandbox.create((await box.createSnapshot()).snapshotId)]
+    return [box, ...copies].map(one => one.sandboxId)
+    """
+    )
+    for box in boxes:
+        patch = e2b.call("GET", f"/v1/agents/{box}/diff?path=/testbed")
+        assert patch.endswith(" set-up\n+work\n") and patch.count("diff --git") == 1
+
+
 def test_steps_are_cached_by_parent_text_and_content(host):
     host.write("data", "one")
     Builds(host).sdk(

@@ -38,8 +38,11 @@ class FileCarrier {
       } else if (const auto from = moved_from.find(own.path);
                  from != moved_from.end() && !host.exists() && options_.host(from->second).exists()) {
         const Merged merged = merge(bench_, overlay_.base(from->second), options_.host(from->second), own.after);
-        merged.outcome == Merged::Outcome::clean ? static_cast<void>(own.after = merged.entry)
-                                                 : refuse(own.path, changed_on_host);
+        if (merged.outcome != Merged::Outcome::clean) {
+          refuse(own.path, changed_on_host);
+        } else if (!store_.are_same(merged.entry, own.after)) {
+          own.after = store_.add(merged.entry);  // It may be the host's file, which goes before this one is written.
+        }
       } else if (top != nullptr && top->renamed_by_draft.contains(own.path) && !own.after.exists()) {
         own.before = host;
       }

@@ -37,6 +37,10 @@ BaseView with_guest_folders(BaseView base, const Policy& policy, const Site& sit
   const plan::Guest kind = guest_kind(policy, site);
   if (kind == plan::Guest::machine) {
     std::erase_if(base.steps, is_guests_scratch);
+    // Images and build steps keep folders in /run. A container engine needs all of it new at each start.
+    for (auto& step : base.steps) {
+      if (step.target == Path("/run") && !policy.process.containers) step.target = Path("/run/hutch");
+    }
     base.home = Path("/home") / plan::guest_name;
   } else if (kind == plan::Guest::plain) {
     base.steps.push_back(state_step(policy, site, base.home, S_IFDIR, Origin::hutch()));
@@ -59,6 +63,10 @@ void finish_guest_view(Steps& steps, const Policy& policy, const Site& site) {
   for (auto& step : steps) {
     if (is_guests_scratch(step)) step = state_step(policy, site, step.target, S_IFDIR, Origin::hutch());
   }
+  // Init completes a machine's own, so that root can change it.
+  if (guest_kind(policy, site) == plan::Guest::machine)
+    std::erase_if(steps,
+                  [](const MountStep& step) { return step.target == Path("/etc/hosts") && !step.content.empty(); });
   // The kernel gives no fresh /proc to a container or a nested sandbox once a part of this one is covered.
   if (policy.process.containers || policy.process.nested || policy.process.prefers_nested) return;
   MountStep boot_id = generated_step(Path("/proc/sys/kernel/random/boot_id"), new_boot_id(), Origin::hutch());

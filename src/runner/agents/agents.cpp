@@ -144,7 +144,7 @@ std::shared_ptr<Agent> Agents::provision(AgentSpec spec, const std::function<voi
   lock.unlock();
   try {
     if (seed) seed(spec);
-    if (spec.is_guest) sys::make_directories(own_files_of(service_, spec.sandbox));
+    if (spec.project == own_files_of(service_, spec.sandbox).text()) sys::make_directories(spec.project);
     auto agent = std::make_shared<Agent>(service_, spec, permitted, resumes ? "hutch.resumed" : "hutch.provisioned");
     if (before && !resumes) {
       const Store::Change retiring = retire(*before);

@@ -5,6 +5,9 @@
 // A folder of an agent's image, such as a repository in /testbed.
 namespace hutch::runner {
 
+// In a spec's E2B settings: the top layer of the built template that the sandbox, or its source, was created from.
+constexpr const char* template_layer_key = "template_layer";
+
 // True if the agent sees its image's files at that absolute path, and not a mount's.
 bool is_in_image(const Agent& agent, const std::string& path);
 // Throws a 400 that says why it is not.

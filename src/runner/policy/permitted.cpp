@@ -27,6 +27,13 @@ std::string permitted_project(const ipc::ServeOptions& options, const std::strin
           wanted.substr(0, 200), sys::join(options.projects, " or ")));
 }
 
+bool asks_for_no_project(const AgentSpec& spec) {
+  boost::system::error_code absent;
+  const boost::json::value policy = spec.policy;
+  const boost::json::value* mode = policy.find_pointer("/files/project", absent);
+  return mode != nullptr && *mode == "none";
+}
+
 void check_profile(const ipc::ServeOptions& options, const std::string& name) {
   if (name.find('/') != std::string::npos || name.ends_with(".toml")) {
     throw ApiError(403, "profile_not_offered",
@@ -132,9 +139,11 @@ Permitted permitted_sandbox(const Service& service, AgentSpec& spec) {
   if (spec.is_guest) {
     spec.project = own_files_of(service, spec.sandbox);
   } else {
-    spec.project = permitted_project(options, spec.project);
+    const bool has_none = options.projects.empty() && asks_for_no_project(spec);
+    if (!has_none) spec.project = permitted_project(options, spec.project);
     spec.profiles = permitted_profiles(options, spec.profiles);
-    spec.sandbox = plan::generate_name(spec.project);
+    spec.sandbox = plan::generate_name(has_none ? "agent" : spec.project);
+    if (has_none) spec.project = own_files_of(service, spec.sandbox);
   }
   Permitted permitted{.policy = {.project = spec.project, .profiles = spec.profiles}};
   permitted.policy.options = guarding_options(service);

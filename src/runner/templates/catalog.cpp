@@ -1,5 +1,6 @@
 #include "runner/templates/catalog.h"
 
+#include "runner/agents/image_folder.h"
 #include "runner/e2b/egress.h"
 #include "runner/e2b/interpreter.h"
 #include "runner/templates/offers.h"
@@ -113,6 +114,7 @@ AgentSpec Catalog::create(const std::string& reference, const AgentSpec& spec, s
       AgentSpec wanted = spec;
       const bool is_template = !source->snapshot || !detail_of(*source->snapshot, "templateID").empty();
       if (is_template && source->settings.contains("start")) wanted.e2b[untouched_key] = true;
+      if (is_template && source->snapshot) wanted.e2b[template_layer_key] = Fields(*source->snapshot).text("files");
       return create(*source, std::move(wanted), timeout);
     } catch (const ApiError& error) {
       // A build may have given the tag to another snapshot meanwhile.
