@@ -84,7 +84,7 @@ def test_a_sandbox_that_times_out_meanwhile_is_reported_whole(host):
     wait_until(lambda: not named("__embed"))
     runner.start()
     assert wait_until(lambda: runner.events("hutch.ended"))[0]["data"]["report"]["timed_out"]
-    assert (runner.output("a"), runner.status("a")["exit_code"]) == ("last\n", 3)
+    assert (runner.output("a"), runner.status("a")["exit_code"]) == ("last\n", 124)
     runner.call("DELETE", "/v1/agents/a")
 
 
