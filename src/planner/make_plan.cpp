@@ -366,7 +366,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
   std::ranges::copy_if(std::array{report, log, learned}, std::back_inserter(also.trusted), is_file);
   PlannedProtections protections = plan_protections(policy, site, granted.layout, granted.imports, also, notes);
   protections.restrictions.hidden = joined(protections.restrictions.hidden, masks.hidden);
-  if (policy.is_guest) drop_idle_covers(protections.restrictions.hidden, site, granted.layout);
+  drop_idle_covers(protections.restrictions.hidden, policy, site, granted.layout);
   for (const auto& step : masks.steps) {
     if (!sys::contains(sys::split(step.target, '/'), ".git")) protections.hidden.push_back(step.target);
   }
@@ -418,7 +418,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .missing_login = std::move(granted.missing_login),
                   .memos = std::move(masks.memos),
                   .home = granted.home,
-                  .unkept = policy.is_guest ? std::vector<plan::Unkept>() : find_unkept(site, layout, granted.home),
+                  .unkept = find_unkept(policy, site, layout, granted.home),
                   .scratch = scratch_patterns(policy, site, granted.home),
                   .runtime_directory = facts.caller.runtime_directory,
                   .state_directory = site.state_directory,
@@ -428,7 +428,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
                   .learn_file = learned.path};
   // Not above: g++ 12 frees a nested initializer twice if a later one throws.
   plan.view.steps = facts.caller.uid == 0 ? steps_for_root(site, layout, notes) : layout.steps();
-  if (policy.is_guest) finish_guest_view(plan.view.steps, policy, site);
+  finish_guest_view(plan.view.steps, policy, site);
   plan.may_set_clipboard = policy.process.may_set_clipboard;
 
   plan.limits = plan_limits(policy, facts, plan.view.steps, notes);
@@ -474,7 +474,7 @@ plan::Plan make_plan(const Policy& policy, const Facts& facts) {
 
   if (image) put_on_image(plan, *image, policy, site);
   if (drafts_projects_state(policy)) draft_state(plan);
-  if (!policy.own_state.empty()) stack_own_state(plan, site);
+  stack_own_state(plan, policy, site);
   if (auto memo = site.readings->memo()) plan.memos.push_back(*std::move(memo));
   notes.warnings = joined(std::move(notes.warnings), policy.remarks);
   add_notes(plan, std::move(notes), facts.caller);

@@ -27,6 +27,19 @@ const sys::Path& store_of(const plan::Import& import) {
   return import.own_store.empty() ? import.store : import.own_store;
 }
 
+// A folder's own time doesn't count, since hutch makes mount points there.
+bool has_file_since(const sys::Path& top, int64_t time) {
+  bool has_one = false;
+  const auto visit = [&](const sys::Found& one) {
+    has_one |= one.is_too_deep ||
+               (!one.is_directory() && sys::nanoseconds(one.status.st_ctim) > time && !is_mount_point_file(one.status));
+    return !has_one;
+  };
+  sys::Walker{.visit = visit, .miss = [&](const std::string&, bool) { has_one = true; }}.walk(make_parent_of(top).get(),
+                                                                                              top.name(), ".");
+  return has_one;
+}
+
 }  // namespace
 
 KeptState::KeptState(const plan::Plan& plan, Strings& notices) : plan_(plan) {
@@ -149,7 +162,7 @@ std::vector<ChangedSetting> KeptState::find_changed() const {
       const sys::Path path = inside.parent() / entry.name;
       if (sys::matches_glob(stored.name(), entry.name) &&
           std::ranges::count(plan_.imports, path, &plan::Import::target) == 0 &&
-          sys::nanoseconds(inspect_exactly(folder / entry.name).value_or(sys::Stat{}).st_ctim) > refreshed_)
+          has_file_since(folder / entry.name, refreshed_))
         found.push_back({path, folder / entry.name});
     }
   }

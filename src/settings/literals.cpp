@@ -198,6 +198,16 @@ class LiteralFinder {
       found_.push_back(value);
   }
 
+  // As in `USE_CREDENTIALS = 'use-credentials'`.
+  static bool spells_its_name(std::string_view value, std::string_view name) {
+    const auto letters = [](std::string_view text) {
+      std::string kept = sys::lowercase(text);
+      std::erase_if(kept, std::not_fn(is_alphanumeric));
+      return kept;
+    };
+    return holds(value, "-") && letters(value) == letters(name);
+  }
+
   // For a value of no telling shape, under a name that is a secret's.
   [[nodiscard]] bool is_secret_value(std::string_view name, std::string_view value, bool is_quoted,
                                      std::string_view sign) const {
@@ -206,6 +216,7 @@ class LiteralFinder {
     const bool is_flag = name.starts_with("--");
     const bool is_name = is_variable_name(value) && (holds(value, "_") || !is_constant) && !is_setting;
     const bool is_version = holds("^~", value.substr(0, 1)) || (is_digit(value[0]) && holds(value, "."));
+    if (spells_its_name(value, name)) return false;
     if (is_name || is_version || is_switch(value) || std::ranges::none_of(value, is_alphanumeric)) return false;
     if (!is_quoted && !is_setting && !((is_constant || is_flag) && sys::is_one_of(sign, {"=", ":-"})) &&
         !(is_flag && !is_wordy(value)))

@@ -445,6 +445,14 @@ def test_a_runs_changes_to_settings_are_named_and_undone_with_it(agent):
     assert agent.out(look, "-p", "tool") == "color = true\ntalk\n1"
 
 
+def test_a_folder_that_hutch_made_for_its_own_file_is_no_change_to_the_settings(repo):
+    files = 'state = ["~/.tool"]\nimport = ["~/.tool/plugin*"]\ngenerate."~/.tool/plugins/own.js" = "x"'
+    repo.profile("tool", f"[files]\n{files}")
+    repo.prefix = held_up("mkdirat", 10)  # File times are coarse.
+    assert repo.run("cat ~/.tool/plugins/own.js", "-p", "tool").stderr == ""
+    assert "its copy of ~/.tool/plugins" in repo.run("echo x > ~/.tool/plugins/new.js", "-p", "tool").stderr
+
+
 @pytest.mark.parametrize("origin, inherits", [("mine", True), ("strangers", False)])
 def test_another_repository_at_the_same_path_starts_clean(agent, origin, inherits):
     agent.sh("git clone -q . ../mine; git clone -q . ../strangers; git remote add origin $HOME/mine")

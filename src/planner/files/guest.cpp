@@ -50,7 +50,9 @@ BaseView with_guest_folders(BaseView base, const Policy& policy, const Site& sit
   return base;
 }
 
-void drop_idle_covers(std::vector<Restrictions::Target>& hidden, const Site& site, const Layout& granted) {
+void drop_idle_covers(std::vector<Restrictions::Target>& hidden, const Policy& policy, const Site& site,
+                      const Layout& granted) {
+  if (!policy.is_guest) return;
   std::erase_if(hidden, [&](const Restrictions::Target& target) {
     const auto is_granted = [&](const MountStep* step) { return step->kind != MountStep::Kind::tmpfs; };
     return target.origin.is_flag() && granted.cover(target.path).kind == MountStep::Kind::tmpfs &&
@@ -60,6 +62,7 @@ void drop_idle_covers(std::vector<Restrictions::Target>& hidden, const Site& sit
 }
 
 void finish_guest_view(Steps& steps, const Policy& policy, const Site& site) {
+  if (!policy.is_guest) return;
   for (auto& step : steps) {
     if (is_guests_scratch(step)) step = state_step(policy, site, step.target, S_IFDIR, Origin::hutch());
   }

@@ -34,7 +34,8 @@ std::vector<Trusted> own_files(const Policy& policy, const Site& site) {
   return files;
 }
 
-std::vector<plan::Unkept> find_unkept(const Site& site, const Layout& layout, const Path& home) {
+std::vector<plan::Unkept> find_unkept(const Policy& policy, const Site& site, const Layout& layout, const Path& home) {
+  if (policy.is_guest) return {};
   std::vector<plan::Unkept> unkept;
   if (layout.cover(home).purpose == Purpose::temporary) unkept.push_back({.directory = home});
   // `git worktree add ../name` is how agents work on two things at once.

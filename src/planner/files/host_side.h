@@ -12,6 +12,6 @@ Trusted plan_output(const std::optional<PathSpec>& asked, const Site& site, Note
 std::vector<Trusted> own_files(const Policy& policy, const Site& site);
 
 // The private directories in which a command's work would be lost.
-std::vector<plan::Unkept> find_unkept(const Site& site, const Layout& layout, const Path& home);
+std::vector<plan::Unkept> find_unkept(const Policy& policy, const Site& site, const Layout& layout, const Path& home);
 
 }  // namespace hutch::planner

@@ -46,18 +46,8 @@ done
   return step;
 }
 
-}  // namespace
-
-std::vector<plan::Variable> image_variables(const ImageRoot& root, const ImageSource& source, const Policy& policy,
-                                            const Site& site, Notes& notes) {
-  const Origin& origin = source.origin;
-  std::map<std::string, std::string> values{{"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}};
-  const std::string own =
-      root.image.stored.empty() ? "" : site.files.read(root.image.stored / "environment", sys::mebibyte).value_or("");
-  for (const auto& entry : sys::split(own, '\0')) {
-    if (const size_t equals = entry.find('='); equals != std::string::npos)
-      values[entry.substr(0, equals)] = entry.substr(equals + 1);
-  }
+void add_devcontainers_variables(std::map<std::string, std::string>& values, const ImageSource& source,
+                                 const Site& site, Notes& notes) {
   for (const auto& variable : source.variables) {
     std::string value = variable.value;
     const auto fill = [&](const std::string& slot, const std::string& text) {
@@ -77,6 +67,21 @@ std::vector<plan::Variable> image_variables(const ImageRoot& root, const ImageSo
     notes.warnings.push_back(
         sys::format("only the devcontainer's image and environment are used, and not {}", sys::listed(source.ignored)));
   }
+}
+
+}  // namespace
+
+std::vector<plan::Variable> image_variables(const ImageRoot& root, const ImageSource& source, const Policy& policy,
+                                            const Site& site, Notes& notes) {
+  const Origin& origin = source.origin;
+  std::map<std::string, std::string> values{{"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}};
+  const std::string own =
+      root.image.stored.empty() ? "" : site.files.read(root.image.stored / "environment", sys::mebibyte).value_or("");
+  for (const auto& entry : sys::split(own, '\0')) {
+    if (const size_t equals = entry.find('='); equals != std::string::npos)
+      values[entry.substr(0, equals)] = entry.substr(equals + 1);
+  }
+  add_devcontainers_variables(values, source, site, notes);
 
   // The caller's entries come last, for the programs that were granted.
   const bool has_callers_programs = !policy.is_guest || !policy.files.program_names.empty();

@@ -57,7 +57,8 @@ void add_root_changes(ImageRoot& root, const Site& site, const Path& stack) {
   }
 }
 
-void stack_own_state(plan::Plan& plan, const Site& site) {
+void stack_own_state(plan::Plan& plan, const Policy& policy, const Site& site) {
+  if (policy.own_state.empty()) return;
   const sys::Paths layers = plan::layers_below(site.kept);
   if (layers.empty()) return;
   const Path container_layers = plan::shared_layers_in(plan::containers_directory(site.kept));

@@ -8,6 +8,6 @@ namespace hutch::planner {
 void add_root_changes(ImageRoot& root, const Site& site, const Path& stack);
 
 // Where a sandbox's own state lies on layers, puts those under its folders, and shows it their containers' images.
-void stack_own_state(plan::Plan& plan, const Site& site);
+void stack_own_state(plan::Plan& plan, const Policy& policy, const Site& site);
 
 }  // namespace hutch::planner

@@ -19,7 +19,7 @@ bool has_ipykernel(const sys::Path& prefix) {
 std::optional<sys::Path> python_with_ipykernel(const config::Caller& caller) {
   for (const auto& folder : caller.environment.search_path()) {
     if (!folder.starts_with('/')) continue;
-    const sys::Path python = sys::Path(folder) / "python3";
+    sys::Path python = sys::Path(folder) / "python3";
     if (sys::is_one_of(python.parent().text(), {"/usr/bin", "/usr/local/bin", "/bin"})) continue;
     if (sys::real_path(python) && has_ipykernel(python.parent().parent())) return python;
   }
