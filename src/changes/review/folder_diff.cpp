@@ -115,7 +115,7 @@ class FolderComparison {
 
 }  // namespace
 
-FolderDiff::FolderDiff(const ipc::DiffFolder& request) : request_(request) {
+FolderDiff::FolderDiff(ipc::DiffFolder request) : request_(std::move(request)) {
   for (sys::Paths* layers : {&request_.image_layers, &request_.root_layers}) {
     for (auto& layer : *layers) {
       const auto real = sys::real_path(layer);

@@ -9,7 +9,7 @@ namespace hutch::changes {
 class FolderDiff {
  public:
   // Before the engine is confined: it follows the links to the layers.
-  explicit FolderDiff(const ipc::DiffFolder& request);
+  explicit FolderDiff(ipc::DiffFolder request);
 
   // All that it reads.
   [[nodiscard]] Strings layers() const;
