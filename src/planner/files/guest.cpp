@@ -67,9 +67,10 @@ void finish_guest_view(Steps& steps, const Policy& policy, const Site& site) {
     if (is_guests_scratch(step)) step = state_step(policy, site, step.target, S_IFDIR, Origin::hutch());
   }
   // Init completes a machine's own, so that root can change it.
-  if (guest_kind(policy, site) == plan::Guest::machine)
+  if (guest_kind(policy, site) == plan::Guest::machine) {
     std::erase_if(steps,
                   [](const MountStep& step) { return step.target == Path("/etc/hosts") && !step.content.empty(); });
+  }
   // The kernel gives no fresh /proc to a container or a nested sandbox once a part of this one is covered.
   if (policy.process.containers || policy.process.nested || policy.process.prefers_nested) return;
   MountStep boot_id = generated_step(Path("/proc/sys/kernel/random/boot_id"), new_boot_id(), Origin::hutch());
