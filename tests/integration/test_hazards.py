@@ -27,7 +27,10 @@ def plant(paths):
 
 
 def has_mark(host, path):
-    return host.path(path).is_file() and MARK in host.path(path).read_text()
+    try:
+        return MARK in host.path(path).read_text()
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):  # The watch may take it at any moment.
+        return False
 
 
 def on_host(host, paths):
