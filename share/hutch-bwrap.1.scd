@@ -15,4 +15,4 @@ It adds no policy of hutch's.
 
 # SEE ALSO
 
-*hutch*(1), *bwrap*(1), and the differences in _share/doc/hutch/docs/bwrap.md_ of this install.
+*hutch*(1), *bwrap*(1), and the differences in _share/doc/hutch/docs/platform/bwrap.md_ of this install.

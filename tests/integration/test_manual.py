@@ -51,7 +51,7 @@ def test_each_command_has_an_example_that_it_takes(host):
         assert_hutch_takes(host, re.search("^example: (.*)", host.hutch(command, "--help").stdout, re.M)[1])
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/recipes.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/developer/recipes.md"])
 def test_the_commands_of_a_page_are_taken(host, page):
     lines = re.findall(r"(?:^|`)(hutch (?!is |runs )[^`\n]*)", (SOURCE / page).read_text(), re.M)
     assert len(lines) > 10
