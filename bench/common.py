@@ -148,9 +148,9 @@ def memory_kb(pid: int, field: str = "Pss") -> int:
     return next(int(line.split()[1]) for line in lines if line.startswith(field + ":"))
 
 
-def fill(directory: Path, files: int) -> None:
+def fill(directory: Path, files: int, in_each: int = 100) -> None:
     for number in range(files):
-        folder = directory / f"d{number // 10000}" / f"d{number // 100}"
-        if number % 100 == 0:
+        folder = directory / f"d{number // in_each // 100}" / f"d{number // in_each}"
+        if number % in_each == 0:
             folder.mkdir(parents=True)
         os.mknod(folder / f"f{number}")

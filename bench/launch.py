@@ -1,7 +1,6 @@
 """Launch time beside bubblewrap: on a clean host, in a large repository, and with many mounts."""
 
 import resource
-
 import subprocess
 import sys
 import tempfile
@@ -66,10 +65,37 @@ def clean() -> None:
     compare("hutch-bwrap, with pauses", times["ours"], PEER, times["peer"])
 
 
+def commit_all() -> None:
+    """It then waits, since hutch trusts what it knows of a folder only once that is two seconds old."""
+    subprocess.run("git add -A && git -c gc.auto=0 commit -qm files && sync && sleep 2", shell=True, check=True)
+
+
+def walk_beside_git(title: str) -> None:
+    """The walk's cost is what this project adds to a plan."""
+    with tempfile.TemporaryDirectory(dir=Path.home()) as empty:
+        subprocess.run(["git", "init", "-q", empty], check=True)
+        finish(start([HUTCH, "run", "true"]))
+        commands = {"here": [HUTCH, "plan"], "empty": [HUTCH, "plan", "-C", empty], "git": ["git", "status"]}
+        times = race(commands, 21)
+    compare(f"the walk, {title}", times["here"] - times["empty"], "git status", times["git"])
+
+
 def large_repository() -> None:
-    fill(Path.cwd(), 100_000)
-    subprocess.run("git add -A && git -c gc.auto=0 commit -qm files && sync", shell=True, check=True)
-    beside_bubblewrap("100,000 files", 100)
+    fill(Path.cwd(), 20_000)
+    Path(".mcp.json").write_text("{}\n")
+    commit_all()
+    beside_bubblewrap("20,000 files and a .mcp.json", 100)
+    walk_beside_git("100 files in each folder")
+
+
+def many_folders() -> None:
+    fill(Path.cwd(), 20_000, in_each=5)
+    commit_all()
+    walk_beside_git("5 files in each folder")
+    fill(Path("build"), 100_000, in_each=5)
+    Path(".gitignore").write_text("build\n")
+    commit_all()
+    walk_beside_git("and 20,000 ignored folders")
 
 
 def padded() -> None:
@@ -95,3 +121,5 @@ if __name__ == "__main__":
                 [SOURCE / "scripts/pad-mounts", "8000", "/mnt", sys.executable, __file__, "padded"], check=True
             )
             large_repository()
+            with workspace():
+                many_folders()

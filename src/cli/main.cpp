@@ -14,8 +14,9 @@
 namespace hutch::cli {
 namespace {
 
-int print_help(const std::vector<Command>& commands) {
-  print(overview_of(commands));
+int print_help(const std::vector<Command>& commands, std::string_view topic = "") {
+  const auto command = std::ranges::find(commands, topic, &Command::name);
+  print(command == commands.end() ? overview_of(commands) : usage_of(*command));
   return 0;
 }
 
@@ -50,12 +51,12 @@ int dispatch(std::span<char*> all) {
   const auto words = all.subspan(all.empty() ? 0 : 1);
   if (words.empty()) throw sys::Error("no command given; try `hutch claude`, `hutch run`, or `hutch --help`");
   const std::string name = words[0];
-  if (name == "--help" || name == "-h" || name == "help") return print_help(all_commands());
   if (name == "--version") {
     print("hutch " HUTCH_VERSION "\n");
     return 0;
   }
   const std::vector<Command> commands = all_commands();
+  if (name == "--help" || name == "-h" || name == "help") return print_help(commands, words.size() > 1 ? words[1] : "");
   const auto found = std::ranges::find(commands, name, &Command::name);
   if (found == commands.end()) return run_short_form(commands, all);
   const Command& command = *found;

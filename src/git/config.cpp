@@ -149,10 +149,17 @@ void Config::read_repository_files() {
   read(git_directory_ / "config.worktree");
 }
 
+std::vector<Config::Item> Config::items_in(const std::string& file) const {
+  if (user_.parsed != nullptr && user_.parsed->contains(file)) return user_.parsed->at(file);
+  std::vector<Item> found = user_.parse(file, files_.read(file, 16 * sys::mebibyte).value_or(""));
+  if (user_.parsed != nullptr) user_.parsed->emplace(file, found);
+  return found;
+}
+
 void Config::read(const std::string& file, int depth, const Strings& conditions) {
   constexpr int max_depth = 10;  // As in git.
   constexpr size_t max_includes = 200;
-  for (auto& item : user_.parse(file, files_.read(file, 16 * sys::mebibyte).value_or(""))) {
+  for (auto& item : items_in(file)) {
     item.file = file;
     item.conditions = conditions;
     const bool is_include =

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "sys/file_tree.h"
 
@@ -43,6 +44,7 @@ class Config {
 
  private:
   void read(const std::string& file, int depth = 0, const Strings& conditions = {});
+  [[nodiscard]] std::vector<Item> items_in(const std::string& file) const;
   [[nodiscard]] bool applies(const Item& include) const;
   [[nodiscard]] sys::Path work_tree() const;
 
@@ -64,11 +66,14 @@ inline std::vector<Config::Item> parse_here(const std::string& /*file*/, const s
 }
 std::vector<Config::Item> items_of(const std::vector<std::pair<std::string, std::string>>& settings);
 
+using ParsedConfigs = std::map<std::string, std::vector<Config::Item>>;
+
 // Where the user's own configuration is.
 struct UserFiles {
   sys::Path home;
   Strings files;  // The system's first.
   ConfigParse parse = parse_here;
+  ParsedConfigs* parsed = nullptr;  // If each file is to be read only once.
 };
 
 // "remote.origin.url" in its parts. Most keys have no subsection.

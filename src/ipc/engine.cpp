@@ -1,5 +1,7 @@
 #include "ipc/engine.h"
 
+#include <poll.h>
+
 #include "plan/installation.h"
 
 namespace hutch::ipc {
@@ -53,6 +55,9 @@ Engine Engine::after(Milliseconds delay) {
     sys::close_others({theirs.fd(), signals.get()});
     ::setsid();
     for (const int stream : {0, 1, 2}) sys::point_at_null(stream);
+    // Its orders come just before the command starts, however long the view has taken.
+    pollfd orders{.fd = theirs.fd(), .events = POLLIN, .revents = 0};
+    sys::attempt(::poll, &orders, 1, -1);
     sys::wait_readable(signals.get(), delay);
     sys::Program program = engine_program(sys::Path(sys::own_executable()), "/", -1);
     std::vector<char*> environment;

@@ -21,7 +21,7 @@ sys::Path project_state_directory(const sys::Path& state_directory, const sys::P
 // `kept` is the project's state directory, or the one that a sandbox has to itself.
 sys::Path base_state_directory(const sys::Path& kept, const std::string& base);
 
-// Holds what a project's checkpoints and drafts share, as docs/undo.md describes it.
+// Holds what a project's checkpoints and drafts share, as docs/developer/undo.md describes it.
 sys::Path checkpoints_directory(const sys::Path& state_directory, const sys::Path& project);
 // Has the name and the time of the latest run that could change the project or a draft of it.
 sys::Path last_run_mark(const sys::Path& state_directory, const sys::Path& project);
@@ -30,7 +30,7 @@ sys::Path watch_directory(const sys::Path& state_directory, const sys::Path& pro
 
 sys::Path held_list(const sys::Path& state_directory, const sys::Path& project);
 
-// Holds a directory for each draft, as docs/drafts.md describes it.
+// Holds a directory for each draft, as docs/developer/drafts.md describes it.
 sys::Path drafts_directory(const sys::Path& state_directory);
 
 // Holds an empty directory for each path that a run could write, under its encoded name.

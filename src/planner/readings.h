@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "git/config.h"
 #include "planner/facts.h"
 
 namespace hutch::planner {
@@ -23,6 +24,7 @@ class Readings {
 
   const ipc::Readers readers;
   sys::Path memo_file;
+  git::ParsedConfigs git_configs;
 
  private:
   using Encoded = std::map<std::string, std::string>;  // Answers by their questions.

@@ -50,36 +50,35 @@ void proceed_with(const ipc::InitChannel& supervisor) {
     sys::must("enter the network namespace", ::setns, network.get(), CLONE_NEWNET);
 }
 
-sys::Fd make_view(const plan::View& view, Inheritance& inherited) {
-  const bool is_sparse = inherited.skips_host_mounts && enter_sparse_namespace(view, inherited.mounts);
-  // Nothing needs the host's /proc any more, so the scratch space can cover it, or a part of it.
-  return build_view(view, std::move(inherited.mounts), is_sparse ? "/sys" : "/proc");
-}
+bool is_mapped_by_caller(const plan::Plan& plan) { return plan.direct && plan.direct->ids_mapped_by_caller; }
 
-// Takes our ids, builds the view and joins the network. Returns the folder that has the view's copies, if any.
-sys::Fd set_up_namespaces(const plan::Plan& plan, Inheritance& inherited, sys::Fd& self) {
-  const bool mapped_from_outside =
-      plan.containers || plan.process.other_ids || (plan.direct && plan.direct->ids_mapped_by_caller);
-  if (mapped_from_outside) {
+void take_ids(const plan::Plan& plan, const Inheritance& inherited, int self) {
+  if (plan.containers || plan.process.other_ids || is_mapped_by_caller(plan)) {
     proceed_with(inherited.supervisor);
   } else if ((plan.process.namespaces & CLONE_NEWUSER) != 0) {
-    sys::map_identity(self.get(), plan.process.uid, plan.process.gid, inherited.host_uid, inherited.host_gid);
+    sys::map_identity(self, plan.process.uid, plan.process.gid, inherited.host_uid, inherited.host_gid);
   } else {
     // Only a new user namespace stops our mounts from spreading to the host by itself.
     sys::restrict_mount(sys::open_file("/", O_PATH).get(), 0, true, "/", MS_SLAVE);
   }
+}
+
+// Returns the folder that has the view's copies, if any.
+sys::Fd enter_view_and_network(const plan::Plan& plan, Inheritance& inherited, sys::Fd& self) {
   const bool writes_to_proc_later =
       plan.containers || (plan.direct && (plan.direct->disable_user_namespaces || !plan.direct->exec_label.empty()));
   if (writes_to_proc_later) {
     // The view may cover the host's /proc, or make it read-only.
     self = sys::open_file("self", O_PATH, 0, sys::clone_tree(sys::open_file("/proc", O_PATH).get(), "/proc").get());
   }
-  sys::Fd copies = make_view(plan.view, inherited);
+  const bool is_sparse = inherited.skips_host_mounts && enter_sparse_namespace(plan.view, inherited.mounts);
+  // Nothing needs the host's /proc any more, so the scratch space can cover it, or a part of it.
+  sys::Fd copies = build_view(plan.view, std::move(inherited.mounts), is_sparse ? "/sys" : "/proc");
   if (plan.containers) {
     lock_view(plan.containers->ids, self.get());
     inherited.supervisor.send(ipc::Proceed{});  // The network must belong to this namespace.
   }
-  if (plan.containers || plan.process.other_ids || !mapped_from_outside) proceed_with(inherited.supervisor);
+  if (!is_mapped_by_caller(plan)) proceed_with(inherited.supervisor);
   return copies;
 }
 
@@ -108,7 +107,7 @@ void hand_over_view(const ipc::InitChannel& supervisor, sys::Fd self, sys::Fd co
 }
 
 // After the capabilities are gone, which mounting needed.
-int confine_and_serve(const plan::Plan& plan, const Inheritance& inherited, const ipc::InitChannel& engine = {}) {
+int confine_and_serve(const plan::Plan& plan, const Inheritance& inherited, const ipc::InitChannel& engine) {
   sys::must("hide init's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);  // After the drop, which could reset it.
   restrict_sockets(plan.process);  // Needs no_new_privs from the drop. Landlock forbids mounts from here on.
   if (plan.process.filter != inherited.loaded_filter) restrict_syscalls(plan.process.filter);
@@ -117,22 +116,6 @@ int confine_and_serve(const plan::Plan& plan, const Inheritance& inherited, cons
   traps.reset();
   inherited.supervisor.send(serve(plan, inherited.supervisor, inherited.spawner, engine));
   return 0;
-}
-
-int run_supervised(const plan::Plan& plan, Inheritance& inherited) {
-  part_from_caller(inherited);  // First, so that no later failure leaves a process that outlives hutch.
-  sys::Fd self = sys::open_file("/proc/self", O_PATH);  // Before the view covers the host's /proc.
-  sys::Fd copies = set_up_namespaces(plan, inherited, self);
-  restrict_resources(plan.limits);  // Before the engine starts, so that the limits bind it too.
-  const ipc::InitChannel engine =
-      plan.containers ? leave_podman_behind(plan, *plan.containers, self.get()) : ipc::InitChannel();
-  hand_over_view(inherited.supervisor, std::move(self), std::move(copies));
-  plan.process.is_root ? keep_only_roots_privileges() : drop_privileges();
-  const sys::Fd guest_namespace = make_guest_namespace(plan.process);
-  if (!guest_namespace) return confine_and_serve(plan, inherited, engine);
-  plan::Plan with_namespace = plan;
-  with_namespace.process.guest_namespace = guest_namespace.get();
-  return confine_and_serve(with_namespace, inherited, engine);
 }
 
 plan::Plan await_orders(Inheritance& inherited) {
@@ -151,29 +134,44 @@ plan::Plan await_orders(Inheritance& inherited) {
   return {.view = std::move(orders->view), .process = std::move(orders->process), .limits = std::move(orders->limits)};
 }
 
-int run_early(Inheritance& inherited) {
-  part_from_caller(inherited);
-  sys::Fd self = sys::open_file("/proc/self", O_PATH);
-  sys::map_identity(self.get(), inherited.host_uid, inherited.host_gid, inherited.host_uid, inherited.host_gid);
+// What nearly every plan asks for, while the supervisor makes this one.
+plan::Plan work_ahead(Inheritance& inherited, int self) {
+  sys::map_identity(self, inherited.host_uid, inherited.host_gid, inherited.host_uid, inherited.host_gid);
   inherited.supervisor.send(ipc::Proceed{}, {enter_new_network().get()});
   sys::must({"create namespaces", sys::Fault::namespaces}, ::unshare,
             CLONE_NEWIPC | (inherited.skips_host_mounts ? 0 : CLONE_NEWNS));
   bound_capabilities();
+  return await_orders(inherited);
+}
 
-  const plan::Plan plan = await_orders(inherited);
-  sys::Fd copies = make_view(plan.view, inherited);
-  proceed_with(inherited.supervisor);
-  restrict_resources(plan.limits);
+// The one order in which a supervised sandbox gives up its rights. `known` is null under a head start.
+int run_supervised(const plan::Plan* known, Inheritance& inherited) {
+  part_from_caller(inherited);  // First, so that no later failure leaves a process that outlives hutch.
+  sys::Fd self = sys::open_file("/proc/self", O_PATH);  // Before the view covers the host's /proc.
+  plan::Plan plan = known != nullptr ? *known : work_ahead(inherited, self.get());
+  if (known != nullptr) take_ids(plan, inherited, self.get());
+  sys::Fd copies = enter_view_and_network(plan, inherited, self);
+  restrict_resources(plan.limits);  // Before the engine starts, so that the limits bind it too.
+  const ipc::InitChannel engine =
+      plan.containers ? leave_podman_behind(plan, *plan.containers, self.get()) : ipc::InitChannel();
   hand_over_view(inherited.supervisor, std::move(self), std::move(copies));
-  shed_capabilities();
-  return confine_and_serve(plan, inherited);
+  if (plan.process.is_root) {
+    keep_only_roots_privileges();
+  } else {
+    if (known != nullptr) bound_capabilities();
+    shed_capabilities();
+  }
+  const sys::Fd guest_namespace = make_guest_namespace(plan.process);
+  if (guest_namespace) plan.process.guest_namespace = guest_namespace.get();
+  return confine_and_serve(plan, inherited, engine);
 }
 
 int run_unsupervised(const plan::Plan& plan, const plan::DirectCommand& command, Inheritance& inherited) {
   for (const int fd : command.close_fds) ::close(fd);
   if (command.die_with_parent) die_with(inherited.supervisor);
   sys::Fd self = sys::open_file("/proc/self", O_PATH);
-  set_up_namespaces(plan, inherited, self);
+  take_ids(plan, inherited, self.get());
+  enter_view_and_network(plan, inherited, self);
   settle_namespaces(plan, self.get());
   drop_privileges(command.capabilities);
   return run_direct(command, inherited.supervisor, std::move(self));
@@ -199,12 +197,12 @@ unsigned long clone_flags(const plan::Plan& plan, const Inheritance& inheritance
 
 int become_sandbox(const plan::Plan& plan, Inheritance& inherited) {
   return reporting_failure(inherited.supervisor, [&] {
-    return plan.direct ? run_unsupervised(plan, *plan.direct, inherited) : run_supervised(plan, inherited);
+    return plan.direct ? run_unsupervised(plan, *plan.direct, inherited) : run_supervised(&plan, inherited);
   });
 }
 
 int become_sandbox_early(Inheritance& inherited) {
-  return reporting_failure(inherited.supervisor, [&] { return run_early(inherited); });
+  return reporting_failure(inherited.supervisor, [&] { return run_supervised(nullptr, inherited); });
 }
 
 bool suits_early_start(const plan::Plan& plan) {

@@ -59,6 +59,7 @@ git::UserFiles git_user_files(const Site& site) {
     if (text.empty() || site.is_untouched(site.files.resolve(file))) return git::parse_config(text);
     return git::items_of(site.readings->recall(ipc::ParseGitConfig{text}).settings);
   };
+  user.parsed = &site.readings->git_configs;
   return user;
 }
 

@@ -95,7 +95,9 @@ void judge_path(Explanation& result, const MountStep& holder, const Resolved& ta
   }
   if (!layout.shows_content(target.path)) {
     say(false,
-        holder.purpose == Purpose::temporary ? "not inside: what is written there goes with the run" : "not inside",
+        holder.purpose == Purpose::temporary
+            ? "not inside; the command has a private folder there, which is deleted when the run ends"
+            : "not inside",
         grant("ro"));
     return;
   }

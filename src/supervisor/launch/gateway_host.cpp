@@ -281,8 +281,8 @@ void GatewayHost::start() {
     if (network_.asks())
       channel_.send(ipc::Tripwire{}, {sandbox::set_tripwire(network_namespace_->get(), network_).get()});
   } catch (const sys::Error& error) {
-    on_warning(sys::format("{}, so --ask holds only connections through the proxy; for others, use `hutch grant`",
-                           error.what()));
+    on_warning(sys::format(
+        "{}, so only connections through the proxy wait for your answer; for others, use `hutch grant`", error.what()));
   }
   channel_.send(network_, descriptors);
   watches_.push_back(loop_.on(channel_.fd(), [this] {
