@@ -16,8 +16,8 @@ The command gets the project, the system directories read-only, the hosts that
 were allowed, and nothing else. When it ends, so does everything that it started.
 
 AGENT is *claude*, *codex*, *gemini*, *opencode*, *qwen*, or a profile of yours
-with a *command*. It runs with that profile and *--repo*, and takes the options
-of *run* before its name.
+with a *command*. It runs with that profile, *--repo* and *--undo*, and takes the
+options of *run* before its name.
 
 # COMMANDS
 
@@ -37,7 +37,7 @@ _~/.config/hutch/profiles/projects_
 	What *grant --save* keeps for each project, and in _all.toml_ for all of them.
 
 _~/.local/state/hutch_
-	Drafts, caches, logins, image stores and the quarantine. XDG\_STATE\_HOME moves them.
+	Drafts, checkpoints, caches, logins and images. XDG\_STATE\_HOME moves them.
 
 _$XDG\_RUNTIME\_DIR/hutch_
 	Records and sockets of live sandboxes. HUTCH\_RUNTIME\_DIR moves them.

@@ -1,8 +1,9 @@
 #include "cli/help.h"
 
 #include <algorithm>
-#include <span>
+#include <array>
 
+#include "plan/grant.h"
 #include "sys/format.h"
 
 namespace hutch::cli {
@@ -24,7 +25,7 @@ constexpr std::array<HelpSection, 7> command_sections{{
 }};
 
 constexpr std::array<HelpSection, 9> option_sections{{
-    {"The run", "profile name project repo timeout report"},
+    {"The run", "profile name project repo detach timeout report quiet no-saved"},
     {"Review and undo", "draft project-mode undo no-undo undo-size undo-keep hold protect unprotect"},
     {"Files", "ro rw hide unhide program state import no-conversations socket socket-at device"},
     {"Network", "allow deny packages packages-before publish host-port allow-address host-network net-log"},
@@ -75,66 +76,117 @@ constexpr auto help_examples = std::to_array<std::string_view>({
     "jobs --nats nats://broker.example",
 });
 
-using HelpRows = std::vector<std::pair<std::string_view, std::string>>;  // A name, and its line.
-
 std::string help_line(std::string start, size_t width, std::string_view help) {
   start.resize(std::max(start.size() + 1, width), ' ');
   return sys::format("{}{}\n", start, help);
 }
 
-// Moves the rows that the sections name out of `rows`.
-std::string take_sections(std::span<const HelpSection> sections, HelpRows& rows) {
+// Moves the items that the section names out of `items`.
+template <class Item>
+std::vector<Item> take_section(const HelpSection& section, std::vector<Item>& items, std::string_view Item::* name_of) {
+  std::vector<Item> taken;
+  for (const auto& name : sys::split(section.names, ' ')) {
+    const auto item = std::ranges::find(items, name, name_of);
+    if (item == items.end()) continue;
+    taken.push_back(*item);
+    items.erase(item);
+  }
+  return taken;
+}
+
+std::string command_lines(const std::vector<Command>& commands) {
   std::string text;
-  for (const auto& section : sections) {
-    std::string lines;
-    for (const auto& name : sys::split(section.names, ' ')) {
-      const auto row = std::ranges::find(rows, name, &HelpRows::value_type::first);
-      if (row == rows.end()) continue;
-      lines += row->second;
-      rows.erase(row);
-    }
-    if (!lines.empty()) text += sys::format("\n{}:\n{}", section.title, lines);
+  for (const auto& command : commands) {
+    if (!command.help.empty()) text += help_line(sys::format("  {}", command.name), 15, command.help);
   }
   return text;
 }
 
-std::string lines_of(const HelpRows& rows) {
+std::string spellings_of(const config::Option& option) {
+  return option.letter != 0 ? sys::format("-{}, --{}", option.letter, option.flag) : sys::format("--{}", option.flag);
+}
+
+std::string option_lines(const std::vector<config::Option>& options) {
   std::string text;
-  for (const auto& [name, line] : rows) text += line;
-  return text.empty() ? "" : "\n" + text;
+  for (const auto& option : options) {
+    const std::string_view indent = option.letter != 0 ? "  " : "      ";
+    text += help_line(sys::format("{}{} {}", indent, spellings_of(option), option.value_name), 35, option.help);
+  }
+  return text;
+}
+
+// Only their names, on a line for each topic.
+std::string option_names(const std::vector<config::Option>& options) {
+  std::string text;
+  for (const auto& group : by_topic(options)) {
+    std::string names;
+    for (const auto& option : group.options) names += sys::format(" {} ", spellings_of(option));
+    text += help_line(sys::format("  {}:", group.title), 29, names);
+  }
+  return text;
+}
+
+// Of run's options, another command explains only those with which it changes a live sandbox.
+bool is_explained_by(const Command& command, const config::Option& option) {
+  if (option.key == config::Key::none || command.name == "request") return true;
+  if (command.name == "grant") return plan::Grant::of_any(option.flag, "").has_value();
+  const auto grant = plan::Grant::of(option.flag, "");
+  return command.name == "revoke" && grant && !grant->is_path();
+}
+
+std::string options_text(const Command& command) {
+  std::string text;
+  if (command.name == "run") {
+    for (const auto& group : by_topic(options_of(command)))
+      text += sys::format("\n{}:\n{}", group.title, option_lines(group.options));
+    return text;
+  }
+  std::vector<config::Option> explained;
+  std::vector<config::Option> of_run;
+  for (const auto& option : options_of(command))
+    (is_explained_by(command, option) ? explained : of_run).push_back(option);
+  text = "\n" + option_lines(explained);
+  if (of_run.empty()) return text;
+  const std::string_view intro =
+      sys::is_one_of(command.name, {"grant", "revoke"})
+          ? "With --save, it also takes these options, unless they are for a single run, as --name is."
+          : "It also takes these options.";
+  return sys::format("{}\n{} `hutch run --help` explains them.\n{}", text, intro, option_names(of_run));
 }
 
 }  // namespace
 
+std::vector<OptionGroup> by_topic(std::vector<config::Option> options) {
+  std::vector<OptionGroup> groups;
+  groups.reserve(option_sections.size() + 1);
+  for (const auto& section : option_sections)
+    groups.push_back({section.title, take_section(section, options, &config::Option::flag)});
+  groups.push_back({"Other", std::move(options)});
+  std::erase_if(groups, [](const OptionGroup& group) { return group.options.empty(); });
+  return groups;
+}
+
 std::string overview_of(const std::vector<Command>& commands) {
-  HelpRows rows;
-  for (const auto& command : commands) {
-    if (command.help.empty()) continue;
-    rows.emplace_back(command.name, help_line(sys::format("  {}", command.name), 15, command.help));
-  }
-  const std::string sections = take_sections(command_sections, rows);
+  std::vector<Command> left = commands;
+  std::string sections;
+  for (const auto& section : command_sections)
+    sections += sys::format("\n{}:\n{}", section.title, command_lines(take_section(section, left, &Command::name)));
+  if (const std::string others = command_lines(left); !others.empty()) sections += "\nOther:\n" + others;
   return sys::format(
       "hutch runs a command in a rootless sandbox that has the project, the hosts you allow, and nothing else.\n\n"
-      "usage: hutch [OPTIONS OF run] AGENT [ARGS...]    such as: hutch claude\n"
+      "usage: hutch [OPTIONS] AGENT [ARGS...]    run an agent, as in `hutch claude`, with the options of `run`\n"
       "       hutch COMMAND [OPTIONS]\n"
-      "{}{}\n`hutch COMMAND --help` has a command's options, and an example.\n",
-      sections, lines_of(rows));
+      "       hutch --version\n"
+      "{}\n`hutch COMMAND --help` has a command's options, and an example.\n",
+      sections);
 }
 
 std::string usage_of(const Command& command) {
-  HelpRows rows;
-  for (const auto& option : options_of(command)) {
-    const std::string letter = option.letter != 0 ? sys::format("-{},", option.letter) : "   ";
-    rows.emplace_back(option.flag,
-                      help_line(sys::format("  {} --{} {}", letter, option.flag, option.value_name), 35, option.help));
-  }
-  const bool has_runs_options = std::ranges::count(rows, "tmp-size", &HelpRows::value_type::first) > 0;
-  const std::string sections = has_runs_options ? take_sections(option_sections, rows) : "";
   std::string text = sys::format("usage: hutch {} [OPTIONS] {}\n\n{}\n", command.name, command.operands, command.help);
   for (const auto& example : help_examples) {
     if (example.substr(0, example.find(' ')) == command.name) text += sys::format("\nexample: hutch {}\n", example);
   }
-  return text + lines_of(rows) + sections;
+  return text + options_text(command);
 }
 
 std::string suggestion_for(const std::string& word, const Strings& known) {

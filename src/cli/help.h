@@ -5,6 +5,14 @@
 // What `--help` prints.
 namespace hutch::cli {
 
+struct OptionGroup {
+  std::string_view title;
+  std::vector<config::Option> options;
+};
+
+// Options of `run`, by topic. Any that have no topic come last.
+std::vector<OptionGroup> by_topic(std::vector<config::Option> options);
+
 std::string overview_of(const std::vector<Command>& commands);
 std::string usage_of(const Command& command);
 
