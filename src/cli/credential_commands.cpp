@@ -56,7 +56,8 @@ int login_command(const Arguments& arguments) {
   const std::string& name = issuer.value.secret_login;
   for (const auto& [word, fix] : issuer.value.login_refusals) {
     if (sys::contains(arguments.operands, word))
-      throw sys::Error(sys::format("`hutch login {}` can't keep what {} makes; {}", agent, word, fix));
+      throw sys::Error(
+          sys::format("`hutch login {}` can't keep the kind of login that {} makes; {}", agent, word, fix));
   }
 
   const sys::Path directory = plan::login_directory(caller.state_directory, name);
@@ -115,8 +116,8 @@ int logout_command(const Arguments& arguments) {
     if (entry.name.starts_with("." + directory.name() + "-")) sys::remove_tree(directory.parent() / entry.name);
   }
   if (!sys::try_lstat(directory)) {
-    sys::tell(
-        sys::format("`hutch login {}` keeps no login; `hutch gc --state` removes those that were made inside", agent));
+    sys::tell(sys::format(
+        "hutch has no login for {}; to remove logins that were made inside a sandbox: hutch gc --state", agent));
     return 0;
   }
   const sys::Fd lock = sys::lock_directory(directory);

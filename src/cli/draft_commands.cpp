@@ -27,7 +27,7 @@ int print_landed(const ipc::DraftLanded& landed, const std::string& name, bool i
     throw sys::Error(sys::format(
         "nothing was changed; {0}to land only some paths: hutch apply {1} PATH...; to choose: hutch apply -i {1}",
         landed.could_merge
-            ? sys::format("to merge with the host's changes: hutch apply --merge {}; ", sys::shell_words(operands))
+            ? sys::format("to merge with your own changes: hutch apply --merge {}; ", sys::shell_words(operands))
             : "",
         name));
   }
@@ -35,7 +35,8 @@ int print_landed(const ipc::DraftLanded& landed, const std::string& name, bool i
                          landed.project, landed.merged == 0 ? "" : sys::format(", {} of them merged", landed.merged)));
   for (const auto& note : landed.notes) print_line((is_dry ? "then: " : "") + note);
   if (!landed.replaced.empty())
-    print_line(sys::format("what they replaced is in {} until: hutch discard {}", landed.replaced, name));
+    print_line(
+        sys::format("a copy of what this replaced is in {} until you run: hutch discard {}", landed.replaced, name));
   for (const auto& path : landed.with_markers)
     sys::tell(sys::format("{} {} conflict markers; edit it", path, is_dry ? "would get" : "has"));
   return status_of(landed);
@@ -82,7 +83,7 @@ int apply_command(const Arguments& arguments) {
   const std::string& name = arguments.operands[0];
   const bool is_dry = arguments.has("dry-run");
   if (is_dry && (arguments.has("interactive") || arguments.has("json")))
-    throw sys::Error("--dry-run goes with neither --interactive nor --json; leave one out");
+    throw sys::Error("--dry-run can't be combined with --interactive or --json; leave one out");
   const auto landed = EngineOutput().ask<ipc::DraftLanded>(
       ipc::ApplyDraft{name, Strings(arguments.operands.begin() + 1, arguments.operands.end()),
                       merging_of(arguments, ipc::Merging::none), arguments.has("no-protected"),
@@ -106,9 +107,9 @@ int apply_command(const Arguments& arguments) {
 int rebase_command(const Arguments& arguments) {
   const std::string& name = arguments.operands[0];
   const auto landed =
-      ipc::Engine().ask<ipc::DraftLanded>(ipc::RebaseDraft{name, merging_of(arguments, ipc::Merging::clean)});
+      EngineOutput().ask<ipc::DraftLanded>(ipc::RebaseDraft{name, merging_of(arguments, ipc::Merging::clean)});
   for (const auto& refusal : landed.refusals) sys::tell(refusal);
-  if (!landed.refusals.empty()) throw sys::Error("the draft is as it was");
+  if (!landed.refusals.empty()) throw sys::Error("nothing was rebased, and the draft is unchanged");
   print_line(
       sys::format("the draft {} now starts from the project as it is{}", name,
                   landed.merged == 0 ? "" : sys::format(", with {} merged", sys::counted(landed.merged, "file"))));
@@ -120,7 +121,8 @@ int rebase_command(const Arguments& arguments) {
 
 int fork_command(const Arguments& arguments) {
   const std::string& name = arguments.operands[1];
-  const auto outcome = ipc::Engine().ask(ipc::ForkDraft{arguments.operands[0], name, value_of(arguments, "from")});
+  const auto outcome =
+      EngineOutput().ask<ipc::Outcome>(ipc::ForkDraft{arguments.operands[0], name, value_of(arguments, "from")});
   for (const auto& note : outcome.notes) sys::tell(note);
   const bool can_resume = sys::try_lstat(launch_of_draft(config::Caller::current().state_directory, name)).has_value();
   print_line(sys::format("made the draft {}; to work in it: hutch {} {}", name,
@@ -131,7 +133,8 @@ int fork_command(const Arguments& arguments) {
 int discard_command(const Arguments& arguments) {
   const bool had_launch = forget_bare_launch(arguments.operands[0]);
   try {
-    for (const auto& note : ipc::Engine().ask(ipc::Discard{arguments.operands[0]}).notes) sys::tell(note);
+    for (const auto& note : EngineOutput().ask<ipc::Outcome>(ipc::Discard{arguments.operands[0]}).notes)
+      sys::tell(note);
   } catch (const sys::Error& error) {
     if (!had_launch || error.fault() != sys::Fault::not_found) throw;
   }

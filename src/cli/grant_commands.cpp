@@ -101,7 +101,7 @@ std::string sandbox_to_explain(const Arguments& arguments) {
   if (named == settings.end())
     return settings.empty() && !arguments.has("no-saved") && !sandboxes_here().empty() ? choose_sandbox("") : "";
   if (settings.size() > 1 && open_registry().is_live(named->value))
-    throw sys::Error("a live sandbox has its own options; give --name alone, or leave it out");
+    throw sys::Error("that sandbox is live, so other options can't apply to it; give only --name, or leave --name out");
   return settings.size() == 1 ? named->value : "";
 }
 
@@ -110,7 +110,8 @@ std::string sandbox_to_explain(const Arguments& arguments) {
 int grant_command(const Arguments& arguments) {
   const Arguments aimed = aimed_at_server(arguments);
   if (const auto link = aimed.get("open")) {
-    if (aimed.has("save") || !aimed.settings.empty()) throw sys::Error("a link is opened by itself, and not saved");
+    if (aimed.has("save") || !aimed.settings.empty())
+      throw sys::Error("--open can't be combined with other grants or with --save; give it alone");
     const std::string server = aimed.has("mcp") ? plan::server_name(aimed.get("mcp")->value) : "";
     change_sandbox(choose_sandbox(first_operand(aimed)), {.grants = {{plan::Grant::Kind::open, link->value, server}}});
     return 0;
@@ -177,8 +178,9 @@ int request_command(const Arguments& arguments) {
   }
   const auto answer = plead(plea);
   if (!answer) {
-    throw sys::Error("nobody can be asked here: that takes a sandbox with --ask; outside one, run: hutch grant " +
-                     plan::text_of(plea.grants));
+    throw sys::Error(
+        "asking the user takes a sandbox with --ask, and this is not one; from outside, run: hutch grant " +
+        plan::text_of(plea.grants));
   }
   if (answer == ipc::plea_granted) {
     for (auto& grant : plea.grants) {
@@ -193,7 +195,7 @@ int request_command(const Arguments& arguments) {
 
 int open_command(const Arguments& arguments) {
   if (arguments.operands[0].empty()) throw sys::Error("usage: xdg-open URL");
-  const std::string answer = plead({.link = arguments.operands[0]}).value_or("nobody can be asked here");
+  const std::string answer = plead({.link = arguments.operands[0]}).value_or("this is not a sandbox that has --ask");
   sys::tell(answer == ipc::plea_granted ? "the user is asked whether to open that link"
                                         : "the link was not opened: " + answer);
   return answer == ipc::plea_granted ? 0 : 1;

@@ -59,8 +59,8 @@ void tell_of_changes_left_on(const std::string& digest, const std::string& name,
   for (const auto& draft : claim.drafts) places.push_back("the draft " + draft);
   if (places.empty()) return;
   const std::string origin = store.origin_of(digest);
-  sys::tell(sys::format("{} is now another image, which lacks what root installed for {}; to go on with that, {}", name,
-                        sys::listed(places),
+  sys::tell(sys::format("{} now names another image, which lacks what was installed for {}; to use the earlier one, {}",
+                        name, sys::listed(places),
                         origin.empty() ? "bring the earlier file back" : "use --image " + sys::shell_word(origin)));
 }
 
@@ -115,7 +115,7 @@ int build_image(const Arguments& arguments, const planner::Site& site, const Ima
   supervisor::RunRequest request{.caller = site.caller, .policy = config::make_policy(flags, site.caller)};
   if (request.policy.image) {
     throw sys::Error(
-        sys::format("a build has the host's system, and its base is in its FROM line; drop the image from {}",
+        sys::format("a build takes its base from the FROM line, so it can't have --image; take the image out of {}",
                     request.policy.image->origin.text));
   }
   plan::Plan plan = planner::make_plan(request.policy, site.facts);
@@ -173,7 +173,8 @@ int remove_image(const std::string& name, const planner::Site& site) {
   store.collect_layers();
   print_line("removed the image " + name);
   if (!claim.drafts.empty())
-    sys::tell(sys::format("the drafts that have changed it need that very image again: {}", sys::listed(claim.drafts)));
+    sys::tell(sys::format("these drafts were made on that image, and need it pulled again before they can run: {}",
+                          sys::listed(claim.drafts)));
   return 0;
 }
 
@@ -181,7 +182,8 @@ int reset_images(const std::string& only, const planner::Site& site) {
   Strings keys = changed_images(site.state_directory, site.project);
   if (!only.empty())
     std::erase_if(keys, [wanted = key_of_image(only, site)](const std::string& key) { return key != wanted; });
-  if (keys.empty()) sys::tell(sys::format("root has changed nothing there for {}", site.project));
+  if (keys.empty())
+    sys::tell(sys::format("there is nothing to reset, since no run with --root has left changes for {}", site.project));
   for (const auto& key : keys) {
     const std::string what = "this project's changes to " + key;
     if (!images::remove_unless_held(changes_of(site.state_directory, site.project, key),

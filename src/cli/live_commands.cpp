@@ -77,7 +77,7 @@ int exec_command(const Arguments& arguments) {
   if (command.size() > 1 && command[1] == "acp") any_agent.process.acp_arguments = {"acp"};
   if (::isatty(STDOUT_FILENO) == 0 && planner::speaks_acp(any_agent, command)) {
     throw sys::Error(
-        "`exec` can't keep an editor's files and terminals from an agent that speaks ACP; use `hutch run`");
+        "`exec` can't filter ACP, so the agent could use the editor's files and terminals; use `hutch run`");
   }
   ipc::check_streams({0, 1, 2});
   check_not_suspended(arguments.operands[0]);

@@ -261,9 +261,10 @@ class Resumer {
     }
     std::erase_if(launch_.unknown_flags, [&](const std::string& flag) { return sys::contains(further_, flag); });
     if (!launch_.unknown_flags.empty()) {
-      notes_.push_back(sys::format(
-          "that leaves out {}'s {}, since hutch can't tell a value from a prompt there; add what you need after --",
-          launch_.agent, sys::listed(launch_.unknown_flags)));
+      notes_.push_back(
+          sys::format("resume leaves out {}'s {}, since hutch can't tell whether the next word was its value or a "
+                      "prompt; give it again after --",
+                      launch_.agent, sys::listed(launch_.unknown_flags)));
     }
     for (const auto& word : further.continues ? Strings{} : way_to_conversation(*spec))
       words.push_back(sys::replace_all(word, "{id}", launch_.conversation.id));

@@ -97,9 +97,10 @@ Strings review_changed_settings(const plan::Plan& plan, const std::string& run,
     }
     offer.make(lines);
     if (lines.size() > 1 && !left.empty())
-      lines.push_back(sys::format("that leaves out {:.500}, which you would have to edit yourself", sys::listed(left)));
+      lines.push_back(
+          sys::format("that draft leaves out {:.500}, which you would have to edit yourself", sys::listed(left)));
   } catch (const sys::Error& error) {
-    lines.push_back(sys::format("that could not be offered for the host: {}", error.what()));
+    lines.push_back(sys::format("no draft could be made for bringing that change to your own files: {}", error.what()));
   }
   return lines;
 }

@@ -83,7 +83,8 @@ std::optional<ipc::ControlMessage> LiveGrants::serve(const ipc::ControlMessage& 
 
 Strings LiveGrants::change(const ipc::ChangeGrants& wanted) {
   if (wanted.grants.size() == 1 && wanted.grants[0].is_link()) return open_link(wanted.grants[0]);
-  if (std::ranges::any_of(wanted.grants, &plan::Grant::is_link)) throw sys::Error("a link is opened by itself");
+  if (std::ranges::any_of(wanted.grants, &plan::Grant::is_link))
+    throw sys::Error("--open can't be combined with other grants; give it alone");
   plan::Grants grants;
   for (const auto& grant : wanted.grants)
     grants.push_back(grant.lends() ? grant : config::spelled_out(grant, plan().project, run_.caller));
@@ -238,7 +239,8 @@ void LiveGrants::offer_packages(plan::Denial& denial) {
   if (denial.expected || denial.refusal.missing != rules::Refusal::Missing::host) return;
   find_registries();
   if (!planner::is_unlent_registry(run_.policy, denial.host, denial.port)) return;
-  denial.refusal.reason = denial.refusal.reason.empty() ? "a registry of yours is there" : denial.refusal.reason;
+  denial.refusal.reason =
+      denial.refusal.reason.empty() ? "this host is one of your package registries" : denial.refusal.reason;
   denial.refusal.fix = "--packages";
   denial.refusal.missing = rules::Refusal::Missing::registry;
 }
@@ -255,7 +257,7 @@ void LiveGrants::note_covered(planner::Widening& next) const {
     };
     if (std::ranges::any_of(sys::list_directory(".", found.get()), is_the_commands)) {
       next.notes.push_back(
-          sys::format("the host's {} now covers what the command had written there, which goes with the run",
+          sys::format("your {} now covers what the command had written at that path, so that is lost when the run ends",
                       run_.caller.shown(top)));
     }
   }
@@ -331,7 +333,7 @@ std::optional<std::string> LiveGrants::judge(const ipc::Plea& plea, bool is_new)
   if (!is_new) {
     return std::ranges::count(waiting, missing, &plan::Request::grants) > 0
                ? std::nullopt
-               : std::optional<std::string>("the request was settled another way; see " +
+               : std::optional<std::string>("the request no longer waits; for what the sandbox has now, read " +
                                             std::string(plan::limits_file));
   }
   plan::Grants network = missing;

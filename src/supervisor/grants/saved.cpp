@@ -51,7 +51,7 @@ Strings Saved::warnings(const sys::Paths& loaded) const {
   const sys::Path file = config::project_profile_path(caller_, unproven_);
   if (std::ranges::count(loaded, file) > 0) return {};
   return {sys::format(
-      "this worktree goes without what is saved for {}, since someone else could have written its .git file; if you "
+      "this worktree doesn't get the grants saved for {}, since someone else could have written its .git file; if you "
       "made it: hutch grant --save -p {}",
       caller_.shown(unproven_), caller_.pasted(file))};
 }

@@ -94,7 +94,7 @@ std::optional<ipc::ControlMessage> ServerSandbox::hear() {
 
 void ServerSandbox::connect(sys::Fd client) {
   if (waiting_.size() + connections_.size() == most_connections) {
-    turn_away(client, about_it(sys::format("it runs {} times already", most_connections)));
+    turn_away(client, about_it(sys::format("it already has {} connections, which is the limit", most_connections)));
     return;
   }
   waiting_.push_back(std::move(client));

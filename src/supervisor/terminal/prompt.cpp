@@ -34,7 +34,7 @@ Strings describe_request(const plan::Request& request) {
   }
   const bool has_own_reason = request.is_connection || request.is_offer;
   Strings lines{request.is_offer        ? request.reason
-                : request.is_connection ? sys::format("Held: {}. To permit it:", request.reason)
+                : request.is_connection ? sys::format("Waiting: {}. To permit it:", request.reason)
                                         : "The command asks for:"};
   for (const auto& grant : request.grants) lines.push_back("    " + plan::text_of({grant}));
   for (const auto& caution : request.cautions) lines.push_back("Note: " + caution);
