@@ -31,7 +31,8 @@ class RawTerminal {
   termios saved_{};
 };
 
-// One stretch of showing a sandbox. The supervisor filters all that it sends.
+// One stretch of showing a sandbox. The supervisor filters all that it sends. It never gets the terminal itself, so
+// that job control works, and the terminal is restored even if the supervisor is killed.
 class Viewer {
  public:
   explicit Viewer(const std::string& name) : control_(open_registry().connect(name)) {

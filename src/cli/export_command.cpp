@@ -24,6 +24,7 @@ bool tell_of_drafted_conversations(const plan::Plan& plan, const std::string& ag
 
 }  // namespace
 
+// Never done unasked: the host's agent would continue the newest conversation, and believe what it says.
 int export_command(const Arguments& arguments) {
   const std::string& agent = arguments.operands[0];
   const Strings ids(arguments.operands.begin() + 1, arguments.operands.end());

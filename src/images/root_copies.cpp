@@ -81,6 +81,7 @@ void write_root_copy(const sys::Path& upper, const sys::Path& copy, const sys::P
 
 }  // namespace
 
+// Drafts can't lie on the project's own folder, which later runs go on writing in place.
 RootCopy copy_root(const sys::Path& changes, const SharedLayers& shared) {
   const sys::Path upper = changes / "upper";
   const sys::Fd against_removal = sys::try_open(AT_FDCWD, changes, O_RDONLY | O_DIRECTORY);

@@ -128,6 +128,7 @@ std::set<std::string> shared_layers_of(const sys::Path& store) {
   return names;
 }
 
+// Each store keeps only links to the shared layers, so it can prune without harming another.
 bool share_layers(const sys::Path& store, const std::string& draft, const SharedLayers& shared) {
   bool has_moved = false;
   for_each_top(store, &StorePath::is_in_layer, [&](const sys::Found& layer) {

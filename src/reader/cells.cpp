@@ -145,6 +145,7 @@ void Cells::feed(std::string_view text) {
   if (unfed_.size() >= most_at_once) catch_up();
 }
 
+// Debian 12's libvterm trusts its input, so it gets only known sequences, in a reader apart from the filter's.
 void Cells::catch_up() {
   if (!unfed_.empty()) ::vterm_input_write(terminal_.get(), unfed_.data(), unfed_.size());
   unfed_.clear();

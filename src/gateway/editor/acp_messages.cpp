@@ -9,7 +9,8 @@ namespace {
 
 constexpr size_t most_awaited = 10'000;
 
-// Only what shows things to the user, or asks them.
+// Only what shows things to the user, or asks them. Not even files that pass a check: the editor would follow a link
+// that the agent swaps in afterwards.
 void withhold_services(json::object& capabilities) {
   json::object kept;
   for (const char* key : {"session", "subagents", "plan"}) {

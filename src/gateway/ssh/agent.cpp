@@ -68,6 +68,7 @@ class AgentConnection {
           "the agent inside only signs logins; it adds, removes and forwards nothing, and for commits there is "
           "--git-sign");
     }
+    // Not every user's agent checks this.
     if (!is_ssh_signature(request.host_key, request.signature, request.session))
       throw sys::Error("the server did not prove a plain host key; host certificates and SHA-1 are not supported");
     bound_ = request;
