@@ -14,7 +14,7 @@ std::string usage_metrics(const Agents& agents) {
       {"cpu_ms", "hutch_agent_cpu_seconds_total", "Processor time."},
       {"memory_bytes", "hutch_agent_memory_bytes", "Resident memory that no file backs."},
       {"sent_bytes", "hutch_agent_sent_bytes_total", "Sent through the gateway."},
-      {"received_bytes", "hutch_agent_received_bytes_total", "ControlReceived through the gateway."},
+      {"received_bytes", "hutch_agent_received_bytes_total", "Received through the gateway."},
       {"output_bytes", "hutch_agent_output_bytes_total", "Written by the main command."},
       {"disk_bytes", "hutch_agent_disk_bytes", "Added to the disk, under --agent-disk."},
   });

@@ -18,7 +18,7 @@ std::chrono::seconds timeout_in(const Fields& body, const char* name = "timeout"
 [[noreturn]] void refuse_as_unserved(const std::string& what) {
   const std::map<std::string, const char*> advice{
       {"templates",
-       "this route for templates is not served; docs/templates.md lists those that are. Builds need an SDK that has "
+       "this route for templates is not served; docs/platform/e2b.md lists those that are. Builds need an SDK that has "
        "Template.build"},
       {"volumes", "volumes are not served; grant a directory in the template's profile, with files.rw"},
       {"secrets",
@@ -28,7 +28,7 @@ std::chrono::seconds timeout_in(const Fields& body, const char* name = "timeout"
       {"logs", "logs are not served; read /v1/events?agent=ID"}};
   throw ApiError(
       501, "not_served",
-      advice.contains(what) ? advice.at(what) : "this route is not served; docs/e2b.md lists those that are");
+      advice.contains(what) ? advice.at(what) : "this route is not served; docs/platform/e2b.md lists those that are");
 }
 
 boost::json::object settings_in(const Fields& body) {

@@ -124,7 +124,8 @@ std::optional<Reply> Front::answer_as_envd(const AgentRecord& record, const Requ
     download(sandbox, request, connection);
     return std::nullopt;
   }
-  if (!is_call) throw ApiError(501, "not_served", "this route is not served; docs/e2b.md lists those that are");
+  if (!is_call)
+    throw ApiError(501, "not_served", "this route is not served; docs/platform/e2b.md lists those that are");
   try {
     return request.path[0] == "process.Process"
                ? answer_process_call(sandboxes_.service.keeper, sandbox, request.path[1], call)
