@@ -15,7 +15,7 @@ const {{Sandbox}} = e2b, {{deepEqual: same, ok, match}} = assert
 const sleep = ms => new Promise(done => setTimeout(done, ms))
 const until = async check => {{ for (let i = 3e3; !await check(); --i) {{ ok(i, `${{check}}`); await sleep(20) }} }}
 const fails = (call, name, message = /./) => assert.rejects(call, {{name, message}})
-const out = async (box, line, options) => (await box.commands.run(line, options)).stdout.trim()
+const out = async (box, line, options) => (await box.commands.run(line, {{timeoutMs: 240e3, ...options}})).stdout.trim()
 const can = (box, line) => box.commands.run(line).then(() => true,
   error => {{ ok(error.exitCode, error); return false }})
 """
@@ -45,7 +45,7 @@ class E2b(Runner):
         return json.loads(self.host.call(words, input=program).stdout)
 
     def http(self, method, path, body=None, **headers):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=20)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=90)
         self.host.cleanup.callback(connection.close)
         data = json.dumps(body) if isinstance(body, dict) else body
         connection.request(method, path, data, {name.replace("_", "-"): value for name, value in headers.items()})

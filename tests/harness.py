@@ -1,12 +1,16 @@
 """What the integration tests share. They run under scripts/isolated."""
 
 import contextlib
+import inspect
+import itertools
 import json
 import os
 import re
 import shlex
+import signal
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -29,11 +33,33 @@ DENIAL = re.compile(
 )
 
 
-def wait_until(condition, seconds=45):
-    deadline = time.monotonic() + seconds
+def last_look(condition):
+    """The value of a condition that is out of time. If it is false, the test fails with all that the condition saw."""
+    code, seen = getattr(condition, "__code__", None), []
+
+    def note(frame, event, value):
+        if event == "return" and code and frame.f_back.f_code.co_filename == code.co_filename:
+            seen.append(f"{frame.f_code.co_name}: {value!r:.6000}")
+
+    sys.setprofile(note)
+    try:
+        value = condition()
+    finally:
+        sys.setprofile(None)
+    if not value:
+        around = inspect.getclosurevars(condition).nonlocals if code else {}
+        variables = [f"{name} = {held!r:.1000}" for name, held in around.items()]
+        raise AssertionError("\n".join([f"{condition!r} never held; it last saw:", *seen[-20:], *variables]))
+    return value
+
+
+def wait_until(condition, seconds=90):
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
+        if (waited := time.monotonic() - began) > seconds:
+            return last_look(condition)
+        # A condition may start processes, which must not starve what it waits for.
+        time.sleep(min(0.01 + waited / 20, 0.25))
     return value
 
 
@@ -45,6 +71,17 @@ def processes():
             if (entry / "stat").read_text().rpartition(")")[2].split()[0] != "Z":
                 found[int(entry.name)] = (entry / "cmdline").read_bytes().replace(b"\0", b" ").decode(errors="replace")
     return found
+
+
+@contextlib.contextmanager
+def stopped(pid):
+    """Within it, the process does nothing."""
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        wait_until(lambda: Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "T")
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def children(pid):
@@ -62,9 +99,19 @@ def until_covered(*paths):
     return "; ".join(f'until grep -q " $PWD/{path} " /proc/self/mountinfo; do sleep .02; done' for path in paths)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+def free_port(ports=itertools.cycle(range(62000, 65000))):
+    """The kernel hands out none of these, and the network is the tests' own. So it stays free until it is used."""
+    return next(ports)
+
+
+def print_unread_errors(process):
+    """pytest shows them if the test has failed."""
+    if process.stderr and not process.stderr.closed:
+        os.set_blocking(process.stderr.fileno(), False)
+        with contextlib.suppress(BlockingIOError):
+            if said := os.read(process.stderr.fileno(), 1 << 16):
+                command = " ".join(map(str, process.args))
+                print(f"{command:.200} said:", said[-6000:].decode(errors="replace"), file=sys.stderr)
 
 
 def with_mounts(script):
@@ -157,6 +204,7 @@ class Host:
         process = self.cleanup.enter_context(
             subprocess.Popen([*self.prefix, *map(str, command)], env=self.env, **options)
         )
+        self.cleanup.callback(print_unread_errors, process)
         self.cleanup.callback(process.kill)
         return process
 
@@ -209,7 +257,8 @@ class Host:
         in_use = [self.path("~/.local"), self.project / ".git"] if any(self.runtime.glob("*.sock")) else []
 
         def files():
-            return {path for path in self.root.rglob("*") if not any(map(path.is_relative_to, in_use))}
+            found = (Path(top, name) for top, folders, others in os.walk(self.root) for name in folders + others)
+            return {path for path in found if not any(map(path.is_relative_to, in_use))}
 
         before = files()
         result = self.hutch("run", *flags, "--", "echo", "ran", check=125, **options)

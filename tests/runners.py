@@ -1,10 +1,12 @@
 """A runner under test. Every reply is checked against the OpenAPI file."""
 
 import base64
+import contextlib
 import http.client
 import json
 import re
 import socket
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -43,6 +45,12 @@ def check_reply(method, path, response, text):
     return values if kind == "application/x-ndjson" else values[0]
 
 
+def print_log(path):
+    """pytest shows it if the test has failed."""
+    if path.exists():
+        print(f"{path.name}:", path.read_text(errors="replace")[-6000:], sep="\n", file=sys.stderr)
+
+
 def dial(path):
     connection = http.client.HTTPConnection("hutch")
     connection.sock = socket.socket(socket.AF_UNIX)
@@ -56,12 +64,14 @@ class Runner:
         self.runtime, self.state = runtime or host.root / name, host.root / f"{name}-state"
         self.api = self.runtime / "api.sock"
         self.log = host.root / f"{name}.log"
+        host.cleanup.callback(print_log, self.log)
         self.start()
 
     def command(self):
         return [HUTCH, "serve", "--runtime-dir", self.runtime, "--state-dir", self.state, *self.flags]
 
     def start(self):
+        print_log(self.log)
         with self.log.open("w") as log:
             self.process = self.host.spawn([*self.prefix, *self.command()], stderr=log)
         self.host.cleanup.callback(self.shut_down, self.process)
@@ -71,7 +81,7 @@ class Runner:
     def shut_down(self, process):
         if process.poll() is None:
             process.terminate()
-        assert process.wait(30) in (0, -9), self.log.read_text()
+        assert process.wait(90) in (0, -9), self.log.read_text()
 
     def crash(self):
         self.process.kill()
@@ -83,9 +93,12 @@ class Runner:
     def open(self, method, path, body=None, key=None, agent=None):
         connection = dial(self.socket_of(agent) if agent else self.api)
         self.host.cleanup.callback(connection.close)
-        connection.sock.settimeout(60)
+        connection.sock.settimeout(90)
         data = body if body is None or isinstance(body, bytes) else json.dumps(body)
-        connection.request(method, path, data, {"Connection": "close", **({"Idempotency-Key": key} if key else {})})
+        headers = {"Connection": "close", **({"Idempotency-Key": key} if key else {})}
+        # A refusal waits only briefly for the rest of the body, and can be read all the same.
+        with contextlib.suppress(BrokenPipeError):
+            connection.request(method, path, data, headers)
         return connection.getresponse()
 
     def call(self, method, path, body=None, status=200, **options):
@@ -121,9 +134,13 @@ class Runner:
 
 
 class Broker:
-    def __init__(self, host, *flags, name="nats"):
-        self.host, self.flags, self.port, self.store = host, flags, free_port(), host.root / name
+    def __init__(self, host, *flags, name="nats", settings="", patience=90):
+        self.host, self.port, self.store, self.patience = host, free_port(), host.root / name, patience
         self.url = f"nats://127.0.0.1:{self.port}"
+        # By default, a client has 2 s to log in.
+        config = host.write(host.root / f"{name}.conf", "authorization { timeout: 90 }\n" + settings)
+        self.flags = ["-c", config, *flags]
+        host.cleanup.callback(print_log, self.store.with_suffix(".log"))
         self.start()
 
     def start(self):
@@ -131,7 +148,8 @@ class Broker:
         with log.open("w") as stream:
             command = ["nats-server", "-js", "-sd", self.store, "-a", "127.0.0.1", "-p", self.port, *self.flags]
             self.process = self.host.spawn(command, stderr=stream)
-        wait_until(lambda: "Server is ready" in log.read_text())
+        wait_until(lambda: "Server is ready" in log.read_text() or self.process.poll() is not None)
+        assert self.process.poll() is None, log.read_text()
 
     def crash(self):
         self.process.kill()
@@ -141,7 +159,7 @@ class Broker:
         return self.ask_each(subject, [body])[0]
 
     def ask_each(self, subject, bodies):
-        with socket.create_connection(("127.0.0.1", self.port), 5) as peer, peer.makefile("rb") as lines:
+        with socket.create_connection(("127.0.0.1", self.port), self.patience) as peer, peer.makefile("rb") as lines:
             peer.sendall(b'CONNECT {"verbose": false}\r\nSUB answer 1\r\n')
             answers = []
             for body in bodies:

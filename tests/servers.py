@@ -4,7 +4,9 @@ import http.server
 import socket
 import socketserver
 import ssl
+import sys
 import threading
+import traceback
 
 
 def certificate(host, name, *more_names):
@@ -38,13 +40,22 @@ def certificate(host, name, *more_names):
 
 
 def serve(host, handler, address="127.0.0.2", port=0, tls=None):
+    failures = []
+
+    def check():
+        assert not failures, failures[0]
+
     class Server(socketserver.ThreadingTCPServer):
         address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
         allow_reuse_address = daemon_threads = True
         request_queue_size = 256
 
         def handle_error(self, request, client_address):
-            pass
+            error = sys.exc_info()[1]
+            if isinstance(error, AssertionError):
+                failures.append(traceback.format_exc())
+            elif not isinstance(error, OSError):  # Clients may leave at any time.
+                traceback.print_exc()
 
     server = Server((address, port), handler)
     if tls:
@@ -53,6 +64,7 @@ def serve(host, handler, address="127.0.0.2", port=0, tls=None):
         server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
     server.port, server.requests = server.server_address[1], []
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    host.cleanup.callback(check)
     host.cleanup.callback(server.server_close)
     host.cleanup.callback(server.shutdown)
     return server

@@ -228,8 +228,8 @@ def test_the_example_clients(host, image):
     assert runner.call("GET", "/v1/agents") == {"agents": []}
 
 
-def start_fleet(host, *flags, login="", broker_flags=()):
-    broker = Broker(host, *broker_flags)
+def start_fleet(host, *flags, login="", broker_flags=(), settings=""):
+    broker = Broker(host, *broker_flags, settings=settings)
     host.env["NATS_URL"] = broker.url.replace("//", "//" + login)
     return broker, Runner(host, "--nats", host.env["NATS_URL"], *flags)
 
@@ -311,8 +311,7 @@ def test_a_percent_encoded_password(host):
 @pytest.mark.parametrize("limits", ["max_file: 32MB", "disk_max_stream_bytes: 4MB"])
 def test_an_account_that_wants_a_size_for_each_stream(host, limits):
     account = f"jetstream {{ max_bytes_required: true, {limits} }}, users [{{ user: u, password: made-up }}]"
-    config = host.write("~/nats.conf", f"accounts {{ A {{ {account} }} }}\nno_auth_user: u\n")
-    broker, _ = start_fleet(host, login="u:made-up@", broker_flags=["-c", config])
+    broker, _ = start_fleet(host, login="u:made-up@", settings=f"accounts {{ A {{ {account} }} }}\nno_auth_user: u\n")
     small, large = host.write("~/small", "small"), host.write("~/large", bytes(5 << 20))
     assert host.hutch("submit", "--put", f"{small}:/tmp/file", "cat", "/tmp/file").stdout == "small"
     assert "--max-bytes" in host.hutch("submit", "--put", f"{large}:/tmp/file", "true", check=125).stderr
