@@ -91,7 +91,7 @@ void serve(const ipc::ServeOptions& options) {
   Service service(std::move(settings));
   mark_running(service.store, true);
   Agents agents(service);
-  Roster roster;
+  Roster roster(service.token);
   std::optional<e2b::Front> e2b;
   if (options.listen.speaks_e2b) e2b.emplace(service, agents, roster);
   service.keeper.settle();

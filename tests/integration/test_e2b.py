@@ -1,10 +1,11 @@
+import base64
 import gzip
+import hmac
 import json
 import os
 import signal
 import socket
 import struct
-import time
 from pathlib import Path
 
 import pytest
@@ -43,11 +44,11 @@ def test_the_life_of_sandboxes(e2b):
     e2b.provision("own", labels={"kind": "agent"})
     kept = e2b.sdk(
         """
-    const boxes = []
+    const boxes = [], began = Date.now()
     for (const n of 'abcde') boxes.push(await Sandbox.create({metadata: {n, 'odd key': n < 'c' ? 'a&b=c %é+' : ''}}))
     const [box] = boxes, info = await box.getInfo()
     same([info.state, info.templateId, info.metadata.n], ['running', 'base', 'a'])
-    ok(Math.abs(info.endAt - info.startedAt - 300000) < 2000)
+    for (const time of [+info.startedAt, info.endAt - 300000]) ok(began <= time && time <= Date.now(), `${time}`)
     const names = async options => (await Sandbox.list(options).nextItems()).map(one => one.metadata.n).join('')
     same(await names({query: {metadata: {'odd key': 'a&b=c %é+'}}, order: 'asc'}), 'ab')
     const pages = Sandbox.list({limit: 2, query: {template: 'base'}}), seen = []
@@ -56,9 +57,12 @@ def test_the_life_of_sandboxes(e2b):
     await out(box, 'head -c 1M /dev/zero > big')
     const [metrics] = await box.getMetrics()
     ok(metrics.diskUsed > 1e6 && metrics.memUsed > 0 && metrics.memTotal > metrics.memUsed && metrics.cpuCount > 0)
-    await boxes[1].setTimeout(3000)
-    await boxes[1].connect({timeoutMs: 200000})
-    await box.setTimeout(3000)
+    const endOf = async one => +(await one.getInfo()).endAt
+    await boxes[1].setTimeout(200000)
+    ok(await endOf(boxes[1]) <= Date.now() + 200000)
+    await boxes[1].connect({timeoutMs: 900000})
+    ok(await endOf(boxes[1]) >= began + 900000)
+    await box.setTimeout(1000)
     await until(async () => !await box.isRunning())
     await fails(box.getInfo(), 'SandboxNotFoundError')
     await assert.rejects(box.commands.run('true'), e2b.TimeoutError)
@@ -72,6 +76,7 @@ def test_the_life_of_sandboxes(e2b):
     """
     )
     assert e2b.host.path("from-e2b").read_text() == "both\n" and e2b.exec(kept, "pwd")["stdout"] == "/home/user\n"
+    wait_until(lambda: len(e2b.events("hutch.removed")) == 2)
     assert e2b.status(kept)["labels"]["n"] == "b" and len(list(e2b.state.glob("private/*"))) == 3
     assert all(event["data"]["report"]["teardown"]["verified"] for event in e2b.events("hutch.removed"))
 
@@ -110,6 +115,7 @@ def test_commands(e2b):
       {background: true, stdin: true, onStdout: text => heard += text})
     await cat.sendStdin('one\n')
     await until(() => heard == 'one\n')
+    await until(async () => (await box.commands.list()).length == 1)
     same((await box.commands.list()).map(one => [one.pid, one.args.at(-1)]), [[cat.pid, 'cat; echo end']])
     await cat.disconnect()
     const again = await (await Sandbox.connect(box.sandboxId)).commands.connect(cat.pid)
@@ -176,10 +182,11 @@ def test_files(e2b):
         r"""
     const box = await Sandbox.create(), {files} = box, bytes = (await import('node:crypto')).randomBytes(3e6)
     const read = async (path, options) => Buffer.from(await files.read(path, {format: 'bytes', ...options}))
+    const began = Date.now() - 1000  // The clock of files lags a little.
     same((await files.write('a/é b+.txt', 'text', {metadata: {k: 'v'}})).path, '/home/user/a/é b+.txt')
     const info = await files.getInfo('~/a/é b+.txt')
     same([info.size, info.type, info.owner, info.permissions[1], info.metadata], [4, 'file', 'user', 'r', {k: 'v'}])
-    ok(Math.abs(info.modifiedTime - Date.now()) < 5000)
+    ok(began <= info.modifiedTime && info.modifiedTime <= Date.now(), `${info.modifiedTime}`)
     for (const options of [{}, {gzip: true}, {useOctetStream: true}]) {
       await files.write('/tmp/bytes', new Blob([bytes]), options)
       ok(bytes.equals(await read('/tmp/bytes', options)))
@@ -255,13 +262,13 @@ def test_pause_snapshots_and_forks(e2b):
     paused = e2b.sdk(
         """
     const box = await Sandbox.create({envs: {A: 'a'}, metadata: {k: 'v'}}), count = one => out(one, 'wc -l < ticks')
-    await box.commands.run('while :; do echo >> ticks; sleep 0.01; done', {background: true})
+    await box.commands.run('while :; do echo >> ticks; sleep 0.01; done', {background: true, timeoutMs: 0})
     await until(() => box.files.exists('ticks'))
     same([await box.pause(), await box.pause(), await box.isRunning(), (await box.getInfo()).state],
       [true, false, false, 'paused'])
     await assert.rejects(box.commands.run('true'))
     const frozen = await box.fork({count: 2})
-    await sleep(200)
+    await out(frozen[1], 'for i in $(seq 10); do sleep 0.01; done')  // Ten of its ticks.
     same(await count((await box.fork())[0]), await count(frozen[0]))
     await box.connect()
     await until(async () => await count(box) > +await count(frozen[0]))
@@ -299,7 +306,7 @@ def test_pause_snapshots_and_forks(e2b):
 
 
 def upgrade(port, host_name):
-    with socket.create_connection(("127.0.0.1", port), 20) as peer, peer.makefile("rb") as lines:
+    with socket.create_connection(("127.0.0.1", port), 90) as peer, peer.makefile("rb") as lines:
         peer.sendall(
             f"GET / HTTP/1.1\r\nHost: {host_name}\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n".encode()
         )
@@ -421,20 +428,25 @@ def test_limits_tokens_and_slow_readers(e2b):
     assert call("RemoveWatcher", **watcher) == {} and call("GetWatcherEvents", **watcher)["code"] == "not_found"
 
     before = resident(e2b.process.pid)
-    flood = {"process": {"cmd": "sh", "args": ["-c", "head -c 60M /dev/zero; touch done"]}}
-    slow = e2b.http("POST", "/process.Process/Start", envelope(flood), **box, **stream)
-    time.sleep(1)
+
+    def flood(mark):
+        command = {"process": {"cmd": "sh", "args": ["-c", f"head -c 60M /dev/zero; touch {mark}"]}}
+        return e2b.http("POST", "/process.Process/Start", envelope(command), **box, **stream)
+
+    # The first stands still while one that began later runs to its end.
+    slow = flood("done")
+    assert len(flood("later").read()) > 80 << 20
     assert call("Stat", path="done")["code"] == "not_found" and resident(e2b.process.pid) - before < 40e6
     assert len(slow.read()) > 80 << 20 and call("Stat", path="done")["entry"]["size"] == "0"
 
 
 def test_kept_commands_are_there_after_a_crash(host):
-    e2b = E2b(host, "--keep-agents", "30s")
+    e2b = E2b(host, "--keep-agents", "1h")
     box, pid = e2b.sdk(
         """
     const box = await Sandbox.create()
     return [box.sandboxId, (await box.commands.run('sleep 987; echo meanwhile; cat; exit 4',
-      {background: true, stdin: true})).pid]
+      {background: true, stdin: true, timeoutMs: 0})).pid]
     """
     )
     e2b.crash()
@@ -455,11 +467,10 @@ def test_kept_commands_are_there_after_a_crash(host):
 
 @pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
 def test_any_runner_serves_the_whole_fleet(host, secure):
-    broker, flags = Broker(host), ["--max-agents", "2", "--job-lease", "1s"]
+    flags = ["--nats", Broker(host).url, "--max-agents", "2"]
     pairs = [certificate(host, name, "localhost") if secure else None for name in "ab"]
-    first, second = [E2b(host, "--nats", broker.url, *flags, name=name, tls=tls) for name, tls in zip("ab", pairs)]
-    wait_until(lambda: broker.count("KV_hutch-runners") == 2)
-    time.sleep(0.6)
+    # A runner knows at once of those that were there before it.
+    second, first = [E2b(host, *flags, name=name, tls=tls) for name, tls in zip("ab", pairs)]
     far, name = first.sdk(
         SERVE
         + """
@@ -478,3 +489,23 @@ def test_any_runner_serves_the_whole_fleet(host, secure):
     )
     assert [agent["id"] for agent in second.call("GET", "/v1/agents")["agents"]] == [far]
     assert secure or upgrade(first.port, name) == b"HELLO\n"
+
+
+def test_the_token_goes_only_to_an_address_that_it_has_signed(host):
+    broker, other = Broker(host), serve(host, Web, "127.0.0.1")
+    e2b, address = E2b(host, "--nats", broker.url, "--job-lease", "1s"), f"127.0.0.1:{other.port}"
+
+    def announce(signed_address):
+        digest = hmac.digest(TOKEN.encode(), f'runner ["other","{signed_address}",""]'.encode(), "sha256")
+        signature = base64.urlsafe_b64encode(digest).decode().rstrip("=")
+        broker.ask("$KV.hutch-runners.other", {"address": address, "signature": signature})
+
+    def keys_sent():
+        assert json.load(e2b.http("GET", "/sandboxes", X_API_Key=TOKEN)) == []
+        return [headers["X-Api-Key"] for _, _, headers, _ in other.requests]
+
+    announce("127.0.0.1:1")
+    wait_until(lambda: "no request goes to the runner other" in e2b.log.read_text())
+    assert keys_sent() == []
+    announce(address)
+    assert wait_until(keys_sent) == [TOKEN]

@@ -1,12 +1,12 @@
 import base64
 import binascii
 import hashlib
+import itertools
 import json
-
 
 import pytest
 
-from harness import HUTCH, wait_until
+from harness import HUTCH, stopped, wait_until
 from runners import Broker, Runner
 from servers import certificate
 
@@ -17,7 +17,7 @@ def broker(host):
 
 
 def join(host, broker, name, *flags):
-    return Runner(host, "--nats", broker.url, "--job-lease", "2s", *flags, name=name)
+    return Runner(host, "--nats", broker.url, *flags, name=name)
 
 
 def submit(host, broker, script):
@@ -51,16 +51,24 @@ def test_a_job_can_name_only_what_is_offered(host, broker):
 
 
 def test_three_runners_survive_the_death_of_one_and_then_of_the_broker(host, broker):
-    runners = [join(host, broker, name) for name in "abc"]
+    # Short enough to wait for, and long enough for a runner that stalls.
+    runners = [join(host, broker, name, "--job-lease", "8s") for name in "abc"]
+    older = submit(host, broker, "echo begun; until [ -e enough ]; do sleep 0.05; done")
+    assert older.stdout.readline() == "begun\n"
+    (steady,) = busy(runners)
     wait = (
         "echo begun; until [ -e go ]; do sleep 0.05; done; for i in $(seq 30); do echo $i; sleep 0.01; done; touch done"
     )
     job = submit(host, broker, wait + "; exit 6")
     assert job.stdout.readline() == "begun\n"
-    (first,) = busy(runners)
+    (first,) = set(busy(runners)) - {steady}
     first.crash()
     assert job.stdout.readline() == "begun\n" and "starts again" in job.stderr.readline()
-    (second,) = busy(runners)
+    (second,) = set(busy(runners)) - {steady}
+    # The older job has outlived its lease by now, while a runner was free to take it.
+    host.write("enough")
+    assert older.communicate() == ("", "") and older.returncode == 0
+    wait_until(lambda: broker.count("HUTCH_JOBS") == 1)
     broker.crash()
     host.write("go")
     wait_until(
@@ -92,14 +100,19 @@ def test_events_are_copied_exactly_once_when_the_broker_dies_in_the_middle(host,
     assert [event["seq"] for event in broker.events()] == list(range(1, last + 1))
 
 
-def test_capacity_is_kept_and_a_long_job_outlives_its_lease(host, broker):
+def test_capacity_is_used_and_kept(host, broker):
     runners = [join(host, broker, name, "--capacity", "2") for name in "ab"]
     jobs = [submit(host, broker, "echo x >> starts; until [ -e go ]; do sleep 0.05; done") for _ in range(5)]
     wait_until(lambda: host.path("starts").exists() and len(host.path("starts").read_text()) == 8)
-    host.sh("sleep 3")
-    assert [len(runner.call("GET", "/v1/agents")["agents"]) for runner in runners] == [2, 2]
+    wait_until(lambda: broker.count("HUTCH_JOBS") == 5)
+    # A runner describes itself between its looks at the queue.
+    said = broker.ask("$JS.API.STREAM.INFO.KV_hutch-runners")["state"]["last_seq"]
+    wait_until(lambda: broker.ask("$JS.API.STREAM.INFO.KV_hutch-runners")["state"]["last_seq"] > said + 2)
     host.write("go")
     assert [job.wait() for job in jobs] == [0] * 5 and host.path("starts").read_text() == "x\n" * 5
+    steps = {"hutch.job_started": 1, "hutch.job_finished": -1}
+    for runner in runners:
+        assert max(itertools.accumulate(steps.get(event["type"], 0) for event in runner.events())) == 2
 
 
 def test_a_job_is_tried_a_bounded_number_of_times(host, broker):
@@ -135,7 +148,7 @@ def test_sigterm_lets_jobs_finish_and_takes_no_more(host, broker):
 
 
 def test_a_kept_job_goes_on_through_a_crash(host, broker):
-    runner = join(host, broker, "r", "--keep-agents", "5s", "--job-attempts", "1")
+    runner = join(host, broker, "r", "--keep-agents", "5m", "--job-attempts", "1")
     job = submit(host, broker, "echo begun; until [ -e go ]; do sleep 0.05; done; echo ended; exit 4")
     assert job.stdout.readline() == "begun\n"
     runner.crash()
@@ -185,26 +198,37 @@ def test_a_job_waits_for_a_runner_with_its_labels(host, broker):
 def test_a_misconfigured_runner_hands_its_jobs_back_and_stops_taking_them(host, broker, fault):
     host.path("shop").mkdir()
     host.path("other").mkdir()
-    join(host, broker, "good", "--job-attempts", "1")
+    good = join(host, broker, "good", "--job-attempts", "1")
     flags = ["--projects", host.path("other")] if fault == "wrong projects" else []
-    if not flags:
-        host.env["HUTCH_EXEC_WRAPPER"] = "/missing"
-    bad = join(host, broker, "bad", "--job-attempts", "1", "--capacity", "4", *flags)
-    host.env.pop("HUTCH_EXEC_WRAPPER", None)
-    for _ in range(12):
-        queue(host, broker, "sleep 0.2", "-C", "shop")
-    wait_until(lambda: [job["exit_code"] for job in jobs(host, broker).values()] == [0] * 12, 40)
+    # So the bad one comes first, and knows of the good one only what that said before it served.
+    with stopped(good.process.pid):
+        if not flags:
+            host.env["HUTCH_EXEC_WRAPPER"] = "/missing"
+        bad = join(host, broker, "bad", "--job-attempts", "1", "--capacity", "4", *flags)
+        host.env.pop("HUTCH_EXEC_WRAPPER", None)
+        ids = [queue(host, broker, "true", "-C", "shop") for _ in range(4)]
+        # It takes two refusals to show that a runner is at fault, unless it can make no sandbox.
+        wait_until(lambda: len(bad.events("hutch.job_refused")) >= (2 if flags else 1))
+    host.hutch("jobs", "--nats", broker.url, "wait", *ids, check=None)
+    assert [(job["exit_code"], job["error"]) for job in jobs(host, broker).values()] == [(0, None)] * 4
     wait_until(lambda: not bad.call("GET", "/v1/health")["takes_jobs"])
     refusals = len(bad.events("hutch.job_refused"))
     assert [submit(host, broker, "true").wait() for _ in range(3)] == [0] * 3
-    assert len(bad.events("hutch.job_refused")) == refusals > 0 and "until it is mended" in bad.log.read_text()
+    assert len(bad.events("hutch.job_refused")) == refusals
+    wait_until(lambda: "until it is mended" in bad.log.read_text())
+
+
+def test_a_runner_is_known_to_the_fleet_by_the_time_that_it_serves(host, broker):
+    """The first connection of each of its threads is held up."""
+    slow = ["strace", "-Dfo", "/dev/null", "--seccomp-bpf", "--trace=connect", "--inject=connect:delay_enter=1s:when=1"]
+    Runner(host, "--nats", broker.url, prefix=slow).crash()
+    assert broker.count("KV_hutch-runners") == 1
 
 
 def test_tls_and_a_password(host):
     cert, key = certificate(host, "localhost")
-    broker = Broker(
-        host, "--tlsverify", "--tlscert", cert, "--tlskey", key, "--tlscacert", cert, "--user", "u", "--pass", "made-up"
-    )
+    tls = f'tls {{ cert_file: "{cert}", key_file: "{key}", ca_file: "{cert}", verify: true, timeout: 90 }}'
+    broker = Broker(host, "--user", "u", "--pass", "made-up", settings=tls)
     good = ["--nats-ca", cert, "--nats-cert", cert, "--nats-key", key]
     url = f"tls://u:made-up@localhost:{broker.port}"
     Runner(host, "--nats", url, *good)
@@ -257,23 +281,20 @@ def test_a_credentials_file_works_and_is_hidden_from_jobs(host):
         **dict.fromkeys(["imports", "exports", "conn", "disk_storage", "streams", "consumer"], -1),
         "wildcards": True,
     }
-    config = host.write(
-        "~/nats.conf",
-        f"""
+    settings = f"""
         operator: {operator.issue(operator, type="operator")}
         system_account: {system.public}
         resolver: MEMORY
         resolver_preload: {{
           {system.public}: {operator.issue(system, type="account")}
           {account.public}: {operator.issue(account, type="account", limits=limits)}
-        }}\n""",
-    )
+        }}\n"""
     creds = host.write(
         "user.creds",
         f"-----BEGIN NATS USER JWT-----\n{account.issue(user, type='user', **free)}\n------END NATS USER JWT------\n\n"
         f"-----BEGIN USER NKEY SEED-----\n{user.seed}\n------END USER NKEY SEED------\n",
     )
-    broker = Broker(host, "-c", config)
+    broker = Broker(host, settings=settings)
     assert "Authorization" in host.hutch("submit", "--nats", broker.url, "true", check=125).stderr
     join(host, broker, "r", "--nats-creds", creds)
     assert (

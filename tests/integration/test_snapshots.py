@@ -354,5 +354,5 @@ def test_the_broker_can_neither_change_nor_lose_a_snapshot(host):
     sdk(first, take.format("two") + "; same(await out(await Sandbox.create('two'), 'cat file'), 'two')")
     assert first.http("DELETE", "/templates/one", X_API_Key=TOKEN).status == 503
     broker.start()
-    wait_until(lambda: "sandboxID" in create_on(second, "two"), 60)
+    wait_until(lambda: "sandboxID" in create_on(second, "two"))
     assert sdk(second, "return out(await Sandbox.create('two'), 'cat file')") == "two"

@@ -83,7 +83,8 @@ std::optional<Member> Peers::owner(const Request& request, const boost::json::ob
   for (const auto& member : members) {
     try {
       const Request probe{.method = "POST", .target = "/hutch/owns", .fields = {{"host", "hutch"}}, .body = text};
-      if (ask(member, probe, std::chrono::seconds(2)).status != 204) continue;
+      // Its answer may wait for its disk, and a client takes "no such sandbox" as final.
+      if (ask(member, probe, std::chrono::seconds(10)).status != 204) continue;
       const std::scoped_lock lock(mutex_);
       owners_[text] = {member, Clock::now() + std::chrono::seconds(10)};
       return member;

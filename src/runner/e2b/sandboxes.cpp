@@ -193,7 +193,8 @@ void Sandboxes::expire(const std::string& id) {
   if (settings.flag("auto_pause") && is_there(*record)) {
     pause(id, settings.flag("auto_pause_memory", true));
     // No client has asked for this pause, so one that waits for a command would wait for ever.
-    if (const auto agent = agents.try_find(id)) {
+    const KeyedLocks::Hold held(pausing_, id);  // A request may have woken it already.
+    if (const auto agent = agents.try_find(id); agent && agent->state() == AgentState::paused) {
       const auto activity = activity_of(*agent);
       const std::scoped_lock lock(activity->mutex);
       for (const auto& process : activity->processes) process->output()->cut_off_readers();

@@ -12,6 +12,10 @@ std::string after_delay(Milliseconds delay) {
   return delay.count() == 0 ? "-NAK" : sys::format(R"(-NAK {{"delay": {}}})", std::chrono::nanoseconds(delay).count());
 }
 
+std::string verdict_on_untaken(const boost::json::object& record, bool is_free_for_others) {
+  return is_over(record) ? "+ACK" : after_delay(Milliseconds(is_free_for_others ? 0 : 500));
+}
+
 ipc::Labels needs_in(const boost::json::object& job) try {
   return Fields(job).pairs("needs");
 } catch (const ApiError&) {
@@ -28,6 +32,14 @@ QueueWorker::QueueWorker(Service& service, Agents& agents, Roster& roster)
     : service_(service), agents_(agents), roster_(roster), lease_(service.options.job_lease) {
   for (auto& job : Job::recover(service, agents)) held_[job->id] = std::move(job);
   service_.running_jobs = held_.size();
+  // Before it says that it serves: from then on no other runner may take itself for the last that could run a job.
+  try {
+    Broker broker(service.options.broker);
+    announce(broker);
+    lease_ = ensure_queue(broker, queue_for({}), lease_);
+  } catch (const std::exception& error) {
+    sys::tell(sys::format("{}; this runner joins the fleet as soon as it can", error.what()));
+  }
 }
 
 void QueueWorker::work(const std::stop_token& stop) {
@@ -201,15 +213,15 @@ void QueueWorker::begin(Broker& broker, const Delivery& delivery) {
     entry["attempts"] = attempts + (ending ? 0 : 1);
   });
   if (!is_ours) {
-    broker.answer(delivery.receipt,
-                  is_over(record) ? "+ACK" : after_delay(Milliseconds(will_try.has_value() ? 0 : 500)));
+    broker.answer(delivery.receipt, verdict_on_untaken(record, will_try.has_value()));
     return;
   }
   auto taken = std::make_unique<Job>(service_, agents_, id, delivery, Fields(record).number("attempts", 1));
   taken->is_cancelled = Fields(record).flag("is_cancelled");
-  ending ? taken->finish_with(*ending) : taken->start();
+  if (ending) taken->finish_with(*ending);
   held_[id] = std::move(taken);
-  service_.running_jobs = held_.size();
+  service_.running_jobs = held_.size();  // Before it starts, so that a drain waits for it.
+  if (!ending) held_.at(id)->start();
 }
 
 void QueueWorker::hand_back(Broker& broker, const Job& job, Milliseconds delay) const {

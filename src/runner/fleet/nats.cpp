@@ -17,7 +17,9 @@
 namespace hutch::runner {
 namespace {
 
+// A cluster drops requests while it chooses a leader, and has other servers to ask. A lone server is worth waiting for.
 constexpr Milliseconds broker_patience{3000};
+constexpr Milliseconds lone_broker_patience{10'000};
 constexpr size_t max_nats_message_bytes = 72 * sys::mebibyte;
 
 [[noreturn]] void lose_broker(const std::string& why = "") {
@@ -91,8 +93,10 @@ void Nats::connect(const std::string& url, const ipc::BrokerOptions& options) {
   place->host = rules::without_brackets(place->host);
   tls_.reset();
   input_.clear();
-  socket_ = http::dial(place->host, place->port == 0 ? 4222 : place->port, broker_patience);
-  const std::string first = read_line(broker_patience);
+  info_.clear();
+  const Milliseconds patience = options.url.find(',') == std::string::npos ? lone_broker_patience : broker_patience;
+  socket_ = http::dial(place->host, place->port == 0 ? 4222 : place->port, patience);
+  const std::string first = read_line(patience);
   boost::system::error_code error;
   const boost::json::value said = boost::json::parse(first.starts_with("INFO ") ? first.substr(5) : "", error);
   if (!said.is_object()) throw sys::Error("it is not a NATS server");
@@ -153,6 +157,7 @@ void Nats::send(std::string_view bytes) {
 
 void Nats::fill(Milliseconds patience) {
   if (input_.size() > max_nats_message_bytes) lose_broker("a message is too long");
+  if (!info_.empty() && !info_.contains("cluster")) patience = std::max(patience, lone_broker_patience);
   if (!(tls_ && ::SSL_pending(tls_.get()) > 0) && !sys::wait_readable(socket_.get(), patience))
     lose_broker("it does not answer");
   std::array<char, 32768> block;

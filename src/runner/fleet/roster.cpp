@@ -4,6 +4,17 @@
 #include "runner/fleet/buckets.h"
 
 namespace hutch::runner {
+namespace {
+
+constexpr std::chrono::seconds longest_between_refreshes{2};
+constexpr std::chrono::minutes longest_remembered{2};
+
+}  // namespace
+
+std::string Roster::signature_of(const Member& member) const {
+  const std::string claim = boost::json::serialize(json_of(Strings{member.name, member.address, member.fingerprint}));
+  return token_ ? token_->derived("runner " + claim) : "";
+}
 
 void Roster::refresh(Broker& broker, const Member& self) {
   const Bucket bucket(broker, runner_bucket);
@@ -12,8 +23,10 @@ void Roster::refresh(Broker& broker, const Member& self) {
                          {"can_sandbox", self.can_sandbox},
                          {"room", self.room},
                          {"address", self.address},
-                         {"fingerprint", self.fingerprint}});
+                         {"fingerprint", self.fingerprint},
+                         {"signature", signature_of(self)}});
   std::map<std::string, Member> members;
+  std::set<std::string> distrusted;
   for (const auto& name : bucket.keys()) {
     const Bucket::Entry entry = name == self.name ? Bucket::Entry() : bucket.get(name);
     if (entry.value.empty()) continue;
@@ -24,14 +37,29 @@ void Roster::refresh(Broker& broker, const Member& self) {
     member.fingerprint = said.text("fingerprint");
     member.revision = entry.revision;
     member.heard = Clock::now();
+    if (member.address.empty() || (token_ && is_same_secret(said.text("signature"), signature_of(member)))) continue;
+    member.address.clear();
+    if (!self.address.empty()) distrusted.insert(name);
   }
   const std::scoped_lock lock(mutex_);
-  for (auto& [name, member] : members) {
-    if (members_.contains(name) && members_.at(name).revision == member.revision)
-      member.heard = members_.at(name).heard;
+  for (const auto& name : distrusted) {
+    if (distrusted_.contains(name)) continue;
+    sys::tell(
+        sys::format("no request goes to the runner {}, since this runner's token has not signed its address; "
+                    "give both the same --token-file and release",
+                    sys::printable(name)));
+  }
+  distrusted_ = std::move(distrusted);
+  // While the broker was away nobody could be heard, and entries may have expired. That time counts against nobody.
+  const Clock::time_point now = Clock::now();
+  const Clock::duration outage = std::max(now - refreshed_ - longest_between_refreshes, Clock::duration::zero());
+  for (auto& [name, known] : members_) {
+    known.heard += outage;
+    const bool has_spoken = members.contains(name) && members.at(name).revision != known.revision;
+    if (!has_spoken && (members.contains(name) || now - known.heard < longest_remembered)) members[name] = known;
   }
   members_ = std::move(members);
-  refreshed_ = Clock::now();
+  refreshed_ = now;
 }
 
 std::vector<Member> Roster::heard_after(Clock::time_point time) const {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 
+#include "runner/api/token.h"
 #include "runner/fleet/broker.h"
 
 namespace hutch::runner {
@@ -23,6 +25,9 @@ struct Member {
 // The fleet's other runners. Safe among threads.
 class Roster {
  public:
+  // Requests to another runner carry the token, so an address counts only if the token has signed it.
+  explicit Roster(std::optional<Token> token) : token_(std::move(token)) {}
+
   // Announces this runner, and reads the others' entries.
   void refresh(Broker& broker, const Member& self);
   // Those that have been heard within `time`.
@@ -32,8 +37,11 @@ class Roster {
 
  private:
   [[nodiscard]] std::vector<Member> heard_after(Clock::time_point time) const;
+  [[nodiscard]] std::string signature_of(const Member& member) const;
 
+  const std::optional<Token> token_;
   mutable std::mutex mutex_;
+  std::set<std::string> distrusted_;
   std::map<std::string, Member> members_;
   Clock::time_point refreshed_;
 };
