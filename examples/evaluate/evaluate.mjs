@@ -68,10 +68,11 @@ async function evaluate(name) {
     } catch (error) {
       console.error(`${name}: attempt ${attempts} failed: ${error}`);
       if (attempts === ATTEMPTS) return { score: null, error: String(error), attempts };
-      await patiently(() => Template.exists("base")).catch(console.error);
     } finally {
       for (const sandbox of sandboxes) await patiently(() => sandbox.kill()).catch(console.error);
     }
+    // A runner that is shutting down still answers questions, so only a new sandbox shows that it is back.
+    await patiently(async () => (await Sandbox.create()).kill()).catch(console.error);
   }
 }
 

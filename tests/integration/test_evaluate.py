@@ -49,7 +49,7 @@ def test_a_restart_under_the_agent_costs_no_score(e2b, is_crash):
     program = evaluate(e2b, f"touch /tmp/began; until [ -e /tmp/go ]; do sleep 0.02; done; {solution}")
     find_agent = """
     let box
-    while (!box) for (const one of await Sandbox.list({query: {state: ['running']}}).nextItems()) {
+    for (; !box; await sleep(50)) for (const one of await Sandbox.list({query: {state: ['running']}}).nextItems()) {
       if (one.metadata.task && one.sandboxId != FIRST) box = await Sandbox.connect(one.sandboxId)
     }
     while (!await box.files.exists('/tmp/began')) await sleep(20)
