@@ -11,7 +11,7 @@ import pytest
 
 from agents import install
 from clouds import ACCESS, API_KEY, EXPORTED, KEY_ID, REFRESH, SECRET_KEY, SECRETS, SESSION, Cloud
-from harness import with_mounts
+from harness import wait_until, with_mounts
 from lending import REACH, name_hosts, sealed
 from models import ANSWER
 from servers import serve
@@ -209,7 +209,8 @@ def test_a_gateway_on_this_machine_gets_signed_requests(repo):
     set_up(repo, {**ON_BEDROCK, **KEYS, "ANTHROPIC_BEDROCK_BASE_URL": f"http://localhost:{server.port}/b"})
     install(repo, "claude")
     assert ANSWER in repo.hutch(*ASK["claude"].split()).stdout
-    assert {one[2] for one in server.accepted} == {SIGNED} and len(server.accepted) == len(server.requests)
+    wait_until(lambda: len(server.accepted) == len(server.requests))
+    assert {one[2] for one in server.accepted} == {SIGNED}
 
 
 @pytest.mark.parametrize(

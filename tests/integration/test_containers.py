@@ -235,8 +235,9 @@ def test_sigkill_leaves_nothing_and_the_store_opens_again(machine, moment):
     machine.write("app/Dockerfile", "FROM localhost/box\nRUN sleep 4321\n")
     script = {"run": "docker run localhost/box sleep 4321", "build": "docker build app", "pull": pull}[moment]
     process = machine.start(f"{IMPORT}; {script}", "-p", "engine", *allow)
-    wait_until(lambda: pulling.is_set() or any(line.startswith("sleep 4321") for line in processes().values()), 60)
+    wait_until(lambda: pulling.is_set() or any(line.startswith("sleep 4321") for line in processes().values()))
     process.kill()
+    process.wait()
     wait_until(lambda: not engine_processes())
     release.set()
     assert machine.out(f"{pull} >&2; docker run localhost/box echo again", "-p", "engine", *allow) == "again"

@@ -127,25 +127,28 @@ def test_every_kind_of_outer_proxy_is_used(host, curl, variable, scheme, asked):
 
 def test_a_slow_name_holds_up_no_other(host):
     serve(host, Web, port=80)
+    patient = host.write("~/resolv.conf", "nameserver 127.0.0.1\noptions timeout:30 attempts:5\n")
+    host.prefix = with_mounts(f"mount --bind {patient} /etc/resolv.conf")
     with socket.socket(type=socket.SOCK_DGRAM) as silent:
         silent.bind(("127.0.0.1", 53))
-        silent.settimeout(10)
-        script = f"{CURL} slow.test & read x; curl -sSf --max-time 4 allowed.test; echo"
+        silent.settimeout(90)
+        script = f"{CURL} slow.test & read x; {CURL} allowed.test; echo"
         process = host.start(script, *ALLOW, "--allow", "slow.test", bufsize=1)
-        assert b"slow" in silent.recv(512)  # It gets no answer, and the host's resolver waits 10 s.
+        assert b"slow" in silent.recv(512)  # It gets no answer, and the host's resolver outwaits curl.
         assert process.communicate("\n")[0] == "hello\n"
 
 
 def test_a_slow_secret_command_holds_up_no_other_relay(host):
     server = serve(host, Web, "127.0.0.1")
-    slow = host.script("~/bin/slow", f"touch {host.root}/asked; sleep 25; echo late")
+    slow = host.script("~/bin/slow", f"touch {host.root}/asked; sleep 4325; echo late")
     relay = '[relay.{0}]\nupstream = "http://127.0.0.1:{1}"\nroutes = ["GET /"]\nheader = "X: {{secret}}"\n'
     relay += 'url_env = "{0}"\nsecret.command = ["{2}", "quick"]\n'
     host.profile("two", relay.format("A", server.port, slow) + relay.format("B", server.port, "echo"))
-    process = host.start(f"{CURL} $A & read x; curl -sSf --max-time 10 $B", "-p", "two")
+    process = host.start(f"{CURL} $A & read x; {CURL} $B", "-p", "two")
     wait_until((host.root / "asked").exists)
     assert process.communicate("\n")[0] == "hello" and [request[2]["X"] for request in server.requests] == ["quick"]
-    wait_until(lambda: not [line for line in processes().values() if line.startswith("sleep 25")], 15)
+    # Sooner than the 30 s after which it would be ended anyway.
+    wait_until(lambda: not [line for line in processes().values() if line.startswith("sleep 4325")], 20)
 
 
 def test_without_descriptors_connections_are_refused_at_once_and_it_is_said(host):
@@ -153,7 +156,7 @@ def test_without_descriptors_connections_are_refused_at_once_and_it_is_said(host
     client = """
 import contextlib, socket, time
 def ask():
-    connection = socket.create_connection(("allowed.test", 80), timeout=10)
+    connection = socket.create_connection(("allowed.test", 80), timeout=60)
     try:
         connection.sendall(b"GET / HTTP/1.1\\r\\n\\r\\n")
         return connection, connection.recv(999) != b""

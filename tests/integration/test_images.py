@@ -88,7 +88,7 @@ def test_a_killed_or_corrupt_pull_leaves_nothing_half_made(host):
     reached, go_on = threading.Event(), threading.Event()
     server = registry(host, before_layer=lambda: (reached.set(), go_on.wait()))
     pull = host.spawn([HUTCH, "run", "--image", server.reference, "true"])
-    assert reached.wait(20)
+    wait_until(reached.is_set)
     pull.send_signal(signal.SIGKILL)
     wait_until(lambda: not any("skopeo" in line for line in processes().values()))
     go_on.set()
@@ -121,7 +121,7 @@ def test_links_and_paths_in_an_image_reach_nothing_of_the_hosts(host, ids):
 def test_everything_else_works_on_an_image(repo, debian):
     image = ["--image", debian]
     repo.write("~/data/file", "granted")
-    repo.hutch("run", *image, "--detach", "--name", "live", "sleep", "100")
+    repo.hutch("run", *image, "--detach", "--name", "live", "sleep", "1000")
     repo.hutch("grant", "live", "--ro", "~/data")
     repo.hutch("grant", "live", "--ro", "/usr/include/stdio.h")
     repo.hutch("exec", "live", "grep", "-q", "printf", "/usr/include/stdio.h")

@@ -42,7 +42,7 @@ class Api(Web):
 
     def events(self):
         yield b"data: first\n\n"
-        yield b"data: second\n\n" if self.server.heard.wait(20) else b"data: held back\n\n"
+        yield b"data: second\n\n" if self.server.heard.wait(60) else b"data: held back\n\n"
 
     def heard(self):
         self.server.heard.set()
@@ -202,7 +202,7 @@ def test_each_request_on_a_connection_is_judged(host, api):
     assert len(api.requests) == 2 and uses(host) == {"relay api": 2}
     assert "GET /admin is not among the routes of relay api" in result.stderr and "telemetry" not in result.stderr
     logged = [json.loads(line) for line in (host.root / "net.log").read_text().splitlines()]
-    assert logged[0]["credentials"] == [{"name": "relay api", "count": 2}]
+    assert [one["credentials"] for one in logged if one.get("credentials")] == [[{"name": "relay api", "count": 2}]]
 
 
 def test_host_must_be_the_name_that_was_dialled(host, api):

@@ -7,16 +7,21 @@ import signal
 import socket
 import time
 
+import pytest
+
 from harness import processes, wait_until
 from runners import Runner
 
 
-def named(words):
-    return [pid for pid, line in processes().items() if words in line]
+@pytest.fixture
+def named():
+    """Finds this test's processes. An earlier test's keeper may still be waiting."""
+    earlier = processes()
+    return lambda words: [pid for pid, line in processes().items() if words in line and pid not in earlier]
 
 
-def test_no_output_or_status_is_lost_or_repeated_through_crashes(host):
-    runner, chance = Runner(host, "--keep-agents", "30s"), random.Random(1)
+def test_no_output_or_status_is_lost_or_repeated_through_crashes(host, named):
+    runner, chance = Runner(host, "--keep-agents", "1h"), random.Random(1)
     for agent in "ab":
         runner.provision(agent)
     runner.run("a", "i=0; until [ -e stop ]; do echo é$i; i=$((i + 1)); done; echo $i > count; exit 7")
@@ -45,21 +50,22 @@ def test_no_output_or_status_is_lost_or_repeated_through_crashes(host):
     wait_until(lambda: not named("hutch-runner keep"))
 
 
-def test_sandboxes_end_with_a_verified_teardown_if_no_runner_returns(repo):
-    runner = Runner(repo, "--keep-agents", "3s")
+def test_sandboxes_end_with_a_verified_teardown_if_no_runner_returns(repo, named):
+    runner = Runner(repo, "--keep-agents", "1s")
     runner.provision("a", policy={"files": {"project": "draft"}})
     runner.run("a", "echo two > file; setsid sleep 4322 & sleep 4322")
     wait_until(lambda: len(named("sleep 4322")) >= 2)
+    before = time.monotonic()
     runner.crash()
-    time.sleep(0.2)
-    assert named("sleep 4322")
-    wait_until(lambda: not named("sleep 4322") and not named("__embed") and not named("hutch-runner keep"))
+    wait_until(lambda: not named("sleep 4322"))
+    assert time.monotonic() - before >= 1
+    wait_until(lambda: not named("__embed") and not named("hutch-runner keep"))
     runner.start()
     assert runner.events("hutch.ended")[0]["data"]["report"]["teardown"]["verified"]
     assert runner.status("a")["state"] == "ended" and "+two" in runner.call("GET", "/v1/agents/a/diff")
 
 
-def test_a_runner_that_cannot_adopt_says_so_and_loses_no_file(repo):
+def test_a_runner_that_cannot_adopt_says_so_and_loses_no_file(repo, named):
     runner = Runner(repo)
     runner.provision("a", policy={"files": {"project": "draft"}})
     runner.exec("a", "echo two > file")
@@ -76,9 +82,10 @@ def test_a_runner_that_cannot_adopt_says_so_and_loses_no_file(repo):
     assert "+two" in runner.call("GET", "/v1/agents/a/diff")
 
 
-def test_a_sandbox_that_times_out_meanwhile_is_reported_whole(host):
-    runner = Runner(host, "--keep-agents", "30s")
-    runner.provision("a", policy={"limits": {"timeout": "3s"}})
+def test_a_sandbox_that_times_out_meanwhile_is_reported_whole(host, named):
+    runner = Runner(host, "--keep-agents", "1h")
+    # Nothing can bring the limit forward, and the command must have started by then.
+    runner.provision("a", policy={"limits": {"timeout": "8s"}})
     runner.run("a", "trap 'echo last; exit 3' TERM; sleep 1000 & wait")
     runner.crash()
     wait_until(lambda: not named("__embed"))
@@ -88,8 +95,8 @@ def test_a_sandbox_that_times_out_meanwhile_is_reported_whole(host):
     runner.call("DELETE", "/v1/agents/a")
 
 
-def test_a_keeper_that_dies_is_replaced_and_a_runner_without_the_flag_ends_what_it_finds(host):
-    runner = Runner(host, "--keep-agents", "30s")
+def test_a_keeper_that_dies_is_replaced_and_a_runner_without_the_flag_ends_what_it_finds(host, named):
+    runner = Runner(host, "--keep-agents", "1h")
     runner.provision("a")
     runner.run("a", "sleep 4323")
     (keeper,) = named("hutch-runner keep")
@@ -101,4 +108,4 @@ def test_a_keeper_that_dies_is_replaced_and_a_runner_without_the_flag_ends_what_
     runner.start()
     assert runner.status("a")["state"] == "running" and len(json.loads(host.hutch("ps", "--json").stdout)) == 2
     runner.crash()
-    wait_until(lambda: not named("sleep 4323") and not named("hutch-runner keep"), 20)
+    wait_until(lambda: not named("sleep 4323") and not named("hutch-runner keep"))

@@ -17,6 +17,8 @@ from mcp import CLAUDE, SECRET, STAND_IN, define, request, use
 from servers import Web, certificate, serve
 
 RELAY = "http://127.0.0.1:61076"
+# Or Claude sends its first prompt after a few seconds, without the tools of a server that is not up yet.
+AWAITING_SERVERS = ["--env", "MCP_CONNECTION_NONBLOCKING=0", "--env", "MCP_CONNECT_TIMEOUT_MS=120000"]
 NODE = CLIENTS.parent / "node/bin/node"
 
 
@@ -172,13 +174,13 @@ def everything(host, transport):
     port = free_port()
     host.env["PORT"] = str(port)
     host.spawn([CLIENTS / ".bin/mcp-server-everything", transport], stdout=subprocess.DEVNULL)
-    wait_until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0, 60)
+    wait_until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
     path, kind = ("sse", "sse") if transport == "sse" else ("mcp", "http")
     define(host, all={"type": kind, "url": (url := f"http://localhost:{port}/{path}")})
     return url
 
 
-@pytest.mark.timeout(120)
+@pytest.mark.timeout(300)
 @pytest.mark.parametrize("transport", ["streamableHttp", "sse"])
 def test_the_reference_server_on_the_hosts_localhost_works(host, transport):
     everything(host, transport)
@@ -216,7 +218,7 @@ resource-mismatch offline-access-scope offline-access-not-supported"""
 
 
 @needs_node
-@pytest.mark.timeout(120)
+@pytest.mark.timeout(300)
 @pytest.mark.parametrize(
     "scenario",
     ["initialize", "tools_call", "elicitation-sep1034-client-defaults", *("auth/" + one for one in AUTH.split())],
@@ -237,7 +239,8 @@ def test_a_real_agent_uses_a_remote_server_with_its_header_outside(repo, name):
     if name == "codex":
         repo.write(
             "~/.codex/config.toml",
-            f'model = "m"\n[mcp_servers.shop]\nurl = "{url}"\nhttp_headers.X-Api-Key = "{SECRET}"',
+            f'model = "m"\n[mcp_servers.shop]\nurl = "{url}"\nhttp_headers.X-Api-Key = "{SECRET}"\n'
+            "required = true\nstartup_timeout_sec = 120",
         )
     repo.env["MINE"] = SECRET
     settings = {
@@ -246,7 +249,8 @@ def test_a_real_agent_uses_a_remote_server_with_its_header_outside(repo, name):
     }
     repo.write("~/.gemini/settings.json", json.dumps(settings))
     repo.write("~/.gemini/trustedFolders.json", json.dumps({str(repo.home): "TRUST_FOLDER"}))
-    repo.hutch(name, *{"claude": ["-p"], "codex": ["exec"], "gemini": ["--yolo", "-p"]}[name], "hello")
+    words = {"claude": ["-p"], "codex": ["exec"], "gemini": ["--yolo", "-p"]}
+    repo.hutch(*AWAITING_SERVERS, name, *words[name], "hello")
     assert {sent[2]["X-Api-Key"] for sent in server.requests} == {SECRET}
     assert any(b"poke" in sent[3] for sent in model.requests)
 
@@ -264,5 +268,5 @@ def test_the_projects_server_is_offered_its_fix_and_works_after_it_was_blocked(r
     said = repo.hutch("--allow", "other.test", "claude", "-p", "hello").stderr
     fixes = re.findall("which is blocked; if you set that up, add: (.*)", said)
     assert len(fixes) == 2 and not server.requests and not near.requests
-    repo.hutch(*" ".join(fixes).split(), "--allow-address", "127.0.0.0/8", "claude", "-p", "hello")
+    repo.hutch(*" ".join(fixes).split(), *AWAITING_SERVERS, "--allow-address", "127.0.0.0/8", "claude", "-p", "hello")
     assert all(any(b"tools/list" in sent[3] for sent in one.requests) for one in (server, near))

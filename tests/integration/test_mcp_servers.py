@@ -13,6 +13,7 @@ from harness import CLIENTS, processes, wait_until
 from live import CURL, Live, site
 from mcp import CLAUDE, SECRET, STAND_IN, define, in_server, probe, request, sending, text_in, use
 from terminal import Terminal
+from test_mcp_relay import AWAITING_SERVERS
 
 KEYED = {"env": {"API_TOKEN": SECRET}}
 LENGTH = "printf %s $API_TOKEN | wc -c"
@@ -134,7 +135,7 @@ def test_the_prompt_names_the_server_and_always_saves_for_it(repo):
     define(repo, probe=probe(repo, **KEYED))
     repo.profile("mine", 'include = ["claude"]\n[mcp.probe.network]\nallow_addresses = ["127.0.0.0/8"]')
     repo.write("ask.sh", sending(request(f"{CURL} http://{place}/")))
-    screen = Terminal(repo, patience=30, size=(200, 40))
+    screen = Terminal(repo, size=(200, 40))
     screen.enter("hutch run --ask -p mine sh ask.sh")
     wait_until(lambda: "probe" in repo.hutch("requests").stdout)
     screen.press("C-]")
@@ -289,7 +290,7 @@ def test_no_server_outlives_the_run(host, killed):
     assert not any(line.startswith("sleep 86399") for line in processes().values())
 
 
-@pytest.mark.timeout(120)
+@pytest.mark.timeout(300)
 def test_the_reference_servers_work(repo):
     def reference(name, *words, **more):
         return {"command": os.path.realpath(CLIENTS / f".bin/mcp-server-{name}"), "args": list(words), **more}
@@ -341,12 +342,13 @@ def test_a_real_agent_calls_a_server_whose_secret_it_never_gets(repo, name, monk
     repo.write("~/tools/almanac/server.py", repo.path(probe(repo)["command"]).read_text())
     repo.write("~/.gemini/trustedFolders.json", json.dumps({str(repo.home): "TRUST_FOLDER"}))
     call_the_probe(monkeypatch, "echo $ALMANAC_PASSWORD; echo $ALMANAC_PASSWORD | tr a-z A-Z")
+    required = ["-c", "mcp_servers.almanac.required=true", "-c", "mcp_servers.almanac.startup_timeout_sec=120"]
     words = {
         "claude": ["--allowedTools", "mcp__almanac", "-p"],
-        "codex": ["exec", "-c", 'mcp_servers.almanac.default_tools_approval_mode="approve"'],
+        "codex": ["exec", "-c", 'mcp_servers.almanac.default_tools_approval_mode="approve"', *required],
         "gemini": ["--yolo", "-p"],
     }
-    repo.hutch(name, *words[name], "run: it")
+    repo.hutch(*AWAITING_SERVERS, name, *words[name], "run: it")
     sent = everything_sent(model)
     assert "FAKE-MCP-PASSWORD" in sent and "fake-mcp-password" not in sent
 

@@ -50,7 +50,7 @@ def test_the_example_builds_against_the_installed_library(host):
 
 def test_the_manual_and_the_docs_have_every_option(host):
     page = host.sh(f"MANWIDTH=200 man -l {PREFIX}/share/man/man1/hutch.1")
-    docs = "".join(path.read_text() for path in (SOURCE / "docs").glob("*.md"))
+    docs = "".join(path.read_text() for path in (SOURCE / "docs").rglob("*.md"))
     for command in re.findall(r"^  (\w+)  ", host.hutch("--help").stdout, re.M):
         for flag in set(re.findall(r"--[a-z-]+", host.hutch(command, "--help").stdout)) - {"--help"}:
             assert flag in page and flag in docs
@@ -67,7 +67,7 @@ def test_the_manual_and_the_docs_have_every_option(host):
     ],
 )
 def test_completion_in_each_shell(host, line, expected):
-    host.hutch("run", "--detach", "--name", "live-one", "sleep", "100")
+    host.hutch("run", "--detach", "--name", "live-one", "sleep", "1000")
     share, words = PREFIX / "share", line.split()
     bash = f"COMP_WORDS=({line}); COMP_CWORD={len(words) - 1}; _hutch hutch {words[-1]} {words[-2]}; echo $COMPREPLY"
     assert host.call(["bash", "-c", f". {share}/bash-completion/completions/hutch; {bash}"]).stdout == expected + "\n"
@@ -78,4 +78,4 @@ def test_completion_in_each_shell(host, line, expected):
         f"zmodload zsh/zpty; zpty z zsh -di; zpty -r z out '*ready:'; zpty -wn z $'{line}\\t'; "
         f"zpty -r z out '*{expected[-3:]}*'"
     )
-    host.call(["zsh", "-fc", zsh], timeout=30)
+    host.call(["zsh", "-fc", zsh])

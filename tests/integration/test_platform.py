@@ -182,13 +182,24 @@ def test_no_request_lands_a_file_that_runs_on_the_host(repo):
 
 
 def test_drafts_of_removed_agents_are_kept_for_a_time(repo):
-    runner = Runner(repo, "--retain-drafts", "1s")
-    names = [runner.provision(agent, policy=DRAFT)["sandbox"] for agent in "ab"]
-    for agent in "ab":
+    runner = Runner(repo, "--retain-drafts", "1h")
+
+    def work(agent):
+        name = runner.provision(agent, policy=DRAFT)["sandbox"]
         runner.exec(agent, "echo two > file")
+        return name
+
+    removed = work("a")
     runner.call("DELETE", "/v1/agents/a")
-    assert "+two" in repo.hutch("diff", names[0]).stdout
-    wait_until(lambda: [draft["name"] for draft in json.loads(repo.hutch("drafts", "--json").stdout)] == names[1:])
+    runner.shut_down(runner.process)
+    runner.start()
+    assert "+two" in repo.hutch("diff", removed).stdout
+    runner.shut_down(runner.process)
+    runner.flags = ("--retain-drafts", "1ms")
+    runner.start()
+    live, _ = work("b"), work("c")
+    runner.call("DELETE", "/v1/agents/c")
+    wait_until(lambda: [draft["name"] for draft in json.loads(repo.hutch("drafts", "--json").stdout)] == [live])
 
 
 def test_requests_are_events_and_grants_stay_within_the_ceiling(host):
@@ -269,7 +280,7 @@ def test_an_agent_that_writes_too_much_is_ended(host, policy):
     wait_until(lambda: runner.status("a")["usage"]["disk_bytes"] > 500_000)
     runner.run("a", "mkdir locked; head -c 3M /dev/zero > locked/more; chmod 0 locked; sleep 1000")
     assert wait_until(lambda: runner.events("hutch.ended"))[0]["data"]["report"]["teardown"]["verified"]
-    assert [event["agent"] for event in runner.events("hutch.over_quota")] == ["a"]
+    assert [event["agent"] for event in wait_until(lambda: runner.events("hutch.over_quota"))] == ["a"]
     assert runner.status("b")["state"] == "idle"
 
 

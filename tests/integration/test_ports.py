@@ -70,24 +70,31 @@ def test_only_a_lasting_server_of_the_commands_is_offered_and_only_while_it_last
     host.profile("offline", '[network]\ndeny = ["localhost:3005"]\n')
     host.write(
         "listen.py",
-        """import socket, time
+        """import os, socket, time
 lasting = [socket.create_server(("127.0.0.1", port)) for port in (0, 3005)]
 connections = [socket.create_connection(lasting[0].getsockname()) for _ in range(60)]
 lasting += [socket.create_server(("127.0.0.1", 0)) for _ in range(60)]
 open("listens", "w").close()
-while True:
+longest = 0
+while not os.path.exists("enough"):
+    began = time.monotonic()
     with socket.create_server(("127.0.0.1", 3001)):
         time.sleep(0.2)
+    longest = max(longest, time.monotonic() - began)
+print(longest)
 """,
     )
     silent = Live(host, name="silent")
     serve_name(silent)
     live = Live(host, "--ask", "--host-port", "5432", "-p", "offline")
-    live.out("/usr/bin/python3 listen.py &")
+    live.out("/usr/bin/python3 listen.py > longest &")
     wait_until(host.path("listens").exists)
     serve_name(live)
-    wait_until(live.requests)
-    assert [one["fix"] for one in live.requests()] == ["--publish 3000"] and silent.requests() == []
+    offered = wait_until(lambda: "--publish 3000" in (fixes := {one["fix"] for one in live.requests()}) and fixes)
+    host.write("enough")
+    if float(wait_until(host.path("longest").read_text)) > 2.5:
+        offered.discard("--publish 3001")  # After a stall, the brief one has lasted too.
+    assert offered == {"--publish 3000"} and silent.requests() == []
     live.out("kill $server")
     live.requests(0)
 
@@ -110,7 +117,7 @@ def test_the_prompt_publishes_an_offer_without_a_bell(host):
     host.write("page", "inside")
     host.cleanup.enter_context(socket.create_server(("127.0.0.1", 3000)))
     host.script("job", SERVER.format("127.0.0.1", 3000) + " read line")
-    screen = Terminal(host, patience=30)
+    screen = Terminal(host)
     screen.tmux("pipe-pane", f"cat > {host.root}/drawn")
     screen.enter("hutch run --ask --name job ./job")
     screen.expect("to publish a port")

@@ -3,9 +3,10 @@ import http.client
 import json
 import os
 import re
+import select
 import socket
 import sqlite3
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -44,7 +45,7 @@ def test_the_life_of_an_agent(runner, host):
     assert (result["exit_code"], result["stdout"], result["stderr"]) == (4, "kept\ntyped", "é\n")
     assert runner.exec("a", "sleep 100", timeout_ms=50)["timed_out"]
     for _ in range(2):
-        assert runner.call("POST", "/v1/agents/a/stop")["exit_code"] == 3
+        assert runner.call("POST", "/v1/agents/a/stop", {"grace_ms": 90_000})["exit_code"] == 3
     assert [entry["state"] for entry in runner.call("GET", "/v1/agents")["agents"]] == ["exited"]
     assert runner.call("DELETE", "/v1/agents/a")["report"]["teardown"]["verified"]
     assert not runner.call("DELETE", "/v1/agents/a")["removed"]
@@ -56,17 +57,20 @@ def test_the_life_of_an_agent(runner, host):
     assert runner.events("hutch.denied")[0]["data"]["fix"] == "--allow other.test"
 
 
-def test_output_keeps_split_characters_and_arbitrary_bytes(runner):
+def test_output_keeps_split_characters_and_arbitrary_bytes(runner, host):
     runner.provision("a")
-    runner.run("a", r"printf '\303'; sleep 0.1; printf '\251'; sleep 0.1; printf '\377\033' >&2")
+    runner.run("a", r"printf 'a\303'; until [ -e go ]; do sleep 0.02; done; printf '\251'; printf '\377\033' >&2")
+    assert wait_until(lambda: runner.output("a")) == "a"
+    host.write("go")
     wait_until(lambda: runner.events("hutch.exited"))
-    first, second = [event["data"] for event in runner.events("hutch.output")]
+    later = [event["data"] for event in runner.events("hutch.output")[1:]]
+    second, first = sorted(later, key=lambda data: data["stream"])
     assert first == {"stream": "stdout", "text": "é"}
     assert (second["stream"], base64.b64decode(second["text_base64"])) == ("stderr", b"\xff\x1b")
 
 
 def test_a_sandbox_that_ends_by_itself_is_reported(host):
-    host.profile("brief", '[limits]\ntimeout = "300ms"')
+    host.profile("brief", '[limits]\ntimeout = "1ms"')
     runner = Runner(host)
     runner.provision("a", profiles=["brief"])
     assert wait_until(lambda: runner.events("hutch.ended"))[0]["data"]["report"]["timed_out"]
@@ -178,13 +182,14 @@ def test_acknowledged_events_survive_a_crash_and_the_agents_are_lost(host):
             while True:
                 acknowledged.append(runner.publish("a", "x"))
 
-    threads = [threading.Thread(target=publish) for _ in range(4)]
-    for thread in threads:
-        thread.start()
-    wait_until(lambda: len(acknowledged) > 100 and sleepers())
-    runner.crash()
-    for thread in threads:
-        thread.join()
+    with ThreadPoolExecutor(4) as pool:
+        publishers = [pool.submit(publish) for _ in range(4)]
+        try:
+            wait_until(lambda: len(acknowledged) > 100 and sleepers())
+        finally:
+            runner.crash()
+    for publisher in publishers:
+        publisher.result()
     with pytest.raises(http.client.IncompleteRead) as broken:
         follower.read()
     seen = [json.loads(line)["seq"] for line in broken.value.partial.splitlines()]
@@ -238,15 +243,9 @@ def test_an_idempotency_key_replays_the_first_result(runner, host):
     first = runner.call("POST", "/v1/agents", {"id": "a"}, 201, key="k")
     assert runner.error("POST", "/v1/agents", {"id": "b"}, 422, key="k")["code"] == "key_reused"
     command = {"command": ["sh", "-c", "sleep 0.2; echo once >> count"]}
-    threads = [
-        threading.Thread(target=runner.call, args=("POST", "/v1/agents/a/exec", command), kwargs={"key": "e"})
-        for _ in range(3)
-    ]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert host.path("count").read_text() == "once\n"
+    with ThreadPoolExecutor(3) as pool:
+        replies = list(pool.map(lambda _: runner.call("POST", "/v1/agents/a/exec", command, key="e"), range(3)))
+    assert host.path("count").read_text() == "once\n" and replies == [replies[0]] * 3
     assert runner.publish("a", 1, key="k") == runner.publish("a", 1, key="k") and len(runner.events("note")) == 1
     runner.crash()
     runner.start()
@@ -259,8 +258,9 @@ def test_one_agent_cannot_starve_another(host):
         runner.provision(agent)
     assert runner.error("POST", "/v1/events", {"type": "t", "data": "x" * 70000}, 413, agent="a")["code"] == "too_large"
     wait_until(lambda: runner.open("POST", "/v1/events", {"type": "t", "data": "x" * 30000}, agent="a").status == 429)
-    held = [dial(runner.socket_of("a")) for _ in range(17)]
-    assert b"too_many_connections" in held[-1].sock.recv(1000)
+    held = [dial(runner.socket_of("a")).sock for _ in range(17)]
+    # Not always the last, since the connection before these may still count for a moment.
+    assert b"too_many_connections" in wait_until(lambda: select.select(held, [], [], 0)[0])[0].recv(1000)
     assert runner.publish("b", 1)
     metrics = runner.call("GET", "/metrics")
     assert 'hutch_agents{state="idle"} 2\n' in metrics and "hutch_throttled_requests_total 1\n" in metrics

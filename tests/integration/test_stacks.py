@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import HUTCH, children, wait_until, with_mounts
+from harness import HUTCH, children, processes, wait_until, with_mounts
 from images import busybox_layer, postgres_layer, registry_handler, write_oci_archive
 from servers import serve
 
@@ -221,7 +221,7 @@ def test_what_is_being_written_is_copied_at_one_moment_or_not_at_all(machine, so
     forked = machine.hutch("fork", "d", "e", check=None)
     if forked.returncode != 0:
         assert "the draft d keeps writing to" in forked.stderr and not machine.path(f"{STATE}/drafts/e").exists()
-        inside("docker kill writer")
+        inside("docker kill writer; docker wait writer")
         machine.hutch("fork", "d", "e")
     ahead, behind = map(int, machine.out(read, *draft("e"), *ENGINE).split())
     assert ahead - behind in (0, 1) and behind > 0
@@ -232,6 +232,7 @@ def test_a_copy_that_is_killed_half_way_loses_nothing(machine, words):
     fill = f"{IN_VOLUME} sh -c 'cd /data; seq 3000 | xargs touch; chown -R 70 .'"
     machine.run(f"{IMPORT}; {fill}", *ENGINE)
     machine.run("touch file", *draft("d"), *ENGINE)
+    earlier = set(processes())
     process = machine.spawn([HUTCH, *words])
     copying = machine.path(f"{STATE}/drafts/e/stack")
     wait_until(lambda: copying.exists() or process.poll() is not None)
@@ -239,6 +240,8 @@ def test_a_copy_that_is_killed_half_way_loses_nothing(machine, words):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     process.wait()
+    # One that waits for the disk dies late, and has its locks until then.
+    wait_until(lambda: set(processes()) <= earlier)
     if "e" not in drafts(machine):
         machine.hutch(*words)
     for flags in ([], draft("e")):

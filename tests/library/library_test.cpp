@@ -22,7 +22,7 @@ hutch::Command shell(const std::string& script) { return {.arguments = {"sh", "-
 
 bool becomes_readable(int fd) {
   pollfd entry{.fd = fd, .events = POLLIN, .revents = 0};
-  return ::poll(&entry, 1, 20'000) == 1;
+  return ::poll(&entry, 1, 90'000) == 1;
 }
 
 class Library : public testing::Test {
@@ -103,13 +103,14 @@ TEST_F(Library, CancelCallsTheKillerAndReportsItsFailure) {
 
 TEST_F(Library, NothingOfAProbeRemains) {
   const hutch::Sandbox sandbox = hutch::Host().create(policy);
-  const hutch::Result quick = sandbox.probe(shell("setsid sleep 4321 & echo 1.0"));
+  const hutch::Result quick = sandbox.probe(shell("setsid sleep 4321 & echo 1.0"), 90s);
   EXPECT_EQ(quick.output, "1.0\n");
   EXPECT_FALSE(quick.timed_out);
   EXPECT_TRUE(sandbox.probe(shell("setsid sleep 4321 & sleep 4321"), 100ms).timed_out);
   const hutch::Command look = shell("cat /proc/*/comm | grep -c sleep");
   EXPECT_EQ(sandbox.run(look).output, "0\n");
   const hutch::Process control = sandbox.exec({.arguments = {"sleep", "4321"}});
+  ASSERT_EQ(sandbox.run(shell("until grep -qsx sleep /proc/*/comm; do :; done"), {.deadline = 90s}).exit.code, 0);
   EXPECT_EQ(sandbox.run(look).output, "1\n");
 }
 
