@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(hutch VERSION 0.1.0 DESCRIPTION "A rootless Linux sandbox for coding agents" LANGUAGES CXX)
+project(hutch VERSION 0.2.0 DESCRIPTION "A rootless Linux sandbox for coding agents" LANGUAGES CXX)
 
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
 option(HUTCH_WERROR "Treat compiler warnings as errors" OFF)

@@ -14,11 +14,11 @@ Pager::Pager(bool is_wanted) {
       sys::get_env("TERM").value_or("dumb") == "dumb")
     return;
   const auto named = sys::get_env("HUTCH_PAGER") ? sys::get_env("HUTCH_PAGER") : sys::get_env("PAGER");
+  const sys::Path state = config::Caller::current().state_directory;
   const Strings command =
-      named ? Strings{"/bin/sh", "-c", *named}
-            : Strings{plan::find_trusted_program(config::Caller::current().state_directory, "less").value_or("")};
+      named ? Strings{"/bin/sh", "-c", *named} : Strings{plan::find_trusted_program(state, "less").value_or("")};
   if (command[0].empty()) return;
-  Strings environment = sys::whole_environment();
+  Strings environment = plan::trusted_environment(state);
   // Keep colours, and quit at once if it all fits on the screen.
   if (!sys::get_env("LESS")) environment.emplace_back("LESS=FRX");
   sys::Pipe pipe = sys::make_pipe();

@@ -44,6 +44,19 @@ std::optional<std::string> find_trusted_program(const sys::Path& state_directory
   return std::nullopt;
 }
 
+Strings trusted_environment(const sys::Path& state_directory) {
+  Strings folders = sys::split(sys::get_env("PATH").value_or("") + ":/usr/bin:/bin", ':');
+  std::erase_if(folders, [&](const std::string& folder) {
+    return !folder.starts_with('/') || was_writable(state_directory, sys::Path(folder)) ||
+           was_writable(state_directory, sys::Path(sys::real_path(folder).value_or(folder)));
+  });
+  Strings environment = sys::whole_environment();
+  std::erase_if(environment, [](const std::string& entry) { return entry.starts_with("PATH="); });
+  // A shell takes an empty one for the current directory.
+  environment.push_back("PATH=" + (folders.empty() ? "/dev/null" : sys::join(folders, ":")));
+  return environment;
+}
+
 std::string encode_as_path(std::string_view text) {
   constexpr size_t piece_bytes = 200;  // File names end at 255.
   std::string path;

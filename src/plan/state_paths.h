@@ -41,6 +41,8 @@ bool was_writable(const sys::Path& state_directory, sys::Path path);
 
 // The first program of that name on PATH that no run could have put there.
 std::optional<std::string> find_trusted_program(const sys::Path& state_directory, const std::string& name);
+// Our own, for a program that runs others by their names: its PATH has no folder that a run could write.
+Strings trusted_environment(const sys::Path& state_directory);
 
 // The texts that `encode_as_path` made the entries of `directory` from.
 Strings encoded_names_in(const sys::Path& directory);

@@ -7,6 +7,7 @@
 #include "sandbox/guest_setup.h"
 #include "sandbox/leftovers.h"
 #include "sandbox/limit_watch.h"
+#include "sandbox/podman.h"
 #include "sandbox/sudo_service.h"
 #include "sys/error.h"
 #include "sys/process_table.h"
@@ -52,7 +53,7 @@ class Init {
     if (const std::string left = stopping_ ? "" : leftovers_.describe(commands_); !left.empty())
       supervisor_.try_send(ipc::Warning{left});
     if (engine_.try_send(stopping_ ? ipc::InitMessage(ipc::Stop{}) : ipc::Exited{})) {
-      const auto deadline = Clock::now() + Milliseconds(1500);
+      const auto deadline = Clock::now() + container_grace + Milliseconds(500);
       while (sys::wait_readable(engine_.fd(), std::chrono::ceil<Milliseconds>(deadline - Clock::now())) &&
              hear_engine()) {
       }

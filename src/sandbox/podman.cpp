@@ -20,7 +20,6 @@
 namespace hutch::sandbox {
 namespace {
 
-constexpr Milliseconds container_grace{1000};
 constexpr int most_starts = 3;
 constexpr const char* engine_log = "/run/hutch/engine/log";
 constexpr const char* run_root = "/run/containers/storage";

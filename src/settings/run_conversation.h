@@ -16,6 +16,7 @@ struct Conversation {
 std::vector<Conversation> conversations_since(const sys::Path& folder, const std::string& pattern, int64_t time);
 
 // For an agent whose hook writes nothing but an id on each line. Empty if the last line is none.
+// Runs side by side share the agent's state, so without this note the newest conversation may be another's.
 std::string last_id_in(std::string_view note);
 
 }  // namespace hutch::settings

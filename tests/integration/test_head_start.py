@@ -32,7 +32,8 @@ def test_a_mount_that_appears_during_planning_is_in_the_view(host):
     host.path("late").mkdir()
     mount = "mount -t tmpfs late late && echo seen > late/file"
     host.prefix = with_mounts(f"(read x < {host.root}/go; {mount}; touch mounted) &")
-    pause = ["strace", "-o", os.devnull, "-e", "inject=sched_setaffinity:signal=STOP:when=1"]
+    trace = host.root / "trace"
+    pause = ["strace", "-o", trace, "-e", "inject=sched_setaffinity:signal=STOP:when=1"]
     run = host.spawn([*pause, HUTCH, "run", "cat", "late/file"])
 
     def paused_supervisor():
@@ -42,7 +43,7 @@ def test_a_mount_that_appears_during_planning_is_in_the_view(host):
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                 for init in children(pid):
                     if "CapBnd:\t0000000000000000" in Path(f"/proc/{init}/status").read_text():
-                        return pid
+                        return "stopped by SIGSTOP" in trace.read_text() and pid
 
     supervisor = wait_until(paused_supervisor)
     (host.root / "go").write_text("\n")

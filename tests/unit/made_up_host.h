@@ -51,7 +51,7 @@ class MadeUpHost final : public sys::FileTree {
         .caller = caller,
         .executable = sys::Path("/usr/bin/hutch"),
         .host_name = "made-up",
-        .landlock_rights = sys::landlock::resolve_unix,
+        .landlock_rights = sys::landlock::resolve_unix | sys::landlock::refer,
         .find_cgroup = [](const Strings&) { return std::optional<sys::Path>(); },
         .read_exactly = [this](const sys::Path& file) { return read(file, SIZE_MAX); },
         .start_readers = [&] { return ipc::Readers{[&](const auto& question) { return answers.to(question); }}; }};

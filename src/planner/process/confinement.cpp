@@ -69,6 +69,17 @@ plan::ProcessPlan plan_confinement(const Policy& policy, const Facts& facts, con
          "the network helper has a seccomp filter but can open your files, because this kernel lacks Landlock",
          "enable Landlock"});
   }
+  if (isolated && (facts.landlock_rights & sys::landlock::resolve_unix) == 0) {
+    notes.unenforced.push_back(
+        {"gateway-sockets", "the network helper can dial your Unix sockets, because this kernel lacks Landlock ABI 9",
+         "upgrade the kernel"});
+  }
+  if ((facts.landlock_rights & sys::landlock::refer) == 0) {
+    notes.unenforced.push_back({"engine-files",
+                                "the helper that reads the command's changes has a seccomp filter but can open your "
+                                "files, because this kernel lacks Landlock ABI 2",
+                                "use Linux 5.19 or newer, with Landlock enabled"});
+  }
   if (!isolated && !process.block_abstract_sockets) {
     notes.unenforced.push_back(
         {"abstract-sockets",

@@ -27,15 +27,8 @@ std::optional<Strings> browser_command(const std::string& choice, const std::str
 
 bool open_in_browser(const std::string& url, const config::Caller& caller) {
   const sys::Path state(sys::real_path(caller.state_directory).value_or(caller.state_directory));
-  // xdg-open runs further programs by their names.
-  Strings search_path = caller.environment.search_path();
-  std::erase_if(search_path, [&](const std::string& folder) {
-    return !folder.starts_with('/') || plan::was_writable(state, sys::Path(sys::real_path(folder).value_or(folder)));
-  });
-  Strings environment = sys::whole_environment();
-  std::erase_if(environment,
-                [](const std::string& entry) { return entry.starts_with("PATH=") || entry.starts_with("BROWSER="); });
-  environment.push_back("PATH=" + sys::join(search_path, ":"));
+  Strings environment = plan::trusted_environment(state);
+  std::erase_if(environment, [](const std::string& entry) { return entry.starts_with("BROWSER="); });
   for (const auto& choice : sys::split(sys::get_env("BROWSER").value_or("") + ":xdg-open", ':')) {
     const auto command = browser_command(choice, url, state);
     if (!command) continue;
