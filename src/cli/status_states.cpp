@@ -74,15 +74,21 @@ std::vector<LiveState> StateSurvey::ask(const supervisor::Registry& registry, st
 }
 
 void StateSurvey::hear(Line& line, LiveState& live) const try {
+  // So long, an earlier answer stands. Otherwise a watch would lose a request whenever its supervisor is a little late.
+  constexpr std::chrono::seconds longest_delay{10};
   const auto left = std::chrono::ceil<Milliseconds>(line.asked + patience_ - Clock::now());
-  if (!line.awaits_answer || !sys::wait_readable(line.channel.fd(), std::max(left, Milliseconds(0)))) return;
-  line.awaits_answer = false;
-  auto answer = line.channel.receive();
-  auto* standing = answer ? answer->as<ipc::Standing>() : nullptr;
-  if (standing == nullptr) throw sys::Error("it is ending");
+  if (line.awaits_answer && sys::wait_readable(line.channel.fd(), std::max(left, Milliseconds(0)))) {
+    line.awaits_answer = false;
+    auto answer = line.channel.receive();
+    auto* heard = answer ? answer->as<ipc::Standing>() : nullptr;
+    if (heard == nullptr) throw sys::Error("it is ending");
+    line.latest = std::move(*heard);
+  }
+  const auto& standing = line.latest;
+  if (!standing || (line.awaits_answer && Clock::now() - line.asked > longest_delay)) return;
   using enum ipc::Standing::Work;
   live.trouble = LiveState::Trouble::none;
-  live.requests = std::move(standing->requests);
+  live.requests = standing->requests;
   live.turn_marks = standing->turn_marks;
   live.is_in_dialog = standing->work == in_dialog;
   const bool waits = live.is_in_dialog || !std::ranges::all_of(live.requests, &plan::Request::is_offer);

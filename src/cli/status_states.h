@@ -39,6 +39,7 @@ class StateSurvey {
     ipc::ControlChannel channel;
     Clock::time_point asked;
     bool awaits_answer = false;
+    std::optional<ipc::Standing> latest;
   };
   struct Sample {
     Clock::time_point time;

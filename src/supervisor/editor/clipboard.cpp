@@ -21,8 +21,10 @@ std::string Clipboard::read_image() {
     Strings words{paste_.program, "-selection", "clipboard", "-t", kind == nullptr ? "TARGETS" : kind, "-o"};
     if (paste_.uses_wayland)
       words = kind == nullptr ? Strings{paste_.program, "--list-types"} : Strings{paste_.program, "--type", kind};
-    return sys::run_program({.arguments = words, .environment = environment, .directory = "/"}, std::chrono::seconds(3),
-                            -1, plan::max_pasted_bytes + 1);
+    // An owner that has named the kinds is alive, and may take long to encode and send a large image.
+    const std::chrono::seconds patience(kind == nullptr ? 5 : 30);
+    return sys::run_program({.arguments = words, .environment = environment, .directory = "/"}, patience, -1,
+                            plan::max_pasted_bytes + 1);
   };
   const Strings kinds = sys::split(ask(nullptr).text, '\n');
   if (!sys::contains(kinds, "image/png")) {

@@ -90,6 +90,8 @@ void stop_until_resumed(bool whole_job) { take_own_signal(SIGTSTP, whole_job); }
 CommandSignals::CommandSignals(pid_t front) : signals_(sys::catch_signals(signals_for_command())), front_(front) {}
 
 std::optional<int> CommandSignals::next() {
+  // The front sleeps for the whole run, so on a busy machine it may have to be paged in first.
+  constexpr std::chrono::seconds longest_relay{5};
   const auto heard = read_signal(signals_.get());
   if (!heard) return std::nullopt;
   const int number = static_cast<int>(heard->ssi_signo);
@@ -98,7 +100,7 @@ std::optional<int> CommandSignals::next() {
   if (number == SIGCONT && !now.is_from_front) ::kill(front_, SIGCONT);
   const auto earlier = latest_.extract(number);
   if (earlier && earlier.mapped().is_from_front != now.is_from_front &&
-      now.time - earlier.mapped().time < Milliseconds(500) && number != SIGCONT && number != SIGWINCH)
+      now.time - earlier.mapped().time < longest_relay && number != SIGCONT && number != SIGWINCH)
     return std::nullopt;
   latest_[number] = now;
   return number;
