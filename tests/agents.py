@@ -13,6 +13,10 @@ LOGIN = "fake-login-token"
 NOTE = "Always name branches after lighthouses."
 SKILL = "---\nname: knot-tying\ndescription: How to tie a bowline\n---\nMake a loop.\n"
 
+# Left to themselves, these two send the first prompt without the tools of a server that takes a second or two to start.
+CLAUDE_AWAITS_SERVERS = {"env": {"CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "60000"}}
+CODEX_AWAITS_SERVERS = "mcp_optional_startup_grace_ms = 0\n"
+
 VARIABLES = {
     "claude": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", ""),
     "codex": ("OPENAI_API_KEY", "OPENAI_BASE_URL", "/v1"),
@@ -47,12 +51,12 @@ def move_in(host, agent):
         account = {"oauthAccount": {"emailAddress": "user@example.org"}, "primaryApiKey": LOGIN}
         history = {"projects": {"/elsewhere": {"history": [LOGIN]}}}
         host.write("~/.claude.json", json.dumps({"hasCompletedOnboarding": True, **servers, **account, **history}))
-        host.write("~/.claude/settings.json", json.dumps({"model": "claude-haiku-4-5"}))
+        host.write("~/.claude/settings.json", json.dumps({"model": "claude-haiku-4-5", **CLAUDE_AWAITS_SERVERS}))
         host.write("~/.claude/.credentials.json", json.dumps({"claudeAiOauth": {"accessToken": LOGIN}}))
     elif agent == "codex":
         host.write(
             "~/.codex/config.toml",
-            f'# Mine.\nmodel = "my-model"\n[mcp_servers.almanac]\ncommand = "{program}"\n'
+            f'# Mine.\nmodel = "my-model"\n{CODEX_AWAITS_SERVERS}[mcp_servers.almanac]\ncommand = "{program}"\n'
             f'env = {{ ALMANAC_PASSWORD = "{MCP_SECRET}" }}\n',
         )
         host.write("~/.codex/auth.json", json.dumps({"tokens": {"access_token": LOGIN}}))

@@ -50,13 +50,15 @@ def codex_events(request):
     if not step:
         item = {"type": "message", "role": "assistant", "id": "m", "content": [{"type": "output_text", "text": ANSWER}]}
     else:
-        arguments = {"cmd": step[1], "login": False}
+        # After this time, whose default is 10 s, the turn goes on without the command.
+        arguments = {"cmd": step[1], "login": False, "yield_time_ms": 30_000}
         if "commit" in step[1]:  # Codex's own sandbox keeps .git read-only, so a model has to ask.
             arguments.update(sandbox_permissions="require_escalated", justification="To commit")
         if any(tool.get("name") == "exec_command" for tool in request.get("tools", [])):
             item = {"type": "function_call", "name": "exec_command", "arguments": json.dumps(arguments), **call}
         else:
-            script = f"text(JSON.stringify(await tools.exec_command({json.dumps(arguments)})))"
+            script = '// @exec: {"yield_time_ms": 60000}\n'
+            script += f"text(JSON.stringify(await tools.exec_command({json.dumps(arguments)})))"
             item = {"type": "custom_tool_call", "name": "exec", "input": script, **call}
     return [
         {"type": "response.created", "response": {"id": "r"}},

@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from agents import everything_sent, move_in
+from agents import CODEX_AWAITS_SERVERS, everything_sent, move_in
 from harness import SOURCE, with_mounts
 from servers import Web, serve
 
@@ -175,7 +175,6 @@ def test_a_line_is_said_once_but_a_danger_each_time(host):
     assert "needs absent" in said()
 
 
-@pytest.mark.timeout(300)
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini"])
 def test_the_advice_for_the_secret_of_a_server_that_stays_inside_works(repo, name):
     model = move_in(repo, name)
@@ -197,13 +196,12 @@ def test_the_advice_for_the_secret_of_a_server_that_stays_inside_works(repo, nam
     assert "fake_passed_password" in everything_sent(model)
 
 
-@pytest.mark.timeout(300)
 def test_the_advice_for_a_server_on_the_host_and_its_header_works_in_codex(repo):
     move_in(repo, "codex")
     repo.profile("codex", 'include = ["codex"]\nmcp.shop.inside = true')
     server = serve(repo, Web, "127.0.0.1")
     text = f'[mcp_servers.shop]\nurl = "http://127.0.0.1:{server.port}/mcp"\nhttp_headers.X-Api-Key = "fake-one"\n'
-    repo.write("~/.codex/config.toml", text)
+    repo.write("~/.codex/config.toml", text := CODEX_AWAITS_SERVERS + text)
     change = re.search("give that server (.*), export NAME", repo.hutch("doctor", "codex", check=1).stdout)[1]
     repo.write("~/.codex/config.toml", text + change)
     repo.env["NAME"] = "fake-passed-key"
@@ -212,7 +210,6 @@ def test_the_advice_for_a_server_on_the_host_and_its_header_works_in_codex(repo)
     assert "fake-passed-key" in [request[2]["X-Api-Key"] for request in server.requests]
 
 
-@pytest.mark.timeout(300)
 def test_the_advice_for_a_variable_in_claudes_settings_works(repo):
     model = move_in(repo, "claude")
     repo.write(SETTINGS, json.dumps({"model": "claude-haiku-4-5", "env": {"SHOP_TOKEN": "fake-one"}}))

@@ -8,14 +8,23 @@ import pytest
 
 from agents import KEY, NOTE, SKILL, move_in
 from harness import SOURCE
-
-pytestmark = pytest.mark.timeout(400)
+from lull import lull
+from models import Model
 
 TURN = "Please run: touch made"
 # hutch's own note, and the lines in which each agent frames it.
 OWN_NOTE = re.compile(
     r"^\+.*(You run in a sandbox\.|/(hutch|HUTCH)\.md|/type: input_text$|generic\.developer_instructions$)"
 )
+
+
+class Unhurried(Model):
+    """An agent asks git about the project beside the turn, and tells of it in the requests that come after that."""
+
+    def answer(self):
+        if TURN.encode() in self.body:
+            lull(0.1)
+        super().answer()
 
 
 def hook(event, command, **more):
@@ -113,7 +122,7 @@ def lines_of(value, path=""):
     return [f"{path}: {line}" for line in str(value).splitlines() if line.strip()]
 
 
-def received(model):
+def received(model, expected):
     """The turn's last request, which holds all of the conversation, less what differs between any two runs."""
     _, path, headers, body = [request for request in model.requests if TURN.encode() in request[3]][-1]
     model.requests.clear()
@@ -122,6 +131,9 @@ def received(model):
     for name in ("connection", "content-length", "accept-encoding"):
         named.pop(name, None)
     text = "\n".join(lines_of({"path": path, "headers": named, "body": json.loads(body)}))
+    assert [part for part in expected if part not in text] == []
+    # Claude joins what its hooks have said in the order in which they ended.
+    text = re.sub("the (weather|tides) report", "a report", text)
     # A link into the dotfiles is a copy inside, so the agent names it by the link's own path.
     text = re.sub(r"/dotfiles/(claude/)?|/\.(claude|codex)/", "/SETTINGS/", text)
     # Gemini names its own skills in either order.
@@ -137,16 +149,17 @@ def run_on_the_host(host, name, words):
 
 
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini"])
-def test_the_model_receives_the_same(repo, name):
+def test_the_model_receives_the_same(repo, name, monkeypatch):
+    monkeypatch.setattr("agents.Model", Unhurried)
     model = move_in(repo, name)
     expected = [NOTE, "knot-tying", "rigging", "tide_table", KEY, *write_programs(repo)]
     words, more = {"claude": settle_claude, "codex": settle_codex, "gemini": settle_gemini}[name](repo)
     run_on_the_host(repo, name, words)
-    outside = received(model)
-    assert [text for text in expected + more if text not in "\n".join(outside)] == []
+    outside = received(model, expected + more)
     repo.hutch(name, *words)
+    inside = received(model, expected + more)
     # Gemini lists its skills in the order in which their folders were read.
-    changes = [line for line in difflib.ndiff(sorted(outside), sorted(received(model))) if line[0] in "+-"]
+    changes = [line for line in difflib.ndiff(sorted(outside), sorted(inside)) if line[0] in "+-"]
     assert [line for line in changes if not OWN_NOTE.match(line)] == []
     assert "You run in a sandbox" in str(changes) and not repo.path("made").exists()
 
