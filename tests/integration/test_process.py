@@ -52,7 +52,8 @@ def test_only_the_standard_descriptors_pass_and_without_copying(host):
 
 def test_a_file_as_a_stream_gives_only_the_access_that_the_caller_gave(host):
     prompt, log = host.write("~/prompt", "asked\n"), host.write("~/log", "earlier\n")
-    host.write("job", "cat; echo new > /proc/self/fd/0; timeout 0.2 cat /proc/self/fd/2 > seen; echo last >&2; true")
+    look = "dd if=/proc/self/fd/2 iflag=nonblock status=none > seen"
+    host.write("job", f"cat; echo new > /proc/self/fd/0; {look}; echo last >&2; true")
     host.sh("hutch run -- sh job < ~/prompt >> ~/log 2>&1")
     assert prompt.read_text() == "asked\n" and "earlier" not in host.path("seen").read_text()
     assert log.read_text().startswith("earlier\n") and log.read_text().endswith("last\n")
@@ -86,10 +87,11 @@ def test_processes_have_a_default_limit_that_a_run_is_told_of(host):
     assert 1000 < limit <= 32768 and int(host.out(shown)) == limit + 1
     assert host.out(shown, "--pids", "none") == host.sh(shown).strip()
     assert host.out("cat /proc/self/oom_score_adj") == "800"
-    host.prefix = ["prlimit", "--nproc=400"]
-    result = host.run("for n in $(seq 300); do sleep 30 & done", check=2)
+    # In a user namespace of its own, other tests' processes don't count.
+    host.prefix = ["unshare", "--map-current-user", "prlimit", "--nproc=400"]
+    result = host.run("for n in $(seq 300); do sleep 1000 & done", check=2)
     assert "came to its limit of 200 processes" in result.stderr
-    assert host.run("for n in $(seq 300); do sleep 30 & done", "--pids", "320").returncode == 0
+    assert host.run("for n in $(seq 300); do sleep 1000 & done", "--pids", "320").returncode == 0
 
 
 def test_private_folders_share_half_the_memory_and_a_full_one_is_named(host):
@@ -181,7 +183,7 @@ def test_memory_limit(host):
 
 
 def test_process_limit(host):
-    script = "for i in $(seq 30); do sleep 100 & done"
+    script = "for i in $(seq 30); do sleep 1000 & done"
     host.run(script, "--pids", "100")
     assert "fork" in host.run(script, "--pids", "10", check=2).stderr
 
