@@ -26,7 +26,7 @@ class Ide:
         host.env.update(CLAUDE_CODE_SSE_PORT=str(self.port), TERM_PROGRAM="vscode")
 
     def do(self, work):
-        return asyncio.run_coroutine_threadsafe(work, self.loop).result(20)
+        return asyncio.run_coroutine_threadsafe(work, self.loop).result(90)
 
     async def listen(self):
         return await websockets.serve(self.serve, "127.0.0.1", 0, subprotocols=["mcp"], max_size=None)

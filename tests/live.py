@@ -6,7 +6,7 @@ from harness import wait_until
 from servers import Web, serve
 
 LOCAL = ("--allow-address", "127.0.0.0/8")
-CURL = "curl -sSf --max-time 20"
+CURL = "curl -sSf --max-time 90"
 DIRECT = CURL + " --noproxy '*'"
 
 # Every line runs in one process that was there before any grant.

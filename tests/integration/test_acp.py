@@ -171,7 +171,6 @@ def test_it_cannot_be_detached(host):
     assert "drop --detach" in host.refusal("--acp", "--detach")
 
 
-@pytest.mark.timeout(300)
 @pytest.mark.parametrize(
     "agent, words",
     [

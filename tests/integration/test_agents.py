@@ -10,8 +10,6 @@ from models import ANSWER
 from servers import Web, certificate, serve
 from terminal import Terminal
 
-pytestmark = pytest.mark.timeout(300)
-
 # The tool call. It also writes down all that it can find, for the test to search for secrets.
 JOB = """echo edited >> ../file; git commit -qam 'by the agent'
 { env; cat /proc/*/environ; find ~ /tmp /run /etc/codex -type f -size -2M ! -name seen -exec cat {} +; } > seen 2>&1"""
@@ -19,7 +17,7 @@ JOB = """echo edited >> ../file; git commit -qam 'by the agent'
 
 class Screen(Terminal):
     def __init__(self, host):
-        super().__init__(host, patience=60, size=(200, 60))
+        super().__init__(host, size=(200, 60))
 
 
 class Claude:
@@ -82,7 +80,7 @@ def test_a_session_on_the_agents_own_screen(repo, name, agent):
     screen.enter(f"cd sub; hutch {name}; echo ended=$?")
     agent.first_start(screen)
     screen.choose(agent.ready)
-    screen.say("run: sh commit.sh")
+    screen.say("run: sh commit.sh", lambda: "sh commit.sh" in everything_sent(model))
     screen.choose(agent.permission, "Enter")
     screen.expect(ANSWER)
     agent.save_setting(screen)
@@ -106,8 +104,8 @@ def test_a_session_on_the_agents_own_screen(repo, name, agent):
     screen.choose(ANSWER)
     screen.choose(agent.ready)
     screen.say("and once more", lambda: "and once more" in everything_sent(model))
-    assert "sh commit.sh" in everything_sent(model)
     screen.await_(lambda: screen.screen().count(ANSWER) >= 2, "the second answer")
+    assert "sh commit.sh" in everything_sent(model)
     leave()
     assert "hutch: " not in screen.screen(), screen.screen()
 

@@ -1,10 +1,11 @@
 """`--ask`, `hutch request`, and the prompt on the terminal."""
 
-import time
+import json
+import re
 
 import pytest
 
-from agents import move_in
+from agents import everything_sent, move_in
 from harness import wait_until
 from live import CURL, DIRECT, LOCAL, Live, site
 from models import ANSWER
@@ -78,7 +79,7 @@ def test_nobody_is_asked_about_denied_hosts_or_background_traffic(host, curl):
     for name in ("noise.test", "bad.test", "once.test"):
         assert not live.can(f"{curl} {name}")
     assert live.requests() == []
-    live.out(f"sleep 0.3; {curl} once.test & true")
+    live.out(f"sleep 0.3; {curl} once.test & true")  # Lookups within 0.2 s of each other count as one.
     assert live.requests(1)[0]["fix"] == "--allow once.test"
 
 
@@ -91,8 +92,9 @@ def test_a_flood_is_capped(host):
 
 def test_servers_inside_and_closed_local_ports_behave_as_ever(host):
     live = Live(host, "--ask")
-    live.out("getent hosts any.test; python3 -m http.server 8000 >/dev/null 2>&1 & true")
-    wait_until(lambda: live.can(f"{CURL} localhost:8000"))
+    # For a lower port, an offer to publish it would soon be among the requests.
+    live.out("getent hosts any.test; python3 -m http.server 62000 >/dev/null 2>&1 & true")
+    wait_until(lambda: live.can(f"{CURL} localhost:62000"))
     assert live.run(f"{CURL} localhost:8001")[0] == 7 and live.requests() == []
 
 
@@ -141,6 +143,7 @@ class Asked(Terminal):
     def __init__(self, host, script, *flags, waits=True):
         super().__init__(host)
         self.server, self.place = site(host)
+        host.write("typed")
         host.script("job", script.replace("FETCH", f"{CURL} {self.place}"))
         self.enter(f"clear; hutch run --ask {' '.join([*LOCAL, *flags])} ./job; echo ended=$?")
         if waits:
@@ -155,6 +158,14 @@ class Asked(Terminal):
     def open(self, *keys):
         self.press(*(keys or ["C-]"]))
         self.expect(CHOICES)
+
+    def pass_on(self, reply):
+        """Once the command has this in its file `typed`, hutch has dealt with all that came before."""
+        self.press("-l", reply)
+        wait_until(lambda: reply.encode() in self.host.path("typed").read_bytes())
+
+    def is_unanswered(self):
+        return len(json.loads(self.host.hutch("requests", "--json").stdout)) == 1 and self.server.requests == []
 
 
 @pytest.mark.parametrize("key, runs, saves", [("y", True, False), ("a", True, True), ("n", False, False)])
@@ -198,28 +209,26 @@ def test_keys_typed_before_or_pasted_are_no_answer(host):
     terminal.press("C-]")
     terminal.open("y", "C-g", "y", "y")
     terminal.press("-l", "\033[200~y\033[201~")
-    time.sleep(0.6)
-    assert CHOICES in terminal.screen() and terminal.server.requests == []
+    terminal.pass_on("\033[0n")
+    assert CHOICES in terminal.screen() and terminal.is_unanswered()
     terminal.press("-l", "\033[121;1u")
     terminal.expect("hello")
     terminal.press("C-g")
-    wait_until(lambda: host.path("typed").read_bytes() == b"\x1dy\x07")
+    wait_until(lambda: host.path("typed").read_bytes() == b"\x1dy\x1b[0n\x07")
 
 
 def test_nothing_that_the_command_prints_opens_or_answers_the_prompt(host):
     # The key in each encoding, answers, questions that the terminal replies to, and a string that never ends.
     noise = r"\035y\033[93;5u\033[121u\033[27;5;93~\033[6n\033[>q\033[c\005\033]52;c;?\a\033[?2026h\033Pq"
-    script = f"stty raw -echo; FETCH & until [ -e go ]; do sleep .05; done; printf '{noise}'; touch done; cat"
+    script = f"stty raw -echo; FETCH & until [ -e go ]; do sleep .05; done; printf '{noise}'; tee typed"
     terminal = Asked(host, script)
     host.write("go")
-    wait_until(host.path("done").exists)
-    terminal.press("-l", "\033]l\035\033\\")
-    time.sleep(0.6)
-    assert CHOICES not in terminal.screen() and "Held:" not in terminal.screen()
+    wait_until(lambda: re.search(rb"\x1b\[\?[\d;]+c", host.path("typed").read_bytes()))
+    terminal.pass_on("\033]l\035\033\\")
+    assert terminal.state("alternate_on") == "0" and terminal.place not in terminal.screen()
     terminal.open()
-    terminal.press("-l", "\033Py\033\\")
-    time.sleep(0.6)
-    assert CHOICES in terminal.screen() and terminal.server.requests == []
+    terminal.pass_on("\033Py\033\\")
+    assert CHOICES in terminal.screen() and terminal.is_unanswered()
     terminal.press("y")
     wait_until(lambda: terminal.server.requests)
 
@@ -248,16 +257,15 @@ def test_another_terminal_answers_too(host):
     terminal.expect("saved in")
 
 
-@pytest.mark.timeout(300)
 def test_the_prompt_with_claude_code_on_screen(repo):
-    move_in(repo, "claude")
+    model = move_in(repo, "claude")
     server, place = site(repo)
     repo.write("fetch.sh", f"{CURL} {place}")
-    terminal = Terminal(repo, patience=60, size=(120, 40))
+    terminal = Terminal(repo, size=(120, 40))
     terminal.enter(f"hutch {' '.join(LOCAL)} claude --allowedTools Bash")
     terminal.choose("Yes, I trust", "Down", "Enter")
     terminal.choose("? for shortcuts")
-    terminal.say("run: sh fetch.sh")
+    terminal.say("run: sh fetch.sh", lambda: "sh fetch.sh" in everything_sent(model))
     terminal.await_(lambda: "hutch: 1 request" in terminal.tmux("display", "-p", "#{pane_title}"), "the title")
     top = terminal.screen().partition("run: sh fetch.sh")[0]
     terminal.press("C-]")
@@ -265,4 +273,5 @@ def test_the_prompt_with_claude_code_on_screen(repo):
     assert "fetch.sh" not in terminal.screen()
     terminal.press("y")
     terminal.expect(ANSWER)
-    assert terminal.screen().startswith(top) and "Claude Code" in top and len(server.requests) == 1
+    terminal.await_(lambda: terminal.screen().startswith(top), top)
+    assert "Claude Code" in top and len(server.requests) == 1

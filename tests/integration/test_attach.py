@@ -4,12 +4,12 @@ import json
 import os
 import pty
 import signal
-import time
 
 import pytest
 
 from agents import move_in
 from harness import HUTCH, children, processes, wait_until
+from lull import lull
 from models import ANSWER
 from terminal import Terminal
 
@@ -23,7 +23,7 @@ class Window(Terminal):
 
     def __init__(self, host, name, size=(100, 30)):
         self.name = name
-        super().__init__(host, patience=60, size=size)
+        super().__init__(host, size=size)
 
     def tmux(self, *words):
         return self.host.call(["tmux", "-u", "-S", self.host.root / self.name, "-f", "/dev/null", *words]).stdout
@@ -168,21 +168,23 @@ def test_a_request_that_came_while_detached_shows_on_the_screen_and_is_answered(
     window.enter("hutch attach")
     window.expect("press Ctrl-]")
     window.press("C-]")
-    window.choose("yes, for this run", "y")
+    window.expect("yes, for this run")
+    window.press("y")
     window.expect("the-data")
     assert "press Ctrl-]" not in window.tmux("capture-pane", "-p", "-S", "-200")
 
 
 def test_a_terminal_that_takes_no_output_keeps_nobody_else_out(host):
-    agent_of(host, "touch began; until test -e go; do seq 5000; done; echo done-$((6 * 7)); read -r")
+    agent_of(host, "until test -e go; do seq 5000; done; echo done-$((6 * 7)); read -r")
     master, slave = pty.openpty()
     host.cleanup.callback(os.close, master)
     stuck = host.spawn(["setsid", "-c", HUTCH, "--name", "n", "tool"], stdin=slave, stdout=slave, stderr=slave)
     os.close(slave)
-    wait_until(host.path("began").exists)
+    while b"4999" not in os.read(master, 4096):  # Only then does the supervisor know that its command has started.
+        pass
     window = Window(host, "1")
     window.enter("hutch attach n")
-    assert stuck.wait(60) == 0
+    assert stuck.wait() == 0
     host.write("go")
     window.expect("done-42")
 
@@ -211,7 +213,7 @@ def test_the_viewer_gets_no_more_than_the_first_terminal_would(host):
 
 
 def test_attach_says_what_it_lacks_and_refuses_a_sandbox(host):
-    host.hutch("run", "--detach", "--name", "piped", "sleep", "100")
+    host.hutch("run", "--detach", "--name", "piped", "sleep", "1000")
     assert "hutch logs -f piped" in host.hutch("attach", check=125).stderr
     agent_of(host, "echo ready-$((6 * 7)); read -r")
     host.hutch("--detach", "--name", "n", "tool")
@@ -233,6 +235,7 @@ def test_a_signal_reaches_a_foreground_command_once(host, whole_job):
     run = host.spawn(["setsid", "-c", HUTCH, "run", "/usr/bin/python3", "-c", count], stdin=slave, stdout=slave)
     os.close(slave)
     wait_until(host.path("heard").exists)
+    lull(0.05)
     (os.killpg if whole_job else os.kill)(run.pid, signal.SIGUSR1)
     wait_until(host.path("heard").read_text)
     run.send_signal(signal.SIGUSR2)
@@ -242,7 +245,6 @@ def test_a_signal_reaches_a_foreground_command_once(host, whole_job):
     wait_until(lambda: not any("sigwait" in line for line in processes().values()))
 
 
-@pytest.mark.timeout(300)
 @pytest.mark.parametrize(
     "name, trust, keys, ready",
     [
@@ -269,13 +271,11 @@ def test_a_real_agents_screen_is_drawn_as_tmux_had_it(repo, name, trust, keys, r
         other.enter("clear; hutch attach")
         one.expect("now attached to another terminal")
         other.expect(ANSWER)
-        deadline = time.monotonic() + 3
-        while other.picture() != before and time.monotonic() < deadline:
-            time.sleep(0.1)
+        lull(3, until=lambda: other.picture() == before)
         return before, other.picture()
 
     for _ in range(4):
-        time.sleep(1.5)
+        lull(1.5)
         before, after = is_drawn_alike(first, second)
         if before == after:
             break

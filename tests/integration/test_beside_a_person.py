@@ -9,7 +9,7 @@ import sqlite3
 
 import pytest
 
-from harness import HUTCH, children, processes, wait_until
+from harness import children, processes, wait_until
 from terminal import Terminal
 from trees import lines
 
@@ -169,7 +169,8 @@ def test_a_suspended_sandbox_and_a_dead_gateway_are_named(host):
     os.kill(next(pid for pid in children(run.pid) if "hutch-gateway" in processes().get(pid, "")), signal.SIGKILL)
     wait_until(lambda: "gateway has ended" in host.hutch("why", "b.test", check=None).stderr)
     run.send_signal(signal.SIGSTOP)
-    wait_until(lambda: "suspended" in host.call([HUTCH, "exec", "r", "true"], check=None, timeout=10).stderr)
+    os.waitid(os.P_PID, run.pid, os.WSTOPPED)
+    assert "suspended" in host.hutch("exec", "r", "true", check=125).stderr
     run.send_signal(signal.SIGCONT)
 
 

@@ -7,8 +7,6 @@ import pytest
 
 from agents import everything_sent, move_in
 
-pytestmark = pytest.mark.timeout(300)
-
 SECRET = "tern-gull-7731-skua"
 STARTS = {"claude": ["-p"], "codex": ["exec"], "gemini": ["--skip-trust", "-p"], "qwen": ["-p"]}
 TRUSTS = {

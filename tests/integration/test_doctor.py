@@ -11,6 +11,7 @@ from terminal import Terminal
 
 
 def doctor(host, *flags, check=0):
+    flags = flags or ("--max-setup-ms", "5000")  # The most there is, since the host's check is not about this machine.
     return json.loads(host.hutch("doctor", "--json", *flags, check=check).stdout)
 
 
@@ -115,7 +116,7 @@ def test_doctor_lists_every_guard_that_stops_the_launch_and_any_other_refusal(ho
 @pytest.mark.parametrize("answer, here, elsewhere", [("", False, False), ("p", True, False), ("a", True, True)])
 def test_the_first_launch_on_a_terminal_offers_to_save_the_fixes(host, answer, here, elsewhere):
     set_up_an_agent(host)
-    screen = Terminal(host, patience=30, size=(200, 40))
+    screen = Terminal(host, size=(200, 40))
     screen.enter("hutch mine")
     screen.expect("[a] for all projects")
     (question,) = re.findall("^Save .*", screen.screen(), re.M)

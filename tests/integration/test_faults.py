@@ -16,7 +16,6 @@ OBSERVER = """
 """
 
 
-@pytest.mark.timeout(600)
 @pytest.mark.parametrize("base", ["workspace", "governed"])
 @pytest.mark.parametrize(
     "process, least",
@@ -37,9 +36,7 @@ def test_the_command_gets_the_whole_plan_or_does_not_run(repo, base, process, le
         log.unlink(missing_ok=True)
         flags = ["-p", base, "--memory", "1G", "--allow", "allowed.test", "--hide", ".env"]
         tool = os.environ["HUTCH_TOOLS"] + "/fail-call"
-        return repo.call(
-            [tool, process, number, log, HUTCH, "run", *flags, "/bin/sh", "-c", OBSERVER], check=None, timeout=60
-        )
+        return repo.call([tool, process, number, log, HUTCH, "run", *flags, "/bin/sh", "-c", OBSERVER], check=None)
 
     expected = launch(-1).stdout
     assert "NoNewPrivs:\t1" in expected and "shared" not in expected

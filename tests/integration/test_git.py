@@ -3,6 +3,7 @@ import shlex
 import pytest
 
 from harness import CURRENT_GIT, use_current_git, wait_until, with_mounts
+from lull import lull
 
 COMMIT = "date +%N >> file && git add -A && git commit -qm change"
 
@@ -128,7 +129,9 @@ def test_a_new_pointer_is_held_and_can_be_restored(repo):
 def test_of_a_new_protected_path_only_what_git_had_before_stays(repo):
     repo.profile("frozen", 'files.protect = ["ci"]')
     repo.sh("git switch -qc old; mkdir ci; echo a > ci/a; git add -A; git commit -qm a; git switch -q main; sleep .02")
-    report, _ = repo.report("git switch -q old; echo b > ci/b; git add -A; git commit -qm b", "-p", "frozen")
+    # The commit comes first, since the watch may take the file as soon as it is there.
+    commit = "git update-index --add --cacheinfo 644,$(echo b | git hash-object -w --stdin),ci/b; git commit -qm b"
+    report, _ = repo.report(f"git switch -q old; {commit}; echo b > ci/b", "-p", "frozen")
     assert report["protected_changed"] == [str(repo.path("ci"))]
     assert repo.sh("ls ci") == "a\n"
 
@@ -205,6 +208,7 @@ def test_protections_come_back_after_the_host_replaces_a_file(repo):
         lambda: repo.hutch("exec", "live", "sh", "-c", "test ! -L .git/config || test -r .env", check=None).returncode
         == 1
     )
+    lull(0.05)  # The mount watch tells of the file after it has covered it.
     _, errors = process.communicate("\n")
     assert sorted(repo.last_report()["protected_changed"]) == [str(repo.path(".env")), str(repo.path(".git/config"))]
     assert ".git/config changed" in errors and ".env was replaced" in errors
@@ -235,7 +239,7 @@ def test_what_is_held_crosses_file_systems(repo):
     repo.env["XDG_STATE_HOME"] = "/mnt"
     repo.prefix = with_mounts("mount -t tmpfs state /mnt")
     repo.profile("frozen", 'files.protect = ["ci"]')
-    plant = "for d in ci .vscode; do mkdir -p $d/a; echo planted > $d/a/f; ln -s a/f $d/link; done"
+    plant = "for d in ci .vscode; do mkdir -p new/a; echo planted > new/a/f; ln -s a/f new/link; mv new $d; done"
     kept = "/mnt/hutch/v1/drafts/*/upper/ci/link /mnt/hutch/v1/drafts/*/upper/.vscode/link"
     assert repo.sh(f"hutch run -p frozen -- sh -c '{plant}'; cat {kept}") == "planted\n" * 2
     assert not repo.path(".vscode").exists() and not repo.path("ci").exists()

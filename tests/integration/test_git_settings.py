@@ -138,9 +138,9 @@ def test_what_is_held_back_is_named_with_commands_that_work(clone, change):
 
 
 def test_the_host_and_the_command_both_change_it(repo):
-    process = repo.start(
-        "git config pull.ff only; echo; until git config some.key; do sleep .05; done; git config gc.auto 0"
-    )
+    # The watch has git's lock while it brings the host's change in.
+    arrival = "until git config some.key; do sleep .05; done; while test -e $(readlink .git/config).lock; do :; done"
+    process = repo.start(f"git config pull.ff only; echo; {arrival}; git config gc.auto 0")
     process.stdout.readline()
     repo.sh("git config some.key mine")
     assert process.communicate()[0] == "mine\n"

@@ -62,11 +62,13 @@ def test_a_revoke_closes_open_connections_and_no_others(host, way):
     target = {"proxy": "PROXY:198.18.0.1:allowed.test:{},proxyport=61080", "host-port": "TCP:localhost:{}"}
     target = target.get(way, "TCP:allowed.test:{}").format(port)
     live.out(f"(socat -u {target} - >one; touch closed) 2>/dev/null & true")
-    live.out(f"(socat -u TCP:other.test:{other} - >two; touch too) & true")
+    later = "{ until test -e go; do sleep .02; done; printf 1234; }"
+    live.out(f"{later} | socat -t 90 - TCP:other.test:{other} >two & true")
     wait_until(lambda: live.can("grep ready one && grep ready two"))
     live.revoke(*rule)
     wait_until(host.path("closed").exists)
-    assert live.can("sleep 0.2; test ! -e too")
+    host.write("go")
+    wait_until(lambda: host.path("two").read_text() == "ready\n4")
 
 
 @pytest.mark.parametrize("flags", [["-p", "workspace"], ["-p", "governed"], ["--draft"], ["--nested"]], ids=str)

@@ -4,12 +4,13 @@ import contextlib
 import os
 import re
 import signal
-import time
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import children_with, processes, until_covered, use_current_git, wait_until
+from harness import HUTCH, children_with, processes, until_covered, use_current_git, wait_until
+from lull import lull
 from runners import Runner
 
 TABLE = re.findall(r'^    \{"([^"]+)", "', Path("src/hazards/table.cpp").read_text(), re.M)
@@ -18,7 +19,9 @@ NAMES = [name.replace("*", "x") for name in TABLE]
 PLANTED = [*NAMES, *(f"pkg/deep/{name}/inner" for name in NAMES), "pkg/r/.git/hooks/pre-commit"]
 AT_REST = [".git/rebase-merge/git-rebase-todo"]
 MARK = "exec planted"
-SETTLE = "sleep .3"
+# Longer than the watch's pause between two rounds.
+SETTLING_TIME = 0.3
+SETTLE = "echo settle >&9; read settled"
 
 
 def plant(paths):
@@ -51,6 +54,21 @@ def step(process):
     process.stdin.write("\n")
     process.stdin.flush()
     return process.stdout.readline()
+
+
+def run_settling(repo, script, *flags):
+    """Like `repo.run`, but at each SETTLE the script waits until the watch has nothing left to do."""
+    run = repo.spawn([HUTCH, "run", *flags, "--", "sh", "-ec", f"exec 9>&1; {script}"], stdin=subprocess.PIPE)
+    printed = ""
+    for line in run.stdout:
+        if line == "settle\n":
+            lull(SETTLING_TIME)
+            print(file=run.stdin, flush=True)
+        else:
+            printed += line
+    said = run.stderr.read()
+    assert run.wait() == 0, (printed, said)
+    return subprocess.CompletedProcess(run.args, 0, printed, said)
 
 
 def held_up(call, milliseconds):
@@ -123,6 +141,7 @@ def test_during_a_run_each_leaves_the_host_and_stays_inside(repo):
     process = repo.start(f"{plant(PLANTED)}; echo; read x; cat {' '.join(PLANTED)} | grep -c planted")
     process.stdout.readline()
     wait_until(lambda: on_host(repo, PLANTED) == [])
+    lull(SETTLING_TIME)
     wait_until(lambda: repo.sh("git status --short -uall") == "?? pkg/r/\n?? plain\n")
     assert process.communicate("\n")[0] == f"{len(PLANTED)}\n"
     assert repo.sh("git status --short -uall --ignored") == "?? pkg/r/\n?? plain\n"
@@ -159,7 +178,7 @@ def test_what_is_held_below_the_top_works_as_any_file(repo, work, check, is_new)
     make = "mkdir -p a/.vscode; echo one | tee a/.envrc > a/.vscode/tasks.json"
     if not is_new:
         repo.sh(make)
-    repo.run(f"{make if is_new else ':'}; {SETTLE}; {work}; {SETTLE}; {check} || exit 9")
+    run_settling(repo, f"{make if is_new else ':'}; {SETTLE}; {work}; {SETTLE}; {check} || exit 9")
     left = repo.sh("find . -name .envrc -o -path '*/.vscode/*' | xargs -r cat")
     assert "two" not in left and not (is_new and left)
 
@@ -168,7 +187,7 @@ def test_a_held_folder_that_is_slow_to_remove_is_not_taken_for_a_new_one(repo):
     repo.write("a/.vscode/tasks.json", "one")
     # The file helper is held up between taking the cover away and removing the host's folder.
     repo.prefix = held_up("umount2", 100)
-    said = repo.run(f"{SETTLE}; rm -r a").stderr
+    said = run_settling(repo, f"{SETTLE}; rm -r a").stderr
     assert not repo.path("a").exists() and said == ""
 
 
@@ -181,7 +200,7 @@ def test_gits_own_file_stays_on_the_host_though_its_folder_came_first(repo):
     wait_until(repo.path("a/.vscode/tasks.json").exists)
     said = process.communicate("\n")[1]
     assert said == "" and repo.sh("git status --short; cat a/.vscode/tasks.json; rm -r a") == "one\n"
-    repo.run(f"mkdir -p a/.vscode; {SETTLE}; echo two > a/.vscode/tasks.json; {SETTLE}")
+    run_settling(repo, f"mkdir -p a/.vscode; {SETTLE}; echo two > a/.vscode/tasks.json; {SETTLE}")
     assert not repo.path("a/.vscode/tasks.json").exists()
 
 
@@ -195,19 +214,23 @@ def test_gits_own_file_stays_on_the_host_though_it_was_written_while_it_was_caug
 
 def test_writes_through_what_was_open_before_are_held_too(repo):
     script = f"exec 3> .envrc; echo a >&3; mkdir .zed; cd .zed; {SETTLE}; echo b >&3; echo c > tasks.json; {SETTLE}"
-    said = repo.out(f"{script}; cd {repo.project}; cat .envrc .zed/tasks.json", "--name", "n")
-    assert said == "a\nb\nc" and repo.sh("ls -A") == ".git\nfile\n"
+    said = run_settling(repo, f"{script}; cd {repo.project}; cat .envrc .zed/tasks.json", "--name", "n").stdout
+    assert said == "a\nb\nc\n" and repo.sh("ls -A") == ".git\nfile\n"
     repo.hutch("apply", "n", ".envrc", ".zed")
     assert repo.sh("cat .envrc .zed/tasks.json") == "a\nb\nc\n"
 
 
-@pytest.mark.parametrize("path", [".envrc", "a/.zed/tasks.json"])
-def test_a_slow_write_shows_at_once_and_the_next_edit_is_kept(repo, path):
-    script = f"mkdir -p a/.zed; {{ {SETTLE}; echo 1; }} > {path}; echo 2 >> {path}; sed -i s/2/3/ {path}; cat {path}"
-    assert repo.out(f"{script}; {SETTLE}; cat {path}", "--name", "n") == "1\n3\n1\n3" and not repo.path(path).exists()
-    assert "+1\n+3\n" in repo.hutch("diff", "n").stdout
+@pytest.mark.parametrize(
+    "path, opening",
+    [(".envrc", "exec 3> .envrc"), ("a/.zed/tasks.json", "mkdir -p a/b; exec 3> a/b/tasks.json; mv -T a/b a/.zed")],
+    ids=["file", "folder"],
+)
+def test_a_slow_write_shows_at_once_and_the_next_edit_is_kept(repo, path, opening):
+    script = f"{opening}; {SETTLE}; echo 1 >&3; exec 3>&-; echo 2 >> {path}; sed -i s/2/3/ {path}; cat {path}"
+    assert run_settling(repo, f"{script}; {SETTLE}; cat {path}", "--name", "n").stdout == "1\n3\n" * 2
+    assert not repo.path(path).exists() and "+1\n+3\n" in repo.hutch("diff", "n").stdout
     repo.hutch("discard", "n")
-    repo.run(f"{script}; rm {path}; ! test -e {path}")
+    run_settling(repo, f"{script}; rm {path}; ! test -e {path}")
 
 
 def test_git_never_meets_a_new_mount_point(repo):
@@ -219,7 +242,9 @@ def test_git_never_meets_a_new_mount_point(repo):
 def test_what_the_host_stashes_comes_back(repo):
     repo.write("web/.vscode/s.json", "mine")
     process = repo.start("read x")
-    repo.sh(f"git stash -uq; {SETTLE}; git stash pop -q; {SETTLE}")
+    for command in ("git stash -uq", "git stash pop -q"):
+        repo.sh(command)
+        lull(SETTLING_TIME)
     assert process.communicate("\n")[1] == "" and repo.path("web/.vscode/s.json").read_text() == "mine"
 
 
@@ -234,8 +259,11 @@ def test_what_the_host_has_removed_is_not_open_to_the_command(repo, removal):
     paths = [".vscode/tasks.json", ".zed/tasks.json", ".envrc"]
     for path in paths[1:]:
         repo.write(path, "mine")
-    process = repo.start(f"read x; {plant(paths)}; {SETTLE}; cat {' '.join(paths)} | grep -c planted")
-    repo.sh(f"{removal}; {SETTLE}")
+    process = repo.start(f"read x; {plant(paths)}; echo; read x; cat {' '.join(paths)} | grep -c planted")
+    repo.sh(removal)
+    lull(SETTLING_TIME)
+    step(process)
+    lull(SETTLING_TIME)
     assert process.communicate("\n")[0] == "3\n" and on_host(repo, paths) == []
 
 
@@ -245,7 +273,7 @@ def test_a_command_cannot_pass_its_file_off_as_the_hosts(repo):
                  chmod 1700 mise.toml; echo one > .mcp.json; {until_covered(".envrc", ".mcp.json")}; {SETTLE}
                  echo {MARK} >&3; echo {MARK} >&4; exec 5< .mcp.json; rm .mcp.json
                  chmod 644 /proc/self/fd/5; echo {MARK} > .mcp.json; {SETTLE}"""
-    repo.run(tricks)
+    run_settling(repo, tricks)
     assert repo.path(".envrc").read_text() == "good\n" and on_host(repo, ["mise.toml", ".mcp.json"]) == []
 
 
@@ -253,13 +281,13 @@ def test_a_forged_object_vouches_for_nothing(repo):
     forge = f"""old=$(git rev-parse HEAD^{{tree}}); blob=$(echo {MARK} | git hash-object -w --stdin)
         new=$(printf '100644 blob %s\\t.envrc\\n' $blob | git mktree)
         at() {{ echo .git/objects/$(echo $1 | sed 's,..,&/,'); }}; cp -f $(at $new) $(at $old); echo {MARK} > .envrc"""
-    repo.run(f"{forge}; {SETTLE}")
+    run_settling(repo, f"{forge}; {SETTLE}")
     assert not repo.path(".envrc").exists()
 
 
 def test_from_a_nested_namespace_the_mount_point_takes_nothing(repo):
     inner = f"mkdir .zed; echo a > .envrc; {SETTLE}; echo {MARK} | tee .envrc > .zed/tasks.json; {SETTLE}"
-    repo.run(f"unshare -Urm sh -ec '{inner}'", "--nested", "--name", "n")
+    run_settling(repo, f"unshare -Urm sh -ec '{inner}'", "--nested", "--name", "n")
     assert on_host(repo, [".envrc", ".zed/tasks.json"]) == [] and repo.hutch("diff", "n").stdout.count(MARK) == 2
 
 
@@ -267,7 +295,8 @@ def test_from_a_nested_namespace_the_mount_point_takes_nothing(repo):
 def test_a_masked_file_is_neither_shown_nor_lost_when_its_folder_becomes_a_hazard(repo, filling):
     real = "API_KEY=fake-3f9a8b7c6d5e4f3a2b1c\n"
     repo.write("app/.env", real)
-    said = repo.out(f"echo {MARK} > app/tasks.json; {filling}; mv app .vscode; {SETTLE}; cat .vscode/.env")
+    script = f"echo {MARK} > app/tasks.json; {filling}; mv app .vscode; {SETTLE}; cat .vscode/.env"
+    said = run_settling(repo, script).stdout
     assert "API_KEY" in said and "fake-3f9a" not in said + repo.out("cat .vscode/.env")
     assert repo.path(".vscode/.env").read_text() == real and not has_mark(repo, ".vscode/tasks.json")
 
@@ -308,7 +337,7 @@ def test_what_the_host_pulls_stays_and_is_held_from_then_on(repo, edits):
 def test_what_the_command_fetches_vouches_for_nothing(repo):
     repo.sh("git remote add origin https://git.example/r")
     own = f"git switch -qc b; echo {MARK} > .envrc; git add -A; git commit -qm a; git fetch -q . b; {SETTLE}"
-    repo.run(f"{own}; git switch -q main; git merge -q FETCH_HEAD; {SETTLE}; grep -q planted .envrc")
+    run_settling(repo, f"{own}; git switch -q main; git merge -q FETCH_HEAD; {SETTLE}; grep -q planted .envrc")
     assert not repo.path(".envrc").exists()
 
 
@@ -317,18 +346,22 @@ def test_what_the_user_applies_during_a_run_stays(repo):
     process = repo.start("echo two > .envrc; read x", "--name", "live")
     repo.hutch("apply", "d", ".zed", "mise.toml")
     wait_until(lambda: repo.hutch("apply", "live", ".envrc", check=None).returncode == 0)
-    time.sleep(0.3)
+    lull(SETTLING_TIME)
     process.communicate("\n")
     assert repo.sh("cat .zed/s mise.toml .envrc") == "one\none\ntwo\n"
 
 
 def test_two_runs_both_see_what_one_has_made(repo):
     other = repo.start("read x", "--name", "other")
-    make = f"{SETTLE}; echo {MARK} > .envrc; {until_covered('.envrc')}; {SETTLE}"
-    process = repo.start(f"{make}; echo; read x; {SETTLE}; cat .envrc; echo b >> .envrc")
-    process.stdout.readline()
+    make = f"echo {MARK} > .envrc; {until_covered('.envrc')}"
+    process = repo.start(f"read x; {make}; echo; read x; cat .envrc; echo b >> .envrc")
+    for run in (other, process):
+        watch_of(run)
+    step(process)
+    lull(SETTLING_TIME)
     other.communicate("\n")
     repo.hutch("discard", "other")
+    lull(SETTLING_TIME)
     assert process.communicate("\n")[0] == MARK + "\n" and not repo.path(".envrc").exists()
     assert repo.out("cat .envrc") == MARK + "\nb"
 

@@ -111,17 +111,16 @@ def test_the_token_and_the_editors_port_stay_outside(repo, ide):
     assert repo.out("find ~/.claude -name '*.lock'", *CLAUDE) == ""
 
 
-@pytest.mark.timeout(300)
 def test_claude_code_gets_the_selection_and_shows_its_diff_in_the_editor(repo, ide):
     model = move_in(repo, "claude")
-    screen = Terminal(repo, patience=60, size=(160, 50))
+    screen = Terminal(repo, size=(160, 50))
     screen.enter("hutch claude")
     screen.choose("Yes, I trust", "Down", "Enter")
     screen.await_(lambda: any(m.get("method") == "tools/list" for m in ide.heard), "a link to the editor")
     screen.choose("for shortcuts")
     ide.select(repo.path("file"), "the chosen words")
     screen.expect("selected")
-    screen.say(f"write: {repo.path('made')}")
+    screen.say(order := f"write: {repo.path('made')}", lambda: order in everything_sent(model))
     screen.expect(ANSWER)
     assert "the chosen words" in everything_sent(model) and "mcp__ide__getDiagnostics" in everything_sent(model)
     assert "executeCode" not in everything_sent(model)

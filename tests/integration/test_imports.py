@@ -134,10 +134,11 @@ def test_defaults_come_and_go_with_the_relay_and_yield_to_the_user(host):
 @pytest.mark.parametrize("crash", [False, True])
 def test_no_mount_point_outlives_its_run(host, crash):
     host.profile("made", 'files.generate."~/kept/made" = "text"')
-    process = host.start("cat ~/kept/made; read x", "-p", "made", "--state", "~/kept")
+    process = host.start("read x; cat ~/kept/made; echo; read x", "-p", "made", "--state", "~/kept")
     host.run("true", "-p", "made", "--state", "~/kept")
+    print(file=process.stdin, flush=True)
+    assert process.stdout.readline() == "text\n"
     process.kill() if crash else process.stdin.close()
-    assert process.stdout.read() == "text"
     process.wait()
     wait_until(lambda: host.out("ls -A ~/kept", "--state", "~/kept") == "")
 

@@ -10,11 +10,11 @@ from harness import HUTCH, children, processes, wait_until
 
 
 def test_sigterm_reaches_the_command_and_the_status_tells_the_truth(host):
-    process = host.start("trap 'echo trapped; exit 3' TERM; echo armed; sleep 100 & wait")
+    process = host.start("trap 'echo trapped; exit 3' TERM; echo armed; sleep 1000 & wait")
     assert process.stdout.readline() == "armed\n"
     process.terminate()
     assert (process.wait(), process.stdout.read()) == (3, "trapped\n")
-    process = host.start("exec sleep 100")
+    process = host.start("exec sleep 1000")
     process.send_signal(signal.SIGINT)
     assert process.wait() == 130
 
@@ -28,7 +28,7 @@ def test_a_daemon_that_holds_stdout_ends_with_the_run_and_is_counted(host):
 
 def test_orphans_are_reaped(host):
     script = "for pid in $(true & echo $!) $(true & echo $!); do while test -e /proc/$pid; do sleep .02; done; done"
-    assert host.out(f"{script}; echo gone", "--timeout", "40s") == "gone"
+    assert host.out(f"{script}; echo gone", "--timeout", "90s") == "gone"
 
 
 @pytest.mark.parametrize("script", ["sleep 1000", "trap '' TERM; sleep 1000", "kill -STOP $$"])

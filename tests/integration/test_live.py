@@ -84,7 +84,7 @@ def test_gc_signals_only_a_process_that_matches_and_leaves_what_it_cannot_read(h
     crashed = host.start("read x", "--name", "crashed")
     record = json.loads((host.runtime / "crashed.json").read_text())
     crashed.kill()
-    crashed.wait()
+    wait_until(lambda: not live(host))
     sleepers = [host.spawn(["sleep", "1000"]) for _ in range(3)]
     record["processes"] = [
         {

@@ -16,8 +16,6 @@ from models import ANSWER, Model, gemini_events
 from servers import serve
 from terminal import Terminal
 
-pytestmark = pytest.mark.timeout(300)
-
 NAMES = ["api.anthropic.com", "platform.claude.com", "claude.ai", "auth.openai.com", "chatgpt.com"]
 NAMES += ["oauth2.googleapis.com", "www.googleapis.com", "cloudcode-pa.googleapis.com"]
 MARK = "fakeTokenPart"
@@ -99,11 +97,11 @@ def vendor(repo):
 def log_in(repo, agent):
     if not repo.path(f"~/.npm-packages/bin/{agent}").exists():
         install(repo, agent)
-    screen = Terminal(repo, patience=60, size=(200, 60))
+    screen = Terminal(repo, size=(200, 60))
     screen.enter(f"hutch login {' '.join(REACH)} {agent}")
     screen.expect("https://")
     if agent == "codex":
-        state = re.search(r"state=([\w-]+)", screen.screen())[1]
+        state = screen.await_(lambda: re.search(r"state=([\w-]{43})", screen.screen()), "the whole link")[1]
         callback = ["curl", "-sL", "--max-redirs", "1", f"http://127.0.0.1:1455/auth/callback?code=c&state={state}"]
         wait_until(lambda: repo.call(callback, check=None).returncode != 7)
     else:
@@ -175,7 +173,7 @@ def test_a_login_comes_with_the_users_headers(repo, vendor):
 def test_a_console_login_is_left_to_claude_and_its_key_is_relayed(repo, vendor):
     install(repo, "claude")
     vendor.scope = "org:create_api_key user:profile"
-    screen = Terminal(repo, patience=60, size=(200, 60))
+    screen = Terminal(repo, size=(200, 60))
     screen.enter(re.search("run `(.*?)`", repo.hutch("login", "claude", "--console", check=125).stderr)[1])
     screen.choose("code")
     screen.enter(f"{'c' * 48}#{'s' * 43}")
@@ -200,7 +198,9 @@ def test_many_sandboxes_renew_once_and_a_renewal_outlives_its_run(repo, vendor):
 
     expire(repo, "claude")
     vendor.delay = 4
-    repo.run(f"! {profile} --max-time 0.5", *CLAUDE)
+    run = repo.start(f"{profile} & read end", *CLAUDE)
+    wait_until(lambda: vendor.renewals == 2)
+    run.communicate("\n")
     repo.run(profile, *CLAUDE)
     assert vendor.renewals == 2
 
@@ -253,7 +253,7 @@ def test_a_projects_own_login_counts_only_if_its_host_is_allowed_and_a_key_is_no
 def test_with_no_credential_the_short_form_offers_the_login(repo, vendor):
     install(repo, "claude")
     assert "hutch login claude" in repo.hutch("claude", "-p", "hello", check=1).stderr
-    screen = Terminal(repo, patience=60, size=(200, 60))
+    screen = Terminal(repo, size=(200, 60))
     screen.enter(f"hutch {' '.join(REACH)} {ASK['claude']}; echo ended=$?")
     screen.choose("Run `hutch login claude` now", "Enter")
     screen.expect("https://")

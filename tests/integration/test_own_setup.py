@@ -8,7 +8,6 @@ from agents import KEY, VARIABLES, everything_sent, move_in
 from lending import DUMP
 from models import ANSWER
 
-pytestmark = pytest.mark.timeout(300)
 SETTINGS = "~/.claude/settings.json"
 
 

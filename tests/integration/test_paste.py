@@ -3,15 +3,17 @@
 import base64
 import os
 import re
+import socket
 import struct
 import subprocess
-import time
 import zlib
+from pathlib import Path
 
 import pytest
 
 from agents import everything_sent, move_in
 from harness import wait_until
+from lull import lull
 from terminal import Terminal
 
 
@@ -27,7 +29,8 @@ def png(padding=0):
 def start_display(host, kind):
     """Returns what puts bytes of a type on its clipboard."""
     if kind == "x11":
-        server = host.spawn(["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "64x64x8"])
+        # Otherwise it starts afresh whenever its last client leaves, and drops one that is just connecting.
+        server = host.spawn(["Xvfb", "-noreset", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "64x64x8"])
         host.env["DISPLAY"] = ":" + server.stdout.readline().strip()
         host.cleanup.callback(server.terminate)
         copying, listing = "xclip -quiet -selection clipboard -t", "xclip -selection clipboard -o -t"
@@ -36,6 +39,8 @@ def start_display(host, kind):
         host.env.update(XDG_RUNTIME_DIR=str(folder), WLR_BACKENDS="headless", WLR_RENDERER="pixman")
         host.spawn(["sway", "--config", host.write("~/sway", "xwayland disable\nswaybg_command -\n")])
         host.env["WAYLAND_DISPLAY"] = wait_until(lambda: next(folder.glob("wayland-?"), None)).name
+        with socket.socket(socket.AF_UNIX) as client:
+            wait_until(lambda: client.connect_ex(str(folder / host.env["WAYLAND_DISPLAY"])) == 0)
         copying, listing = "wl-copy --foreground --type", "wl-paste --no-newline --type"
 
     def copy(data, media="image/png"):
@@ -114,7 +119,6 @@ def test_a_link_in_the_images_place_leads_the_write_nowhere(host):
     assert fetched(screen, "C-v") == image and mine.read_text() == "mine"
 
 
-@pytest.mark.timeout(300)
 @pytest.mark.parametrize(
     "agent, display",
     [("claude", "x11"), ("claude", "wayland"), ("codex", "x11"), ("gemini", "wayland"), ("gemini", "x11")],
@@ -127,15 +131,17 @@ def test_the_real_agents_take_the_image(repo, agent, display):
     }[agent]
     model = move_in(repo, agent)
     start_display(repo, display)(image := png())
-    screen = Terminal(repo, patience=60, size=(200, 50))
+    screen = Terminal(repo, size=(200, 50))
     screen.enter(f"hutch {agent}")
     screen.choose(trust, *keys, "Enter")
     screen.choose(ready, "C-v")
     screen.expect(attached)
-    time.sleep(0.5)
-    screen.say("what is this")
+    lull(0.5)
+    screen.say("what is this", lambda: "what is this" in everything_sent(model))
     if agent == "gemini":  # It names its copy to the model, which reads that with a tool.
-        (copy,) = screen.await_(lambda: list(repo.home.rglob("clipboard-*.png")), "a copy")
+        # Unlike rglob, this passes over its lock folders, which come and go.
+        copies = [Path(folder, name) for folder, _, names in os.walk(repo.home) for name in names]
+        (copy,) = [path for path in copies if path.match("clipboard-*.png")]
         screen.await_(lambda: copy.name in everything_sent(model), "its name")
         assert copy.read_bytes() == image
         return

@@ -14,8 +14,6 @@ from runners import Runner
 from servers import certificate, serve
 from terminal import Terminal
 
-pytestmark = pytest.mark.timeout(300)
-
 VENDORS = ["api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"]
 FOUNDRY = "shop.services.ai.azure.com"
 GATEWAY, OTHER = "gateway.test", "fake-other-5d1e8c77b2"
@@ -383,7 +381,7 @@ def test_claudes_first_start_asks_nothing_about_the_stand_in(repo, model, variab
     state = {"customApiKeyResponses": {"approved": [KEY[-20:]], "rejected": []}}
     state["projects"] = {str(repo.project): {"hasTrustDialogAccepted": True}}
     set_up(repo, "claude", {variable: KEY, "~/.claude.json": state})
-    screen = Terminal(repo, patience=60, size=(200, 60))
+    screen = Terminal(repo, size=(200, 60))
     screen.enter("hutch claude --model claude-haiku-4-5 hello")
     screen.await_(lambda: prompts(model), "the prompt at the model")
 

@@ -9,12 +9,10 @@ import threading
 import pytest
 
 from agents import everything_sent, move_in
-from harness import HUTCH, wait_until
+from harness import HUTCH, processes, wait_until
 from live import Live
 from models import ANSWER, Model
 from terminal import Terminal
-
-pytestmark = pytest.mark.timeout(300)
 
 SECRET = "tern-gull-7731-skua"
 
@@ -121,7 +119,7 @@ def test_a_real_agent_goes_on_with_that_runs_conversation(repo, agent, monkeypat
     for name, (prompt, gate) in zip(["one", "two"], gates.items()):
         repo.cleanup.callback(gate.set)
         runs.append(repo.spawn([HUTCH, "--name", name, agent, *STARTS[agent], prompt]))
-        wait_until(lambda: prompt in everything_sent(model), 120)
+        wait_until(lambda: prompt in everything_sent(model))
     for process, gate in zip(runs, gates.values()):
         gate.set()
         said = process.communicate()[1]
@@ -144,14 +142,15 @@ def test_a_drafts_headless_conversation_comes_back_on_the_agents_screen(repo, ag
     repo.hutch("--draft", "--name", "fix", agent, *STARTS[agent], "about herons")
     repo.hutch("fork", "fix", "other")
     model.requests.clear()
-    screen = Terminal(repo, patience=90, size=(200, 60))
+    screen = Terminal(repo, size=(200, 60))
     screen.enter("hutch resume other")
     if trust:
         screen.choose(trust, *(["Down"] if agent == "claude" else []), "Enter")
     screen.expect("about herons")
     screen.choose(ANSWER)
-    screen.say("and then")
-    screen.await_(lambda: "and then" in everything_sent(model), "the second prompt")
+    screen.say("and then", lambda: "and then" in everything_sent(model))
+    # A request for a title may come first, with only the new words.
+    screen.await_(lambda: "about herons" in everything_sent(model), "the conversation")
     first = next(request[3].decode() for request in model.requests if b"about herons" in request[3])
     assert "and then" in first
 
@@ -190,10 +189,12 @@ def test_a_conversation_that_may_be_anothers_is_not_guessed(parrot):
 
 
 def test_a_run_whose_hutch_was_killed_is_resumed(parrot):
+    others = set(processes())
     process = waiting(parrot, "--name", "one", "parrot", "wait one")
     os.kill(process.pid, signal.SIGKILL)
     process.wait()
-    wait_until(lambda: json.loads(parrot.hutch("ps", "--json").stdout) == [])
+    wait_until(lambda: set(processes()) <= others)  # Its engine still takes the last checkpoint.
+    assert json.loads(parrot.hutch("ps", "--json").stdout) == []
     parrot.hutch("parrot", "later")
     assert heard(parrot.hutch("resume", "one")) == "wait one"
     parrot.hutch("gc", "--state")

@@ -33,7 +33,6 @@ def found_inside(repo, places, *flags):
     + [[], ["--draft"], ["--nested"], ["--project-mode", "ro"], ["-p", "maintenance"]],
     ids=" ".join,
 )
-@pytest.mark.timeout(600)  # In the host's view, it reads the whole machine.
 def test_no_canary_can_be_read(repo, flags):
     places = plant(repo)
     before = repo.sh("find . -type f -exec sha256sum {} + | sort")

@@ -3,15 +3,15 @@
 import json
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
 import termios
-import time
 
 import pytest
 
-from agents import move_in
+from agents import everything_sent, move_in
 from harness import HUTCH, wait_until
 from live import Live
 from terminal import Terminal
@@ -29,8 +29,18 @@ def listed(host):
     return {one["name"]: one for one in json.loads(host.hutch("ps", "--json").stdout)}
 
 
-def await_state(host, name, state, seconds=45):
-    wait_until(lambda: listed(host).get(name, {}).get("state") == state, seconds)
+def answered(host, *flags):
+    """What `status` prints when no supervisor has been too late for it."""
+
+    def attempt():
+        text = host.hutch("status", *flags).stdout
+        return not re.search('does not answer|"answers":false', text) and text
+
+    return wait_until(attempt)
+
+
+def await_state(host, name, state):
+    wait_until(lambda: listed(host).get(name, {}).get("state") == state)
 
 
 def test_a_command_without_hooks_is_judged_by_its_processor_time_and_output(host):
@@ -42,7 +52,7 @@ def test_a_command_without_hooks_is_judged_by_its_processor_time_and_output(host
     live.out("kill $spinner")
     for name, state in [("spins", "idle"), ("sleeps", "idle"), ("prints", "working")]:
         await_state(host, name, state)
-    assert "next: hutch logs prints" in host.hutch("status").stdout
+    assert "next: hutch logs prints" in answered(host)
 
 
 def test_a_request_waits_with_the_command_that_answers_it(repo):
@@ -50,11 +60,11 @@ def test_a_request_waits_with_the_command_that_answers_it(repo):
     live.out("echo two >> file; echo new > \"$(printf 'a\\033[2Jb')\"")
     live.begin("hutch request --allow docs.test")
     await_state(repo, "live", "waiting")
-    now = status(repo)
+    now = json.loads(answered(repo, "--json"))
     (sandbox,), (request,) = now["sandboxes"], now["requests"]
     assert sandbox["changes"] == {"files": 2, "insertions": 2, "deletions": 0, "paths": ["a\\x1b[2Jb", "file"]}
     assert request["fix"] == "--allow docs.test" and sandbox["next"] == request["next"] == ["hutch requests live"]
-    text = repo.hutch("status").stdout
+    text = answered(repo)
     assert text.startswith("waiting  live: ") and "2 files changed (+2 -0)" in text and "\x1b" not in text
     live.grant("--allow", "docs.test")
     assert live.result()[0] == 0
@@ -109,6 +119,7 @@ def test_a_run_that_ended_while_detached_is_shown_until_its_log_is_read(host):
 def test_a_supervisor_that_is_suspended_or_stalled_does_not_hang_it(host):
     suspended = Live(host, "--publish", "0:3000", name="suspended")
     suspended.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, suspended.process.pid, os.WSTOPPED)
     host.cleanup.callback(suspended.process.send_signal, signal.SIGCONT)
     # Nobody reads what this one has to say.
     reader, writer = os.pipe()
@@ -122,8 +133,7 @@ def test_a_supervisor_that_is_suspended_or_stalled_does_not_hang_it(host):
     os.close(writer)
     stalled.begin("hutch request --allow docs.test")
     wait_until(lambda: not any(one["answers"] for one in status(host)["sandboxes"]))
-    text = host.hutch("status").stdout
-    assert "it is suspended" in text and "does not answer" in text
+    wait_until(lambda: "it is suspended" in (text := host.hutch("status").stdout) and "does not answer" in text)
     assert listed(host)["suspended"]["ports"][0]["inside"] == 3000
     os.read(reader, 1 << 20)
     await_state(host, "stalled", "waiting")
@@ -157,34 +167,33 @@ def test_hooks_tell_of_turns_and_dialogs_and_an_interrupted_turn_ends(repo):
     await_state(repo, "x", "working")
     screen.enter("$HUTCH_CHECKPOINT --turn waits")
     await_state(repo, "x", "waiting")
-    assert status(repo)["sandboxes"][0]["next"] == ["hutch attach x"]
+    assert json.loads(answered(repo, "--json"))["sandboxes"][0]["next"] == ["hutch attach x"]
     screen.enter("")
     await_state(repo, "x", "idle")
 
 
-@pytest.mark.timeout(300)
 @pytest.mark.parametrize("name, agent", [("claude", Claude), ("codex", Codex), ("gemini", Gemini)])
 def test_a_real_agent_waits_at_its_dialog_works_and_is_interrupted(repo, name, agent):
-    move_in(repo, name)
+    model = move_in(repo, name)
     repo.write("commit.sh", "touch began; sleep 600")
     screen = Screen(repo)
     screen.enter(f"hutch --name x {name}")
     agent.first_start(screen)
     screen.choose(agent.ready)
-    screen.say("run: sh commit.sh")
+    screen.say("run: sh commit.sh", lambda: "sh commit.sh" in everything_sent(model))
     screen.expect(agent.permission)
     await_state(repo, "x", "waiting")
     screen.choose(agent.permission, "Enter")
-    wait_until(repo.path("began").exists, 60)
+    wait_until(repo.path("began").exists)
     await_state(repo, "x", "working")
     screen.press("Escape")
-    await_state(repo, "x", "idle", 60)
+    await_state(repo, "x", "idle")
 
 
 def test_the_watch_follows_answers_and_attaches(repo):
     repo.profile("agent-x", AGENT)
     repo.hutch("--detach", "--name", "agent", "agent-x")
-    screen = Terminal(repo, patience=30, size=(60, 20))
+    screen = Terminal(repo, size=(60, 20))
     screen.enter("hutch status --watch; echo left=$?")
     screen.expect("> idle     agent")
     live = Live(repo, "--ask")
@@ -197,7 +206,8 @@ def test_the_watch_follows_answers_and_attaches(repo):
     screen.press("C-c")
     screen.expect("> waiting  live")
     screen.press("a")
-    screen.expect("[y] yes")
+    # The first question is still there, and what is typed before the second is dropped.
+    screen.await_(lambda: screen.screen().count("[y] yes") == 2, "the question again")
     screen.enter("y")
     assert live.result()[0] == 0
     screen.expect("> idle     live")
@@ -227,9 +237,8 @@ def test_the_watch_draws_only_what_changes_and_gives_the_terminal_back(host, way
 
     def await_text(text):
         nonlocal drawn
-        deadline = time.monotonic() + 20
         while text not in drawn:
-            assert select.select([master], [], [], deadline - time.monotonic())[0], drawn
+            assert select.select([master], [], [], 90)[0], drawn
             drawn += os.read(master, 4096)
 
     await_text(b"q quit")

@@ -14,7 +14,7 @@ def terminal(host):
 def test_ctrl_c_interrupts_only_the_inner_job(terminal):
     terminal.enter("hutch run --env PS1=inner$ -- bash --norc; echo ended=$?")
     terminal.at_prompt("inner$")
-    terminal.enter("sh -c 'echo sleep$((1))ng; exec sleep 100'")
+    terminal.enter("sh -c 'echo sleep$((1))ng; exec sleep 1000'")
     terminal.expect("sleep1ng")
     terminal.press("C-c")
     terminal.at_prompt("inner$")
@@ -73,13 +73,13 @@ def test_dev_tty_works_with_every_stream_redirected(terminal):
 
 
 def test_a_pager_in_the_pipeline_keeps_its_keys(terminal):
-    terminal.enter("hutch run -- sh -c 'seq 1000; sleep 100' | less")
+    terminal.enter("hutch run -- sh -c 'seq 1000; sleep 1000' | less")
     terminal.at_prompt(":")
     terminal.press("Space")
     terminal.expect("\n70\n")
 
 
-@pytest.mark.parametrize("ending", ["exit 0", "kill -KILL $$", "sleep 100"])
+@pytest.mark.parametrize("ending", ["exit 0", "kill -KILL $$", "sleep 1000"])
 def test_the_outer_terminal_is_restored(terminal, ending):
     terminal.enter(
         f"a=$(stty -g); hutch run --timeout 1s -- sh -c 'stty raw -echo; {ending}'; [ $a = $(stty -g) ]; echo same=$?"
@@ -112,7 +112,7 @@ def test_a_background_run_leaves_the_terminal_alone(terminal):
 
 def test_exec_has_a_terminal_of_its_own(terminal, host):
     host.start("read x", "--name", "live")
-    terminal.enter("hutch exec live -- sh -c 'echo on=$(tty); sleep 100'; echo ended=$?")
+    terminal.enter("hutch exec live -- sh -c 'echo on=$(tty); sleep 1000'; echo ended=$?")
     terminal.expect("on=/dev/pts/0")
     terminal.press("C-c")
     terminal.expect("ended=130")
