@@ -302,6 +302,17 @@ def test_a_terminal_gets_a_pager_and_questions(host):
     terminal.expect("applied 1 file")
 
 
+def test_the_pager_is_not_one_that_a_run_planted(host):
+    host.run(r"mkdir bin; printf '#!/bin/sh\necho planted pager\n' > bin/view; chmod +x bin/view")
+    host.script("~/bin/view", "cat > /dev/null; echo own pager")
+    host.run("echo new > file", *DRAFT)
+    terminal = Terminal(host)
+    terminal.enter("PATH=$PWD/bin:$HOME/bin:$PATH; PAGER=view hutch diff d; view < /dev/null")
+    terminal.expect("planted pager")
+    terminal.expect("own pager")
+    assert terminal.screen().index("own pager") < terminal.screen().index("planted pager")
+
+
 def test_large_files_are_reviewed_in_little_memory_and_ctrl_c_leaves_nothing(host):
     host.run("truncate -s 1G huge; for i in $(seq 30); do seq $i 700000 > text$i; done", *DRAFT)
     before = host.sh(listing := "find ~/.local/state | sort")
