@@ -27,11 +27,11 @@ Task<> accept_each(Acceptor& acceptor, sys::Fd& spare, std::function<void(Socket
     co_await acceptor.async_wait(Acceptor::wait_read, into(error));
     // A lookup on another thread may have taken its place.
     if (!spare) spare = sys::Fd(::eventfd(0, EFD_CLOEXEC));
-    while (!error) {
-      Socket peer = acceptor.accept(error);
-      if (!error) admit(std::move(peer));
+    // One for each wait: an accept that finds nobody has made a socket for nothing, while this peer waits.
+    if (!error) {
+      if (Socket peer = acceptor.accept(error); !error) admit(std::move(peer));
     }
-    if (error == asio::error::would_block || !acceptor.is_open()) continue;
+    if (!error || error == asio::error::would_block || !acceptor.is_open()) continue;
     if (error == asio::error::no_descriptors) {
       if (!sys::wait_readable(acceptor.native_handle(), Milliseconds(0))) continue;
       spare.reset();

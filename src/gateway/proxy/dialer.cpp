@@ -27,14 +27,27 @@ void keep_permitted(const Context& context, const Destination& destination, Addr
   if (addresses.empty() && refusal) throw Refused(*refusal);
 }
 
-Task<ErrorCode> connect_within(Socket& socket, sys::SocketAddress place, Milliseconds limit) {
-  const http::Deadline deadline(socket, limit);
-  const http::Protocol::endpoint endpoint(place.get(), place.size);
-  ErrorCode error;
-  co_await socket.async_connect(endpoint, into(error));
+// A further `connect` says how the first has gone. With a server on this host, it is over at once.
+ErrorCode try_connect(Socket& socket, const sys::SocketAddress& place) {
+  while (::connect(socket.native_handle(), place.get(), place.size) != 0) {
+    if (errno != EINPROGRESS) return {errno, boost::system::system_category()};
+  }
   const int on = 1;
-  if (!error) ::setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  if (!error) socket.set_option(Socket::keep_alive(true), error);
+  ::setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  ::setsockopt(socket.native_handle(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+  return {};
+}
+
+Task<ErrorCode> connect_within(Socket& socket, sys::SocketAddress place, Milliseconds limit) {
+  ErrorCode error;
+  if (!socket.is_open()) socket.open(http::protocol_of(place.get()->sa_family), error);
+  if (!error) socket.native_non_blocking(true, error);
+  if (!error) error = try_connect(socket, place);
+  while (error == asio::error::already_started) {
+    const http::Deadline deadline(socket, limit);
+    co_await socket.async_wait(Socket::wait_write, into(error));
+    if (!error) error = try_connect(socket, place);
+  }
   co_return error == asio::error::operation_aborted ? asio::error::timed_out : error;
 }
 

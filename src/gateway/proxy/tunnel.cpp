@@ -27,14 +27,22 @@ Task<> pump(Context& context, Socket& from, Socket& to, uint64_t& count) {
   to.shutdown(Socket::shutdown_send, error);
 }
 
+ErrorCode append_waiting(Socket& from, std::string& bytes) {
+  std::array<char, 4096> block;
+  ErrorCode error;
+  bytes.append(block.data(), from.read_some(asio::buffer(block), error));
+  return error;
+}
+
 Task<> check_hello(Socket& inside, std::string& bytes, const std::string& name) {
   ClientHello hello = inspect_client_hello(bytes);
   while (hello.state == ClientHello::State::incomplete) {
-    co_await inside.async_wait(Socket::wait_read, asio::use_awaitable);
-    std::string block(4096, '\0');
-    ErrorCode error;
-    bytes.append(block.data(), inside.read_some(asio::buffer(block), error));
-    if (error && error != asio::error::would_block) co_return;  // Nothing can follow that would complete a hello.
+    const ErrorCode error = append_waiting(inside, bytes);
+    if (error == asio::error::would_block) {
+      co_await inside.async_wait(Socket::wait_read, asio::use_awaitable);
+    } else if (error) {
+      co_return;  // Nothing can follow that would complete a hello.
+    }
     hello = inspect_client_hello(bytes);
   }
   if (hello.state == ClientHello::State::malformed) throw Refused({.reason = "its TLS hello is malformed"});
