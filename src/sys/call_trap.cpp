@@ -39,12 +39,8 @@ TrappedCall decode_call(const seccomp_notif& note) {
   using Kind = TrappedCall::Kind;
   const auto pid = static_cast<pid_t>(note.pid);
   const auto number = [&](int index) { return static_cast<int>(note.data.args[index]); };
-  const auto here = [&](int index) {
-    return TrappedCall::Operand{AT_FDCWD, path_in_memory(pid, note.data.args[index])};
-  };
-  const auto at = [&](int index) {
-    return TrappedCall::Operand{number(index), path_in_memory(pid, note.data.args[index + 1])};
-  };
+  const auto here = [&](int index) { return TrappedCall::Operand{AT_FDCWD, note.data.args[index]}; };
+  const auto at = [&](int index) { return TrappedCall::Operand{number(index), note.data.args[index + 1]}; };
   const auto mode = [&](int index) { return static_cast<mode_t>(number(index) & 0777); };
   // clang-format off
   switch (note.data.nr) {
@@ -75,6 +71,12 @@ void answer_call(int listener, seccomp_notif_resp answer) {
 
 }  // namespace
 
+void TrappedCall::read_paths() {
+  for (Operand* operand : {&first, &second}) {
+    if (operand->address != 0) operand->path = path_in_memory(pid, operand->address);
+  }
+}
+
 CallTrap::CallTrap(Fd listener) : listener_(std::move(listener)) {
   // From Linux 6.6, the two sides hand one processor back and forth, which is several times faster.
   constexpr unsigned long set_flags = SECCOMP_IOW(4, uint64_t);
@@ -85,8 +87,7 @@ CallTrap::CallTrap(Fd listener) : listener_(std::move(listener)) {
 std::optional<TrappedCall> CallTrap::receive() const {
   seccomp_notif note{};
   if (attempt(::ioctl, fd(), SECCOMP_IOCTL_NOTIF_RECV, &note) == -1) return std::nullopt;
-  TrappedCall call = decode_call(note);
-  return is_waiting(call) ? std::optional(std::move(call)) : std::nullopt;
+  return decode_call(note);
 }
 
 bool CallTrap::is_waiting(const TrappedCall& call) const {

@@ -13,7 +13,8 @@ struct TrappedCall {
   enum class Kind : uint8_t { other, unlink, rmdir, mkdir, create, read, rename, write, look };
 
   struct Operand {
-    int directory = 0;  // The caller's descriptor, or AT_FDCWD.
+    int directory = 0;     // The caller's descriptor, or AT_FDCWD.
+    uint64_t address = 0;  // Of the path, in the caller's memory.
     std::string path;
   };
 
@@ -24,6 +25,9 @@ struct TrappedCall {
   Operand second;  // Of a rename.
   int flags = 0;
   mode_t mode = 0;
+
+  // The paths are empty until then, and the caller's only if it is still waiting afterwards.
+  void read_paths();
 };
 
 // The listener of a seccomp filter. It is no boundary: a caller can change its arguments after they were read.
@@ -32,7 +36,7 @@ class CallTrap {
   explicit CallTrap(Fd listener);
 
   [[nodiscard]] int fd() const { return listener_.get(); }
-  // Call it when `fd` is readable. Nothing if the caller has gone meanwhile.
+  // Waits for a call. Nothing if its caller has gone meanwhile, or, from Linux 6.11, if no process has the filter.
   [[nodiscard]] std::optional<TrappedCall> receive() const;
   // If not, its pid may be another process's by now, and so may what was read by that pid.
   [[nodiscard]] bool is_waiting(const TrappedCall& call) const;

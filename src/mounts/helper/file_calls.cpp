@@ -19,6 +19,12 @@ using CallKind = sys::TrappedCall::Kind;
 
 mode_t mode_at(const sys::Path& path) { return sys::try_lstat(path).value_or(sys::Stat{}).st_mode; }
 
+std::string last_name_in(const std::string& path) {
+  const size_t end = path.find_last_not_of('/') + 1;
+  const size_t start = end == 0 ? 0 : path.rfind('/', end - 1) + 1;
+  return path.substr(start, end - start);
+}
+
 bool is_on_writable_mount(const sys::Fd& file) {
   struct statvfs mount{};
   return ::fstatvfs(file.get(), &mount) == 0 && (mount.f_flag & ST_RDONLY) == 0;
@@ -161,26 +167,37 @@ sys::Fd FileCalls::reset_copy(const sys::Path& path, mode_t mode) {
   return file;
 }
 
-void FileCalls::handle(const sys::TrappedCall& call) {
-  const auto is_named = [&](const std::string& name) {
-    if (name == ".git") return call.first.path.ends_with("/.git");
-    return call.first.path.find(name) != std::string::npos || call.second.path.find(name) != std::string::npos;
-  };
-  // Most calls are far from any mount, and must go on at once.
-  try {
-    const auto may_be_loose = [&](const std::string& path) {
-      return !path.empty() && loose_.may_be_named(sys::base_name(path.substr(0, path.find_last_not_of('/') + 1)));
-    };
+bool FileCalls::may_need(CallKind kind) const {
+  return kind != CallKind::create || stand_ins_.has_any() || !plan_.git_help.read_only.empty();
+}
+
+bool FileCalls::is_near_mount(const sys::TrappedCall& call) {
+  const std::string& path = call.first.path;
+  const std::string name = last_name_in(path);
+  if (call.kind == CallKind::read) return std::ranges::count(plan_.git_help.hidden, name, &sys::Path::name) > 0;
+  if (call.kind == CallKind::rename) {
     // Git moves files into and out of held folders.
-    const bool is_near =
-        std::ranges::any_of(names_, is_named) || may_be_loose(call.first.path) || may_be_loose(call.second.path) ||
-        (call.kind == CallKind::rename && loose_.may_be_on_way(call.first.path + "/" + call.second.path));
-    if (call.kind == CallKind::rename && draft_renames_.has_drafts()) prepare_rename(call);
-    const auto place = is_near ? locate(call, call.first) : std::nullopt;
-    if (!place || !carry_out(call, *place)) trap_.proceed(call);
-  } catch (const sys::Error& error) {
-    trap_.finish(call, error.code() != 0 ? error.code() : EIO);
+    const auto is_named = [&](const std::string& mount) {
+      if (mount == ".git") return path.ends_with("/.git");
+      return path.find(mount) != std::string::npos || call.second.path.find(mount) != std::string::npos;
+    };
+    return loose_.may_be_named(name) || loose_.may_be_named(last_name_in(call.second.path)) ||
+           loose_.may_be_on_way(path + "/" + call.second.path) || std::ranges::any_of(names_, is_named);
   }
+  const auto may_be_above = [&](const sys::Path& top) { return path.find(top.name()) != std::string::npos; };
+  const bool removes = call.kind == CallKind::unlink || call.kind == CallKind::rmdir;
+  return (removes && loose_.may_be_named(name)) || names_.contains(name) ||
+         std::ranges::any_of(plan_.git_help.read_only, may_be_above);
+}
+
+// Most calls are far from any mount, and must go on at once.
+void FileCalls::handle(const sys::TrappedCall& call) try {
+  const bool is_near = is_near_mount(call);
+  if (call.kind == CallKind::rename && draft_renames_.has_drafts()) prepare_rename(call);
+  const auto place = is_near ? locate(call, call.first) : std::nullopt;
+  if (!place || !carry_out(call, *place)) trap_.proceed(call);
+} catch (const sys::Error& error) {
+  trap_.finish(call, error.code() != 0 ? error.code() : EIO);
 }
 
 void FileCalls::prepare_rename(const sys::TrappedCall& call) const {

@@ -23,7 +23,11 @@ class FileCalls {
   FileCalls(sys::EventLoop& loop, const ipc::AnswerCalls& plan, const sys::CallTrap& trap,
             const ipc::SpawnChannel& spawner, sys::Fd mount_namespace, sys::Fd copies);
 
+  // False if such a call can go on whatever its path is.
+  [[nodiscard]] bool may_need(sys::TrappedCall::Kind kind) const;
   void handle(const sys::TrappedCall& call);
+  // Otherwise the loop has work too.
+  [[nodiscard]] bool waits_only_for_calls() const { return readings_.empty() && excluded_.empty(); }
   // True while it is finding out the sizes that the index lacked at the start.
   [[nodiscard]] bool is_busy() const { return !readings_.empty(); }
 
@@ -43,6 +47,8 @@ class FileCalls {
     sys::Watch watch;
   };
 
+  // By its spelling alone.
+  [[nodiscard]] bool is_near_mount(const sys::TrappedCall& call);
   [[nodiscard]] std::optional<Place> locate(const sys::TrappedCall& call,
                                             const sys::TrappedCall::Operand& operand) const;
   [[nodiscard]] bool is_git(const sys::TrappedCall& call) const;
@@ -84,10 +90,10 @@ class FileCalls {
   DraftRenames draft_renames_{plan_};
   Workshop workshop_;
   StandIns stand_ins_{workshop_};
-  LooseHolds loose_{loop_, workshop_.proc(), copies_.get()};
+  LooseHolds loose_{workshop_.proc(), copies_.get()};
   std::map<sys::Path, const plan::MountStep*> mounts_;  // Those that can be in the way.
   std::map<sys::Path, std::string> file_copies_;
-  std::set<std::string> names_;
+  std::set<std::string> names_;  // Of `mounts_`.
   std::list<Reading> readings_;
   sys::Paths excluded_;
   sys::Watch timer_;

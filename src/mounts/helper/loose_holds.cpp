@@ -11,10 +11,8 @@
 
 namespace hutch::mounts {
 
-LooseHolds::LooseHolds(sys::EventLoop& loop, int proc, int copies)
-    : copies_(copies),
-      table_(sys::open_file("self/mountinfo", O_RDONLY, 0, proc)),
-      changes_(loop.on(table_.get(), [this] { is_stale_ = true; }, POLLPRI)) {}
+LooseHolds::LooseHolds(int proc, int copies)
+    : copies_(copies), table_(sys::open_file("self/mountinfo", O_RDONLY, 0, proc)) {}
 
 void LooseHolds::read_table() {
   const std::string prefix = sys::format("/{}", sandbox::Scratch::loose_prefix);
@@ -39,7 +37,8 @@ void LooseHolds::read_table() {
 }
 
 bool LooseHolds::may_be_named(const std::string& name) {
-  if (is_stale_) read_table();
+  pollfd change{.fd = table_.get(), .events = POLLPRI, .revents = 0};
+  if (sys::attempt(::poll, &change, 1, 0) != 0 || is_stale_) read_table();
   return !names_.empty() && names_.contains(name.substr(0, name.find_first_of(" \t\n\\")));
 }
 

@@ -3,7 +3,6 @@
 #include <map>
 #include <set>
 
-#include "sys/event_loop.h"
 #include "sys/files.h"
 #include "sys/path.h"
 
@@ -14,9 +13,9 @@ namespace hutch::mounts {
 class LooseHolds {
  public:
   // This process must have joined the sandbox. `proc` is the host's.
-  LooseHolds(sys::EventLoop& loop, int proc, int copies);
+  LooseHolds(int proc, int copies);
 
-  // False if none can have that name.
+  // False if none can have that name. This also brings the rest up to date.
   bool may_be_named(const std::string& name);
   [[nodiscard]] bool may_be_on_way(const std::string& path) const;
   [[nodiscard]] bool is_at(const sys::Path& path) const { return !copy_at(path).empty(); }
@@ -31,7 +30,6 @@ class LooseHolds {
   std::map<uint64_t, std::string> by_mount_;
   std::set<std::string> names_;
   bool is_stale_ = true;
-  sys::Watch changes_;
 };
 
 }  // namespace hutch::mounts

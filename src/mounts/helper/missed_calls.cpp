@@ -19,8 +19,8 @@ MissedCalls::MissedCalls(const ipc::AnswerCalls& plan, const ipc::HelperChannel&
 void MissedCalls::note(const sys::TrappedCall& call, const sys::CallTrap& trap) {
   using enum sys::TrappedCall::Kind;
   constexpr size_t most_remembered = 200'000;
-  const auto& [directory, spelled] = call.kind == rename ? call.second : call.first;
-  if (spelled.empty() || call.kind == other) return;
+  const auto& [directory, address, spelled] = call.kind == rename ? call.second : call.first;
+  if (spelled.empty() || call.kind == other || !trap.is_waiting(call)) return;
   std::string path = spelled;
   if (!path.starts_with('/')) {
     const auto start = sys::read_link(

@@ -19,21 +19,28 @@ void answer_calls(const ipc::AnswerCalls& request, std::vector<sys::Fd> descript
     std::optional<MissedCalls> missed;
     if (request.learns) missed.emplace(request, supervisor);
     FileCalls calls(loop, request, trap, spawner, std::move(descriptors[3]), std::move(descriptors[4]));
-    // After joining the sandbox, which resets it. An old kernel can keep this process in `receive` for good.
+    // After joining the sandbox, which resets it. In `receive`, this process doesn't hear its lifeline.
     sys::must("arm the parent-death signal", ::prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     confine_mounter();
     const sys::Watch lifeline = loop.on(supervisor.fd(), [] { ::_exit(0); });
-    sys::Watch listening = loop.on(trap.fd(), [&] {
-      if (const auto call = trap.receive()) {
+    std::optional<sys::Watch> listening;
+    const auto answer_next = [&] {
+      auto call = trap.receive();
+      if (!call) {
+        if (trap.has_ended()) listening.reset();
+      } else if (!missed && !calls.may_need(call->kind)) {
+        trap.proceed(*call);
+      } else {
+        call->read_paths();
         if (missed) missed->note(*call, trap);
         calls.handle(*call);
-      } else if (trap.has_ended()) {
-        listening.reset();
       }
-    });
+    };
+    listening = loop.on(trap.fd(), answer_next);
     while (calls.is_busy()) loop.run_once();
     if (!supervisor.send(ipc::Ready{})) return;
-    for (;;) loop.run_once();
+    // The command waits for each answer, and a poll before each call would add a quarter to that.
+    for (;;) listening&& calls.waits_only_for_calls() ? answer_next() : loop.run_once();
   } catch (const sys::Error& error) {
     supervisor.send(ipc::Failure::of(error));
   }

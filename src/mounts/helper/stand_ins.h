@@ -16,6 +16,7 @@ class StandIns {
   void make_absent(const sys::Path& path);
   [[nodiscard]] bool is_absent(const sys::Path& path) const;
   [[nodiscard]] sys::Paths absent() const;
+  [[nodiscard]] bool has_any() const { return !mounts_.empty(); }
   // Puts a new, read-only file in a file's place, and returns it open for writing.
   sys::Fd replace(const sys::Path& path, mode_t mode, uint64_t size);
   // Takes either of those away.
