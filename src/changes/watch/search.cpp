@@ -16,6 +16,9 @@ namespace {
 
 // Long enough for most programs to have written what they have just created.
 constexpr Milliseconds settling_time{12};
+// While files keep coming, their names are read this often: to wake this process for each would slow their maker.
+// It is taken off the settling time, so nothing is found later for it.
+constexpr Milliseconds reading_interval{4};
 // The user's editor draws on the same allowance.
 constexpr size_t most_inotify_watches = 20'000;
 constexpr uint32_t new_names = IN_CREATE | IN_MOVED_TO | IN_ONLYDIR | IN_DONT_FOLLOW | IN_MASK_ADD;
@@ -35,9 +38,10 @@ Search::Search(sys::EventLoop& loop, const ipc::WatchRun& run, std::function<voi
   for (const auto& folder : run.survey.folders) folders_[folder.path] = {folder.inode, folder.changed};
 }
 
+// Through inotify, since dnotify would need a descriptor for each folder.
 void Search::start() {
   events_ = sys::Fd(::inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
-  if (events_) listener_ = loop_.on(events_.get(), [this] { hear(); });
+  if (events_) listen();
   has_all_watched_ = static_cast<bool>(events_);
   const auto began = Clock::now();
   look_everywhere();
@@ -65,11 +69,12 @@ void Search::poll_later(Clock::duration cost) {
 }
 
 void Search::look_everywhere() {
-  std::deque<std::string> all;
-  for (const auto& [path, folder] : folders_) all.push_back(path);
   // The top first, where tools look.
-  std::ranges::stable_sort(all, {},
-                           [](const std::string& path) { return path == "." ? -1 : std::ranges::count(path, '/'); });
+  std::map<ptrdiff_t, Strings> by_depth;
+  for (const auto& [path, folder] : folders_)
+    by_depth[path == "." ? -1 : std::ranges::count(path, '/')].push_back(path);
+  std::deque<std::string> all;
+  for (auto& [depth, paths] : by_depth) std::ranges::move(paths, std::back_inserter(all));
   work_off(std::move(all));
 }
 
@@ -154,7 +159,7 @@ void Search::watch_closely(const sys::Path& folder) {
   if (watch >= 0) watched_closely_.insert(watch);
 }
 
-void Search::note_event(int watch, uint32_t mask, const std::string& name) {
+bool Search::note_event(int watch, uint32_t mask, const std::string& name) {
   has_lost_events_ |= (mask & IN_Q_OVERFLOW) != 0;
   bool matters = has_lost_events_ || (watched_closely_.contains(watch) && !name.ends_with(".lock"));
   if (const auto folder = watched_.find(watch); folder != watched_.end() && (mask & (IN_CREATE | IN_MOVED_TO)) != 0) {
@@ -169,23 +174,35 @@ void Search::note_event(int watch, uint32_t mask, const std::string& name) {
     watched_.erase(watch);
     watched_closely_.erase(watch);
   }
-  if (!matters || std::exchange(is_due_, true)) return;
-  soon_ = loop_.after(settling_time, [this] {
-    is_due_ = false;
-    if (std::exchange(has_lost_events_, false)) look_everywhere();
-    for (const auto& path : std::exchange(stirred_, {})) look_again(project_ / path);
-    on_news_();
-  });
+  return matters;
 }
 
-void Search::hear() {
+void Search::look_at_stirred() {
+  is_due_ = false;
+  if (std::exchange(has_lost_events_, false)) look_everywhere();
+  for (const auto& path : std::exchange(stirred_, {})) look_again(project_ / path);
+  on_news_();
+}
+
+void Search::listen() {
+  listener_ = loop_.on(events_.get(), [this] { hear(settling_time); });
+}
+
+void Search::hear(Milliseconds to_settle) {
   std::array<char, 65536> bytes;
   const ssize_t size = sys::attempt(::read, events_.get(), bytes.data(), bytes.size());
   for (ssize_t at = 0; at < size;) {
     inotify_event event{};
     std::memcpy(&event, bytes.data() + at, sizeof event);
-    note_event(event.wd, event.mask, event.len == 0 ? "" : bytes.data() + at + sizeof event);
+    const bool matters = note_event(event.wd, event.mask, event.len == 0 ? "" : bytes.data() + at + sizeof event);
+    if (matters && !std::exchange(is_due_, true)) soon_ = loop_.after(to_settle, [this] { look_at_stirred(); });
     at += static_cast<ssize_t>(sizeof event + event.len);
+  }
+  const bool may_have_more = size > std::ssize(bytes) / 2;
+  if (size <= 0 || may_have_more) {
+    listen();
+  } else {
+    listener_ = loop_.after(reading_interval, [this] { hear(settling_time - reading_interval); });
   }
 }
 

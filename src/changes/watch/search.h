@@ -41,8 +41,11 @@ class Search {
   void work_off(std::deque<std::string> pending);
   void look_at(const std::string& path, std::deque<std::string>& pending);
   void list(const std::string& path, int opened, std::deque<std::string>& pending);
-  void hear();
-  void note_event(int watch, uint32_t mask, const std::string& name);
+  void listen();
+  void hear(Milliseconds to_settle);
+  // True if it calls for a look.
+  bool note_event(int watch, uint32_t mask, const std::string& name);
+  void look_at_stirred();
   void poll_later(Clock::duration cost);
 
   sys::EventLoop& loop_;
