@@ -31,6 +31,17 @@ void make_ordinary(int file, const sys::Stat& status) {
   ::fchmod(file, (status.st_mode & S_ISGID) | ((S_ISDIR(status.st_mode) ? 0777 : 0666) & ~mask));
 }
 
+// The command may have made the folder read-only meanwhile.
+bool unlink_despite_mode(const sys::Fd& parent, const std::string& name, int flags) {
+  if (::unlinkat(parent.get(), name.c_str(), flags) == 0) return true;
+  if (errno != EACCES) return false;
+  const mode_t mode = sys::stat_of(parent.get()).st_mode & 07777;
+  if (::fchmodat(parent.get(), ".", mode | S_IWUSR, 0) != 0) return false;
+  const bool is_gone = ::unlinkat(parent.get(), name.c_str(), flags) == 0;
+  sys::attempt(::fchmodat, parent.get(), ".", mode, 0);
+  return is_gone;
+}
+
 }  // namespace
 
 bool is_placeholder_file(const sys::Path& path) {
@@ -67,7 +78,7 @@ void remove_placeholder(const sys::Path& path) noexcept try {
   const bool is_directory = S_ISDIR(status.st_mode);
   if (!plan::marks_absence(status.st_mode)) return;
   if ((!is_directory && status.st_size > 0) ||
-      ::unlinkat(parent.get(), path.name().c_str(), is_directory ? AT_REMOVEDIR : 0) != 0)
+      !unlink_despite_mode(parent, path.name(), is_directory ? AT_REMOVEDIR : 0))
     make_ordinary(file.get(), status);
 } catch (const std::exception&) {
   return;  // It went with its folder.

@@ -48,6 +48,7 @@ void Protections::begin_mount_watch() {
 }
 
 void Protections::fill() {
+  began_ = Clock::now();
   begin_mount_watch();
   if (watches_.empty()) return;
   for (const auto& config : plan_->git_configs) {

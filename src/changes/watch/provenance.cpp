@@ -55,6 +55,14 @@ std::map<std::string, std::string> as_tree_lines(const Commits& git, const std::
   return lines;
 }
 
+// On a busy machine git is slow whatever it reads, and the user's own files must not be held for that.
+Clock::duration allowance_for_load(const Workbench& bench) {
+  constexpr int starts_of_git = 30;
+  const auto began = Clock::now();
+  static_cast<void>(bench.git({{"--version"}}));
+  return (Clock::now() - began) * starts_of_git;
+}
+
 }  // namespace
 
 std::pair<sys::Path, sys::Path> repository_around(const sys::Path& path) {
@@ -157,7 +165,8 @@ void Provenance::with_bench(const std::function<void(const Workbench&)>& work) t
   const auto began = Clock::now();
   work(bench);
   // A FIFO among the objects would buy the command that time again and again.
-  if (Clock::now() - began >= bench.patience) git_.clear();
+  const auto excess = Clock::now() - began - bench.patience;
+  if (excess >= Clock::duration() && !git_.empty() && excess >= allowance_for_load(bench)) git_.clear();
 } catch (const sys::Error&) {
   return;  // What it has not vouched for is held.
 }

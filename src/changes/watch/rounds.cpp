@@ -41,7 +41,6 @@ void Rounds::run() {
   if (!signals_) signals_ = sys::catch_signals({SIGRTMIN, SIGIO});  // SIGIO comes when no signal can be queued.
   stop();
   while (sys::wait_readable(signals_.get(), Milliseconds(0))) sys::next_signal(signals_.get());
-  const auto began = Clock::now();
   const auto used_before = processor_time();
   has_all_ = is_running_ = true;
   round_();
@@ -50,9 +49,10 @@ void Rounds::run() {
   const auto rest = [](int least, auto wanted) {
     return std::max(Milliseconds(least), std::chrono::ceil<Milliseconds>(wanted));
   };
-  timer_ = loop_.after(rest(has_all_ ? 2000 : 250, (Clock::now() - began) * 100), [this] { run(); });
   // Time spent waiting for a processor is no cost, or a busy machine would also put off the next round.
-  const auto pause = std::min(rest(10, (processor_time() - used_before) * 10), Milliseconds(250));
+  const auto cost = processor_time() - used_before;
+  timer_ = loop_.after(rest(has_all_ ? 2000 : 250, cost * 100), [this] { run(); });
+  const auto pause = std::min(rest(10, cost * 10), Milliseconds(250));
   news_ = loop_.on(signals_.get(), [this, pause] {
     news_.reset();
     is_due_ = true;
