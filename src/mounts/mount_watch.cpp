@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <linux/openat2.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 
 #include <algorithm>
@@ -291,6 +292,8 @@ int watch_mounts(const plan::View& view, const MaskFolders& folders, const ipc::
   for (const auto& [index, folder] : folders) kept.push_back(folder.get());
   sys::close_others(std::move(kept));
   sys::must("leave the caller's session", ::setsid);
+  // It has the caller's variables and the host's root, and will share a user namespace with the file helper.
+  sys::must("hide the watch's memory", ::prctl, PR_SET_DUMPABLE, 0, 0, 0, 0);
   sys::set_descriptor_limit();
   MountWatcher(view, folders, supervisor, engine).run();
 } catch (const sys::Error& error) {

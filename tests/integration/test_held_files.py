@@ -4,11 +4,12 @@ import os
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
 from agents import move_in
-from harness import CLIENTS, until_covered, wait_until
+from harness import CLIENTS, children_with, until_covered, wait_until
 from models import ANSWER
 
 SETTINGS = ".claude/settings.json"
@@ -70,7 +71,9 @@ def test_saved_permissions_last_between_runs_and_stay_off_the_host(repo, has_fol
     local = ".claude/settings.local.json"
     if has_folder:
         repo.write(SETTINGS, "{}")
-    repo.run(f"mkdir -p .claude; echo one > {local}.tmp; mv {local}.tmp {local}")
+    # A rename that is under way at the very moment of the catch meets the new mount, and fails.
+    caught = "true" if has_folder else until_covered(f"{local}.tmp")
+    repo.run(f"mkdir -p .claude; echo one > {local}.tmp; {caught}; mv {local}.tmp {local}")
     assert repo.run(f"cat {local}").stderr == ""
     assert repo.out(f"echo two >> {local}; cat {local}") == "one\ntwo" == repo.out(f"cat {local}")
     assert not repo.path(local).exists() and repo.path(".claude").exists() == has_folder
@@ -123,7 +126,8 @@ def test_changes_can_be_applied_during_the_run_and_survive_a_crash(repo):
 @pytest.mark.parametrize("by_host", [False, True])
 def test_a_path_that_appears_is_moved_to_the_draft_whoever_made_it(repo, path, by_host):
     make = f"mkdir -p $(dirname {path}); echo new > {path}"
-    process = repo.start("read x; " + ("true" if by_host else f"{make}; chmod a-w $(dirname {path})"))
+    caught = until_covered(path.split("/")[0])
+    process = repo.start("read x; " + ("true" if by_host else f"{make}; {caught}; chmod a-w $(dirname {path})"))
     # All at once: what the host puts in a folder that is held already is known to be its own, and stays.
     repo.sh(f"mkdir ~/made; (cd ~/made; {make}); mv ~/made/{path.split('/')[0]} ." if by_host else "true")
     said = process.communicate("\n")[1]
@@ -318,3 +322,34 @@ def test_a_mount_point_that_the_watch_has_made_anew_is_no_change(repo):
     wait_until(folder.exists)
     said = run.communicate("\n")[1]
     assert run.returncode == 0 and "changed during the run" not in said and not folder.exists()
+
+
+def test_amid_a_stream_of_files_a_new_path_is_caught_and_can_be_removed(repo):
+    repo.write(".mcp.json", "{}\n")
+    repo.sh("mkdir sub; git add -A; git commit -qm settings")
+    stream = "until test -e stop; do : > sub/busy; rm sub/busy; sleep .001; done"
+    process = repo.start(
+        f"""{stream} & echo new > sub/.envrc; {until_covered("sub/.envrc")}
+            echo caught; read x; rm sub/.envrc && git rm -q .mcp.json && git reset -q --hard && cat .mcp.json
+            touch stop; wait; ls -A sub"""
+    )
+    assert process.stdout.readline() == "caught\n" and repo.path("sub/.envrc").read_text() == ""
+    assert process.communicate("\n")[0] == "{}\n" and not repo.path("sub/.envrc").exists()
+
+
+def test_a_new_held_file_can_be_removed_though_an_old_one_has_its_name(repo):
+    repo.write(".envrc", "old\n")
+    repo.sh("mkdir sub")
+    script = f"echo new > sub/.envrc; {until_covered('sub/.envrc')}; rm sub/.envrc; ls -A sub; cat .envrc"
+    assert repo.out(script) == "old" and not repo.path("sub/.envrc").exists()
+
+
+def test_no_other_process_can_read_the_mount_watch(repo):
+    repo.env["FAKE_KEY"] = "fake-secret"
+    repo.write(".mcp.json", "{}\n")
+    process = repo.start(f"echo new > .envrc; {until_covered('.envrc')}; echo caught; read x")
+    assert process.stdout.readline() == "caught\n"
+    (watch,) = wait_until(lambda: len(found := children_with(process.pid, "hutch run")) == 1 and found)
+    assert "fake-secret" in Path(f"/proc/{process.pid}/environ").read_text()
+    with pytest.raises(PermissionError):
+        Path(f"/proc/{watch}/environ").read_text()
