@@ -41,8 +41,11 @@ def seconds(way: list[str], path: str) -> float:
 
 
 def measure(title: str, path: str, amount: float, unit: str, count: int) -> None:
-    rounds = [{name: amount / seconds(way, path) for name, way in WAYS.items()} for _ in range(count)]
-    rates = {name: statistics.median(one[name] for one in rounds) for name in WAYS}
+    # One round of srt takes longer than one of all the others together.
+    quick = {name: way for name, way in WAYS.items() if not name.startswith("srt")}
+    turns = [WAYS, *[quick] * (count - 1)]
+    rounds = [{name: amount / seconds(way, path) for name, way in ways.items()} for ways in turns]
+    rates = {name: statistics.median(one[name] for one in rounds if name in one) for name in WAYS}
     for name in list(WAYS)[1:]:
         compare(f"{title}, {name}", rates[name], "direct", rates["direct"], unit)
         if name.startswith("hutch"):
@@ -71,7 +74,7 @@ if __name__ == "__main__":
             "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
         }
         (Path.home() / ".srt-settings.json").write_text(json.dumps(settings))
-        measure("bulk", str(10**9), 1000, "MB/s", 5)
-        measure("keep-alive requests", "100?[1-2000]", 2000, "a second", 11)
+        measure("bulk", str(10**9), 1000, "MB/s", 3)
+        measure("keep-alive requests", "100?[1-2000]", 2000, "a second", 5)
         measure("new connections", "100?[1-500] -H 'Connection: close'", 500, "a second", 11)
         many_connections()

@@ -1,12 +1,29 @@
 """Real work on the host, in a sandbox and in a draft, launch included."""
 
+import itertools
 import json
 import shutil
 import subprocess
 import tarfile
+import time
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from common import HUTCH, SOURCE, Command, compare, fill, race, workspace
+from common import HUTCH, SOURCE, Command, compare, fill, medians, race, workspace
+
+
+def time_steps(ways: Mapping[str, Command], steps: Iterable[str], rounds: int) -> dict[str, list[float]]:
+    """For each way, the median milliseconds of each step of one shell, and last of the whole with its launch."""
+    script = "set -e; exec 3>&1 >/dev/null; date +%s%N >&3" + "".join(f"; ({step}); date +%s%N >&3" for step in steps)
+    samples: dict[str, list[list[float]]] = {name: [] for name in ways}
+    for number in range(rounds):
+        # Each leaves the disk work to do, so none may always follow the same one.
+        for name in sorted(ways, reverse=number % 2 == 1):
+            began = time.perf_counter()
+            clock = subprocess.check_output([*ways[name], "sh", "-c", script], stdin=subprocess.DEVNULL).split()
+            whole = (time.perf_counter() - began) * 1000
+            samples[name].append([*((end - start) / 1e6 for start, end in itertools.pairwise(map(int, clock))), whole])
+    return {name: medians(rows) for name, rows in samples.items()}
 
 
 def measure(title: str, command: Command, rounds: int) -> None:
