@@ -353,3 +353,13 @@ def test_no_other_process_can_read_the_mount_watch(repo):
     assert "fake-secret" in Path(f"/proc/{process.pid}/environ").read_text()
     with pytest.raises(PermissionError):
         Path(f"/proc/{watch}/environ").read_text()
+
+
+def test_git_is_no_longer_asked_once_a_fifo_has_stalled_it_twice(repo):
+    repo.write(".envrc", "one\n")
+    repo.sh("git add -A; git commit -qm a; rm .envrc")
+    catches = "; ".join(f"echo new > {name}; {until_covered(name)}" for name in (".exrc", ".vimrc"))
+    commit = ".git/objects/$(git rev-parse HEAD | sed 's|..|&/|')"
+    stall = f"o={commit}; mv $o kept; mkfifo $o; {catches}; mv kept $o"
+    # What git had before the run would otherwise stay on the host, as in test_hazards.py.
+    assert repo.out(f"{stall}; git restore .envrc; cat .envrc") == "one" and not repo.path(".envrc").exists()

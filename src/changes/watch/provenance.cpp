@@ -164,9 +164,10 @@ void Provenance::with_bench(const std::function<void(const Workbench&)>& work) t
   bench.patience = std::chrono::seconds(1);
   const auto began = Clock::now();
   work(bench);
-  // A FIFO among the objects would buy the command that time again and again.
   const auto excess = Clock::now() - began - bench.patience;
-  if (excess >= Clock::duration() && !git_.empty() && excess >= allowance_for_load(bench)) git_.clear();
+  if (excess < Clock::duration() || git_.empty()) return;
+  // Only once: a FIFO among the objects would buy the command that time again and again.
+  if (std::exchange(was_slow_, true) || excess >= allowance_for_load(bench)) git_.clear();
 } catch (const sys::Error&) {
   return;  // What it has not vouched for is held.
 }

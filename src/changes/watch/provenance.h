@@ -37,6 +37,7 @@ class Provenance {
 
   const ipc::WatchRun& run_;
   std::string git_;
+  bool was_slow_ = false;
   std::map<sys::Path, Strings> tips_;
   Strings fetched_;
   std::multimap<sys::Path, FileText> remembered_;
