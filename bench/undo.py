@@ -1,20 +1,25 @@
-"""Checkpoints beside `git status`, a draft's checkpoint and fork beside a launch, and memory."""
+"""The first `hutch claude` in a project beside a `tar` of it, later checkpoints beside `git status`, and an undo."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
+from agent import move_in
+from checkout import FILES, STATUS, check_out
 from common import HUTCH, Command, compare, finish, medians, milliseconds, race, start, workspace
 
-FILES = 100_000
+ROUNDS = 9
 
 
-def timed(*words: str) -> float:
-    return milliseconds(lambda: finish(start([HUTCH, *words])))
+def timed(command: Command) -> float:
+    """What was written before is on the disk by then, so that this command doesn't wait for it."""
+    subprocess.run(["sync", "-f", "."], check=True)
+    return milliseconds(lambda: finish(start(command)))
 
 
 def report(title: str, command: Command) -> None:
-    """Of the largest process that it waited for."""
+    """The memory is that of the largest process that it waited for."""
     result = subprocess.run(
         ["/usr/bin/time", "-f", "%e %M", *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True
     )
@@ -22,56 +27,42 @@ def report(title: str, command: Command) -> None:
     print(f"{title}: {float(seconds):.2f} s, {int(kilobytes) / 1024:.0f} MB", flush=True)
 
 
-def time_runs(project: Path) -> None:
-    report("the first checkpoint", [HUTCH, "run", "--undo", "--name", "r", "true"])
+def forget_all() -> None:
+    shutil.rmtree(Path.home() / ".local/state/hutch", ignore_errors=True)
+
+
+def first_launch_and_tar() -> list[float]:
+    archive = Path.home() / "project.tar"
+    forget_all()
+    times = [timed([HUTCH, "claude"]), timed(["tar", "-cf", str(archive), "."])]
+    archive.unlink()
+    return times
+
+
+def time_later_checkpoints() -> None:
+    forget_all()
+    report("a first run with --undo", [HUTCH, "run", "--undo", "--name", "r", "true"])
     os.sync()
-    times = race(
-        {"ours": [HUTCH, "checkpoint", "r"], "git": ["git", "status"], "run": [HUTCH, "run", "-q", "--undo", "true"]},
-        15,
-    )
+    times = race({"ours": [HUTCH, "checkpoint", "r"], "git": STATUS, "run": [HUTCH, "run", "--undo", "true"]}, 15)
     compare("a later checkpoint", times["ours"], "git status", times["git"])
     compare("a run with --undo, which takes two", times["run"], "git status", times["git"])
+
+
+def time_undos(project: Path) -> None:
+    subprocess.run([HUTCH, "run", "-q", "--undo", "rm", "-r", "files"], check=True)
+    report("the undo of `rm -r` of all", [HUTCH, "undo"])
     with (project / "large").open("wb") as large:
         for _ in range(1024):
             large.write(os.urandom(2**20))
     report("a run with --undo that removes a new 1 GB file", [HUTCH, "run", "--undo", "rm", "large"])
-    report("its diff", [HUTCH, "diff"])
     report("its undo", [HUTCH, "undo"])
-    (project / "large").unlink()
-    subprocess.run([HUTCH, "run", "-q", "--undo", "rm", "-r", "files"], check=True)
-    report("the undo of `rm -r` of all", [HUTCH, "undo"])
 
 
-def time_drafts() -> None:
-    samples = []
-    for number in range(15):
-        edit = f"for f in files/0/{number}/*; do echo edit >> $f; done"
-        subprocess.run([HUTCH, "run", "-q", "--draft", "--name", "d", "sh", "-c", edit], check=True)
-        samples.append([timed("checkpoint", "d"), timed("fork", "d", "e"), race({"": [HUTCH, "run", "true"]}, 5)[""]])
-        for name in "de":
-            timed("discard", name)
-    checkpoint, fork, launch = medians(samples)
-    compare("a checkpoint of a draft with 100 changes", checkpoint, "a plain launch", launch)
-    compare("a fork of it", fork, "a plain launch", launch)
-    for title, script in {
-        "a 1 GB file": "head -c 1G /dev/urandom > large",
-        "400 MB of text": "for i in $(seq 100); do base64 /dev/urandom | head -c 4M > text$i; done",
-        "100,000 changed files": "find files -type f -exec truncate -s 3 {} +",
-    }.items():
-        subprocess.run([HUTCH, "run", "-q", "--draft", "--name", "d", "sh", "-c", script], check=True)
-        for words in (["diff", "--stat"], ["diff"], ["apply"]):
-            report(f"{' '.join(words)} of a draft with {title}", [HUTCH, *words, "d"])
-        timed("discard", "d")
-
-
-with workspace() as top:
-    for index in range(FILES):
-        path = top / f"files/{index // 10000}/{index // 100}/f{index}"
-        if index % 100 == 0:
-            path.parent.mkdir(parents=True)
-        path.write_text(f"file {index}\n" * 20)
-    subprocess.run(
-        "git add -A; git -c gc.auto=0 commit -qm files; git gc -q; sleep 1; git status -s", shell=True, check=True
-    )
-    time_runs(top)
-    time_drafts()
+if __name__ == "__main__":
+    with workspace() as top:
+        move_in(Path.home())
+        check_out(top)
+        first, tar = medians([first_launch_and_tar() for _ in range(ROUNDS)])
+        compare(f"the first hutch claude in {FILES:,} files, until it has ended", first, "tar", tar)
+        time_later_checkpoints()
+        time_undos(top)

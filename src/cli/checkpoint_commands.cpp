@@ -85,10 +85,10 @@ int checkpoint_command(const Arguments& arguments) {
   const Strings& words = arguments.operands;
   if (is_for_own_sandbox(words)) return ask_for_checkpoint(words.empty() ? "" : words[0], value_of(arguments, "turn"));
   if (arguments.has("turn")) throw sys::Error("--turn is for an agent's hooks, inside its sandbox; leave it out");
-  print_line(
-      ipc::Engine()
-          .ask(ipc::SaveCheckpoint{.name = words.empty() ? "" : words[0], .label = words.size() == 2 ? words[1] : ""})
-          .text);
+  print_line(EngineOutput()
+                 .ask<ipc::Outcome>(ipc::SaveCheckpoint{.name = words.empty() ? "" : words[0],
+                                                        .label = words.size() == 2 ? words[1] : ""})
+                 .text);
   return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "cli/output.h"
+#include "supervisor/wait_line.h"
 #include "sys/format.h"
 
 namespace hutch::cli {
@@ -48,7 +49,23 @@ char choose(const ipc::Offer& offer, bool is_coloured) {
   }
 }
 
+// None for a diff, whose terminal a pager may have.
+const char* title_of_wait(const ipc::EngineMessage& request) {
+  return std::holds_alternative<ipc::UndoRun>(request)              ? "working on the undo"
+         : std::holds_alternative<ipc::ApplyDraft>(request)         ? "working on the apply"
+         : std::holds_alternative<ipc::RebaseDraft>(request)        ? "rebasing the draft"
+         : std::holds_alternative<ipc::ForkDraft>(request)          ? "copying the draft"
+         : std::holds_alternative<ipc::SaveCheckpoint>(request)     ? "taking a checkpoint"
+         : std::holds_alternative<ipc::Discard>(request)            ? "removing its files"
+         : std::holds_alternative<ipc::CollectCheckpoints>(request) ? "removing old checkpoints"
+                                                                    : "";
+}
+
 }  // namespace
+
+ipc::EngineMessage EngineOutput::receive(const ipc::EngineMessage& request) const {
+  return supervisor::WaitLine(title_of_wait(request)).receive(engine_);
+}
 
 void EngineOutput::hear(const ipc::EngineMessage& news) {
   if (const auto* file = std::get_if<ipc::FileSummary>(&news)) {

@@ -15,15 +15,19 @@ class EngineOutput {
 
   template <class Answer>
   Answer ask(const ipc::EngineMessage& request) {
-    auto answer = engine_.ask<Answer>(request, [this](const ipc::EngineMessage& news) { hear(news); });
-    print_summaries();
-    return answer;
+    engine_.send(request);
+    for (;;) {
+      ipc::EngineMessage news = receive(request);
+      hear(news);
+      if (auto* answer = std::get_if<Answer>(&news)) return std::move(*answer);
+    }
   }
 
   // "2 files changed, 3 insertions(+), 1 deletion(-)", of the summaries so far.
   [[nodiscard]] std::string total() const;
 
  private:
+  [[nodiscard]] ipc::EngineMessage receive(const ipc::EngineMessage& request) const;
   void hear(const ipc::EngineMessage& news);
   void add_summary(const ipc::FileSummary& file);
   void print_summaries();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/engine_output.h"
 #include "cli/output.h"
 #include "config/profile.h"
 #include "images/id_maps.h"
@@ -109,7 +110,8 @@ void collect_state(const ProjectState& state, const sys::Paths& places, const Ar
 void collect_checkpoints(const ProjectState& state, bool remove) {
   if (remove) sys::remove_tree(state.directory + "/launches");
   if (!sys::try_lstat(state.directory + "/checkpoints")) return;
-  for (const auto& note : ipc::Engine().ask(ipc::CollectCheckpoints{state.project, remove}).notes) print_line(note);
+  for (const auto& note : EngineOutput().ask<ipc::Outcome>(ipc::CollectCheckpoints{state.project, remove}).notes)
+    print_line(note);
 }
 
 void collect_images(const ProjectState& state, bool remove, const config::Caller& caller) try {

@@ -1,6 +1,7 @@
 #include "supervisor/run_history.h"
 
 #include "plan/state_paths.h"
+#include "supervisor/wait_line.h"
 #include "sys/files.h"
 #include "sys/format.h"
 
@@ -53,13 +54,13 @@ void remember(const plan::Memo& memo) try {
 
 RunHistory::RunHistory(sys::EventLoop& loop, const plan::Plan& plan, plan::Report& report, const std::string& agent,
                        bool quiet)
-    : loop_(loop), plan_(plan), name_(report.name) {
+    : loop_(loop), plan_(plan), name_(report.name), quiet_(quiet) {
   const bool is_draft = plan.project_mode == plan::ProjectMode::draft;
   if (!is_draft) check_no_draft_named(plan);
   mark_run(plan, name_);
-  if (!plan.shared_files.folders.empty()) separate_links(report, quiet);
+  if (!plan.shared_files.folders.empty()) separate_links(report);
   try {
-    if (is_draft || plan.undo.is_on) begin(agent, quiet);
+    if (is_draft || plan.undo.is_on) begin(agent);
   } catch (const sys::Error& error) {
     if (engine_) engine_->finish();
     engine_.reset();
@@ -80,14 +81,12 @@ RunHistory::~RunHistory() {
 }
 
 // Before the first checkpoint, which makes links of its own.
-void RunHistory::separate_links(plan::Report& report, bool quiet) try {
+void RunHistory::separate_links(plan::Report& report) try {
   const auto& [folders, memo] = plan_.shared_files;
   const sys::Fd turn = take_turn_at(memo.file.parent());
   const ipc::Engine engine(sys::Path(sys::own_executable()), "/");
   engine.send(ipc::SeparateLinks{plan_.project, Strings(folders.begin(), folders.end())});
-  if (!quiet && !sys::wait_readable(engine.fd(), Milliseconds(1000)))
-    sys::tell("copying the files that have hard links outside the project");
-  notices_ = engine.await<ipc::Outcome>().notes;
+  notices_ = WaitLine("copying files that have hard links outside the project", quiet_).await_outcome(engine).notes;
   remember(memo);
 } catch (const sys::Error& error) {
   const std::string reason =
@@ -96,7 +95,7 @@ void RunHistory::separate_links(plan::Report& report, bool quiet) try {
   report.unenforced.push_back({"hard-links", reason, "--draft"});
 }
 
-void RunHistory::begin(const std::string& agent, bool quiet) {
+void RunHistory::begin(const std::string& agent) {
   ipc::KeepRun request{name_, agent, ipc::Coverage::of(plan_), plan_.project_mode == plan::ProjectMode::draft};
   for (const auto& step : plan_.view.steps) {
     if (request.is_draft && step.target != plan_.project && step.target.is_within(plan_.project))
@@ -110,9 +109,8 @@ void RunHistory::begin(const std::string& agent, bool quiet) {
     if (import.is_busy) request.busy_settings.push_back(import.store);
   }
   engine_.emplace().send(request);
-  if (!quiet && !sys::wait_readable(engine_->fd(), Milliseconds(1000)))
-    sys::tell("taking a checkpoint; later ones copy only what has changed");
-  std::ranges::move(engine_->await<ipc::Outcome>().notes, std::back_inserter(notices_));
+  WaitLine wait(request.is_draft ? "preparing the draft" : "taking a checkpoint", quiet_);
+  std::ranges::move(wait.await_outcome(*engine_).notes, std::back_inserter(notices_));
 }
 
 Strings RunHistory::start() {
@@ -129,13 +127,14 @@ std::optional<std::string> RunHistory::judge(const ipc::Plea& plea, bool is_new)
   if (!is_new) return checkpoint_ ? std::nullopt : std::optional(answer_);
   if (!plan_.undo.is_on) return "this sandbox has no --undo";
   if (!engine_) return why_none_;
-  if (checkpoint_) return "one is being taken";
+  if (checkpoint_) return "another is being taken just now";
   // The one that ends a pause is never refused, or the agent's next turn would count as the person's work.
   if (!is_idle_ || plea.turn != ipc::Turn::begins) {
     const auto now = Clock::now();
     const auto spent = std::max(allowance_spent_, now - (most_saved_up * checkpoint_interval)) + checkpoint_interval;
     if (spent > now)
-      return sys::format("too many were asked for; one more can be every {} s", checkpoint_interval.count());
+      return sys::format("an agent can ask for one at most every {} seconds, after a first burst of five",
+                         checkpoint_interval.count());
     allowance_spent_ = spent;
   }
   if (plea.turn != ipc::Turn::unknown) is_idle_ = plea.turn == ipc::Turn::ends;
@@ -171,7 +170,10 @@ Strings RunHistory::finish() {
   checkpoint_.reset();
   Strings lines;
   try {
-    if (engine_) lines = engine_->ask(ipc::RunEnds{}).notes;
+    if (engine_) {
+      engine_->send(ipc::RunEnds{});
+      lines = WaitLine("finding what has changed", quiet_).await_outcome(*engine_).notes;
+    }
   } catch (const sys::Error& error) {
     lines.push_back(
         plan_.project_mode == plan::ProjectMode::draft

@@ -37,13 +37,14 @@ class RunHistory {
   Strings finish();
 
  private:
-  void begin(const std::string& agent, bool quiet);
-  void separate_links(plan::Report& report, bool quiet);
+  void begin(const std::string& agent);
+  void separate_links(plan::Report& report);
   void hear_checkpoint();
 
   sys::EventLoop& loop_;
   const plan::Plan& plan_;
   std::string name_;
+  bool quiet_;
   std::optional<ipc::Engine> engine_;  // It outlives a supervisor that is killed.
   Strings notices_;
   std::string why_none_ = "this sandbox has neither --undo nor --draft";

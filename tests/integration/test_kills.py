@@ -41,10 +41,12 @@ class Killer:
         self.seconds *= max(1.03, 1 + 2 / self.wanted) if was_killed else 0.8
 
 
-def start_over(host, rng):
+def start_over(host, rng, small_files=0):
     host.sh("find . -mindepth 1 -delete; " + random_edits(rng, 25))
     for number in range(20):
         host.write(f"many/{number}", rng.randbytes(rng.choice([10, 100_000])))
+    for number in range(small_files):
+        host.write(f"many/small/{number}", rng.randbytes(100))
     return tree(host.project)
 
 
@@ -52,10 +54,15 @@ def test_a_killed_checkpoint_loses_nothing(host, request):
     kill, kill_run, kill_gc = (Killer(host, request) for _ in range(3))
     for rng in kill.rounds():
         host.hutch("gc", "--checkpoints")
-        first = start_over(host, rng)
+        # Enough for packs, from which the collection has some to take out.
+        small_files = rng.choice([0, 250])
+        start_over(host, rng, small_files)
         kill_run("run", "--undo", "true")
+        host.run("rm many/1", "--undo", "--undo-keep", "1ms")
+        host.sh("rm -f many/small/1*")
+        first = tree(host.project)
         host.run("rm -r many", "--undo", "--name", "r")
-        second = start_over(host, rng)
+        second = start_over(host, rng, small_files)
         kill("checkpoint", "r", "killed")
         if "killed" not in [one["label"] for one in json.loads(host.hutch("checkpoints", "--json", "r").stdout)]:
             host.hutch("checkpoint", "r", "killed")

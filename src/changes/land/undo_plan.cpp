@@ -200,8 +200,7 @@ class UndoPlanner {
 
   bool is_intact(const Entry& entry) {
     if (!entry.is_regular() || entry.gap != Gap::none || store_.objects.is_intact(entry.content)) return true;
-    // So that it is stored again.
-    ::unlink(store_.objects.path_of(entry.content).c_str());
+    store_.objects.forget_if_damaged(entry.content);
     store_.set_cached("");
     return false;
   }

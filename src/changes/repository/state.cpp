@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "git/index.h"
+#include "changes/tree/stored_files.h"
 #include "sys/file_tree.h"
 #include "sys/format.h"
 
@@ -62,9 +62,7 @@ std::optional<Strings> GitState::staged_differently(const GitState& other) const
   const Entry ours = index();
   const Entry theirs = other.index();
   if (store_.are_same(ours, theirs)) return Strings{};
-  if (!ours.is_regular() || !theirs.is_regular() || store_.is_lost(ours) || store_.is_lost(theirs)) return std::nullopt;
-  return git::entries_that_differ(sys::HostFiles(), sys::Path(store_.place_of(ours)),
-                                  sys::Path(store_.place_of(theirs)));
+  return compare_indexes(store_, ours, theirs);
 }
 
 bool GitState::has_same_checkout(const GitState& other) const {

@@ -4,42 +4,13 @@
 #include <deque>
 
 #include "changes/land/carry.h"
+#include "changes/tree/stored_files.h"
 #include "git/ignore.h"
 #include "sys/file_tree.h"
 #include "sys/format.h"
 
 namespace hutch::changes {
 namespace {
-
-// One side of the project, as far as reading its ignore files and indexes goes.
-class SideFiles final : public sys::FileTree {
- public:
-  SideFiles(const ContentStore& store, const Scope& scope, const Side& side)
-      : store_(store), scope_(scope), side_(side) {}
-
-  [[nodiscard]] const sys::Node& inspect(const sys::Path& path) const override { return host_.inspect(place_of(path)); }
-  [[nodiscard]] std::vector<sys::DirectoryEntry> list(const std::string& /*directory*/) const override { return {}; }
-  [[nodiscard]] std::optional<std::string> read(const std::string& file, size_t limit) const override {
-    return host_.read(place_of(sys::Path(file)), limit);
-  }
-  [[nodiscard]] std::string read_part(const sys::Path& file, uint64_t offset, size_t size) const override {
-    return host_.read_part(place_of(file), offset, size);
-  }
-  [[nodiscard]] int check_access(const sys::Path& path, int mode) const override {
-    return host_.check_access(place_of(path), mode);
-  }
-
- private:
-  [[nodiscard]] sys::Path place_of(const sys::Path& path) const {
-    const Entry entry = side_(scope_.path_of(path));
-    return entry.is_regular() && !store_.is_lost(entry) ? sys::Path(store_.place_of(entry)) : path;
-  }
-
-  const ContentStore& store_;
-  const Scope& scope_;
-  const Side& side_;
-  sys::HostFiles host_;
-};
 
 class IgnoredPaths {
  public:
@@ -115,7 +86,7 @@ Review sort_for_review(const ContentStore& store, const Scope& scope, Difference
                        const Selection& selection, bool shows_all) {
   Review review;
   Differences last;
-  const SideFiles files(store, scope, after);
+  const StoredFiles files(store, [&](const std::string& path) { return after(scope.path_of(path)); });
   IgnoredPaths ignored(scope, files);
   const auto is_git_data = [&](const std::string& path) { return scope.is_git_data(path); };
   for (; !differences.empty(); differences.pop_front()) {

@@ -37,9 +37,17 @@ Ending await_end(const ipc::EngineChannel& supervisor, Strings notes) {
   return Ending::crashed;
 }
 
-std::function<void()> stop_if_called_off(const ipc::EngineChannel& supervisor) {
-  return [&supervisor, count = 0]() mutable {
-    if (++count % 256 == 0 && supervisor.has_input()) throw sys::Error("the run was called off");
+// It also ends the work, if the supervisor has gone.
+OnProgress report_to(const ipc::EngineChannel& supervisor) {
+  constexpr Milliseconds interval(200);
+  return [&supervisor, interval, next = Clock::now() + interval](const Progress& progress) mutable {
+    if (Clock::now() < next) return;
+    next = Clock::now() + interval;
+    if (supervisor.has_input()) throw sys::Error("the run was called off");
+    const std::string files = progress.total == 0 ? sys::counted(progress.files, "file")
+                                                  : sys::format("{} of {} files", progress.files, progress.total);
+    const char* done = std::array{"found", "stored", "copied to the draft"}.at(static_cast<size_t>(progress.stage));
+    supervisor.send(ipc::Remark{files + " " + done});
   };
 }
 
@@ -53,7 +61,7 @@ ipc::Outcome keep_checkpoints(const ipc::EngineChannel& supervisor, const sys::P
   run.settings = request.settings;
   run.busy_settings = request.busy_settings;
   sys::Fd lock;
-  Strings notes = begin_run(*store, run, lock, stop_if_called_off(supervisor));
+  Strings notes = begin_run(*store, run, lock, report_to(supervisor));
   store.reset();
   const Ending ending = await_end(supervisor, std::move(notes));
   if (ending == Ending::never_started) {
@@ -114,7 +122,7 @@ Strings paths_that_may_hold_secrets(const ContentStore& store, const Draft& draf
   return paths;
 }
 
-Strings begin_draft(Draft& draft, const ipc::KeepRun& request, const std::function<void()>& on_progress) {
+Strings begin_draft(Draft& draft, const ipc::KeepRun& request, const OnProgress& on_progress) {
   ContentStore store(draft.state_directory, request.coverage.project);
   const sys::Fd lock = lock_records(draft.directory);
   const bool is_continued = draft.has_record();
@@ -135,7 +143,7 @@ Strings begin_draft(Draft& draft, const ipc::KeepRun& request, const std::functi
   draft.is_applied = false;
   Strings notes = has_start ? Strings{} : freeze_project(store, draft, on_progress);
   if (has_start) follow_host(store, draft, secret, request.mounted);
-  provide_layers(store, draft);
+  provide_layers(store, draft, on_progress);
   make_own_layers(draft);
   const images::Stack stack = draft.stack();
   for (const auto& part : request.drafted_state) {
@@ -157,7 +165,7 @@ ipc::Outcome keep_draft(const ipc::EngineChannel& supervisor, const sys::Path& s
   Draft draft(state_directory, request.name, Draft::Access::create);
   const bool is_new = !draft.has_record();
   try {
-    await_end(supervisor, begin_draft(draft, request, stop_if_called_off(supervisor)));
+    await_end(supervisor, begin_draft(draft, request, report_to(supervisor)));
   } catch (const sys::Error&) {
     if (is_new) draft.discard();
     throw;

@@ -43,6 +43,12 @@ void make_layer(const ContentStore& store, const Draft& draft, const std::string
   sys::remove_tree(unfinished);
 }
 
+// With another time, git would read the file again, and write its whole index anew.
+std::array<timespec, 2> times_of(const Entry& entry) {
+  const timespec time{entry.modified / 1'000'000'000, entry.modified % 1'000'000'000};
+  return {time, time};
+}
+
 bool has_copy(const Entry& entry) {
   return entry.has_tree() || S_ISFIFO(entry.mode) || (S_ISLNK(entry.mode) && entry.gap == Gap::none) ||
          (entry.is_regular() && entry.has_object());
@@ -84,7 +90,7 @@ std::string link_dependencies(ContentStore& store, const Draft& draft, const Str
   return name;
 }
 
-Snapshot take_present(ContentStore& store, const Draft& draft, const std::function<void()>& on_progress) {
+Snapshot take_present(ContentStore& store, const Draft& draft, const OnProgress& on_progress) {
   Snapshot now = take_snapshot(store, {.roots = draft.roots(),
                                        .cache = store.cached(),
                                        .room = store.room_within(draft.bounds.size),
@@ -125,6 +131,7 @@ void LayerWriter::put(const std::string& path, const Entry& entry, bool may_link
     put_file(open_.get(), path, entry, may_link);
   } else if (S_ISLNK(entry.mode)) {
     sys::must(action, ::symlinkat, entry.content.c_str(), open_.get(), name.c_str());
+    if (entry.modified != 0) ::utimensat(open_.get(), name.c_str(), times_of(entry).data(), AT_SYMLINK_NOFOLLOW);
   } else if (!entry.is_directory()) {
     sys::must(action, ::mknodat, open_.get(), name.c_str(), entry.exists() ? entry.mode : S_IFCHR, 0);
   } else {
@@ -143,21 +150,22 @@ void LayerWriter::put_file(int parent, const std::string& path, const Entry& ent
            (database_of(path) != path ||
             sys::HostFiles().read_part(sys::Path(store_.place_of(entry)), 0, 15) == "SQLite format 3");
   };
+  const std::optional<std::string> packed = store_.unpack(entry);
   // Not an ordinary file of the project: its mode and time are its own, and gzip refuses one that has two links.
-  if (may_link && !is_database() && ::linkat(AT_FDCWD, store_.place_of(entry).c_str(), parent, name.c_str(), 0) == 0)
+  if (may_link && !packed && !is_database() &&
+      ::linkat(AT_FDCWD, store_.place_of(entry).c_str(), parent, name.c_str(), 0) == 0)
     return;
-  const sys::Fd source = store_.open(entry);
-  if (!source && may_link) return;
-  if (!source || (entry.has_object() && sys::stat_of(source.get()).st_size != entry.size))
+  const sys::Fd source = packed ? sys::Fd() : store_.open(entry);
+  if (!packed && !source && may_link) return;
+  if (!packed && (!source || (entry.has_object() && sys::stat_of(source.get()).st_size != entry.size)))
     throw sys::Error(sys::format("the stored copy of {} is damaged; `hutch gc --checkpoints` clears the store", path));
   const sys::Fd copy = sys::open_exact(name, O_WRONLY | O_CREAT | O_EXCL, 0600, parent);
-  sys::copy_bytes(source.get(), copy.get(), entry.size, action);
+  packed ? sys::write_all(copy.get(), *packed) : sys::copy_bytes(source.get(), copy.get(), entry.size, action);
   sys::must(action, ::fchmod, copy.get(), entry.mode & 07777);
-  const timespec time{entry.modified / 1'000'000'000, entry.modified % 1'000'000'000};
-  if (entry.modified != 0) ::futimens(copy.get(), std::array{time, time}.data());
+  if (entry.modified != 0) ::futimens(copy.get(), times_of(entry).data());
 }
 
-Strings freeze_project(ContentStore& store, Draft& draft, const std::function<void()>& on_progress) {
+Strings freeze_project(ContentStore& store, Draft& draft, const OnProgress& on_progress) {
   store.note_draft(draft.name);
   const Snapshot now = take_present(store, draft, on_progress);
   Strings linked;
@@ -216,12 +224,10 @@ Entry frozen_entry(ContentStore& store, const Draft& draft, const ObjectId& tree
 
 std::string latest_whole_layer(const ContentStore& store) {
   const std::string name = sys::try_read_file(store.directory + "/last-layer").value_or("");
-  return !name.empty() && sys::try_lstat(store.layers() + "/" + name) && sys::try_lstat(store.objects.path_of(name))
-             ? name
-             : "";
+  return !name.empty() && sys::try_lstat(store.layers() + "/" + name) && store.objects.size_of(name) ? name : "";
 }
 
-void provide_layers(ContentStore& store, Draft& draft) {
+void provide_layers(ContentStore& store, Draft& draft, const OnProgress& on_progress) {
   constexpr size_t most_changes_on_top = 2000;
   std::string whole = draft.layers.size() == 3 && sys::try_lstat(store.layers() + "/" + draft.layers[1])
                           ? draft.layers[1]
@@ -233,8 +239,13 @@ void provide_layers(ContentStore& store, Draft& draft) {
     sys::replace_file(store.directory + "/last-layer", whole, false);
   }
   const auto fill_from = [&](const ObjectId& earlier, const ObjectId& later) {
-    return [&store, earlier, later](LayerWriter& writer) {
-      store.trees.compare(earlier, later, [&](const auto&... change) { put_stored(writer, change...); }, "", true);
+    return [&store, &on_progress, earlier, later](LayerWriter& writer) {
+      size_t files = 0;
+      const auto put = [&](const std::string& path, const Entry& before, const Entry& after) {
+        if (after.is_file()) on_progress({Progress::Stage::laying_out, ++files});
+        put_stored(writer, path, before, after);
+      };
+      store.trees.compare(earlier, later, put, "", true);
     };
   };
   make_layer(store, draft, whole, fill_from("", whole));

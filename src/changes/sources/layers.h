@@ -29,13 +29,13 @@ class LayerWriter {
 };
 
 // Has the draft start from the project as it is now. It only sets the record's fields. Returns what to tell the user.
-Strings freeze_project(ContentStore& store, Draft& draft, const std::function<void()>& on_progress = {});
+Strings freeze_project(ContentStore& store, Draft& draft, const OnProgress& on_progress = {});
 
 // Has these paths of a draft's start be as the host has them now: the first always, the second if it lacks them.
 void follow_host(ContentStore& store, Draft& draft, const Strings& always, const Strings& if_missing);
 
 // Makes what is missing of the layers of `draft.tree`, and the links in the draft's directory that lead to them.
-void provide_layers(ContentStore& store, Draft& draft);
+void provide_layers(ContentStore& store, Draft& draft, const OnProgress& on_progress);
 
 // What the layers of `tree` have at a path.
 Entry frozen_entry(ContentStore& store, const Draft& draft, const ObjectId& tree, const std::string& path);

@@ -51,7 +51,7 @@ class Migration {
     for (const auto& row : record.at("identities").as_array())
       rows_[draft.path_of(sys::join_path(root_, restored(row.at(0))))] = old_row_of(row.as_array());
     const Strings words = sys::split(sys::try_read_file(draft.directory + "/start").value_or(""), ' ');
-    if (words.size() == 2 && words[0] == std::to_string(draft.began) && sys::try_lstat(store.objects.path_of(words[1])))
+    if (words.size() == 2 && words[0] == std::to_string(draft.began) && store.objects.size_of(words[1]))
       start_ = words[1];
   }
 

@@ -5,8 +5,7 @@
 
 #include "changes/repository/parts.h"
 #include "changes/sources/layers.h"
-#include "git/index.h"
-#include "sys/file_tree.h"
+#include "changes/tree/stored_files.h"
 #include "sys/walk.h"
 
 namespace hutch::changes {
@@ -147,11 +146,8 @@ bool Overlay::freeze_git() try {
 bool are_equivalent(const ContentStore& store, const Scope& scope, const std::string& path, const Entry& one,
                     const Entry& other) {
   if (store.are_same(one, other)) return true;
-  if (!path.ends_with("/index") || !scope.is_git_data(path) || !one.is_regular() || !other.is_regular() ||
-      store.is_lost(one) || store.is_lost(other))
-    return false;
-  const auto differing =
-      git::entries_that_differ(sys::HostFiles(), sys::Path(store.place_of(one)), sys::Path(store.place_of(other)));
+  if (!path.ends_with("/index") || !scope.is_git_data(path)) return false;
+  const auto differing = compare_indexes(store, one, other);
   return differing && differing->empty();
 }
 

@@ -55,15 +55,15 @@ class Marks {
   void mark(const ObjectId& id, int64_t size) {
     if (!keys_.insert(key_of(id)).second) return;
     newest_.push_back(key_of(id));
-    bytes += on_disk(size);
+    bytes += store_.objects.room_of(id, size);
   }
 
   void add_tree(const ObjectId& id) {
     if (id.empty() || (trees_.contains(id) && has(id))) return;
-    const auto status = sys::try_lstat(store_.objects.path_of(id));
-    if (!status) return;
+    const auto size = store_.objects.size_of(id);
+    if (!size) return;
     if (most_each_ == INT64_MAX) trees_.insert(id);
-    mark(id, status->st_size);
+    mark(id, *size);
     Tree tree;
     try {
       tree = store_.trees.read(id);
@@ -197,12 +197,11 @@ Strings collect(ContentStore& store, uint64_t target) {
     ::rename((store.layers() + "/" + entry.name).c_str(), spent.c_str());
     sys::remove_tree(spent);
   }
-  for (const auto& entry : sys::list_directory(store.objects.directory())) {
-    if (!marks.has(entry.name)) ::unlink(store.objects.path_of(entry.name).c_str());
-  }
-  sys::remove_tree(store.objects.unnamed());
+  // With no target, the user has asked for it, and nothing may stay behind.
+  const uint64_t tolerance = target == UINT64_MAX ? 0 : target - std::min(target, marks.bytes);
+  const uint64_t waste = store.objects.keep_only([&](const ObjectId& id) { return marks.has(id); }, tolerance);
   if (marks.bytes == 0) ::unlink((store.directory + "/spare").c_str());
-  store.reset_usage(marks.bytes);
+  store.reset_usage(marks.bytes + waste);
   store.share();
   return notes;
 }

@@ -25,7 +25,7 @@ Strings set_aside_namesake(const Timeline& run) {
   }
 }
 
-Snapshot take_first(ContentStore& store, const Timeline& run, const std::function<void()>& on_progress) {
+Snapshot take_first(ContentStore& store, const Timeline& run, const OnProgress& on_progress) {
   const uint64_t size = run.scope.bounds.size;
   SnapshotOptions options{
       .roots = run.scope.roots(), .cache = store.cached(), .needed = run.touched, .on_progress = on_progress};
@@ -33,10 +33,6 @@ Snapshot take_first(ContentStore& store, const Timeline& run, const std::functio
   options.may_leave_gaps = !run.applied_draft.empty();
   (options.may_leave_gaps ? options.room : options.limit) = options.may_leave_gaps ? store.room_within(size) : size;
   try {
-    // It is better refused before gigabytes are copied.
-    options.only_measures = options.cache.tree.empty() && !options.may_leave_gaps;
-    if (options.only_measures) take_snapshot(store, options);
-    options.only_measures = false;
     return take_snapshot(store, options);
   } catch (const sys::Error& error) {
     if (error.code() != EFBIG) throw;
@@ -58,7 +54,7 @@ SnapshotOptions present_of(ContentStore& store, const Timeline& run) {
           .may_leave_gaps = true};
 }
 
-Strings begin_run(ContentStore& store, Timeline& run, sys::Fd& lock, const std::function<void()>& on_progress) {
+Strings begin_run(ContentStore& store, Timeline& run, sys::Fd& lock, const OnProgress& on_progress) {
   Strings notes = set_aside_namesake(run);
   run.began = sys::now_nanoseconds();
   try {

@@ -11,7 +11,7 @@ namespace hutch::changes {
 SnapshotOptions present_of(ContentStore& store, const Timeline& run);
 
 // Makes its directory, and takes `start`. `lock` is what shows that it is live. Returns what to tell the user.
-Strings begin_run(ContentStore& store, Timeline& run, sys::Fd& lock, const std::function<void()>& on_progress);
+Strings begin_run(ContentStore& store, Timeline& run, sys::Fd& lock, const OnProgress& on_progress);
 // Takes `end`.
 void end_run(ContentStore& store, Timeline& run, bool is_reviewed);
 

@@ -13,14 +13,15 @@
 namespace hutch::changes {
 namespace {
 
-constexpr int timeline_version = 1;
+// It has the fields of version 1. The releases that wrote those can't see into packs, and must not collect.
+constexpr int timeline_version = 2;
 
 }  // namespace
 
 void Timeline::load() try {
   const boost::json::value record =
       boost::json::parse(sys::read_file(directory + "/checkpoints.json", 64 * sys::mebibyte));
-  if (record.at("version") != timeline_version) throw sys::Error("a newer hutch wrote it");
+  if (record.at("version") != 1 && record.at("version") != timeline_version) throw sys::Error("a newer hutch wrote it");
   scope.read(record);
   is_draft = record.at("draft").as_bool();
   began = record.at("began").to_number<int64_t>();

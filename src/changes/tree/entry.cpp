@@ -67,7 +67,8 @@ Entry Entry::of(const sys::Stat& status, int parent, const std::string& name, st
   if (entry.is_regular()) entry.file = std::move(file);
   if (!S_ISLNK(entry.mode)) return entry;
   const auto target = sys::read_link(name, parent);
-  return target ? Entry{.mode = entry.mode, .size = status.st_size, .content = *target} : Entry{};
+  if (!target) return {};
+  return {.mode = entry.mode, .size = status.st_size, .modified = sys::nanoseconds(status.st_mtim), .content = *target};
 }
 
 Entry Entry::at(const std::string& file) {

@@ -38,9 +38,17 @@ bool can_be_rebuilt(const sys::Found& folder) {
          (name == "build" && (has("build.gradle") || has("build.gradle.kts")));
 }
 
+// One walk. The first of a snapshot is all of it, unless that finds many new files: from then on it only lists them.
 class SnapshotTaker {
  public:
-  SnapshotTaker(ContentStore& store, const SnapshotOptions& options) : store_(store), options_(options) {}
+  enum class Pass : uint8_t { first, listing, last };
+
+  // `added_before` is what the store had counted when the snapshot began. Folders go into `pack`, if there is one.
+  SnapshotTaker(ContentStore& store, const SnapshotOptions& options, Backlog& backlog, uint64_t added_before, Pass pass,
+                PackWriter* pack = nullptr)
+      : store_(store), options_(options), backlog_(backlog), pack_(pack), pass_(pass), added_before_(added_before) {}
+
+  [[nodiscard]] bool only_lists() const { return pass_ == Pass::listing; }
 
   Snapshot run() {
     levels_.push_back({.cached = cached_tree(options_.cache.tree), .first = store_.trees.read(options_.first)});
@@ -54,10 +62,7 @@ class SnapshotTaker {
                            path),
                   sys::base_name(path));
             },
-        .expects =
-            [this](const std::string& name) {
-              return !levels_.back().is_git_data && name != ".git" && entry_in(levels_.back().cached, name).has_tree();
-            }};
+        .expects = [this](const std::string& name) { return expects(name); }};
     for (const auto& root : options_.roots) {
       root_ = &root;
       walker.walk(AT_FDCWD, root.location, root.name);
@@ -69,6 +74,7 @@ class SnapshotTaker {
  private:
   // A folder that the walk is in.
   struct Level {
+    std::string path;
     Tree cached;
     Tree first;
     Tree made;
@@ -86,16 +92,36 @@ class SnapshotTaker {
     return sys::Path(path.starts_with('/') ? path : sys::join_path(root_->location, path));
   }
 
+  // Unlike that, also for a root that isn't where its name says, as a draft's git directory.
+  [[nodiscard]] std::string place_of(const std::string& path) const {
+    if (path == root_->name) return root_->location;
+    return root_->location + (root_->name == "." ? "/" + path : path.substr(root_->name.size()));
+  }
+
+  [[nodiscard]] bool expects(const std::string& name) const {
+    const Level& level = levels_.back();
+    if (level.is_git_data || name == ".git") return false;
+    if (const Entry& cached = entry_in(level.cached, name); cached.exists()) return cached.has_tree();
+    return pass_ != Pass::first && level.rules && !level.is_ignored &&
+           !level.rules->is_ignored(location_of(level.path) / name, true);
+  }
+
   [[nodiscard]] Tree cached_tree(const ObjectId& id) const try {
     return store_.trees.read(id);
   } catch (const sys::Error&) {
-    ::unlink(store_.objects.path_of(id).c_str());  // So that it is written again.
+    store_.objects.forget_if_damaged(id);
     return {};
   }
 
   ObjectId store_tree(Tree& tree) {
     if (!std::ranges::is_sorted(tree, {}, &Entry::name)) std::ranges::sort(tree, {}, &Entry::name);
-    return options_.only_measures ? "" : store_.add_text(encode_tree(tree)).content;
+    if (only_lists()) return "";
+    const std::string text = encode_tree(tree);
+    if (pack_ == nullptr || std::ssize(text) > most_packed_bytes) return store_.add_text(text).content;
+    const Digest digest = digest_of(text);
+    ObjectId id = id_of(digest);
+    if (!store_.objects.has(id, std::ssize(text))) pack_->add(digest, text);
+    return id;
   }
 
   void add(Entry entry, const std::string& name) {
@@ -127,7 +153,7 @@ class SnapshotTaker {
       const Gap gap = reason_to_stay_out(found);
       if (gap == Gap::none) return true;
       entry = left_out(entry, gap, found.path);
-      if (options_.notes_changes_since != 0 && gap == Gap::ignored) note_change_below(found, entry);
+      if (options_.notes_changes_since != 0 && gap == Gap::ignored && !only_lists()) note_change_below(found, entry);
     } else if (entry.is_regular()) {
       const bool is_mount_point = root_->kind != RootKind::whole && plan::marks_absence(entry.mode) && entry.size == 0;
       entry = is_mount_point ? Entry{} : take_file(found, entry);
@@ -173,7 +199,8 @@ class SnapshotTaker {
     const Level& above = levels_.back();
     const Entry& cached = entry_in(above.cached, name_of(folder));
     const Entry& first = entry_in(above.first, name_of(folder));
-    Level level{.cached = cached.has_tree() ? cached_tree(cached.content) : Tree{},
+    Level level{.path = folder.path,
+                .cached = cached.has_tree() ? cached_tree(cached.content) : Tree{},
                 .rules = above.rules,
                 .is_git_data = above.is_git_data || folder.name == ".git" || root_->kind == RootKind::git_directory,
                 .is_ignored = is_ignored(folder)};
@@ -220,7 +247,7 @@ class SnapshotTaker {
     for (auto& entry : made) {
       if (is_journal(entry)) groups[database_of(entry.name)].push_back(&entry);
     }
-    if (groups.empty() || options_.only_measures) return;
+    if (groups.empty() || only_lists()) return;
     for (auto& entry : made) {
       if (entry.is_regular() && groups.contains(entry.name)) groups[entry.name].push_back(&entry);
     }
@@ -262,11 +289,36 @@ class SnapshotTaker {
     (is_data ? ignored_bytes_ : bytes_) += on_disk(entry.size);
     if (bytes_ > options_.limit) throw sys::Error("the files are over the limit", EFBIG);
     if (is_cached) return cached;
-    return options_.only_measures ? entry : read_file(found, entry, is_data);
+    return take_new_file(found, entry, is_data);
+  }
+
+  Entry take_new_file(const sys::Found& found, Entry entry, bool may_link) {
+    std::string place = place_of(found.path);
+    if (pass_ == Pass::last) {
+      entry.content = backlog_.content_of(place, entry);
+      if (!entry.content.empty()) return entry;
+    }
+    ++new_files_;
+    if (options_.on_progress)
+      options_.on_progress(
+          {only_lists() ? Progress::Stage::finding : Progress::Stage::storing, backlog_.done() + new_files_});
+    if (pass_ == Pass::first && new_files_ > Backlog::least_files) pass_ = Pass::listing;
+    if (!only_lists()) {
+      entry = read_file(found, entry, may_link);
+      if (pass_ == Pass::first && entry.has_object()) backlog_.remember(std::move(place), entry);
+    } else if (room_needed_for(entry) + listed_bytes_ <= options_.room) {
+      listed_bytes_ += on_disk(entry.size);
+      backlog_.add(std::move(place), entry);
+    }
+    return entry;
+  }
+
+  [[nodiscard]] uint64_t room_needed_for(const Entry& entry) const {
+    return store_.objects.added_bytes - added_before_ + on_disk(entry.size);
   }
 
   Entry link(const sys::Found& found, Entry entry) {
-    if (options_.only_measures) return entry;
+    if (only_lists()) return entry;
     entry.content = sys::format("linked-{}", entry.inode);
     entry.changed = 0;
     const std::string place = store_.objects.path_of(entry.content);
@@ -277,9 +329,8 @@ class SnapshotTaker {
   }
 
   Entry read_file(const sys::Found& found, Entry entry, bool may_link) try {
-    if (options_.on_progress) options_.on_progress();
     const bool is_favoured = options_.may_leave_gaps && entry.size <= small_file_bytes;
-    const uint64_t needed = store_.objects.added_bytes - added_before_ + on_disk(entry.size);
+    const uint64_t needed = room_needed_for(entry);
     if (needed - (is_favoured ? std::min(needed, room_for_small_files) : 0) > options_.room)
       throw sys::Error("the store has no room", EFBIG);
     const sys::Fd file = sys::try_open_exact(found.name, O_RDONLY | O_NONBLOCK | O_NOCTTY, found.parent);
@@ -288,15 +339,11 @@ class SnapshotTaker {
     if (!S_ISREG(opened.st_mode) || opened.st_size > entry.size + small_file_bytes)
       return left_out(entry, Gap::changing, found.path);
     entry = Entry::of(opened);
-    // A later write could get the same time: the clock ticks in milliseconds, and some file systems in seconds.
-    if (entry.changed + (opened.st_ctim.tv_nsec == 0 ? 2'000'000'000 : 0) >= tick_) entry.changed = 0;
-    Objects::Added added = store_.objects.add_file(file.get(), entry.size);
+    if (is_too_fresh(opened, tick_)) entry.changed = 0;
+    Hashed added = store_.objects.add_file(file.get(), entry.size);
     entry.content = std::move(added.id);
     entry.size = added.size;
-    if (constexpr uint64_t step = uint64_t{16} << 20; store_.objects.added_bytes / step != noted_steps_) {
-      noted_steps_ = store_.objects.added_bytes / step;
-      store_.note_usage();
-    }
+    store_.note_much_usage();
     return entry;
   } catch (const sys::Error& error) {
     if ((!options_.may_leave_gaps && !may_link) || (error.code() != EFBIG && !is_full_disk(error.code()))) throw;
@@ -305,6 +352,9 @@ class SnapshotTaker {
 
   ContentStore& store_;
   const SnapshotOptions& options_;
+  Backlog& backlog_;
+  PackWriter* pack_;
+  Pass pass_;
   sys::HostFiles files_;
   const SnapshotOptions::Root* root_ = nullptr;
   std::deque<Level> levels_;
@@ -313,9 +363,35 @@ class SnapshotTaker {
   uint64_t ignored_bytes_ = 0;
   size_t ignored_files_ = 0;
   int64_t tick_ = sys::now_nanoseconds(CLOCK_REALTIME_COARSE);
-  uint64_t added_before_ = store_.objects.added_bytes;
-  uint64_t noted_steps_ = 0;
+  uint64_t added_before_;
+  size_t new_files_ = 0;
+  uint64_t listed_bytes_ = 0;
 };
+
+Snapshot take_in_passes(ContentStore& store, const SnapshotOptions& options) {
+  using enum SnapshotTaker::Pass;
+  const uint64_t added_before = store.objects.added_bytes;
+  Backlog backlog(store);
+  // A project that is over the limit is better refused before gigabytes are copied.
+  const bool may_be_too_large = options.limit != UINT64_MAX && options.cache.tree.empty();
+  SnapshotTaker taker(store, options, backlog, added_before, may_be_too_large ? listing : first);
+  if (Snapshot whole = taker.run(); !taker.only_lists()) return whole;
+  backlog.store_all(options.on_progress);
+  if (backlog.is_worth_a_pack()) {
+    try {
+      PackWriter pack(store.objects.packs());
+      Snapshot whole = SnapshotTaker(store, options, backlog, added_before, last, &pack).run();
+      pack.finish();
+      store.objects.added_bytes += pack.finished_bytes;
+      store.objects.packs().refresh();
+      return whole;
+    } catch (const sys::Error& error) {
+      // Loose folders can use the spare room.
+      if (!is_full_disk(error.code()) && error.code() != EFBIG) throw;
+    }
+  }
+  return SnapshotTaker(store, options, backlog, added_before, last).run();
+}
 
 }  // namespace
 
@@ -325,7 +401,7 @@ bool is_opaque(int directory) {
 }
 
 Snapshot take_snapshot(ContentStore& store, const SnapshotOptions& options) try {
-  Snapshot snapshot = SnapshotTaker(store, options).run();
+  Snapshot snapshot = take_in_passes(store, options);
   store.note_usage();
   return snapshot;
 } catch (const sys::Error&) {

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "changes/tree/store.h"
+#include "changes/tree/backlog.h"
 
 namespace hutch::changes {
 
@@ -29,8 +29,7 @@ struct SnapshotOptions {
   uint64_t limit = UINT64_MAX;      // For all that it covers, less what git ignores.
   uint64_t room = UINT64_MAX;       // For what it adds to the store.
   bool may_leave_gaps = false;      // Where there is no room. Otherwise it throws.
-  bool only_measures = false;
-  std::function<void()> on_progress;
+  OnProgress on_progress;
 };
 
 struct Snapshot {

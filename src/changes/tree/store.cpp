@@ -8,13 +8,6 @@
 #include "sys/text.h"
 
 namespace hutch::changes {
-namespace {
-
-std::string boot_id() {
-  return std::string(sys::trim(sys::try_read_file("/proc/sys/kernel/random/boot_id").value_or("unknown")));
-}
-
-}  // namespace
 
 ContentStore::ContentStore(const sys::Path& state_directory, const std::string& project)
     : state_directory(state_directory),
@@ -27,12 +20,16 @@ ContentStore::ContentStore(const sys::Path& state_directory, const std::string& 
 }
 
 bool ContentStore::try_alone() {
+  objects.close_packs();
   if (sys::attempt(::flock, lock_.get(), LOCK_EX | LOCK_NB) == 0) return true;
   share();  // A conversion that fails has given up the old lock.
   return false;
 }
 
-void ContentStore::share() { sys::must("lock " + directory, ::flock, lock_.get(), LOCK_SH); }
+void ContentStore::share() {
+  objects.close_packs();  // Between two locks, another process may collect.
+  sys::must("lock " + directory, ::flock, lock_.get(), LOCK_SH);
+}
 
 // Each writer appends a line to the file, so none needs a lock.
 uint64_t ContentStore::usage() const {
@@ -43,12 +40,17 @@ uint64_t ContentStore::usage() const {
 }
 
 void ContentStore::note_usage() try {
-  if (objects.added_bytes == noted_bytes_) return;
+  const uint64_t added = objects.added_bytes;
+  if (added == noted_bytes_) return;
   const sys::Fd file = sys::open_file(directory + "/usage", O_WRONLY | O_CREAT | O_APPEND, 0600);
-  sys::write_all(file.get(), sys::format("\n{}", objects.added_bytes - noted_bytes_));
-  noted_bytes_ = objects.added_bytes;
+  sys::write_all(file.get(), sys::format("\n{}", added - noted_bytes_));
+  noted_bytes_ = added;
 } catch (const sys::Error& error) {
   if (!is_full_disk(error.code())) throw;  // The next collection counts anew.
+}
+
+void ContentStore::note_much_usage() {
+  if (objects.added_bytes - noted_bytes_ >= 16 * sys::mebibyte) note_usage();
 }
 
 void ContentStore::reset_usage(uint64_t bytes) {
@@ -88,6 +90,7 @@ std::string ContentStore::place_of(const Entry& entry) const {
 }
 
 sys::Fd ContentStore::open(const Entry& entry) const {
+  if (const auto bytes = unpack(entry)) return sys::memory_file(*bytes);
   const std::string place = place_of(entry);
   sys::Fd file = place.empty() ? sys::Fd() : sys::try_open_exact(place, O_RDONLY | O_NONBLOCK | O_NOCTTY);
   if (!file && !place.empty() && errno != ENOENT && errno != ENOTDIR && errno != ELOOP) sys::fail("read " + place);
@@ -135,7 +138,7 @@ Entry ContentStore::add(Entry entry) {
   if (entry.file.empty()) return entry;
   const sys::Fd file = open(entry);
   if (!file) sys::fail("read " + entry.file, ENOENT);
-  Objects::Added added = objects.add_file(file.get(), entry.size);
+  Hashed added = objects.add_file(file.get(), entry.size);
   entry.content = std::move(added.id);
   entry.size = added.size;
   entry.file.clear();

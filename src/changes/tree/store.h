@@ -25,6 +25,8 @@ class ContentStore {
   [[nodiscard]] uint64_t room_within(uint64_t size) const { return size - std::min(size, usage()); }
   // Makes what this process has added count for others.
   void note_usage();
+  // The same in the middle of long work, once there is enough to be worth it.
+  void note_much_usage();
   void reset_usage(uint64_t bytes);
 
   // The last snapshot, which tells the next what it need not read.
@@ -43,10 +45,14 @@ class ContentStore {
   [[nodiscard]] std::string layers() const { return directory + "/layers"; }
   [[nodiscard]] std::string journal() const { return directory + "/journal"; }
 
-  // Where a regular file's bytes are. Empty if they were not kept.
+  // The file that has a regular file's bytes, unless they are in a pack. Empty if they were not kept.
   [[nodiscard]] std::string place_of(const Entry& entry) const;
   [[nodiscard]] bool is_lost(const Entry& entry) const {
-    return entry.is_regular() && entry.file.empty() && !sys::try_lstat(place_of(entry));
+    return entry.is_regular() && entry.file.empty() && !unpack(entry) && !sys::try_lstat(place_of(entry));
+  }
+  // Nothing unless a pack has its bytes.
+  [[nodiscard]] std::optional<std::string> unpack(const Entry& entry) const {
+    return entry.is_regular() && entry.has_object() ? objects.unpack(entry.content) : std::nullopt;
   }
   // Empty if it has gone.
   [[nodiscard]] sys::Fd open(const Entry& entry) const;
