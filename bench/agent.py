@@ -16,10 +16,10 @@ def write(path: Path, text: str) -> None:
     path.write_text(text)
 
 
-def move_in(home: Path) -> None:
+def move_in(home: Path, program: str = "/bin/true") -> None:
     package = home / ".npm-packages/lib/node_modules/agent"
     write(package / "package.json", "{}")
-    shutil.copy("/bin/true", package / "claude")
+    shutil.copy(program, package / "claude")
     (home / ".npm-packages/bin").mkdir()
     (home / ".npm-packages/bin/claude").symlink_to(package / "claude")
     os.environ.update(

@@ -3,19 +3,26 @@
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 from agent import move_in
 from checkout import FILES, STATUS, check_out
-from common import HUTCH, Command, compare, finish, medians, milliseconds, race, start, workspace
+from common import HUTCH, Command, compare, medians, race, workspace
 
 ROUNDS = 9
 
 
-def timed(command: Command) -> float:
-    """What was written before is on the disk by then, so that this command doesn't wait for it."""
+def timed(command: Command) -> list[float]:
+    """Milliseconds until its first output, and until its end. What was written before is on the disk by then."""
     subprocess.run(["sync", "-f", "."], check=True)
-    return milliseconds(lambda: finish(start(command)))
+    began = time.perf_counter()
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        process.stdout.readline()
+        spoke = time.perf_counter()
+    assert process.returncode == 0
+    return [(moment - began) * 1000 for moment in (spoke, time.perf_counter())]
 
 
 def report(title: str, command: Command) -> None:
@@ -34,7 +41,7 @@ def forget_all() -> None:
 def first_launch_and_tar() -> list[float]:
     archive = Path.home() / "project.tar"
     forget_all()
-    times = [timed([HUTCH, "claude"]), timed(["tar", "-cf", str(archive), "."])]
+    times = [*timed([HUTCH, "claude"]), timed(["tar", "-cf", str(archive), "."])[1]]
     archive.unlink()
     return times
 
@@ -60,9 +67,10 @@ def time_undos(project: Path) -> None:
 
 if __name__ == "__main__":
     with workspace() as top:
-        move_in(Path.home())
+        move_in(Path.home(), "/bin/echo")
         check_out(top)
-        first, tar = medians([first_launch_and_tar() for _ in range(ROUNDS)])
-        compare(f"the first hutch claude in {FILES:,} files, until it has ended", first, "tar", tar)
+        started, ended, tar = medians([first_launch_and_tar() for _ in range(ROUNDS)])
+        compare(f"the first hutch claude in {FILES:,} files, until it has ended", ended, "tar", tar)
+        compare("  until the agent starts", started, "tar", tar)
         time_later_checkpoints()
         time_undos(top)

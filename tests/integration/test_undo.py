@@ -136,7 +136,7 @@ def test_the_command_cannot_reach_change_or_evict_the_first(repo):
         head -c 3M /dev/urandom > junk; hutch checkpoint; mv junk file; hutch request --allow a.test
         rm -r .git/refs; for i in 1 2 3 4 5 6; do hutch checkpoint; done; true"""
     result = repo.run(script, *RUN, "--undo-size", "2M", "--rw", "~/.local")
-    for refusal in ("Permission denied|No such file", "hutch's own", "reached their 2.0 MiB", "at most every", "no --ask"):
+    for refusal in ("Permission denied|No such file", "hutch's own", "reached their 2.0 MiB", "at most", "no --ask"):
         assert re.search(refusal, result.stderr)
     assert result.stdout == "" and runs(repo) == ["r", "earlier"]
     assert "what no checkpoint has a copy of is in" in repo.hutch("undo").stdout

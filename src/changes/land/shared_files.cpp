@@ -33,7 +33,9 @@ std::map<ino_t, Shared> find_shared(const ipc::SeparateLinks& request, const sys
       return folder != request.project || found.path == folder || !hazards::holds_dependencies(found.name) ||
              !sys::contains(request.folders, found.path);
     };
-    sys::Walker{.visit = visit, .miss = [](const std::string&, bool) {}}.walk(AT_FDCWD, folder, folder);
+    const auto expects = [](const std::string& name) { return !hazards::holds_dependencies(name); };
+    sys::Walker{.visit = visit, .miss = [](const std::string&, bool) {}, .expects = expects}.walk(AT_FDCWD, folder,
+                                                                                                  folder);
   }
   std::erase_if(all, [&](const auto& entry) {
     const std::set<std::string> paths(entry.second.paths.begin(), entry.second.paths.end());

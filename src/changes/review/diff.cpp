@@ -208,10 +208,10 @@ std::string summarize_changes(const ContentStore& store, const Scope& scope, con
       files.push_back(change.path + "/");
     }
   }
-  if (files.empty() && !has_git_data) return "";
+  if (files.empty()) return has_git_data ? "no files changed, only git's commits, branches or index" : "";
   return sys::format("{} changed{}{}", sys::counted(files.size(), "file"),
-                     names_files && !files.empty() ? ": " + sys::listed(files, 3) : "",
-                     has_git_data ? ", and git's data" : "");
+                     names_files ? ": " + sys::listed(files, 3) : "",
+                     has_git_data ? ", and so did git's commits, branches or index" : "");
 }
 
 }  // namespace hutch::changes
