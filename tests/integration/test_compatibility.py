@@ -2,20 +2,29 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
+from e2b_client import E2b
 from harness import SOURCE, Host, with_mounts
+from lending import REACH, name_hosts
 from runners import Runner
+from servers import Web, serve
 from trees import lines
+
+FOR_EVER = ["--retain-time", "9000d"]  # The stored events grow older with the calendar.
 
 
 def unpacked(request, tmp_path_factory):
     """The machine that the release left. Its commands see it at the path that it had then."""
     mount = tmp_path_factory.mktemp("c")
     host = Host(mount / "fixture")
-    host.call(["tar", "xpzf", request.param, "-C", host.root])
-    host.prefix = with_mounts(f"mount --bind {mount} /mnt; cd /mnt/fixture/home/project")
+    host.call(["tar", "xpzf", request.param, "--xattrs", "-C", host.root])
+    # Checkpoints expire by the times of their records.
+    host.call(["find", host.root, "-name", "checkpoints.json", "-exec", "touch", "{}", "+"])
+    no_ids = "[ ! -e /etc/subuid ] || mount --bind /dev/null /etc/subuid"  # A user namespace can't map them.
+    host.prefix = with_mounts(f"{no_ids}; mount --bind {mount} /mnt; cd /mnt/fixture/home/project")
     host.env.update(HOME="/mnt/fixture/home", MODEL_KEY="fake")
     yield host
     host.close()
@@ -28,6 +37,11 @@ def old(request, tmp_path_factory):
 
 @pytest.fixture(params=sorted((SOURCE / "tests/compatibility/changes").glob("*.tar.gz")), ids=lambda path: path.name)
 def changed(request, tmp_path_factory):
+    yield from unpacked(request, tmp_path_factory)
+
+
+@pytest.fixture(params=sorted((SOURCE / "tests/compatibility/stores").glob("*.tar.gz")), ids=lambda path: path.name)
+def stocked(request, tmp_path_factory):
     yield from unpacked(request, tmp_path_factory)
 
 
@@ -103,7 +117,7 @@ def test_a_draft_shows_continues_and_lands(old):
 
 def test_the_runners_store_opens_whole(old):
     old.prefix, old.env["HOME"] = [], str(old.home)
-    runner, events = Runner(old), stored(old, "events")
+    runner, events = Runner(old, *FOR_EVER), stored(old, "events")
     assert runner.events()[: len(events)] == events
     assert runner.call("GET", "/v1/agents/a")["state"] == "lost"
     assert runner.open("POST", "/v1/agents/a/messages", {"to": "a"}, key="once").headers["Idempotent-Replayed"]
@@ -129,3 +143,52 @@ def test_held_changes_carry_on_and_land(changed):
     assert changed.out(script) == "held\nheld"
     changed.hutch("apply", "h", ".claude", ".envrc")
     assert changed.sh(script) == "held\nheld\n"
+
+
+def test_a_saved_profile_applies_and_grows(stocked):
+    assert stocked.can("grep saved ~/data/file") and not stocked.can("cat ~/data/file", "--no-saved")
+    stocked.hutch("grant", "--save", "--allow", "later.test")
+    for place in ("saved.test", "later.test", "localhost:5432", "~/data/file"):
+        stocked.hutch("why", place)
+    stocked.hutch("why", "other.test", check=1)
+
+
+def test_an_image_runs_with_what_root_changed_in_it(stocked):
+    image = stored(stocked, "image")
+    shutil.copy("/bin/busybox", stocked.project)
+
+    def inside(script, *flags):
+        return stocked.hutch("run", "--image", image, *flags, "--", "./busybox", "sh", "-c", script).stdout.split()
+
+    read = "for name in kept changed added deleted; do ./busybox cat /etc/$name || echo none; done"
+    assert inside(read) == ["image", "root", "root", "none"]
+    assert inside(f"echo later > /etc/kept; {read}", "--root") == ["later", "root", "root", "none"]
+    stocked.hutch("images", "reset", image)
+    assert inside(read) == ["image", "image", "none", "image"]
+
+
+def test_a_login_is_renewed_with_its_token_and_stays_outside(stocked):
+    tokens = stored(stocked, ".local/state/hutch/v1/logins/claude/tokens")
+
+    class Vendor(Web):
+        def answer(self):
+            if self.path.endswith("/token") and tokens["refresh_token"].encode() in self.body:
+                self.reply(b'{"access_token": "renewed", "expires_in": 3600}', Content_Type="application/json")
+            else:
+                self.reply(b"{}", 200 if self.headers["Authorization"] == "Bearer renewed" else 401)
+
+    stocked.env["HOME"] = str(stocked.home)
+    serve(stocked, Vendor, port=443, tls=name_hosts(stocked, "api.anthropic.com", "platform.claude.com"))
+    script = """cat ~/.claude/.credentials.json; token=$(grep -o 'sk-ant-oat[^"]*' ~/.claude/.credentials.json)
+        curl -sSf -H "Authorization: Bearer $token" https://api.anthropic.com/api/oauth/profile"""
+    said = stocked.out(script, "-p", "claude", *REACH)
+    assert tokens["access_token"] not in said and tokens["refresh_token"] not in said
+
+
+def test_a_runners_labels_drafts_and_snapshots_remain(stocked, tmp_path_factory):
+    assert "+++ b/by-a" in stocked.hutch("diff").stdout
+    stocked.prefix, stocked.env["HOME"] = [], str(stocked.home)
+    runner, red = E2b(stocked, *FOR_EVER, runtime=tmp_path_factory.mktemp("r")), stored(stocked, "red")
+    assert red and runner.call("GET", "/v1/events?label=team=red") == red
+    copy = runner.create(templateID="ready")["E2b_Sandbox_Id"]
+    assert runner.exec(copy, "cat ~/file")["stdout"] == "kept\n"
