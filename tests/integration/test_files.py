@@ -3,6 +3,7 @@ import os
 import pytest
 
 from harness import BASES, with_mounts
+from kernel import LANDLOCK_ABI
 
 DIAL = "/usr/bin/python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect('{}')\""
 
@@ -154,9 +155,9 @@ def test_home_as_the_project_needs_a_grant(host):
     assert host.can("touch new", "-C", host.home, "--rw", host.home)
 
 
+@pytest.mark.skipif(LANDLOCK_ABI < 9, reason="this kernel's Landlock can't block sockets")
 def test_a_host_socket_is_blocked_until_granted(host):
-    if not host.plan()["process"]["blocks_host_sockets"]:
-        pytest.skip("this kernel's Landlock can't block sockets")
+    assert host.plan()["process"]["blocks_host_sockets"]
     path = host.listen("service.sock")
     assert not host.can(DIAL.format(path))
     assert host.can(DIAL.format(path), "--socket", path)

@@ -3,6 +3,8 @@ import os
 
 import pytest
 
+from kernel import has_delegated_cgroup
+
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs a caller who is root")
 
 
@@ -29,9 +31,8 @@ def test_without_id_mapping_known_secrets_are_hidden_and_the_gap_is_listed(host)
     assert "root-files" in [gap["id"] for gap in host.plan()["unenforced"]]
 
 
+@pytest.mark.skipif(has_delegated_cgroup("pids"), reason="a cgroup is available, so the limit holds")
 def test_a_process_limit_that_root_would_ignore_is_refused(host):
-    if host.plan("--memory", "1G")["limits"]["cgroup"]:
-        pytest.skip("a cgroup is available, so the limit holds")
     assert "root ignores" in host.refusal("--pids", "10")
 
 
