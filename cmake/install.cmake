@@ -9,7 +9,7 @@ configure_file(cmake/hutch.pc.in hutch.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/hutch-config-version.cmake" DESTINATION lib/cmake/hutch)
 install(FILES "${PROJECT_BINARY_DIR}/hutch.pc" DESTINATION lib/pkgconfig)
 
-add_custom_command(OUTPUT hutch.1 hutch-bwrap.1 hutch.bash _hutch hutch.fish
+add_custom_command(OUTPUT hutch.1 hutch-bwrap.1 hutch.bash _hutch hutch.fish options.md
   COMMAND write_manuals "${PROJECT_SOURCE_DIR}/share"
   COMMAND ${SCDOC} < hutch.1.scd > hutch.1
   COMMAND ${SCDOC} < hutch-bwrap.1.scd > hutch-bwrap.1
