@@ -4,7 +4,7 @@ project(hutch VERSION 0.1.0 DESCRIPTION "A rootless Linux sandbox for coding age
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
 option(HUTCH_WERROR "Treat compiler warnings as errors" OFF)
 
-set(HUTCH_SANITIZE "" CACHE STRING "Sanitizers for the tests and the two helpers, address,undefined or thread")
+set(HUTCH_SANITIZE "" CACHE STRING "Sanitizers for a build to test, address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
@@ -28,14 +28,7 @@ endif()
 add_compile_definitions(HUTCH_VERSION="${PROJECT_VERSION}" _GLIBCXX_ASSERTIONS)
 
 if(HUTCH_SANITIZE)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -fsanitize=${HUTCH_SANITIZE} -fno-sanitize-recover=all")
-endif()
-
-if(HUTCH_SANITIZE STREQUAL thread)
-  # A race must end the program, and the helpers get no environment to say so. Asio's fences draw the warning.
-  add_library(halt_on_race OBJECT tests/tools/halt_on_race.cpp)
-  link_libraries($<TARGET_OBJECTS:halt_on_race>)
-  add_compile_options(-Wno-tsan)
+  include(cmake/sanitize.cmake)
 endif()
 
 find_package(Boost 1.81 REQUIRED CONFIG)

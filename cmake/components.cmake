@@ -9,6 +9,11 @@ function(hutch_component name)
   add_library(hutch_${name} STATIC ${sources})
   # Parsing the library headers once for many files more than halves the build.
   set_target_properties(hutch_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+  if(sanitizes_core)
+    # There the time goes into the libraries' templates, once for each unit.
+    set_target_properties(hutch_${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+    target_precompile_headers(hutch_${name} REUSE_FROM common_headers)
+  endif()
 
   set(headers "${PROJECT_BINARY_DIR}/headers/${name}")
   file(MAKE_DIRECTORY "${headers}")
@@ -26,7 +31,10 @@ function(hutch_executable name component directory)
   set_target_properties(${name}-program PROPERTIES
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${directory}")
   target_link_options(${name}-program PRIVATE LINKER:--gc-sections LINKER:-z,relro,-z,now)
-  if("STATIC" IN_LIST ARGN)
+  if(sanitizes_core)
+    # ASan can't be in a static program.
+    target_link_libraries(${name}-program PRIVATE keep_reports)
+  elseif("STATIC" IN_LIST ARGN)
     # The dynamic loader would cost more than a millisecond of every launch.
     target_link_options(${name}-program PRIVATE -static-pie)
   endif()

@@ -27,10 +27,12 @@ test_packages=(
 # shellcheck disable=SC2034
 lint_packages=(clang-format-19 clang-tidy-19 flake8 mypy shellcheck python3-ipykernel python3-matplotlib python3-pandas)
 pytest=(/usr/bin/python3 -m pytest)
+[[ ! -v HUTCH_EXPECTED_SKIPS ]] || pytest+=("--expected-skips=$HUTCH_EXPECTED_SKIPS")
 
-# Two halves at once, each in namespaces of its own.
+# Two halves at once, each in namespaces and on a disk of its own.
 test_in_halves() {
   local other status=0
+  local -x HUTCH_OWN_DISK=1
   scripts/isolated "${pytest[@]}" --part 2/2 "$@" >build/second-half.log 2>&1 &
   other=$!
   scripts/isolated "${pytest[@]}" --part 1/2 "$@" || status=$?
@@ -45,7 +47,7 @@ as_root() {
 
 # Installs those of the Debian packages that are missing.
 install_packages() {
-  local package missing=()
+  local package states missing=()
   if ! command -v dpkg-query >/dev/null; then
     cat >&2 <<END
 This is not Debian or Ubuntu, so nothing is installed. Building needs:
@@ -58,9 +60,8 @@ On Debian, this step installs: $*
 END
     return
   fi
-  for package in "$@"; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
-  done
+  states=$(dpkg-query -W -f ' ${Package}=${db:Status-Status} ' "$@" 2>/dev/null || true)
+  for package in "$@"; do [[ $states == *" $package=installed "* ]] || missing+=("$package"); done
   ((${#missing[@]} > 0)) || return 0
   echo "Installing ${missing[*]}" >&2
   # A machine that has just started is often updating itself. Only `install` can wait for its lock.
@@ -186,11 +187,13 @@ install_test_programs() {
   fi
 }
 
-# Builds everything, and meanwhile installs what the tests need.
+# usage: prepare_tests [TARGET...]
+# Builds those or everything, and meanwhile installs what the tests need.
+# shellcheck disable=SC2120
 prepare_tests() {
   install_packages "${build_packages[@]}" libgtest-dev librapidcheck-dev
   cmake -B build -DBUILD_TESTING=ON -DHUTCH_WERROR=ON >/dev/null
-  cmake --build build --parallel "$(nproc)" &
+  cmake --build build --parallel "$(nproc)" --target "${@:-all}" &
   install_test_programs
   wait $!
 }

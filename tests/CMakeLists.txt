@@ -19,7 +19,7 @@ target_link_libraries(fail-call PRIVATE hutch_sys)
 # Only clang can link it, but every build compiles it.
 add_library(fuzz_entry OBJECT fuzz/entry.cpp)
 target_link_libraries(fuzz_entry PRIVATE hutch_sys)
-if(HUTCH_SANITIZE MATCHES fuzzer)
+if(HUTCH_SANITIZE MATCHES fuzzer OR sanitizes_core)
   add_executable(fuzzer fuzz/targets.cpp
     ../src/gateway/dns/packets.cpp ../src/gateway/proxy/client_hello.cpp ../src/inspect/mount_table.cpp
     ../src/gateway/ssh/messages.cpp ../src/gateway/credentials/graphql.cpp ../src/gateway/credentials/github_rules.cpp
@@ -28,6 +28,9 @@ if(HUTCH_SANITIZE MATCHES fuzzer)
     ../src/gateway/editor/acp_messages.cpp ../src/gateway/editor/ide_messages.cpp ../src/gateway/editor/json_rpc.cpp
     ../src/gateway/credentials/aws_rules.cpp ../src/gateway/credentials/aws_signature.cpp
     ../src/gateway/credentials/github_search.cpp ../src/gateway/mcp/messages.cpp)
+  if(sanitizes_core)
+    set_target_properties(fuzzer PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
   target_include_directories(fuzzer PRIVATE ../src)
   target_link_libraries(fuzzer PRIVATE fuzz_entry hutch_bwrap hutch_reader boost_url crypto ${SYSTEM_LDFLAGS} -fsanitize=fuzzer)
 endif()

@@ -1,8 +1,11 @@
+import re
 import subprocess
 
 import pytest
 
-from harness import CLIENTS, Host
+from harness import CLIENTS, PREFIX, Host
+
+SANITIZER_REPORTS = PREFIX.parent / "sanitizer-reports"
 
 
 def pytest_addoption(parser):
@@ -13,11 +16,33 @@ def pytest_addoption(parser):
     parser.addoption("--steps", type=int, default=1500, help="how many steps the simulation takes")
     parser.addoption("--seed", type=int, default=1, help="for those faults, and for the simulation")
     parser.addoption("--part", default="1/1", help="run only every Nth test, as in 1/2 and 2/2")
+    parser.addoption("--expected-skips", metavar="REGEX", help="fail on a skip for any other reason; if empty, on all")
 
 
 def pytest_collection_modifyitems(config, items):
     part, parts = map(int, config.getoption("--part").split("/"))
     items[:] = items[part - 1::parts]
+
+
+def pytest_sessionfinish(session):
+    expected = session.config.getoption("--expected-skips")
+    if expected is None:
+        return
+    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+    for report in terminal.stats.get("skipped", []):
+        _, _, reason = report.longrepr
+        if not (expected and re.search(expected, reason)):
+            terminal.write_line(f"\nFAILED {report.nodeid} - no such skip is expected here. {reason}")
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(autouse=SANITIZER_REPORTS.exists())
+def no_sanitizer_report():
+    """Names the test that a report came from. scripts/isolated prints it at the end."""
+    before = SANITIZER_REPORTS.read_bytes()[8:16]
+    yield
+    if SANITIZER_REPORTS.read_bytes()[8:16] != before:
+        pytest.fail("a sanitizer reported during this test; see the end of the output", pytrace=False)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     container:
       image: node:20-bookworm
       # The tests make namespaces and loop mounts. Container stores can't be on overlayfs, so /tmp is a volume.
@@ -15,3 +15,6 @@ jobs:
       - name: Permit user namespaces on this throwaway machine
         run: echo 0 > /host-kernel/apparmor_restrict_unprivileged_userns
       - run: .ci/run
+        env:
+          # The image has no micromamba, and the kernel is the provider's.
+          HUTCH_EXPECTED_SKIPS: micromamba|Landlock can't block sockets|a cgroup is available
