@@ -7,6 +7,7 @@ import struct
 import pytest
 
 from harness import with_mounts
+from kernel import has_delegated_cgroup
 
 SYSCALL = """
 import ctypes, errno
@@ -175,7 +176,7 @@ def test_memory_limit(host):
     allocate = "/usr/bin/python3 -c 'bytearray(b\"x\") * (200 << 20)'"
     assert host.can(allocate, "--memory", "1G")
     report, result = host.report("exec " + allocate, "--memory", "64M", check=None)
-    if host.plan("--memory", "64M")["limits"]["cgroup"]:
+    if has_delegated_cgroup("memory"):
         assert report["limit"] == "memory"
     else:
         assert result.returncode == 1 and "MemoryError" in result.stderr
@@ -189,7 +190,7 @@ def test_process_limit(host):
 
 
 def test_processor_limit(host):
-    if host.plan("--cpus", "1")["limits"]["cgroup"]:
+    if has_delegated_cgroup("cpu"):
         process = host.start("read x", "--cpus", "0.5", "--name", "limited")
         group = host.sh(f"cat {host.plan('--cpus', '1')['limits']['cgroup']}/hutch-*/cpu.max")
         assert group.split() == ["50000", "100000"]
