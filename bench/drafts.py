@@ -20,7 +20,7 @@ def kilobytes_kept() -> int:
 
 
 def time_git_status() -> None:
-    subprocess.run([HUTCH, "run", "-q", "--detach", "--draft", "--name", "live", "sleep", "infinity"], check=True)
+    finish(start([HUTCH, "run", "--detach", "--draft", "--name", "live", "sleep", "infinity"]))
     new = [HUTCH, "run", "-q", "--draft", "--"]
     commands = {"host": THREE, "new": [*new, *THREE], "live": [HUTCH, "exec", "live", "--", *THREE]}
     times = race({**commands, "one": [*new, *STATUS], "none": [*new, "true"]}, 21)

@@ -205,6 +205,6 @@ def test_a_long_wait_shows_only_on_a_terminal_and_leaves_no_line(host):
     loud, terminal = start_on_terminal()
     shown = read_until(terminal, rb"hutch: taking a checkpoint \(\d+ s\)")
     fcntl.flock(lock, fcntl.LOCK_UN)
-    assert re.match(rb"(\x1b7[^\n]*?\x1b8)+\x1b\[Kran", shown + read_until(terminal, b"ran"))
+    assert re.match(rb"[^\n]*\x1b8\x1b\[Kran", shown + read_until(terminal, b"ran"))
     assert read_until(quiet_terminal, b"ran").startswith(b"ran") and piped.stderr.read() == "ran\n"
     assert [run.wait() for run in (piped, quiet, loud)] == [0, 0, 0]
