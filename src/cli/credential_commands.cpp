@@ -55,9 +55,10 @@ int login_command(const Arguments& arguments) {
   const auto issuer = issuer_in(request.policy, agent);
   const std::string& name = issuer.value.secret_login;
   for (const auto& [word, fix] : issuer.value.login_refusals) {
-    if (sys::contains(arguments.operands, word))
+    if (sys::contains(arguments.operands, word)) {
       throw sys::Error(
           sys::format("`hutch login {}` can't keep the kind of login that {} makes; {}", agent, word, fix));
+    }
   }
 
   const sys::Path directory = plan::login_directory(caller.state_directory, name);

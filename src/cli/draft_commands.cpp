@@ -34,9 +34,10 @@ int print_landed(const ipc::DraftLanded& landed, const std::string& name, bool i
   print_line(sys::format("{} {} to {}{}", is_dry ? "would apply" : "applied", sys::counted(landed.files, "file"),
                          landed.project, landed.merged == 0 ? "" : sys::format(", {} of them merged", landed.merged)));
   for (const auto& note : landed.notes) print_line((is_dry ? "then: " : "") + note);
-  if (!landed.replaced.empty())
+  if (!landed.replaced.empty()) {
     print_line(
         sys::format("a copy of what this replaced is in {} until you run: hutch discard {}", landed.replaced, name));
+  }
   for (const auto& path : landed.with_markers)
     sys::tell(sys::format("{} {} conflict markers; edit it", path, is_dry ? "would get" : "has"));
   return status_of(landed);

@@ -172,9 +172,10 @@ int remove_image(const std::string& name, const planner::Site& site) {
   if (!store.remove(key)) refuse_in_use("the image " + name);
   store.collect_layers();
   print_line("removed the image " + name);
-  if (!claim.drafts.empty())
+  if (!claim.drafts.empty()) {
     sys::tell(sys::format("these drafts were made on that image, and need it pulled again before they can run: {}",
                           sys::listed(claim.drafts)));
+  }
   return 0;
 }
 

@@ -96,9 +96,10 @@ Strings review_changed_settings(const plan::Plan& plan, const std::string& run,
       if (!offer.add(changed[i])) left.push_back(names[i]);
     }
     offer.make(lines);
-    if (lines.size() > 1 && !left.empty())
+    if (lines.size() > 1 && !left.empty()) {
       lines.push_back(
           sys::format("that draft leaves out {:.500}, which you would have to edit yourself", sys::listed(left)));
+    }
   } catch (const sys::Error& error) {
     lines.push_back(sys::format("no draft could be made for bringing that change to your own files: {}", error.what()));
   }

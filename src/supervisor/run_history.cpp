@@ -132,9 +132,10 @@ std::optional<std::string> RunHistory::judge(const ipc::Plea& plea, bool is_new)
   if (!is_idle_ || plea.turn != ipc::Turn::begins) {
     const auto now = Clock::now();
     const auto spent = std::max(allowance_spent_, now - (most_saved_up * checkpoint_interval)) + checkpoint_interval;
-    if (spent > now)
+    if (spent > now) {
       return sys::format("an agent can ask for one at most every {} seconds, after a first burst of five",
                          checkpoint_interval.count());
+    }
     allowance_spent_ = spent;
   }
   if (plea.turn != ipc::Turn::unknown) is_idle_ = plea.turn == ipc::Turn::ends;

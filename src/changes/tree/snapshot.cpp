@@ -299,9 +299,10 @@ class SnapshotTaker {
       if (!entry.content.empty()) return entry;
     }
     ++new_files_;
-    if (options_.on_progress)
+    if (options_.on_progress) {
       options_.on_progress(
           {only_lists() ? Progress::Stage::finding : Progress::Stage::storing, backlog_.done() + new_files_});
+    }
     if (pass_ == Pass::first && new_files_ > Backlog::least_files) pass_ = Pass::listing;
     if (!only_lists()) {
       entry = read_file(found, entry, may_link);

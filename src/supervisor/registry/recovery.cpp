@@ -60,10 +60,11 @@ Strings clean_up_after(const Record& record) {
     for (const auto& line : *notes) warnings.push_back(sys::format("after {}, {}", run, line));
     return warnings;
   }
-  if (!record.watch.empty())
+  if (!record.watch.empty()) {
     warnings.push_back(
         sys::format("{} ended before its protected files were checked; look for new settings and hooks in {}", run,
                     record.project));
+  }
   if (sys::try_lstat(record.held_draft)) {
     warnings.push_back(sys::format("{} changed protected files, which wait for review: hutch diff {}", run,
                                    sys::shell_word(record.name)));
