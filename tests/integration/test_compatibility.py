@@ -23,6 +23,8 @@ def unpacked(request, tmp_path_factory):
     host.call(["tar", "xpzf", request.param, "--xattrs", "-C", host.root])
     # Checkpoints expire by the times of their records.
     host.call(["find", host.root, "-name", "checkpoints.json", "-exec", "touch", "{}", "+"])
+    # A project is known by when its folders were made, which unpacking can't keep.
+    host.call(["find", host.root, "-path", "*/projects/*/identity", "-delete"])
     no_ids = "[ ! -e /etc/subuid ] || mount --bind /dev/null /etc/subuid"  # A user namespace can't map them.
     host.prefix = with_mounts(f"{no_ids}; mount --bind {mount} /mnt; cd /mnt/fixture/home/project")
     host.env.update(HOME="/mnt/fixture/home", MODEL_KEY="fake")
@@ -129,10 +131,11 @@ def test_a_runs_checkpoints_show_and_go_back(changed):
     assert changed.sh("git status -s; git fsck") == ""
 
 
-def test_a_drafts_commits_and_checkpoints_land(changed):
+def test_a_drafts_commits_and_checkpoints_land(changed, request):
+    later = "made\n" if "fb8b8dc" in request.node.name else ""  # Only its drafts show what the host made later.
     assert "run" not in changed.hutch("diff", "d").stdout
     changed.hutch("fork", "d", "earlier", "--from", "turn-1")
-    assert changed.out("ls; git log --format=%s", "--draft", "--name", "earlier") == "file\ngone\nmade\ndraft\none"
+    assert changed.out("ls; git log --format=%s", "--draft", "--name", "earlier") == f"file\ngone\n{later}draft\none"
     changed.hutch("apply", "--merge", "d")
     assert changed.path("file").read_text() == lines(20, at_2="draft", at_19="run")
     assert changed.sh("ls; git log --format=%s; git fsck --no-dangling") == "added\nfile\nmade\ndraft\none\n"

@@ -15,10 +15,12 @@ def write(host):
     host.write("~/.gitconfig", "[user]\nname = Test User\nemail = user@example.org\n")
     for name in ("file", "gone", ".claude/old", ".claude/settings.json"):
         host.write(name, lines(20))
+    for number in range(150):  # Enough for a pack.
+        host.write(f".many/{number}", f"{number}\n")
     host.sh("git init -qb main --template=; git add -A; git commit -qm one")
     script = "sed -i s/^2$/draft/ file; git commit -qam draft; hutch checkpoint; rm gone; echo new > added"
     host.run(script, "--draft", "--undo", "--name", "d")
-    host.run("sed -i s/^19$/run/ file; hutch checkpoint; echo run > made", "--undo", "--name", "r")
+    host.run("sed -i s/^19$/run/ file; hutch checkpoint; echo run > made; rm -r .many", "--undo", "--name", "r")
     host.run("echo held > .claude/settings.json; rm .claude/old; echo held > .envrc", "--name", "h")
 
 
