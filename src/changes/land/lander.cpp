@@ -224,6 +224,8 @@ class Lander {
         sys::try_lstat(name, parent.get()) && ::unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR) != 0;
     if (is_taken && now.is_directory()) sys::fail("replace " + step.path, ENOTDIR);
     write_temporary(parent.get(), step);
+    // By an exchange, so that a save at this very moment is seen, and a program that has the old file open loses
+    // nothing.
     if (is_taken && sys::exchange(parent.get(), temporary_, name)) {
       if (!now.exists() || has_expected_temporary(parent.get(), now)) {
         keep(parent.get(), step.path);

@@ -49,6 +49,7 @@ Strings interpreter_profiles(const Service& service) {
   return {file.text()};
 }
 
+// The server travels in variables, so that it needs no mount and works on any image.
 ipc::Labels interpreter_variables(std::string_view start_command, const std::string& access_token) {
   if (start_command.find("HUTCH_INTERPRETER") == std::string_view::npos) return {};
   ipc::Labels variables{
