@@ -3,10 +3,11 @@
 #include "sys/file_tree.h"
 
 // The store of images. Users' data lives at these names, so they never change:
-//   DIGEST/        `environment`, and `layers` with a key on each line, top first. An older image has `rootfs` and
-//   `size`. layers/KEY/    `files`, which is a lower layer of an overlay, `size`, and `blobs`, the digests that it came
-//   as. names/NAME     the digest, and on a second line the version of an archive. origins/DIGEST the reference that
-//   fetches that very image. It outlasts an eviction. pinners/FOLDER says that there may be pins below that folder.
+// - DIGEST/ has `environment`, and `layers` with a key on each line, top first. An older image has `rootfs` and `size`.
+// - layers/KEY/ has `files`, which is a lower layer of an overlay, `size`, and `blobs`, the digests that it came as.
+// - names/NAME has the digest, and on a second line the version of an archive.
+// - origins/DIGEST has the reference that fetches that very image. It outlasts an eviction.
+// - pinners/FOLDER says that there may be pins below that folder.
 namespace hutch::plan {
 
 // "sha256:HEX", which is safe in a path.

@@ -277,6 +277,24 @@ def test_apply_by_file_and_by_hunk(repo):
     assert repo.path(".envrc").exists() and "two" in repo.path("a").read_text() and not repo.path("old").exists()
 
 
+def test_undo_leaves_a_draft_alone_once_the_checkpoints_of_its_apply_are_gone(host):
+    host.run("touch first", *DRAFT)
+    host.hutch("apply", "d")
+    host.run("touch later", *DRAFT)
+    host.hutch("gc", "--checkpoints")
+    assert "can't be taken back" in host.hutch("undo", "d", check=125).stderr
+    assert host.path("first").exists() and "later" in host.hutch("diff", "--stat", "d").stdout
+    host.hutch("undo", "d", "--to", "start")
+    assert "later" not in host.hutch("diff", "--stat", "d").stdout
+
+
+def test_undo_doesnt_claim_that_a_commit_leaves_when_it_cant_tell(repo):
+    repo.sh("git commit -q --allow-empty -m two")
+    repo.run("git reset -q --hard HEAD~1; git reflog expire --expire=now --all; git gc -q --prune=now", "--undo")
+    said = repo.hutch("undo")
+    assert "commits may leave main" in said.stdout + said.stderr and repo.sh("git log --format=%s") == "two\none\n"
+
+
 def test_a_build_is_summed_up_after_the_source(repo):
     repo.write(".gitignore", "out/\n*.o\n.env\n.envrc\n")
     repo.write(".env", "old\n")

@@ -184,6 +184,8 @@ class GitUndoPlanner {
     for (const auto& line : target_.stash()) staying.push_back(logged_commit(line));
     const Commits commits(context_.bench, {on_host_ / "objects"}, going.begin()->second, now_.text("shallow"));
     const std::set<std::string> unmoved(staying.begin(), staying.end());
+    // The run may have pruned a commit that is coming back, and with it the way to its ancestors.
+    const bool is_sure = target_.tip().empty() || !commits.resolve({target_.tip()}).at(0).empty();
     size_t named = 0;
     for (const auto& [name, id] : going) {
       const Strings lost = unmoved.contains(id) ? Strings{} : commits.list(id, staying);
@@ -191,7 +193,8 @@ class GitUndoPlanner {
       const std::string keeper = context_.keeping + "/" + name;
       edits_.put(place_.common + "/" + keeper, now_.file(keeper), store_.add_text(id + "\n"));
       if (++named > 10) continue;
-      result_.notes.push_back(sys::format("these commits leave {}, and stay at {}:", name, keeper));
+      result_.notes.push_back(
+          sys::format("these commits {}leave {}, and stay at {}:", is_sure ? "" : "may ", name, keeper));
       for (const auto& commit : lost) result_.notes.push_back("  " + commit);
     }
   }

@@ -193,10 +193,15 @@ class EngineService {
       ContentStore& store = bench.store;
       if (!store.try_alone())
         return ipc::Outcome{.notes = {sys::format("kept the checkpoints of {}: they are in use", request.project)}};
+      const bool had_any = store.usage() != 0;
       ipc::Outcome outcome{.notes = collect(store, request.drops_all ? 0 : UINT64_MAX)};
+      if (had_any && store.usage() == 0 && outcome.notes.empty())
+        outcome.notes.push_back(sys::format("removed the stored files of {}", request.project));
       if (store.usage() != 0) {
+        const bool has_layers = !sys::list_directory(store.layers()).empty();
         outcome.notes.push_back(
-            sys::format("kept the checkpoints of {} ({}){}", request.project, sys::size_text(store.usage()),
+            sys::format("kept the checkpoints of {} ({}{}){}", request.project, sys::size_text(store.usage()),
+                        has_layers ? ", and the copies that drafts start from" : "",
                         request.drops_all ? " that drafts and live runs need" : "; --checkpoints removes them"));
       }
       return outcome;
@@ -367,6 +372,12 @@ class EngineService {
   // To undo a draft that has been applied is to undo that apply.
   void choose_apply(Subject& subject) const {
     Timeline apply = apply_of(*subject.draft);
+    if (!apply.exists() && sys::try_lstat(subject.draft->directory + "/applied")) {
+      throw sys::Error(
+          sys::format("the draft {0} was applied, but no checkpoint of that is left, so it can't be taken back; to "
+                      "empty the draft: hutch undo {0} --to start",
+                      sys::shell_word(subject.name)));
+    }
     if (!apply.exists()) return;
     apply.load();
     if (apply.began > subject.draft->began) {

@@ -75,8 +75,12 @@ ImageSource find_image_source(const config::Asked<std::string>& asked, const Sit
     return {.name = name, .origin = asked.origin};
   }
   const Path path = image_path(text, asked.origin, site);
-  if (!S_ISDIR(site.files.inspect(path).mode))
-    refuse_image(asked, "it is no directory; for an archive, write oci-archive:FILE or docker-archive:FILE");
+  if (!S_ISDIR(site.files.inspect(path).mode)) {
+    refuse_image(
+        asked,
+        "it is no directory; for a saved image, write oci-archive:FILE or docker-archive:FILE, and for a tar of "
+        "a root file system, unpack it and name the folder");
+  }
   for (const auto& own :
        {site.home, site.project, site.state_directory, site.files.resolve(site.caller.runtime_directory).path}) {
     if (own.is_within(path))
