@@ -82,12 +82,15 @@ def test_file_streams_arrive_whole_and_leave_unread_input(host):
     assert "cut short: file too large" in result.stderr
 
 
-def test_processes_have_a_default_limit_that_a_run_is_told_of(host):
+def test_processes_have_a_default_limit(host):
     limit = host.plan()["limits"]["pids"]
     shown = "awk '/processes/ {print $3}' /proc/self/limits"
     assert 1000 < limit <= 32768 and int(host.out(shown)) == limit + 1
     assert host.out(shown, "--pids", "none") == host.sh(shown).strip()
     assert host.out("cat /proc/self/oom_score_adj") == "800"
+
+
+def test_a_run_is_told_when_it_reaches_the_default_limit(host):
     # In a user namespace of its own, other tests' processes don't count.
     host.prefix = ["unshare", "--map-current-user", "prlimit", "--nproc=400"]
     result = host.run("for n in $(seq 300); do sleep 1000 & done", check=2)

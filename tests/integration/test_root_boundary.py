@@ -26,7 +26,8 @@ LEFT_OUT = {
     # They have two runs at once.
     "test_500_launches_killed_at_random_moments_leave_nothing",
     "test_a_replaced_file_is_covered_again",
-    # It starts hutch in a user namespace that has no subordinate ids.
+    # They start hutch in a user namespace that has no subordinate ids.
+    "test_a_run_is_told_when_it_reaches_the_default_limit",
     "test_the_exit_checks_run_though_the_command_used_up_the_processes",
 }
 
