@@ -13,6 +13,8 @@ if(HUTCH_SANITIZE STREQUAL "address,undefined" AND CMAKE_CXX_COMPILER_ID STREQUA
   set(sanitizes_core ON)
   # Only g++ defines this itself.
   add_compile_definitions(__SANITIZE_ADDRESS__)
+  # With a precompiled header, clang raises this inside g++ 12's own library.
+  add_compile_options(-Wno-deprecated-declarations)
   # The check of a vptr opens a pipe, which a reader may not.
   add_compile_options(-fno-sanitize=vptr "-fsanitize-ignorelist=${CMAKE_CURRENT_LIST_DIR}/unsanitized.txt")
 
