@@ -4,8 +4,14 @@ import ctypes
 import os
 from pathlib import Path
 
+import pytest
+
 # landlock_create_ruleset(NULL, 0, LANDLOCK_CREATE_RULESET_VERSION), which is -1 without Landlock.
 LANDLOCK_ABI = ctypes.CDLL(None).syscall(*map(ctypes.c_long, (444, 0, 0, 1)))
+
+# A user namespace with one id can't map subordinate ones.
+HAS_IDS = Path("/proc/self/uid_map").read_text().split()[2] != "1"
+needs_ids = pytest.mark.skipif(not HAS_IDS, reason="subordinate ids can't be mapped here; run the tests as root")
 
 
 def has_delegated_cgroup(controller):

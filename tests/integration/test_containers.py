@@ -2,19 +2,18 @@ import json
 import os
 import re
 import threading
+import time
 from pathlib import Path
 
 import pytest
 
 from harness import processes, wait_until, with_mounts
 from images import busybox_layer, registry_handler
+from kernel import needs_ids
 from lending import REACH, SECRET, Forge, start_forge
 from servers import Web, certificate, serve
 
-pytestmark = pytest.mark.skipif(
-    Path("/proc/self/uid_map").read_text().split()[2] == "1",
-    reason="subordinate ids can't be mapped in a user namespace; run the tests as root",
-)
+pytestmark = needs_ids
 IMPORT = "docker import -c 'ENV PATH=/bin' box.tar localhost/box >/dev/null"
 # The directory of another podman install to test too, such as conda-forge's.
 INSTALLS = ["/usr", *filter(None, [os.environ.get("HUTCH_OTHER_PODMAN")])]
@@ -226,6 +225,14 @@ def test_containers_are_asked_to_stop_and_the_teardown_is_verified(machine):
     machine.hutch("stop", "box")
     assert machine.path("stopped").exists() and machine.last_report()["teardown"]["verified"] and not engine_processes()
     assert machine.out("docker images -q localhost/box", "-p", "engine")
+
+
+def test_containers_keep_their_time_to_end_when_the_command_gets_none(machine):
+    launch(machine)("docker run -d localhost/box sh -c 'trap : TERM; sleep 4321 & wait; wait'")
+    wait_until(lambda: any(line.startswith("sleep 4321") for line in processes().values()))
+    began = time.monotonic()
+    machine.hutch("stop", "--grace", "0", "box")
+    assert time.monotonic() - began >= 5 and not engine_processes()
 
 
 @pytest.mark.parametrize("moment", ["run", "build", "pull"])

@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 from e2b_client import E2b
 from harness import with_mounts
+from kernel import needs_ids
 
-HAS_IDS = shutil.which("newuidmap") and f"{pwd.getpwuid(os.getuid()).pw_name}:" in Path("/etc/subuid").read_text()
-needs_ids = pytest.mark.skipif(not HAS_IDS, reason="needs subordinate ids")
 TERMINAL = r"""
 let screen = ''
 const shell = await box.pty.create({cols: 100, rows: 30, timeoutMs: 0, onData: bytes => screen += Buffer.from(bytes)})

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from e2b_client import TOKEN, E2b
 from harness import CLIENTS
-from test_templates import needs_ids
+from kernel import needs_ids
 
 pytestmark = needs_ids
 TASK = "tasks/largest-number"

@@ -14,10 +14,9 @@ import lending
 from agents import install
 from harness import HUTCH, processes, wait_until, with_mounts
 from images import busybox_layer, registry_handler, write_docker_archive, write_oci_archive
+from kernel import HAS_IDS, needs_ids
 from servers import Web, certificate, serve
 
-HAS_IDS = Path("/proc/self/uid_map").read_text().split()[2] != "1"
-needs_ids = pytest.mark.skipif(not HAS_IDS, reason="subordinate ids can't be mapped here; run the tests as root")
 BOX = ["--image", "oci-archive:~/box.tar"]
 
 

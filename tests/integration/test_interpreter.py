@@ -5,7 +5,7 @@ import json
 import pytest
 from e2b_client import E2b
 from harness import CLIENTS
-from test_templates import needs_ids
+from kernel import needs_ids
 
 PRELUDE = f"""
 const {{Sandbox: Interpreter}} = await import('{CLIENTS}/@e2b/code-interpreter/dist/index.mjs')

@@ -10,6 +10,7 @@ import pytest
 
 from harness import BASES, SOURCE, with_mounts
 from images import Registry, busybox_layer
+from kernel import HAS_IDS
 from lending import REACH, name_hosts
 from servers import Web, serve
 from terminal import Terminal
@@ -17,7 +18,6 @@ from terminal import Terminal
 PAGES = [SOURCE / "README.md", SOURCE / "SECURITY.md", *sorted((SOURCE / "docs").rglob("*.md"))]
 FENCED = re.compile(r"^ *```.*?^ *```", re.M | re.S)
 AGENTS = {"claude", "codex", "gemini", "opencode", "qwen"}
-HAS_SUBORDINATE_IDS = Path("/proc/self/uid_map").read_text().split()[2] != "1"
 
 # It logs in as Claude Code does. Otherwise it edits a file, and on a terminal it stays.
 FAKE_AGENT = """if [ "$1" = auth ]; then
@@ -123,7 +123,7 @@ def test_the_commands_of_a_page_work_in_their_order(reader, page):
     lines = re.findall(r"(?:^|^\$ |`)(hutch [^`#\n]*)", text, re.M)
     assert len(lines) > 5
     subcommands = commands(reader)
-    possible = [line for line in lines if HAS_SUBORDINATE_IDS or "--containers" not in line]
+    possible = [line for line in lines if HAS_IDS or "--containers" not in line]
     for line in possible:
         run_as_shown(reader, line, subcommands)
     if possible != lines:

@@ -9,10 +9,9 @@ import pytest
 from e2b_client import TOKEN, E2b
 from harness import wait_until
 from images import busybox_layer, write_oci_archive
+from kernel import HAS_IDS, needs_ids
 from runners import Broker, Runner
 
-HAS_IDS = Path("/proc/self/uid_map").read_text().split()[2] != "1"
-needs_ids = pytest.mark.skipif(not HAS_IDS, reason="subordinate ids can't be mapped here; run the tests as root")
 MEGABYTE = 2**20
 HELPERS = """
 const root = (box, line) => out(box, line, {user: 'root'})

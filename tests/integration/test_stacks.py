@@ -11,12 +11,10 @@ import pytest
 
 from harness import HUTCH, children, processes, wait_until, with_mounts
 from images import busybox_layer, postgres_layer, registry_handler, write_oci_archive
+from kernel import needs_ids
 from servers import serve
 
-pytestmark = pytest.mark.skipif(
-    Path("/proc/self/uid_map").read_text().split()[2] == "1",
-    reason="subordinate ids can't be mapped in a user namespace; run the tests as root",
-)
+pytestmark = needs_ids
 STATE = "~/.local/state/hutch/v1"
 BOX = ["--image", "oci-archive:~/box.tar"]
 ROOT = [*BOX, "--root"]

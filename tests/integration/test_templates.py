@@ -9,11 +9,10 @@ import pytest
 from e2b_client import TOKEN, E2b
 from harness import CLIENTS, processes, wait_until
 from images import busybox_layer, registry_handler, write_oci_archive
+from kernel import needs_ids
 from runners import Broker
 from servers import Web, serve
 
-HAS_IDS = Path("/proc/self/uid_map").read_text().split()[2] != "1"
-needs_ids = pytest.mark.skipif(not HAS_IDS, reason="subordinate ids can't be mapped here; run the tests as root")
 HELPERS = """
 const {Template, waitForFile, waitForPort} = e2b
 const fresh = () => Template({fileContextPath: process.cwd()})
