@@ -12,6 +12,7 @@
 #include "plan/state_paths.h"
 #include "planner/editor/editor.h"
 #include "sandbox/network.h"
+#include "sandbox/podman.h"
 #include "sandbox/shared_trees.h"
 #include "settings/conversations.h"
 #include "settings/kept_state.h"
@@ -389,6 +390,7 @@ class Run {
 
   // Init ends the sandbox itself; this is for an init that the command has managed to stall.
   void kill_init_after(Milliseconds delay, bool is_timeout) {
+    if (plan_.containers) delay += sandbox::container_grace;
     backstops_.push_back(loop_.after(delay + plan::killer_deadline + Milliseconds(1000), [this, is_timeout] {
       if (sandbox_.channel.has_input()) return;
       report_.timed_out = is_timeout;
