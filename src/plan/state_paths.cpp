@@ -33,23 +33,29 @@ bool was_writable(const sys::Path& state_directory, sys::Path path) {
   return !path.is_root();
 }
 
+namespace {
+
+Strings program_folders() { return sys::split(sys::get_env("PATH").value_or("") + ":/usr/bin:/bin", ':'); }
+
+bool no_run_could_write(const sys::Path& state_directory, const std::string& path) {
+  return path.starts_with('/') && !was_writable(state_directory, sys::Path(path)) &&
+         !was_writable(state_directory, sys::Path(sys::real_path(path).value_or(path)));
+}
+
+}  // namespace
+
 std::optional<std::string> find_trusted_program(const sys::Path& state_directory, const std::string& name) {
-  const auto was_writable = [&](const std::string& path) {
-    return plan::was_writable(state_directory, sys::Path(sys::real_path(path).value_or(path)));
-  };
-  for (const auto& folder : sys::split(sys::get_env("PATH").value_or("") + ":/usr/bin:/bin", ':')) {
+  for (const auto& folder : program_folders()) {
     const auto found = sys::find_program(name, folder);
-    if (found && !was_writable(folder) && !was_writable(*found)) return sys::real_path(*found);
+    if (found && no_run_could_write(state_directory, folder) && no_run_could_write(state_directory, *found))
+      return sys::real_path(*found);
   }
   return std::nullopt;
 }
 
 Strings trusted_environment(const sys::Path& state_directory) {
-  Strings folders = sys::split(sys::get_env("PATH").value_or("") + ":/usr/bin:/bin", ':');
-  std::erase_if(folders, [&](const std::string& folder) {
-    return !folder.starts_with('/') || was_writable(state_directory, sys::Path(folder)) ||
-           was_writable(state_directory, sys::Path(sys::real_path(folder).value_or(folder)));
-  });
+  Strings folders = program_folders();
+  std::erase_if(folders, [&](const std::string& folder) { return !no_run_could_write(state_directory, folder); });
   Strings environment = sys::whole_environment();
   std::erase_if(environment, [](const std::string& entry) { return entry.starts_with("PATH="); });
   // A shell takes an empty one for the current directory.
