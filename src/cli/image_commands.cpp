@@ -51,19 +51,6 @@ Strings drafts_on_image(const sys::Path& state_directory, const std::string& key
   return names;
 }
 
-// Root's changes lie on one image, and don't follow its name.
-void tell_of_changes_left_on(const std::string& digest, const std::string& name, const planner::Site& site) {
-  const images::ImageStore store = store_of(site.state_directory, site.caller);
-  const images::Claim claim = store.claims()[digest];
-  Strings places = claim.projects;
-  for (const auto& draft : claim.drafts) places.push_back("the draft " + draft);
-  if (places.empty()) return;
-  const std::string origin = store.origin_of(digest);
-  sys::tell(sys::format("{} now names another image, which lacks what was installed for {}; to use the earlier one, {}",
-                        name, sys::listed(places),
-                        origin.empty() ? "bring the earlier file back" : "use --image " + sys::shell_word(origin)));
-}
-
 int list_images(const Arguments& arguments, const planner::Site& site) {
   const images::ImageStore store = store_of(site.state_directory, site.caller);
   std::vector<images::StoredImage> images = store.list();
@@ -232,10 +219,7 @@ int images_command(const Arguments& arguments) {
   if (verb == "build") return build_image(arguments, site, source);
   if (source.kind == ImageSource::Kind::directory)
     throw sys::Error("a directory is used where it is, and needs no pull");
-  const std::optional<std::string> before = source.stored_digest(site);
-  const std::string digest = supervisor::import_image(source, site, policy.images_size).digest;
-  print_line(digest);
-  if (before && before != digest) tell_of_changes_left_on(*before, source.name, site);
+  print_line(supervisor::import_image(source, site, policy.images_size).digest);
   return 0;
 }
 

@@ -60,8 +60,7 @@ Strings ImageStore::layers_of(const std::string& digest) const { return lines_in
 
 std::vector<StoredImage> ImageStore::list() const {
   std::map<std::string, Strings> names;
-  for (const auto& name : plan::encoded_names_in(directory / "names"))
-    names[first_line_in(plan::image_name_record(state_directory_, name))].push_back(name);
+  for (const auto& name : plan::encoded_names_in(directory / "names")) names[digest_named(name)].push_back(name);
   std::vector<StoredImage> images;
   for (const auto& digest : digests_in(directory)) {
     if (const auto status = sys::try_lstat(directory / digest))
@@ -86,6 +85,10 @@ uint64_t ImageStore::total_size() const {
   for (const auto& digest : digests_in(directory))
     size += sys::try_lstat(directory / digest / "layers") ? 0 : size_of({.digest = digest});
   return size;
+}
+
+std::string ImageStore::digest_named(const std::string& name) const {
+  return first_line_in(plan::image_name_record(state_directory_, name));
 }
 
 std::string ImageStore::origin_of(const std::string& digest) const {

@@ -29,6 +29,8 @@ class ImageStore {
   // The layers that other images have too count in full.
   [[nodiscard]] uint64_t size_of(const StoredImage& image) const;
   [[nodiscard]] uint64_t size_of_layer(const std::string& key) const;
+  // What the name last led to, if anything.
+  [[nodiscard]] std::string digest_named(const std::string& name) const;
   // Empty if no registry is known to have it.
   [[nodiscard]] std::string origin_of(const std::string& digest) const;
   // By digest.

@@ -191,6 +191,17 @@ class ImageImport {
   std::vector<Part> parts_;
 };
 
+// Root's changes lie on one image, and don't follow its name.
+void tell_of_changes_left_on(const std::string& digest, const std::string& name, const images::ImageStore& store) {
+  const images::Claim claim = store.claims()[digest];
+  Strings places = claim.projects;
+  for (const auto& draft : claim.drafts) places.push_back("the draft " + draft);
+  if (places.empty()) return;
+  const std::string origin = store.origin_of(digest);
+  sys::tell(sys::format("{} now names another image, which lacks what was installed for {}; install that again{}", name,
+                        sys::listed(places), origin.empty() ? "" : ", or use --image " + sys::shell_word(origin)));
+}
+
 [[noreturn]] void refuse_pinned(const ImageSource& source, const std::string& why) {
   const plan::ImagePin& pin = *source.pin;
   throw sys::Error(sys::format("the sandbox's files rest on the image {} as it was ({}), which is not stored here: {}",
@@ -248,7 +259,9 @@ std::optional<plan::SubordinateIds> usable_subordinate_ids(const config::Caller&
 HeldImage import_image(const ImageSource& source, const planner::Site& site, uint64_t cap) {
   const images::ImageStore store(site.state_directory, usable_subordinate_ids(site.caller));
   sys::tell(sys::format("fetching the image {}", source.name));
+  const std::string before = store.digest_named(source.name);
   HeldImage image = ImageImport(source, site, store).run();
+  if (!before.empty() && before != image.digest) tell_of_changes_left_on(before, source.name, store);
   try {
     store.evict_down_to(cap);
   } catch (const sys::Error& error) {

@@ -12,7 +12,8 @@ import pytest
 from e2b_client import E2b
 from harness import HUTCH, wait_until, with_mounts
 from images import Registry, busybox_layer, digest, layer_of, write_oci_archive
-from test_images import HAS_IDS, ids, take_ids_away  # noqa: F401
+from kernel import HAS_IDS
+from test_images import ids, take_ids_away  # noqa: F401
 
 STORE = "~/.local/state/hutch/v1/images"
 BASE = busybox_layer(({"name": "etc/passwd"}, b"root:x:0:0::/root:/bin/sh\n"))
@@ -216,6 +217,16 @@ def test_a_pull_that_moves_a_tag_names_the_installs_that_stay_behind(host, regis
     earlier = re.search("for the draft d; .* --image (.*)", host.hutch("images", "pull", name).stderr)[1]
     assert host.out("cat /word /installed", "--image", earlier, "--root", "--draft", "--name", "d") == "oldkept"
     host.hutch("discard", "d")
+
+
+def test_a_rebuilt_archive_names_the_installs_that_stay_behind(host, registry):
+    archive = host.home / "box.tar"
+    box = ["--image", f"oci-archive:{archive}", "--root"]
+    write_oci_archive(archive, BASE, megabyte("old"))
+    assert "another image" not in host.run("echo kept > /installed", *box).stderr
+    write_oci_archive(archive, BASE, megabyte("new"))
+    result = host.run("cat /word; test ! -e /installed", *box)
+    assert result.stdout == "new" and f"lacks what was installed for {host.project};" in result.stderr
 
 
 def test_a_sandbox_and_its_copies_stay_on_their_image(host, registry):
