@@ -2,8 +2,6 @@
 
 import json
 import os
-import pwd
-import shutil
 import subprocess
 from pathlib import Path
 

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import tarfile
 import threading
-from pathlib import Path
 
 import pytest
 

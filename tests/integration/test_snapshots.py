@@ -3,7 +3,6 @@
 import base64
 import json
 import sqlite3
-from pathlib import Path
 
 import pytest
 from e2b_client import TOKEN, E2b

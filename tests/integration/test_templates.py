@@ -3,7 +3,6 @@
 import io
 import json
 import tarfile
-from pathlib import Path
 
 import pytest
 from e2b_client import TOKEN, E2b
