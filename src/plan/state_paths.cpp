@@ -37,25 +37,27 @@ namespace {
 
 Strings program_folders() { return sys::split(sys::get_env("PATH").value_or("") + ":/usr/bin:/bin", ':'); }
 
-bool no_run_could_write(const sys::Path& state_directory, const std::string& path) {
-  return path.starts_with('/') && !was_writable(state_directory, sys::Path(path)) &&
-         !was_writable(state_directory, sys::Path(sys::real_path(path).value_or(path)));
-}
-
 }  // namespace
+
+std::optional<std::string> trusted_real_path(const sys::Path& state_directory, const std::string& path) {
+  if (!path.starts_with('/') || was_writable(state_directory, sys::Path(path))) return std::nullopt;
+  auto real = sys::real_path(path);
+  if (real && was_writable(state_directory, sys::Path(*real))) real.reset();
+  return real;
+}
 
 std::optional<std::string> find_trusted_program(const sys::Path& state_directory, const std::string& name) {
   for (const auto& folder : program_folders()) {
     const auto found = sys::find_program(name, folder);
-    if (found && no_run_could_write(state_directory, folder) && no_run_could_write(state_directory, *found))
-      return sys::real_path(*found);
+    if (!found || !trusted_real_path(state_directory, folder)) continue;
+    if (auto program = trusted_real_path(state_directory, *found)) return program;
   }
   return std::nullopt;
 }
 
 Strings trusted_environment(const sys::Path& state_directory) {
   Strings folders = program_folders();
-  std::erase_if(folders, [&](const std::string& folder) { return !no_run_could_write(state_directory, folder); });
+  std::erase_if(folders, [&](const std::string& folder) { return !trusted_real_path(state_directory, folder); });
   Strings environment = sys::whole_environment();
   std::erase_if(environment, [](const std::string& entry) { return entry.starts_with("PATH="); });
   // A shell takes an empty one for the current directory.

@@ -39,6 +39,8 @@ sys::Path writable_records(const sys::Path& state_directory);
 // True if one of those holds `path`, which is free of links.
 bool was_writable(const sys::Path& state_directory, sys::Path path);
 
+// Where an absolute path leads, unless a run could write that or the path itself.
+std::optional<std::string> trusted_real_path(const sys::Path& state_directory, const std::string& path);
 // The first program of that name on PATH that no run could have put there.
 std::optional<std::string> find_trusted_program(const sys::Path& state_directory, const std::string& name);
 // Our own, for a program that runs others by their names: its PATH has no folder that a run could write.

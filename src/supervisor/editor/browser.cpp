@@ -12,11 +12,9 @@ std::optional<Strings> browser_command(const std::string& choice, const std::str
   const std::string whole = sys::real_path(choice).value_or("");
   Strings words = choice.starts_with('/') && !whole.empty() ? Strings{choice} : sys::split(choice, ' ');
   if (words.empty()) return std::nullopt;
-  const auto program =
-      words[0].starts_with('/') ? sys::real_path(words[0]) : plan::find_trusted_program(state, words[0]);
-  if (!program || ::access(program->c_str(), X_OK) != 0 || plan::was_writable(state, sys::Path(*program)) ||
-      (words[0].starts_with('/') && plan::was_writable(state, sys::Path(words[0]))))
-    return std::nullopt;
+  const auto program = words[0].starts_with('/') ? plan::trusted_real_path(state, words[0])
+                                                 : plan::find_trusted_program(state, words[0]);
+  if (!program || ::access(program->c_str(), X_OK) != 0) return std::nullopt;
   words[0] = *program;
   std::erase(words, "%s");
   words.push_back(url);
