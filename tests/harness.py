@@ -128,6 +128,11 @@ def with_mounts(script):
     ]
 
 
+def take_ids_away(host):
+    (host.root / "none").touch()
+    host.prefix = with_mounts(f"mount --bind {host.root}/none /etc/subuid")
+
+
 def use_current_git(host):
     if not (CURRENT_GIT / "bin/git").exists():
         pytest.skip("needs micromamba, for a current git")

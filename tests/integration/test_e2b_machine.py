@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from e2b_client import E2b
-from harness import with_mounts
+from harness import take_ids_away
 from kernel import needs_ids
 
 TERMINAL = r"""
@@ -24,11 +24,6 @@ const type = async (keys, awaited) => {
 def machines(host, image, more=""):
     template = host.write("~/t.toml", f'image.source = "{image}"\nprocess.root = true\n{more}')
     return E2b(host, "--template", f"t={template}")
-
-
-def take_ids_away(host):
-    (host.root / "none").touch()
-    host.prefix = with_mounts(f"mount --bind {host.root}/none /etc/subuid")
 
 
 def test_a_sandbox_that_ends_under_a_command_is_a_timeout(host):

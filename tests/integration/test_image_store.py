@@ -10,10 +10,10 @@ import tarfile
 import pytest
 
 from e2b_client import E2b
-from harness import HUTCH, wait_until, with_mounts
+from harness import HUTCH, take_ids_away, wait_until, with_mounts
 from images import Registry, busybox_layer, digest, layer_of, write_oci_archive
 from kernel import HAS_IDS
-from test_images import ids, take_ids_away  # noqa: F401
+from test_images import ids  # noqa: F401
 
 STORE = "~/.local/state/hutch/v1/images"
 BASE = busybox_layer(({"name": "etc/passwd"}, b"root:x:0:0::/root:/bin/sh\n"))

@@ -11,17 +11,12 @@ import pytest
 
 import lending
 from agents import install
-from harness import HUTCH, processes, wait_until, with_mounts
+from harness import HUTCH, processes, take_ids_away, wait_until
 from images import busybox_layer, registry_handler, write_docker_archive, write_oci_archive
 from kernel import HAS_IDS, needs_ids
 from servers import Web, certificate, serve
 
 BOX = ["--image", "oci-archive:~/box.tar"]
-
-
-def take_ids_away(host):
-    (host.root / "none").touch()
-    host.prefix = with_mounts(f"mount --bind {host.root}/none /etc/subuid")
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,8 @@ import test_network
 import test_process
 import test_replacement
 import test_restrictions
+from harness import take_ids_away
 from kernel import HAS_IDS
-from test_images import take_ids_away
 
 LEFT_OUT = {
     # They need the host's programs or its system view.

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import HUTCH, children, processes, wait_until, with_mounts
+from harness import HUTCH, children, processes, take_ids_away, wait_until
 from images import busybox_layer, postgres_layer, registry_handler, write_oci_archive
 from kernel import needs_ids
 from servers import serve
@@ -88,8 +88,7 @@ def test_a_drafts_root_starts_from_the_projects_and_is_its_own(host):
 
 
 def test_a_draft_has_its_own_root_without_subordinate_ids_too(host):
-    (host.root / "none").touch()
-    host.prefix = with_mounts(f"mount --bind {host.root}/none /etc/subuid")
+    take_ids_away(host)
     host.run("mkdir /db; echo project > /db/row; chmod 0 /db", *ROOT)
     host.run("echo draft >> /db/row", *draft("one"), *ROOT)
     host.hutch("fork", "one", "two")
